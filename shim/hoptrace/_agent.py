@@ -1,0 +1,184 @@
+"""The `agent` decorator."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, TypeVar, overload
+
+from opentelemetry import context, trace
+
+from hoptrace import _contracts, _names, _spans, _turns, _values
+from hoptrace._arguments import Parameters
+from hoptrace._capture import capture, encodable, fields_of
+from hoptrace._guard import Guard
+from hoptrace._turns import Place, Turn
+from hoptrace._wrap import wrap
+
+F = TypeVar("F", bound=Callable[..., Any])
+_TRACING = Guard("trace an agent")
+
+
+@dataclass(frozen=True, slots=True)
+class _Agent:
+    name: str
+    version: str | None
+    accepts: Any
+    returns: Any
+
+
+@overload
+def agent(name: F, /) -> F: ...
+@overload
+def agent(
+    name: str | None = None,
+    *,
+    version: str | int | None = None,
+    accepts: Any = None,
+    returns: Any = None,
+) -> Callable[[F], F]: ...
+def agent(
+    name: Any = None, *, version: str | int | None = None, accepts: Any = None, returns: Any = None
+) -> Any:
+    """Make each call a turn of an agent. Use it bare, or with arguments.
+
+    On a class, it traces `__call__` and the public methods, as one agent.
+
+    Args:
+        name: The agent's name; by default the function's or the class's.
+        version: Recorded on each turn, to compare releases by.
+        accepts: A dataclass, TypedDict or Pydantic model that the first argument should fit, or,
+            if there is none, each item taken from a `Queue`. A breach is recorded, never raised.
+        returns: The same, for the result.
+    """
+
+    def decorate(target: Any) -> Any:
+        if isinstance(target, classmethod | staticmethod):
+            return type(target)(decorate(target.__func__))
+        if not callable(target):
+            raise TypeError(f"@hoptrace.agent needs a function or a class, not {target!r}")
+        label = name if isinstance(name, str) and name else name_of(target)
+        spec = _Agent(encodable(label), None if version is None else str(version), accepts, returns)
+        return _trace_class(target, spec) if inspect.isclass(target) else _trace(target, spec)
+
+    return decorate if name is None or isinstance(name, str) else decorate(name)
+
+
+def name_of(target: Any) -> str:
+    inner = getattr(target, "func", target)
+    return str(getattr(inner, "__name__", type(inner).__name__))
+
+
+def _trace(function: Callable[..., Any], spec: _Agent, *, is_entry: bool = True) -> Any:
+    parameters = Parameters(function)
+
+    def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> "_Invocation":
+        return _Invocation(spec, parameters, args, kwargs, is_entry)
+
+    traced: Any = wrap(function, begin)
+    traced.__hoptrace__ = True
+    return traced
+
+
+def _trace_class(kind: type, spec: _Agent) -> type:
+    methods = {
+        name: method
+        for name in dir(kind)
+        if (name == "__call__" or not name.startswith("_"))
+        and inspect.isfunction(method := inspect.getattr_static(kind, name))
+        # What it inherits from a library, such as Pydantic's `model_dump`, is not its work.
+        and (name in vars(kind) or _package(method) == _package(kind))
+    }
+    if not methods:
+        raise TypeError(f"@hoptrace.agent found no public method to trace in {kind.__name__}")
+    for name, method in methods.items():
+        if hasattr(method, "__hoptrace__"):
+            if name in vars(kind):
+                continue
+            method = method.__wrapped__  # type: ignore[attr-defined]
+        setattr(kind, name, _trace(method, spec, is_entry=False))
+    return kind
+
+
+def _package(thing: Any) -> str:
+    return str(thing.__module__).partition(".")[0]
+
+
+class _Invocation:
+    __slots__ = ("_spec", "_turn", "context")
+
+    def __init__(
+        self,
+        spec: _Agent,
+        parameters: Parameters,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        is_entry: bool,
+    ) -> None:
+        self._spec = spec
+        self._turn: Turn | None = None
+        self.context = context.get_current()
+        with _TRACING:
+            caller = _turns.current_turn()
+            instance = None if is_entry or not args else id(args[0])
+            # One method of an agent calling another is still the same turn.
+            if instance is None or caller is None or caller.home.instance != instance:
+                self._begin(parameters, parameters.name(args, kwargs), instance)
+
+    def _begin(
+        self, parameters: Parameters, arguments: dict[str, Any], instance: int | None
+    ) -> None:
+        spec = self._spec
+        identity = {_names.OPERATION: "invoke_agent", _names.AGENT_NAME: spec.name}
+        if spec.version is not None:
+            identity[_names.AGENT_VERSION] = spec.version
+        attributes = identity | capture(_names.INPUT, arguments) if arguments else dict(identity)
+        if parameters.first in arguments:
+            attributes |= _contracts.breach(_names.INPUT, spec.accepts, arguments[parameters.first])
+        parent, links = _sources(list(arguments.values()))
+        span = _spans.start(f"invoke_agent {spec.name}", attributes, parent, links=links)
+        turn = self._turn = Turn(spec.name, identity, span)
+        turn.instance = instance
+        turn.accepts = spec.accepts if parameters.first is None else None
+        self.context = _turns.enter(Place(turn), span)
+
+    def finish(self, result: object, error: BaseException | None) -> None:
+        home = self._turn
+        if home is None:
+            return
+        with _TRACING:
+            turn = _turns.current_turn()
+            if turn is None or turn.home is not home:
+                turn = home
+            outcome = {} if result is None else capture(_names.OUTPUT, result)
+            if error is None:
+                outcome |= _contracts.breach(_names.OUTPUT, self._spec.returns, result)
+            turn.finish(outcome, error)
+            if result is not None:
+                source = (home.last_job or home) if turn is home else turn
+                size = outcome.get(_names.OUTPUT + _names.SIZE)
+                _values.remember(result, home.agent, source.span.get_span_context(), size)
+
+
+def _sources(arguments: list[object]) -> tuple[context.Context | None, list[trace.Link]]:
+    """Links to where the arguments came from and, with no trace under way, the one to continue."""
+    returned = _values.recall(arguments)
+    links = [entry.link() for entry in returned]
+    source = returned[-1].span if returned else None
+    place = _turns.current_place()
+    if place is not None and place.taken:
+        passed = {id(part) for argument in arguments for part in _values.with_parts(argument)}
+        for taken in list(place.taken):
+            item, link, receipt = taken
+            if any(id(part) in passed for part in _parts(item)):
+                place.taken[:] = [other for other in place.taken if other is not taken]
+                links.append(link)
+                source = receipt
+    if source is None or _spans.in_trace():
+        return None, links
+    return _spans.under(source), links
+
+
+def _parts(item: object) -> Iterable[object]:
+    fields = fields_of(item)
+    parts = list(_values.with_parts(dict(fields) if fields else item))[1:]
+    return [item, *(part for part in parts if part is not None and not isinstance(part, int))]

@@ -1,0 +1,71 @@
+"""Attribute names, shared by the shim that writes them and the analysis that reads them.
+
+Stored spans hold these strings, so none of them may change.
+"""
+
+SCOPE = "hoptrace"
+
+# OpenTelemetry's conventions.
+OPERATION = "gen_ai.operation.name"
+WORKFLOW_NAME = "gen_ai.workflow.name"
+AGENT_NAME = "gen_ai.agent.name"
+AGENT_VERSION = "gen_ai.agent.version"
+TOOL_NAME = "gen_ai.tool.name"
+PROVIDER = "gen_ai.provider.name"
+REQUEST_MODEL = "gen_ai.request.model"
+RESPONSE_MODEL = "gen_ai.response.model"
+RESPONSE_ID = "gen_ai.response.id"
+FINISH_REASONS = "gen_ai.response.finish_reasons"
+INPUT_TOKENS = "gen_ai.usage.input_tokens"
+OUTPUT_TOKENS = "gen_ai.usage.output_tokens"
+CACHE_READ_TOKENS = "gen_ai.usage.cache_read.input_tokens"
+CACHE_WRITE_TOKENS = "gen_ai.usage.cache_write.input_tokens"
+REASONING_TOKENS = "gen_ai.usage.reasoning.output_tokens"
+SCORE_NAME = "gen_ai.evaluation.name"
+SCORE_VALUE = "gen_ai.evaluation.score.value"
+SCORE_EXPLANATION = "gen_ai.evaluation.explanation"
+MESSAGING_SYSTEM = "messaging.system"
+MESSAGING_OPERATION = "messaging.operation.type"
+DESTINATION = "messaging.destination.name"
+MESSAGE_ID = "messaging.message.id"
+MESSAGE_SIZE = "messaging.message.body.size"
+SESSION = "session.id"
+USER = "user.id"
+ERROR_TYPE = "error.type"
+
+# Captured values. Each has siblings with the suffixes below.
+INPUT = "hoptrace.input"
+OUTPUT = "hoptrace.output"
+SIZE = ".size"
+DIGEST = ".digest"
+CUT = ".cut"
+# How the value broke the agent's `accepts` or `returns`.
+BREACH = ".breach"
+
+TAG_PREFIX = "hoptrace.tag."
+COST = "hoptrace.cost_usd"
+CACHE_WRITE_1H_TOKENS = "hoptrace.usage.cache_write_1h.input_tokens"
+# The thread or asyncio task that ran the span. Spans of one lane never ran side by side.
+LANE = "hoptrace.lane"
+# On a record that a span has begun. The ended span supersedes it.
+STARTED = "hoptrace.started"
+# Ended early but did not fail: a closed generator, a cancelled task.
+STOPPED = "hoptrace.stopped"
+# On a later span of a turn that had paused to wait: the id of the turn's first span.
+TURN_ID = "hoptrace.turn.id"
+# On a worker's own span, when it did nothing but wait for other runs' messages.
+TURN_IDLE = "hoptrace.turn.idle"
+MESSAGE_TO = "hoptrace.message.to"
+WAIT = "hoptrace.wait"
+SCORE_AGENT = "hoptrace.score.agent"
+STATE_OPERATION = "hoptrace.state.operation"
+STATE_NAME = "hoptrace.state.name"
+STATE_KEY = "hoptrace.state.key"
+STATE_VERSION = "hoptrace.state.version"
+STATE_BASED_ON = "hoptrace.state.based_on"
+
+# On a link: enough to book the handoff when the linked span is in another run, or lost.
+LINK_CHANNEL = "hoptrace.channel"
+LINK_SENDER = "hoptrace.sender"
+LINK_SENT_NS = "hoptrace.sent_ns"
+LINK_SIZE = "hoptrace.size"

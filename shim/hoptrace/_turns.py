@@ -1,0 +1,190 @@
+"""Which agent is running, and for which run.
+
+An invocation begins in its *home* turn. Taking a message of another run starts a *job*: a turn in
+that run. A job's span ends whenever the worker goes back to waiting, because no run should last
+until some other run's message arrives. If the job goes on after all, it gets a further span.
+"""
+
+import time
+from typing import Any
+
+from opentelemetry import context, trace
+
+from hoptrace import _names, _runtime, _spans
+from hoptrace._spans import Attributes
+
+_PLACE = context.create_key("hoptrace-place")
+
+
+class Turn:
+    def __init__(
+        self, agent: str, identity: Attributes, span: trace.Span, home: "Turn | None" = None
+    ) -> None:
+        self.agent = agent
+        self.span = span
+        self.home = home or self
+        self.first_span = span.get_span_context()
+        self.is_open = True
+        # Spans started within this turn, so far and as of its last message.
+        self.steps = 0
+        self.steps_at_receipt = 0
+        # The version of each state key that this turn last saw.
+        self.versions_seen: dict[tuple[int, Any], int] = {}
+        # An error that some span has reported already, or that only ended a wait.
+        self.excused: BaseException | None = None
+        # The contract for what it takes from queues, if it has no argument to hold to it.
+        self.accepts: type | None = None
+        # The id of the object whose method it runs, if the agent is a class.
+        self.instance: int | None = None
+        self.open_jobs: set[Turn] = set()
+        self.last_job: Turn | None = None
+        self._identity = identity
+        self._wait: tuple[int, int] | None = None
+        self._steps_at_wait = 0
+        self._has_waited = False
+        self._resume_at_ns: int | None = None
+
+    @property
+    def has_worked(self) -> bool:
+        return self.steps > self.steps_at_receipt
+
+    def start_job(self, receipt: trace.SpanContext) -> "Turn":
+        name = f"invoke_agent {self.agent}"
+        span = _spans.start(name, dict(self._identity), _spans.under(receipt))
+        job = self.home.last_job = Turn(self.agent, self._identity, span, self.home)
+        self.home.open_jobs.add(job)
+        return job
+
+    def begin_wait(self) -> None:
+        """Polls with no work between them are one wait."""
+        now = time.time_ns()
+        if self._wait is None or self.steps != self._steps_at_wait:
+            self._record_wait()
+            self._wait = (now, now)
+            self._steps_at_wait = self.steps
+        self._has_waited = True
+        if self is not self.home or self.last_job is not None:
+            self.pause(at_ns=now)
+        elif self._is_idle_root():
+            _runtime.keep_quiet(self.span)
+
+    def wait_in_vain(self) -> None:
+        self._resume_at_ns = time.time_ns()
+        if self._wait is not None:
+            self._wait = (self._wait[0], self._resume_at_ns)
+
+    def end_wait(self) -> int | None:
+        """When the wait began, if there was one."""
+        wait, self._wait = self._wait, None
+        return wait[0] if wait else None
+
+    def leave(self) -> None:
+        """Stop being the running turn, as of when the wait for the next message began."""
+        began_ns = self.end_wait()
+        if self.is_open and self is self.home and not self.steps and self.last_job is None:
+            self.span.set_attribute(_names.TURN_IDLE, True)
+        self.pause(at_ns=began_ns)
+
+    def pause(self, error: BaseException | None = None, at_ns: int | None = None) -> None:
+        if self.is_open:
+            self.is_open = False
+            self._resume_at_ns = None
+            self.home.open_jobs.discard(self)
+            _spans.end(self.span, error, at_ns)
+
+    def resume(self, at_ns: int | None = None) -> trace.Span:
+        if not self.is_open:
+            self.is_open = True
+            self.home.open_jobs.add(self)
+            self._wait = None
+            self.span = _spans.start(
+                f"invoke_agent {self.agent}",
+                self._identity | {_names.TURN_ID: trace.format_span_id(self.first_span.span_id)},
+                _spans.under(self.span.get_span_context()),
+                at_ns=at_ns or self._resume_at_ns,
+            )
+        return self.span
+
+    def finish(self, outcome: Attributes, error: BaseException | None) -> None:
+        """End the invocation, whose last act was in this turn."""
+        is_news = _spans.is_failure(error) and error is not self.home.excused
+        if is_news or (outcome and self is not self.home):
+            self.resume()
+        if self.is_open:
+            if self._has_waited and self._is_idle_root() and not is_news and not outcome:
+                self.span.set_attribute(_names.TURN_IDLE, True)
+            else:
+                self._record_wait()
+            self.span.set_attributes(outcome)
+            self.pause(error)
+        for turn in (*self.home.open_jobs, self.home):
+            turn.pause()
+        self.home.excused = None
+
+    def _is_idle_root(self) -> bool:
+        return not self.steps and getattr(self.span, "parent", None) is None
+
+    def _record_wait(self) -> None:
+        wait, self._wait = self._wait, None
+        if wait is not None and self.is_open:
+            parent = _spans.under(self.span.get_span_context())
+            attributes = {_names.MESSAGING_OPERATION: "receive"}
+            _spans.end(_spans.start("receive", attributes, parent, at_ns=wait[0]), at_ns=wait[1])
+
+
+class Place:
+    """Where the running code is: its turn, and the span that new spans go under.
+
+    A queue's `get` has no block to scope a context to, and may finish in another task, as under
+    `asyncio.wait_for`. So it puts a place in the caller's context, in the role of the current span,
+    and fills it in when the message comes. Each `get` has its own place, so a task started for one
+    job stays with that job.
+    """
+
+    __slots__ = ("ambient", "span", "taken", "turn")
+
+    def __init__(self, turn: Turn | None, span: trace.Span | None = None) -> None:
+        self.turn = turn
+        self.span = span  # None stands for the turn's own span.
+        # Outside any agent: the span from before the first `get`, and the items taken since.
+        self.ambient = span
+        self.taken: list[tuple[object, trace.Link, trace.SpanContext]] = []
+
+    def __getattr__(self, name: str) -> Any:
+        if self.span is None and self.turn is not None:
+            return getattr(self.turn.resume(), name)
+        return getattr(self.span or trace.INVALID_SPAN, name)
+
+    def context(self) -> context.Context:
+        return enter(self, self)  # type: ignore[arg-type]
+
+
+trace.Span.register(Place)
+
+
+def enter(place: Place, span: trace.Span) -> context.Context:
+    return trace.set_span_in_context(span, context.set_value(_PLACE, place))
+
+
+def current_place(within: context.Context | None = None) -> Place | None:
+    place = context.get_value(_PLACE, within)
+    return place if isinstance(place, Place) else None
+
+
+def current_turn() -> Turn | None:
+    place = current_place()
+    return place.turn if place else None
+
+
+def owner() -> Attributes:
+    """Names the running agent, so that a span has an owner even if the agent's span is lost."""
+    turn = current_turn()
+    return {_names.AGENT_NAME: turn.agent} if turn else {}
+
+
+def _count_step(parent: context.Context | None) -> None:
+    if (place := current_place(parent)) and place.turn:
+        place.turn.steps += 1
+
+
+_runtime.start_listeners.append(_count_step)
