@@ -1,0 +1,54 @@
+"""Attribution: one pure function from the spans of whole runs to their facts."""
+
+from collections import defaultdict
+from collections.abc import Container, Iterable
+
+from hoptrace_analysis import dialects
+from hoptrace_analysis.calls import merge_calls
+from hoptrace_analysis.charges import charge
+from hoptrace_analysis.critical_path import find_critical_path
+from hoptrace_analysis.downstream import find_downstream
+from hoptrace_analysis.grouping import group
+from hoptrace_analysis.handoffs import find_handoffs
+from hoptrace_analysis.model import Run, Step, Trace
+from hoptrace_analysis.outcome import judge
+from hoptrace_analysis.owners import find_owners
+from hoptrace_analysis.prices import price_calls
+from hoptrace_analysis.repair import repair
+from hoptrace_analysis.self_time import find_self_time
+from hoptrace_analysis.spans import Span, distinct
+
+# Raise it with any change to what attribution finds, to the facts' tables or to the views.
+# Every store then rebuilds its facts from its spans.
+VERSION = 1
+
+
+def attribute(spans: Iterable[Span]) -> list[Run]:
+    """The spans may be in any order, and repeated."""
+    return keep_books(read_traces(distinct(spans)))
+
+
+def read_traces(spans: Iterable[Span]) -> list[Trace]:
+    by_trace: dict[str, list[Step]] = defaultdict(list)
+    for span in spans:
+        by_trace[span.trace_id].append(dialects.read(span))
+    return [repair(trace_id, steps) for trace_id, steps in by_trace.items()]
+
+
+def keep_books(traces: list[Trace], only_for_reference: Container[str] = ()) -> list[Run]:
+    """Traces given only for reference say who sent a message to another run, and get no books."""
+    runs = group(traces)
+    for run in runs:
+        find_owners(run)
+    known = {step.ref: step for trace in traces for step in trace.steps}
+    runs = [run for run in runs if run.id not in only_for_reference]
+    for run in runs:
+        merge_calls(run)
+        price_calls(run)
+        find_handoffs(run, known)
+        judge(run)
+        charge(run)
+        find_downstream(run)
+        find_self_time(run)
+        find_critical_path(run)
+    return sorted(runs, key=lambda run: (run.start, run.id))

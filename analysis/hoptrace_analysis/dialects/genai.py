@@ -1,0 +1,113 @@
+"""OpenTelemetry's GenAI conventions, under their present names and their earlier ones."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from hoptrace import _names
+from hoptrace_analysis.dialects.values import count, number, size, text
+from hoptrace_analysis.model import Request, Role, Step, Usage
+from hoptrace_analysis.spans import Span
+
+_ROLES = {
+    "invoke_agent": Role.AGENT,
+    "execute_tool": Role.TOOL,
+    "create_agent": Role.SETUP,
+    "chat": Role.MODEL,
+    "generate_content": Role.MODEL,
+    "text_completion": Role.MODEL,
+    "embeddings": Role.MODEL,
+}
+_INPUT = (_names.INPUT_TOKENS, "gen_ai.usage.prompt_tokens")
+_OUTPUT = (_names.OUTPUT_TOKENS, "gen_ai.usage.completion_tokens")
+_CACHE_READ = (
+    _names.CACHE_READ_TOKENS,
+    "gen_ai.usage.cache_read_input_tokens",
+    "gen_ai.usage.details.cache_read_input_tokens",
+    "gen_ai.usage.details.cache_read_tokens",
+)
+_CACHE_WRITE = (
+    _names.CACHE_WRITE_TOKENS,
+    "gen_ai.usage.cache_creation.input_tokens",
+    "gen_ai.usage.cache_creation_input_tokens",
+    "gen_ai.usage.cache_write_input_tokens",
+    "gen_ai.usage.details.cache_creation_input_tokens",
+    "gen_ai.usage.details.cache_write_tokens",
+)
+_CACHE_WRITE_1H = (
+    _names.CACHE_WRITE_1H_TOKENS,
+    "anthropic.usage.cache_creation.ephemeral_1h_input_tokens",
+)
+_REASONING = (_names.REASONING_TOKENS, "gen_ai.usage.details.reasoning_tokens")
+_SERVICE_TIER = ("openai.response.service_tier", "gen_ai.openai.response.service_tier")
+_TRANSFER_TARGET = ("gen_ai.agent.handoff.target.name", "gen_ai.transfer.target.name")
+# Tools by which frameworks pass control. A name that is no agent's makes no handoff.
+_TRANSFER_PREFIXES = ("transfer_to_", "handoff_to_")
+
+
+def read(span: Span, step: Step) -> None:
+    attributes = span.attributes
+    operation = text(attributes, _names.OPERATION)
+    role = _ROLES.get(operation) if operation else _implied_role(attributes)
+    if role is None:
+        if operation == "invoke_workflow":
+            step.label = text(attributes, _names.WORKFLOW_NAME)
+        return
+    step.role = role
+    step.agent = text(attributes, _names.AGENT_NAME)
+    if role is Role.MODEL:
+        step.request = _request(span, is_embedding=operation == "embeddings")
+    elif role is Role.AGENT:
+        step.agent = step.agent or span.name.removeprefix("invoke_agent").strip() or "agent"
+        step.agent_version = text(attributes, _names.AGENT_VERSION)
+        step.has_usage_total = bool(count(attributes, *_INPUT))
+        step.input_size = size(attributes, "gen_ai.input.messages")
+    elif role is Role.TOOL:
+        step.label = text(attributes, _names.TOOL_NAME) or span.name.removeprefix("execute_tool ")
+        step.transfers_to = _transfer(attributes, step.label)
+    elif role is Role.SCORE:
+        step.label = text(attributes, _names.SCORE_NAME)
+        step.value = number(attributes.get(_names.SCORE_VALUE))
+
+
+def _implied_role(attributes: Mapping[str, Any]) -> Role | None:
+    """Releases from before `gen_ai.operation.name` show a span's type by what else it has."""
+    if _names.REQUEST_MODEL in attributes or _names.RESPONSE_MODEL in attributes:
+        return Role.MODEL
+    if _names.TOOL_NAME in attributes:
+        return Role.TOOL
+    if _names.SCORE_NAME in attributes:
+        return Role.SCORE
+    if _names.AGENT_NAME in attributes and _names.LANE not in attributes:
+        return Role.AGENT
+    return Role.MODEL if count(attributes, *_INPUT) is not None else None
+
+
+def _request(span: Span, is_embedding: bool) -> Request:
+    attributes = span.attributes
+    given, made = count(attributes, *_INPUT), count(attributes, *_OUTPUT)
+    return Request(
+        Usage(
+            given,
+            0 if is_embedding and made is None and given is not None else made,
+            count(attributes, *_CACHE_READ),
+            count(attributes, *_CACHE_WRITE),
+            count(attributes, *_CACHE_WRITE_1H),
+            count(attributes, *_REASONING),
+        ),
+        provider=text(attributes, _names.PROVIDER, "gen_ai.system"),
+        asked_model=text(attributes, _names.REQUEST_MODEL),
+        answered_model=text(attributes, _names.RESPONSE_MODEL),
+        response_id=text(attributes, _names.RESPONSE_ID),
+        service_tier=text(attributes, *_SERVICE_TIER),
+        emitter=span.scope,
+    )
+
+
+def _transfer(attributes: Mapping[str, Any], tool: str) -> tuple[str, ...]:
+    if target := text(attributes, *_TRANSFER_TARGET):
+        return () if attributes.get("gen_ai.transfer.mode") == "return_to_caller" else (target,)
+    for prefix in _TRANSFER_PREFIXES:
+        if tool.startswith(prefix):
+            target = tool.removeprefix(prefix)
+            return ("" if target == "agent" else target,)
+    return ()

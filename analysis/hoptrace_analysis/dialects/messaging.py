@@ -1,0 +1,29 @@
+"""OpenTelemetry's messaging conventions."""
+
+from hoptrace import _names
+from hoptrace_analysis.dialects.values import count, text
+from hoptrace_analysis.model import Role, Step
+from hoptrace_analysis.spans import Kind, Span
+
+_BY_OPERATION = {
+    "create": Role.SEND,
+    "send": Role.SEND,
+    "publish": Role.SEND,
+    "receive": Role.RECEIVE,
+    "process": Role.PROCESS,
+    "deliver": Role.PROCESS,
+    "settle": Role.OTHER,
+}
+_BY_KIND: dict[int, Role] = {Kind.PRODUCER: Role.SEND, Kind.CONSUMER: Role.PROCESS}
+
+
+def read(span: Span, step: Step) -> None:
+    attributes = span.attributes
+    operation = text(attributes, _names.MESSAGING_OPERATION, "messaging.operation")
+    role = _BY_OPERATION.get(operation or "") or _BY_KIND.get(span.kind)
+    if role is None:
+        return
+    step.role = role
+    step.label = text(attributes, _names.DESTINATION, "messaging.destination")
+    step.message_id = text(attributes, _names.MESSAGE_ID, "messaging.message_id")
+    step.input_size = count(attributes, _names.MESSAGE_SIZE, "messaging.message.payload_size_bytes")

@@ -1,0 +1,64 @@
+"""OpenInference's conventions."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from hoptrace_analysis.dialects.values import count, dig, record, size, text
+from hoptrace_analysis.model import Request, Role, Step, Usage
+from hoptrace_analysis.spans import Span
+
+KIND = "openinference.span.kind"
+# Where a response's id is within `output.value`: a client's own response, or LangChain's.
+_ID_PATHS: tuple[tuple[str | int, ...], ...] = (
+    ("id",),
+    ("llm_output", "id"),
+    ("generations", 0, 0, "message", "kwargs", "response_metadata", "id"),
+)
+
+
+def read(span: Span, step: Step) -> None:
+    attributes = span.attributes
+    kind = attributes.get(KIND)
+    if kind is None:
+        return
+    if kind in ("LLM", "EMBEDDING"):
+        step.role = Role.MODEL
+        step.request = _request(span, step.request, is_embedding=kind == "EMBEDDING")
+    elif kind == "TOOL":
+        step.role = Role.TOOL
+        step.label = text(attributes, "tool.name") or span.name
+    elif kind == "AGENT":
+        step.role = Role.AGENT
+        named = text(attributes, "agent.name", "graph.node.id")
+        step.agent = named or step.agent or span.name.removesuffix(".run") or "agent"
+        step.has_usage_total = bool(count(attributes, "llm.token_count.prompt"))
+    step.input_size = size(attributes, "input.value")
+
+
+def _request(span: Span, also: Request | None, is_embedding: bool) -> Request:
+    attributes = span.attributes
+    given = count(attributes, "llm.token_count.prompt")
+    made = count(attributes, "llm.token_count.completion")
+    usage = Usage(
+        given,
+        0 if is_embedding and made is None and given is not None else made,
+        cache_read=count(attributes, "llm.token_count.prompt_details.cache_read"),
+        cache_write=count(attributes, "llm.token_count.prompt_details.cache_write"),
+        reasoning=count(attributes, "llm.token_count.completion_details.reasoning"),
+    )
+    if also is not None and also.usage.is_reported and not usage.is_reported:
+        return also
+    return Request(
+        usage,
+        provider=text(attributes, "llm.provider", "llm.system"),
+        answered_model=text(attributes, "llm.model_name", "embedding.model_name"),
+        asked_model=also.asked_model if also else None,
+        response_id=(also and also.response_id) or _response_id(attributes),
+        emitter=f"{span.scope} (OpenInference)",
+    )
+
+
+def _response_id(attributes: Mapping[str, Any]) -> str | None:
+    output = record(attributes.get("output.value"))
+    ids = (dig(output, *path) for path in _ID_PATHS)
+    return next((found for found in ids if isinstance(found, str) and found), None)

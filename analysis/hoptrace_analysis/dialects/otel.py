@@ -1,0 +1,27 @@
+"""What any OpenTelemetry span can say: links, errors, session and user."""
+
+from hoptrace import _names
+from hoptrace_analysis.dialects.values import text
+from hoptrace_analysis.model import Link, Step
+from hoptrace_analysis.spans import STATUS_ERROR, Span
+
+_MAX_ERROR = 500
+
+
+def read(span: Span, step: Step) -> None:
+    if span.links:
+        step.links = tuple(Link((link["trace_id"], link["span_id"])) for link in span.links)
+    if span.status_code == STATUS_ERROR:
+        step.error = _error(span)[:_MAX_ERROR]
+    if _names.SESSION in span.attributes or _names.USER in span.attributes:
+        step.session = text(span.attributes, _names.SESSION)
+        step.user = text(span.attributes, _names.USER)
+
+
+def _error(span: Span) -> str:
+    for event in reversed(span.events):
+        if event["name"] == "exception" and (kind := text(event["attributes"], "exception.type")):
+            message = text(event["attributes"], "exception.message")
+            kind = kind.rpartition(".")[2]
+            return f"{kind}: {message}" if message else kind
+    return span.status_message or text(span.attributes, _names.ERROR_TYPE) or "error"

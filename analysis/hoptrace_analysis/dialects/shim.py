@@ -1,0 +1,56 @@
+"""What hoptrace's own shim adds to the conventions."""
+
+from typing import Any
+
+from hoptrace import _names
+from hoptrace_analysis.dialects.values import count, number, text
+from hoptrace_analysis.model import Channel, Link, Role, Step
+from hoptrace_analysis.spans import Span
+
+_LINK_CHANNELS = {
+    channel.value: channel for channel in (Channel.MESSAGE, Channel.STATE, Channel.VALUE)
+}
+_INPUT_SIZE = _names.INPUT + _names.SIZE
+_INPUT_DIGEST = _names.INPUT + _names.DIGEST
+
+
+def read(span: Span, step: Step) -> None:
+    attributes = span.attributes
+    if step.role is Role.TOOL and (cost := number(attributes.get(_names.COST))) is not None:
+        step.cost_usd = cost if cost >= 0 else None
+    if span.scope != _names.SCOPE:
+        return
+    step.lane = text(attributes, _names.LANE)
+    step.agent = step.agent or text(attributes, _names.AGENT_NAME)
+    step.input_size = count(attributes, _INPUT_SIZE)
+    step.input_digest = text(attributes, _INPUT_DIGEST)
+    step.addressee = text(attributes, _names.MESSAGE_TO)
+    step.links = tuple(_link(link) for link in span.links)
+    if step.role is Role.AGENT:
+        step.turn_key = text(attributes, _names.TURN_ID) or span.span_id
+        step.is_idle = attributes.get(_names.TURN_IDLE) is True
+    elif step.role is Role.SCORE:
+        step.addressee = text(attributes, _names.SCORE_AGENT)
+    elif operation := text(attributes, _names.STATE_OPERATION):
+        step.role = Role.STATE_READ if operation == "read" else Role.STATE_WRITE
+        step.label = f"{attributes.get(_names.STATE_NAME)}[{attributes.get(_names.STATE_KEY)}]"
+    elif _names.WAIT in attributes:
+        step.role = Role.JOIN
+    elif _names.WORKFLOW_NAME in attributes:
+        step.tags = {
+            key.removeprefix(_names.TAG_PREFIX): str(value)
+            for key, value in attributes.items()
+            if key.startswith(_names.TAG_PREFIX)
+        }
+
+
+def _link(link: dict[str, Any]) -> Link:
+    attributes = link["attributes"]
+    sent_ns = attributes.get(_names.LINK_SENT_NS)
+    return Link(
+        (link["trace_id"], link["span_id"]),
+        _LINK_CHANNELS.get(text(attributes, _names.LINK_CHANNEL) or ""),
+        text(attributes, _names.LINK_SENDER),
+        sent_ns if type(sent_ns) is int and sent_ns > 0 else None,
+        count(attributes, _names.LINK_SIZE),
+    )

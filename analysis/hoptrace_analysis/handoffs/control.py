@@ -1,0 +1,105 @@
+"""Handoffs of control: transfers, a runtime's relays, and calls."""
+
+import re
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Mapping
+
+from hoptrace_analysis.handoffs.booking import book_start
+from hoptrace_analysis.model import Channel, Handoff, Role, Run, Step, Turn
+from hoptrace_analysis.spans import SpanRef
+
+
+def find_transfers(run: Run) -> None:
+    steps = [step for step in run.steps if step.transfers_to and step.error is None]
+    if not steps:
+        return
+    by_name: dict[str, list[Turn]] = defaultdict(list, {"": run.turns})
+    for turn in run.turns:
+        by_name[_plain(turn.agent)].append(turn)
+    for step in steps:
+        sender = step.turn
+        after_ns = step.end if step.starts_turn else step.start
+        for name in step.transfers_to:
+            turns = by_name[_plain(name) if name else ""]
+            later = range(bisect_left(turns, after_ns, key=lambda turn: turn.start), len(turns))
+            receiver = next((turns[i] for i in later if turns[i] is not sender), None)
+            if receiver is None or sender.tail is None or receiver.agent == sender.agent:
+                continue
+            if not any(h.source and h.source.turn is sender for h in receiver.inbound):
+                # Some frameworks run the receiver within the sender's span.
+                if sender.end <= receiver.start:
+                    book_start(run, Channel.TRANSFER, sender.tail, receiver, sender.end)
+                else:
+                    book_start(run, Channel.TRANSFER, step, receiver, min(step.end, receiver.start))
+
+
+def _plain(name: str) -> str:
+    """Frameworks make a tool's name from an agent's by changing its case and punctuation."""
+    return re.sub(r"[\W_]+", "_", name.lower())
+
+
+def find_relays(run: Run, known: Mapping[SpanRef, Step]) -> None:
+    """A runtime tells every agent of everything. What counts is who spoke to start each turn."""
+    causes: dict[Step, Step | None] = {}
+    for turn in run.turns:
+        parent = turn.head.parent if turn.head else None
+        if parent is None or parent.role is not Role.RUNTIME or not parent.links or turn.inbound:
+            continue
+        spoken = _cause(parent, run, known, causes)
+        if spoken is None or spoken.turn is turn:
+            continue
+        if spoken.turn.agent == turn.agent:
+            turn.continues = spoken.turn
+        else:
+            book_start(run, Channel.MESSAGE, spoken, turn, spoken.end)
+            turn.inbound[-1].status = "read"
+
+
+def _cause(
+    step: Step, run: Run, known: Mapping[SpanRef, Step], causes: dict[Step, Step | None]
+) -> Step | None:
+    """Follow a runtime's links back to the nearest thing that an agent published."""
+    trail: list[Step] = []
+    at: Step | None = step
+    while at is not None and at not in causes:
+        causes[at] = None
+        trail.append(at)
+        if at.role is Role.RUNTIME and at.links:
+            ref = at.links[0].ref
+            at = known.get(ref) if ref[0] in run.trace_ids else None
+        elif at.parent is not None and at.parent.role is Role.RUNTIME:
+            at = at.parent
+        else:
+            causes[at] = at if at.turn.head is not None else None
+    found = causes[at] if at is not None else None
+    causes.update(dict.fromkeys(trail, found))
+    return found
+
+
+def find_calls(run: Run) -> None:
+    first_stages: dict[Step | None, int] = {}
+    for turn in run.turns:
+        caller, head = turn.caller, turn.head
+        if caller is None or head is None or turn.continues is not None:
+            continue
+        # A graph's caller starts its first nodes. The later ones follow those.
+        if head.stage is not None and head.stage > first_stages.setdefault(head.parent, head.stage):
+            continue
+        if any(_accounts_for_start(handoff, turn) for handoff in turn.inbound):
+            continue
+        if caller.agent == turn.agent:
+            turn.continues = caller
+        elif head.parent is not None:
+            book_start(run, Channel.CALL, head.parent, turn, turn.start)
+
+
+def _accounts_for_start(handoff: Handoff, turn: Turn) -> bool:
+    """Whether this handoff is why the turn lies within another agent's span."""
+    source = handoff.source
+    if source is None:
+        return False
+    if handoff.channel is Channel.TRANSFER or source.role is Role.RUNTIME:
+        return True
+    is_request = source.start <= turn.start and turn.end <= source.end
+    return source.turn is turn.caller and (handoff.starts_turn or is_request)

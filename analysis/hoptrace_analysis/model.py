@@ -1,0 +1,295 @@
+"""The common vocabulary: what dialects turn spans into, and what each later step adds."""
+
+from dataclasses import dataclass, field
+from enum import Enum, StrEnum, auto
+from typing import NamedTuple
+
+from hoptrace_analysis.spans import Span, SpanRef
+
+NOBODY = "(none)"
+ENTRY = "(entry)"
+
+
+class Role(Enum):
+    OTHER = auto()
+    AGENT = auto()
+    MODEL = auto()
+    TOOL = auto()
+    SEND = auto()
+    RECEIVE = auto()  # Waits for a message. The receipt is at its end.
+    PROCESS = auto()  # Handles a message. The receipt is at its start.
+    JOIN = auto()  # Waits for others to finish.
+    STATE_READ = auto()
+    STATE_WRITE = auto()
+    SCORE = auto()
+    SETUP = auto()
+    RUNTIME = auto()  # A framework's bookkeeping, useful only for its links.
+    COPY = auto()  # Reports a model call that another step stands for.
+
+
+class Channel(StrEnum):
+    CALL = "call"
+    TRANSFER = "transfer"
+    MESSAGE = "message"
+    STATE = "state"
+    VALUE = "value"
+    ORDER = "order"
+    ENTRY = "entry"
+
+
+class Usage(NamedTuple):
+    """Token counts. Input includes the cache's, and output includes reasoning. None is unknown."""
+
+    input: int | None = None
+    output: int | None = None
+    cache_read: int | None = None
+    cache_write: int | None = None
+    cache_write_1h: int | None = None
+    reasoning: int | None = None
+
+    @property
+    def is_reported(self) -> bool:
+        return self.input is not None or self.output is not None
+
+
+@dataclass(slots=True, eq=False)
+class Request:
+    """What one span says of a model call."""
+
+    usage: Usage
+    provider: str | None = None
+    asked_model: str | None = None
+    answered_model: str | None = None
+    response_id: str | None = None
+    service_tier: str | None = None
+    # The instrumentation that wrote it. One emitter reports a call once.
+    emitter: str = ""
+
+
+class Link(NamedTuple):
+    ref: SpanRef
+    # The shim says what its links mean; others' links leave these unknown.
+    channel: Channel | None = None
+    sender: str | None = None
+    sent_ns: int | None = None
+    size: int | None = None
+
+    @property
+    def is_self_contained(self) -> bool:
+        """Whether it can be booked from another run without looking at the linked span."""
+        return self.channel in (Channel.STATE, Channel.VALUE) and self.sender is not None
+
+
+@dataclass(slots=True, eq=False)
+class Step:
+    """A span, understood."""
+
+    span: Span
+    start: int
+    end: int
+
+    # From the dialects.
+    role: Role = Role.OTHER
+    label: str | None = None  # The name of a workflow, tool, state key or score.
+    agent: str | None = None  # Whose turn it is or, on other roles, whose it claims to be in.
+    agent_version: str | None = None
+    turn_key: str | None = None  # Steps with one key are in one turn.
+    stage: int | None = None  # A graph's turns of one stage run side by side.
+    transfers_to: tuple[str, ...] = ()  # An empty name stands for whoever goes next.
+    request: Request | None = None
+    has_usage_total: bool = False
+    cost_usd: float | None = None
+    value: float | None = None
+    links: tuple[Link, ...] = ()
+    addressee: str | None = None
+    message_id: str | None = None
+    input_size: int | None = None
+    input_digest: str | None = None
+    lane: str | None = None
+    error: str | None = None
+    is_paused: bool = False
+    is_idle: bool = False
+    session: str | None = None
+    user: str | None = None
+    tags: dict[str, str] | None = None
+
+    # From the repairs.
+    parent: "Step | None" = field(default=None, repr=False)
+    children: "list[Step]" = field(default_factory=list, repr=False)
+
+    # From finding the owners.
+    turn: "Turn" = field(init=False, repr=False)
+    is_detached: bool = False  # Its parent only passed it work, and did not wait for it.
+
+    @property
+    def ref(self) -> SpanRef:
+        return self.span.trace_id, self.span.span_id
+
+    @property
+    def starts_turn(self) -> bool:
+        return self.turn.head is self
+
+
+@dataclass(slots=True, eq=False)
+class Turn:
+    """One invocation of an agent. Each run also has one without a head, for the agent `(none)`."""
+
+    agent: str
+    head: Step | None
+    caller: "Turn | None" = field(default=None, repr=False)
+    depth: int = 0
+    start: int = 0
+    end: int = 0
+    # The span in which it ended: its head, unless it paused and went on in another.
+    tail: Step | None = field(default=None, repr=False)
+    steps: list[Step] = field(default_factory=list, repr=False)
+    calls: "list[Call]" = field(default_factory=list, repr=False)
+    inbound: "list[Handoff]" = field(default_factory=list, repr=False)
+    continues: "Turn | None" = field(default=None, repr=False)
+    failure: Step | None = field(default=None, repr=False)
+    errors: int = 0
+    self_ns: int = 0
+    critical_ns: int = 0
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    """One billed model request, or one use of a tool."""
+
+    step: Step
+    request: Request | None  # None for a tool.
+    reports: int = 1
+    cost_usd: float | None = None
+    input_cost_usd: float | None = None
+    priced_as: str | None = None
+
+    @property
+    def is_unpriced(self) -> bool:
+        return self.request is not None and self.cost_usd is None
+
+
+@dataclass(slots=True)
+class Bill:
+    """A sum of costs that knows what it lacks."""
+
+    known_usd: float = 0.0
+    priced: int = 0
+    unpriced: int = 0
+
+    def add(self, call: Call) -> None:
+        if call.cost_usd is not None:
+            self.known_usd += call.cost_usd
+            self.priced += 1
+        elif call.request is not None:
+            self.unpriced += 1
+
+    def add_share(self, other: "Bill", share: float) -> None:
+        self.known_usd += other.known_usd * share
+        self.priced += other.priced
+        self.unpriced += other.unpriced
+
+    @property
+    def usd(self) -> float | None:
+        return None if self.unpriced and not self.priced else self.known_usd
+
+
+@dataclass(slots=True, eq=False)
+class Handoff:
+    channel: Channel
+    sender: str
+    receiver: str
+    # The receiver's turn and the step at which it arrived. None for a message that nobody took.
+    turn: Turn | None
+    target: Step | None
+    sent_ns: int
+    received_ns: int
+    # The step that it left from, if that is in this run.
+    source: Step | None = None
+    source_ref: SpanRef | None = None
+    size: int | None = None
+    status: str | None = None
+    starts_turn: bool = False
+    # When the receiver began to wait for it, if it did.
+    blocked_from_ns: int | None = None
+    failed: bool = False
+    bill: Bill = field(default_factory=Bill)
+    carry_usd: float | None = None
+    critical_ns: int = 0
+
+    @property
+    def wait_ns(self) -> int:
+        return max(self.received_ns - self.sent_ns, 0)
+
+    @property
+    def row(self) -> tuple[str, str, Channel]:
+        return self.sender, self.receiver, self.channel
+
+
+class Repair(NamedTuple):
+    kind: str
+    step: Step
+    note: str
+
+    @property
+    def means_incomplete(self) -> bool:
+        return self.kind in ("missing_parent", "missing_link", "unfinished")
+
+
+class Segment(NamedTuple):
+    """A stretch of the critical path."""
+
+    kind: str
+    turn: Turn
+    step: Step
+    start: int
+    end: int
+    handoff: Handoff | None = None
+
+
+class Finding(NamedTuple):
+    kind: str
+    step: Step
+    cause: Step
+    summary: str
+    wasted_usd: float | None
+    fails_run: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Trace:
+    trace_id: str
+    steps: list[Step]  # Parents come before their children.
+    tops: list[Step]  # Those with no parent here, earliest first.
+    repairs: list[Repair]
+
+    @property
+    def is_lone_call(self) -> bool:
+        """Whether it holds just a model call, which another trace may hold too."""
+        return len(self.tops) == 1 and self.tops[0].request is not None and not self.tops[0].links
+
+
+@dataclass(slots=True, eq=False)
+class Run:
+    """The traces of one request, its first trace first, and its books."""
+
+    traces: list[Trace]
+    steps: list[Step]
+    repairs: list[Repair]
+    start: int = 0
+    end: int = 0
+    nobody: Turn = field(default_factory=lambda: Turn(NOBODY, None))
+    turns: list[Turn] = field(default_factory=list)  # By start; without `nobody`.
+    calls: list[Call] = field(default_factory=list)  # By start.
+    handoffs: list[Handoff] = field(default_factory=list)
+    downstream: dict[tuple[str, str, Channel], float | None] = field(default_factory=dict)
+    path: list[Segment] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    status: str = "ok"
+    trace_ids: frozenset[str] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.trace_ids = frozenset(trace.trace_id for trace in self.traces)
+
+    @property
+    def id(self) -> str:
+        return self.traces[0].trace_id

@@ -1,0 +1,65 @@
+"""A span as it was received."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any
+
+import orjson
+
+SpanRef = tuple[str, str]  # trace id, span id
+
+
+class Kind(IntEnum):
+    UNSPECIFIED = 0
+    INTERNAL = 1
+    SERVER = 2
+    CLIENT = 3
+    PRODUCER = 4
+    CONSUMER = 5
+
+
+STATUS_ERROR = 2
+
+
+@dataclass(slots=True, eq=False)
+class Span:
+    """Ids are lower-case hex. An `end_ns` of 0 marks a record that the span has started."""
+
+    trace_id: str
+    span_id: str
+    parent_span_id: str | None
+    name: str
+    start_ns: int
+    end_ns: int
+    kind: int = Kind.INTERNAL
+    status_code: int = 0
+    status_message: str | None = None
+    scope: str = ""
+    attributes: dict[str, Any] = field(default_factory=dict)
+    # Each has `name`, `time_ns` and `attributes`.
+    events: list[dict[str, Any]] = field(default_factory=list)
+    # Each has `trace_id`, `span_id` and `attributes`.
+    links: list[dict[str, Any]] = field(default_factory=list)
+    resource: dict[str, Any] = field(default_factory=dict)
+    # OTLP's remaining fields, where set: the scope's version, dropped counts, the trace state.
+    extra: dict[str, Any] = field(default_factory=dict)
+
+
+JSON_FIELDS = ("attributes", "events", "links", "resource", "extra")
+
+
+def distinct(spans: Iterable[Span]) -> list[Span]:
+    """One record of each span: the same one, in whatever order they arrived."""
+    kept: dict[SpanRef, Span] = {}
+    for span in spans:
+        ref = (span.trace_id, span.span_id)
+        rival = kept.get(ref)
+        if rival is None or _rank(span) > _rank(rival):
+            kept[ref] = span
+    return list(kept.values())
+
+
+def _rank(span: Span) -> tuple[int, int, bytes]:
+    record = orjson.dumps(span)
+    return span.end_ns, len(record), record

@@ -1,0 +1,79 @@
+"""The SQL views that users query. docs/sql.md documents them; the tables beneath are private."""
+
+_NANOSECOND_TIME = "create macro internal.moment(ns) as make_timestamptz(ns // 1000)"
+# Sums of floats differ in their last bits with the order of the rows.
+_DOLLARS = "create macro internal.usd(amount) as round(amount, 12)"
+
+# A message that another run has taken is booked there, and is no longer pending in its own.
+_BOOKED = """
+create view internal.booked_handoffs as
+from internal.handoffs
+where status is distinct from 'pending'
+   or from_span_id not in (select from_span_id from internal.handoffs where from_other_run)
+"""
+
+VIEWS = {
+    "spans": """
+        select trace_id, span_id, parent_span_id, name, run_id,
+            ['unspecified', 'internal', 'server', 'client', 'producer', 'consumer'][kind + 1]
+                as kind,
+            internal.moment(start_ns) as started_at,
+            case when end_ns >= start_ns then (end_ns - start_ns) / 1e9 end as duration_s,
+            start_ns, nullif(end_ns, 0) as end_ns,
+            ['unset', 'ok', 'error'][status_code + 1] as status, status_message,
+            scope, resource ->> '$."service.name"' as service,
+            coalesce(attributes, '{}')::json as attributes,
+            coalesce(events, '[]')::json as events,
+            coalesce(links, '[]')::json as links,
+            coalesce(resource, '{}')::json as resource
+        from internal.spans left join internal.traces using (trace_id)
+        where seq <= (select derived_seq from internal.progress)
+    """,
+    "runs": """
+        select run_id, name, internal.moment(run_start_ns) as started_at,
+            duration_ns / 1e9 as duration_s, status, internal.usd(cost_usd) as cost_usd,
+            unpriced_calls, model_calls,
+            input_tokens, output_tokens, cache_read_tokens, cache_write_tokens,
+            agent_count, spans, errors, service, session, "user", tags::json as tags, repairs
+        from internal.runs
+    """,
+    "turns": """
+        select run_id, turn_id, agent, version, internal.moment(start_ns) as started_at,
+            duration_ns / 1e9 as duration_s, self_ns / 1e9 as self_s,
+            critical_ns / 1e9 as critical_s, errors, error, cost_usd, model_calls, unpriced_calls,
+            input_tokens, output_tokens, cache_read_tokens, cache_write_tokens
+        from internal.turns
+    """,
+    "calls": """
+        select run_id, span_id, turn_id, agent, kind, name, internal.moment(start_ns) as started_at,
+            duration_ns / 1e9 as duration_s, cost_usd, error, provider, priced_as, reports,
+            input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, reasoning_tokens
+        from internal.calls
+    """,
+    "handoffs": """
+        select run_id, sender, receiver, channel, status, failed, from_span_id, to_span_id, turn_id,
+            internal.moment(sent_ns) as sent_at, wait_ns / 1e9 as wait_s,
+            critical_ns / 1e9 as critical_s, payload_bytes, cost_usd, unpriced_calls, carry_cost_usd
+        from internal.booked_handoffs
+    """,
+    "critical_path": """
+        select run_id, kind, agent, span_id, offset_ns / 1e9 as start_s,
+            duration_ns / 1e9 as seconds, name, sender, channel
+        from internal.segments
+    """,
+    "findings": """
+        select run_id, rank, kind, agent, span_id, cause_span_id, summary,
+            internal.usd(wasted_usd) as wasted_usd, fails_run
+        from internal.findings
+    """,
+    "scores": """
+        select run_id, span_id, name, value, agent, internal.moment(scored_ns) as scored_at
+        from internal.scores
+    """,
+}
+
+
+def statements() -> list[str]:
+    views = [f"create view main.{name} as {select}" for name, select in VIEWS.items()]
+    every = [_NANOSECOND_TIME, _DOLLARS, _BOOKED, *views]
+    return [statement.replace("create", "create or replace", 1) for statement in every]
