@@ -1,0 +1,10 @@
+"""Query a hoptrace store: `connect().agents()`.
+
+The names in `__all__` are the public interface. The modules beneath are private.
+"""
+
+from hoptrace_analysis.errors import HoptraceError
+from hoptrace_analysis.reports.postmortem import Postmortem
+from hoptrace_collector.client import Client, connect
+
+__all__ = ["Client", "HoptraceError", "Postmortem", "connect"]

@@ -1,0 +1,124 @@
+"""The reports, for programs."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import polars as pl
+import pyarrow as pa
+
+from hoptrace._settings import store_path
+from hoptrace_analysis.errors import HoptraceError
+from hoptrace_analysis.reports import Query, books
+from hoptrace_analysis.reports.postmortem import Postmortem, postmortem
+from hoptrace_analysis.reports.scope import Moment, scope
+from hoptrace_collector.sessions import session
+
+
+def connect(store: str | os.PathLike[str] | None = None) -> "Client":
+    """A store's folder or a collector's URL; by default `HOPTRACE_STORE`, else `./.hoptrace`."""
+    return Client(store)
+
+
+class Client:
+    """It holds nothing open between calls, and each call sees every span stored before it.
+
+    `run` is a run's id, the id of any trace in it, or a unique prefix of either. `since` and
+    `until` select runs by their start: an age (`"7d"`, a `timedelta`), an ISO date or time, or a
+    `datetime`. Errors are `HoptraceError`s.
+    """
+
+    def __init__(self, store: str | os.PathLike[str] | None = None) -> None:
+        self._target = locate(store)
+
+    def runs(
+        self,
+        run: str | None = None,
+        *,
+        since: Moment | None = None,
+        until: Moment | None = None,
+        limit: int | None = None,
+    ) -> pl.DataFrame:
+        """A row for each run, newest first."""
+        with reading(self._target) as query:
+            return books.runs(query, scope(query, run, since, until), limit)
+
+    def agents(
+        self, run: str | None = None, *, since: Moment | None = None, until: Moment | None = None
+    ) -> pl.DataFrame:
+        """A row for each agent, dearest first."""
+        with reading(self._target) as query:
+            return books.agents(query, scope(query, run, since, until))
+
+    def handoffs(
+        self, run: str | None = None, *, since: Moment | None = None, until: Moment | None = None
+    ) -> pl.DataFrame:
+        """A row for each sender, receiver and channel, dearest first."""
+        with reading(self._target) as query:
+            return books.handoffs(query, scope(query, run, since, until))
+
+    def postmortem(self, run_id: str | None = None) -> Postmortem:
+        """One run in full; by default the latest."""
+        with reading(self._target) as query:
+            return postmortem(query, run_id)
+
+    def sql(self, query: str, parameters: Mapping[str, Any] | None = None) -> pl.DataFrame:
+        """One SELECT over the documented views. `$name` in it stands for a JSON-like parameter."""
+        with reading(self._target) as run:
+            return run(query, parameters or {})
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        return None
+
+    def __repr__(self) -> str:
+        return f"hoptrace_collector.connect({str(self._target)!r})"
+
+
+def locate(store: str | os.PathLike[str] | None) -> str | Path:
+    """A URL as text, or a folder as a path."""
+    given = store or os.environ.get("HOPTRACE_STORE")
+    if isinstance(given, str) and given.startswith(("http://", "https://")):
+        return given
+    return store_path(given)
+
+
+@contextmanager
+def reading(target: str | Path) -> Iterator[Query]:
+    with session(target) as store:
+        store.catch_up()
+        yield lambda sql, parameters: _frame(store.query(sql, parameters))
+
+
+def _frame(table: pa.Table) -> pl.DataFrame:
+    names: list[str] = []
+    for name in table.column_names:
+        while name in names:
+            name += "_"
+        names.append(name)
+    try:
+        return pl.DataFrame(pa.table([_plain(column) for column in table.columns], names))
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        cause = str(error).partition("\n")[0]
+        raise HoptraceError(
+            f"a column has a type that Polars lacks ({cause}); cast it to text"
+        ) from None
+
+
+def _plain(column: pa.ChunkedArray) -> Any:
+    """DuckDB's sums of integers come as decimals, and its intervals in a type that Polars lacks."""
+    if pa.types.is_decimal(column.type):
+        try:
+            return column.cast(pa.float64() if column.type.scale else pa.int64())
+        except pa.ArrowInvalid:
+            return column
+    if pa.types.is_interval(column.type):
+        day_ns = 86_400 * 10**9
+        spans = column.to_pylist()
+        lengths = [s and ((s.months * 30 + s.days) * day_ns + s.nanoseconds) // 1000 for s in spans]
+        return pa.array(lengths, pa.duration("us"))
+    return column

@@ -1,0 +1,1 @@
+"""OTLP's two encodings, to and from spans."""

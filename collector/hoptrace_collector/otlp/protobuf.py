@@ -1,0 +1,102 @@
+"""Decodes OTLP's binary encoding."""
+
+import base64
+from collections.abc import Iterable
+from typing import Any
+
+from google.protobuf.message import DecodeError
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.trace.v1 import trace_pb2
+
+from hoptrace_analysis.spans import Span
+from hoptrace_collector.otlp.decoded import RARE_FIELDS, BadSpanError, Decoded, NotOtlpError, finite
+
+
+def decode(body: bytes) -> Decoded:
+    try:
+        request = ExportTraceServiceRequest.FromString(body)
+    except DecodeError as error:
+        raise NotOtlpError(f"not an OTLP protobuf request ({error})") from None
+    decoded = Decoded()
+    for by_resource in request.resource_spans:
+        resource = _attributes(by_resource.resource.attributes)
+        for by_scope in by_resource.scope_spans:
+            scope = by_scope.scope
+            name = scope.name
+            shared: dict[str, Any] = {"scope_version": scope.version} if scope.version else {}
+            if scope.attributes:
+                shared["scope_attributes"] = _attributes(scope.attributes)
+            for span in by_scope.spans:
+                try:
+                    decoded.keep(_span(span, name, resource, shared))
+                except BadSpanError as error:
+                    decoded.reject(span.name, error)
+    return decoded
+
+
+def _span(
+    span: trace_pb2.Span, scope: str, resource: dict[str, Any], extra: dict[str, Any]
+) -> Span:
+    rare = (
+        span.trace_state,
+        span.dropped_attributes_count,
+        span.dropped_events_count,
+        span.dropped_links_count,
+    )
+    if any(rare):
+        extra = extra | {
+            name: value for name, value in zip(RARE_FIELDS, rare, strict=True) if value
+        }
+    status = span.status
+    return Span(
+        span.trace_id.hex(),
+        span.span_id.hex(),
+        span.parent_span_id.hex() or None,
+        span.name,
+        span.start_time_unix_nano,
+        span.end_time_unix_nano,
+        span.kind,
+        status.code,
+        status.message or None,
+        scope,
+        _attributes(span.attributes),
+        [
+            {"name": e.name, "time_ns": e.time_unix_nano, "attributes": _attributes(e.attributes)}
+            for e in span.events
+        ],
+        [
+            {
+                "trace_id": link.trace_id.hex(),
+                "span_id": link.span_id.hex(),
+                "attributes": _attributes(link.attributes),
+            }
+            for link in span.links
+        ],
+        resource,
+        extra,
+    )
+
+
+def _attributes(pairs: Iterable[KeyValue]) -> dict[str, Any]:
+    # Nearly every value is a string or a count. Asking for those first halves the time.
+    return {p.key: (v := p.value).string_value or v.int_value or _value(v) for p in pairs}
+
+
+def _value(value: AnyValue) -> Any:
+    match value.WhichOneof("value"):
+        case "string_value":
+            return value.string_value
+        case "int_value":
+            return value.int_value
+        case "bool_value":
+            return value.bool_value
+        case "double_value":
+            return finite(value.double_value)
+        case "array_value":
+            return [_value(item) for item in value.array_value.values]
+        case "kvlist_value":
+            return _attributes(value.kvlist_value.values)
+        case "bytes_value":
+            return base64.b64encode(value.bytes_value).decode()
+    return None

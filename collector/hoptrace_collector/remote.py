@@ -1,0 +1,69 @@
+"""A running collector, as a session."""
+
+import http.client
+import json
+import urllib.error
+import urllib.request
+from collections.abc import Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from hoptrace_analysis.errors import HoptraceError
+from hoptrace_analysis.spans import Span
+from hoptrace_collector.otlp import encode
+
+QUERY_ROUTE = "/internal/query"
+INSTANCE_HEADER = "hoptrace-instance"
+
+
+class Remote:
+    def __init__(self, url: str) -> None:
+        self.url = url.rstrip("/").removesuffix("/v1/traces")
+        # With no proxies: HTTP_PROXY would otherwise capture calls to this very machine.
+        self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def instance(self) -> str | None:
+        with self._open("/healthz", None, timeout_s=2) as reply:
+            return reply.headers.get(INSTANCE_HEADER)
+
+    def add(self, spans: list[Span]) -> None:
+        for body in encode.requests(spans):
+            self._open("/v1/traces", body).close()
+
+    def catch_up(self) -> None:
+        """Nothing to do: a collector catches up before it answers each query."""
+
+    def query(self, sql: str, parameters: Mapping[str, Any]) -> pa.Table:
+        body = json.dumps({"sql": sql, "parameters": dict(parameters)}).encode()
+        with self._open(QUERY_ROUTE, body) as reply:
+            try:
+                return pa.ipc.open_stream(reply.read()).read_all()
+            except (pa.ArrowInvalid, OSError, http.client.HTTPException):
+                raise HoptraceError(
+                    f"{self.url} did not answer as a hoptrace collector does; check the URL"
+                ) from None
+
+    def _open(
+        self, route: str, body: bytes | None, timeout_s: float | None = None
+    ) -> http.client.HTTPResponse:
+        request = urllib.request.Request(
+            self.url + route, body, {"Content-Type": "application/json"}
+        )
+        try:
+            reply: http.client.HTTPResponse = self._opener.open(request, timeout=timeout_s)
+        except urllib.error.HTTPError as error:
+            with error:
+                raise HoptraceError(self._refusal(error)) from None
+        except (OSError, ValueError, http.client.HTTPException) as error:
+            cause = getattr(error, "reason", error)
+            raise HoptraceError(
+                f"no collector answers at {self.url} ({cause}); start one with `hoptrace serve`"
+            ) from None
+        return reply
+
+    def _refusal(self, error: urllib.error.HTTPError) -> str:
+        try:
+            return str(json.load(error)["message"])
+        except (ValueError, LookupError, TypeError, OSError):
+            return f"{self.url} answered {error.code} {error.reason}; is it a collector?"

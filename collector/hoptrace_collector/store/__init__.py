@@ -1,0 +1,1 @@
+"""The DuckDB store: spans as received, and the facts derived from them."""

@@ -1,0 +1,73 @@
+"""The store's tables.
+
+`internal.spans` is the only record, and its layout is the store's format. Everything else is
+derived from it, and is dropped and rebuilt when the analysis or the prices change.
+"""
+
+from duckdb import DuckDBPyConnection
+
+from hoptrace_analysis import attribution, facts, prices, views
+from hoptrace_analysis.errors import HoptraceError
+
+FORMAT = 1
+
+_RECORD = f"""
+create schema internal;
+create table internal.format as select {FORMAT} as version;
+create table internal.spans (
+    seq bigint not null,  -- The order of arrival.
+    trace_id varchar not null,
+    span_id varchar not null,
+    parent_span_id varchar,
+    name varchar not null,
+    start_ns bigint not null,
+    end_ns bigint not null,  -- 0 on a record that the span has started.
+    kind tinyint not null,
+    status_code tinyint not null,
+    status_message varchar,
+    scope varchar not null,
+    attributes varchar using compression zstd,  -- These five are JSON, or null if empty.
+    events varchar using compression zstd,
+    links varchar,
+    resource varchar,
+    extra varchar
+);
+create table internal.progress as select '' as derived_by, 0::bigint as derived_seq;
+"""
+_KEPT = ("format", "spans", "progress")
+
+
+def prepare(db: DuckDBPyConnection, location: str) -> None:
+    """Within a transaction, make the store ready for this version of hoptrace."""
+    tables = {
+        name
+        for (name,) in db.sql(
+            "select table_name from duckdb_tables() where schema_name = 'internal'"
+        ).fetchall()
+    }
+    if "format" not in tables:
+        db.execute(_RECORD)
+    [(version,)] = db.sql("select version from internal.format").fetchall()
+    if version > FORMAT:
+        raise HoptraceError(
+            f"{location} is in format {version}, and this hoptrace reads up to {FORMAT}; "
+            "upgrade hoptrace"
+        )
+    analysis = f"analysis {attribution.VERSION}, {prices.version()}"
+    if db.sql("select derived_by from internal.progress").fetchall() != [(analysis,)]:
+        _start_facts_afresh(db, tables.difference(_KEPT))
+        db.execute("update internal.progress set derived_by = ?, derived_seq = 0", [analysis])
+
+
+def _start_facts_afresh(db: DuckDBPyConnection, stale: set[str]) -> None:
+    for name in stale:
+        db.execute(f'drop table internal."{name}"')
+    for table in facts.TABLES:
+        db.register("layout", table.schema.empty_table())
+        db.execute(f"create table internal.{table.name} as from layout")
+        db.unregister("layout")
+    # Where each trace's spans lie, so that loading one reads a few row groups and not the table.
+    db.execute("alter table internal.traces add column first_seq bigint")
+    db.execute("alter table internal.traces add column last_seq bigint")
+    for statement in views.statements():
+        db.execute(statement)
