@@ -1,0 +1,1 @@
+"""The `hoptrace` command. Its commands and flags are public; its modules are not."""

@@ -1,0 +1,3 @@
+from hoptrace_cli.main import main
+
+main()

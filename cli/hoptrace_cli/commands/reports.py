@@ -1,0 +1,150 @@
+"""The commands that read a store."""
+
+from typing import Annotated
+
+import typer
+
+from hoptrace_cli.commands.options import Format, Output, RunId, Since, Store, Until
+from hoptrace_cli.show.text import note
+
+_RUNS_IN_A_TABLE = 40
+
+
+def runs(
+    run: RunId = None,
+    since: Since = None,
+    until: Until = None,
+    limit: Annotated[
+        int | None,
+        typer.Option(
+            min=1, help=f"At most this many. Default: {_RUNS_IN_A_TABLE} in a table, else all."
+        ),
+    ] = None,
+    output: Output = Format.TABLE,
+    store: Store = None,
+) -> None:
+    """List the runs, newest first.
+
+    Example: hoptrace runs --since 24h
+    """
+    limit = limit or (_RUNS_IN_A_TABLE if output is Format.TABLE else None)
+    _report("runs", store, output, run, since, until, limit=limit)
+
+
+def agents(
+    run: RunId = None,
+    since: Since = None,
+    until: Until = None,
+    output: Output = Format.TABLE,
+    store: Store = None,
+) -> None:
+    """Show which agents took the money and the time.
+
+    Example: hoptrace agents --since 7d
+    """
+    _report("agents", store, output, run, since, until)
+
+
+def handoffs(
+    run: RunId = None,
+    since: Since = None,
+    until: Until = None,
+    output: Output = Format.TABLE,
+    store: Store = None,
+) -> None:
+    """Show what each handoff cost, and how long it waited.
+
+    Example: hoptrace handoffs --format csv
+    """
+    _report("handoffs", store, output, run, since, until)
+
+
+def _report(
+    name: str,
+    store: str | None,
+    output: Format,
+    run: str | None,
+    since: str | None,
+    until: str | None,
+    **options: object,
+) -> None:
+    from hoptrace_analysis.reports import books
+    from hoptrace_analysis.reports.scope import scope
+    from hoptrace_cli.show import data, reports
+    from hoptrace_collector.client import locate, reading
+
+    with reading(target := locate(store)) as query:
+        covered = scope(query, run, since, until)
+        frame = getattr(books, name)(query, covered, **options)
+        totals = books.totals(query, covered).row(0, named=True)
+    if output is not Format.TABLE:
+        data.write_rows(frame, output)
+    elif frame.height:
+        getattr(reports, name)(frame, totals)
+    if totals["runs"] and frame.is_empty():
+        note(f"these runs have no {name}; put @hoptrace.agent on each agent's function")
+    elif frame.is_empty() and (since or until):
+        note("no run began in that time; leave out --since and --until to see them all")
+    elif frame.is_empty():
+        _note_empty(target)
+
+
+def _note_empty(target: object) -> None:
+    note(f"no runs in {target} yet; run a traced script, `hoptrace import FILE` or `hoptrace demo`")
+
+
+def postmortem(
+    run_id: Annotated[
+        str | None,
+        typer.Argument(metavar="[ID]", help="Any unique prefix. Default: the latest run."),
+    ] = None,
+    output: Output = Format.TABLE,
+    store: Store = None,
+) -> None:
+    """Explain one run: what failed, and where the money and time went.
+
+    As CSV, it is the critical path. Example: hoptrace postmortem 4bf92f
+    """
+    from hoptrace_analysis.errors import NoRunsError
+    from hoptrace_cli.show import data
+    from hoptrace_cli.show.postmortem import show
+    from hoptrace_collector.client import connect, locate
+
+    try:
+        report = connect(store).postmortem(run_id)
+    except NoRunsError:
+        if output is Format.JSON:
+            data.write_json({})
+        _note_empty(locate(store))
+        return
+    if output is Format.JSON:
+        data.write_json(report.to_dict())
+    elif output is Format.CSV:
+        data.write_rows(report.critical_path, output)
+    else:
+        show(report)
+
+
+def sql(
+    query: Annotated[
+        str, typer.Argument(metavar="QUERY", help="One SELECT; `show tables` lists the views.")
+    ],
+    output: Output = Format.TABLE,
+    store: Store = None,
+) -> None:
+    """Query the store with DuckDB's SQL.
+
+    Example: hoptrace sql "select name, sum(cost_usd) from calls group by 1"
+    """
+    from hoptrace_cli.show import data, reports
+    from hoptrace_collector.client import locate, reading
+
+    with reading(target := locate(store)) as run:
+        frame = run(query, {})
+        is_empty = run("select 1 from internal.spans limit 1", {}).is_empty()
+    if output is Format.TABLE:
+        reports.rows(frame)
+    else:
+        data.write_rows(frame, output)
+    if is_empty:
+        _note_empty(target)

@@ -1,0 +1,1 @@
+"""A simulated team of agents, written as a user would write it."""
