@@ -15,7 +15,7 @@ _DATA = (Channel.STATE, Channel.VALUE)
 class _Stretch:
     """Handoffs received with no call between them, and the calls made before the next came."""
 
-    start: int
+    start: int  # When the last of the handoffs came.
     handoffs: list[Handoff] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
 
@@ -70,6 +70,7 @@ def _stretches(turn: Turn, received: list[Handoff]) -> Iterator[_Stretch]:
             if stretch.calls:
                 yield stretch
                 stretch = _Stretch(at_ns)
+            stretch.start = at_ns
             stretch.handoffs.append(handoff)
         if call is not None:
             stretch.calls.append(call)
@@ -83,6 +84,7 @@ def _split(calls: list[Call], paying: list[Handoff]) -> None:
             bill.add(call)
         for handoff in paying:
             handoff.bill.add_share(bill, 1 / len(paying))
+            handoff.paid_for.append(calls)
 
 
 def _estimate_carry(stretch: _Stretch) -> None:

@@ -19,8 +19,12 @@ def find_downstream(run: Run) -> None:
     receipts, bits, successors = _graph(run)
     reach = _reach(bits, successors)
     masks: dict[tuple[str, str, Channel], int] = defaultdict(int)
+    position = {call: index for index, call in enumerate(run.calls)}
     for handoff in run.handoffs:
         masks[handoff.row] |= reach[receipts[handoff]] if handoff in receipts else 0
+        # Its own calls count even where skewed clocks put them out of its reach.
+        for calls in handoff.paid_for:
+            masks[handoff.row] |= sum(1 << position[call] for call in calls)
 
     running = [0.0, *accumulate(call.cost_usd or 0.0 for call in run.calls)]
     priced = sum(1 << i for i, call in enumerate(run.calls) if call.cost_usd is not None)

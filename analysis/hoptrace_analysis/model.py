@@ -213,6 +213,7 @@ class Handoff:
     blocked_from_ns: int | None = None
     failed: bool = False
     bill: Bill = field(default_factory=Bill)
+    paid_for: list[list[Call]] = field(default_factory=list, repr=False)
     carry_usd: float | None = None
     critical_ns: int = 0
 

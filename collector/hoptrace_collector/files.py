@@ -19,6 +19,7 @@ from hoptrace_collector.otlp.decoded import Decoded, NotOtlpError
 
 _REMEDY = "export traces as OTLP: protobuf, JSON or JSON lines"
 _NOT_SPACE = re.compile(r"\S")
+_MAX_PROBLEMS = 20
 _BOMS = (
     (codecs.BOM_UTF8, "utf-8-sig"),
     (codecs.BOM_UTF16_LE, "utf-16"),
@@ -34,6 +35,24 @@ class Problem:
 
 
 def read(path: Path) -> Iterator[list[Span] | Problem]:
+    """A file with no spans in it at all is one problem, however many lines it has."""
+    held: list[Problem] = []
+    has_spans = False
+    for part in _open(path):
+        if isinstance(part, Problem):
+            held += [part][: _MAX_PROBLEMS + 1 - len(held)]
+        elif part:
+            has_spans = True
+            yield part
+    if not has_spans:
+        yield held[0] if held else Problem(f"holds no spans; {_REMEDY}")
+        return
+    yield from held[:_MAX_PROBLEMS]
+    if len(held) > _MAX_PROBLEMS:
+        yield Problem("has more problems than these")
+
+
+def _open(path: Path) -> Iterator[list[Span] | Problem]:
     try:
         with path.open("rb") as file:
             is_zipped = file.peek(2)[:2] == b"\x1f\x8b"
@@ -127,7 +146,7 @@ def _document(document: Any, where: str) -> Iterator[list[Span] | Problem]:
             other = keys and keys & {"resourceLogs", "resourceMetrics"}
             found = "holds logs or metrics, not traces" if other else "is JSON, but not OTLP"
             yield Problem(f"{where}{found}; {_REMEDY}")
-            continue
+            return
         try:
             yield from _outcome(otlp_json.from_document(request), where)
         except NotOtlpError as error:

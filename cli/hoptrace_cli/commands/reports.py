@@ -101,7 +101,7 @@ def postmortem(
     output: Output = Format.TABLE,
     store: Store = None,
 ) -> None:
-    """Explain one run: what failed, and where the money and time went.
+    """Explain one run: its faults, its cost and its time.
 
     As CSV, it is the critical path. Example: hoptrace postmortem 4bf92f
     """

@@ -31,7 +31,8 @@ def money(usd: float | None, unpriced: int = 0) -> str:
     if usd is None:
         return UNKNOWN
     decimals = max(2, 2 - math.floor(math.log10(usd))) if usd > 0 else 0
-    return f"${usd:,.{decimals}f}{'+' if unpriced else ''}"
+    rounded = usd * (1 + 1e-12)  # A half goes up, though its float may lie just below.
+    return f"${rounded:,.{decimals}f}{'+' if unpriced else ''}"
 
 
 def duration(seconds: float | None) -> str:

@@ -1,0 +1,51 @@
+import logging
+import os
+
+import pytest
+from hypothesis import Phase, settings
+from opentelemetry import context
+
+import hoptrace
+from hoptrace import _guard, _values
+from hoptrace_collector import connect
+
+pytest.register_assert_rewrite("support")
+# Shrinking a generated run takes minutes, so only the thorough profile does it.
+settings.register_profile("default", deadline=None, derandomize=True, phases=[Phase.generate])
+settings.register_profile("thorough", deadline=None, max_examples=2000, phases=list(Phase))
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "default"))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _clean_environment():
+    for name in list(os.environ):
+        if name.startswith(("HOPTRACE_", "OTEL_")):
+            del os.environ[name]
+
+
+@pytest.fixture
+def store(tmp_path):
+    return tmp_path / "store"
+
+
+@pytest.fixture
+def traced(store, caplog, request):
+    """Turns the shim on. Calling it gives the store, with all that was traced so far.
+
+    The shim turns its own faults into warnings, so a warning fails the test unless it is expected.
+    """
+    hoptrace.init(store=store)
+    _guard._warned.clear()
+    _values._returned.clear()
+    token = context.attach(context.Context())
+
+    def read():
+        assert hoptrace.flush()
+        return connect(store)
+
+    yield read
+    context.detach(token)
+    hoptrace.flush()
+    if not request.node.get_closest_marker("warns"):
+        records = caplog.get_records("call")
+        assert [r.getMessage() for r in records if r.levelno >= logging.WARNING] == []

@@ -1,0 +1,53 @@
+"""Filling stores, and reading them as a user would."""
+
+import pytest
+
+from hoptrace_collector import connect
+from hoptrace_collector.importing import import_files
+from hoptrace_collector.sessions import session
+
+
+def fill(folder, *batches):
+    """Each batch of spans is attributed before the next arrives."""
+    with session(folder, create=True) as store:
+        for batch in batches:
+            store.add(list(batch))
+            store.catch_up()
+    return connect(folder)
+
+
+def load(folder, *paths):
+    with session(folder, create=True) as store:
+        reports = import_files(store, paths)
+    assert [problem for report in reports for problem in report.problems] == []
+    return connect(folder)
+
+
+def agents(db, **scope):
+    return {row["agent"]: row for row in db.agents(**scope).to_dicts()}
+
+
+def handoffs(db, **scope):
+    """The rows between agents, by "sender>receiver channel"."""
+    rows = db.handoffs(**scope).to_dicts()
+    return {
+        f"{r['sender']}>{r['receiver']} {r['channel']}": r for r in rows if r["channel"] != "entry"
+    }
+
+
+def counts(db, **scope):
+    return {name: row["count"] for name, row in handoffs(db, **scope).items()}
+
+
+def assert_balanced(db):
+    unbalanced = db.sql("""
+        with a as (select run_id, sum(cost_usd) usd, sum(critical_s) s from turns group by 1),
+             h as (select run_id, sum(cost_usd) usd, sum(critical_s) s from handoffs group by 1)
+        select run_id, cost_usd, a.usd agents_usd, h.usd handoffs_usd, duration_s,
+            coalesce(a.s, 0) + coalesce(h.s, 0) critical_s
+        from runs left join a using (run_id) left join h using (run_id)
+    """)
+    for run in unbalanced.to_dicts():
+        cost = pytest.approx(run["cost_usd"] or 0, abs=1e-11)
+        assert (run["agents_usd"] or 0, run["handoffs_usd"] or 0) == (cost, cost)
+        assert run["critical_s"] == pytest.approx(run["duration_s"], abs=1e-9)
