@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from hoptrace_analysis.errors import HoptraceError
-from hoptrace_cli.commands import demo, ingest, reports
+from hoptrace_cli.commands import demo, importing, reports, serve
 from hoptrace_cli.show.text import note
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -17,8 +17,8 @@ app.command()(reports.agents)
 app.command()(reports.handoffs)
 app.command()(reports.postmortem)
 app.command()(reports.sql)
-app.command("import")(ingest.import_)
-app.command()(ingest.serve)
+app.command("import")(importing.import_)
+app.command()(serve.serve)
 
 
 @app.callback(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
