@@ -1,18 +1,30 @@
 """The command that puts trace files in a store."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from hoptrace_analysis.errors import HoptraceError
 from hoptrace_cli.commands.options import Store
 from hoptrace_cli.show.text import note, plural, printable
 
+if TYPE_CHECKING:
+    from hoptrace_analysis.spans import Span
+    from hoptrace_collector.importing import FileReport, Progress
+
+_FILES_HELP = (
+    "Files or folders, or - for standard input. OTLP (protobuf, JSON, JSON lines), Jaeger's or"
+    " Tempo's JSON, or the Python SDK's console output; plain or gzipped."
+)
+
 
 def import_(
-    files: Annotated[
-        list[Path], typer.Argument(metavar="FILE...", help="OTLP: protobuf, JSON or JSON lines.")
-    ],
+    files: Annotated[list[Path] | None, typer.Argument(metavar="FILE...", help=_FILES_HELP)] = None,
     store: Store = None,
 ) -> None:
     """Import trace files. Importing one twice changes nothing.
@@ -20,16 +32,91 @@ def import_(
     Example: hoptrace import traces.jsonl
     """
     from hoptrace_collector.client import locate
+    from hoptrace_collector.files import STANDARD_INPUT
     from hoptrace_collector.importing import import_files
     from hoptrace_collector.sessions import session
 
-    with session(locate(store), create=True) as opened:
-        reports = import_files(opened, files)
-        opened.catch_up()
-    for report in reports:
-        for problem in report.problems:
-            note(f"{report.path}: {problem}")
-        if report.spans or not report.problems:
-            print(printable(f"{report.path}: imported {plural(report.spans, 'span')}"))
+    paths = files or [STANDARD_INPUT]
+    is_piped = STANDARD_INPUT in paths
+    if is_piped and (sys.stdin is None or (not files and sys.stdin.isatty())):
+        raise HoptraceError("nothing to import; name files or folders, or pipe traces in")
+    target = locate(store)
+    with _progress_bar() as progress:
+        if is_piped:
+            reports = import_files(_Visitor(target), paths, progress)
+        with session(target, create=True) as opened:
+            if not is_piped:
+                reports = import_files(opened, paths, progress)
+            opened.catch_up()
+    _show(reports)
     if any(report.problems for report in reports):
         raise typer.Exit(1)
+
+
+@dataclass(frozen=True, slots=True)
+class _Visitor:
+    """Opens the store for each batch. A pipe may run for hours, and others would wait as long."""
+
+    target: str | Path
+
+    def add(self, spans: "list[Span]") -> None:
+        from hoptrace_collector.sessions import session
+
+        with session(self.target, create=True) as opened:
+            opened.add(spans)
+
+
+@contextmanager
+def _progress_bar() -> "Iterator[Progress]":
+    if not sys.stderr.isatty():
+        yield lambda *_: None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    with progress.Progress(
+        progress.SpinnerColumn(finished_text=" "),
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.DownloadColumn(),
+        progress.TimeElapsedColumn(),
+        console=Console(stderr=True),
+        transient=True,
+    ) as bar:
+        task = bar.add_task("reading", total=None)
+
+        def show(path: Path, done: int, total: int | None) -> None:
+            # Attribution follows the last byte, so the bar stays short of finished, and moving.
+            name = "attributing" if done == total else printable(Path(_name(path)).name)[:40]
+            bar.update(task, description=name, completed=done, total=total and total + 1)
+
+        yield show
+
+
+def _show(reports: "list[FileReport]") -> None:
+    from hoptrace_collector.files.folders import is_named_like_data
+
+    unlisted = 0
+    for report in reports:
+        name = _name(report.path)
+        for problem in report.problems:
+            note(f"{name}: {problem}")
+        if report.spans:
+            print(printable(f"{name}: imported {plural(report.spans, 'span')}"), flush=True)
+        elif report.skipped and is_named_like_data(report.path):
+            note(f"{name}: skipped: {report.skipped}")
+        elif report.skipped:
+            unlisted += 1
+    imported = [report.spans for report in reports if report.spans]
+    if len(imported) > 1 or (imported and unlisted):
+        total = f"imported {plural(sum(imported), 'span')} from {plural(len(imported), 'file')}"
+        print(total + (f"; skipped {plural(unlisted, 'other file')}" if unlisted else ""))
+    if shared := sorted({name for report in reports for name in report.shared_ids}):
+        note(
+            f"several files use the trace id {shared[0][:40]!r}, so their spans are merged;"
+            " if they are different traces, give each file a --store of its own"
+        )
+
+
+def _name(path: Path) -> str:
+    return "standard input" if str(path) == "-" else str(path)
