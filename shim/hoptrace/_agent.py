@@ -7,9 +7,9 @@ from typing import Any, TypeVar, overload
 
 from opentelemetry import context, trace
 
-from hoptrace import _contracts, _names, _spans, _turns, _values
+from hoptrace import _contracts, _names, _runtime, _spans, _transfer, _turns, _values
 from hoptrace._arguments import Parameters
-from hoptrace._capture import capture, encodable, fields_of
+from hoptrace._capture import capture, encodable, fields_of, size_of
 from hoptrace._guard import Guard
 from hoptrace._turns import Place, Turn
 from hoptrace._wrap import wrap
@@ -56,6 +56,7 @@ def agent(
             return type(target)(decorate(target.__func__))
         if not callable(target):
             raise TypeError(f"@hoptrace.agent needs a function or a class, not {target!r}")
+        _runtime.prepare()
         label = name if isinstance(name, str) and name else name_of(target)
         spec = _Agent(encodable(label), None if version is None else str(version), accepts, returns)
         return _trace_class(target, spec) if inspect.isclass(target) else _trace(target, spec)
@@ -118,10 +119,10 @@ class _Invocation:
         self._turn: Turn | None = None
         self.context = context.get_current()
         with _TRACING:
-            caller = _turns.current_turn()
             instance = None if is_entry or not args else id(args[0])
+            caller = None if instance is None else _turns.current_turn()
             # One method of an agent calling another is still the same turn.
-            if instance is None or caller is None or caller.home.instance != instance:
+            if caller is None or caller.home.instance != instance:
                 self._begin(parameters, parameters.name(args, kwargs), instance)
 
     def _begin(
@@ -131,13 +132,19 @@ class _Invocation:
         identity = {_names.OPERATION: "invoke_agent", _names.AGENT_NAME: spec.name}
         if spec.version is not None:
             identity[_names.AGENT_VERSION] = spec.version
-        attributes = identity | capture(_names.INPUT, arguments) if arguments else dict(identity)
-        if parameters.first in arguments:
+        attributes = (
+            identity | capture(_names.INPUT, arguments, measured=False)
+            if arguments
+            else dict(identity)
+        )
+        if spec.accepts and parameters.first in arguments:
             attributes |= _contracts.breach(_names.INPUT, spec.accepts, arguments[parameters.first])
-        parent, links = _sources(list(arguments.values()))
+        parent, links = _sources(spec.name, list(arguments.values()))
         span = _spans.start(f"invoke_agent {spec.name}", attributes, parent, links=links)
         turn = self._turn = Turn(spec.name, identity, span)
         turn.instance = instance
+        turn.lane = attributes.get(_names.LANE)
+        turn.outer = self.context
         turn.accepts = spec.accepts if parameters.first is None else None
         self.context = _turns.enter(Place(turn), span)
 
@@ -149,36 +156,61 @@ class _Invocation:
             turn = _turns.current_turn()
             if turn is None or turn.home is not home:
                 turn = home
-            outcome = {} if result is None else capture(_names.OUTPUT, result)
-            if error is None:
+            outcome = {} if result is None else capture(_names.OUTPUT, result, measured=False)
+            if error is None and self._spec.returns:
                 outcome |= _contracts.breach(_names.OUTPUT, self._spec.returns, result)
             turn.finish(outcome, error)
             if result is not None:
                 source = (home.last_job or home) if turn is home else turn
-                size = outcome.get(_names.OUTPUT + _names.SIZE)
+                size = size_of(_names.OUTPUT, outcome)
                 _values.remember(result, home.agent, source.span.get_span_context(), size)
 
 
-def _sources(arguments: list[object]) -> tuple[context.Context | None, list[trace.Link]]:
+def _sources(
+    agent: str, arguments: list[object]
+) -> tuple[context.Context | None, list[trace.Link]]:
     """Links to where the arguments came from and, with no trace under way, the one to continue."""
     returned = _values.recall(arguments)
-    links = [entry.link() for entry in returned]
+    messages = _taken_among(arguments)
+    transfer = _transfer.take(agent)
+    if not (returned or messages or transfer):
+        return None, []
+    links = [entry.link() for entry in returned] + [link for link, _ in messages]
     source = returned[-1].span if returned else None
-    place = _turns.current_place()
-    if place is not None and place.taken:
-        passed = {id(part) for argument in arguments for part in _values.with_parts(argument)}
-        for taken in list(place.taken):
-            item, link, receipt = taken
-            if any(id(part) in passed for part in _parts(item)):
-                place.taken[:] = [other for other in place.taken if other is not taken]
-                links.append(link)
-                source = receipt
+    runs = {receipt.trace_id for _, receipt in messages}
+    if transfer:
+        links.append(transfer)
+        source = transfer.context
+    # A message's work goes in the message's run, whatever run is open here.
+    if len(runs) == 1 and runs != {trace.get_current_span().get_span_context().trace_id}:
+        return _spans.under(messages[-1][1]), links
     if source is None or _spans.in_trace():
         return None, links
     return _spans.under(source), links
 
 
-def _parts(item: object) -> Iterable[object]:
+def _taken_among(arguments: list[object]) -> list[tuple[trace.Link, trace.SpanContext]]:
+    """The link and receipt of each message that the caller has taken and now passes on."""
+    place = _turns.current_place()
+    if place is None or not place.taken:
+        return []
+    passed = {id(part) for argument in arguments for part in _values.with_parts(argument)}
+    found = [
+        t for t in place.taken if passed.intersection(map(id, _parts(t[0], len(place.taken) == 1)))
+    ]
+    # Equal numbers and words are one object, so one argument stands for one message only.
+    found = list({id(taken[0]): taken for taken in reversed(found)}.values())[::-1]
+    place.taken[:] = [taken for taken in place.taken if not any(taken is each for each in found)]
+    return [(link, receipt) for _, link, receipt in found]
+
+
+def _parts(item: object, is_only_one: bool) -> Iterable[object]:
+    """The item and its fields. Several messages may well share a short word, such as their type."""
     fields = fields_of(item)
     parts = list(_values.with_parts(dict(fields) if fields else item))[1:]
-    return [item, *(part for part in parts if part is not None and not isinstance(part, int))]
+    telling = (
+        p
+        for p in parts
+        if (is_only_one and type(p) in (str, int, float)) or not _values.is_trivial(p)
+    )
+    return [item, *telling]

@@ -25,4 +25,5 @@ class Parameters:
             named[self._rest] = args[len(self._names) :]
         if self.is_method and args:
             del named[self._names[0]]
-        return named | kwargs
+        named.update(kwargs)
+        return named

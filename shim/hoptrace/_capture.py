@@ -7,6 +7,7 @@ import json
 import math
 from collections import deque
 from collections.abc import Mapping
+from types import ModuleType
 from typing import Any
 
 from hoptrace import _names, _settings
@@ -14,6 +15,8 @@ from hoptrace._redact import redact
 
 MAX_CHARS = 32_000
 _MAX_DEPTH = 16
+# Objects that are not plain data, such as clients, lead on to much that is of no interest.
+_MAX_OBJECT_DEPTH = 2
 _MAX_VALUES = 20_000
 # Text past this much is counted towards the size but neither copied nor digested.
 _MAX_READ_CHARS = 2_000_000
@@ -23,22 +26,42 @@ _REDACT_MARGIN = 2_000
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 
 
-def capture(name: str, value: object) -> dict[str, Any]:
-    """Span attributes under `name` that describe `value`. Text stays as it is; the rest is JSON."""
+def capture(name: str, value: object, *, measured: bool = True) -> dict[str, Any]:
+    """Span attributes under `name` that describe `value`. Text stays as it is; the rest is JSON.
+
+    Unless `measured`, the size and digest are left out where the text itself shows them.
+    """
     reader = _Reader()
-    plain = reader.plain(value, 0)
-    text = plain if isinstance(plain, str) else _encode(plain)
-    data = text.encode(errors="replace")
-    attributes: dict[str, Any] = {name + _names.DIGEST: hashlib.sha256(data).hexdigest()[:16]}
-    if isinstance(value, bytes | bytearray):
-        attributes[name + _names.SIZE] = len(value)
-    elif not reader.gave_up:
-        attributes[name + _names.SIZE] = len(data) + reader.unread_bytes
+    text = reader.text(value)
+    attributes: dict[str, Any] = {}
     if _settings.current.capture_content:
-        attributes[name] = clean(text)
+        attributes[name] = shown = clean(text)
         if reader.gave_up or len(text) > MAX_CHARS:
             attributes[name + _names.CUT] = True
+        elif shown == text and not (measured or reader.is_opaque or type(value) is bytes):
+            return attributes
+    data = text.encode(errors="replace")
+    attributes[name + _names.DIGEST] = digest_of_bytes(data)
+    if isinstance(value, (bytes, bytearray)):
+        attributes[name + _names.SIZE] = len(value)
+    elif not (reader.gave_up or reader.is_opaque):
+        attributes[name + _names.SIZE] = len(data) + reader.unread_bytes
     return attributes
+
+
+def size_of(name: str, attributes: dict[str, Any]) -> int | None:
+    if name + _names.DIGEST in attributes:
+        return attributes.get(name + _names.SIZE)
+    return len(attributes[name].encode())
+
+
+def digest(value: object) -> str:
+    """The digest that `capture` would give."""
+    return digest_of_bytes(_Reader().text(value).encode(errors="replace"))
+
+
+def digest_of_bytes(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
 
 
 def clean(text: str) -> str:
@@ -56,14 +79,20 @@ def encodable(text: str) -> str:
 class _Reader:
     """One walk over a value, within a budget. It never consumes an iterator."""
 
-    __slots__ = ("_chars", "_path", "_values", "gave_up", "unread_bytes")
+    __slots__ = ("_chars", "_objects", "_path", "_values", "gave_up", "is_opaque", "unread_bytes")
 
     def __init__(self) -> None:
         self._values = _MAX_VALUES
         self._chars = _MAX_READ_CHARS
         self._path: set[int] = set()
+        self._objects = 0
         self.gave_up = False
+        self.is_opaque = False
         self.unread_bytes = 0
+
+    def text(self, value: object) -> str:
+        plain = self._text(value) if type(value) is str else self.plain(value, 0)
+        return plain if isinstance(plain, str) else _encode(plain)
 
     def plain(self, value: Any, depth: int) -> Any:
         self._values -= 1
@@ -106,7 +135,7 @@ class _Reader:
             for item in value:
                 if self._values <= 0:
                     self.gave_up = True
-                    return [*items, "[cut: too many]"]
+                    return [*items, f"[cut: {len(value)} in all]"]
                 items.append(self.plain(item, depth))
             return items
         if isinstance(value, enum.Enum):
@@ -117,7 +146,15 @@ class _Reader:
             return self._bytes(value)
         if (fields := fields_of(value)) is not None:
             return self._fields(fields, depth)
-        return self._text(_label(value))
+        label = _label(value)
+        if label is None and self._objects < _MAX_OBJECT_DEPTH and (fields := _attributes(value)):
+            self._objects += 1
+            try:
+                return self._fields(fields, depth)
+            finally:
+                self._objects -= 1
+        self.is_opaque |= label is None and depth == 1
+        return self._text(label or f"<{type(value).__name__}>")
 
     def _bytes(self, data: bytes | bytearray) -> str:
         try:
@@ -131,7 +168,7 @@ class _Reader:
         for key, item in fields.items():
             if self._values <= 0:
                 self.gave_up = True
-                return plain | {"[cut]": "too many"}
+                return plain | {"[cut]": f"{len(fields)} in all"}
             plain[key if type(key) is str else str(self.plain(key, depth))] = self.plain(
                 item, depth
             )
@@ -152,7 +189,18 @@ def fields_of(value: object) -> Mapping[str, Any] | None:
 _PRINTABLE_MODULES = {"datetime", "decimal", "fractions", "ipaddress", "pathlib", "uuid"}
 
 
-def _label(value: object) -> str:
+def _attributes(value: object) -> dict[str, Any]:
+    """An object's public attributes. Unlike `repr`, reading them runs none of its code."""
+    if callable(value) or isinstance(value, ModuleType):
+        return {}
+    try:
+        held = object.__getattribute__(value, "__dict__")
+    except AttributeError:
+        return {}
+    return {name: item for name, item in held.items() if not name.startswith("_")}
+
+
+def _label(value: object) -> str | None:
     kind = type(value)
     module = kind.__module__.partition(".")[0]
     is_number = module == "numpy" and getattr(value, "ndim", 1) == 0
@@ -160,4 +208,4 @@ def _label(value: object) -> str:
         return str(value)
     if isinstance(value, BaseException):
         return f"{kind.__name__}: {value}"
-    return f"<{kind.__name__}>"
+    return f"<{kind.__name__}>" if module == "hoptrace" else None

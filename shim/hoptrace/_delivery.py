@@ -3,10 +3,12 @@
 import http.client
 import time
 import urllib.request
+from contextlib import suppress
 from pathlib import Path
 
-from hoptrace import _spool
-from hoptrace._guard import Guard, warn_once
+from hoptrace import _settings, _spool
+from hoptrace._encode import Losses, Request
+from hoptrace._guard import warn_once
 
 _TIMEOUT_S = 10.0
 _RETRY_AFTER_S = 2.0
@@ -23,24 +25,39 @@ class Delivery:
     def __init__(self, store: Path, url: str | None) -> None:
         self.store = store
         self.url = url
-        self._writer = _spool.Writer(store, _spool.addressee(url))
+        self._writer = _spool.Writer(store, _spool.addressee(url), _settings.spool_limit_bytes())
         self._retry_at = 0.0
-        self._owes = url is not None  # An earlier process may have left spans for this endpoint.
+        self._look_at = 0.0
+        self._losses = Losses()
 
-    def spool(self, requests: list[bytes]) -> bool:
-        with Guard(f"write to {self.store}, so spans are being lost"):
-            self._writer.append(requests)
-            self._owes = self.url is not None
-            return True
-        return False
+    def spool(self, requests: list[Request]) -> bool:
+        """False if any was dropped."""
+        is_whole = True
+        for request in requests:
+            try:
+                self._writer.append([request.body])
+            except OSError as error:
+                cause = error.strerror or str(error)
+                warn_once("spool", f"dropping spans, since they cannot go to {self.store}: {cause}")
+                self._losses.add(request.spans, cause)
+                is_whole = False
+            self._look_at = 0.0
+        self._report_losses()
+        return is_whole
 
-    def post(self, body: bytes, timeout_s: float = _TIMEOUT_S) -> bool:
+    def _report_losses(self) -> None:
+        if self._losses.is_news:
+            with suppress(OSError):
+                self._writer.replace(self._losses.id, [self._losses.notice()])
+                self._losses.is_news = False
+
+    def post(self, body: bytes) -> bool:
         if self.url is None or time.monotonic() < self._retry_at:
             return False
         request = urllib.request.Request(self.url, body, {"Content-Type": "application/x-protobuf"})
         try:
             with urllib.request.build_opener(_NoRedirects).open(
-                request, timeout=timeout_s
+                request, timeout=_TIMEOUT_S
             ) as reply:
                 reply.read()
         except (OSError, http.client.HTTPException) as error:
@@ -50,18 +67,20 @@ class Delivery:
         return True
 
     def retry_now(self) -> None:
-        self._retry_at = 0.0
+        self._retry_at = self._look_at = 0.0
 
     def forward(self) -> None:
-        """Send the endpoint what the spool holds for it."""
-        if not self._owes or time.monotonic() < self._retry_at:
+        """Send the endpoint what the spool holds for it, from this process or another."""
+        now = time.monotonic()
+        if self.url is None or now < max(self._retry_at, self._look_at):
             return
-        self._owes = False
+        self._look_at = now + _RETRY_AFTER_S
+        if self._losses.is_news and self.post(self._losses.notice()):
+            self._losses.is_news = False
         for waiting in sorted((self.store / "spool").glob(f"{_spool.addressee(self.url)}-*")):
             if waiting.suffix not in (_spool.OPEN, _spool.CLAIMED, _spool.OWED):
                 continue
             if (path := _spool.claim(waiting)) and not self._forward_file(path):
-                self._owes = True
                 return
 
     def _forward_file(self, path: Path) -> bool:

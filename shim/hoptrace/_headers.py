@@ -5,8 +5,8 @@
 A reader ignores fields that it does not know.
 """
 
+import json
 import time
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
@@ -32,6 +32,13 @@ class Origin:
     def span(self) -> trace.SpanContext:
         return self.link.context
 
+    def marked(self, attributes: dict[str, str]) -> "Origin":
+        if not attributes:
+            return self
+        return Origin(
+            trace.Link(self.span, {**(self.link.attributes or {}), **attributes}), self.destination
+        )
+
 
 def write(
     span: trace.Span, sender: str | None, via: str | None, size: int | None
@@ -44,8 +51,22 @@ def write(
     return headers
 
 
-def read(headers: Mapping[Any, Any] | None) -> Origin | None:
+def batch(headers: Any) -> list[Any]:
+    """The headers of each message, whether those of one or of several are given."""
+    if headers is None or isinstance(headers, str | bytes) or hasattr(headers, "items"):
+        return [headers]
+    if hasattr(headers, "model_dump"):  # MCP's `_meta`.
+        return [headers.model_dump()]
+    items = list(headers)
+    is_pairs = all(isinstance(item, tuple) and len(item) == 2 for item in items)
+    return [dict(items)] if is_pairs else items
+
+
+def read(headers: Any) -> Origin | None:
     """None for a message that was not traced. Names may be in any case, and text may be bytes."""
+    if isinstance(headers, str | bytes):
+        text = _text(headers).strip()
+        headers = json.loads(text) if text.startswith("{") else {"traceparent": text}
     if not headers:
         return None
     ours = {name: _text(v) for key, v in headers.items() if (name := _text(key).lower()) in NAMES}

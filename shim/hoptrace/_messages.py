@@ -7,16 +7,17 @@ from typing import Any
 
 from opentelemetry import context, trace
 
-from hoptrace import _contracts, _headers, _names, _spans, _turns
-from hoptrace._capture import capture, encodable
+from hoptrace import _contracts, _headers, _labels, _names, _spans, _turns
+from hoptrace._arrival import Arrival, go_home_if_done, messaging, place_here, span_name
+from hoptrace._capture import capture, clean, encodable
 from hoptrace._guard import Guard
 from hoptrace._headers import Origin
-from hoptrace._turns import Place, Turn
+from hoptrace._turns import Place
 
-Headers = Mapping[Any, Any]
+Headers = Mapping[Any, Any] | str | bytes
 _SENDING = Guard("trace a message")
 _RECEIVING = Guard("trace a receipt")
-_MAX_TAKEN = 32
+_MAX_TAKEN = 256
 
 
 @contextmanager
@@ -31,18 +32,47 @@ def send(
     span: trace.Span = trace.INVALID_SPAN
     headers: dict[str, str] = {}
     with _SENDING:
-        destination = encodable(str(topic or to)) if topic or to else None
-        attributes = (
-            _messaging("send", destination) | _turns.owner() | capture(_names.INPUT, payload)
-        )
-        if (size := attributes.get(_names.INPUT + _names.SIZE)) is not None:
-            attributes[_names.MESSAGE_SIZE] = size
-        if to:
-            attributes[_names.MESSAGE_TO] = encodable(str(to))
-        span = _spans.start(_name("send", destination), attributes, kind=trace.SpanKind.PRODUCER)
-        headers = _headers.write(span, attributes.get(_names.AGENT_NAME), destination, size)
+        span, headers = start_send(payload, to, topic)
     with _spans.current(span):
         yield headers
+
+
+def start_send(
+    payload: object, to: object, topic: object, details: Mapping[str, Any] | None = None
+) -> tuple[trace.Span, dict[str, str]]:
+    destination = encodable(str(topic or to)) if topic or to else None
+    attributes = messaging("send", destination) | _turns.owner() | capture(_names.INPUT, payload)
+    attributes |= {**_labels.labels(payload), **(details or {})}
+    if (size := attributes.get(_names.INPUT + _names.SIZE)) is not None:
+        attributes[_names.MESSAGE_SIZE] = size
+    if to:
+        attributes[_names.MESSAGE_TO] = encodable(str(to))
+    span = _spans.start(span_name("send", destination), attributes, kind=trace.SpanKind.PRODUCER)
+    return span, _headers.write(span, attributes.get(_names.AGENT_NAME), destination, size)
+
+
+def delivered(headers: Headers | None) -> None:
+    """For a relay: the message has been passed on, unread, with its headers as they were."""
+    _settle(headers, "delivered", None)
+
+
+def dead_letter(headers: Headers | None, reason: str | None = None) -> None:
+    """The message has been given up on. That fails its run, unless it is read after all."""
+    _settle(headers, "failed", reason)
+
+
+def _settle(headers: Headers | None, status: str, reason: str | None) -> None:
+    with _RECEIVING:
+        if origin := _headers.read(headers):
+            attributes = messaging("settle", origin.destination) | {_names.MESSAGE_STATUS: status}
+            if reason:
+                attributes[_names.MESSAGE_REASON] = clean(str(reason))
+            name = span_name(
+                "relay" if status == "delivered" else "dead-letter", origin.destination
+            )
+            _spans.end(
+                _spans.start(name, attributes, _spans.under(origin.span), links=[origin.link])
+            )
 
 
 @contextmanager
@@ -50,16 +80,17 @@ def receive(headers: Headers | Iterable[Headers] | None) -> Iterator[None]:
     """Trace the handling of a message: inside the receiving agent, or around the call to it.
 
     The block's work goes in the message's run. Given the headers of several messages, it is a
-    batch: if they come from different runs, the work stays in the receiver's own.
+    batch: if they come from different runs, the work stays in the receiver's own. Headers may be
+    any mapping, such as an HTTP request's or a Redis entry's fields, or its JSON text.
     """
-    arrival: _Arrival | None = None
+    arrival: Arrival | None = None
     with _RECEIVING:
-        batch: Any = [headers] if headers is None or hasattr(headers, "items") else headers
-        place = _place_here()
+        batch: Any = _headers.batch(headers)
+        place = place_here()
         if origins := [origin for each in batch if (origin := _headers.read(each))]:
-            arrival = _Arrival(place, origins, "process")
+            arrival = Arrival(place, origins, "process")
         else:
-            _go_home_if_done(place)
+            go_home_if_done(place)
     if arrival is None:
         yield
         return
@@ -78,161 +109,52 @@ def receive(headers: Headers | Iterable[Headers] | None) -> Iterator[None]:
 
 
 class Wait:
-    """One attempt to take an item from a queue. Make it in the caller's own context."""
+    """One attempt to take messages from a queue or mailbox. Make it in the caller's own context."""
 
     def __init__(self, blocks: bool) -> None:
         self._blocks = blocks
         self._began_ns = time.time_ns()
         self._place = Place(None, trace.INVALID_SPAN)
         with _RECEIVING:
-            self._place = _place_here()
-            if self._place.turn:
+            self._place = place_here()
+            if self._place.turn and not self._place.is_guest:
                 self._place.turn.begin_wait()
 
     def failed(self, error: BaseException) -> None:
-        if turn := self._place.turn:
-            turn.home.excused = error
-            turn.wait_in_vain()
+        with _RECEIVING:
+            if self._place.turn:
+                self._place.turn.home.excused = error
             # An agent may glance at its inbox in mid-job, but it does not wait there for nothing.
-            if self._blocks:
-                _go_home_if_done(self._place)
+            self._got_nothing(ends_job=self._blocks)
 
-    def took(self, item: object, headers: Headers | None) -> None:
+    def took(self, messages: list[tuple[object, Headers | None]]) -> None:
         with _RECEIVING:
             place = self._place
-            origin = _headers.read(headers)
-            if origin is None:
-                if place.turn:
-                    place.turn.wait_in_vain()
-                    _go_home_if_done(place)
-                return
-            accepts = place.turn.home.accepts if place.turn else None
-            breach = _contracts.breach(_names.INPUT, accepts, item)
-            arrival = _Arrival(place, [origin], "receive", self._began_ns, breach)
-            if place.turn is None:
-                place.taken.append((item, origin.link, arrival.receipt.get_span_context()))
-                del place.taken[:-_MAX_TAKEN]
+            traced = [(item, o) for item, headers in messages if (o := _headers.read(headers))]
+            if not traced:
+                self._got_nothing(ends_job=bool(messages) or self._blocks)
+            elif place.turn is None:
+                # Each may be meant for a call of its own, in its own run.
+                for item, origin in traced:
+                    place.span = place.ambient
+                    self._arrive([(item, origin)])
+                if len(traced) > 1:
+                    place.span = place.ambient
+            else:
+                self._arrive(traced)
 
-
-def _place_here() -> Place:
-    """A new place, made current, that stands where the caller stands."""
-    before, span = _turns.current_place(), trace.get_current_span()
-    turn = before.turn if before else None
-    if before is not None and span is before:  # type: ignore[comparison-overlap]
-        # Outside an agent, the previous message's work ends here.
-        place = Place(turn, before.span if turn else before.ambient)
-    else:
-        place = Place(turn, None if turn and span is turn.span else span)
-    if before is not None and turn is None:
-        place.taken = before.taken
-    context.attach(place.context())
-    return place
-
-
-class _Arrival:
-    """Starts a receipt's span in the right run, and moves the place there.
-
-    A `receive` span covers the wait and ends at once. A `process` span covers the handling.
-    """
-
-    receipt: trace.Span
-    innermost: trace.Span
-
-    def __init__(
-        self,
-        place: Place,
-        origins: list[Origin],
-        operation: str,
-        began_ns: int | None = None,
-        details: _spans.Attributes | None = None,
-    ) -> None:
-        self._place = place
-        self._origins = origins
-        self._operation = operation
-        self._details = details or {}
-        self._opened: Turn | None = None
-        self._source = origins[0].span
-        self._is_batch = any(origin.span.trace_id != self._source.trace_id for origin in origins)
-        if place.turn is None:
-            self._outside_any_agent(began_ns)
-        else:
-            self._within(place.turn)
-
-    def end_block(self, error: BaseException | None) -> None:
-        job = self._opened
-        if job and self.innermost is not self.receipt:
-            job.pause(error)
-        _spans.end(self.receipt, error)
-        if job:
-            job.pause(error)
-            job.home.excused = error
-            _go_home_if_done(self._place)
-        elif self._place.turn is None:
-            self._place.span = self._place.ambient
-
-    def _outside_any_agent(self, began_ns: int | None) -> None:
-        ambient = self._place.get_span_context()
-        if self._is_batch or ambient.trace_id == self._source.trace_id:
-            self._start(ambient, began_ns)
-            return
-        self._start(self._source)
-        # A reply to whoever began the run is not a job: what they do next is no part of it.
-        if not _spans.began_here(self._source.trace_id):
-            self._place.span = self.receipt
-
-    def _within(self, turn: Turn) -> None:
+    def _arrive(self, messages: list[tuple[object, Origin]]) -> None:
         place = self._place
-        known = (t for t in (turn, turn.home, turn.home.last_job) if t)
-        target = turn.home if self._is_batch else next(filter(self._is_for, known), None)
-        if target is not turn:
-            turn.leave()
-            place.span = None
-        if target is None:
-            self._start(self._source)
-            place.turn = self._opened = turn.start_job(self.receipt.get_span_context())
-            self.innermost = place.turn.span
-            return
-        if not target.is_open and target is not target.home:
-            self._opened = target
-        began_ns = target.end_wait()
-        target.resume(began_ns or time.time_ns())
-        place.turn = target
-        self._start(place.get_span_context(), began_ns if self._operation == "receive" else None)
-        target.steps += 1  # It has had a message of its own, so it is no idle worker.
-        target.steps_at_receipt = target.steps
+        accepts = place.turn.home.accepts if place.turn else None
+        breaches = (_contracts.breach(_names.INPUT, accepts, item) for item, _ in messages)
+        origins = [origin.marked(b) for (_, origin), b in zip(messages, breaches, strict=True)]
+        receipt = Arrival(place, origins, "receive", self._began_ns).receipt.get_span_context()
+        if place.turn is None or place.is_guest:
+            place.taken += [(item, origin.link, receipt) for item, origin in messages]
+            del place.taken[:-_MAX_TAKEN]
 
-    def _is_for(self, turn: Turn) -> bool:
-        return turn.first_span.trace_id == self._source.trace_id
-
-    def _start(self, parent: trace.SpanContext, at_ns: int | None = None) -> None:
-        destination = self._origins[0].destination
-        is_block = self._operation == "process"
-        self.receipt = self.innermost = _spans.start(
-            _name(self._operation, destination),
-            _messaging(self._operation, destination) | self._details,
-            _spans.under(parent),
-            kind=trace.SpanKind.CONSUMER if is_block else trace.SpanKind.CLIENT,
-            links=[origin.link for origin in self._origins],
-            at_ns=at_ns,
-        )
-        if not is_block:
-            _spans.end(self.receipt)
-
-
-def _go_home_if_done(place: Place) -> None:
-    """Leave a job that has been worked on. One that has not is still gathering its messages."""
-    turn = place.turn
-    if turn is not None and turn is not turn.home and turn.has_worked:
-        turn.pause()
-        place.turn, place.span = turn.home, None
-
-
-def _messaging(operation: str, destination: str | None) -> _spans.Attributes:
-    attributes = {_names.MESSAGING_SYSTEM: "hoptrace", _names.MESSAGING_OPERATION: operation}
-    if destination:
-        attributes[_names.DESTINATION] = destination
-    return attributes
-
-
-def _name(operation: str, destination: str | None) -> str:
-    return f"{operation} {destination}" if destination else operation
+    def _got_nothing(self, ends_job: bool) -> None:
+        if self._place.turn and not self._place.is_guest:
+            self._place.turn.wait_in_vain()
+            if ends_job:
+                go_home_if_done(self._place)

@@ -33,7 +33,8 @@ SESSION = "session.id"
 USER = "user.id"
 ERROR_TYPE = "error.type"
 
-# Captured values. Each has siblings with the suffixes below.
+# Captured values, and their siblings' suffixes. With no digest, the text is whole and unchanged.
+# A digest is the first 16 hex digits of the SHA-256 of the text in UTF-8.
 INPUT = "hoptrace.input"
 OUTPUT = "hoptrace.output"
 SIZE = ".size"
@@ -56,13 +57,31 @@ TURN_ID = "hoptrace.turn.id"
 # On a worker's own span, when it did nothing but wait for other runs' messages.
 TURN_IDLE = "hoptrace.turn.idle"
 MESSAGE_TO = "hoptrace.message.to"
+MESSAGE_TYPE = "hoptrace.message.type"
+MESSAGE_SCHEMA_VERSION = "hoptrace.message.schema_version"
+MESSAGE_REPLY_TO = "hoptrace.message.reply_to"
+MESSAGE_TASK_ID = "hoptrace.message.task_id"
+# On a span that moves a message on without reading it: "delivered" or "failed".
+MESSAGE_STATUS = "hoptrace.message.status"
+MESSAGE_REASON = "hoptrace.message.reason"
+# On a receipt by an agent's helper thread, which may only be fetching for another agent.
+MESSAGE_CARRIED = "hoptrace.message.carried"
+TRANSFER_TARGET = "gen_ai.transfer.target.name"
+TRANSFER_MODE = "gen_ai.transfer.mode"
+# How many spans a process has had to drop so far.
+DROPPED_SPANS = "hoptrace.dropped_spans"
+DROPPED_CAUSE = "hoptrace.dropped_cause"
 WAIT = "hoptrace.wait"
 SCORE_AGENT = "hoptrace.score.agent"
 STATE_OPERATION = "hoptrace.state.operation"
 STATE_NAME = "hoptrace.state.name"
 STATE_KEY = "hoptrace.state.key"
+# A version is the id of the span that wrote it, or "" for a key that no traced write has set.
 STATE_VERSION = "hoptrace.state.version"
 STATE_BASED_ON = "hoptrace.state.based_on"
+STATE_REPLACES = "hoptrace.state.replaces"
+STATE_REJECTED = "hoptrace.state.rejected"
+STATE_IDS = "hoptrace.state.ids"
 
 # On a link: enough to book the handoff when the linked span is in another run, or lost.
 LINK_CHANNEL = "hoptrace.channel"

@@ -34,8 +34,10 @@ class Processor(SpanProcessor):
         self.delivery = Delivery(self.delivery.store, self.delivery.url)
         self._ended: deque[ReadableSpan] = deque()
         self._unannounced: dict[int, Span] = {}
-        self._in_flight: list[bytes] = []
-        # Held from taking spans off the queue until they are on disk or in `_in_flight`.
+        self._quiet: set[int] = set()
+        # Off the queue but not yet safe. A signal's handler or an exit saves these too.
+        self._in_flight: list[ReadableSpan] = []
+        self._spilling: list[ReadableSpan] = []
         self._moving = threading.RLock()
         self._wake = threading.Event()
         self._flushes: deque[threading.Event] = deque()
@@ -45,24 +47,31 @@ class Processor(SpanProcessor):
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         self._notify(parent_context)
         scope = span.instrumentation_scope
-        if scope and scope.name == _names.SCOPE and span.context.trace_flags.sampled:
-            self._unannounced[span.context.span_id] = span
+        context = span.context
+        if scope and scope.name == _names.SCOPE and context.trace_flags.sampled:
+            self._unannounced[context.span_id] = span
             if self._thread is None:
                 self._start()
 
     def on_end(self, span: ReadableSpan) -> None:
-        if span.context is None or not span.context.trace_flags.sampled:
+        context = span.context
+        if context is None or not context.trace_flags.sampled:
             return
-        self._unannounced.pop(span.context.span_id, None)
+        span_id = context.span_id
+        is_unannounced = self._unannounced.pop(span_id, None) is not None
+        if span_id in self._quiet:
+            self._quiet.discard(span_id)
+            if is_unannounced and _names.TURN_IDLE in (span.attributes or ()):
+                return
         self._ended.append(span)
         if self._closed or len(self._ended) >= _MAX_QUEUED:
             self.spill()
         elif self._thread is None:
             self._start()
 
-    def keep_quiet(self, span_id: int) -> None:
-        """Do not announce this span while it is open."""
-        self._unannounced.pop(span_id, None)
+    def keep_quiet(self, span_id: int, is_quiet: bool) -> None:
+        """Whether to hold back an idle worker's span, which is dropped if it ends idle."""
+        (self._quiet.add if is_quiet else self._quiet.discard)(span_id)
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         """Return once all ended spans are delivered or in the spool."""
@@ -75,18 +84,24 @@ class Processor(SpanProcessor):
         return self.spill()
 
     def shutdown(self) -> None:
-        if not self._closed:
+        """The process is about to end. Any span after this is written at once."""
+        with Guard("save spans at exit"):
             self._announce(older_than_s=0)
             self.force_flush(int(_EXIT_WAIT_S * 1000))
-            self._closed = True
+        self._closed = True
 
     def spill(self) -> bool:
         """Write all that is waiting to the spool, on the caller's thread."""
         with Guard("save spans"), self._moving:
-            requests, self._in_flight = self._in_flight, []
-            while batch := self._take():
-                requests += batch
-            return not requests or self.delivery.spool(requests)
+            self._spilling += self._in_flight
+            self._in_flight = []
+            is_whole = True
+            # Only what is there now, or busy threads could keep this one here for ever.
+            for _ in range(len(self._ended) // _BATCH + 1):
+                self._take(self._spilling)
+                is_whole &= self.delivery.spool(encode(self._spilling))
+                self._spilling = []
+            return is_whole
         return False
 
     def _start(self) -> None:
@@ -115,7 +130,7 @@ class Processor(SpanProcessor):
         """Record the spans that are still open, so that a hang or a kill leaves a mark."""
         cutoff_ns = time.time_ns() - older_than_s * 1e9
         for span_id, span in self._unannounced.copy().items():
-            if (span.start_time or 0) <= cutoff_ns:
+            if (span.start_time or 0) <= cutoff_ns and span_id not in self._quiet:
                 self._unannounced.pop(span_id, None)
                 self._ended.append(start_record(span))
 
@@ -126,12 +141,16 @@ class Processor(SpanProcessor):
     def _post_queued(self) -> bool:
         while self._ended:
             with self._moving:
-                requests = self._in_flight = self._take()
-            if not all(self.delivery.post(body) for body in requests):
+                spans = self._in_flight
+                self._take(spans)
+            if not all(self.delivery.post(request.body) for request in encode(spans)):
                 return False
             with self._moving:
                 self._in_flight = []
         return True
 
-    def _take(self) -> list[bytes]:
-        return encode([self._ended.popleft() for _ in range(min(_BATCH, len(self._ended)))])
+    def _take(self, into: list[ReadableSpan]) -> None:
+        # Copied before they are removed, so that a signal between the two loses nothing.
+        for _ in range(min(_BATCH, len(self._ended))):
+            into.append(self._ended[0])
+            self._ended.popleft()

@@ -118,7 +118,7 @@ def _get(wait: Wait, get: Callable[[], Any]) -> Any:
     except BaseException as error:
         wait.failed(error)
         raise
-    wait.took(item, headers)
+    wait.took([(item, headers)])
     return item
 
 
@@ -128,5 +128,5 @@ async def _get_async(wait: Wait, get: Callable[[], Awaitable[Any]]) -> Any:
     except BaseException as error:
         wait.failed(error)
         raise
-    wait.took(item, headers)
+    wait.took([(item, headers)])
     return item

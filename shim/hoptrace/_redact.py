@@ -6,42 +6,57 @@ from hoptrace import _settings
 from hoptrace._guard import Guard
 from hoptrace._settings import MASK
 
-# Each pattern runs only on text that holds its marker: a substring search is far cheaper.
+# Each runs only on text that holds the one character before it, which takes next to no time to
+# find, and begins with a literal, which the regex engine can skip ahead to.
 _KEYS = [
-    (marker, re.compile(rf"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])){pattern}"))
-    for marker, pattern in [
-        ("sk-", r"sk-[\w-]{16,}"),
-        ("k_", r"(?:gsk|[sr]k_live|[sr]k_test)_[A-Za-z0-9]{16,}"),
-        ("AIza", r"AIza[\w-]{30,}"),
-        ("IA", r"A[KS]IA[A-Z0-9]{16}"),
-        ("hf_", r"hf_[A-Za-z0-9]{30,}"),
-        ("xai-", r"xai-[A-Za-z0-9]{30,}"),
-        ("xox", r"xox[abprs]-[\w-]{10,}"),
-        ("gh", r"gh[pousr]_[A-Za-z0-9]{30,}"),
-        ("github_pat_", r"github_pat_\w{30,}"),
-        ("eyJ", r"eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*"),
+    (sign, re.compile(pattern))
+    for sign, pattern in [
+        ("-", r"sk-[\w-]{16,}"),
+        ("-", r"xai-[A-Za-z0-9]{30,}"),
+        ("-", r"xox[abprs]-[\w-]{10,}"),
+        ("_", r"gsk_[A-Za-z0-9]{16,}"),
+        ("_", r"sk_(?:live|test)_[A-Za-z0-9]{16,}"),
+        ("_", r"hf_[A-Za-z0-9]{30,}"),
+        ("_", r"gh[pousr]_[A-Za-z0-9]{30,}"),
+        ("_", r"github_pat_\w{30,}"),
+        ("I", r"AIza[\w-]{30,}"),
+        ("I", r"A[KS]IA[A-Z0-9]{16}"),
+        ("J", r"eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*"),
     ]
 ]
-# These keep their first group, the label. A bare "token" is no label: it would hit usage counts.
+# These keep their first group, the label, and run only on text that holds the word before them.
+# A bare "token" is no label: it would hit usage counts.
+_QUOTED = r"""\\?["']?\s*[:=]\s*\\?["'])[^"'\\]+"""
+_KEY_LABEL = (
+    r"""({}[_-]?(?:access_)?key\\?["']?\s*[:=]\s*(?:\\?["'])?)"""
+    r"""(?:(?<=["'])[^"'\\]+|[\w.~+/-]{{8,}})"""
+)
 _LABELLED = [
-    (marker, re.compile(pattern, re.IGNORECASE))
-    for marker, pattern in [
+    (word, re.compile(pattern, re.IGNORECASE))
+    for word, pattern in [
         ("bearer", r"(bearer\s+)(?=[\w.~+/-]{0,64}[\d_.-]\w|\w{20})[\w.~+/=-]{8,}"),
-        ("key", r"""((?:api|secret|access)[_-]?key\\?["']?\s*[:=]\s*\\?["'])[^"'\\]+"""),
-        ("key", r"((?:api|secret|access)[_-]?key(?:=|: ))[\w.~+/-]{8,}"),
-        ("password", r"""(password\\?["']?\s*[:=]\s*\\?["'])[^"'\\]+"""),
-        ("_token", r"""((?:access|auth|refresh)_token\\?["']?\s*[:=]\s*\\?["'])[^"'\\]+"""),
+        ("password", "(password" + _QUOTED),
+        ("token", "((?:access|auth|refresh)_?token" + _QUOTED),
+        ("api", _KEY_LABEL.format("api")),
+        ("secret", _KEY_LABEL.format("secret")),
     ]
 ]
+
+
+def _mask_key(match: re.Match[str]) -> str:
+    """Unless it is the tail of a word, as in "risk-adjusted-return-on-capital"."""
+    before = match.string[max(match.start() - 2, 0) : match.start()]
+    is_within_word = before[-1:].isalnum() and before not in ("\\n", "\\r", "\\t")
+    return match[0] if is_within_word else MASK
 
 
 def redact(text: str) -> str:
-    for marker, pattern in _KEYS:
-        if marker in text:
-            text = pattern.sub(MASK, text)
+    for sign, pattern in _KEYS:
+        if sign in text:
+            text = pattern.sub(_mask_key, text)
     lowered = text.lower()
-    for marker, pattern in _LABELLED:
-        if marker in lowered:
+    for word, pattern in _LABELLED:
+        if word in lowered:
             text = pattern.sub(rf"\1{MASK}", text)
     for rule in _settings.current.redactors:
         # If the rule fails, the text may hold just what it was meant to hide.

@@ -1,5 +1,6 @@
 """What `init` and the environment say."""
 
+import functools
 import os
 import re
 from collections.abc import Callable, Iterable
@@ -7,6 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from hoptrace._guard import Guard
+
+_SPOOL_MB = 1024
 Rule = str | re.Pattern[str] | Callable[[str], str]
 MASK = "[redacted]"
 
@@ -17,14 +21,22 @@ class Settings:
     endpoint: str | None = None
     store: Path | None = None
     capture_content: bool = True
+    instrument_clients: bool = True
     redactors: tuple[Callable[[str], str], ...] = ()
 
 
 current = Settings()
 
 
+def store_url(given: object = None) -> str | None:
+    """Commands take a collector's URL for a store, so the shim may be given one too."""
+    store = given or os.environ.get("HOPTRACE_STORE")
+    return store if isinstance(store, str) and store.startswith(("http://", "https://")) else None
+
+
 def store_path(given: str | os.PathLike[str] | None = None) -> Path:
-    return Path(given or os.environ.get("HOPTRACE_STORE") or ".hoptrace").expanduser().absolute()
+    folder = None if store_url(given) else given or os.environ.get("HOPTRACE_STORE")
+    return Path(folder or ".hoptrace").expanduser().absolute()
 
 
 def traces_url(endpoint: str) -> str:
@@ -45,4 +57,14 @@ def redactors(rules: Rule | Iterable[Rule] | None) -> tuple[Callable[[str], str]
 
 
 def _masker(pattern: re.Pattern[str]) -> Callable[[str], str]:
-    return lambda text: pattern.sub(MASK, text)
+    return functools.partial(pattern.sub, MASK)
+
+
+def spool_limit_bytes() -> int:
+    with Guard("read HOPTRACE_SPOOL_MB, so the spool's limit is the default"):
+        return int(float(os.environ.get("HOPTRACE_SPOOL_MB") or _SPOOL_MB) * 2**20)
+    return _SPOOL_MB * 2**20
+
+
+def is_disabled() -> bool:
+    return os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"

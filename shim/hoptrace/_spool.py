@@ -13,6 +13,7 @@ import struct
 import time
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 _MAGIC = b"hoptrace-spool "
@@ -29,6 +30,10 @@ LOCAL = "local"
 
 class DamagedError(Exception):
     """The rest of the file cannot be read."""
+
+
+class FullError(OSError):
+    """The spool has reached its limit."""
 
 
 class NewerFormatError(Exception):
@@ -55,28 +60,47 @@ def addressee(url: str | None) -> str:
 
 
 class Writer:
-    def __init__(self, store: Path, prefix: str) -> None:
+    def __init__(self, store: Path, prefix: str, limit_bytes: int) -> None:
         self._store = store
         self._prefix = prefix
+        self._limit_bytes = limit_bytes
         self._path: Path | None = None
+        self._room = 0
 
     def append(self, requests: list[bytes]) -> None:
-        data = b"".join(_FRAME.pack(len(body), zlib.crc32(body)) + body for body in requests)
+        data = _frames(requests)
         # Forgotten first: after a failed write, nothing may follow the half-written frame.
         path, self._path = self._path, None
-        if path is None or not _extend(path, data):
-            path = self._create(data)
+        if path is None or len(data) > self._room or not _extend(path, data):
+            # Measured for each new file, since other processes fill the spool too.
+            self._room = self._limit_bytes - _size(prepare(self._store))
+            if len(data) > self._room:
+                raise FullError(f"the spool is at its limit of {self._limit_bytes / 2**20:g} MB")
+            path = self.replace(f"{time.time_ns()}-{os.urandom(4).hex()}", requests)
         self._path = path
+        self._room -= len(data)
 
-    def _create(self, data: bytes) -> Path:
-        name = f"{self._prefix}-{time.time_ns()}-{os.urandom(4).hex()}"
-        draft = prepare(self._store) / f"{name}.draft"
+    def replace(self, name: str, requests: list[bytes]) -> Path:
+        """Write a whole file at once, whatever the limit."""
+        draft = prepare(self._store) / f"{self._prefix}-{name}.draft"
         try:
-            draft.write_bytes(_HEADER + data)
-            return draft.rename(draft.with_suffix(OPEN))
+            draft.write_bytes(_HEADER + _frames(requests))
+            return draft.replace(draft.with_suffix(OPEN))
         except OSError:
             draft.unlink(missing_ok=True)
             raise
+
+
+def _frames(requests: list[bytes]) -> bytes:
+    return b"".join(_FRAME.pack(len(body), zlib.crc32(body)) + body for body in requests)
+
+
+def _size(folder: Path) -> int:
+    total = 0
+    for file in folder.iterdir():
+        with suppress(FileNotFoundError):
+            total += file.stat().st_size
+    return total
 
 
 def _extend(path: Path, data: bytes) -> bool:
@@ -93,7 +117,7 @@ def _extend(path: Path, data: bytes) -> bool:
 def claim(path: Path) -> Path | None:
     """Take a file from its writer. None if somebody else was quicker."""
     try:
-        return path.rename(path.with_suffix(CLAIMED)) if path.suffix == OPEN else path
+        return path.replace(path.with_suffix(CLAIMED)) if path.suffix == OPEN else path
     except (FileNotFoundError, PermissionError):
         return None
 

@@ -56,12 +56,14 @@ class _Invocation:
         self._span: trace.Span = trace.INVALID_SPAN
         self.context = context.get_current()
         with _TRACING:
-            attributes = identity | _turns.owner() | capture(_names.INPUT, arguments)
+            attributes = (
+                identity | _turns.owner() | capture(_names.INPUT, arguments, measured=False)
+            )
             self._span = _spans.start(f"execute_tool {identity[_names.TOOL_NAME]}", attributes)
             self.context = trace.set_span_in_context(self._span)
 
     def finish(self, result: object, error: BaseException | None) -> None:
         if result is not None:
             with _TRACING:
-                self._span.set_attributes(capture(_names.OUTPUT, result))
+                self._span.set_attributes(capture(_names.OUTPUT, result, measured=False))
         _spans.end(self._span, error)

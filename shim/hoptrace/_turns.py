@@ -6,13 +6,16 @@ until some other run's message arrives. If the job goes on after all, it gets a 
 """
 
 import time
+from collections.abc import Callable
 from typing import Any
 
 from opentelemetry import context, trace
 
 from hoptrace import _names, _runtime, _spans
+from hoptrace._guard import Guard
 from hoptrace._spans import Attributes
 
+_WATCHING = Guard("look for changes to shared state")
 _PLACE = context.create_key("hoptrace-place")
 
 
@@ -22,14 +25,19 @@ class Turn:
     ) -> None:
         self.agent = agent
         self.span = span
-        self.home = home or self
+        self._home = home
         self.first_span = span.get_span_context()
         self.is_open = True
         # Spans started within this turn, so far and as of its last message.
         self.steps = 0
         self.steps_at_receipt = 0
         # The version of each state key that this turn last saw.
-        self.versions_seen: dict[tuple[int, Any], int] = {}
+        self.versions_seen: dict[tuple[str, str], str] = {}
+        # Called before each of its steps, and with True at its end, to notice changes in place.
+        self.watchers: dict[object, Callable[[Turn, bool], None]] = {}
+        # The thread or task that runs it, and the context in which it was called.
+        self.lane: object = None
+        self.outer: context.Context | None = None
         # An error that some span has reported already, or that only ended a wait.
         self.excused: BaseException | None = None
         # The contract for what it takes from queues, if it has no argument to hold to it.
@@ -38,20 +46,38 @@ class Turn:
         self.instance: int | None = None
         self.open_jobs: set[Turn] = set()
         self.last_job: Turn | None = None
+        self.jobs = 0
         self._identity = identity
         self._wait: tuple[int, int] | None = None
         self._steps_at_wait = 0
         self._has_waited = False
+        self._is_void = False  # Its only span held nothing, and may not have been exported.
         self._resume_at_ns: int | None = None
+
+    @property
+    def home(self) -> "Turn":
+        return self._home or self  # Not stored, or every turn would be a cycle to collect.
+
+    @property
+    def is_inline(self) -> bool:
+        """Whether its caller runs in the same thread or task, and so waits for it."""
+        if self.outer is None:
+            return False
+        outer: object = trace.get_current_span(self.outer)
+        if isinstance(outer, Place):
+            outer = outer.span or (outer.turn and outer.turn.span)
+        return (getattr(outer, "attributes", None) or {}).get(_names.LANE) == self.lane
 
     @property
     def has_worked(self) -> bool:
         return self.steps > self.steps_at_receipt
 
-    def start_job(self, receipt: trace.SpanContext) -> "Turn":
+    def start_job(self, receipt: trace.SpanContext, lane: str) -> "Turn":
         name = f"invoke_agent {self.agent}"
         span = _spans.start(name, dict(self._identity), _spans.under(receipt))
         job = self.home.last_job = Turn(self.agent, self._identity, span, self.home)
+        job.lane = lane
+        self.home.jobs += 1
         self.home.open_jobs.add(job)
         return job
 
@@ -63,10 +89,12 @@ class Turn:
             self._wait = (now, now)
             self._steps_at_wait = self.steps
         self._has_waited = True
-        if self is not self.home or self.last_job is not None:
+        has_done_a_job = self.steps_at_receipt and self.has_worked and not self.is_inline
+        if self is not self.home or self.last_job is not None or has_done_a_job:
             self.pause(at_ns=now)
-        elif self._is_idle_root():
-            _runtime.keep_quiet(self.span)
+        elif self._is_idle():
+            # A worker that has nothing to do does not make a run incomplete.
+            _runtime.keep_quiet(self.span, True)
 
     def wait_in_vain(self) -> None:
         self._resume_at_ns = time.time_ns()
@@ -75,6 +103,7 @@ class Turn:
 
     def end_wait(self) -> int | None:
         """When the wait began, if there was one."""
+        _runtime.keep_quiet(self.span, False)
         wait, self._wait = self._wait, None
         return wait[0] if wait else None
 
@@ -83,10 +112,14 @@ class Turn:
         began_ns = self.end_wait()
         if self.is_open and self is self.home and not self.steps and self.last_job is None:
             self.span.set_attribute(_names.TURN_IDLE, True)
+            self._is_void = True
+            _runtime.keep_quiet(self.span, True)
         self.pause(at_ns=began_ns)
 
     def pause(self, error: BaseException | None = None, at_ns: int | None = None) -> None:
         if self.is_open:
+            if self.watchers:
+                self.check_watchers(is_ending=True)
             self.is_open = False
             self._resume_at_ns = None
             self.home.open_jobs.discard(self)
@@ -97,21 +130,29 @@ class Turn:
             self.is_open = True
             self.home.open_jobs.add(self)
             self._wait = None
-            self.span = _spans.start(
-                f"invoke_agent {self.agent}",
-                self._identity | {_names.TURN_ID: trace.format_span_id(self.first_span.span_id)},
-                _spans.under(self.span.get_span_context()),
-                at_ns=at_ns or self._resume_at_ns,
-            )
+            attributes = dict(self._identity)
+            if self._is_void:
+                parent = getattr(self.span, "parent", None) or trace.INVALID_SPAN_CONTEXT
+            else:
+                parent = self.span.get_span_context()
+                attributes[_names.TURN_ID] = trace.format_span_id(self.first_span.span_id)
+            name, at_ns = f"invoke_agent {self.agent}", at_ns or self._resume_at_ns
+            self.span = _spans.start(name, attributes, _spans.under(parent), at_ns=at_ns)
+            if self._is_void:
+                self._is_void, self.first_span = False, self.span.get_span_context()
         return self.span
 
     def finish(self, outcome: Attributes, error: BaseException | None) -> None:
         """End the invocation, whose last act was in this turn."""
+        if not (self._has_waited or self._home or self.last_job):  # As nearly all turns are.
+            self.span.set_attributes(outcome)
+            self.pause(error)
+            return
         is_news = _spans.is_failure(error) and error is not self.home.excused
-        if is_news or (outcome and self is not self.home):
+        if is_news or (outcome and (self is not self.home or self.last_job is None)):
             self.resume()
         if self.is_open:
-            if self._has_waited and self._is_idle_root() and not is_news and not outcome:
+            if self._has_waited and self._is_idle() and not is_news and not outcome:
                 self.span.set_attribute(_names.TURN_IDLE, True)
             else:
                 self._record_wait()
@@ -121,8 +162,17 @@ class Turn:
             turn.pause()
         self.home.excused = None
 
-    def _is_idle_root(self) -> bool:
-        return not self.steps and getattr(self.span, "parent", None) is None
+    def check_watchers(self, is_ending: bool) -> None:
+        # Taken out first: a watcher starts spans, and so would be called again.
+        watchers, self.watchers = self.watchers, {}
+        for watcher in watchers.values():
+            with _WATCHING:
+                watcher(self, is_ending)
+        if not is_ending:
+            self.watchers = watchers | self.watchers
+
+    def _is_idle(self) -> bool:
+        return not self.steps and not self.is_inline
 
     def _record_wait(self) -> None:
         wait, self._wait = self._wait, None
@@ -141,19 +191,25 @@ class Place:
     job stays with that job.
     """
 
-    __slots__ = ("ambient", "span", "taken", "turn")
+    __slots__ = ("ambient", "lane", "span", "taken", "turn")
 
     def __init__(self, turn: Turn | None, span: trace.Span | None = None) -> None:
         self.turn = turn
         self.span = span  # None stands for the turn's own span.
         # Outside any agent: the span from before the first `get`, and the items taken since.
         self.ambient = span
+        self.lane = ""
         self.taken: list[tuple[object, trace.Link, trace.SpanContext]] = []
 
     def __getattr__(self, name: str) -> Any:
         if self.span is None and self.turn is not None:
             return getattr(self.turn.resume(), name)
         return getattr(self.span or trace.INVALID_SPAN, name)
+
+    @property
+    def is_guest(self) -> bool:
+        """Whether it is in a thread or task that the turn started. Its waits are not the turn's."""
+        return self.turn is not None and self.turn.lane != self.lane
 
     def context(self) -> context.Context:
         return enter(self, self)  # type: ignore[arg-type]
@@ -163,7 +219,15 @@ trace.Span.register(Place)
 
 
 def enter(place: Place, span: trace.Span) -> context.Context:
-    return trace.set_span_in_context(span, context.set_value(_PLACE, place))
+    return trace.set_span_in_context(
+        span, context.Context({**context.get_current(), _PLACE: place})
+    )
+
+
+def without_turn(span: trace.SpanContext | None = None) -> context.Context:
+    """The current context, under this span or the current one, but in no agent's turn."""
+    parent = trace.NonRecordingSpan(span or trace.get_current_span().get_span_context())
+    return trace.set_span_in_context(parent, context.set_value(_PLACE, None))
 
 
 def current_place(within: context.Context | None = None) -> Place | None:
@@ -185,6 +249,8 @@ def owner() -> Attributes:
 def _count_step(parent: context.Context | None) -> None:
     if (place := current_place(parent)) and place.turn:
         place.turn.steps += 1
+        if place.turn.watchers:
+            place.turn.check_watchers(is_ending=False)
 
 
 _runtime.start_listeners.append(_count_step)

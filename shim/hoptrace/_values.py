@@ -11,9 +11,9 @@ import time
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from itertools import islice
 from numbers import Number
+from typing import NamedTuple
 
 from opentelemetry import trace
 
@@ -24,10 +24,10 @@ _MAX_BYTES = 32 * 2**20
 _MAX_AGE_NS = 600 * 10**9
 _MAX_PARTS = 32
 _MAX_WORD = 12
+_SEQUENCES = (list, tuple)
 
 
-@dataclass(frozen=True, slots=True)
-class Returned:
+class Returned(NamedTuple):
     get: Callable[[], object]
     agent: str
     span: trace.SpanContext
@@ -47,34 +47,30 @@ _lock = threading.RLock()
 def remember(value: object, agent: str, span: trace.SpanContext, size: int | None) -> None:
     """Note the value and, as each may go its own way, the items of a list or tuple."""
     global _weight
-    if _is_trivial(value) or not span.is_valid:
+    if is_trivial(value) or not span.is_valid:
         return
     now = time.time_ns()
-    items = islice(value, _MAX_PARTS) if isinstance(value, list | tuple) else ()
     with _lock:
+        if isinstance(value, _SEQUENCES):
+            for item in value[:_MAX_PARTS]:
+                if not is_trivial(item):
+                    _keep(item, Returned(_reference(item), agent, span, now, None, 0))
         # The whole goes in last, so that no part outlives the entry that carries the weight.
-        for each in (*(item for item in items if not _is_trivial(item)), value):
-            _forget(id(each))
-            entry = _returned[id(each)] = _entry(each, each is value, agent, span, now, size)
-            _weight += entry.weight
+        # One too large to measure is taken to be large.
+        _keep(value, Returned(_reference(value), agent, span, now, size, size or _MAX_BYTES // 64))
         while len(_returned) > _MAX_VALUES or _weight > _MAX_BYTES or _is_stale(now):
-            _forget(next(iter(_returned)))
+            _weight -= _returned.popitem(last=False)[1].weight
 
 
-def _entry(
-    value: object, is_whole: bool, agent: str, span: trace.SpanContext, now: int, size: int | None
-) -> Returned:
-    if not is_whole:
-        return Returned(_reference(value), agent, span, now, None, 0)
-    # A value too large to measure is taken to be large.
-    return Returned(_reference(value), agent, span, now, size, size or _MAX_BYTES // 4)
+def _keep(value: object, entry: Returned) -> None:
+    global _weight
+    earlier = _returned.pop(id(value), None)
+    _returned[id(value)] = entry
+    _weight += entry.weight - (earlier.weight if earlier else 0)
 
 
 def _reference(value: object) -> Callable[[], object]:
-    try:
-        return weakref.ref(value)
-    except TypeError:
-        return lambda: value
+    return weakref.ref(value) if type(value).__weakrefoffset__ else lambda: value
 
 
 def recall(arguments: Iterable[object]) -> list[Returned]:
@@ -84,29 +80,29 @@ def recall(arguments: Iterable[object]) -> list[Returned]:
     cutoff_ns = time.time_ns() - _MAX_AGE_NS
     found: dict[int, Returned] = {}
     for argument in arguments:
-        for candidate in with_parts(argument):
+        for candidate in (argument,) if type(argument) is str else with_parts(argument):
             entry = _returned.get(id(candidate))
             if entry and entry.get() is candidate and entry.at_ns > cutoff_ns:
                 found.setdefault(entry.span.span_id, entry)
                 if candidate is argument:
                     break
-    return sorted(found.values(), key=lambda entry: entry.at_ns)
+    return sorted(found.values(), key=lambda entry: entry.at_ns) if found else []
 
 
 def with_parts(value: object) -> Iterator[object]:
     yield value
     if isinstance(value, dict):
         yield from list(islice(value.values(), _MAX_PARTS))
-    elif isinstance(value, list | tuple):
+    elif isinstance(value, _SEQUENCES):
         yield from value[:_MAX_PARTS]
 
 
-def _is_trivial(value: object) -> bool:
+def is_trivial(value: object) -> bool:
     """Whether unrelated code could well hold the very same object."""
-    if isinstance(value, str | bytes):
+    if isinstance(value, (str, bytes)):
         return len(value) <= _MAX_WORD and len(value.split()) <= 1
     if isinstance(value, tuple):
-        return all(not isinstance(item, tuple) and _is_trivial(item) for item in value[:_MAX_PARTS])
+        return all(not isinstance(item, tuple) and is_trivial(item) for item in value[:_MAX_PARTS])
     if isinstance(value, list | dict | set | frozenset):
         return not value
     return value is None or isinstance(value, Number | enum.Enum | type)
@@ -114,12 +110,6 @@ def _is_trivial(value: object) -> bool:
 
 def _is_stale(now: int) -> bool:
     return bool(_returned) and next(iter(_returned.values())).at_ns < now - _MAX_AGE_NS
-
-
-def _forget(key: int) -> None:
-    global _weight
-    if entry := _returned.pop(key, None):
-        _weight -= entry.weight
 
 
 def _unlock() -> None:

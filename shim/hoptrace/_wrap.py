@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import AsyncGenerator, Callable, Generator
+from types import CoroutineType
 from typing import Any, Protocol
 
 from opentelemetry import context
@@ -44,7 +45,7 @@ def _function(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
             except BaseException as error:
                 call.finish(None, error)
                 raise
-            if inspect.iscoroutine(result):
+            if type(result) is CoroutineType:
                 # A plain wrapper around a coroutine function: the work is still to come.
                 return _awaited(call, lambda: result)
             call.finish(result, None)
