@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import replace
 
+from hoptrace import _names
 from hoptrace_analysis.identity import Report, matches, models_agree
 from hoptrace_analysis.model import Call, Repair, Request, Role, Run, Step, Turn, Usage
 from hoptrace_analysis.sets import DisjointSets
@@ -42,16 +43,21 @@ def _copies(run: Run, models: list[Step]) -> list[list[Step]]:
 
     for match in matches(models):
         first, second = sets.find(match.first.step), sets.find(match.second.step)
-        if not (match.is_uncertain and emitters[first] & emitters[second]):
+        is_taken = bool(emitters[first] & emitters[second])
+        if not match.is_uncertain or (
+            not is_taken and _may_share(match.first.step, match.second.step)
+        ):
             join(first, second)
 
     totals: set[Step] = set()
     for step in reversed(models):  # Children first.
         billed = [each for each in inner.get(step, ()) if _may_be_billed(each)]
+        if not _adds_up(step, list({sets.find(each): each for each in billed}.values())):
+            billed = [each for each in billed if not _is_another_call(step, each)]
         if any(each in totals for each in billed) or len({sets.find(each) for each in billed}) > 1:
             totals.add(step)
             step.role = Role.OTHER
-        elif billed and not _is_another_call(step, billed[0]):
+        elif billed:
             join(step, billed[0])
 
     groups: dict[Step, list[Step]] = defaultdict(list)
@@ -59,6 +65,20 @@ def _copies(run: Run, models: list[Step]) -> list[list[Step]]:
         if step not in totals:
             groups[sets.find(step)].append(step)
     return list(groups.values())
+
+
+def _may_share(first: Step, second: Step) -> bool:
+    """A copy may lie above its call's turn, or outside all turns, but not in a turn beside it."""
+    outer, inner = sorted((first.turn, second.turn), key=lambda turn: turn.depth)
+    while inner.depth > outer.depth and inner.caller is not None:
+        inner = inner.caller
+    return outer.head is None or inner is outer
+
+
+def _adds_up(outer: Step, inner: list[Step]) -> bool:
+    usages = [step.request.usage for step in inner if step.request]
+    sums = sum(usage.input or 0 for usage in usages), sum(usage.output or 0 for usage in usages)
+    return outer.request is not None and outer.request.usage[:2] == sums
 
 
 def _inner_models(run: Run) -> dict[Step, list[Step]]:
@@ -89,7 +109,7 @@ def _is_another_call(outer: Step, inner: Step) -> bool:
     if a.usage[:2] == b.usage[:2]:
         return False
     ids_differ = a.response_id and b.response_id and a.response_id != b.response_id
-    return bool(ids_differ) or not models_agree(a, b)
+    return bool(ids_differ) or not models_agree(a, b) or a.emitter == b.emitter == _names.SCOPE
 
 
 def _combine(reports: list[Report]) -> Request:

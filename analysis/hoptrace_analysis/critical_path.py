@@ -51,7 +51,7 @@ class _Walk:
             return
         if target.turn is not turn:
             self._lent[target] = turn
-        elif handoff.blocked_from_ns is None and not target.starts_turn:
+        elif handoff.blocked_from_ns is None and not (target.starts_turn or target.is_detached):
             # It was there before the turn asked for it, so at most it held up the turn's start.
             if not handoff.starts_turn or handoff.sent_ns > turn.start or turn.head is None:
                 return

@@ -85,7 +85,8 @@ def _tokens(calls: list[Call]) -> Row:
         made += usage.output or 0
         read += usage.cache_read or 0
         written += usage.cache_write or 0
-    return given, made, read, written
+    is_made_known = not usages or any(usage.output is not None for usage in known)
+    return given, made if is_made_known else None, read, written
 
 
 _BILL = {"cost_usd": _USD, "model_calls": _INT, "unpriced_calls": _INT}
@@ -330,6 +331,13 @@ def _scores(run: Run) -> Iterator[Row]:
     for step in run.steps:
         if step.role is Role.SCORE:
             yield step.span.span_id, step.label, step.value, step.addressee, step.start
+
+
+@_table("losses", True, spans=_INT, cause=_TEXT)
+def _losses(run: Run) -> Iterator[Row]:
+    first = run.steps[0]
+    if first.role is Role.SETUP and first.value:
+        yield int(first.value), first.label
 
 
 # The next three are the keys by which a store finds the runs that a new span may change.

@@ -21,6 +21,7 @@ class Role(Enum):
     JOIN = auto()  # Waits for others to finish.
     STATE_READ = auto()
     STATE_WRITE = auto()
+    SETTLE = auto()  # Moves a message on, or gives it up, without reading it.
     SCORE = auto()
     SETUP = auto()
     RUNTIME = auto()  # A framework's bookkeeping, useful only for its links.
@@ -50,6 +51,14 @@ class Usage(NamedTuple):
     @property
     def is_reported(self) -> bool:
         return self.input is not None or self.output is not None
+
+    def with_reasoning_included(self, total: int | None) -> "Usage":
+        """Gemini counts thinking apart. That shows in the total, or in a smaller output."""
+        if not self.reasoning or self.output is None:
+            return self
+        output = self.output + self.reasoning
+        is_apart = self.output < self.reasoning or total == (self.input or 0) + output
+        return self._replace(output=output) if is_apart else self
 
 
 @dataclass(slots=True, eq=False)
@@ -103,6 +112,7 @@ class Step:
     links: tuple[Link, ...] = ()
     addressee: str | None = None
     message_id: str | None = None
+    message_status: str | None = None
     input_size: int | None = None
     input_digest: str | None = None
     lane: str | None = None
@@ -262,11 +272,17 @@ class Trace:
     steps: list[Step]  # Parents come before their children.
     tops: list[Step]  # Those with no parent here, earliest first.
     repairs: list[Repair]
+    # Whether it holds nothing but one model call, which another trace may hold too.
+    is_lone_call: bool = field(init=False)
 
-    @property
-    def is_lone_call(self) -> bool:
-        """Whether it holds just a model call, which another trace may hold too."""
-        return len(self.tops) == 1 and self.tops[0].request is not None and not self.tops[0].links
+    def __post_init__(self) -> None:
+        is_bare = all(
+            step.role in (Role.OTHER, Role.MODEL) and not step.links and not step.turn_key
+            for step in self.steps
+        )
+        # A call that several spans report has them one within another.
+        calls = (s for s in self.steps if s.request and not (s.parent and s.parent.request))
+        self.is_lone_call = is_bare and len(list(calls)) == 1
 
 
 @dataclass(slots=True, eq=False)

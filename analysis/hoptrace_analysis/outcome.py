@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from hoptrace_analysis.model import Bill, Finding, Role, Run, Step, Turn
+from hoptrace_analysis.model import Bill, Finding, Repair, Role, Run, Step, Turn
 
 _RECEIPTS = (Role.RECEIVE, Role.PROCESS)
 
@@ -15,6 +15,10 @@ def judge(run: Run) -> None:
         more = f" (and {len(gaps) - 1} more)" if len(gaps) > 1 else ""
         step = gaps[0].step
         summary = f"{step.span.name} {gaps[0].note}{more}"
+        if working := _still_working(gaps):
+            step = working[-1]
+            names = ", ".join(dict.fromkeys(each.turn.agent for each in working))
+            summary = f"still working when the trace ends: {names}"
         run.findings.append(Finding("incomplete_trace", step, step, summary, None))
     run.findings.sort(key=lambda finding: (not finding.fails_run, finding.step.end))
     if any(finding.fails_run for finding in run.findings):
@@ -23,6 +27,11 @@ def judge(run: Run) -> None:
         run.status = "incomplete"
     elif _is_paused(run):
         run.status = "paused"
+
+
+def _still_working(gaps: list[Repair]) -> list[Step]:
+    unfinished = (gap.step for gap in gaps if gap.kind == "unfinished")
+    return sorted((s for s in unfinished if s.role is Role.AGENT), key=lambda step: step.start)
 
 
 def _is_paused(run: Run) -> bool:
@@ -76,6 +85,8 @@ def _is_unhandled(step: Step) -> bool:
     if step.parent is None:
         # The missing parent of a mere call may well have retried it.
         return step.span.parent_span_id is None or step.role not in (Role.MODEL, Role.TOOL)
+    if step.role is Role.SETTLE:
+        return True
     if step.role is Role.PROCESS:
         return step.turn.caller is None
     return step is step.turn.failure and step.turn.caller is None
@@ -96,7 +107,7 @@ class _Retries:
                     self._messages[link.ref] = max(self._messages[link.ref], step.start)
 
     def made_good(self, step: Step) -> bool:
-        if step.role is Role.PROCESS:
+        if step.role in (Role.PROCESS, Role.SETTLE):
             return any(self._messages[link.ref] >= step.end for link in step.links)
         return step is step.turn.failure and self._turns[_task(step.turn)] >= step.end
 

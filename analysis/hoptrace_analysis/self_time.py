@@ -6,7 +6,7 @@ from hoptrace_analysis.model import Channel, Role, Run, Turn
 
 Interval = tuple[int, int]
 _WAITS = (Role.RECEIVE, Role.JOIN)
-_NOT_WORK = (Role.COPY, Role.SCORE, Role.SETUP)
+_NOT_WORK = (Role.RECEIVE, Role.SETTLE, Role.COPY, Role.SCORE, Role.SETUP)
 
 
 def find_self_time(run: Run) -> None:
@@ -28,7 +28,7 @@ def find_self_time(run: Run) -> None:
     for turn in (run.nobody, *run.turns):
         own = []
         for step in turn.steps:
-            if step.role in _WAITS:
+            if step.role in _WAITS and step.message_status is None:
                 away[turn].append((step.start, step.end))
             elif step.role not in _NOT_WORK and (
                 step.parent is None or step.parent.role is not Role.COPY

@@ -19,6 +19,7 @@ class Kind(IntEnum):
     CONSUMER = 5
 
 
+STATUS_OK = 1
 STATUS_ERROR = 2
 
 

@@ -8,7 +8,7 @@ _DOLLARS = "create macro internal.usd(amount) as round(amount, 12)"
 _BOOKED = """
 create view internal.booked_handoffs as
 from internal.handoffs
-where status is distinct from 'pending'
+where to_span_id is not null or status = 'failed'
    or from_span_id not in (select from_span_id from internal.handoffs where from_other_run)
 """
 
@@ -65,6 +65,9 @@ VIEWS = {
         select run_id, rank, kind, agent, span_id, cause_span_id, summary,
             internal.usd(wasted_usd) as wasted_usd, fails_run
         from internal.findings
+    """,
+    "losses": """
+        select internal.moment(run_start_ns) as since, spans, cause from internal.losses
     """,
     "scores": """
         select run_id, span_id, name, value, agent, internal.moment(scored_ns) as scored_at

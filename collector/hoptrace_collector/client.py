@@ -8,8 +8,9 @@ from typing import Any, Self
 
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from hoptrace._settings import store_path
+from hoptrace._settings import store_path, store_url
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.reports import Query, books
 from hoptrace_analysis.reports.postmortem import Postmortem, postmortem
@@ -81,10 +82,7 @@ class Client:
 
 def locate(store: str | os.PathLike[str] | None) -> str | Path:
     """A URL as text, or a folder as a path."""
-    given = store or os.environ.get("HOPTRACE_STORE")
-    if isinstance(given, str) and given.startswith(("http://", "https://")):
-        return given
-    return store_path(given)
+    return store_url(store) or store_path(store)
 
 
 @contextmanager
@@ -116,6 +114,11 @@ def _plain(column: pa.ChunkedArray) -> Any:
             return column.cast(pa.float64() if column.type.scale else pa.int64())
         except pa.ArrowInvalid:
             return column
+    if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
+        try:
+            [bound.as_py() for bound in pc.min_max(column).values()]
+        except (OverflowError, ValueError):
+            raise HoptraceError("a time is beyond the years 1 to 9999; cast it to text") from None
     if pa.types.is_interval(column.type):
         day_ns = 86_400 * 10**9
         spans = column.to_pylist()

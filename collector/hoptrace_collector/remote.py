@@ -3,6 +3,7 @@
 import http.client
 import json
 import urllib.error
+import urllib.parse
 import urllib.request
 from collections.abc import Mapping
 from typing import Any
@@ -20,6 +21,10 @@ INSTANCE_HEADER = "hoptrace-instance"
 class Remote:
     def __init__(self, url: str) -> None:
         self.url = url.rstrip("/").removesuffix("/v1/traces")
+        try:
+            urllib.parse.urlsplit(url).port  # noqa: B018
+        except ValueError as error:
+            raise HoptraceError(f"{url} is not a valid URL ({error}); check it") from None
         # With no proxies: HTTP_PROXY would otherwise capture calls to this very machine.
         self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -35,7 +40,7 @@ class Remote:
         """Nothing to do: a collector catches up before it answers each query."""
 
     def query(self, sql: str, parameters: Mapping[str, Any]) -> pa.Table:
-        body = json.dumps({"sql": sql, "parameters": dict(parameters)}).encode()
+        body = json.dumps({"sql": sql, "parameters": dict(parameters)}, default=str).encode()
         with self._open(QUERY_ROUTE, body) as reply:
             try:
                 return pa.ipc.open_stream(reply.read()).read_all()

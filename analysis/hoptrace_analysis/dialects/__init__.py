@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from hoptrace_analysis.dialects import (
+    anthropic,
     autogen,
     genai,
     langgraph,
@@ -21,6 +22,7 @@ _DIALECTS: tuple[Callable[[Span, Step], None], ...] = (
     messaging.read,
     genai.read,
     openinference.read,
+    anthropic.read,
     openai_agents.read,
     langgraph.read,
     autogen.read,

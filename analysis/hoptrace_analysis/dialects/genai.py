@@ -38,6 +38,7 @@ _CACHE_WRITE_1H = (
     "anthropic.usage.cache_creation.ephemeral_1h_input_tokens",
 )
 _REASONING = (_names.REASONING_TOKENS, "gen_ai.usage.details.reasoning_tokens")
+_TOTAL = ("gen_ai.usage.total_tokens", "llm.usage.total_tokens")
 _SERVICE_TIER = ("openai.response.service_tier", "gen_ai.openai.response.service_tier")
 _TRANSFER_TARGET = ("gen_ai.agent.handoff.target.name", "gen_ai.transfer.target.name")
 # Tools by which frameworks pass control. A name that is no agent's makes no handoff.
@@ -93,7 +94,7 @@ def _request(span: Span, is_embedding: bool) -> Request:
             count(attributes, *_CACHE_WRITE),
             count(attributes, *_CACHE_WRITE_1H),
             count(attributes, *_REASONING),
-        ),
+        ).with_reasoning_included(count(attributes, *_TOTAL)),
         provider=text(attributes, _names.PROVIDER, "gen_ai.system"),
         asked_model=text(attributes, _names.REQUEST_MODEL),
         answered_model=text(attributes, _names.RESPONSE_MODEL),

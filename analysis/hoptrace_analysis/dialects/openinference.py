@@ -45,7 +45,7 @@ def _request(span: Span, also: Request | None, is_embedding: bool) -> Request:
         cache_read=count(attributes, "llm.token_count.prompt_details.cache_read"),
         cache_write=count(attributes, "llm.token_count.prompt_details.cache_write"),
         reasoning=count(attributes, "llm.token_count.completion_details.reasoning"),
-    )
+    ).with_reasoning_included(count(attributes, "llm.token_count.total"))
     if also is not None and also.usage.is_reported and not usage.is_reported:
         return also
     return Request(

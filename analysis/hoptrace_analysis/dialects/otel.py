@@ -1,5 +1,7 @@
 """What any OpenTelemetry span can say: links, errors, session and user."""
 
+from typing import Any
+
 from hoptrace import _names
 from hoptrace_analysis.dialects.values import text
 from hoptrace_analysis.model import Link, Step
@@ -10,12 +12,17 @@ _MAX_ERROR = 500
 
 def read(span: Span, step: Step) -> None:
     if span.links:
-        step.links = tuple(Link((link["trace_id"], link["span_id"])) for link in span.links)
+        step.links = tuple(Link((link["trace_id"], link["span_id"])) for link in valid_links(span))
     if span.status_code == STATUS_ERROR:
         step.error = _error(span)[:_MAX_ERROR]
     if _names.SESSION in span.attributes or _names.USER in span.attributes:
         step.session = text(span.attributes, _names.SESSION)
         step.user = text(span.attributes, _names.USER)
+
+
+def valid_links(span: Span) -> list[dict[str, Any]]:
+    """A link made where no span was current has ids of zero."""
+    return [link for link in span.links if link["trace_id"].strip("0")]
 
 
 def _error(span: Span) -> str:

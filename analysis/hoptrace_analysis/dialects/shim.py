@@ -1,8 +1,10 @@
 """What hoptrace's own shim adds to the conventions."""
 
+import hashlib
 from typing import Any
 
 from hoptrace import _names
+from hoptrace_analysis.dialects.otel import valid_links
 from hoptrace_analysis.dialects.values import count, number, text
 from hoptrace_analysis.model import Channel, Link, Role, Step
 from hoptrace_analysis.spans import Span
@@ -18,22 +20,39 @@ def read(span: Span, step: Step) -> None:
     attributes = span.attributes
     if step.role is Role.TOOL and (cost := number(attributes.get(_names.COST))) is not None:
         step.cost_usd = cost if cost >= 0 else None
+    if _INPUT_DIGEST in attributes:  # Also on others' spans, whose content it cut or withheld.
+        step.input_size = count(attributes, _INPUT_SIZE)
+        step.input_digest = text(attributes, _INPUT_DIGEST)
+    elif (whole := text(attributes, _names.INPUT)) is not None:
+        data = whole.encode()
+        step.input_size, step.input_digest = len(data), hashlib.sha256(data).hexdigest()[:16]
     if span.scope != _names.SCOPE:
         return
     step.lane = text(attributes, _names.LANE)
     step.agent = step.agent or text(attributes, _names.AGENT_NAME)
-    step.input_size = count(attributes, _INPUT_SIZE)
-    step.input_digest = text(attributes, _INPUT_DIGEST)
     step.addressee = text(attributes, _names.MESSAGE_TO)
-    step.links = tuple(_link(link) for link in span.links)
+    step.links = tuple(_link(link) for link in valid_links(span))
     if step.role is Role.AGENT:
         step.turn_key = text(attributes, _names.TURN_ID) or span.span_id
         step.is_idle = attributes.get(_names.TURN_IDLE) is True
     elif step.role is Role.SCORE:
         step.addressee = text(attributes, _names.SCORE_AGENT)
     elif operation := text(attributes, _names.STATE_OPERATION):
-        step.role = Role.STATE_READ if operation == "read" else Role.STATE_WRITE
+        step.role = Role.STATE_READ if operation in ("read", "search") else Role.STATE_WRITE
         step.label = f"{attributes.get(_names.STATE_NAME)}[{attributes.get(_names.STATE_KEY)}]"
+    elif target := text(attributes, _names.TRANSFER_TARGET):
+        step.transfers_to = (target,)
+    elif status := text(attributes, _names.MESSAGE_STATUS):
+        step.role, step.message_status = Role.SETTLE, status
+        if status == "failed":
+            step.error = (
+                f"dead-lettered: {text(attributes, _names.MESSAGE_REASON) or 'no reason given'}"
+            )
+    elif _names.MESSAGE_CARRIED in attributes:
+        step.message_status = "delivered"
+    elif _names.DROPPED_SPANS in attributes:
+        step.role, step.label = Role.SETUP, text(attributes, _names.DROPPED_CAUSE)
+        step.value = count(attributes, _names.DROPPED_SPANS)
     elif _names.WAIT in attributes:
         step.role = Role.JOIN
     elif _names.WORKFLOW_NAME in attributes:

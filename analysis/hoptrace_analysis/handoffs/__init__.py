@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from hoptrace_analysis.handoffs.control import find_calls, find_relays, find_transfers
 from hoptrace_analysis.handoffs.data import find_state_reads, find_values
-from hoptrace_analysis.handoffs.messages import find_messages
+from hoptrace_analysis.handoffs.messages import find_messages, find_unreceived
 from hoptrace_analysis.handoffs.order import find_entries, find_order
 from hoptrace_analysis.handoffs.waiting import mark_blocked, mark_openers
 from hoptrace_analysis.model import Run, Step
@@ -18,6 +18,7 @@ def find_handoffs(run: Run, known: Mapping[SpanRef, Step]) -> None:
     """
     find_messages(run, known)
     find_transfers(run)
+    find_unreceived(run)
     find_relays(run, known)
     find_calls(run)
     find_values(run, known)

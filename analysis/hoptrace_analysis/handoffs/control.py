@@ -14,6 +14,8 @@ def find_transfers(run: Run) -> None:
     steps = [step for step in run.steps if step.transfers_to and step.error is None]
     if not steps:
         return
+    taken = {handoff.source_ref for handoff in run.handoffs}
+    steps = [step for step in steps if step.role is not Role.SEND or step.ref not in taken]
     by_name: dict[str, list[Turn]] = defaultdict(list, {"": run.turns})
     for turn in run.turns:
         by_name[_plain(turn.agent)].append(turn)
@@ -32,6 +34,8 @@ def find_transfers(run: Run) -> None:
                     book_start(run, Channel.TRANSFER, sender.tail, receiver, sender.end)
                 else:
                     book_start(run, Channel.TRANSFER, step, receiver, min(step.end, receiver.start))
+                if step.role is Role.SEND:
+                    run.handoffs[-1].source_ref, run.handoffs[-1].size = step.ref, step.input_size
 
 
 def _plain(name: str) -> str:

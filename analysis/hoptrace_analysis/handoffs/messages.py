@@ -11,6 +11,7 @@ _RECEIPTS = (Role.RECEIVE, Role.PROCESS)
 _NEVER_RECEIVE = (
     Role.SEND,
     Role.RUNTIME,
+    Role.SETTLE,
     Role.SCORE,
     Role.SETUP,
     Role.STATE_READ,
@@ -37,15 +38,46 @@ def find_messages(run: Run, known: Mapping[SpanRef, Step]) -> None:
                     handoff.status = "failed"
                 _keep(found, (link.ref, turn), handoff)
 
-    passed_on = {ref for ref, turn in found if turn.head is not None}
+    passed_on = {ref for (ref, _), handoff in found.items() if not _is_only_fetched(handoff)}
     for (ref, _), handoff in found.items():
-        # Code outside the agents only fetched it for one of them.
-        if not (handoff.status == "delivered" and ref in passed_on):
+        if not (_is_only_fetched(handoff) and ref in passed_on):
+            _as_transfer(handoff, known.get(ref))
             book(run, handoff)
-    received = {ref for ref, _ in found}
-    for send in sends:
-        if send.ref not in received and (send.addressee or send.error is not None):
-            book(run, _unreceived(send))
+
+
+def _is_only_fetched(handoff: Handoff) -> bool:
+    """Whether it was taken by code that may be fetching it for an agent."""
+    target = handoff.target
+    is_carried = target is not None and target.message_status == "delivered"
+    return handoff.status == "delivered" or (is_carried and not handoff.starts_turn)
+
+
+def _as_transfer(handoff: Handoff, send: Step | None) -> None:
+    """An explicit transfer travels as a message does, but waits from its sender's end."""
+    if send is not None and send.transfers_to:
+        handoff.channel, handoff.status = Channel.TRANSFER, None
+        if handoff.source is not None and send.turn.tail and send.turn.end <= handoff.received_ns:
+            handoff.source, handoff.sent_ns = send.turn.tail, send.turn.end
+
+
+def find_unreceived(run: Run) -> None:
+    """Messages that nobody took, and those that were given up on after someone had."""
+    settled = {
+        link.ref: step for step in run.steps if step.role is Role.SETTLE for link in step.links
+    }
+    last = {h.source_ref: h for h in sorted(run.handoffs, key=lambda h: h.received_ns)}
+    for send in (step for step in run.steps if step.role is Role.SEND):
+        settle = settled.get(send.ref)
+        status = settle.message_status if settle else "pending" if send.error is None else "failed"
+        if handoff := last.get(send.ref):
+            if settle and status == "failed" and settle.start >= handoff.received_ns:
+                handoff.status = status
+        elif send.addressee or status != "pending":
+            channel = Channel.TRANSFER if send.transfers_to else Channel.MESSAGE
+            ends = send.turn.agent, send.addressee or NOBODY
+            handoff = Handoff(channel, *ends, None, None, send.end, send.end, send, send.ref)
+            handoff.size, handoff.status = send.input_size, status
+            book(run, handoff)
 
 
 def _sources(
@@ -117,19 +149,3 @@ def _keep(
         if last.target is not None and last.target.role in _RECEIPTS:
             first.status = last.status
         found[key] = first
-
-
-def _unreceived(send: Step) -> Handoff:
-    return Handoff(
-        Channel.MESSAGE,
-        send.turn.agent,
-        send.addressee or NOBODY,
-        None,
-        None,
-        send.end,
-        send.end,
-        send,
-        send.ref,
-        send.input_size,
-        "pending" if send.error is None else "failed",
-    )

@@ -38,6 +38,13 @@ def totals(query: Query, scope: Scope) -> pl.DataFrame:
     )
 
 
+def losses(query: Query) -> pl.DataFrame:
+    """How many spans never reached the store, by cause."""
+    return query(
+        "select sum(spans), cause, min(since) from losses group by cause order by 1 desc", {}
+    )
+
+
 def agents(query: Query, scope: Scope) -> pl.DataFrame:
     """Dearest first."""
     tokens = (

@@ -2,13 +2,13 @@
 
 import re
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
 from hoptrace_analysis.errors import HoptraceError, NoRunsError
 from hoptrace_analysis.reports import Query
 
-Moment = str | datetime | timedelta
+Moment = str | date | timedelta
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -73,6 +73,8 @@ def nanoseconds(moment: Moment) -> int:
             f"{moment!r} is not a time; give an age such as 30m, 12h or 7d, "
             "or a date such as 2026-12-01 or 2026-12-01T09:30"
         ) from None
+    if not isinstance(when, datetime):
+        when = datetime(when.year, when.month, when.day)
     since_epoch = (when if when.tzinfo else when.replace(tzinfo=UTC)) - _EPOCH
     return max(min(since_epoch // timedelta(microseconds=1) * 1000, 2**63 - 1), 0)
 

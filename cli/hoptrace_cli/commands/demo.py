@@ -25,10 +25,7 @@ def demo(no_ui: NoUi = False, store: Store = None) -> None:
         store = _APART
     os.environ.pop("HOPTRACE_ENDPOINT", None)
     target = locate(store)
-    if isinstance(target, str):
-        hoptrace.init(service="newsroom", endpoint=target)
-    else:
-        hoptrace.init(service="newsroom", store=target)
+    hoptrace.init(service="newsroom", store=target)
 
     say("A newsroom of five agents writes three briefs. Its model is simulated: no key, no bill.")
     say(

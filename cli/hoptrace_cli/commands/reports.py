@@ -77,6 +77,9 @@ def _report(
         covered = scope(query, run, since, until)
         frame = getattr(books, name)(query, covered, **options)
         totals = books.totals(query, covered).row(0, named=True)
+        losses = books.losses(query)
+    for spans, cause, last in losses.iter_rows():
+        note(f"{spans:,} spans were dropped ({cause}) from {last:%Y-%m-%d} on; totals lack them")
     if output is not Format.TABLE:
         data.write_rows(frame, output)
     elif frame.height:

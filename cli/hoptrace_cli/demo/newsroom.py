@@ -4,7 +4,6 @@ A planner queues questions for a researcher and an analyst, which work side by s
 they find to a blackboard. A writer drafts from the board, and an editor checks the draft.
 """
 
-import contextvars
 import json
 import queue
 import time
@@ -77,9 +76,9 @@ def write_brief(topic: str) -> str:
     board: Board = hoptrace.State({}, name="board")
     planner(topic, research, analysis)
     with ThreadPoolExecutor() as pool:
-        work = [pool.submit(contextvars.copy_context().run, analyst, analysis, board)]
+        work = [pool.submit(analyst, analysis, board)]
         time.sleep(0.25)  # The researcher is busy elsewhere, so its question waits in the queue.
-        work.append(pool.submit(contextvars.copy_context().run, researcher, research, board))
+        work.append(pool.submit(researcher, research, board))
     for each in work:
         each.result()
     return editor(writer(board))

@@ -43,12 +43,14 @@ def show(report: Postmortem) -> None:
 
 
 def _findings(report: Postmortem) -> None:
-    findings = report.findings.filter(pl.col("kind") != "incomplete_trace")
+    findings = report.findings
     if findings.is_empty():
         return
     heading("Findings")
     for finding in findings.head(_MAX_FINDINGS).iter_rows(named=True):
         verb = "Failed in" if finding["fails_run"] else "Handled error in"
+        if finding["kind"] == "incomplete_trace":
+            verb = "Incomplete, at"
         wasted = f", {money(finding['wasted_usd'])} wasted" if finding["wasted_usd"] else ""
         summary = reports.clipped(finding["summary"], 300)
         line = f"{verb} {finding['agent']}: {summary} [span {finding['span_id']}{wasted}]"

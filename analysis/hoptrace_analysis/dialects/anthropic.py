@@ -1,0 +1,22 @@
+"""Instrumentations of Anthropic's client."""
+
+from hoptrace import _names
+from hoptrace_analysis.model import Step
+from hoptrace_analysis.spans import STATUS_OK, Span
+
+_STOP_REASONS = ("anthropic.message.stop_reason", "llm.finish_reason", _names.FINISH_REASONS)
+_PLACEHOLDER_TOKENS = 10
+
+
+def read(span: Span, step: Step) -> None:
+    """A stream opens with a token or so of output. If it is abandoned, no other count comes."""
+    request = step.request
+    if request is None or "anthropic" not in span.scope or request.usage.output is None:
+        return
+    has_stopped = any(span.attributes.get(key) for key in _STOP_REASONS)
+    if (
+        not has_stopped
+        and span.status_code != STATUS_OK
+        and request.usage.output < _PLACEHOLDER_TOKENS
+    ):
+        request.usage = request.usage._replace(output=None)
