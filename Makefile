@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-install lint format clean
+.PHONY: bench-shim demo test test-install lint format clean
 
 demo: $(READY)
 	$(BIN)/hoptrace demo
@@ -12,6 +12,9 @@ test: $(READY)
 
 test-install: $(READY)
 	$(BIN)/pytest -m install
+
+bench-shim: $(READY)
+	$(BIN)/python benchmarks/shim.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -1,5 +1,8 @@
 import logging
 import os
+import shutil
+import socket
+import subprocess
 
 import pytest
 from hypothesis import Phase, settings
@@ -45,7 +48,23 @@ def traced(store, caplog, request):
 
     yield read
     context.detach(token)
-    hoptrace.flush()
+    hoptrace.init(store=store)
     if not request.node.get_closest_marker("warns"):
         records = caplog.get_records("call")
         assert [r.getMessage() for r in records if r.levelno >= logging.WARNING] == []
+
+
+@pytest.fixture
+def redis_url(tmp_path):
+    program = shutil.which("redis-server")
+    if program is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("redis-server is not installed")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [program, "--bind", "127.0.0.1", "--port", str(port), "--save", "", "--dir", tmp_path]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            assert any("Ready to accept connections" in line for line in server.stdout)
+            yield f"redis://127.0.0.1:{port}"
+        finally:
+            server.terminate()

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from hoptrace_collector import connect
 from support.processes import REPOSITORY, run
 
 pytestmark = pytest.mark.install
@@ -39,3 +40,15 @@ def test_the_demo_runs_from(source, clone, programs, tmp_path):
     shown = run([programs / "hoptrace", "demo", "--no-ui"], cwd=tmp_path).stdout
     assert "Critical path" in shown
     assert str(programs.parent) in shown
+
+
+def test_the_shim_installs_alone_with_the_oldest_sdk(clone, tmp_path):
+    run([sys.executable, "-m", "venv", tmp_path / "venv"])
+    pip, python = (tmp_path / "venv" / "bin" / name for name in ("pip", "python"))
+    run([pip, "install", "--no-compile", clone / "shim", "opentelemetry-sdk==1.39.0"])
+    installed = run([pip, "list"]).stdout.lower()
+    assert [
+        name for name in ("duckdb", "polars", "pyarrow", "streamlit") if name in installed
+    ] == []
+    assert run([python, clone / "examples" / "queues.py"], cwd=tmp_path).stderr == ""
+    assert connect(tmp_path / ".hoptrace").runs()["model_calls"].to_list() == [1, 1, 1]

@@ -123,3 +123,38 @@ def test_a_count_that_makes_no_sense_is_unknown(count):
     t.chat(0, 1, tokens=(count, 10))
     [call] = run_of(t).calls
     assert (call.request.usage.input, call.cost_usd) == (None, None)
+
+
+def test_a_stream_is_no_total_of_the_calls_made_while_it_is_open():
+    t = Trace()
+    stream = t.chat(0, 9, tokens=(5000, 5))
+    for start in (1, 3):
+        t.chat(start, start + 1, stream, (30, 2), "claude-haiku-4-5")
+    assert inputs(run_of(t)) == [5000, 30, 30]
+
+
+def test_equal_calls_of_agents_side_by_side_stay_two():
+    t = Trace()
+    root = t.root(0, 9)
+    t.chat(1, 8, t.agent("a", 0, 9, root), scope="one client")
+    t.chat(2, 7, t.agent("b", 0, 9, root), scope="another")
+    assert [call.step.turn.agent for call in run_of(t).calls] == ["a", "b"]
+
+
+def test_a_gateways_copy_under_its_own_root_is_merged():
+    t, gateway = Trace("app"), Trace("gateway")
+    t.chat(1, 8, t.agent("a", 0, 9), more=identified("r"))
+    gateway.chat(3, 6, gateway.root(2, 7), more=identified("r"))
+    assert inputs(run_of(t, gateway)) == [1000]
+
+
+@pytest.mark.parametrize(("output", "total"), [(50, 550), (50, None), (450, 550), (450, None)])
+def test_reasoning_is_billed_as_output_once(output, total):
+    t = Trace()
+    more = {"gen_ai.usage.reasoning.output_tokens": 400, "gen_ai.usage.total_tokens": total}
+    t.chat(0, 1, None, (100, output), "gemini-2.5-flash", more)
+    [call] = run_of(t).calls
+    assert (call.request.usage.output, call.cost_usd) == (
+        450,
+        pytest.approx((30 + 450 * 2.5) / 1e6),
+    )

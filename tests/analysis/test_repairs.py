@@ -4,7 +4,7 @@ import dataclasses
 
 import pytest
 
-from support.literal import Trace, costs, path, run_of
+from support.literal import Trace, costs, path, run_of, runs_of
 
 
 def repairs(run):
@@ -92,3 +92,12 @@ def test_a_run_five_thousand_spans_deep(joined_by):
     assert sum(costs(run).values()) == pytest.approx(2 * depth)
     assert sum(seconds for _, seconds in path(run)) == (run.end - run.start) / 1e9
     assert max(run.downstream.values()) == pytest.approx(0.002 * depth)
+
+
+def test_a_link_to_nothing_joins_nothing():
+    traces = Trace(), Trace()
+    for t in traces:
+        t.agent("a", 0, 1).links.append(
+            {"trace_id": "0" * 32, "span_id": "0" * 16, "attributes": {}}
+        )
+    assert [run.status for run in runs_of(*traces)] == ["ok", "ok"]

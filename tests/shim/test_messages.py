@@ -275,3 +275,61 @@ def test_a_failed_job_fails_only_its_own_run(traced):
     db = traced()
     assert db.runs().select("status", "errors").rows() == [("ok", 0), ("error", 1)]
     assert handoffs(db)["announcer>worker message"]["errors"] == 1
+
+
+def test_an_agent_goes_on_with_its_one_message_after_the_block(traced):
+    @hoptrace.agent
+    def once(headers):
+        with hoptrace.receive(headers):
+            think()
+        think(2)
+
+    once(dict(announcer()))
+    assert (run_costs(traced()), agents(traced())["once"]["turns"]) == ([0.006], 1)
+
+
+def test_a_message_taken_within_another_run_is_booked_once(traced, tasks):
+    with hoptrace.run("submit"):
+        planner(tasks, {"item": 3})
+    with hoptrace.run("process"):
+        handler(**tasks.get())
+    assert (run_costs(traced()), counts(traced())) == ([0.006, 0], {"planner>handler message": 1})
+
+
+def test_an_idle_worker_does_not_lengthen_the_run_that_started_it(traced, tasks):
+    @hoptrace.agent
+    def worker():
+        while tasks.get():
+            think()
+            tasks.task_done()
+
+    with hoptrace.run():
+        threads = [started(worker) for _ in range(2)]
+        planner(tasks, "job")
+        tasks.join()
+    time.sleep(0.3)
+    stopped_ns = time.time_ns()
+    for _ in threads:
+        tasks.put(None)
+    for thread in threads:
+        thread.join()
+    [(began, duration_s, status)] = (
+        traced().runs().select("started_at", "duration_s", "status").rows()
+    )
+    assert (status, began.timestamp() + duration_s < stopped_ns / 1e9) == ("ok", True)
+    assert agents(traced())["worker"]["turns"] == 1
+
+
+def test_a_helper_thread_only_fetches_for_the_agent_that_it_calls(traced, tasks):
+    @hoptrace.agent
+    def boss():
+        thread = started(lambda: handler(tasks.get()))
+        planner(tasks, 2)
+        thread.join()
+
+    boss()
+    assert counts(traced()) == {
+        "boss>planner call": 1,
+        "boss>handler call": 1,
+        "planner>handler message": 1,
+    }

@@ -1,10 +1,20 @@
+import asyncio
+import json
+import pickle
+import sqlite3
 import time
 
 import pytest
+import redis
 
 import hoptrace
-from support.agents import think
-from support.stores import agents, counts, handoffs
+from support.agents import act, think
+from support.stores import agents, counts, handoffs, spans
+
+WRITES = """
+    select span_id, attributes from spans
+    where (attributes ->> 'hoptrace.state.operation') <> 'read' order by start_ns
+"""
 
 
 @hoptrace.agent
@@ -66,3 +76,148 @@ def test_in_one_thread_the_reader_waits_for_the_author_and_not_for_the_write(tra
         reader(board)
     assert handoffs(traced())["author>reader state"]["wait_s"] >= 0.1
     assert agents(traced())["author"]["critical_s"] >= 0.1
+
+
+def writes(db):
+    """Each write's agent, operation, whose version it had seen and replaced, and rejection."""
+    found = [json.loads(text) | {"id": span_id} for span_id, text in db.sql(WRITES).rows()]
+    writers = {each["id"]: each["gen_ai.agent.name"] for each in found}
+    return [
+        (
+            each["gen_ai.agent.name"],
+            each["hoptrace.state.operation"],
+            writers.get(each.get("hoptrace.state.based_on")),
+            writers.get(each.get("hoptrace.state.replaces")),
+            "hoptrace.state.rejected" in each,
+        )
+        for each in found
+    ]
+
+
+@pytest.fixture(params=["dict", "sqlite", "redis"])
+def board(request):
+    if request.param == "redis":
+        client = redis.Redis.from_url(request.getfixturevalue("redis_url"), decode_responses=True)
+        return hoptrace.State.redis(client, "board")
+    if request.param == "sqlite":
+        return hoptrace.State.sqlite(sqlite3.connect(":memory:"), 'odd "name"')
+    return hoptrace.State()
+
+
+def test_a_write_records_what_it_was_based_on_and_what_it_replaced(traced, board):
+    @hoptrace.agent
+    def slow():
+        seen = board["k"]
+        act("quick", lambda: board.update(k="second"))
+        assert not board.set_if_unchanged("k", f"{seen}!")
+        board["k"] = "blind"
+        assert board.set_if_unchanged("k", "agreed")
+        assert (dict(board), len(board)) == ({"k": "agreed"}, 1)
+        del board["k"]
+        assert "k" not in board
+
+    act("first", lambda: board.update(k="first"))
+    slow()
+    assert writes(traced()) == [
+        ("first", "write", None, None, False),
+        ("quick", "write", None, "first", False),
+        ("slow", "write", "first", None, True),
+        ("slow", "write", "first", "quick", False),
+        ("slow", "write", "slow", "slow", False),
+        ("slow", "delete", "slow", "slow", False),
+    ]
+
+
+def test_a_value_that_untraced_code_wrote_is_not_put_down_to_an_agent(traced):
+    data = {}
+    board = hoptrace.State(data)
+    author(board)
+    data["notes"] = "written behind its back"
+    reader(board)
+    assert counts(traced()) == {}
+
+
+def test_changes_in_place_are_writes_and_a_reader_sees_them_all(traced):
+    notes = []
+    board = hoptrace.State({"notes": notes, "plan": {}})
+    with hoptrace.run():
+        act("a", lambda: board["notes"].append("one"))
+        act("b", lambda: board["notes"].append("two"))
+        act("c", lambda: board["plan"].update(step=1))
+        assert act("d", lambda: board["notes"] is notes and len(board["plan"]))
+    assert [write[:2] for write in writes(traced())] == [
+        ("a", "append"),
+        ("b", "append"),
+        ("c", "change"),
+    ]
+    assert {name for name in counts(traced()) if ">d" in name} == {
+        "a>d state",
+        "b>d state",
+        "c>d state",
+    }
+
+
+def test_a_change_is_put_down_to_the_holder_that_made_it(traced):
+    board = hoptrace.State({"notes": []})
+
+    @hoptrace.agent
+    async def holder(changes, pause_s):
+        notes = board["notes"]
+        think()
+        await asyncio.sleep(pause_s)
+        if changes:
+            notes.append("mine")
+
+    async def main():
+        onlooker = hoptrace.agent("onlooker")(holder.__wrapped__)
+        await asyncio.gather(holder(True, 0.01), onlooker(False, 0.05))
+
+    asyncio.run(main())
+    assert [write[:2] for write in writes(traced())] == [("holder", "append")]
+
+
+def test_a_blackboard_of_ones_own(traced):
+    class Board:
+        def __init__(self):
+            self.entries, self.version = {}, 0
+
+        def write(self, agent, key, value, expected_version=None):
+            if expected_version not in (None, self.version):
+                return False
+            self.entries[key], self.version = [value], self.version + 1
+            return True
+
+        async def append(self, key, value):
+            self.entries[key].append(value)
+
+        def read(self, key):
+            return self.entries[key]
+
+    board = hoptrace.Blackboard(Board())
+    with hoptrace.run():
+        act("a", lambda: board.write("a", "k", "one"))
+        assert act("b", lambda: board.write("b", "k", "late", expected_version=0)) is False
+        act("c", lambda: asyncio.run(board.append("k", "two")))
+        assert (act("d", lambda: board.read("k")), board.version) == (["one", "two"], 1)
+    assert [(w[0], w[1], w[4]) for w in writes(traced())] == [
+        ("a", "write", False),
+        ("b", "write", True),
+        ("c", "append", False),
+    ]
+    assert {name for name in counts(traced()) if ">d" in name} == {"a>d state", "c>d state"}
+
+
+def test_a_search_is_tied_to_the_writes_that_it_found_through_shared_stamps(traced):
+    stamps = hoptrace.State.sqlite(sqlite3.connect(":memory:"), "stamps")
+    for name in "ab":
+        act(name, lambda name=name: hoptrace.Memory(stamps=stamps).wrote(f"doc-{name}", "text"))
+    act("c", lambda: hoptrace.Memory(stamps=stamps).searched("query", ["doc-b", "unknown"]))
+    assert counts(traced()) == {"b>c state": 1}
+    assert spans(traced(), "search memory")[0]["attributes"]["hoptrace.state.ids"] == [
+        "doc-b",
+        "unknown",
+    ]
+
+
+def test_it_pickles(traced):
+    assert dict(pickle.loads(pickle.dumps(hoptrace.State({"k": 1})))) == {"k": 1}

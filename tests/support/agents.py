@@ -17,3 +17,8 @@ def started(target, *args):
     thread = threading.Thread(target=target, args=args)
     thread.start()
     return thread
+
+
+def act(name, action):
+    """One turn of an agent with this name."""
+    return hoptrace.agent(name)(action)()

@@ -1,5 +1,7 @@
 """Filling stores, and reading them as a user would."""
 
+import json
+
 import pytest
 
 from hoptrace_collector import connect
@@ -51,3 +53,8 @@ def assert_balanced(db):
         cost = pytest.approx(run["cost_usd"] or 0, abs=1e-11)
         assert (run["agents_usd"] or 0, run["handoffs_usd"] or 0) == (cost, cost)
         assert run["critical_s"] == pytest.approx(run["duration_s"], abs=1e-9)
+
+
+def spans(db, name):
+    rows = db.sql("from spans where name = $name order by start_ns", {"name": name}).to_dicts()
+    return [row | {"attributes": json.loads(row["attributes"])} for row in rows]

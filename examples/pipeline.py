@@ -1,0 +1,21 @@
+"""Direct calls. With no run around them, the returned value carries the trace."""
+
+import hoptrace
+
+
+@hoptrace.agent
+def researcher(topic):
+    return {"topic": topic, "facts": ["Sales rose 11 percent."]}
+
+
+@hoptrace.agent
+def checker(sentence):
+    return sentence.endswith(".")
+
+
+@hoptrace.agent
+def writer(notes):
+    return " ".join(fact for fact in notes["facts"] if checker(fact))
+
+
+print(writer(researcher("heat pumps")))

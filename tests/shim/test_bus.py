@@ -1,0 +1,201 @@
+"""Users' own buses, in the shapes that they come in."""
+
+import asyncio
+import copy
+import json
+from collections import defaultdict
+from dataclasses import dataclass
+
+import pydantic
+import pytest
+
+import hoptrace
+from hoptrace import markdown
+from support.agents import act, started, think
+from support.stores import counts, handoffs, spans
+
+
+@dataclass(frozen=True, slots=True)
+class Frozen:
+    to: str
+    type: str
+    task_id: str
+    reply_to: str
+    schema_version: int
+
+
+Model = pydantic.create_model(
+    "Model", **{name: (kind, ...) for name, kind in Frozen.__annotations__.items()}
+)
+
+
+class Mailboxes:
+    def __init__(self, transport=lambda message: message):
+        self.boxes, self.transport = defaultdict(list), transport
+
+    def send(self, message):
+        to = message["to"] if isinstance(message, dict) else message.to
+        self.boxes[to].append(self.transport(message))
+        return "accepted"
+
+    def receive(self, name):
+        return self.boxes.pop(name, [])
+
+
+@pytest.mark.parametrize("kind", [dict, Frozen, Model])
+@pytest.mark.parametrize("transport", [lambda message: message, copy.deepcopy])
+def test_the_receiver_gets_the_message_as_it_was(traced, kind, transport):
+    bus = hoptrace.Bus(Mailboxes(transport))
+    fields = {"to": "b", "type": "task", "task_id": "t1", "reply_to": "m0", "schema_version": 2}
+    message = kind(**fields)
+    assert act("a", lambda: bus.send(message)) == "accepted"
+    assert act("b", lambda: bus.receive("b")) == [message] == [kind(**fields)]
+    assert (traced().runs().height, counts(traced())) == (1, {"a>b message": 1})
+    recorded = spans(traced(), "send bus")[0]["attributes"]
+    assert {name: recorded[f"hoptrace.message.{name}"] for name in fields} == fields | {
+        "schema_version": "2"
+    }
+
+
+def test_equal_messages_of_different_runs_keep_their_runs(traced):
+    bus = hoptrace.Bus(Mailboxes())
+    worker = hoptrace.agent("b")(lambda message: think())
+    for _ in range(2):
+        act("a", lambda: bus.send({"to": "b"}))
+    for message in bus.receive("b"):
+        worker(message)
+    assert traced().runs()["cost_usd"].to_list() == [0.002, 0.002]
+
+
+def test_a_bus_that_builds_the_message_itself(traced):
+    class Post(Mailboxes):
+        def send(self, sender, recipient, content):
+            super().send({"from": sender, "to": recipient, "content": content})
+
+    bus = hoptrace.Bus(Post())
+    act("a", lambda: bus.send("a", "b", content="Look into heat pumps."))
+    act("b", lambda: bus.receive("b"))
+    assert handoffs(traced())["a>b message"]["payload_bytes"] == 21
+
+
+def test_between_processes_the_context_travels_in_a_field(traced):
+    wire = Mailboxes(lambda message: json.loads(json.dumps(message)))
+    here, there = (hoptrace.Bus(wire, carry="metadata") for _ in range(2))
+    message = {"to": "b", "metadata": {"urgent": True}}
+    act("a", lambda: here.send(message))
+    assert (
+        act("b", lambda: there.receive("b"))
+        == [message]
+        == [{"to": "b", "metadata": {"urgent": True}}]
+    )
+    assert counts(traced()) == {"a>b message": 1}
+
+
+def test_a_failed_send_raises_as_it_would(traced):
+    bus = hoptrace.Bus(Mailboxes(lambda message: 1 / 0))
+    with pytest.raises(ZeroDivisionError):
+        act("a", lambda: bus.send({"to": "b"}))
+    assert handoffs(traced())["a>b message"]["errors"] == 1
+
+
+def test_an_async_mailbox(traced):
+    class Inbox:
+        def __init__(self):
+            self.queue = asyncio.Queue()
+
+        async def send(self, to, message):
+            await self.queue.put(message)
+
+        async def receive(self, name):
+            return await self.queue.get()
+
+    bus = hoptrace.Bus(Inbox())
+
+    @hoptrace.agent
+    async def a():
+        await bus.send("b", "hello")
+
+    @hoptrace.agent
+    async def b():
+        assert await asyncio.wait_for(bus.receive("b"), 5) == "hello"
+        think()
+
+    async def main():
+        await asyncio.gather(b(), a())
+
+    asyncio.run(main())
+    assert (traced().runs().height, handoffs(traced())["a>b message"]["cost_usd"]) == (1, 0.002)
+
+
+@pytest.mark.parametrize("later", [False, True])
+def test_each_subscriber_gets_a_handoff_until_it_unsubscribes(traced, later):
+    class Events:
+        def __init__(self):
+            self.handlers, self.due = [], []
+
+        def subscribe(self, topic, handler):
+            self.handlers.append(handler)
+
+        def unsubscribe(self, topic, handler):
+            self.handlers.remove(handler)
+
+        def publish(self, topic, event):
+            self.due += [(handler, event) for handler in self.handlers]
+            if not later:
+                self.dispatch()
+
+        def dispatch(self):
+            while self.due:
+                handler, event = self.due.pop(0)
+                handler(event)
+
+    bus = hoptrace.Bus(Events())
+    handlers = [hoptrace.agent(name)(lambda event: think()) for name in "bc"]
+    for handler in handlers:
+        bus.subscribe("done", handler)
+    act("a", lambda: bus.publish("done", {"n": 1}))
+    bus.unsubscribe("done", handlers[1])
+    act("a", lambda: bus.publish("done", {"n": 1}))
+    started(bus.dispatch).join()
+    assert counts(traced()) == {"a>b message": 2, "a>c message": 1}
+    assert traced().runs()["cost_usd"].to_list() == [0.002, 0.004]
+
+
+@pytest.mark.parametrize("taken", ["by headers", "in another thread", "nested", "never"])
+def test_a_transfer(traced, taken):
+    billing = hoptrace.agent("billing")(think)
+
+    @hoptrace.agent
+    def triage():
+        headers = hoptrace.transfer("billing", "Refund it.", {"order": 7})
+        if taken == "nested":
+            billing()
+        return headers
+
+    with hoptrace.run():
+        headers = triage()
+        if taken == "in another thread":
+            started(billing).join()
+    if taken == "by headers":
+        with hoptrace.receive(headers):
+            billing()
+    [(name, row)] = handoffs(traced()).items()
+    assert (name, row["count"], row["pending"]) == ("triage>billing transfer", 1, taken == "never")
+    assert row["cost_usd"] == (0 if taken == "never" else 0.002)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Body\n",
+        "---\ntitle: Mine\n---\nBody\n",
+        "\ufeff---\r\ntitle: Mine\r\n---\r\nBody\r\n",
+        "---\nno end",
+    ],
+)
+def test_front_matter_keeps_all_else_as_it_was(text):
+    headers = {"traceparent": f"00-{'1' * 32}-{'2' * 16}-01", "tracestate": "a=1,b=2"}
+    stamped = markdown.stamp(markdown.stamp(text, {"traceparent": "older"}), headers)
+    assert (markdown.headers(text), markdown.headers(stamped)) == ({}, headers)
+    assert stamped.endswith(text[-6:])
+    assert ("title: Mine" in stamped, "older" in stamped) == ("title" in text, False)
