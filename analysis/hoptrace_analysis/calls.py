@@ -137,6 +137,9 @@ def _combine(reports: list[Report]) -> Request:
         answered_model=first("answered_model"),
         response_id=first("response_id"),
         service_tier=first("service_tier"),
+        reported_cost_usd=next(
+            (r.reported_cost_usd for r in requests if r.reported_cost_usd), None
+        ),
     )
 
 

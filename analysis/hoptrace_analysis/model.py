@@ -71,6 +71,7 @@ class Request:
     answered_model: str | None = None
     response_id: str | None = None
     service_tier: str | None = None
+    reported_cost_usd: float | None = None  # The emitter's own figure.
     # The instrumentation that wrote it. One emitter reports a call once.
     emitter: str = ""
 
