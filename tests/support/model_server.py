@@ -20,7 +20,7 @@ def model_server(script=says_hello):
     """Yields the server, with its `url` and `ledger`.
 
     `script(request)` returns {"text": ...} or {"tool": name, "arguments": {...}}, and may add the
-    "agent" to book the call to.
+    "agent" to book the call to and the "model" that answers, if not the one asked for.
     """
     server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
     server.url = f"http://127.0.0.1:{server.server_port}"
@@ -47,7 +47,7 @@ class _Handler(BaseHTTPRequestHandler):
             number = len(self.server.ledger) + 1
             bill = {
                 "agent": answer.get("agent"),
-                "model": request["model"],
+                "model": answer.get("model", request["model"]),
                 "input_tokens": 2000 + 37 * number,
                 "output_tokens": 100 + 11 * number,
                 "cache_read_tokens": 1024,
@@ -94,7 +94,7 @@ def _chat(request, answer, bill):
         "total_tokens": bill["input_tokens"] + bill["output_tokens"],
         "prompt_tokens_details": {"cached_tokens": bill["cache_read_tokens"]},
     }
-    head = {"id": _id("chatcmpl-"), "created": 1, "model": request["model"]}
+    head = {"id": _id("chatcmpl-"), "created": 1, "model": bill["model"]}
     choice = {"index": 0, "message": message, "finish_reason": finish}
     chunk = head | {"object": "chat.completion.chunk"}
     events = [
@@ -122,7 +122,7 @@ def _response(request, answer, bill):
         "id": _id("resp_"),
         "object": "response",
         "created_at": 1,
-        "model": request["model"],
+        "model": bill["model"],
         "status": "completed",
         "output": [item],
         "usage": {
@@ -156,7 +156,7 @@ def _message(request, answer, bill):
         "id": _id("msg_"),
         "type": "message",
         "role": "assistant",
-        "model": request["model"],
+        "model": bill["model"],
         "content": [{"type": "text", "text": answer["text"]}],
         "stop_reason": "end_turn",
         "usage": usage,
