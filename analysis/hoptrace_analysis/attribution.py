@@ -13,6 +13,7 @@ from hoptrace_analysis.handoffs import find_handoffs
 from hoptrace_analysis.model import Run, Step, Trace
 from hoptrace_analysis.outcome import judge
 from hoptrace_analysis.owners import find_owners
+from hoptrace_analysis.price_book import NO_BOOK, PriceBook
 from hoptrace_analysis.prices import price_calls
 from hoptrace_analysis.repair import repair
 from hoptrace_analysis.self_time import find_self_time
@@ -20,12 +21,12 @@ from hoptrace_analysis.spans import Span, distinct
 
 # Raise it with any change to what attribution finds, to the facts' tables or to the views.
 # Every store then rebuilds its facts from its spans.
-VERSION = 1
+VERSION = 2
 
 
-def attribute(spans: Iterable[Span]) -> list[Run]:
+def attribute(spans: Iterable[Span], prices: PriceBook = NO_BOOK) -> list[Run]:
     """The spans may be in any order, and repeated."""
-    return keep_books(read_traces(distinct(spans)))
+    return keep_books(read_traces(distinct(spans)), prices=prices)
 
 
 def read_traces(spans: Iterable[Span]) -> list[Trace]:
@@ -35,7 +36,9 @@ def read_traces(spans: Iterable[Span]) -> list[Trace]:
     return [repair(trace_id, steps) for trace_id, steps in by_trace.items()]
 
 
-def keep_books(traces: list[Trace], only_for_reference: Container[str] = ()) -> list[Run]:
+def keep_books(
+    traces: list[Trace], only_for_reference: Container[str] = (), prices: PriceBook = NO_BOOK
+) -> list[Run]:
     """Traces given only for reference say who sent a message to another run, and get no books."""
     runs = group(traces)
     for run in runs:
@@ -44,7 +47,7 @@ def keep_books(traces: list[Trace], only_for_reference: Container[str] = ()) -> 
     runs = [run for run in runs if run.id not in only_for_reference]
     for run in runs:
         merge_calls(run)
-        price_calls(run)
+        price_calls(run, prices)
         find_handoffs(run, known)
         judge(run)
         charge(run)

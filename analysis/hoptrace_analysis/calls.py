@@ -23,7 +23,8 @@ def merge_calls(run: Run) -> None:
         request = _combine([Report(step, step.request) for step in copies if step.request])
         is_failed_attempt = not any(request.usage[:2]) and chief.error is not None
         if not is_failed_attempt:
-            calls.append(Call(chief, request, len(copies)))
+            emitters = sorted({step.request.emitter for step in copies if step.request})
+            calls.append(Call(chief, request, len(copies), emitters=tuple(emitters)))
     calls += _unseen_calls(run, calls)
     run.calls = sorted(calls, key=lambda call: (call.step.start, call.step.ref))
     for call in run.calls:

@@ -4,6 +4,7 @@ Costs are in US dollars and times in nanoseconds. A cost is the known part, and 
 calls are unpriced. Every row has its run's id and start, by which it is filtered and replaced.
 """
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -192,6 +193,26 @@ def _turns(run: Run) -> Iterator[Row]:
         )
 
 
+_PAYER = pa.struct({"sender": _TEXT, "receiver": _TEXT, "channel": _TEXT, "share": _USD})
+
+
+def _payers(run: Run) -> dict[Call, list[Row]]:
+    """For each call, the rows of handoffs that it is charged to, with their shares."""
+    # Handoffs that share calls hold the same list of them, so its first call stands for it.
+    sharing: dict[Call, Counter[Row]] = defaultdict(Counter)
+    stretches: dict[Call, list[Call]] = {}
+    for handoff in run.handoffs:
+        for calls in handoff.paid_for:
+            stretches[calls[0]] = calls
+            sharing[calls[0]][handoff.sender, handoff.receiver, handoff.channel.value] += 1
+    payers: dict[Call, list[Row]] = {}
+    for first, rows in sharing.items():
+        whole = rows.total()
+        shares = [(*row, count / whole) for row, count in rows.items()]
+        payers.update(dict.fromkeys(stretches[first], shares))
+    return payers
+
+
 @_table(
     "calls",
     span_id=_TEXT,
@@ -208,8 +229,16 @@ def _turns(run: Run) -> Iterator[Row]:
     reports=_INT,
     **_TOKENS,
     reasoning_tokens=_INT,
+    priced_by=_TEXT,
+    price_source=_TEXT,
+    discount=_USD,
+    reported_cost_usd=_USD,
+    version=_TEXT,
+    emitters=pa.list_(_TEXT),
+    payers=pa.list_(_PAYER),
 )
 def _calls(run: Run) -> Iterator[Row]:
+    payers = _payers(run)
     for call in run.calls:
         step, request = call.step, call.request
         yield (
@@ -226,6 +255,13 @@ def _calls(run: Run) -> Iterator[Row]:
             call.priced_as,
             call.reports,
             *((*request.usage[:4], request.usage.reasoning) if request else (None,) * 5),
+            call.priced_by,
+            call.price_source,
+            call.discount,
+            request.reported_cost_usd if request else step.cost_usd,
+            step.turn.head.agent_version if step.turn.head else None,
+            call.emitters,
+            payers.get(call),
         )
 
 
@@ -324,6 +360,12 @@ def _findings(run: Run) -> Iterator[Row]:
     for rank, (kind, step, cause, summary, wasted_usd, fails_run) in enumerate(run.findings, 1):
         ids = step.span.span_id, cause.span.span_id
         yield rank, kind, cause.turn.agent, *ids, summary, wasted_usd, fails_run
+
+
+@_table("repairs", kind=_TEXT, span_id=_TEXT, name=_TEXT)
+def _every_repair(run: Run) -> Iterator[Row]:
+    for repair in run.repairs:
+        yield repair.kind, repair.step.span.span_id, repair.step.span.name
 
 
 @_table("scores", True, span_id=_TEXT, name=_TEXT, value=_USD, agent=_TEXT, scored_ns=_INT)

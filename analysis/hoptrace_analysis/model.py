@@ -173,6 +173,10 @@ class Call:
     cost_usd: float | None = None
     input_cost_usd: float | None = None
     priced_as: str | None = None
+    priced_by: str | None = None  # Which name found the price: "response", "request" or "alias".
+    price_source: str | None = None  # "genai-prices", "prices.toml" or "emitter".
+    discount: float | None = None
+    emitters: tuple[str, ...] = ()  # The instrumentations that reported it.
 
     @property
     def is_unpriced(self) -> bool:

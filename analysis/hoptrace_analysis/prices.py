@@ -10,6 +10,7 @@ from importlib import metadata
 from typing import TYPE_CHECKING, Any
 
 from hoptrace_analysis.model import Call, Request, Run, Usage
+from hoptrace_analysis.price_book import PriceBook
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice, Provider
@@ -32,7 +33,7 @@ def version() -> str:
     return f"genai-prices {metadata.version('genai-prices')}"
 
 
-def price_calls(run: Run) -> None:
+def price_calls(run: Run, book: PriceBook) -> None:
     for call in run.calls:
         if call.request is not None:
             _price(call, call.request)

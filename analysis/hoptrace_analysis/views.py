@@ -47,7 +47,8 @@ VIEWS = {
     "calls": """
         select run_id, span_id, turn_id, agent, kind, name, internal.moment(start_ns) as started_at,
             duration_ns / 1e9 as duration_s, cost_usd, error, provider, priced_as, reports,
-            input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, reasoning_tokens
+            input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, reasoning_tokens,
+            priced_by, price_source, discount, reported_cost_usd
         from internal.calls
     """,
     "handoffs": """

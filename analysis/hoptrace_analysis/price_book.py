@@ -1,0 +1,38 @@
+"""A user's own prices, which go before the price list's."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+FILE = "prices.toml"
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class PriceBook:
+    """Keys are in lower case, and `*` in one stands for any text."""
+
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    # For each model, its rates by their names in the file.
+    models: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    discounts: Mapping[str, float] = field(default_factory=dict)  # The fraction taken off.
+    tools: Mapping[str, float] = field(default_factory=dict)
+
+
+NO_BOOK = PriceBook()
+
+
+def key_for(table: Mapping[str, _T], *names: str | None) -> str | None:
+    """The first name that the table has, else the longest pattern that fits one."""
+    if not table:
+        return None
+    wanted = [name.lower() for name in names if name]
+    if exact := next((name for name in wanted if name in table), None):
+        return exact
+    fitting = (key for key in table if "*" in key and any(fits(key, name) for name in wanted))
+    return max(fitting, key=len, default=None)
+
+
+def fits(pattern: str, name: str) -> bool:
+    return re.fullmatch(".*".join(map(re.escape, pattern.split("*"))), name) is not None
