@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: bench-shim demo test test-install lint format clean
+.PHONY: bench-shim demo test test-frameworks test-install lint format clean
 
 demo: $(READY)
 	$(BIN)/hoptrace demo
 
 test: $(READY)
-	$(BIN)/pytest -n 2 -m "not install"
+	$(BIN)/pytest -n 2 -m "not install and not frameworks"
+
+test-frameworks: $(READY)
+	$(BIN)/pytest -n 2 -m frameworks tests/frameworks
 
 test-install: $(READY)
 	$(BIN)/pytest -m install
@@ -27,7 +30,7 @@ format: $(READY)
 	$(BIN)/ruff check --fix .
 
 clean:
-	rm -rf .venv dist .hoptrace-demo
+	rm -rf .venv .venv-frameworks dist .hoptrace-demo
 
 $(READY): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "hoptrace needs Python 3.11 or later: make PYTHON=python3.12")'
