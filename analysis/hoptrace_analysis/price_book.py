@@ -3,10 +3,8 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 FILE = "prices.toml"
-_T = TypeVar("_T")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -23,7 +21,7 @@ class PriceBook:
 NO_BOOK = PriceBook()
 
 
-def key_for(table: Mapping[str, _T], *names: str | None) -> str | None:
+def key_for(table: Mapping[str, object], *names: str | None) -> str | None:
     """The first name that the table has, else the longest pattern that fits one."""
     if not table:
         return None
