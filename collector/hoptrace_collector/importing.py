@@ -30,6 +30,8 @@ class Sink(Protocol):
 class FileReport:
     path: Path
     spans: int = 0
+    # Spans that say their SDK dropped some of their attributes.
+    truncated: int = 0
     problems: list[str] = field(default_factory=list)
     # Why a file that was only found in a folder was passed over. That is no failure.
     skipped: str | None = None
@@ -79,6 +81,7 @@ class _Importer:
         for part in () if report.skipped else files.read(path, advance):
             if not isinstance(part, files.Problem):
                 report.spans += len(part)
+                report.truncated += sum(bool(s.extra.get("dropped_attributes_count")) for s in part)
                 self._note_shared_ids(part, report)
                 self._add(part)
             elif part.is_foreign and not is_named and not report.spans:

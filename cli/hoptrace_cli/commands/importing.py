@@ -31,6 +31,7 @@ def import_(
 
     Example: hoptrace import traces.jsonl
     """
+    from hoptrace_analysis.price_file import PricesError
     from hoptrace_collector.client import locate
     from hoptrace_collector.files import STANDARD_INPUT
     from hoptrace_collector.importing import import_files
@@ -41,14 +42,20 @@ def import_(
     if is_piped and (sys.stdin is None or (not files and sys.stdin.isatty())):
         raise HoptraceError("nothing to import; name files or folders, or pipe traces in")
     target = locate(store)
+    mistake = None
     with _progress_bar() as progress:
         if is_piped:
             reports = import_files(_Visitor(target), paths, progress)
         with session(target, create=True) as opened:
             if not is_piped:
                 reports = import_files(opened, paths, progress)
-            opened.catch_up()
+            try:
+                opened.catch_up()
+            except PricesError as error:
+                mistake = str(error)  # The spans are stored all the same.
     _show(reports)
+    if mistake:
+        note(mistake)
     if any(report.problems for report in reports):
         raise typer.Exit(1)
 
@@ -111,6 +118,11 @@ def _show(reports: "list[FileReport]") -> None:
     if len(imported) > 1 or (imported and unlisted):
         total = f"imported {plural(sum(imported), 'span')} from {plural(len(imported), 'file')}"
         print(total + (f"; skipped {plural(unlisted, 'other file')}" if unlisted else ""))
+    if truncated := sum(report.truncated for report in reports):
+        note(
+            f"attributes were dropped from {plural(truncated, 'span')} before export, so usage or"
+            " names may be missing; raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT in the traced program"
+        )
     if shared := sorted({name for report in reports for name in report.shared_ids}):
         note(
             f"several files use the trace id {shared[0][:40]!r}, so their spans are merged;"

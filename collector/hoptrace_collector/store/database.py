@@ -14,6 +14,7 @@ from hoptrace_analysis.spans import Span
 from hoptrace_collector.store import rows, schema
 from hoptrace_collector.store.derive import derive
 from hoptrace_collector.store.intake import Intake
+from hoptrace_collector.store.own_prices import OwnPrices
 
 FILE = "hoptrace.duckdb"
 _SPANS_PER_PASS = 16_384
@@ -37,12 +38,16 @@ class Store:
         self._writing = threading.Lock()
         self._deriving = threading.Lock()
         self._intake = Intake(folder / "spool", self.add) if folder else None
+        self._prices = OwnPrices(folder)
+        # Facts that stop short of this span are being repriced, and are not to be read.
+        self._repricing_through = 0
         self._db = duckdb.connect(config={"autoinstall_known_extensions": False})
         try:
             self._attach(folder)
             with self._transaction("open") as db:
                 schema.prepare(db, self._location)
                 [(self._derived_seq, self._last_seq)] = db.sql(_PROGRESS).fetchall()
+                self._priced_with = schema.own_prices_version(db)
         except BaseException:
             self._db.close()
             raise
@@ -83,28 +88,50 @@ class Store:
                 self._last_seq += len(spans)
 
     def catch_up(self) -> None:
-        """Take in the spool, and derive the facts of every span added so far."""
+        """Take in the spool, and derive the facts of every span added so far.
+
+        A mistake in prices.toml is a `PricesError`: the spans are stored, and their facts wait.
+        """
         with self._deriving:
             if self._intake is not None:
                 self._intake.take()
+            self._follow_prices()
             target = self._last_seq
             while self._derived_seq < target:
                 through = min(self._derived_seq + _SPANS_PER_PASS, target)
                 with self._transaction("write to") as db:
-                    derive(db, self._derived_seq, through)
+                    derive(db, self._derived_seq, through, self._prices.book())
                 self._derived_seq = through
+
+    def _follow_prices(self) -> None:
+        self._prices.refresh()
+        if self._prices.version != self._priced_with:
+            self._prices.book()  # A mistake is to be found before any fact is dropped.
+            self._repricing_through = max(self._repricing_through, self._derived_seq)
+            with self._transaction("write to") as db:
+                schema.start_facts_afresh(db, self._prices.version)
+            self._priced_with, self._derived_seq = self._prices.version, 0
 
     def query(self, sql: str, parameters: Mapping[str, Any]) -> pa.Table:
         """Run one statement that only reads."""
         with self._db.cursor() as db:
             try:
                 db.execute("use store; begin transaction read only")
+                while self._is_being_repriced(db):
+                    db.rollback()
+                    self.catch_up()
+                    db.execute("begin transaction read only")
                 statements = db.extract_statements(sql)
                 if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
                     raise HoptraceError("the store takes one SELECT at a time, and is read-only")
                 return db.sql(sql, params=dict(parameters)).to_arrow_table()
             except duckdb.Error as error:
                 raise HoptraceError(f"the query failed: {_one_line(error)}") from None
+
+    def _is_being_repriced(self, db: duckdb.DuckDBPyConnection) -> bool:
+        # Read first: it fixes the transaction's view, which a later repricing cannot then change.
+        [(derived_seq,)] = db.sql("select derived_seq from internal.progress").fetchall()
+        return bool(derived_seq < self._repricing_through)
 
     @contextmanager
     def _transaction(self, doing: str) -> Iterator[duckdb.DuckDBPyConnection]:

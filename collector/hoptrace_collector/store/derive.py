@@ -5,14 +5,16 @@ from duckdb import DuckDBPyConnection
 
 from hoptrace_analysis import facts
 from hoptrace_analysis.attribution import keep_books
+from hoptrace_analysis.price_book import PriceBook
 from hoptrace_collector.store.neighbourhood import Neighbourhood
 from hoptrace_collector.store.rows import registered
 
 
-def derive(db: DuckDBPyConnection, after_seq: int, through_seq: int) -> None:
+def derive(db: DuckDBPyConnection, after_seq: int, through_seq: int, prices: PriceBook) -> None:
     """Call it in a transaction: the facts and the mark of how far they reach change together."""
     around = Neighbourhood(db, after_seq, through_seq)
-    tables = facts.tabulate(keep_books(list(around.traces.values()), around.only_for_reference))
+    runs = keep_books(list(around.traces.values()), around.only_for_reference, prices)
+    tables = facts.tabulate(runs)
     ranges = [around.seq_ranges[trace_id] for trace_id in tables["traces"]["trace_id"].to_pylist()]
     for index, name in enumerate(("first_seq", "last_seq")):
         column = pa.array([each[index] for each in ranges], pa.int64())

@@ -35,17 +35,12 @@ create table internal.spans (
 create table internal.progress as select '' as derived_by, 0::bigint as derived_seq;
 """
 _KEPT = ("format", "spans", "progress")
+_WITH = ", prices.toml "
 
 
 def prepare(db: DuckDBPyConnection, location: str) -> None:
     """Within a transaction, make the store ready for this version of hoptrace."""
-    tables = {
-        name
-        for (name,) in db.sql(
-            "select table_name from duckdb_tables() where schema_name = 'internal'"
-        ).fetchall()
-    }
-    if "format" not in tables:
+    if "format" not in _tables(db):
         db.execute(_RECORD)
     [(version,)] = db.sql("select version from internal.format").fetchall()
     if version > FORMAT:
@@ -53,14 +48,34 @@ def prepare(db: DuckDBPyConnection, location: str) -> None:
             f"{location} is in format {version}, and this hoptrace reads up to {FORMAT}; "
             "upgrade hoptrace"
         )
-    analysis = f"analysis {attribution.VERSION}, {prices.version()}"
-    if db.sql("select derived_by from internal.progress").fetchall() != [(analysis,)]:
-        _start_facts_afresh(db, tables.difference(_KEPT))
-        db.execute("update internal.progress set derived_by = ?, derived_seq = 0", [analysis])
+    if _derived_by(db)[0] != _analysis():
+        start_facts_afresh(db, "")
 
 
-def _start_facts_afresh(db: DuckDBPyConnection, stale: set[str]) -> None:
-    for name in stale:
+def own_prices_version(db: DuckDBPyConnection) -> str:
+    """That of the prices.toml that made the facts."""
+    return _derived_by(db)[1]
+
+
+def _analysis() -> str:
+    return f"analysis {attribution.VERSION}, {prices.version()}"
+
+
+def _derived_by(db: DuckDBPyConnection) -> tuple[str, str]:
+    [(mark,)] = db.sql("select derived_by from internal.progress").fetchall()
+    analysis, _, own_prices = mark.partition(_WITH)
+    return analysis, own_prices
+
+
+def _tables(db: DuckDBPyConnection) -> set[str]:
+    select = "select table_name from duckdb_tables() where schema_name = 'internal'"
+    return {name for (name,) in db.sql(select).fetchall()}
+
+
+def start_facts_afresh(db: DuckDBPyConnection, own_prices: str) -> None:
+    mark = _analysis() + (_WITH + own_prices if own_prices else "")
+    db.execute("update internal.progress set derived_by = ?, derived_seq = 0", [mark])
+    for name in _tables(db).difference(_KEPT):
         db.execute(f'drop table internal."{name}"')
     for table in facts.TABLES:
         db.register("layout", table.schema.empty_table())
