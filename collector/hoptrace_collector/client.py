@@ -1,7 +1,7 @@
 """The reports, for programs."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
@@ -13,6 +13,8 @@ import pyarrow.compute as pc
 from hoptrace._settings import store_path, store_url
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.reports import Query, books
+from hoptrace_analysis.reports.cost import cost
+from hoptrace_analysis.reports.doctor import doctor
 from hoptrace_analysis.reports.postmortem import Postmortem, postmortem
 from hoptrace_analysis.reports.scope import Moment, scope
 from hoptrace_collector.sessions import session
@@ -59,6 +61,28 @@ class Client:
         """A row for each sender, receiver and channel, dearest first."""
         with reading(self._target) as query:
             return books.handoffs(query, scope(query, run, since, until))
+
+    def cost(
+        self,
+        by: str | Iterable[str] = "agent",
+        *,
+        run: str | None = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
+    ) -> pl.DataFrame:
+        """A row for each agent, model, handoff, tool, day, session, user, version or tag's value.
+
+        Several combine: `by="agent,model"` or `by=["day", "tag:plan"]`.
+        """
+        with reading(self._target) as query:
+            return cost(query, scope(query, run, since, until), by)
+
+    def doctor(
+        self, run: str | None = None, *, since: Moment | None = None, until: Moment | None = None
+    ) -> pl.DataFrame:
+        """A row for each thing that the spans lack, with its remedy. None if all is well."""
+        with reading(self._target) as query:
+            return doctor(query, scope(query, run, since, until))
 
     def postmortem(self, run_id: str | None = None) -> Postmortem:
         """One run in full; by default the latest."""

@@ -1,0 +1,109 @@
+"""Cost, grouped in any way. Each grouping sums to the same total."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+import polars as pl
+
+from hoptrace_analysis.errors import HoptraceError
+from hoptrace_analysis.reports import Query
+from hoptrace_analysis.reports.scope import Scope
+
+_TAG = "tag:"
+# The columns that each grouping adds. Only this text reaches SQL; a tag's name is a parameter.
+_GROUPINGS = {
+    "agent": {"agent": "c.agent"},
+    "model": {"model": "if(c.kind = 'model', coalesce(c.name, '(unknown)'), null)"},
+    "handoff": {name: f"c.payer.{name}" for name in ("sender", "receiver", "channel")},
+    "tool": {"tool": "if(c.kind = 'tool', coalesce(c.name, '(unknown)'), null)"},
+    "day": {"day": "make_timestamp(c.start_ns // 1000)::date"},
+    "session": {"session": "r.session"},
+    "user": {"user": 'r."user"'},
+    "version": {"version": "c.version"},
+}
+_TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
+FIGURES = ("cost_usd", "unpriced_calls", "model_calls", "tool_calls", *_TOKENS, "emitter_cost_usd")
+_RESERVED = {*FIGURES, *_GROUPINGS, *_GROUPINGS["handoff"]}
+_IS_MODEL = "c.kind = 'model'"
+_IS_UNPRICED = f"{_IS_MODEL} and c.cost_usd is null"
+
+
+def cost(query: Query, scope: Scope, by: str | Iterable[str]) -> pl.DataFrame:
+    """Dearest first, within each day if `day` is among the groupings."""
+    names = [
+        name.strip() for each in ([by] if isinstance(by, str) else by) for name in each.split(",")
+    ]
+    if not names or not all(names):
+        raise HoptraceError(f"nothing to group by; give {', '.join(_GROUPINGS)} or a tag's name")
+    keys: dict[str, str] = {}
+    tags: list[str] = []
+    for name in names:
+        if name in _GROUPINGS:
+            keys |= _GROUPINGS[name]
+        elif (tag := _tag(query, name)) not in tags:
+            column = _TAG + tag if tag in _RESERVED or tag.startswith(_TAG) else tag
+            keys[column] = f"(r.tags ->> $tag{len(tags)})"
+            tags.append(tag)
+    # As JSON pointers, in which no character of a name has a meaning of its own.
+    pointers = {
+        f"tag{n}": "/" + tag.replace("~", "~0").replace("/", "~1") for n, tag in enumerate(tags)
+    }
+    return _grouped(query, Scope(scope.where, scope.parameters | pointers), keys)
+
+
+def total(query: Query, scope: Scope) -> pl.DataFrame:
+    """One row, in which a call that several handoffs share counts once."""
+    return _grouped(query, scope, {})
+
+
+def _tag(query: Query, name: str) -> str:
+    """A bare word must be a tag that some run has, or a mistyped grouping would pass for one."""
+    if name.startswith(_TAG):
+        return name.removeprefix(_TAG)
+    used = query("select distinct unnest(json_keys(tags)) as tag from internal.runs order by 1", {})
+    tags = used["tag"].to_list()
+    if name in tags or query("select 1 from internal.runs limit 1", {}).is_empty():
+        return name
+    known = [*_GROUPINGS, *tags]
+    near = get_close_matches(name.lower(), known, 1)
+    remedy = f"did you mean {near[0]!r}?" if near else f"choose from {', '.join(known[:30])}"
+    raise HoptraceError(f"cannot group by {name!r}, and no run has such a tag; {remedy}")
+
+
+def _grouped(query: Query, scope: Scope, keys: dict[str, str]) -> pl.DataFrame:
+    is_shared = "sender" in keys
+    payer = ", unnest(coalesce(payers, [null])) as payer" if is_shared else ""
+    share = "coalesce(c.payer.share, 1)" if is_shared else "1"
+
+    def known(column: str, is_unknown: str) -> str:
+        return f"coalesce(sum(c.{column} * {share}), if(bool_or({is_unknown}), null, 0))"
+
+    def tokens(column: str) -> str:
+        # An absent cache count is zero, where the input was reported.
+        basis = "input_tokens" if column.startswith("cache") else column
+        summed = f"coalesce(sum(c.{column} * {share}), 0)"
+        is_known = f"count(c.{basis}) > 0 or count(*) filter ({_IS_MODEL}) = 0"
+        return f"if({is_known}, {summed}, null)::{'double' if is_shared else 'bigint'} as {column}"
+
+    selected = "".join(f"{key} as key{n}, " for n, key in enumerate(keys.values()))
+    by_day = [f"key{n}" for n, name in enumerate(keys) if name == "day"]
+    order = [*by_day, "usd desc nulls last", *(f"key{n}" for n in range(len(keys)))]
+    frame = query(
+        f"""
+        select {selected}
+            internal.usd({known("cost_usd", _IS_UNPRICED)}) as usd,
+            count(*) filter ({_IS_UNPRICED}) as unpriced_calls,
+            count(*) filter ({_IS_MODEL}) as model_calls,
+            count(*) filter (c.kind = 'tool') as tool_calls,
+            {", ".join(map(tokens, _TOKENS))},
+            internal.usd(coalesce(
+                sum(c.cost_usd * {share}) filter ({_IS_MODEL} and c.price_source = 'emitter'), 0
+            )) as emitter_cost_usd
+        from (select * {payer} from internal.calls where {scope.where}) c
+        join (from internal.runs where {scope.where}) r using (run_id)
+        group by all order by {", ".join(order)}
+        """,
+        scope.parameters,
+    )
+    frame.columns = [*keys, *FIGURES]
+    return frame

@@ -1,0 +1,37 @@
+"""The `doctor` command."""
+
+from hoptrace_cli.commands.options import Format, Output, RunId, Since, Store, Until
+from hoptrace_cli.show.text import note
+
+
+def doctor(
+    run: RunId = None,
+    since: Since = None,
+    until: Until = None,
+    output: Output = Format.TABLE,
+    store: Store = None,
+) -> None:
+    """Say what the spans lack, and how to mend it.
+
+    Example: hoptrace doctor --since 24h
+    """
+    from hoptrace_analysis.reports import books
+    from hoptrace_analysis.reports import doctor as report
+    from hoptrace_analysis.reports.scope import scope
+    from hoptrace_cli.show import data
+    from hoptrace_cli.show.doctor import all_is_well, show
+    from hoptrace_cli.show.hints import note_no_runs
+    from hoptrace_collector.client import locate, reading
+
+    with reading(target := locate(store)) as query:
+        covered = scope(query, run, since, until)
+        frame = report.doctor(query, covered)
+        runs = books.totals(query, covered).item(0, "runs")
+    if output is not Format.TABLE:
+        data.write_rows(frame, output)
+    if not runs and frame.is_empty():
+        note_no_runs(target, is_narrowed=bool(since or until))
+    elif output is Format.TABLE:
+        show(frame, runs)
+    elif frame.is_empty():
+        note(all_is_well(runs))

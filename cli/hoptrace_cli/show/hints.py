@@ -1,0 +1,13 @@
+"""What to say when a report has nothing to cover."""
+
+from hoptrace_cli.show.text import note
+
+
+def note_no_runs(target: object, is_narrowed: bool) -> None:
+    if is_narrowed:
+        note("no run began in that time; leave out --since and --until to see them all")
+    else:
+        note(
+            f"no runs in {target} yet; "
+            "run a traced script, `hoptrace import FILE` or `hoptrace demo`"
+        )
