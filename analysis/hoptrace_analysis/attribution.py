@@ -1,13 +1,14 @@
 """Attribution: one pure function from the spans of whole runs to their facts."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 
 from hoptrace_analysis import dialects
 from hoptrace_analysis.calls import merge_calls
 from hoptrace_analysis.charges import charge
 from hoptrace_analysis.critical_path import find_critical_path
 from hoptrace_analysis.downstream import find_downstream
+from hoptrace_analysis.findings import detect
 from hoptrace_analysis.grouping import group
 from hoptrace_analysis.handoffs import find_handoffs
 from hoptrace_analysis.model import Run, Step, Trace
@@ -21,7 +22,7 @@ from hoptrace_analysis.spans import Span, distinct
 
 # Raise it with any change to what attribution finds, to the facts' tables or to the views.
 # Every store then rebuilds its facts from its spans.
-VERSION = 2
+VERSION = 3
 
 
 def attribute(spans: Iterable[Span], prices: PriceBook = NO_BOOK) -> list[Run]:
@@ -32,12 +33,14 @@ def attribute(spans: Iterable[Span], prices: PriceBook = NO_BOOK) -> list[Run]:
 def read_traces(spans: Iterable[Span]) -> list[Trace]:
     by_trace: dict[str, list[Step]] = defaultdict(list)
     for span in spans:
-        by_trace[span.trace_id].append(dialects.read(span))
+        by_trace[span.trace_id].extend(dialects.read(span))
     return [repair(trace_id, steps) for trace_id, steps in by_trace.items()]
 
 
 def keep_books(
-    traces: list[Trace], only_for_reference: Container[str] = (), prices: PriceBook = NO_BOOK
+    traces: list[Trace],
+    only_for_reference: Container[str] = (),
+    prices: PriceBook | Callable[[Run], None] = NO_BOOK,
 ) -> list[Run]:
     """Traces given only for reference say who sent a message to another run, and get no books."""
     runs = group(traces)
@@ -47,11 +50,15 @@ def keep_books(
     runs = [run for run in runs if run.id not in only_for_reference]
     for run in runs:
         merge_calls(run)
-        price_calls(run, prices)
+        if isinstance(prices, PriceBook):
+            price_calls(run, prices)
+        else:  # They have been priced before, and it knows at what.
+            prices(run)
         find_handoffs(run, known)
         judge(run)
         charge(run)
         find_downstream(run)
         find_self_time(run)
         find_critical_path(run)
+        detect(run)
     return sorted(runs, key=lambda run: (run.start, run.id))

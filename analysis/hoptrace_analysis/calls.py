@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from hoptrace import _names
+from hoptrace_analysis.dialects import content
 from hoptrace_analysis.identity import Report, matches, models_agree
 from hoptrace_analysis.model import Call, Repair, Request, Role, Run, Step, Turn, Usage
 from hoptrace_analysis.sets import DisjointSets
@@ -24,11 +25,16 @@ def merge_calls(run: Run) -> None:
         is_failed_attempt = not any(request.usage[:2]) and chief.error is not None
         if not is_failed_attempt:
             emitters = sorted({step.request.emitter for step in copies if step.request})
-            calls.append(Call(chief, request, len(copies), emitters=tuple(emitters)))
+            is_cut = any(content.hit_token_limit(step) for step in copies)
+            calls.append(Call(chief, request, len(copies), is_cut, emitters=tuple(emitters)))
     calls += _unseen_calls(run, calls)
     run.calls = sorted(calls, key=lambda call: (call.step.start, call.step.ref))
     for call in run.calls:
         call.step.turn.calls.append(call)
+    if blind := [call.step for call in run.calls if call.request and call.request.is_cache_unknown]:
+        others = f" (nor do {len(blind) - 1} more)" if len(blind) > 1 else ""
+        note = f"has no cache counts{others}; it is priced as uncached, which may be too high"
+        run.repairs.append(Repair("no_cache_counts", blind[0], note))
 
 
 def _copies(run: Run, models: list[Step]) -> list[list[Step]]:
@@ -138,6 +144,7 @@ def _combine(reports: list[Report]) -> Request:
         answered_model=first("answered_model"),
         response_id=first("response_id"),
         service_tier=first("service_tier"),
+        is_cache_unknown=all(request.is_cache_unknown for request in requests),
         reported_cost_usd=next(
             (r.reported_cost_usd for r in requests if r.reported_cost_usd), None
         ),

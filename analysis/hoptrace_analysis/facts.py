@@ -12,12 +12,17 @@ from typing import Any
 import orjson
 import pyarrow as pa
 
-from hoptrace_analysis.grouping import joins, needs
-from hoptrace_analysis.model import Bill, Call, Role, Run, Step, Trace, Turn
+from hoptrace_analysis.blame import low_scores
+from hoptrace_analysis.dialects import content
+from hoptrace_analysis.findings import drift
+from hoptrace_analysis.grouping import join_keys, needs
+from hoptrace_analysis.model import Bill, Call, Message, Role, Run, Step, Trace, Turn
+from hoptrace_analysis.spans import LOG_SCOPE
 
 _TEXT, _INT, _USD, _BOOL = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 _NOT_A_RUN = (Role.SETUP, Role.SCORE, Role.STATE_READ, Role.STATE_WRITE)
 _MAX_REPAIRS = 20
+_PREVIEW = 300
 Row = tuple[Any, ...]
 
 
@@ -87,7 +92,10 @@ def _tokens(calls: list[Call]) -> Row:
         read += usage.cache_read or 0
         written += usage.cache_write or 0
     is_made_known = not usages or any(usage.output is not None for usage in known)
-    return given, made if is_made_known else None, read, written
+    is_given_known = not usages or any(usage.input is not None for usage in known)
+    is_cache_known = not usages or not all(c.request.is_cache_unknown for c in calls if c.request)
+    cached = (read, written) if is_cache_known else (None, None)
+    return given if is_given_known else None, made if is_made_known else None, *cached
 
 
 _BILL = {"cost_usd": _USD, "model_calls": _INT, "unpriced_calls": _INT}
@@ -146,7 +154,7 @@ def _runs(run: Run) -> Iterator[Row]:
         *_bill(run.calls),
         *_tokens(run.calls),
         len({turn.agent for turn in run.turns}),
-        len(run.steps),
+        sum(step.span.scope != LOG_SCOPE for step in run.steps),
         run.nobody.errors + sum(turn.errors for turn in run.turns),
         service if isinstance(service, str) else None,
         session,
@@ -236,6 +244,7 @@ def _payers(run: Run) -> dict[Call, list[Row]]:
     version=_TEXT,
     emitters=pa.list_(_TEXT),
     payers=pa.list_(_PAYER),
+    input_cost_usd=_USD,
 )
 def _calls(run: Run) -> Iterator[Row]:
     payers = _payers(run)
@@ -262,6 +271,7 @@ def _calls(run: Run) -> Iterator[Row]:
             step.turn.head.agent_version if step.turn.head else None,
             call.emitters,
             payers.get(call),
+            call.input_cost_usd,
         )
 
 
@@ -337,7 +347,7 @@ def _segments(run: Run) -> Iterator[Row]:
             kind,
             turn.agent,
             step.span.span_id,
-            step.span.name,
+            "(runtime)" if step.role is Role.RUNTIME else step.span.name,
             handoff.sender if handoff else None,
             handoff.channel.value if handoff else None,
             start - run.start,
@@ -357,22 +367,72 @@ def _segments(run: Run) -> Iterator[Row]:
     fails_run=_BOOL,
 )
 def _findings(run: Run) -> Iterator[Row]:
-    for rank, (kind, step, cause, summary, wasted_usd, fails_run) in enumerate(run.findings, 1):
-        ids = step.span.span_id, cause.span.span_id
-        yield rank, kind, cause.turn.agent, *ids, summary, wasted_usd, fails_run
+    for rank, f in enumerate(run.findings, 1):
+        ids = f.step.span.span_id, f.cause.span.span_id
+        yield rank, f.kind, f.blamed, *ids, f.summary, f.wasted_usd, f.fails_run
 
 
-@_table("repairs", kind=_TEXT, span_id=_TEXT, name=_TEXT)
-def _every_repair(run: Run) -> Iterator[Row]:
-    for repair in run.repairs:
-        yield repair.kind, repair.step.span.span_id, repair.step.span.name
+@_table("shapes", sender=_TEXT, receiver=_TEXT, channel=_TEXT, topic=_TEXT, shape=_TEXT)
+def _shapes(run: Run) -> Iterator[Row]:
+    """What each handoff carries in a healthy run: what drift is measured against."""
+    is_unwell = run.status != "ok" or any(f.kind == "malformed_payload" for f in run.findings)
+    if not is_unwell and not low_scores(run):
+        shapes = ((handoff, drift.shape(handoff)) for handoff in run.handoffs if handoff.source)
+        yield from dict.fromkeys(
+            (*drift.route(handoff), shape) for handoff, shape in shapes if shape
+        )
 
 
-@_table("scores", True, span_id=_TEXT, name=_TEXT, value=_USD, agent=_TEXT, scored_ns=_INT)
+@_table(
+    "messages",
+    span_id=_TEXT,
+    sender=_TEXT,
+    addressee=_TEXT,
+    topic=_TEXT,
+    sent_ns=_INT,
+    status=_TEXT,
+    payload_bytes=_INT,
+    message_id=_TEXT,
+    **dict.fromkeys(Message._fields, _TEXT),
+    preview=_TEXT,
+)
+def _messages(run: Run) -> Iterator[Row]:
+    """Its status is as far as this run knows."""
+    statuses = {handoff.source_ref: handoff.status or "read" for handoff in run.handoffs}
+    for step in run.steps:
+        if step.role is Role.SEND:
+            payload = content.given(step).text if step.lane is not None else None
+            yield (
+                step.span.span_id,
+                step.turn.agent,
+                step.addressee,
+                step.label,
+                step.end,
+                statuses.get(step.ref, "pending"),
+                step.input_size,
+                step.message_id,
+                *(step.message or Message()),
+                payload and payload[:_PREVIEW],
+            )
+
+
+@_table(
+    "scores",
+    True,
+    span_id=_TEXT,
+    name=_TEXT,
+    value=_USD,
+    agent=_TEXT,
+    scored_ns=_INT,
+    response_id=_TEXT,
+)
 def _scores(run: Run) -> Iterator[Row]:
     for step in run.steps:
-        if step.role is Role.SCORE:
-            yield step.span.span_id, step.label, step.value, step.addressee, step.start
+        if step.role is Role.SCORE and step.label is not None:
+            # An evaluation is of the span that it is attached to.
+            judged = step.turn.agent if step.lane is None and step.turn.head else None
+            agent = step.addressee or judged
+            yield step.span.span_id, step.label, step.value, agent, step.start, step.message_id
 
 
 @_table("losses", True, spans=_INT, cause=_TEXT)
@@ -393,9 +453,9 @@ def _traces(run: Run) -> Iterator[Row]:
 @_table("links", True, trace_id=_TEXT, linked_id=_TEXT, joins=_BOOL)
 def _links(run: Run) -> Iterator[Row]:
     for trace in run.traces:
-        host = joins(trace)
-        for linked_id in needs(trace) | ({host} if host else set()):
-            yield trace.trace_id, linked_id, linked_id == host
+        keys = join_keys(trace)
+        for linked_id in sorted(needs(trace) | keys):
+            yield trace.trace_id, linked_id, linked_id in keys
 
 
 CALL_KEYS = pa.schema(

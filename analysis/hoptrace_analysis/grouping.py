@@ -23,6 +23,26 @@ def _joins_runs(link: Link) -> bool:
     return link.channel is not Channel.STATE
 
 
+def ties(trace: Trace) -> set[str]:
+    """Keys that a trace shares with one that resumes it, or that it resumes."""
+    tasks = [step for step in trace.steps if step.task is not None]
+    if not tasks:
+        return set()
+    first_stage = min(step.stage or 0 for step in tasks)
+    resumes = first_stage > 1 or any(step.resumes for step in trace.steps)
+    return {
+        f"task {step.task}"
+        for step in tasks
+        if step.is_paused or step.error is not None or (resumes and step.stage == first_stage)
+    }
+
+
+def join_keys(trace: Trace) -> set[str]:
+    """Traces that share one of these, or whose id is one, are in one run."""
+    host = joins(trace)
+    return ties(trace) | ({host} if host else set())
+
+
 def needs(trace: Trace) -> set[str]:
     """The other traces whose spans this one's handoffs depend on."""
     links = (link for step in trace.steps for link in step.links if not link.is_self_contained)
@@ -36,6 +56,9 @@ def group(traces: list[Trace]) -> list[Run]:
     hosts |= _hosts_of_copies(traces)
     for trace_id, host in hosts.items():
         sets.join(trace_id, host)
+    for trace in traces:
+        for key in ties(trace):
+            sets.join(key, trace.trace_id)
     members: dict[str, list[Trace]] = defaultdict(list)
     for trace in traces:
         members[sets.find(trace.trace_id)].append(trace)

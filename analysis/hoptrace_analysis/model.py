@@ -22,7 +22,7 @@ class Role(Enum):
     STATE_READ = auto()
     STATE_WRITE = auto()
     SETTLE = auto()  # Moves a message on, or gives it up, without reading it.
-    SCORE = auto()
+    SCORE = auto()  # Or a log record: said about a span, and no part of the run's time.
     SETUP = auto()
     RUNTIME = auto()  # A framework's bookkeeping, useful only for its links.
     COPY = auto()  # Reports a model call that another step stands for.
@@ -52,13 +52,19 @@ class Usage(NamedTuple):
     def is_reported(self) -> bool:
         return self.input is not None or self.output is not None
 
-    def with_reasoning_included(self, total: int | None) -> "Usage":
-        """Gemini counts thinking apart. That shows in the total, or in a smaller output."""
-        if not self.reasoning or self.output is None:
+    def made_inclusive(self, total: int | None) -> "Usage":
+        """Some count thinking or the cache apart. That shows in the total, or a smaller output."""
+        given, made = self.input, self.output
+        if given is None or made is None:
             return self
-        output = self.output + self.reasoning
-        is_apart = self.output < self.reasoning or total == (self.input or 0) + output
-        return self._replace(output=output) if is_apart else self
+        if self.reasoning and (made < self.reasoning or total == given + made + self.reasoning):
+            return self._replace(output=made + self.reasoning)
+        cached = (self.cache_read or 0) + (self.cache_write or 0)
+        return (
+            self._replace(input=given + cached)
+            if cached and total == given + made + cached
+            else self
+        )
 
 
 @dataclass(slots=True, eq=False)
@@ -72,8 +78,30 @@ class Request:
     response_id: str | None = None
     service_tier: str | None = None
     reported_cost_usd: float | None = None  # The emitter's own figure.
+    is_cache_unknown: bool = False  # Its emitter is known to drop the cache's counts.
     # The instrumentation that wrote it. One emitter reports a call once.
     emitter: str = ""
+
+
+class Message(NamedTuple):
+    """What a message says of itself."""
+
+    type: str | None = None
+    schema_version: str | None = None
+    reply_to: str | None = None
+    task_id: str | None = None
+
+
+class Access(NamedTuple):
+    """A read or write of shared state. A version is its write's span id, or "" for none."""
+
+    operation: str
+    store: str | None
+    key: str | None
+    version: str | None = None
+    based_on: str | None = None
+    replaces: str | None = None
+    is_rejected: bool = False
 
 
 class Link(NamedTuple):
@@ -100,11 +128,15 @@ class Step:
 
     # From the dialects.
     role: Role = Role.OTHER
+    # Its role if a span beneath it turns out to be the real one, or there is no work beneath it.
+    fallback_role: Role | None = None
     label: str | None = None  # The name of a workflow, tool, state key or score.
     agent: str | None = None  # Whose turn it is or, on other roles, whose it claims to be in.
     agent_version: str | None = None
     turn_key: str | None = None  # Steps with one key are in one turn.
     stage: int | None = None  # A graph's turns of one stage run side by side.
+    task: str | None = None  # Names a graph's task, in the trace that resumes it too.
+    resumes: bool = False
     transfers_to: tuple[str, ...] = ()  # An empty name stands for whoever goes next.
     request: Request | None = None
     has_usage_total: bool = False
@@ -114,6 +146,8 @@ class Step:
     addressee: str | None = None
     message_id: str | None = None
     message_status: str | None = None
+    message: Message | None = None
+    access: Access | None = None
     input_size: int | None = None
     input_digest: str | None = None
     lane: str | None = None
@@ -158,6 +192,7 @@ class Turn:
     inbound: "list[Handoff]" = field(default_factory=list, repr=False)
     continues: "Turn | None" = field(default=None, repr=False)
     failure: Step | None = field(default=None, repr=False)
+    was_redone: bool = False
     errors: int = 0
     self_ns: int = 0
     critical_ns: int = 0
@@ -170,6 +205,7 @@ class Call:
     step: Step
     request: Request | None  # None for a tool.
     reports: int = 1
+    hit_token_limit: bool = False
     cost_usd: float | None = None
     input_cost_usd: float | None = None
     priced_as: str | None = None
@@ -221,6 +257,8 @@ class Handoff:
     # The step that it left from, if that is in this run.
     source: Step | None = None
     source_ref: SpanRef | None = None
+    # The step that holds what was passed, if that is in this run.
+    payload_step: Step | None = field(default=None, repr=False)
     size: int | None = None
     status: str | None = None
     starts_turn: bool = False
@@ -262,13 +300,27 @@ class Segment(NamedTuple):
     handoff: Handoff | None = None
 
 
-class Finding(NamedTuple):
+@dataclass(slots=True, eq=False)
+class Finding:
     kind: str
-    step: Step
+    step: Step  # Where it showed.
     cause: Step
     summary: str
-    wasted_usd: float | None
+    at_ns: int
+    agent: str | None = None  # Whom it is against, if not the cause's owner.
     fails_run: bool = False
+    evidence: list[Step] = field(default_factory=list)
+    excerpt: str | None = None
+    marker: str | None = None  # The offending text, by which to know it further on.
+    # How it left its turn: by these handoffs, or as the result, or else by any way.
+    via: list[Handoff] | None = None
+    is_return: bool = False
+    wastes: list[Call] = field(default_factory=list)
+    wasted_usd: float | None = None
+
+    @property
+    def blamed(self) -> str:
+        return self.agent or self.cause.turn.agent
 
 
 @dataclass(slots=True, eq=False)
@@ -282,7 +334,9 @@ class Trace:
 
     def __post_init__(self) -> None:
         is_bare = all(
-            step.role in (Role.OTHER, Role.MODEL) and not step.links and not step.turn_key
+            step.role in (Role.OTHER, Role.MODEL, Role.SCORE)
+            and not step.links
+            and not step.turn_key
             for step in self.steps
         )
         # A call that several spans report has them one within another.
@@ -305,6 +359,8 @@ class Run:
     handoffs: list[Handoff] = field(default_factory=list)
     downstream: dict[tuple[str, str, Channel], float | None] = field(default_factory=dict)
     path: list[Segment] = field(default_factory=list)
+    # Each step at which an error began, and whether that error failed the run.
+    errors: dict[Step, bool] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     status: str = "ok"
     trace_ids: frozenset[str] = field(init=False)

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 
-from hoptrace_analysis.model import Bill, Finding, Repair, Role, Run, Step, Turn
+from hoptrace_analysis.grouping import ties
+from hoptrace_analysis.model import Role, Run, Step, Turn
 
 _RECEIPTS = (Role.RECEIVE, Role.PROCESS)
 
@@ -11,27 +12,12 @@ def judge(run: Run) -> None:
     failed = [step for step in run.steps if step.error is not None and step.role is not Role.SCORE]
     if failed:
         _find_errors(run, failed)
-    if gaps := [repair for repair in run.repairs if repair.means_incomplete]:
-        more = f" (and {len(gaps) - 1} more)" if len(gaps) > 1 else ""
-        step = gaps[0].step
-        summary = f"{step.span.name} {gaps[0].note}{more}"
-        if working := _still_working(gaps):
-            step = working[-1]
-            names = ", ".join(dict.fromkeys(each.turn.agent for each in working))
-            summary = f"still working when the trace ends: {names}"
-        run.findings.append(Finding("incomplete_trace", step, step, summary, None))
-    run.findings.sort(key=lambda finding: (not finding.fails_run, finding.step.end))
-    if any(finding.fails_run for finding in run.findings):
+    if any(run.errors.values()):
         run.status = "error"
-    elif gaps:
+    elif any(repair.means_incomplete for repair in run.repairs):
         run.status = "incomplete"
     elif _is_paused(run):
         run.status = "paused"
-
-
-def _still_working(gaps: list[Repair]) -> list[Step]:
-    unfinished = (gap.step for gap in gaps if gap.kind == "unfinished")
-    return sorted((s for s in unfinished if s.role is Role.AGENT), key=lambda step: step.start)
 
 
 def _is_paused(run: Run) -> bool:
@@ -51,20 +37,12 @@ def _find_errors(run: Run, failed: list[Step]) -> None:
     fatal = {
         origins[step] for step in failed if _is_unhandled(step) and not retries.made_good(step)
     }
-    counted: set[Turn] = set()
+    for turn in run.turns:
+        turn.was_redone = turn.failure is not None and retries.made_good(turn.failure)
     for origin in sorted(set(origins.values()), key=lambda step: (step.end, step.ref)):
-        if origin.role is Role.COPY and (origin.parent is None or origin.parent.error is None):
-            continue
-        turn = origin.turn
-        turn.errors += 1
-        wasted = Bill()
-        if turn.failure is not None and origins[turn.failure] is origin and turn not in counted:
-            counted.add(turn)
-            for call in turn.calls:
-                wasted.add(call)
-        where = "" if origin.role is Role.AGENT else f" (in {origin.span.name})"
-        summary = f"{origin.error}{where}"
-        run.findings.append(Finding("error", origin, origin, summary, wasted.usd, origin in fatal))
+        if origin.role is not Role.COPY or (origin.parent and origin.parent.error is not None):
+            origin.turn.errors += 1
+            run.errors[origin] = origin in fatal
 
 
 def _passed_up_from(step: Step) -> Step | None:
@@ -80,7 +58,7 @@ def _passed_up_from(step: Step) -> Step | None:
 
 def _is_unhandled(step: Step) -> bool:
     """Whether no agent stood above the failure to deal with it."""
-    if step.role is Role.COPY:
+    if step.role in (Role.COPY, Role.RUNTIME):
         return False
     if step.parent is None:
         # The missing parent of a mere call may well have retried it.
@@ -98,6 +76,9 @@ class _Retries:
     def __init__(self, run: Run) -> None:
         self._turns: dict[object, int] = defaultdict(int)
         self._messages: dict[object, int] = defaultdict(int)
+        # When the run's graph was last taken up again from a checkpoint.
+        tops = (trace.tops[0] for trace in run.traces if ties(trace))
+        self._resumed_at = max((top.start for top in tops), default=0)
         for turn in run.turns:
             if turn.failure is None:
                 self._turns[_task(turn)] = turn.start
@@ -109,6 +90,8 @@ class _Retries:
     def made_good(self, step: Step) -> bool:
         if step.role in (Role.PROCESS, Role.SETTLE):
             return any(self._messages[link.ref] >= step.end for link in step.links)
+        if step.parent is None and step.turn.head is None:
+            return self._resumed_at >= step.end
         return step is step.turn.failure and self._turns[_task(step.turn)] >= step.end
 
 
@@ -119,4 +102,4 @@ def _task(turn: Turn) -> object:
         for handoff in turn.inbound
         if handoff.status is not None
     )
-    return turn.agent, messages or (turn.head.input_digest if turn.head else None)
+    return turn.agent, messages or (turn.head and (turn.head.task or turn.head.input_digest))

@@ -10,6 +10,8 @@ _UNTIMED = (Role.SCORE, Role.SETUP)
 
 def find_owners(run: Run) -> None:
     keyed: dict[object, Turn] = {}
+    if stand_ins := [step for step in run.steps if step.fallback_role is not None]:
+        _settle_stand_ins(run, stand_ins)
     for step in run.steps:
         _settle_role(step)
         parent = step.parent
@@ -23,6 +25,29 @@ def find_owners(run: Run) -> None:
     timed = [step for step in run.steps if step.role not in _UNTIMED] or run.steps
     run.start = run.nobody.start = min(step.start for step in timed)
     run.end = run.nobody.end = max(step.end for step in timed)
+
+
+def _settle_stand_ins(run: Run, stand_ins: list[Step]) -> None:
+    """A span stands in for an agent if it has calls of its own, and for a call if it has none."""
+    real = (step for step in run.steps if step.role is Role.AGENT and step.fallback_role is None)
+    # A model may have spelled the name that a stand-in goes by.
+    spellings = {step.agent.casefold(): step.agent for step in real if step.agent}
+    for step in reversed(stand_ins):
+        if _has_own_calls(step) == (step.role is Role.AGENT):
+            step.agent = step.agent and spellings.get(step.agent.casefold(), step.agent)
+        elif step.fallback_role is not None:
+            step.role, step.request, step.agent = step.fallback_role, None, None
+
+
+def _has_own_calls(step: Step) -> bool:
+    stack = list(step.children)
+    while stack:
+        below = stack.pop()
+        if below.role is Role.MODEL:
+            return True
+        if below.role is not Role.AGENT:
+            stack += below.children
+    return False
 
 
 def _settle_role(step: Step) -> None:
@@ -49,7 +74,7 @@ def _turn_of(step: Step, around: Turn, keyed: dict[object, Turn], run: Run) -> T
         if around is not run.nobody:
             return around
         # The agent's own span is missing, but its work names it.
-        key = (step.agent, step.span.parent_span_id)
+        key = (step.agent, step.span.trace_id, step.span.parent_span_id)
     if turn := keyed.get(key):
         return turn
     if _is_second_view(step, around):

@@ -19,6 +19,8 @@ class Kind(IntEnum):
     CONSUMER = 5
 
 
+# A log record is stored as a child of the span that it is about, with this for its scope.
+LOG_SCOPE = "hoptrace.log"
 STATUS_OK = 1
 STATUS_ERROR = 2
 

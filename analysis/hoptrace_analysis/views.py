@@ -27,7 +27,7 @@ VIEWS = {
             coalesce(links, '[]')::json as links,
             coalesce(resource, '{}')::json as resource
         from internal.spans left join internal.traces using (trace_id)
-        where seq <= (select derived_seq from internal.progress)
+        where seq <= (select derived_seq from internal.progress) and scope <> 'hoptrace.log'
     """,
     "runs": """
         select run_id, name, internal.moment(run_start_ns) as started_at,
@@ -70,9 +70,28 @@ VIEWS = {
     "losses": """
         select internal.moment(run_start_ns) as since, spans, cause from internal.losses
     """,
+    "messages": """
+        with receipts as (
+            select from_span_id as span_id, list(distinct receiver order by receiver) as receivers,
+                min(wait_ns) as wait_ns, bool_or(from_other_run and status = 'read') as is_read
+            from internal.handoffs
+            where to_span_id is not null and channel in ('message', 'transfer')
+            group by all
+        )
+        select run_id, span_id, internal.moment(sent_ns) as sent_at, sender, addressee,
+            coalesce(receivers, []) as receivers, topic, if(is_read, 'read', status) as status,
+            wait_ns / 1e9 as wait_s, payload_bytes, message_id, type, schema_version, reply_to,
+            task_id, preview
+        from internal.messages left join receipts using (span_id)
+    """,
+    # An evaluation with no trace of its own names the response that it judged.
     "scores": """
-        select run_id, span_id, name, value, agent, internal.moment(scored_ns) as scored_at
-        from internal.scores
+        select coalesce(judged.run_id, s.run_id) as run_id, span_id, name, value, agent,
+            internal.moment(scored_ns) as scored_at
+        from internal.scores s left join (
+            select response_id, min(run_id) as run_id from internal.call_keys
+            where response_id in (select response_id from internal.scores) group by all
+        ) judged using (response_id)
     """,
 }
 

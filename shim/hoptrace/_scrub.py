@@ -57,6 +57,7 @@ _SIDES = {
 _STRUCTURE = ("metadata", "langfuse.observation.usage_details")
 # With no content allowed, any other text longer than this is taken to be content.
 _MAX_LABEL = 256
+_COWORKER = re.compile(r'"coworker": ?"[^"\\]{1,100}"')
 
 
 def allowed(key: str, text: str) -> str | None:
@@ -77,6 +78,10 @@ def scrubbed(attributes: Mapping[str, Any]) -> dict[str, Any]:
             data = text.encode(errors="replace")
             kept[_SIDES[key] + _names.SIZE] = len(data)
             kept[_SIDES[key] + _names.DIGEST] = digest_of_bytes(data)
+    # Who a CrewAI agent delegated to is said nowhere else.
+    if "input.value" in attributes and kept["input.value"] is None:
+        coworker = _COWORKER.search(str(attributes["input.value"]))
+        kept["input.value"] = coworker and f"{{{redact(coworker[0])}}}"
     return {key: value for key, value in kept.items() if value is not None}
 
 

@@ -6,7 +6,11 @@ from support.literal import Trace, run_of
 
 
 def errors(run):
-    return [(f.step.turn.agent, f.step.span.name, f.fails_run) for f in run.findings]
+    return [
+        (f.step.turn.agent, f.step.span.name, f.fails_run)
+        for f in run.findings
+        if f.kind == "error"
+    ]
 
 
 def test_an_error_is_counted_where_it_began_and_not_where_it_passed():

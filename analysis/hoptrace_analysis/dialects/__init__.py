@@ -1,17 +1,25 @@
 """Turns each span into a step. Only the modules here know vendors' names."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from hoptrace_analysis.dialects import (
+    adk,
+    agent_framework,
     anthropic,
     autogen,
+    crewai,
+    events,
     genai,
+    langfuse,
     langgraph,
     messaging,
     openai_agents,
     openinference,
+    openllmetry,
     otel,
     shim,
+    smolagents,
+    strands,
 )
 from hoptrace_analysis.model import Step
 from hoptrace_analysis.spans import Span
@@ -22,16 +30,26 @@ _DIALECTS: tuple[Callable[[Span, Step], None], ...] = (
     messaging.read,
     genai.read,
     openinference.read,
+    openllmetry.read,
+    langfuse.read,
     anthropic.read,
-    openai_agents.read,
-    langgraph.read,
+    adk.read,
+    agent_framework.read,
     autogen.read,
+    crewai.read,
+    langgraph.read,
+    openai_agents.read,
+    smolagents.read,
+    strands.read,
     shim.read,
+    events.read,
 )
 
 
-def read(span: Span) -> Step:
-    step = Step(span, span.start_ns, span.end_ns)
-    for dialect in _DIALECTS:
-        dialect(span, step)
-    return step
+def read(span: Span) -> Iterator[Step]:
+    """The span's step, then one for each evaluation among its events."""
+    for each in (span, *events.evaluations(span)) if span.events else (span,):
+        step = Step(each, each.start_ns, each.end_ns)
+        for dialect in _DIALECTS:
+            dialect(each, step)
+        yield step

@@ -1,10 +1,22 @@
 """AutoGen's runtime, which starts a trace for each thing that it publishes."""
 
+import re
+
+from hoptrace_analysis.dialects.values import text
 from hoptrace_analysis.model import Role, Step
 from hoptrace_analysis.spans import Span
 
+_TEAM_ID = re.compile(r"_[0-9a-f-]{36}$")
+_NOT_AGENTS = ("GroupChatManager", "ChatAgentContainer", "GraphFlowManager")
+
 
 def read(span: Span, step: Step) -> None:
-    if span.scope.startswith("autogen ") and "messaging.operation" in span.attributes:
-        step.role = Role.RUNTIME
-        step.label = None
+    if not span.name.startswith("autogen ") or "messaging.operation" not in span.attributes:
+        return
+    step.role, step.label = Role.RUNTIME, None
+    # An agent written on the core API has no span but the one in which it handles a message.
+    recipient = text(span.attributes, "recipient_agent_type")
+    kind = text(span.attributes, "recipient_agent_class") or ""
+    if recipient and span.name.startswith("autogen process") and not kind.endswith(_NOT_AGENTS):
+        step.role, step.fallback_role = Role.AGENT, Role.RUNTIME
+        step.agent = _TEAM_ID.sub("", recipient)

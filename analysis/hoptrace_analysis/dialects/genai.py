@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from hoptrace import _names
-from hoptrace_analysis.dialects.values import count, number, size, text
+from hoptrace_analysis.dialects.values import amount, count, number, size, text
 from hoptrace_analysis.model import Request, Role, Step, Usage
 from hoptrace_analysis.spans import Span
 
@@ -39,6 +39,10 @@ _CACHE_WRITE_1H = (
 )
 _REASONING = (_names.REASONING_TOKENS, "gen_ai.usage.details.reasoning_tokens")
 _TOTAL = ("gen_ai.usage.total_tokens", "llm.usage.total_tokens")
+_COST = ("gen_ai.usage.cost", "operation.cost", "gen_ai.usage.cost.total", "gen_ai.cost.total_cost")
+_CACHE_BLIND = "opentelemetry.instrumentation.openai_v2"
+# What frameworks call the span around a whole team.
+_WRAPPERS = ("langgraph", "agent workflow", "swarm")
 _SERVICE_TIER = ("openai.response.service_tier", "gen_ai.openai.response.service_tier")
 _TRANSFER_TARGET = ("gen_ai.agent.handoff.target.name", "gen_ai.transfer.target.name")
 # Tools by which frameworks pass control. A name that is no agent's makes no handoff.
@@ -50,15 +54,17 @@ def read(span: Span, step: Step) -> None:
     operation = text(attributes, _names.OPERATION)
     role = _ROLES.get(operation) if operation else _implied_role(attributes)
     if role is None:
-        if operation == "invoke_workflow":
-            step.label = text(attributes, _names.WORKFLOW_NAME)
+        if operation in ("invoke_workflow", "invoke_swarm", "invoke_graph"):
+            step.label = text(attributes, _names.WORKFLOW_NAME) or operation.removeprefix("invoke_")
         return
     step.role = role
-    step.agent = text(attributes, _names.AGENT_NAME)
+    step.agent = text(attributes, _names.AGENT_NAME, "agent_name")
     if role is Role.MODEL:
         step.request = _request(span, is_embedding=operation == "embeddings")
     elif role is Role.AGENT:
         step.agent = step.agent or span.name.removeprefix("invoke_agent").strip() or "agent"
+        if step.agent.lower() in _WRAPPERS and span.scope != _names.SCOPE:
+            step.role, step.label, step.agent = Role.OTHER, step.agent, None
         step.agent_version = text(attributes, _names.AGENT_VERSION)
         step.has_usage_total = bool(count(attributes, *_INPUT))
         step.input_size = size(attributes, "gen_ai.input.messages")
@@ -78,6 +84,8 @@ def _implied_role(attributes: Mapping[str, Any]) -> Role | None:
         return Role.TOOL
     if _names.SCORE_NAME in attributes:
         return Role.SCORE
+    if "agent_name" in attributes and "model_name" in attributes:  # Pydantic AI before 1.0.
+        return Role.AGENT
     if _names.AGENT_NAME in attributes and _names.LANE not in attributes:
         return Role.AGENT
     return Role.MODEL if count(attributes, *_INPUT) is not None else None
@@ -94,13 +102,15 @@ def _request(span: Span, is_embedding: bool) -> Request:
             count(attributes, *_CACHE_WRITE),
             count(attributes, *_CACHE_WRITE_1H),
             count(attributes, *_REASONING),
-        ).with_reasoning_included(count(attributes, *_TOTAL)),
+        ).made_inclusive(count(attributes, *_TOTAL)),
         provider=text(attributes, _names.PROVIDER, "gen_ai.system"),
         asked_model=text(attributes, _names.REQUEST_MODEL),
         answered_model=text(attributes, _names.RESPONSE_MODEL),
         response_id=text(attributes, _names.RESPONSE_ID),
         service_tier=text(attributes, *_SERVICE_TIER),
         emitter=span.scope,
+        reported_cost_usd=amount(attributes, *_COST),
+        is_cache_unknown=span.scope == _CACHE_BLIND and count(attributes, *_CACHE_READ) is None,
     )
 
 

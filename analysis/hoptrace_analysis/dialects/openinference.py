@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from hoptrace_analysis.dialects.values import count, dig, record, size, text
+from hoptrace_analysis.dialects.values import amount, count, dig, record, size, text
 from hoptrace_analysis.model import Request, Role, Step, Usage
 from hoptrace_analysis.spans import Span
 
@@ -31,6 +31,8 @@ def read(span: Span, step: Step) -> None:
         step.role = Role.AGENT
         named = text(attributes, "agent.name", "graph.node.id")
         step.agent = named or step.agent or span.name.removesuffix(".run") or "agent"
+        if not named and step.agent.lower() in ("agent workflow", "langgraph"):
+            step.role, step.label, step.agent = Role.OTHER, span.name, None
         step.has_usage_total = bool(count(attributes, "llm.token_count.prompt"))
     step.input_size = size(attributes, "input.value")
 
@@ -45,7 +47,7 @@ def _request(span: Span, also: Request | None, is_embedding: bool) -> Request:
         cache_read=count(attributes, "llm.token_count.prompt_details.cache_read"),
         cache_write=count(attributes, "llm.token_count.prompt_details.cache_write"),
         reasoning=count(attributes, "llm.token_count.completion_details.reasoning"),
-    ).with_reasoning_included(count(attributes, "llm.token_count.total"))
+    ).made_inclusive(count(attributes, "llm.token_count.total"))
     if also is not None and also.usage.is_reported and not usage.is_reported:
         return also
     return Request(
@@ -54,6 +56,7 @@ def _request(span: Span, also: Request | None, is_embedding: bool) -> Request:
         answered_model=text(attributes, "llm.model_name", "embedding.model_name"),
         asked_model=also.asked_model if also else None,
         response_id=(also and also.response_id) or _response_id(attributes),
+        reported_cost_usd=amount(attributes, "llm.cost.total"),
         emitter=f"{span.scope} (OpenInference)",
     )
 

@@ -6,12 +6,19 @@ from typing import Any
 from hoptrace import _names
 from hoptrace_analysis.dialects.otel import valid_links
 from hoptrace_analysis.dialects.values import count, number, text
-from hoptrace_analysis.model import Channel, Link, Role, Step
+from hoptrace_analysis.model import Access, Channel, Link, Message, Role, Step
 from hoptrace_analysis.spans import Span
 
 _LINK_CHANNELS = {
     channel.value: channel for channel in (Channel.MESSAGE, Channel.STATE, Channel.VALUE)
 }
+_MESSAGE = (
+    _names.MESSAGE_TYPE,
+    _names.MESSAGE_SCHEMA_VERSION,
+    _names.MESSAGE_REPLY_TO,
+    _names.MESSAGE_TASK_ID,
+)
+_VERSIONS = (_names.STATE_VERSION, _names.STATE_BASED_ON, _names.STATE_REPLACES)
 _INPUT_SIZE = _names.INPUT + _names.SIZE
 _INPUT_DIGEST = _names.INPUT + _names.DIGEST
 
@@ -23,7 +30,7 @@ def read(span: Span, step: Step) -> None:
     if _INPUT_DIGEST in attributes:  # Also on others' spans, whose content it cut or withheld.
         step.input_size = count(attributes, _INPUT_SIZE)
         step.input_digest = text(attributes, _INPUT_DIGEST)
-    elif (whole := text(attributes, _names.INPUT)) is not None:
+    elif isinstance(whole := attributes.get(_names.INPUT), str):
         data = whole.encode()
         step.input_size, step.input_digest = len(data), hashlib.sha256(data).hexdigest()[:16]
     if span.scope != _names.SCOPE:
@@ -32,6 +39,8 @@ def read(span: Span, step: Step) -> None:
     step.agent = step.agent or text(attributes, _names.AGENT_NAME)
     step.addressee = text(attributes, _names.MESSAGE_TO)
     step.links = tuple(_link(link) for link in valid_links(span))
+    if step.role is Role.SEND:
+        step.message = Message(*(text(attributes, name) for name in _MESSAGE))
     if step.role is Role.AGENT:
         step.turn_key = text(attributes, _names.TURN_ID) or span.span_id
         step.is_idle = attributes.get(_names.TURN_IDLE) is True
@@ -39,7 +48,8 @@ def read(span: Span, step: Step) -> None:
         step.addressee = text(attributes, _names.SCORE_AGENT)
     elif operation := text(attributes, _names.STATE_OPERATION):
         step.role = Role.STATE_READ if operation in ("read", "search") else Role.STATE_WRITE
-        step.label = f"{attributes.get(_names.STATE_NAME)}[{attributes.get(_names.STATE_KEY)}]"
+        step.access = access = _access(operation, attributes)
+        step.label = f"{access.store}[{access.key}]" if access.key else access.store
     elif target := text(attributes, _names.TRANSFER_TARGET):
         step.transfers_to = (target,)
     elif status := text(attributes, _names.MESSAGE_STATUS):
@@ -61,6 +71,16 @@ def read(span: Span, step: Step) -> None:
             for key, value in attributes.items()
             if key.startswith(_names.TAG_PREFIX)
         }
+
+
+def _access(operation: str, attributes: dict[str, Any]) -> Access:
+    store, key = text(attributes, _names.STATE_NAME), text(attributes, _names.STATE_KEY)
+    version, based_on, replaces = (
+        str(attributes[n]) if n in attributes else None for n in _VERSIONS
+    )
+    return Access(
+        operation, store, key, version, based_on, replaces, _names.STATE_REJECTED in attributes
+    )
 
 
 def _link(link: dict[str, Any]) -> Link:

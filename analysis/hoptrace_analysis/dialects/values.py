@@ -72,3 +72,11 @@ def dig(value: Any, *path: str | int) -> Any:
         except (LookupError, TypeError):
             return None
     return value
+
+
+def amount(attributes: Mapping[str, Any], *keys: str) -> float | None:
+    """A cost. Emitters write zero when they know no price, so zero is unknown."""
+    for key in keys:
+        if key in attributes and (found := number(attributes[key])) is not None and found > 0:
+            return found
+    return None

@@ -24,6 +24,7 @@ def book_start(run: Run, channel: Channel, source: Step, turn: Turn, sent_ns: in
         turn.start,
         source,
         source.ref,
+        turn.head,
         size=turn.head.input_size if turn.head else None,
         starts_turn=True,
     )
@@ -57,5 +58,5 @@ def linked(
         return None
     source = source if is_here else None
     return Handoff(
-        channel, sender, turn.agent, turn, target, sent_ns, at_ns, source, link.ref, size
+        channel, sender, turn.agent, turn, target, sent_ns, at_ns, source, link.ref, source, size
     )

@@ -35,7 +35,12 @@ def find_transfers(run: Run) -> None:
                 else:
                     book_start(run, Channel.TRANSFER, step, receiver, min(step.end, receiver.start))
                 if step.role is Role.SEND:
-                    run.handoffs[-1].source_ref, run.handoffs[-1].size = step.ref, step.input_size
+                    booked = run.handoffs[-1]
+                    booked.source_ref, booked.payload_step, booked.size = (
+                        step.ref,
+                        step,
+                        step.input_size,
+                    )
 
 
 def _plain(name: str) -> str:
@@ -48,16 +53,16 @@ def find_relays(run: Run, known: Mapping[SpanRef, Step]) -> None:
     causes: dict[Step, Step | None] = {}
     for turn in run.turns:
         parent = turn.head.parent if turn.head else None
-        if parent is None or parent.role is not Role.RUNTIME or not parent.links or turn.inbound:
+        if parent is None or parent.role is not Role.RUNTIME or turn.inbound:
             continue
-        spoken = _cause(parent, run, known, causes)
-        if spoken is None or spoken.turn is turn:
-            continue
-        if spoken.turn.agent == turn.agent:
-            turn.continues = spoken.turn
-        else:
-            book_start(run, Channel.MESSAGE, spoken, turn, spoken.end)
-            turn.inbound[-1].status = "read"
+        published = (known.get(link.ref) for link in parent.links if link.ref[0] in run.trace_ids)
+        spoken = (_cause(step, run, known, causes) for step in published if step)
+        for step in {step.turn: step for step in spoken if step and step.turn is not turn}.values():
+            if step.turn.agent == turn.agent:
+                turn.continues = step.turn
+            else:
+                book_start(run, Channel.MESSAGE, step, turn, step.end)
+                turn.inbound[-1].status = "read"
 
 
 def _cause(
@@ -69,13 +74,17 @@ def _cause(
     while at is not None and at not in causes:
         causes[at] = None
         trail.append(at)
+        parent = at.parent
         if at.role is Role.RUNTIME and at.links:
             ref = at.links[0].ref
             at = known.get(ref) if ref[0] in run.trace_ids else None
-        elif at.parent is not None and at.parent.role is Role.RUNTIME:
-            at = at.parent
-        else:
+        elif parent is None or parent.role is not Role.RUNTIME:
             causes[at] = at if at.turn.head is not None else None
+        # The runtime may publish on an agent's behalf, once that has finished.
+        elif spoke := [c for c in parent.children if c.starts_turn and c.end <= at.start]:
+            causes[at] = spoke[-1]
+        else:
+            at = parent
     found = causes[at] if at is not None else None
     causes.update(dict.fromkeys(trail, found))
     return found
@@ -103,7 +112,12 @@ def _accounts_for_start(handoff: Handoff, turn: Turn) -> bool:
     source = handoff.source
     if source is None:
         return False
-    if handoff.channel is Channel.TRANSFER or source.role is Role.RUNTIME:
+    is_relayed = (
+        handoff.status is not None
+        and source.role is not Role.SEND
+        and not (turn.head and turn.head.links)
+    )
+    if handoff.channel is Channel.TRANSFER or is_relayed:
         return True
     is_request = source.start <= turn.start and turn.end <= source.end
     return source.turn is turn.caller and (handoff.starts_turn or is_request)

@@ -75,7 +75,7 @@ def find_unreceived(run: Run) -> None:
         elif send.addressee or status != "pending":
             channel = Channel.TRANSFER if send.transfers_to else Channel.MESSAGE
             ends = send.turn.agent, send.addressee or NOBODY
-            handoff = Handoff(channel, *ends, None, None, send.end, send.end, send, send.ref)
+            handoff = Handoff(channel, *ends, None, None, send.end, send.end, send, send.ref, send)
             handoff.size, handoff.status = send.input_size, status
             book(run, handoff)
 

@@ -10,6 +10,7 @@ from typing import Any
 from hoptrace_collector.files import console, jaeger, tempo
 from hoptrace_collector.files.parts import OTHER_SIGNAL, REMEDY, Part, Problem, outcome
 from hoptrace_collector.otlp import json as otlp_json
+from hoptrace_collector.otlp import logs
 from hoptrace_collector.otlp.decoded import NotOtlpError
 
 _SCOPE = ("scope", "instrumentationLibrary", "instrumentation_library")
@@ -54,7 +55,7 @@ def _route(document: Any) -> Iterator[Part]:
         case {"resourceSpans": _} | {"resource_spans": _}:
             yield from outcome(otlp_json.from_document(document))
         case {"resourceLogs": _} | {"resource_logs": _}:
-            yield OTHER_SIGNAL
+            yield logs.from_document(document).spans or OTHER_SIGNAL
         case {"resourceMetrics": _} | {"resource_metrics": _}:
             yield OTHER_SIGNAL
         case {"batches": [dict(), *_]}:

@@ -13,7 +13,7 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
 
 from hoptrace_collector.files.parts import OTHER_SIGNAL, Part, Problem, outcome
-from hoptrace_collector.otlp import protobuf
+from hoptrace_collector.otlp import logs, protobuf
 from hoptrace_collector.otlp.decoded import NotOtlpError
 
 _PIECE_BYTES = 2**20
@@ -122,6 +122,10 @@ def _decode(request: bytes, offset: int) -> Iterator[Part]:
     except NotOtlpError:
         decoded = None
     if not (decoded and decoded.spans) and _is_other_signal(request):
+        with suppress(NotOtlpError):
+            if records := logs.from_protobuf(request).spans:
+                yield records
+                return
         yield OTHER_SIGNAL
     elif decoded:
         yield from outcome(decoded)

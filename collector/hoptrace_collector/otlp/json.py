@@ -24,7 +24,7 @@ from hoptrace_collector.otlp.decoded import (
 _KINDS = ("UNSPECIFIED", "INTERNAL", "SERVER", "CLIENT", "PRODUCER", "CONSUMER")
 _STATUSES = ("UNSET", "OK", "ERROR")
 _HEX = re.compile(r"(?:0x)?([0-9a-fA-F]*)")
-_MALFORMED = (TypeError, ValueError, AttributeError, KeyError, OverflowError)
+MALFORMED = (TypeError, ValueError, AttributeError, KeyError, OverflowError)
 
 
 def camel(name: str) -> str:
@@ -61,25 +61,25 @@ def from_document(document: Any) -> Decoded:
     decoded = Decoded()
     try:
         if "resource_spans" in document:
-            document = _camel_cased(document)
-        for by_resource in _list(document, "resourceSpans"):
-            resource = _attributes(by_resource.get("resource") or {})
-            legacy = _list(by_resource, "instrumentationLibrarySpans")
-            for by_scope in _list(by_resource, "scopeSpans") + legacy:
+            document = camel_cased(document)
+        for by_resource in list_at(document, "resourceSpans"):
+            resource = attributes_of(by_resource.get("resource") or {})
+            legacy = list_at(by_resource, "instrumentationLibrarySpans")
+            for by_scope in list_at(by_resource, "scopeSpans") + legacy:
                 _read_scope(by_scope, resource, decoded)
-    except (*_MALFORMED, RecursionError) as error:
+    except (*MALFORMED, RecursionError) as error:
         raise NotOtlpError(f"not an OTLP JSON request ({_cause(error)})") from None
     return decoded
 
 
 def _read_scope(by_scope: Any, resource: dict[str, Any], decoded: Decoded) -> None:
     scope = by_scope.get("scope") or by_scope.get("instrumentationLibrary") or {}
-    shared = {"scope_version": scope.get("version"), "scope_attributes": _attributes(scope)}
+    shared = {"scope_version": scope.get("version"), "scope_attributes": attributes_of(scope)}
     shared = {name: value for name, value in shared.items() if value}
-    for span in _list(by_scope, "spans"):
+    for span in list_at(by_scope, "spans"):
         try:
-            decoded.keep(_span(span, _text(scope, "name"), resource, shared))
-        except _MALFORMED as error:
+            decoded.keep(_span(span, text_at(scope, "name"), resource, shared))
+        except MALFORMED as error:
             decoded.reject(span.get("name") if isinstance(span, dict) else span, _cause(error))
 
 
@@ -92,58 +92,58 @@ def _cause(error: Exception) -> str:
 def _span(span: Any, scope: str, resource: dict[str, Any], extra: dict[str, Any]) -> Span:
     status = span.get("status") or {}
     rare = {
-        name: _text(span, key) if name == "trace_state" else _integer(span[key])
+        name: text_at(span, key) if name == "trace_state" else integer(span[key])
         for name, key in RARE_KEYS.items()
         if span.get(key)
     }
     return Span(
-        _id(span.get("traceId"), 16),
-        _id(span.get("spanId"), 8),
-        _id(span.get("parentSpanId"), 8) or None,
-        _text(span, "name"),
-        _integer(span.get("startTimeUnixNano")),
-        _integer(span.get("endTimeUnixNano")),
+        hex_id(span.get("traceId"), 16),
+        hex_id(span.get("spanId"), 8),
+        hex_id(span.get("parentSpanId"), 8) or None,
+        text_at(span, "name"),
+        integer(span.get("startTimeUnixNano")),
+        integer(span.get("endTimeUnixNano")),
         _enum(span.get("kind"), _KINDS),
         _enum(status.get("code"), _STATUSES),
-        _text(status, "message") or None,
+        text_at(status, "message") or None,
         scope,
-        _attributes(span),
+        attributes_of(span),
         [
             {
-                "name": _text(event, "name"),
-                "time_ns": _integer(event.get("timeUnixNano")),
-                "attributes": _attributes(event),
+                "name": text_at(event, "name"),
+                "time_ns": integer(event.get("timeUnixNano")),
+                "attributes": attributes_of(event),
             }
-            for event in _list(span, "events")
+            for event in list_at(span, "events")
         ],
         [
             {
-                "trace_id": _id(link.get("traceId"), 16),
-                "span_id": _id(link.get("spanId"), 8),
-                "attributes": _attributes(link),
+                "trace_id": hex_id(link.get("traceId"), 16),
+                "span_id": hex_id(link.get("spanId"), 8),
+                "attributes": attributes_of(link),
             }
-            for link in _list(span, "links")
+            for link in list_at(span, "links")
         ],
         resource,
         extra | rare if rare else extra,
     )
 
 
-def _list(holder: Any, key: str) -> list[Any]:
+def list_at(holder: Any, key: str) -> list[Any]:
     items = holder.get(key)
     if items is not None and not isinstance(items, list):
         raise BadSpanError(f"{key} is not a list")
     return items or []
 
 
-def _text(holder: Any, key: str) -> str:
+def text_at(holder: Any, key: str) -> str:
     text = holder.get(key)
     if text is not None and not isinstance(text, str):
         raise BadSpanError(f"{key} is not a string")
     return text or ""
 
 
-def _id(text: Any, size: int) -> str:
+def hex_id(text: Any, size: int) -> str:
     if not text:
         return ""
     if digits := _HEX.fullmatch(text):
@@ -156,7 +156,7 @@ def _id(text: Any, size: int) -> str:
         raise BadSpanError(f"the id {text[:40]!r} is neither hex nor base64") from None
 
 
-def _integer(value: Any) -> int:
+def integer(value: Any) -> int:
     try:
         number = int(value or 0)
     except ValueError:
@@ -170,14 +170,16 @@ def _enum(value: Any, names: tuple[str, ...]) -> int:
     if isinstance(value, str) and not value.isdecimal():
         name = value.upper().rpartition("_")[2]
         return names.index(name) if name in names else 0
-    return _integer(value)
+    return integer(value)
 
 
-def _attributes(holder: Any, key: str = "attributes", depth: int = 0) -> dict[str, Any]:
-    return {_text(pair, "key"): _value(pair.get("value"), depth) for pair in _list(holder, key)}
+def attributes_of(holder: Any, key: str = "attributes", depth: int = 0) -> dict[str, Any]:
+    return {
+        text_at(pair, "key"): value_of(pair.get("value"), depth) for pair in list_at(holder, key)
+    }
 
 
-def _value(value: Any, depth: int) -> Any:
+def value_of(value: Any, depth: int) -> Any:
     if not value:
         return None
     if type(text := value.get("stringValue")) is str:
@@ -188,7 +190,7 @@ def _value(value: Any, depth: int) -> Any:
     match kind:
         case "intValue":
             try:
-                return _integer(held)
+                return integer(held)
             except (BadSpanError, OverflowError):
                 return str(held)
         case "doubleValue":
@@ -196,15 +198,15 @@ def _value(value: Any, depth: int) -> Any:
         case "boolValue":
             return held in (True, "true")
         case "arrayValue":
-            return [_value(item, depth + 1) for item in _list(held, "values")]
+            return [value_of(item, depth + 1) for item in list_at(held, "values")]
         case "kvlistValue":
-            return _attributes(held, "values", depth + 1)
+            return attributes_of(held, "values", depth + 1)
         case "stringValue" | "bytesValue":
             return str(held)
     return None
 
 
-def _camel_cased(value: Any) -> Any:
+def camel_cased(value: Any) -> Any:
     if isinstance(value, dict):
-        return {camel(key): _camel_cased(item) for key, item in value.items()}
-    return [_camel_cased(item) for item in value] if isinstance(value, list) else value
+        return {camel(key): camel_cased(item) for key, item in value.items()}
+    return [camel_cased(item) for item in value] if isinstance(value, list) else value

@@ -20,13 +20,13 @@ def decode(body: bytes) -> Decoded:
         raise NotOtlpError(f"not an OTLP protobuf request ({error})") from None
     decoded = Decoded()
     for by_resource in request.resource_spans:
-        resource = _attributes(by_resource.resource.attributes)
+        resource = attributes_of(by_resource.resource.attributes)
         for by_scope in by_resource.scope_spans:
             scope = by_scope.scope
             name = scope.name
             shared: dict[str, Any] = {"scope_version": scope.version} if scope.version else {}
             if scope.attributes:
-                shared["scope_attributes"] = _attributes(scope.attributes)
+                shared["scope_attributes"] = attributes_of(scope.attributes)
             for span in by_scope.spans:
                 try:
                     decoded.keep(_span(span, name, resource, shared))
@@ -60,16 +60,16 @@ def _span(
         status.code,
         status.message or None,
         scope,
-        _attributes(span.attributes),
+        attributes_of(span.attributes),
         [
-            {"name": e.name, "time_ns": e.time_unix_nano, "attributes": _attributes(e.attributes)}
+            {"name": e.name, "time_ns": e.time_unix_nano, "attributes": attributes_of(e.attributes)}
             for e in span.events
         ],
         [
             {
                 "trace_id": link.trace_id.hex(),
                 "span_id": link.span_id.hex(),
-                "attributes": _attributes(link.attributes),
+                "attributes": attributes_of(link.attributes),
             }
             for link in span.links
         ],
@@ -78,12 +78,12 @@ def _span(
     )
 
 
-def _attributes(pairs: Iterable[KeyValue]) -> dict[str, Any]:
+def attributes_of(pairs: Iterable[KeyValue]) -> dict[str, Any]:
     # Nearly every value is a string or a count. Asking for those first halves the time.
-    return {p.key: (v := p.value).string_value or v.int_value or _value(v) for p in pairs}
+    return {p.key: (v := p.value).string_value or v.int_value or value_of(v) for p in pairs}
 
 
-def _value(value: AnyValue) -> Any:
+def value_of(value: AnyValue) -> Any:
     match value.WhichOneof("value"):
         case "string_value":
             return value.string_value
@@ -94,9 +94,9 @@ def _value(value: AnyValue) -> Any:
         case "double_value":
             return finite(value.double_value)
         case "array_value":
-            return [_value(item) for item in value.array_value.values]
+            return [value_of(item) for item in value.array_value.values]
         case "kvlist_value":
-            return _attributes(value.kvlist_value.values)
+            return attributes_of(value.kvlist_value.values)
         case "bytes_value":
             return base64.b64encode(value.bytes_value).decode()
     return None

@@ -14,7 +14,7 @@ from starlette.routing import Route
 
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_collector.otlp import json as otlp_json
-from hoptrace_collector.otlp import protobuf
+from hoptrace_collector.otlp import logs, protobuf
 from hoptrace_collector.remote import INSTANCE_HEADER, QUERY_ROUTE
 from hoptrace_collector.server import replies
 from hoptrace_collector.server.export import export
@@ -22,7 +22,10 @@ from hoptrace_collector.server.replies import JSON, PROTOBUF, RefusedError
 from hoptrace_collector.store.database import Store, StoreError
 
 _log = logging.getLogger("hoptrace")
-_DECODERS = {PROTOBUF: protobuf.decode, JSON: otlp_json.decode}
+_DECODERS = {
+    "traces": {PROTOBUF: protobuf.decode, JSON: otlp_json.decode},
+    "logs": {PROTOBUF: logs.from_protobuf, JSON: logs.from_json},
+}
 _HOME = """hoptrace collector
 
 Send OTLP/HTTP traces to /v1/traces.
@@ -37,14 +40,15 @@ def application(store: Store, instance: str) -> Starlette:
     async def health(request: Request) -> Response:
         return PlainTextResponse("ok\n", headers={INSTANCE_HEADER: instance})
 
-    async def traces(request: Request) -> Response:
+    async def otlp(request: Request) -> Response:
+        decoders = _DECODERS[request.url.path.rstrip("/").rpartition("/")[2]]
         media_type = replies.media_type(request)
-        if media_type not in _DECODERS:
+        if media_type not in decoders:
             raise RefusedError(415, f"Content-Type must be {PROTOBUF} or {JSON}")
         body = await replies.read_body(request)
         encoding = request.headers.get("content-encoding", "")
         response = await run_in_threadpool(
-            lambda: export(store, _DECODERS[media_type](replies.decompress(body, encoding)))
+            lambda: export(store, decoders[media_type](replies.decompress(body, encoding)))
         )
         return replies.reply(request, response)
 
@@ -59,9 +63,12 @@ def application(store: Store, instance: str) -> Starlette:
         routes=[
             Route("/", home),
             Route("/healthz", health),
-            Route("/v1/traces", traces, methods=["POST"]),
-            # Exporters take a redirect for success, and so would lose the batch.
-            Route("/v1/traces/", traces, methods=["POST"]),
+            # Exporters take a redirect to the path without a slash for success, and lose the batch.
+            *(
+                Route(f"/v1/{s}{end}", otlp, methods=["POST"])
+                for s in _DECODERS
+                for end in ("", "/")
+            ),
             Route(QUERY_ROUTE, query, methods=["POST"]),
         ],
         exception_handlers=dict.fromkeys((*expected, Exception), _refuse),
@@ -113,6 +120,6 @@ async def _refuse(request: Request, error: Exception) -> Response:
         case _:
             status, text = 503, f"the collector failed ({type(error).__name__}: {error})"
     # Exporters do not show what they were told, so it is said here.
-    if request.url.path.startswith("/v1/traces"):
+    if request.url.path.startswith("/v1/"):
         _log.warning("refused a request (%d): %s", status, text)
     return replies.refusal(request, status, text)

@@ -9,7 +9,7 @@ from duckdb import DuckDBPyConnection
 
 from hoptrace_analysis import facts
 from hoptrace_analysis.attribution import read_traces
-from hoptrace_analysis.grouping import joins, needs
+from hoptrace_analysis.grouping import join_keys, needs
 from hoptrace_analysis.identity import SAME_RESPONSE_NS
 from hoptrace_analysis.model import Trace
 from hoptrace_analysis.spans import Span, distinct
@@ -54,7 +54,7 @@ class Neighbourhood:
         self._fetch("seq > $after and seq <= $through", after=after_seq, through=through_seq)
         wanted = set(self._unread)
         while loaded := self._load(wanted):
-            hosts = {host for trace in loaded if (host := joins(trace))}
+            hosts = {key for trace in loaded for key in join_keys(trace)}
             joiners = self._linking({trace.trace_id for trace in loaded} | hosts, joins=True)
             wanted = hosts | joiners | self._same_call(loaded)
         # One step only along links that join nothing, or every run might lead to every other.

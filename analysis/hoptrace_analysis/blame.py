@@ -1,0 +1,199 @@
+"""Suspects: the earliest faults that could have reached a symptom."""
+
+import re
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from hoptrace_analysis.causes import Hop, Reach, Upstream, downstream, hops
+from hoptrace_analysis.dialects import content
+from hoptrace_analysis.findings.defects import Defect, holds
+from hoptrace_analysis.findings.waste import count_waste
+from hoptrace_analysis.model import Channel, Finding, Role, Run, Step, Turn
+
+_LOW_SCORE = 0.5
+_LOWER_IS_BETTER = re.compile(
+    r"toxic|halluc|harm|bias|risk|error|cost|latency|refus", re.IGNORECASE
+)
+_TOO_LARGE = re.compile(
+    r"context|too (?:long|large|many tokens)|token limit|\b413\b", re.IGNORECASE
+)
+_BAD_DATA = ("malformed_payload", "schema_drift", "lost_update", "stale_read")
+_GOING_ROUND = ("loop", "retry_storm")
+_MAX_SYMPTOMS = 5
+_MAX_SUSPECTS = 5
+
+
+class Symptom(NamedTuple):
+    step: Step
+    turn: Turn
+    at_ns: int
+    text: str  # Reads as a clause: "writer failed with KeyError".
+    error: Finding | None = None
+
+
+class Suspect(NamedTuple):
+    finding: Finding
+    symptom: Symptom
+    chain: list[Hop]
+    confidence: str
+
+
+@dataclass(slots=True)
+class Blame:
+    symptoms: list[Symptom]
+    suspects: list[Suspect] = field(default_factory=list)
+    # With no suspect: the hops into the symptom, nearest first.
+    leads: list[Hop] = field(default_factory=list)
+
+
+def blame(run: Run, start: Step | None = None) -> Blame:
+    symptoms = [_asked_about(run, start)] if start else _symptoms(run)
+    result = Blame(symptoms)
+    if not symptoms:
+        return result
+    graph = hops(run)
+    ranked: list[tuple[tuple[int, int], Suspect]] = []
+    for symptom in symptoms[:_MAX_SYMPTOMS]:
+        upstream = Upstream(graph, symptom.turn, symptom.at_ns)
+        for finding in run.findings:
+            if found := _suspect(finding, symptom, upstream):
+                ranked.append(((found[0], finding.at_ns), found[1]))
+        if not result.leads:
+            reaches = (*upstream.handoffs.values(), *upstream.returns.values())
+            nearest = sorted(reaches, key=lambda reach: -reach.until_ns)
+            result.leads = list(dict.fromkeys(r.hop for r in nearest if r.hop))[:_MAX_SUSPECTS]
+    by_agent: dict[str, Suspect] = {}
+    for _, suspect in sorted(ranked, key=lambda entry: entry[0]):
+        by_agent.setdefault(suspect.finding.blamed, suspect)
+    result.suspects = list(by_agent.values())[:_MAX_SUSPECTS]
+    if result.suspects:
+        _charge_waste(run, graph, result.suspects[0].finding)
+    return result
+
+
+def _symptoms(run: Run) -> list[Symptom]:
+    symptoms = [_failure(finding) for finding in run.findings if finding.fails_run]
+    last_turns = {turn.agent: turn for turn in sorted(run.turns, key=lambda turn: turn.end)}
+    for step in low_scores(run):
+        turn = last_turns.get(step.addressee or "") or step.turn
+        if (step.lane is not None and not step.addressee) or turn.head is None:
+            turn = max(run.turns, key=lambda each: each.end, default=turn)
+        scored = step.addressee or ("the run" if step.lane is not None else turn.agent)
+        symptoms.append(
+            Symptom(step, turn, turn.end, f"{scored} scored {step.value:g} on {step.label}")
+        )
+    return symptoms
+
+
+def low_scores(run: Run) -> list[Step]:
+    scores = (step for step in run.steps if step.role is Role.SCORE and step.value is not None)
+    return [
+        s
+        for s in scores
+        if (s.value or 0) < _LOW_SCORE and not _LOWER_IS_BETTER.search(s.label or "")
+    ]
+
+
+def _failure(finding: Finding) -> Symptom:
+    step = finding.step
+    if finding.kind != "error":
+        # A dead letter's trouble shows where it was last tried.
+        return Symptom(step, finding.cause.turn, finding.cause.end, finding.summary, finding)
+    return Symptom(
+        step, step.turn, step.end, f"{step.turn.agent} failed with {step.error}", finding
+    )
+
+
+def _asked_about(run: Run, step: Step) -> Symptom:
+    error = next((f for f in run.findings if f.kind == "error" and f.step is step), None)
+    if error is not None:
+        return _failure(error)
+    return Symptom(step, step.turn, step.end, f"{step.turn.agent} got to {step.span.name}")
+
+
+def _suspect(finding: Finding, symptom: Symptom, upstream: Upstream) -> tuple[int, Suspect] | None:
+    """Its tier, lowest first, and the case against it."""
+    if finding is symptom.error:
+        is_shown = finding.cause is not finding.step
+        return 3, Suspect(finding, symptom, [], "high" if is_shown else "medium")
+    reach = _reach(finding, symptom, upstream)
+    if reach is None:
+        return None
+    chain = reach.chain()
+    if finding.kind in _BAD_DATA or finding.kind == "unread_message":
+        is_sure = not reach.is_doubtful or _was_passed_on(finding, chain)
+        is_plain = finding.kind == "malformed_payload" and symptom.error is not None
+        confidence = "low" if not is_sure else "high" if is_plain else "medium"
+        return 0 if is_sure else 1, Suspect(finding, symptom, chain, confidence)
+    is_too_large = finding.kind == "bloated_handoff" and _TOO_LARGE.search(symptom.step.error or "")
+    if is_too_large or (finding.kind in _GOING_ROUND and not _was_overcome(finding)):
+        return 2, Suspect(finding, symptom, chain, "medium")
+    # An agent whose failure was swallowed, and who was not asked again, left a hole.
+    turn = finding.step.turn
+    if (
+        finding.kind == "error"
+        and turn.failure
+        and not turn.was_redone
+        and turn is not symptom.turn
+    ):
+        is_felt = symptom.error is None or not reach.is_doubtful or _lacked_input(symptom.turn)
+        return 2 if is_felt else 4, Suspect(finding, symptom, chain, "medium" if is_felt else "low")
+    return None
+
+
+def _reach(finding: Finding, symptom: Symptom, upstream: Upstream) -> Reach | None:
+    if finding.kind == "unread_message":
+        # It did its harm by not arriving, so what counts is whether its addressee mattered.
+        send = finding.cause
+        missed = (
+            turn for turn in upstream.turns if turn.agent == send.addressee and turn.end > send.end
+        )
+        return next((upstream.of(turn, send.end) for turn in missed), None)
+    if finding.via is not None:
+        reaches = [upstream.handoffs[h] for h in finding.via if h in upstream.handoffs]
+        return min(reaches, key=lambda reach: reach.is_doubtful, default=None)
+    turn = finding.cause.turn
+    if finding.is_return and turn is not symptom.turn:
+        return upstream.returns.get(turn)
+    return upstream.of(turn, min(finding.at_ns, turn.end))
+
+
+def _was_passed_on(finding: Finding, chain: list[Hop]) -> bool:
+    """Whether the offending text itself shows in what the next agent was given."""
+    if finding.marker is None:
+        return False
+    marker = Defect("", finding.marker)
+    carriers = (hop.handoff.payload_step for hop in chain if hop.handoff)
+    return any(step and holds(content.given(step).text, marker) for step in carriers)
+
+
+def _was_overcome(finding: Finding) -> bool:
+    """Whether a storm of retries ended in a success."""
+    if finding.kind != "retry_storm":
+        return False
+    last = finding.evidence[-1]
+    again = (s for s in last.turn.steps if s.span.name == last.span.name and s.start >= last.end)
+    return last.turn.was_redone or any(step.error is None for step in again)
+
+
+def _lacked_input(turn: Turn) -> bool:
+    missed_state = any(s.role is Role.STATE_READ and not s.links for s in turn.steps)
+    arguments = (content.given(turn.head).text if turn.head else None) or ""
+    return missed_state or any(blank in arguments for blank in (":null", ':""', ":[]", ":{}"))
+
+
+def _charge_waste(run: Run, graph: list[Hop], fault: Finding) -> None:
+    """All that was done with the fault's result was done in vain."""
+    if fault.kind not in _BAD_DATA and fault.kind != "error":
+        return
+    if fault.via is not None:
+        starts = [
+            (h.turn, h.turn.start if h.channel is Channel.CALL else h.received_ns)
+            for h in fault.via
+            if h.turn
+        ]
+    else:
+        starts = [(fault.cause.turn, fault.at_ns)]
+    own = [call for call in fault.cause.turn.calls if call.step is fault.cause]
+    fault.wastes = [*own, *fault.wastes, *downstream(graph, starts)]
+    count_waste(run, first=[fault])

@@ -1,0 +1,17 @@
+"""Microsoft Agent Framework's workflow runtime."""
+
+from hoptrace_analysis.model import Role, Step
+from hoptrace_analysis.spans import Span
+
+_BOOKKEEPING = ("executor.process", "edge_group.process", "message.send")
+
+
+def read(span: Span, step: Step) -> None:
+    if span.scope not in ("agent_framework", ""):
+        return
+    if span.name == "workflow.build":
+        step.role = Role.SETUP
+    elif span.name == "workflow.run":
+        step.label = span.attributes.get("workflow.name") and str(span.attributes["workflow.name"])
+    elif span.name.startswith(_BOOKKEEPING):
+        step.role = Role.RUNTIME

@@ -1,0 +1,22 @@
+"""CrewAI, in which a coworker that is delegated to may have no span but the delegating tool's."""
+
+import re
+
+from hoptrace_analysis.dialects.values import record, text
+from hoptrace_analysis.model import Role, Step
+from hoptrace_analysis.spans import Span
+
+_DELEGATION = re.compile(r"(delegate.work|ask.question).to.co.?worker", re.IGNORECASE)
+_ARGUMENTS = ("input.value", "gen_ai.tool.call.arguments", "traceloop.entity.input")
+
+
+def read(span: Span, step: Step) -> None:
+    if step.role is Role.TOOL and _DELEGATION.match(step.label or ""):
+        arguments = record(text(span.attributes, *_ARGUMENTS))
+        arguments = record(arguments.get("kwargs")) or arguments
+        coworker = text(arguments, "coworker", "co_worker") or "(coworker)"
+        step.role, step.fallback_role = Role.AGENT, Role.TOOL
+        step.agent = " ".join(coworker.strip("[]").split()).strip("\"'")
+    elif span.name.endswith(".kickoff") and "graph.node.id" not in span.attributes:
+        step.role, step.agent = Role.OTHER, None
+        step.label = re.sub(r"_[0-9a-f-]{36}$", "", span.name.removesuffix(".kickoff"))

@@ -1,0 +1,28 @@
+"""OpenLLMetry (Traceloop), where it goes beyond the GenAI conventions."""
+
+from hoptrace import _names
+from hoptrace_analysis.dialects.values import size, text
+from hoptrace_analysis.model import Role, Step
+from hoptrace_analysis.spans import Span
+
+_PROPERTIES = "traceloop.association.properties."
+
+
+def read(span: Span, step: Step) -> None:
+    attributes = span.attributes
+    if step.role is Role.AGENT and attributes.get(_names.PROVIDER) == "langgraph":
+        # It says so of each graph, and of a childless span beside a subgraph's real one.
+        step.role, step.label, step.agent = Role.OTHER, step.agent, None
+    kind = attributes.get("traceloop.span.kind")
+    if kind is None:
+        return
+    name = text(attributes, "traceloop.entity.name")
+    if kind == "agent" and step.role is not Role.MODEL:
+        step.role, step.agent = Role.AGENT, step.agent or name or span.name.removesuffix(".agent")
+    elif kind == "tool" and step.role is not Role.TOOL:
+        step.role, step.label = Role.TOOL, name or span.name.removesuffix(".tool")
+    elif kind == "workflow":
+        step.label = name
+    step.input_size = size(attributes, "traceloop.entity.input")
+    step.session = step.session or text(attributes, f"{_PROPERTIES}session_id")
+    step.user = step.user or text(attributes, f"{_PROPERTIES}user_id")

@@ -1,0 +1,32 @@
+"""Strands Agents."""
+
+from hoptrace import _names
+from hoptrace_analysis.dialects.values import dig, record, text
+from hoptrace_analysis.model import Step
+from hoptrace_analysis.spans import Span
+
+
+def read(span: Span, step: Step) -> None:
+    if "strands-agents" not in (
+        span.attributes.get("gen_ai.system"),
+        span.attributes.get(_names.PROVIDER),
+    ):
+        return
+    if request := step.request:
+        request.provider = None
+        usage = request.usage
+        # Releases that give no finish reason also drop the cache counts.
+        if (
+            usage.cache_read is usage.cache_write is None
+            and _names.FINISH_REASONS not in span.attributes
+        ):
+            request.is_cache_unknown = True
+            # What they report of Claude's input is only the part that was not cached.
+            if "claude" in (request.asked_model or "").lower():
+                request.usage = usage._replace(input=None)
+    elif step.transfers_to == ("",):
+        events = (
+            event["attributes"] for event in span.events if event["name"] == "gen_ai.tool.message"
+        )
+        arguments = record(dig(next(events, None), "content"))
+        step.transfers_to = (text(arguments, "agent_name") or "",)

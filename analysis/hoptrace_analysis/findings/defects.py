@@ -1,0 +1,113 @@
+"""What can be seen to be wrong with a payload, without knowing what it was meant to say."""
+
+import json
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, NamedTuple
+
+from hoptrace_analysis.dialects.values import parsed
+
+_MAX_TEXTS = 200
+_OPENS_AS_JSON = re.compile(r'\s*(?:```(?:json)?\s*)?(\{\s*(?:"|\Z|\w+\s*:)|\[\s*[{"])')
+_PYTHON_LITERAL = re.compile(r"\s*\[?\{'\w+': .*\}\]?\s*\Z", re.DOTALL)
+_TEMPLATE = re.compile(
+    r"(?<![\w/\\}^$#])(?:\{\{ ?[A-Za-z_][\w.]* ?\}\}|\$?\{[A-Za-z_][\w.]{2,}\}|%\([a-z_]+\)s)"
+)
+_OBJECT = re.compile(
+    r"\[object Object\]|<[\w.<> ]{1,120} at 0x[0-9a-f]+>|\A<(?:coroutine|generator)>\Z"
+)
+_NOTHING = ("None", "undefined", "null", "NaN")
+_ERROR = re.compile(
+    r"\s*(?:(?:Error|ERROR|Exception)(?: code)?:|Traceback \(most recent call last\)"
+    r"|(?:\w+\.)*[A-Z]\w*(?:Error|Exception)(?::|\()"
+    r"|An error occurred|Error (?:calling|executing|running) )"
+)
+_CODE = re.compile(r"""```|\bf["']|^\s*(?:def|class|import|function|const) """, re.MULTILINE)
+# Under these names, an error's text or a template is what is meant to be there.
+_MEANT = re.compile(
+    r"error|exception|traceback|reason|template|pattern|format|code|logs?$", re.IGNORECASE
+)
+_SUBSTANCE = (
+    "content",
+    "text",
+    "body",
+    "payload",
+    "task",
+    "subtask",
+    "topic",
+    "query",
+    "question",
+    "prompt",
+)
+
+
+class Defect(NamedTuple):
+    what: str  # Reads after "that": "is empty".
+    text: str  # The offending text, by which the same defect is known as it is passed on.
+
+
+def defect(text: str) -> Defect | None:
+    """`text` is a captured value: plain text, or else JSON."""
+    value = parsed(text)
+    if not isinstance(value, dict | list):
+        return _in_text(text)
+    if not value:
+        return Defect("is empty", text)
+    texts = list(islice(leaves(value), _MAX_TEXTS))
+    for name, leaf in texts:
+        if isinstance(leaf, str) and not _MEANT.search(name):
+            found = _in_text(leaf)
+            is_optional = not leaf.strip() and name not in _SUBSTANCE and any(v for _, v in texts)
+            if found and not is_optional:
+                return found._replace(what=f"{found.what} (in `{name}`)") if name else found
+    return None
+
+
+def leaves(value: Any) -> Iterator[tuple[str, Any]]:
+    """Each plain value within, with the name of the field that holds it."""
+    stack = [("", value)]
+    while stack:
+        name, value = stack.pop()
+        if isinstance(value, dict):
+            stack += reversed(value.items())
+        elif isinstance(value, list):
+            stack += ((name, item) for item in reversed(value))
+        else:
+            yield name, value
+
+
+def _in_text(text: str) -> Defect | None:
+    if not text.strip():
+        return Defect("is empty", text)
+    if _ERROR.match(text):
+        return Defect("is an error's text, passed on as content", text)
+    if text in _NOTHING or _PYTHON_LITERAL.match(text):
+        return Defect("holds a stringified object", text)
+    if (opening := _OPENS_AS_JSON.match(text)) and not _parses(text, opening.start(1)):
+        return Defect("is JSON that does not parse", text)
+    if found := _OBJECT.search(text):
+        return Defect(f"holds a stringified object, {found[0]}", found[0])
+    if (found := _TEMPLATE.search(text)) and not _CODE.search(text):
+        return Defect(f"has an unfilled template, {found[0]}", found[0])
+    return None
+
+
+def _parses(text: str, start: int) -> bool:
+    try:
+        json.JSONDecoder(strict=False).raw_decode(text, start)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def holds(text: str | None, found: Defect) -> bool:
+    """Whether the same offending text is in this captured value."""
+    if text is None:
+        return False
+    value = parsed(text)
+    if not isinstance(value, dict | list) or text == found.text:
+        parts = [text]
+    else:
+        parts = [leaf for _, leaf in islice(leaves(value), _MAX_TEXTS) if isinstance(leaf, str)]
+    return any(found.text in part if found.text.strip() else part == found.text for part in parts)

@@ -1,0 +1,58 @@
+"""`unread_message`. One that is merely still waiting is not called lost."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from hoptrace_analysis.dialects import content
+from hoptrace_analysis.model import Finding, Handoff, Role, Run, Step
+
+_KIND = "unread_message"
+
+
+def unread_messages(run: Run) -> Iterator[Finding]:
+    sends = {step.ref: step for step in run.steps if step.role is Role.SEND}
+    for origin, is_fatal in run.errors.items():
+        if origin.role is Role.SETTLE and origin.links and (send := sends.get(origin.links[0].ref)):
+            yield _finding(send, origin, f"was {origin.error}", is_fatal)
+    received = [h for h in run.handoffs if h.turn is not None and h.source_ref in sends]
+    for handoff in received:
+        if handoff.source_ref is not None:
+            sends.pop(handoff.source_ref, None)
+    sends = {ref: send for ref, send in sends.items() if not _is_settled_or_failed(send)}
+    if not sends or run.status == "incomplete":
+        return
+    by_route: dict[object, list[Handoff]] = defaultdict(list)
+    for handoff in received:
+        if (taken := handoff.payload_step) is not None:
+            by_route[taken.label, taken.addressee].append(handoff)
+    # A worker that a message started may well go on to the next one.
+    last_ends = {
+        t.agent: t.end
+        for t in run.turns
+        if not any(
+            h.status and h.starts_turn and h.target and h.target.is_detached for h in t.inbound
+        )
+    }
+    for send in sends.values():
+        route = by_route.get((send.label, send.addressee), [])
+        readers = {send.addressee} if send.addressee else {h.receiver for h in route}
+        if any(h.sent_ns > send.end for h in route[-1:]):
+            yield _finding(send, send, "was never read, though a later one was")
+        elif gone := sorted(r for r in readers if r and last_ends.get(r, 0) > send.end):
+            yield _finding(send, send, f"was never read: {', '.join(gone)} finished without it")
+        elif run.status == "error" and (send.addressee or route):
+            yield _finding(send, send, "was still unread when the run failed")
+
+
+def _is_settled_or_failed(send: Step) -> bool:
+    is_dead = any(child.role is Role.SETTLE and child.error for child in send.children)
+    return is_dead or send.error is not None or content.given(send).text == "null"
+
+
+def _finding(send: Step, shown_at: Step, fate: str, fails_run: bool = False) -> Finding:
+    to = send.addressee or send.label
+    summary = f"{send.turn.agent}'s message{f' to {to}' if to else ''} {fate}"
+    excerpt = content.given(send).text
+    return Finding(
+        _KIND, shown_at, send, summary, shown_at.end, fails_run=fails_run, excerpt=excerpt
+    )

@@ -1,0 +1,197 @@
+"""`malformed_payload`: against the agent that produced it, and not those that passed it on."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+
+from hoptrace import _names
+from hoptrace_analysis.dialects import content
+from hoptrace_analysis.dialects.content import Content
+from hoptrace_analysis.findings.defects import Defect, defect, holds
+from hoptrace_analysis.model import Channel, Finding, Handoff, Role, Run, Step, Turn
+
+_KIND = "malformed_payload"
+_LOOK_BACK = 50
+
+
+def malformed_payloads(run: Run) -> Iterator[Finding]:
+    yield from _cut_off(run)
+    if any(step.lane is not None for step in run.steps):
+        yield from _Payloads(run).findings()
+    else:
+        yield from _answers(run)
+
+
+def last_model_call(turn: Turn, before_ns: int) -> Step | None:
+    """The turn's latest call by then, if that was to a model and succeeded."""
+    index = bisect_right(turn.calls, before_ns, key=lambda call: call.step.start)
+    call = turn.calls[index - 1] if index else None
+    return call.step if call and call.request and call.step.error is None else None
+
+
+def _cut_off(run: Run) -> Iterator[Finding]:
+    for turn in run.turns:
+        models = [call for call in turn.calls if call.request is not None]
+        if models and models[-1].hit_token_limit:
+            step = models[-1].step
+            summary = f"{turn.agent}'s output was cut off by the model's token limit"
+            yield Finding(_KIND, step, step, summary, step.end, excerpt=content.words(step).text)
+
+
+def _answers(run: Run) -> Iterator[Finding]:
+    """In a framework's spans, what an agent passes on is its model's last answer."""
+    if run.status != "error" and not any(step.role is Role.SCORE for step in run.steps):
+        return  # Reading every answer of every run would slow ingestion, for little.
+    for turn in run.turns:
+        step = last_model_call(turn, turn.end)
+        said = content.words(step) if step else Content()
+        if step and said.text and not said.is_cut and (found := defect(said.text)):
+            summary = f"{turn.agent}'s answer {found.what}"
+            yield Finding(_KIND, step, step, summary, step.end, excerpt=said.text)
+    for handoff in run.handoffs:
+        sent = (
+            content.given(handoff.source)
+            if handoff.source and handoff.source.role is Role.SEND
+            else Content()
+        )
+        if handoff.source and sent.text is not None and (found := defect(sent.text)):
+            summary = f"{handoff.sender}'s message to {handoff.receiver} {found.what}"
+            yield Finding(
+                _KIND,
+                handoff.source,
+                handoff.source,
+                summary,
+                handoff.sent_ns,
+                via=[handoff],
+                excerpt=sent.text,
+            )
+
+
+class _Payloads:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._carriers: dict[Step, list[Handoff]] = defaultdict(list)
+        for handoff in run.handoffs:
+            if handoff.source is not None and handoff.channel is not Channel.CALL:
+                self._carriers[handoff.payload_step or handoff.source].append(handoff)
+        self._callees: dict[Turn | None, list[Turn]] = defaultdict(list)
+        for turn in sorted(run.turns, key=lambda each: each.end):
+            self._callees[turn.caller].append(turn)
+        self._breaches: dict[Step, str] = {}
+
+    def findings(self) -> Iterator[Finding]:
+        for turn in self._run.turns:
+            yield from self._arguments(turn)
+        for step in self._run.steps:
+            if step.role is Role.SEND or (step.role is Role.STATE_WRITE and step in self._carriers):
+                yield from self._sent(step)
+            elif step.role is Role.AGENT and step.error is None:
+                yield from self._returned(step)
+
+    def _arguments(self, turn: Turn) -> Iterator[Finding]:
+        """A broken `accepts` is put down to whoever produced the value."""
+        for handoff in turn.inbound:
+            links = handoff.target.span.links if handoff.target else []
+            for link in links:
+                breach = link["attributes"].get(_names.INPUT + _names.BREACH)
+                if breach and handoff.source and link["span_id"] == handoff.source.span.span_id:
+                    self._breaches[handoff.source] = str(breach)
+        head = turn.head
+        if head is None or head.lane is None:
+            return
+        given = content.given(head)
+        passed = (
+            h for h in turn.inbound if h.channel is Channel.VALUE or (h.starts_turn and h.status)
+        )
+        source = next((h.payload_step or h.source for h in passed if h.source), None)
+        call = [handoff for handoff in turn.inbound if handoff.channel is Channel.CALL]
+        if given.breach and source is not None:
+            self._breaches[source] = given.breach
+        elif call and call[0].source is not None:
+            what = f"{call[0].sender}'s call to {turn.agent}"
+            # An empty argument is often a default.
+            yield from self._check(
+                call[0].source, head, head.start, given, what, call, lenient=True
+            )
+        elif given.breach:
+            summary = f"{turn.agent}'s input is {given.breach}"
+            yield Finding(
+                _KIND, head, head, summary, head.start, agent="(entry)", excerpt=given.text
+            )
+
+    def _sent(self, step: Step) -> Iterator[Finding]:
+        payload = content.given(step)._replace(breach=self._breaches.get(step))
+        via = self._carriers.get(step, [])
+        if step.role is Role.STATE_WRITE:
+            what = f"{step.turn.agent}'s write to {step.label}"
+        else:
+            receivers = ", ".join(dict.fromkeys(h.receiver for h in via)) or step.label
+            what = f"{step.turn.agent}'s message" + (f" to {receivers}" if receivers else "")
+        # None is the usual signal to stop, and a new board often starts with empty lists.
+        is_blank = payload.text == "null" or (
+            step.role is Role.STATE_WRITE and payload.text in ("[]", "{}")
+        )
+        if payload.text == "null" and any(h.turn and h.turn.failure for h in via):
+            payload = payload._replace(text="")
+        elif is_blank and not payload.breach:
+            return
+        yield from self._check(step, step, step.end, payload, what, via)
+
+    def _returned(self, step: Step) -> Iterator[Finding]:
+        result = content.gave(step)
+        result = result._replace(breach=result.breach or self._breaches.get(step))
+        if result.breach or result.text not in ("[]", "{}"):
+            yield from self._check(
+                step, step, step.end, result, f"{step.turn.agent}'s result", None
+            )
+
+    def _check(
+        self,
+        source: Step,
+        shown_at: Step,
+        at_ns: int,
+        payload: Content,
+        what: str,
+        via: list[Handoff] | None,
+        lenient: bool = False,
+    ) -> Iterator[Finding]:
+        turn = source.turn
+        found = defect(payload.text) if payload.text is not None and not payload.is_cut else None
+        if found and (
+            self._had_received(turn, at_ns, found)
+            or (lenient and not found.text.strip() and not shown_at.turn.failure)
+        ):
+            return
+        if found is None and payload.breach is None:
+            return
+        problem = found.what if found else f"is {payload.breach}"
+        if found and payload.breach:
+            problem += f", and is {payload.breach}"
+        call = last_model_call(turn, at_ns)
+        said = content.words(call).text if call else None
+        is_models = said is not None and (holds(said, found) if found else said == payload.text)
+        cause = call if call and is_models else source
+        yield Finding(
+            _KIND,
+            shown_at,
+            cause,
+            f"{what} {problem}",
+            at_ns,
+            via=via,
+            is_return=via is None,
+            excerpt=payload.text,
+            marker=found.text if found else payload.text,
+        )
+
+    def _had_received(self, turn: Turn, by_ns: int, found: Defect) -> bool:
+        count = bisect_right(turn.inbound, by_ns, key=lambda handoff: handoff.received_ns)
+        sources = (h.payload_step for h in turn.inbound[max(count - _LOOK_BACK, 0) : count])
+        seen = [content.given(s) for s in sources if s and s.role in (Role.SEND, Role.STATE_WRITE)]
+        if turn.head is not None:
+            seen.append(content.given(turn.head))
+        callees = self._callees[turn if turn.head else None]
+        count = bisect_right(callees, by_ns, key=lambda callee: callee.end)
+        seen += [
+            content.gave(c.tail) for c in callees[max(count - _LOOK_BACK, 0) : count] if c.tail
+        ]
+        return any(holds(each.text, found) for each in seen)

@@ -1,0 +1,88 @@
+"""`bloated_handoff`, `queue_wait` and `idle_spend`: nothing broke, but something cost too much."""
+
+import re
+from collections.abc import Iterator
+
+from hoptrace_analysis import figures
+from hoptrace_analysis.dialects import content
+from hoptrace_analysis.model import Channel, Finding, Role, Run, Turn
+
+_BLOATED_BYTES = 8000
+_BLOATED_SHARE = 0.5
+_WAIT_SHARE = 1 / 3
+_WAIT_NS = 100_000_000
+_SCHEDULED = re.compile(r"heartbeat|poll|cron|\btick\b", re.IGNORECASE)
+_NOTHING_TO_DO = re.compile(
+    r"HEARTBEAT_OK|\bNO_REPLY\b|\A\W*idle\W*\Z"
+    r"|\b(?:nothing (?:new|to do)|no (?:new |pending )?(?:work|tasks|messages))\b",
+    re.IGNORECASE,
+)
+
+
+def bloated_handoffs(run: Run) -> Iterator[Finding]:
+    for handoff in run.handoffs:
+        turn, source = handoff.turn, handoff.payload_step or handoff.source
+        if (handoff.size or 0) < _BLOATED_BYTES or not handoff.carry_usd or not turn or not source:
+            continue
+        # A framework's input is its whole state, and says little of what the model was given.
+        if source.lane is None and source.role is not Role.SEND:
+            continue
+        share = handoff.carry_usd / (sum(call.input_cost_usd or 0 for call in turn.calls) or 1)
+        if share >= _BLOATED_SHARE:
+            summary = (
+                f"{handoff.sender}'s {(handoff.size or 0) / 1000:,.0f} kB {handoff.channel} is an "
+                f"estimated {share:.0%} of {handoff.receiver}'s input cost"
+            )
+            cause = handoff.source or source
+            yield Finding("bloated_handoff", source, cause, summary, handoff.sent_ns, via=[handoff])
+
+
+def queue_waits(run: Run) -> Iterator[Finding]:
+    duration = run.end - run.start
+    for handoff in run.handoffs:
+        waited = handoff.critical_ns
+        is_long = waited >= _WAIT_NS and waited >= duration * _WAIT_SHARE
+        if is_long and handoff.channel is Channel.MESSAGE and handoff.target is not None:
+            summary = (
+                f"{handoff.sender}'s message waited {figures.duration(waited / 1e9)} for {handoff.receiver}: "
+                f"{waited / duration:.0%} of the run"
+            )
+            cause = handoff.source or handoff.target
+            yield Finding(
+                "queue_wait",
+                handoff.target,
+                cause,
+                summary,
+                handoff.received_ns,
+                agent=handoff.receiver,
+            )
+
+
+def idle_spend(run: Run) -> Iterator[Finding]:
+    """A turn that nobody fed paid for calls, passed nothing on, and shows that it was idle."""
+    senders = {handoff.source.turn for handoff in run.handoffs if handoff.source}
+    for turn in run.turns:
+        if turn in senders or turn.failure or turn.head is None or not turn.calls:
+            continue
+        if any(h.channel not in (Channel.ENTRY, Channel.CALL) for h in turn.inbound):
+            continue
+        if any(step.role in (Role.SEND, Role.STATE_WRITE) for step in turn.steps):
+            continue
+        paid = [call for call in turn.calls if call.cost_usd or call.request]
+        if paid and (sign := _sign_of_idling(run, turn)):
+            summary = f"{turn.agent} paid for a call and passed nothing on: {sign}"
+            yield Finding("idle_spend", turn.head, paid[0].step, summary, turn.start, wastes=paid)
+
+
+def _sign_of_idling(run: Run, turn: Turn) -> str | None:
+    result = content.gave(turn.tail) if turn.tail else content.Content()
+    last = turn.calls[-1]
+    said = result.text or (content.words(last.step).text if last.request else None) or ""
+    if len(said) < 200 and _NOTHING_TO_DO.search(said):
+        return "it found nothing to do"
+    if result.identity not in (None, "", "[]", "{}", "false", "0"):
+        return None
+    if any(step.role is Role.RECEIVE and not step.links for step in turn.steps):
+        return "its inbox was empty"
+    is_scheduled = _SCHEDULED.search(f"{turn.agent} {run.steps[0].span.name}")
+    return "it ran on a schedule, and nothing came in" if is_scheduled else None

@@ -1,0 +1,104 @@
+"""`lost_update` and `stale_read`, from the versions that reads and writes record."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from hoptrace_analysis.dialects import content
+from hoptrace_analysis.model import Finding, Handoff, Role, Run, Step, Turn
+
+
+def _writes(run: Run) -> dict[str, Step]:
+    return {
+        step.span.span_id: step
+        for step in run.steps
+        if step.role is Role.STATE_WRITE and step.access and not step.access.is_rejected
+    }
+
+
+def lost_updates(run: Run) -> Iterator[Finding]:
+    writes = _writes(run)
+    if not writes:
+        return
+    readers: dict[Step | None, list[Handoff]] = defaultdict(list)
+    for handoff in run.handoffs:
+        readers[handoff.source].append(handoff)
+    for write in writes.values():
+        access, turn = write.access, write.turn
+        if (
+            not access
+            or access.operation != "write"
+            or access.replaces in (None, "", access.based_on)
+        ):
+            continue
+        lost = writes.get(access.replaces or "")
+        if lost is None:
+            # A version from another run counts only if this turn had seen an older one.
+            if access.based_on is not None:
+                summary = f"{turn.agent} overwrote a version of {write.label} that it had not read"
+                yield Finding("lost_update", write, write, summary, write.end, via=readers[write])
+        elif _is_a_loss(lost, write):
+            summary = (
+                f"{turn.agent} overwrote {lost.turn.agent}'s {write.label} without having read it"
+            )
+            excerpt = content.given(lost).text
+            via = readers[write]
+            yield Finding(
+                "lost_update",
+                write,
+                write,
+                summary,
+                write.end,
+                evidence=[lost],
+                via=via,
+                excerpt=excerpt,
+            )
+
+
+def _is_a_loss(lost: Step, write: Step) -> bool:
+    earlier, later = lost.turn, write.turn
+    if earlier.head is None or later.head is None or lost.input_digest == write.input_digest:
+        return False
+    if earlier.agent == later.agent and (earlier is later or earlier.end <= later.start):
+        return False
+    # Filling in a blank that someone has set up loses nothing.
+    is_blank = content.given(lost).text in ("", "[]", "{}", "null")
+    return not is_blank and not (lost.access and lost.access.operation == "delete")
+
+
+def stale_reads(run: Run) -> Iterator[Finding]:
+    """A turn went on with a version that had been replaced, and never looked again."""
+    writes = _writes(run)
+    replaced_by = {w.access.replaces: w for w in writes.values() if w.access and w.access.replaces}
+    if not replaced_by:
+        return
+    last_reads: dict[tuple[Turn, str | None], Step] = {}
+    for step in sorted((s for s in run.steps if s.access), key=lambda each: each.start):
+        if step.role is Role.STATE_READ:
+            last_reads[step.turn, step.label] = step
+    for (turn, label), read in last_reads.items():
+        newer = replaced_by.get(read.access.version or "") if read.access else None
+        if (
+            newer is None
+            or newer.access is None
+            or newer.access.operation not in ("write", "delete")
+        ):
+            continue
+        if turn.head is None or newer.turn is turn or newer.turn.caller is turn:
+            continue
+        if newer.end < turn.end and _acts_after(turn, newer.end):
+            summary = f"{turn.agent} went on with a {label} that {newer.turn.agent} had replaced"
+            yield Finding(
+                "stale_read", read, read, summary, max(newer.end, read.end), evidence=[newer]
+            )
+
+
+def _acts_after(turn: Turn, at_ns: int) -> bool:
+    acts = (Role.MODEL, Role.TOOL, Role.SEND, Role.STATE_WRITE)
+    if any(
+        s.role in acts and s.start >= at_ns and not (s.access and s.access.is_rejected)
+        for s in turn.steps
+    ):
+        return True
+    return turn.tail is not None and (
+        turn.failure is not None or content.gave(turn.tail).identity is not None
+    )
