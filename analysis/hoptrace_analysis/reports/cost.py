@@ -79,10 +79,11 @@ def _grouped(query: Query, scope: Scope, keys: dict[str, str]) -> pl.DataFrame:
         return f"coalesce(sum(c.{column} * {share}), if(bool_or({is_unknown}), null, 0))"
 
     def tokens(column: str) -> str:
-        # An absent cache count is zero, where the input was reported.
-        basis = "input_tokens" if column.startswith("cache") else column
+        is_counted = f"c.{column} is not null"
+        if column.startswith("cache"):  # An absent count is zero, unless the turn's is unknown.
+            is_counted += " or (c.input_tokens is not null and blind.run_id is null)"
         summed = f"coalesce(sum(c.{column} * {share}), 0)"
-        is_known = f"count(c.{basis}) > 0 or count(*) filter ({_IS_MODEL}) = 0"
+        is_known = f"bool_or({is_counted}) or count(*) filter ({_IS_MODEL}) = 0"
         return f"if({is_known}, {summed}, null)::{'double' if is_shared else 'bigint'} as {column}"
 
     selected = "".join(f"{key} as key{n}, " for n, key in enumerate(keys.values()))
@@ -101,6 +102,10 @@ def _grouped(query: Query, scope: Scope, keys: dict[str, str]) -> pl.DataFrame:
             )) as emitter_cost_usd
         from (select * {payer} from internal.calls where {scope.where}) c
         join (from internal.runs where {scope.where}) r using (run_id)
+        left join (
+            select distinct run_id, turn_id from internal.turns
+            where cache_read_tokens is null and {scope.where}
+        ) blind on blind.run_id = c.run_id and blind.turn_id is not distinct from c.turn_id
         group by all order by {", ".join(order)}
         """,
         scope.parameters,

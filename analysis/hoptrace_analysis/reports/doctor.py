@@ -99,6 +99,14 @@ _CHECKS = (
         _calls(f"not {_IS_SEEN}", "agent"),
     ),
     _Check(
+        "no_cache_counts",
+        "warning",
+        "run",
+        "whose emitter drops cache counts, so the cost may be too high",
+        "Instrument the model client as well as the framework; each call still counts once.",
+        _repairs("no_cache_counts"),
+    ),
+    _Check(
         "unpriced_models",
         "warning",
         "model call",
