@@ -10,7 +10,7 @@ from typing import Any
 
 from opentelemetry import context, trace
 
-from hoptrace import _names, _runtime, _settings
+from hoptrace import _langchain, _names, _runtime, _settings
 from hoptrace._capture import clean, encodable
 from hoptrace._guard import Guard, describe
 
@@ -34,6 +34,8 @@ def start(
 ) -> trace.Span:
     with _STARTING:
         here = attributes[_names.LANE] = lane()
+        if parent is None and (step := _langchain.running_step()):
+            parent = trace.set_span_in_context(step)
         span = _runtime.tracer().start_span(encodable(name), parent, kind, attributes, links, at_ns)
         if getattr(span, "parent", None) is None:
             _origins[span.get_span_context().trace_id] = here
@@ -75,7 +77,8 @@ def under(parent: trace.SpanContext) -> context.Context:
 
 
 def in_trace() -> bool:
-    return trace.get_current_span().get_span_context().is_valid
+    is_current = trace.get_current_span().get_span_context().is_valid
+    return is_current or _langchain.running_step() is not None
 
 
 def lane() -> str:
