@@ -435,6 +435,12 @@ def _scores(run: Run) -> Iterator[Row]:
             yield step.span.span_id, step.label, step.value, agent, step.start, step.message_id
 
 
+@_table("repairs", kind=_TEXT, span_id=_TEXT, name=_TEXT)
+def _every_repair(run: Run) -> Iterator[Row]:
+    for repair in run.repairs:
+        yield repair.kind, repair.step.span.span_id, repair.step.span.name
+
+
 @_table("losses", True, spans=_INT, cause=_TEXT)
 def _losses(run: Run) -> Iterator[Row]:
     first = run.steps[0]

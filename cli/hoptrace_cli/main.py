@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from hoptrace_analysis.errors import HoptraceError
-from hoptrace_cli.commands import cost, demo, doctor, importing, reports, serve
+from hoptrace_cli.commands import cost, demo, doctor, importing, investigate, reports, serve
 from hoptrace_cli.show.text import note
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -16,7 +16,11 @@ app.command()(reports.runs)
 app.command()(reports.agents)
 app.command()(reports.handoffs)
 app.command()(cost.cost)
-app.command()(reports.postmortem)
+app.command()(investigate.postmortem)
+app.command()(investigate.show)
+app.command()(investigate.messages)
+app.command()(investigate.state)
+app.command()(investigate.diff)
 app.command()(doctor.doctor)
 app.command()(reports.sql)
 app.command("import")(importing.import_)

@@ -4,7 +4,9 @@ The names in `__all__` are the public interface. The modules beneath are private
 """
 
 from hoptrace_analysis.errors import HoptraceError
+from hoptrace_analysis.reports.difference import Difference
+from hoptrace_analysis.reports.inspection import Inspection
 from hoptrace_analysis.reports.postmortem import Postmortem
 from hoptrace_collector.client import Client, connect
 
-__all__ = ["Client", "HoptraceError", "Postmortem", "connect"]
+__all__ = ["Client", "Difference", "HoptraceError", "Inspection", "Postmortem", "connect"]

@@ -13,8 +13,12 @@ import pyarrow.compute as pc
 from hoptrace._settings import store_path, store_url
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.reports import Query, books
+from hoptrace_analysis.reports.conversation import messages
 from hoptrace_analysis.reports.cost import cost
+from hoptrace_analysis.reports.difference import Difference, difference
 from hoptrace_analysis.reports.doctor import doctor
+from hoptrace_analysis.reports.history import state_history
+from hoptrace_analysis.reports.inspection import Inspection, inspect
 from hoptrace_analysis.reports.postmortem import Postmortem, postmortem
 from hoptrace_analysis.reports.scope import Moment, scope
 from hoptrace_collector.sessions import session
@@ -84,10 +88,38 @@ class Client:
         with reading(self._target) as query:
             return doctor(query, scope(query, run, since, until))
 
-    def postmortem(self, run_id: str | None = None) -> Postmortem:
-        """One run in full; by default the latest."""
+    def postmortem(self, run_id: str | None = None, *, from_span: str | None = None) -> Postmortem:
+        """One run in full; by default the latest. `from_span` names the step to trace back from."""
         with reading(self._target) as query:
-            return postmortem(query, run_id)
+            return postmortem(query, run_id, from_span)
+
+    def show(self, span_id: str) -> Inspection:
+        """All that one step saw, who produced that, and who used its output."""
+        with reading(self._target) as query:
+            return inspect(query, span_id)
+
+    def messages(
+        self,
+        run: str | None = None,
+        *,
+        task: str | None = None,
+        agent: str | None = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
+    ) -> pl.DataFrame:
+        """A row for each message, in order, with each reply after what it answers."""
+        with reading(self._target) as query:
+            return messages(query, scope(query, run, since, until), task, agent)
+
+    def state(self, run: str | None = None, key: str | None = None) -> pl.DataFrame:
+        """A row for each version of each key that a run wrote or read; by default the latest."""
+        with reading(self._target) as query:
+            return state_history(query, run, key)
+
+    def diff(self, a: str, b: str) -> Difference:
+        """Two runs, aligned by agent and step."""
+        with reading(self._target) as query:
+            return difference(query, a, b)
 
     def sql(self, query: str, parameters: Mapping[str, Any] | None = None) -> pl.DataFrame:
         """One SELECT over the documented views. `$name` in it stands for a JSON-like parameter."""

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from hoptrace_cli.show import text
+from hoptrace_analysis import figures
 from hoptrace_collector import connect
 from support.literal import Trace
 from support.processes import hoptrace, report
@@ -146,7 +146,7 @@ def test_the_demo_keeps_out_of_a_default_store_with_real_runs(tmp_path):
     [(None, "?"), (0, "$0"), (1.5e-6, "$0.00000150"), (0.0123, "$0.0123"), (1234.5, "$1,234.50")],
 )
 def test_money(usd, shown):
-    assert text.money(usd) == shown
+    assert figures.money(usd) == shown
 
 
 @pytest.mark.parametrize(
@@ -160,4 +160,4 @@ def test_money(usd, shown):
     ],
 )
 def test_duration(seconds, shown):
-    assert text.duration(seconds) == shown
+    assert figures.duration(seconds) == shown

@@ -44,8 +44,8 @@ def queue_waits(run: Run) -> Iterator[Finding]:
         is_long = waited >= _WAIT_NS and waited >= duration * _WAIT_SHARE
         if is_long and handoff.channel is Channel.MESSAGE and handoff.target is not None:
             summary = (
-                f"{handoff.sender}'s message waited {figures.duration(waited / 1e9)} for {handoff.receiver}: "
-                f"{waited / duration:.0%} of the run"
+                f"{handoff.sender}'s message waited {figures.duration(waited / 1e9)} "
+                f"for {handoff.receiver}: {waited / duration:.0%} of the run"
             )
             cause = handoff.source or handoff.target
             yield Finding(

@@ -3,7 +3,7 @@
 import os
 import shlex
 
-from hoptrace_cli.commands import reports
+from hoptrace_cli.commands import investigate, reports
 from hoptrace_cli.commands.options import NoUi, Store
 
 _APART = ".hoptrace-demo"
@@ -40,5 +40,5 @@ def demo(no_ui: NoUi = False, store: Store = None) -> None:
         report(store=store)
     for run_id in failed:
         heading(f"$ hoptrace postmortem {run_id[:8]}{flag}")
-        reports.postmortem(run_id, store=store)
+        investigate.postmortem(run_id, store=store)
     say(f"\nThe simulated runs are in {target}, and the team's code in {newsroom.__file__}", "dim")

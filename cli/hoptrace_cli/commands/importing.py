@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hoptrace_analysis.errors import HoptraceError
+from hoptrace_analysis.figures import plural
 from hoptrace_cli.commands.options import Store
-from hoptrace_cli.show.text import note, plural, printable
+from hoptrace_cli.show.text import note, printable
 
 if TYPE_CHECKING:
     from hoptrace_analysis.spans import Span

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from hoptrace_cli.commands.options import Format, Output, RunId, Since, Store, Until
+from hoptrace_cli.show.hints import note_no_runs
 from hoptrace_cli.show.text import note
 
 _RUNS_IN_A_TABLE = 40
@@ -86,46 +87,8 @@ def _report(
         getattr(reports, name)(frame, totals)
     if totals["runs"] and frame.is_empty():
         note(f"these runs have no {name}; put @hoptrace.agent on each agent's function")
-    elif frame.is_empty() and (since or until):
-        note("no run began in that time; leave out --since and --until to see them all")
     elif frame.is_empty():
-        _note_empty(target)
-
-
-def _note_empty(target: object) -> None:
-    note(f"no runs in {target} yet; run a traced script, `hoptrace import FILE` or `hoptrace demo`")
-
-
-def postmortem(
-    run_id: Annotated[
-        str | None,
-        typer.Argument(metavar="[ID]", help="Any unique prefix. Default: the latest run."),
-    ] = None,
-    output: Output = Format.TABLE,
-    store: Store = None,
-) -> None:
-    """Explain one run: its faults, its cost and its time.
-
-    As CSV, it is the critical path. Example: hoptrace postmortem 4bf92f
-    """
-    from hoptrace_analysis.errors import NoRunsError
-    from hoptrace_cli.show import data
-    from hoptrace_cli.show.postmortem import show
-    from hoptrace_collector.client import connect, locate
-
-    try:
-        report = connect(store).postmortem(run_id)
-    except NoRunsError:
-        if output is Format.JSON:
-            data.write_json({})
-        _note_empty(locate(store))
-        return
-    if output is Format.JSON:
-        data.write_json(report.to_dict())
-    elif output is Format.CSV:
-        data.write_rows(report.critical_path, output)
-    else:
-        show(report)
+        note_no_runs(target, is_narrowed=bool(since or until))
 
 
 def sql(
@@ -150,4 +113,4 @@ def sql(
     else:
         data.write_rows(frame, output)
     if is_empty:
-        _note_empty(target)
+        note_no_runs(target, is_narrowed=False)

@@ -2,11 +2,11 @@
 
 import polars as pl
 
+from hoptrace_analysis.figures import clipped, count, money, plural, share
 from hoptrace_analysis.model import NOBODY
 from hoptrace_analysis.reports.cost import FIGURES
-from hoptrace_cli.show.reports import channel, clipped
+from hoptrace_cli.show.reports import channel
 from hoptrace_cli.show.tables import Column, Row, bar, say, table
-from hoptrace_cli.show.text import count, money, plural, share
 
 _MAX_KEY = 120
 # A model call has no tool, and a tool call no model.

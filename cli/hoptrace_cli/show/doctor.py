@@ -5,9 +5,9 @@ import textwrap
 
 import polars as pl
 
-from hoptrace_cli.show.reports import clipped
+from hoptrace_analysis.figures import clipped, plural
 from hoptrace_cli.show.tables import say
-from hoptrace_cli.show.text import plural, printable
+from hoptrace_cli.show.text import printable
 
 _MAX_WIDTH = 100
 _MAX_EXAMPLE = 200

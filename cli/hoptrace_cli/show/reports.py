@@ -1,21 +1,27 @@
 """The tables of runs, agents and handoffs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import orjson
 import polars as pl
 
+from hoptrace_analysis.figures import clipped, count, duration, money, plural, share, size
 from hoptrace_cli.show.data import plain
 from hoptrace_cli.show.tables import Column, Row, bar, say, table
-from hoptrace_cli.show.text import count, duration, money, plural, share, size
 
 STATUS_STYLES = {"ok": "green", "error": "red", "paused": "cyan", "incomplete": "yellow"}
 _MAX_CELL = 120
+LayOut = Callable[[Sequence[Column], Iterable[Row], Row | None], None]
 
 
 def _cost(row: Row) -> str:
     return money(row["cost_usd"], row["unpriced_calls"])
+
+
+def _cached(row: Row) -> str:
+    cached = row["cache_read_tokens"]
+    return count(None) if cached is None else share(cached, row["input_tokens"])
 
 
 def _nonzero(name: str) -> Callable[[Row], str]:
@@ -39,14 +45,19 @@ def _critical_columns(totals: Row) -> list[Column]:
 
 
 def _with_total(
-    columns: list[Column], frame: pl.DataFrame, totals: Row, label: str, limit: int | None
+    columns: list[Column],
+    frame: pl.DataFrame,
+    totals: Row,
+    label: str,
+    limit: int | None,
+    lay_out: LayOut,
 ) -> None:
     sums = {c.name: c.sum() if c.count() else None for c in frame if c.dtype.is_numeric()}
     known = {name: totals[name] for name in ("cost_usd", "unpriced_calls")}
     shown = frame.head(limit or frame.height)
     name = "total" if shown.height == frame.height else f"total of {frame.height:,}"
     total = dict.fromkeys(frame.columns, "") | sums | known | {label: name, "total": True}
-    table(columns, shown.iter_rows(named=True), total if frame.height > 1 else None)
+    lay_out(columns, shown.iter_rows(named=True), total if frame.height > 1 else None)
 
 
 def runs(frame: pl.DataFrame, totals: Row) -> None:
@@ -74,9 +85,16 @@ def runs(frame: pl.DataFrame, totals: Row) -> None:
 def agents(frame: pl.DataFrame, totals: Row) -> None:
     agent_table(frame, totals)
     _summary(totals, "critical: time on the runs' critical paths; the rest of it is in handoffs.")
+    if frame.filter(pl.col("cache_read_tokens").is_null(), pl.col("cost_usd") > 0).height:
+        say(
+            "Where cache counts are unknown, input is priced as uncached, and may be too high.",
+            "yellow",
+        )
 
 
-def agent_table(frame: pl.DataFrame, totals: Row, limit: int | None = None) -> None:
+def agent_table(
+    frame: pl.DataFrame, totals: Row, limit: int | None = None, lay_out: LayOut = table
+) -> None:
     columns = [
         Column("agent", lambda r: r["agent"], is_text=True),
         *_cost_columns(totals),
@@ -85,11 +103,11 @@ def agent_table(frame: pl.DataFrame, totals: Row, limit: int | None = None) -> N
         Column("turns", lambda r: count(r["turns"]), expendable=3),
         Column("calls", lambda r: count(r["model_calls"]), expendable=1),
         Column("input", lambda r: count(r["input_tokens"]), expendable=6),
-        Column("cached", lambda r: share(r["cache_read_tokens"], r["input_tokens"]), expendable=8),
+        Column("cached", _cached, expendable=8),
         Column("output", lambda r: count(r["output_tokens"]), expendable=7),
         Column("errors", _nonzero("errors"), style="red", expendable=1),
     ]
-    _with_total(columns, frame, totals, "agent", limit)
+    _with_total(columns, frame, totals, "agent", limit, lay_out)
 
 
 def handoffs(frame: pl.DataFrame, totals: Row) -> None:
@@ -100,7 +118,9 @@ def handoffs(frame: pl.DataFrame, totals: Row) -> None:
     _summary(totals, legend)
 
 
-def handoff_table(frame: pl.DataFrame, totals: Row, limit: int | None = None) -> None:
+def handoff_table(
+    frame: pl.DataFrame, totals: Row, limit: int | None = None, lay_out: LayOut = table
+) -> None:
     def each(cell: Callable[[Row], str]) -> Callable[[Row], str]:
         return lambda row: "" if "total" in row else cell(row)
 
@@ -124,7 +144,7 @@ def handoff_table(frame: pl.DataFrame, totals: Row, limit: int | None = None) ->
         Column("errors", _nonzero("errors"), style="red", expendable=1),
         Column("pending", _nonzero("pending"), style="yellow", expendable=1),
     ]
-    _with_total(columns, frame, totals, "sender", limit)
+    _with_total(columns, frame, totals, "sender", limit, lay_out)
 
 
 def channel(name: str) -> str:
@@ -150,10 +170,6 @@ def warn_of_unpriced(unpriced: int) -> None:
             "A cost marked + lacks some, and ? lacks all.",
             "yellow",
         )
-
-
-def clipped(text: str, limit: int) -> str:
-    return text if len(text) <= limit else f"{text[: limit - 1]}…"
 
 
 def rows(frame: pl.DataFrame) -> None:

@@ -31,6 +31,12 @@ def _console() -> Console:
     return Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
 
 
+def width() -> int | None:
+    """The terminal's, if output goes to one."""
+    console = _console()
+    return console.width if console.is_terminal else None
+
+
 def say(text: str, style: str = "") -> None:
     lines = (printable(line) for line in text.split("\n"))
     _console().print(Text(_encodable("\n".join(lines)), style))
@@ -53,10 +59,10 @@ def table(columns: Sequence[Column], rows: Iterable[Row], total: Row | None = No
     shown = [(c, [_encodable(printable(c.cell(row))) for row in body]) for c in columns]
     shown = [(c, cells) for c, cells in shown if any(cells) or not c.expendable]
 
-    def width(column: Column, cells: list[str]) -> int:
+    def widest(column: Column, cells: list[str]) -> int:
         return max(map(cell_len, (printable(column.title), *cells)))
 
-    while console.is_terminal and sum(width(*each) + 2 for each in shown) - 2 > console.width:
+    while console.is_terminal and sum(widest(*each) + 2 for each in shown) - 2 > console.width:
         least = max(shown, key=lambda each: each[0].expendable)
         if not least[0].expendable:
             break
@@ -64,7 +70,7 @@ def table(columns: Sequence[Column], rows: Iterable[Row], total: Row | None = No
 
     lines = [Text() for _ in range(len(body) + 1)]
     for column, cells in shown:
-        room = width(column, cells)
+        room = widest(column, cells)
         styles = [column.style(row) if callable(column.style) else column.style for row in body]
         if total:
             styles[-1] = "bold"
@@ -78,7 +84,8 @@ def table(columns: Sequence[Column], rows: Iterable[Row], total: Row | None = No
 
 
 _ASCII = str.maketrans(
-    {"█": "#", "→": ">", "·": "-", "…": "~", "░": "."} | dict.fromkeys(_EIGHTHS[1:], "")
+    {"█": "#", "→": ">", "·": "-", "…": "~", "░": ".", "│": "|", "↳": ">"}
+    | dict.fromkeys(_EIGHTHS[1:], "")
 )
 
 

@@ -1,0 +1,106 @@
+"""Loads one run's spans and keeps its books again, for the reports that need its causal graph."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import orjson
+
+from hoptrace_analysis.attribution import keep_books, read_traces
+from hoptrace_analysis.errors import HoptraceError
+from hoptrace_analysis.figures import clipped
+from hoptrace_analysis.model import Run, Step
+from hoptrace_analysis.reports import Query
+from hoptrace_analysis.reports.scope import Scope, find_run, scope
+from hoptrace_analysis.spans import Span, SpanRef, distinct
+
+_MAX_LINKED_TRACES = 200
+_PREVIEW = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    run: Run
+    scope: Scope
+    # The run's steps, and those of other runs that it links to.
+    known: dict[SpanRef, Step]
+
+    def offset_s(self, at_ns: int) -> float:
+        return (at_ns - self.run.start) / 1e9
+
+    def step(self, prefix: str) -> Step:
+        wanted = prefix.strip().lower().removeprefix("0x") or "?"
+        found = [step for step in self.run.steps if step.span.span_id.startswith(wanted)]
+        if len(found) != 1:
+            how_many = "several spans" if found else "no span"
+            raise HoptraceError(
+                f"{how_many} of run {self.run.id[:8]} fits {prefix!r}; see its post-mortem"
+            )
+        return found[0]
+
+
+def open_case(query: Query, run: str | None) -> Case:
+    one = scope(query, run if run is not None else find_run(query, None)[0])
+    spans = _spans(query, one.where, one.parameters)
+    own = {span.trace_id for span in spans}
+    linked = sorted({link["trace_id"] for span in spans for link in span.links} - own)
+    if linked:
+        spans += _spans(
+            query, "list_contains($ids, trace_id)", {"ids": linked[:_MAX_LINKED_TRACES]}
+        )
+    priced = query(
+        f"select span_id, cost_usd, input_cost_usd from internal.calls where {one.where}",
+        one.parameters,
+    )
+    costs = {span_id: pair for span_id, *pair in priced.iter_rows()}
+
+    def price(run: Run) -> None:
+        for call in run.calls:
+            call.cost_usd, call.input_cost_usd = costs.get(call.step.span.span_id, (None, None))
+
+    traces = read_traces(spans)
+    runs = keep_books(traces, only_for_reference=set(linked), prices=price)
+    if not runs:
+        raise HoptraceError("the run changed while it was being read; ask again")
+    known = {step.ref: step for trace in traces for step in trace.steps}
+    return Case(max(runs, key=lambda each: len(each.steps)), one, known)
+
+
+def _spans(query: Query, where: str, parameters: dict[str, Any]) -> list[Span]:
+    traces = query(
+        f"select trace_id, first_seq, last_seq from internal.traces where {where}", parameters
+    )
+    if traces.is_empty():
+        return []
+    rows = query(
+        f"select {', '.join(field.name for field in fields(Span))} from internal.spans "
+        "where seq between $first and $last and trace_id in (select unnest($ids))",
+        {
+            "first": traces["first_seq"].min(),
+            "last": traces["last_seq"].max(),
+            "ids": traces["trace_id"].to_list(),
+        },
+    )
+    columns = [column.to_list() for column in rows]
+    empties = ("{}", "[]", "[]", "{}", "{}")
+    for index, empty in enumerate(empties, len(columns) - len(empties)):
+        columns[index] = [orjson.loads(text or empty) for text in columns[index]]
+    return distinct(map(Span, *columns))
+
+
+def run_of_span(query: Query, prefix: str) -> str:
+    found = query(
+        "select run_id from spans where starts_with(span_id, $prefix) limit 2",
+        {"prefix": prefix.strip().lower().removeprefix("0x") or "?"},
+    )
+    if found.height != 1:
+        cause = (
+            "fits several spans; give more of the id"
+            if found.height
+            else "is no span's id; a post-mortem lists them"
+        )
+        raise HoptraceError(f"{prefix!r} {cause}")
+    return str(found.item())
+
+
+def preview(text: str | None) -> str | None:
+    return text if text is None else clipped(" ".join(text[: 4 * _PREVIEW].split()), _PREVIEW)

@@ -1,0 +1,14 @@
+"""A report that is more than one table."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import polars as pl
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    def to_dict(self) -> dict[str, Any]:
+        """The same, with each frame as a list of rows."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {k: v.to_dicts() if isinstance(v, pl.DataFrame) else v for k, v in values.items()}

@@ -1,0 +1,1 @@
+"""What hoptrace shows in a browser. This package is internal."""

@@ -1,0 +1,102 @@
+"""Lays a run out as lanes, one for each agent, in SVG's coordinates."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from hoptrace_analysis.figures import clipped, duration, money
+from hoptrace_collector import Postmortem
+
+WIDTH = 1100
+_LEFT, _RIGHT, _TOP = 170, 20, 26
+_ROW, _BAR = 34, 18
+_MAX_TURNS = 1500
+_MAX_LANES = 40
+_MAX_ROWS_IN_LANE = 4
+_COLOURS = ("#4269d0", "#3ca951", "#a463f2", "#0e9aa7", "#9c6b4e", "#d06aa8", "#6b7bb5", "#7f8c2c")
+Shape = dict[str, Any]
+
+
+@dataclass(slots=True)
+class Timeline:
+    height: int = _TOP
+    left_out: int = 0
+    ticks: list[Shape] = field(default_factory=list)
+    lanes: list[Shape] = field(default_factory=list)
+    bars: list[Shape] = field(default_factory=list)
+    arrows: list[Shape] = field(default_factory=list)
+    path: list[Shape] = field(default_factory=list)
+
+
+def timeline(report: Postmortem) -> Timeline:
+    def x(seconds: float) -> float:
+        return round(
+            _LEFT + max(seconds, 0) / (report.duration_s or 1) * (WIDTH - _LEFT - _RIGHT), 1
+        )
+
+    drawn = Timeline()
+    drawn.ticks = [
+        {"x": x(report.duration_s * n / 4), "label": duration(report.duration_s * n / 4)}
+        for n in range(5)
+    ]
+    turns = report.story.top_k(_MAX_TURNS, by="seconds").sort("start_s").to_dicts()
+    middles = _lay_lanes(drawn, turns)
+    turns = [turn for turn in turns if "y" in turn]
+    drawn.left_out = report.story.height - len(turns)
+    suspect = report.suspects["agent"].first()
+    on_chain = {(hop["span_id"], hop["receiver"]) for hop in report.chain.iter_rows(named=True)}
+    for turn in turns:
+        start, end = x(turn["start_s"]), x(turn["start_s"] + turn["seconds"])
+        figures = f"{duration(turn['seconds'])}, {money(turn['cost_usd'])}"
+        title = f"{turn['agent']}: {figures} {turn['error'] or ''}"
+        mark = "failed" if turn["error"] else "suspect" if turn["agent"] == suspect else ""
+        drawn.bars.append(
+            turn
+            | {
+                "x": start,
+                "width": max(round(end - start, 1), 2),
+                "height": _BAR,
+                "title": title,
+                "mark": mark,
+            }
+        )
+        for got in turn["received"]:
+            if got["sender"] in middles:
+                drawn.arrows.append(
+                    {
+                        "from": (x(got["sent_s"]), middles[got["sender"]]),
+                        "to": (x(got["sent_s"] + got["wait_s"]), turn["y"] + _BAR / 2),
+                        "channel": got["channel"],
+                        "is_fault": (got["span_id"], got["receiver"]) in on_chain,
+                        "title": f"{got['sender']} → {got['receiver']} ({got['channel']}), "
+                        f"waited {duration(got['wait_s'])}",
+                    }
+                )
+    for part in report.critical_path.top_k(_MAX_TURNS, by="seconds").iter_rows(named=True):
+        if part["agent"] in middles:
+            span = {"x1": x(part["start_s"]), "x2": x(part["start_s"] + part["seconds"])}
+            drawn.path.append(
+                span | {"y": middles[part["agent"]] + _BAR / 2 + 4, "kind": part["kind"]}
+            )
+    return drawn
+
+
+def _lay_lanes(drawn: Timeline, turns: list[Shape]) -> dict[str, float]:
+    """Gives each turn its `y` and `colour`. An agent's turns that overlap get rows of their own."""
+    by_agent: dict[str, list[Shape]] = {}
+    for turn in turns:
+        by_agent.setdefault(turn["agent"], []).append(turn)
+    middles = {}
+    for index, (agent, own) in enumerate(list(by_agent.items())[:_MAX_LANES]):
+        top, ends = drawn.height, [0.0]
+        for turn in own:
+            if min(ends) > turn["start_s"] and len(ends) < _MAX_ROWS_IN_LANE:
+                ends.append(0.0)
+            row = next((i for i, end in enumerate(ends) if end <= turn["start_s"]), len(ends) - 1)
+            ends[row] = turn["start_s"] + turn["seconds"]
+            turn.update(y=top + row * _ROW + 6, colour=_COLOURS[index % len(_COLOURS)])
+        middles[agent] = top + 6 + _BAR / 2
+        drawn.height += len(ends) * _ROW
+        drawn.lanes.append(
+            {"name": agent, "label": clipped(agent, 22), "top": top, "y": middles[agent]}
+        )
+    return middles
