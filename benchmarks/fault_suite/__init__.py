@@ -1,0 +1,1 @@
+"""Scripted teams with planted faults, traced by the real shim. `faults.py` runs them."""
