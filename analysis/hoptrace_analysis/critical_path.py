@@ -102,10 +102,13 @@ class _Walk:
 
     def _next_awaited(self, step: Step | None) -> Step | None:
         children = self._awaited.get(step)
+        # Between siblings that ran one after the other, clocks may show a sliver of overlap.
+        slack_ns = min((step.end - step.start) // 100, _OVERHANG_NS) if step else 0
         while children:
             child = children.pop()
             end = self._ends[child]
-            if end <= self._now and not self._is_stray_copy(child):
+            is_sliver = end - self._now <= min(slack_ns, (self._now - child.start) // 20)
+            if (end <= self._now or is_sliver) and not self._is_stray_copy(child):
                 return child if step is None or end >= step.start else None
         return None
 

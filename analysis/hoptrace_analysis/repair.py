@@ -2,6 +2,8 @@
 
 from hoptrace_analysis.model import Repair, Role, Step, Trace
 
+_YEAR_1971_NS = 365 * 86_400 * 10**9
+
 
 def repair(trace_id: str, steps: list[Step]) -> Trace:
     repairs: list[Repair] = []
@@ -25,7 +27,9 @@ def _order(step: Step) -> tuple[int, int, str]:
 def _mend_times(steps: list[Step], repairs: list[Repair]) -> set[Step]:
     """Returns the steps that have not ended."""
     unfinished = set()
-    earliest = min((time for step in steps if (time := step.start or step.end)), default=0)
+    # A start of zero is missing, unless the whole trace is timed from zero.
+    times = (time for step in steps if (time := step.start or step.end) > _YEAR_1971_NS)
+    earliest = min(times, default=0)
     for step in steps:
         if not step.start and earliest:
             step.start = step.end = step.end or earliest

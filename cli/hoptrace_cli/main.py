@@ -1,5 +1,6 @@
 """The entry point. Commands import what they need when they run, so that `--help` is quick."""
 
+import gc
 import logging
 import sys
 from typing import Annotated
@@ -63,4 +64,5 @@ def main() -> None:
         command = context.command_path if context else "hoptrace"
         note(f"{error.format_message().rstrip('.')}; see `{command} --help`")
         status = 2
+    gc.freeze()  # Or exit would stop to collect a large run's graph.
     sys.exit(status)

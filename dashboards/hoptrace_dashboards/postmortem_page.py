@@ -1,5 +1,7 @@
 """A post-mortem as one HTML file, which has no script and loads nothing."""
 
+import re
+
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from hoptrace_analysis import figures
@@ -7,6 +9,7 @@ from hoptrace_collector import Postmortem
 from hoptrace_dashboards.timeline import WIDTH, timeline
 
 _MAX_ROWS = 300
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def render(report: Postmortem) -> str:
@@ -21,4 +24,7 @@ def render(report: Postmortem) -> str:
         {name: getattr(figures, name) for name in ("money", "duration", "share", "count", "plural")}
     )
     page = environment.get_template("postmortem.html")
-    return page.render(r=report.to_dict(), timeline=timeline(report), width=WIDTH, most=_MAX_ROWS)
+    html = page.render(r=report.to_dict(), timeline=timeline(report), width=WIDTH, most=_MAX_ROWS)
+    # The page may well be printed to a terminal, or saved in any encoding.
+    html = _CONTROL.sub(lambda match: ascii(match[0])[1:-1], html)
+    return html.encode("ascii", "xmlcharrefreplace").decode()

@@ -9,31 +9,27 @@ from hoptrace_collector import files
 from support import stores
 from support.processes import RECORDINGS
 
-CASES = [
-    "autogen_swarm_openlit",
-    "langgraph_double_openinference",
-    "langgraph_double_openinference_rooted",
-    "langgraph_openinference",
-    "langgraph_openinference_fanout",
-    "openai_agents_openinference",
-    "pydantic_ai_native",
-    "pydantic_ai_old",
-    "strands_swarm_native",
-]
+CASES = sorted(folder.name for folder in RECORDINGS.iterdir() if folder.is_dir())
 
 
 def assert_true(db, case):
+    """What the spans cannot tell is unknown, or flagged as partial. All else equals the ledger."""
     truth = json.loads((RECORDINGS / case / "truth.json").read_text())
-    assert db.runs().select("status", "unpriced_calls").rows() == [("ok", 0)]
+    [(status, unpriced)] = db.runs().select("status", "unpriced_calls").rows()
+    assert (status, unpriced == 0) == ("ok", truth["recoverable"]["tokens"])
     found = {
-        name: {column: row[column] for column in next(iter(truth["agents"].values()))}
-        for name, row in stores.agents(db).items()
-        if row["turns"] or row["model_calls"]
+        name: row for name, row in stores.agents(db).items() if row["turns"] or row["model_calls"]
     }
-    assert found == truth["agents"]
+    assert found.keys() == truth["agents"].keys()
+    for name, ledger in truth["agents"].items():
+        for column, count in ledger.items():
+            is_lost = not truth["recoverable"]["cache_tokens" if "cache" in column else "tokens"]
+            assert found[name][column] in ((count, None) if is_lost else (count,)), (name, column)
     passed = db.sql("select sender, receiver from handoffs where channel <> 'entry'").rows()
     assert Counter(passed) == Counter(map(tuple, truth["handoffs"]))
     stores.assert_balanced(db)
+    report = db.postmortem()
+    assert (report.suspects.height, report.findings["summary"].to_list()) == (0, [])
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -41,11 +37,12 @@ def test_a_recording_equals_its_ledger(store, case):
     assert_true(stores.load(store, RECORDINGS / case / "traces.otlp.jsonl"), case)
 
 
-@pytest.mark.parametrize("case", ["autogen_swarm_openlit", "langgraph_double_openinference"])
+@pytest.mark.parametrize(
+    "case", ["autogen_swarm_openlit", "langgraph_double_openinference", "langgraph_interrupt"]
+)
 @pytest.mark.parametrize("direction", [1, -1])
 def test_a_run_of_many_traces_comes_together_piece_by_piece(store, case, direction):
-    spans = [span for part in files.read(RECORDINGS / case / "traces.otlp.jsonl") for span in part]
-    spans = spans[::direction]
+    spans = spans_of(case)[::direction]
     assert_true(stores.fill(store, *(spans[at : at + 9] for at in range(0, len(spans), 9))), case)
 
 
@@ -62,3 +59,42 @@ def test_any_traces_id_finds_its_run(store):
     members = db.sql("select distinct trace_id from spans where run_id = $id", {"id": run_id})
     assert members.height == 30
     assert db.postmortem(members["trace_id"].max()[:10]).run_id == run_id
+
+
+def spans_of(case):
+    return [span for part in files.read(RECORDINGS / case / "traces.otlp.jsonl") for span in part]
+
+
+def test_an_interrupt_is_paused_until_it_is_resumed_and_updates_are_state_writes(store):
+    spans = sorted(spans_of("langgraph_interrupt"), key=lambda span: span.start_ns)
+    db = stores.fill(store, [span for span in spans if span.trace_id == spans[0].trace_id])
+    assert (db.postmortem().status, db.postmortem().findings.height) == ("paused", 0)
+    db = stores.fill(store, spans)
+    assert db.runs().select("run_id", "status", "session").rows() == [
+        (spans[0].trace_id, "ok", "thread-1")
+    ]
+    assert db.state(key="approved").select("writer", "value").rows() == [
+        ("writer", "false"),
+        ("reviewer", "true"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("case", "culprit"),
+    [("openai_agents_openinference", "Research Agent"), ("langgraph_traceloop", "researcher")],
+)
+def test_the_detectors_work_on_a_frameworks_spans(store, tmp_path, case, culprit):
+    db = stores.load(tmp_path / "as recorded", RECORDINGS / case / "traces.otlp.jsonl")
+    call = db.sql(
+        "select arg_max(span_id, started_at) from calls where agent = $a and kind = 'model'",
+        {"a": culprit},
+    ).item()
+    last = db.sql("select arg_max(turn_id, started_at) from turns where turn_id is not null").item()
+    spans = spans_of(case)
+    for span in spans:
+        if span.span_id == call:
+            span.attributes["llm.finish_reason"] = "length"
+        elif span.span_id == last:
+            span.status_code, span.status_message = 2, "RuntimeError: no good"
+    first = stores.fill(store, spans).postmortem().suspects.row(0, named=True)
+    assert (first["agent"], first["span_id"]) == (culprit, call)

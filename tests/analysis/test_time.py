@@ -113,3 +113,11 @@ def test_a_score_does_not_lengthen_its_run():
     agent = t.agent("a", 0, 2)
     t.span("score", 500, 501, agent, {"gen_ai.evaluation.name": "helpful"})
     assert path(run_of(t)) == [("a", 2)]
+
+
+def test_a_sliver_of_overlap_does_not_hide_a_sibling():
+    t = Trace()
+    boss = t.agent("boss", 0, 10)
+    t.agent("a", 1, 4.0005, boss)
+    t.agent("b", 4, 9, boss)
+    assert path(run_of(t)) == [("boss", 1), ("a", 3), ("b", 5), ("boss", 1)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
+from hoptrace import _names
 from hoptrace_analysis.dialects import (
     adk,
     agent_framework,
@@ -44,12 +45,13 @@ _DIALECTS: tuple[Callable[[Span, Step], None], ...] = (
     shim.read,
     events.read,
 )
+_OWN = (otel.read, messaging.read, genai.read, shim.read)
 
 
 def read(span: Span) -> Iterator[Step]:
     """The span's step, then one for each evaluation among its events."""
     for each in (span, *events.evaluations(span)) if span.events else (span,):
         step = Step(each, each.start_ns, each.end_ns)
-        for dialect in _DIALECTS:
+        for dialect in _OWN if each.scope == _names.SCOPE else _DIALECTS:
             dialect(each, step)
         yield step

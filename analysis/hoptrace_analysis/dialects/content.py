@@ -81,17 +81,19 @@ def gave(step: Step) -> Content:
 
 def _side(step: Step, side: str) -> Content:
     attributes = step.span.attributes
+    if step.lane is not None:
+        own = attributes.get(side)
+        own = own if isinstance(own, str) else None
+        digest = text(attributes, side + _names.DIGEST) if own is None else None
+        breach = text(attributes, side + _names.BREACH)
+        return Content(own, side + _names.CUT in attributes, breach, digest)
     found = next((attributes[key] for key in _KEYS[side] if key in attributes), None)
-    if found is None and step.lane is None:
+    if found is None:
         found = _flattened(attributes, side) or _from_events(step, side)
-    is_shims = side in attributes
-    return Content(
-        found if found is None or isinstance(found, str) else orjson.dumps(found).decode(),
-        bool(attributes.get(side + _names.CUT))
-        or (isinstance(found, str) and found.endswith("…[cut]")),
-        text(attributes, side + _names.BREACH),
-        None if is_shims else text(attributes, side + _names.DIGEST),
-    )
+    if found is not None and not isinstance(found, str):
+        found = orjson.dumps(found).decode()
+    is_cut = found is not None and found.endswith("…[cut]")
+    return Content(found, is_cut, digest=text(attributes, side + _names.DIGEST))
 
 
 def _flattened(attributes: dict[str, Any], side: str) -> list[dict[str, Any]]:

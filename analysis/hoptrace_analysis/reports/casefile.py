@@ -5,6 +5,7 @@ from typing import Any
 
 import orjson
 
+from hoptrace_analysis import garbage
 from hoptrace_analysis.attribution import keep_books, read_traces
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.figures import clipped
@@ -38,6 +39,7 @@ class Case:
         return found[0]
 
 
+@garbage.left_alone()
 def open_case(query: Query, run: str | None) -> Case:
     one = scope(query, run if run is not None else find_run(query, None)[0])
     spans = _spans(query, one.where, one.parameters)

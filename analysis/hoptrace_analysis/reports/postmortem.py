@@ -7,7 +7,7 @@ from datetime import datetime
 
 import polars as pl
 
-from hoptrace_analysis import findings
+from hoptrace_analysis import findings, garbage
 from hoptrace_analysis.blame import Blame, blame
 from hoptrace_analysis.figures import clipped, plural
 from hoptrace_analysis.findings import drift
@@ -71,6 +71,7 @@ class Postmortem(Record):
     critical_path: pl.DataFrame
 
 
+@garbage.left_alone()
 def postmortem(query: Query, run: str | None, from_span: str | None = None) -> Postmortem:
     case = open_case(query, run_of_span(query, from_span) if run is None and from_span else run)
     _add_drift(query, case)
@@ -128,12 +129,12 @@ def _verdict(run: Run, blamed: Blame) -> str:
         if finding is not symptom.error:
             lead = "Possible cause" if blamed.suspects[0].confidence == "low" else "Likely cause"
             about = f"{finding.blamed} failed with " if finding.kind == "error" else ""
-            return f"{lead}: {about}{finding.summary}. Then {symptom.text}."
+            return f"{lead}: {about}{finding.summary}. Then {symptom.text.rstrip('.')}."
         if finding.kind != "error":
             return f"{finding.summary}."
         if finding.cause is not finding.step:
             call = f"{finding.blamed}'s {finding.cause.span.name}"
-            return f"Likely cause: the answer of {call}. Then {symptom.text}."
+            return f"Likely cause: the answer of {call}. Then {symptom.text.rstrip('.')}."
         began = f"The failure began in {finding.blamed}: {finding.summary}."
         return f"{began} Nothing that fed it shows a fault."
     if blamed.symptoms:

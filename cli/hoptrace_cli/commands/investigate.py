@@ -60,7 +60,7 @@ def postmortem(
             if output is Document.HTML:
                 from hoptrace_dashboards.postmortem_page import render
 
-                print(render(report).encode("ascii", "xmlcharrefreplace").decode())
+                print(render(report))
             else:
                 is_full = full or output is Document.MARKDOWN
                 _print(

@@ -98,7 +98,9 @@ class Store:
             self._follow_prices()
             target = self._last_seq
             while self._derived_seq < target:
-                through = min(self._derived_seq + _SPANS_PER_PASS, target)
+                through = self._derived_seq + _SPANS_PER_PASS
+                if through + _SPANS_PER_PASS // 2 > target:  # A run may be attributed in each pass.
+                    through = target
                 with self._transaction("write to") as db:
                     derive(db, self._derived_seq, through, self._prices.book())
                 self._derived_seq = through

@@ -3,13 +3,14 @@
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
-from hoptrace_analysis import facts
+from hoptrace_analysis import facts, garbage
 from hoptrace_analysis.attribution import keep_books
 from hoptrace_analysis.price_book import PriceBook
 from hoptrace_collector.store.neighbourhood import Neighbourhood
 from hoptrace_collector.store.rows import registered
 
 
+@garbage.left_alone()
 def derive(db: DuckDBPyConnection, after_seq: int, through_seq: int, prices: PriceBook) -> None:
     """Call it in a transaction: the facts and the mark of how far they reach change together."""
     around = Neighbourhood(db, after_seq, through_seq)

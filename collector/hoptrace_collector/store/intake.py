@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from hoptrace import _spool
+from hoptrace_analysis import garbage
 from hoptrace_analysis.spans import Span
 from hoptrace_collector.otlp import protobuf
 from hoptrace_collector.otlp.decoded import NotOtlpError
@@ -20,6 +21,7 @@ class Intake:
         self._add = add
         self._too_new: set[Path] = set()
 
+    @garbage.left_alone()
     def take(self) -> None:
         """A file is removed only once its spans are committed."""
         spans: list[Span] = []
