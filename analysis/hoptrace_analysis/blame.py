@@ -1,12 +1,15 @@
 """Suspects: the earliest faults that could have reached a symptom."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from hoptrace_analysis.causes import Hop, Reach, Upstream, downstream, hops
 from hoptrace_analysis.dialects import content
+from hoptrace_analysis.findings import rank
 from hoptrace_analysis.findings.defects import Defect, holds
+from hoptrace_analysis.findings.payloads import malformed_payloads
 from hoptrace_analysis.findings.waste import count_waste
 from hoptrace_analysis.model import Channel, Finding, Role, Run, Step, Turn
 
@@ -16,6 +19,9 @@ _LOWER_IS_BETTER = re.compile(
 )
 _TOO_LARGE = re.compile(
     r"context|too (?:long|large|many tokens)|token limit|\b413\b", re.IGNORECASE
+)
+_OUTAGE = re.compile(
+    r"^\w*(?:Connect|Timeout|RateLimit|Unavailable|Overloaded|Authenticat|InternalServer)"
 )
 _BAD_DATA = ("malformed_payload", "schema_drift", "lost_update", "stale_read")
 _GOING_ROUND = ("loop", "retry_storm")
@@ -46,16 +52,18 @@ class Blame:
     leads: list[Hop] = field(default_factory=list)
 
 
-def blame(run: Run, start: Step | None = None) -> Blame:
+def blame(run: Run, start: Step | None = None, feeders: Sequence[Run] = ()) -> Blame:
+    """`feeders` are other runs that this one took values, messages or state from."""
     symptoms = [_asked_about(run, start)] if start else _symptoms(run)
     result = Blame(symptoms)
     if not symptoms:
         return result
-    graph = hops(run)
+    wider = _with_feeders(run, feeders) if feeders else run
+    graph = hops(wider)
     ranked: list[tuple[tuple[int, int], Suspect]] = []
     for symptom in symptoms[:_MAX_SYMPTOMS]:
         upstream = Upstream(graph, symptom.turn, symptom.at_ns)
-        for finding in run.findings:
+        for finding in wider.findings:
             if found := _suspect(finding, symptom, upstream):
                 ranked.append(((found[0], finding.at_ns), found[1]))
         if not result.leads:
@@ -66,9 +74,29 @@ def blame(run: Run, start: Step | None = None) -> Blame:
     for _, suspect in sorted(ranked, key=lambda entry: entry[0]):
         by_agent.setdefault(suspect.finding.blamed, suspect)
     result.suspects = list(by_agent.values())[:_MAX_SUSPECTS]
+    run.findings += (s.finding for s in result.suspects if s.finding not in run.findings)
+    rank(run)
     if result.suspects:
         _charge_waste(run, graph, result.suspects[0].finding)
     return result
+
+
+def _with_feeders(run: Run, feeders: Sequence[Run]) -> Run:
+    """The runs as one, with the payloads that pass between them checked."""
+    runs = [*feeders, run]
+    wider = Run(
+        [t for each in runs for t in each.traces], [s for each in runs for s in each.steps], []
+    )
+    steps = {step.ref: step for step in wider.steps}
+    for handoff in run.handoffs:
+        if handoff.source is None and handoff.source_ref is not None:
+            handoff.source = handoff.payload_step = steps.get(handoff.source_ref)
+    wider.status = run.status
+    wider.turns = [turn for each in runs for turn in each.turns]
+    wider.handoffs = [handoff for each in runs for handoff in each.handoffs]
+    theirs = (f for f in malformed_payloads(wider) if f.cause.span.trace_id not in run.trace_ids)
+    wider.findings = [*run.findings, *theirs]
+    return wider
 
 
 def _symptoms(run: Run) -> list[Symptom]:
@@ -122,6 +150,19 @@ def _suspect(finding: Finding, symptom: Symptom, upstream: Upstream) -> tuple[in
     chain = reach.chain()
     if finding.kind in _BAD_DATA or finding.kind == "unread_message":
         is_sure = not reach.is_doubtful or _was_passed_on(finding, chain)
+        # Bad data does not take a server down, and a result that was made anew was not used.
+        if _OUTAGE.search(symptom.step.error or "") and symptom.step.role in (
+            Role.TOOL,
+            Role.MODEL,
+        ):
+            return None
+        is_blank = finding.marker in ("[]", "{}")
+        if (
+            finding.is_return
+            and not is_sure
+            and (is_blank or _was_asked_again(finding.cause.turn, upstream))
+        ):
+            return None
         is_plain = finding.kind == "malformed_payload" and symptom.error is not None
         confidence = "low" if not is_sure else "high" if is_plain else "medium"
         return 0 if is_sure else 1, Suspect(finding, symptom, chain, confidence)
@@ -167,6 +208,12 @@ def _was_passed_on(finding: Finding, chain: list[Hop]) -> bool:
     return any(step and holds(content.given(step).text, marker) for step in carriers)
 
 
+def _was_asked_again(turn: Turn, upstream: Upstream) -> bool:
+    same = (t for t in upstream.returns if t.agent == turn.agent and t.caller is turn.caller)
+    digest = turn.head and turn.head.input_digest
+    return any(t.start >= turn.end and t.head and t.head.input_digest == digest for t in same)
+
+
 def _was_overcome(finding: Finding) -> bool:
     """Whether a storm of retries ended in a success."""
     if finding.kind != "retry_storm":
@@ -195,5 +242,6 @@ def _charge_waste(run: Run, graph: list[Hop], fault: Finding) -> None:
     else:
         starts = [(fault.cause.turn, fault.at_ns)]
     own = [call for call in fault.cause.turn.calls if call.step is fault.cause]
-    fault.wastes = [*own, *fault.wastes, *downstream(graph, starts)]
+    spoiled = (*own, *fault.wastes, *downstream(graph, starts))
+    fault.wastes = [call for call in spoiled if call.step.span.trace_id in run.trace_ids]
     count_waste(run, first=[fault])

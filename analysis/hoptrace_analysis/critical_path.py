@@ -107,7 +107,7 @@ class _Walk:
         while children:
             child = children.pop()
             end = self._ends[child]
-            is_sliver = end - self._now <= min(slack_ns, (self._now - child.start) // 20)
+            is_sliver = end - self._now <= min(slack_ns, (self._now - child.start) // 10)
             if (end <= self._now or is_sliver) and not self._is_stray_copy(child):
                 return child if step is None or end >= step.start else None
         return None

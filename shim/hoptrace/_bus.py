@@ -1,9 +1,9 @@
 """Traces a user's own message bus, mailbox or event bus."""
 
 import contextlib
-import copy
 import functools
 import inspect
+from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -20,6 +20,9 @@ _SENDS = ("send", "send_message", "broadcast", "publish", "emit", "post")
 _RECEIVES = ("receive", "receive_message", "receive_messages", "get_messages", "recv", "poll")
 _PAYLOAD = ("message", "msg", "payload", "data", "content", "body", "event")
 _TOPIC = ("topic", "channel", "event_type", "event_name", "subject")
+_ABSENT = object()
+# Beside carried headers: what the field was, if it was no dict.
+_WAS = "hoptrace-was"
 _EVERYONE = ("*", "all", "broadcast", "everyone")
 # While a send is under way: its bus and headers, for handlers that it calls there and then.
 _SENDING = context.create_key("hoptrace-bus-send")
@@ -41,20 +44,19 @@ class Bus(Proxy):
     _name: str
     _carry: str | None
     _sent: SentMessages
-    _handlers: dict[object, Callable[..., Any]]
 
     def __init__(self, bus: object, name: str = "bus", *, carry: str | None = None) -> None:
         if not any(hasattr(bus, method) for method in (*_SENDS, *_RECEIVES, "subscribe")):
             raise TypeError(f"hoptrace.Bus found no send, publish, receive or subscribe in {bus!r}")
         super().__init__(bus)
-        vars(self).update(_name=name, _carry=carry, _sent=SentMessages(), _handlers={})
+        vars(self).update(_name=name, _carry=carry, _sent=SentMessages())
 
     def _around(self, method: str) -> Callable[[Call], Around] | None:
         if method in _SENDS:
             return functools.partial(self._send, method)
         if method in _RECEIVES:
             return self._receive
-        return self._subscribe if method in ("subscribe", "unsubscribe", "on", "off") else None
+        return self._subscribe if method in ("subscribe", "on") else None
 
     def _send(self, method: str, call: Call) -> Around:
         started = None
@@ -62,15 +64,36 @@ class Bus(Proxy):
             started = self._start_send(method, call)
         if started is None:
             return (yield call.arguments())
-        span, sent = started
+        span, sent, message = started
         with _spans.current(span, context.set_value(_SENDING, (self, sent.headers))):
             try:
-                return (yield call.arguments())
+                with self._carried(message, sent.headers):
+                    result = yield call.arguments()
             except Exception:
                 self._sent.remove(sent)
                 raise
+        with _TRACING:
+            self._sent.add(message, sent)  # Again, since the bus may have given it an id.
+        return result
 
-    def _start_send(self, method: str, call: Call) -> tuple[Any, Sent]:
+    @contextlib.contextmanager
+    def _carried(self, message: Any, headers: dict[str, str]) -> Iterator[None]:
+        """The message holds the headers only while it is being sent."""
+        fields = _labels.fields(message)
+        if self._carry is None or not fields:
+            yield
+            return
+        own = fields.get(self._carry, _ABSENT)
+        kept = own if isinstance(own, dict) else {_WAS: "absent" if own is _ABSENT else "null"}
+        with _TRACING:
+            _set_field(message, self._carry, kept | headers)
+        try:
+            yield
+        finally:
+            with _TRACING:
+                _set_field(message, self._carry, own)
+
+    def _start_send(self, method: str, call: Call) -> tuple[Any, Sent, Any]:
         name = _payload_name(call)
         message = call.named[name] if name else None
         fields = _labels.fields(message)
@@ -81,13 +104,8 @@ class Bus(Proxy):
             to = None
         span, headers = start_send(message, to, topic or self._name, _labels.labels(others))
         sent = Sent(headers, to)
-        if self._carry and name and fields:
-            call.named[name] = _with_field(
-                message, self._carry, (fields.get(self._carry) or {}) | headers
-            )
-        else:
-            self._sent.add(message, sent)
-        return span, sent
+        self._sent.add(message, sent)
+        return span, sent, message
 
     def _receive(self, call: Call) -> Around:
         wait = Wait(blocks="timeout" in call.named)
@@ -96,11 +114,23 @@ class Bus(Proxy):
         except BaseException as error:
             wait.failed(error)
             raise
+        names = {name: value for name, value in call.named.items() if isinstance(value, str)}
+        mailbox = next(iter(names.values()), None) or _agent()
+        if inspect.isgenerator(result):
+            wait.took([])
+            return self._each(result, mailbox)
         with _TRACING:
-            messages = result if type(result) is list else [] if result is None else [result]
-            mailbox = _labels.first(call.named, tuple(call.named)[:1]) or _agent()
+            messages = (
+                result if isinstance(result, list | deque) else [] if result is None else [result]
+            )
             wait.took([(message, self._headers_of(message, mailbox)) for message in messages])
         return result
+
+    def _each(self, messages: Iterator[Any], mailbox: str | None) -> Iterator[Any]:
+        for message in messages:
+            with _TRACING:
+                Wait(blocks=False).took([(message, self._headers_of(message, mailbox))])
+            yield message
 
     _receive.is_wait = True  # type: ignore[attr-defined]
 
@@ -108,6 +138,8 @@ class Bus(Proxy):
         carried = _labels.fields(message).get(self._carry) if self._carry else None
         if isinstance(carried, dict) and "traceparent" in carried:
             headers = {name: carried.pop(name) for name in _headers.NAMES if name in carried}
+            if was := carried.pop(_WAS, None):
+                _set_field(message, self._carry or "", _ABSENT if was == "absent" else None)
             # Other receivers of a broadcast may be handed this very object.
             self._sent.add(message, Sent(headers, None))
         return self._sent.take(message, receiver)
@@ -116,10 +148,7 @@ class Bus(Proxy):
         with _TRACING:
             for name, handler in call.named.items():
                 if callable(handler) and not inspect.isclass(handler):
-                    # The same wrapper each time, so that it can be unsubscribed.
-                    if handler not in self._handlers:
-                        self._handlers[handler] = self._traced_handler(handler)
-                    call.named[name] = self._handlers[handler]
+                    call.named[name] = self._traced_handler(handler)
         return (yield call.arguments())
 
     def _traced_handler(self, handler: Callable[..., Any]) -> Callable[..., Any]:
@@ -134,17 +163,22 @@ class Bus(Proxy):
                 return _as_subscriber(sending[1] if is_direct else found)
             return contextlib.nullcontext()
 
-        @functools.wraps(handler)
-        def plain(*args: Any, **kwargs: Any) -> Any:
+        def plain(wrapped: Any, _: object, args: Any, kwargs: Any) -> Any:
             with receipt(args, kwargs):
-                return handler(*args, **kwargs)
+                return wrapped(*args, **kwargs)
 
-        @functools.wraps(handler)
-        async def awaited(*args: Any, **kwargs: Any) -> Any:
+        async def awaited(wrapped: Any, _: object, args: Any, kwargs: Any) -> Any:
             with receipt(args, kwargs):
-                return await handler(*args, **kwargs)
+                return await wrapped(*args, **kwargs)
 
-        return awaited if inspect.iscoroutinefunction(handler) else plain
+        import wrapt
+
+        # It equals the handler and has its attributes, so the bus can use and remove it as ever.
+        is_async = inspect.iscoroutinefunction(handler) or inspect.iscoroutinefunction(
+            type(handler).__call__
+        )
+        traced: Callable[..., Any] = wrapt.FunctionWrapper(handler, awaited if is_async else plain)
+        return traced
 
 
 def _is_current(headers: dict[str, str]) -> bool:
@@ -177,9 +211,10 @@ def _payload_name(call: Call) -> str | None:
     return call.pick(_PAYLOAD) or next(reversed(records or list(call.named)), None)
 
 
-def _with_field(message: Any, name: str, value: object) -> Any:
+def _set_field(message: Any, name: str, value: object) -> None:
     if isinstance(message, dict):
-        return message | {name: value}
-    changed = copy.copy(message)
-    object.__setattr__(changed, name, value)
-    return changed
+        message.pop(name) if value is _ABSENT else message.update({name: value})
+    elif value is _ABSENT:
+        object.__delattr__(message, name)
+    else:
+        object.__setattr__(message, name, value)

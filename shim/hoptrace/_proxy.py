@@ -35,8 +35,45 @@ class Proxy:
         vars(self).pop(name, None)
         setattr(self._wrapped, name, value)
 
+    def __bool__(self) -> bool:
+        return bool(self._wrapped)
+
     def __repr__(self) -> str:
         return f"hoptrace.{type(self).__name__}({self._wrapped!r})"
+
+
+def _forward(name: str) -> None:
+    def method(self: Proxy, *args: Any) -> Any:
+        special = getattr(type(self._wrapped), name, None)
+        if special is None:
+            raise TypeError(f"{type(self._wrapped).__name__!r} object has no {name}")
+        result = special(self._wrapped, *args)
+        if name == "__aenter__":
+            return _entered(self, result)
+        return self if name == "__enter__" and result is self._wrapped else result
+
+    setattr(Proxy, name, method)
+
+
+async def _entered(proxy: Proxy, entering: Any) -> Any:
+    result = await entering
+    return proxy if result is proxy._wrapped else result
+
+
+# Python looks these up on the class, so `__getattr__` never sees them.
+for _special in (
+    "len",
+    "iter",
+    "contains",
+    "getitem",
+    "setitem",
+    "delitem",
+    "enter",
+    "exit",
+    "aenter",
+    "aexit",
+):
+    _forward(f"__{_special}__")
 
 
 class Call:
@@ -95,4 +132,9 @@ def _finish(resume: Callable[[Any], object], outcome: Any) -> Any:
         resume(outcome)
     except StopIteration as stop:
         return stop.value
+    except RuntimeError as error:
+        # A generator turns a StopIteration that is thrown into it into this.
+        if isinstance(outcome, StopIteration) and error.__cause__ is outcome:
+            raise outcome from None
+        raise
     raise RuntimeError("a traced call yielded twice")

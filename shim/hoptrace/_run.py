@@ -11,6 +11,8 @@ from opentelemetry import context, trace
 from hoptrace import _names, _spans, _turns
 from hoptrace._capture import clean, encodable
 from hoptrace._guard import Guard, warn_once
+from hoptrace._redact import is_secret_name
+from hoptrace._settings import MASK
 
 _IN_RUN = context.create_key("hoptrace-run")
 _TRACING = Guard("start a run")
@@ -42,7 +44,10 @@ def run(
     with _TRACING:
         if context.get_value(_IN_RUN) or _turns.current_turn():
             base = trace.set_span_in_context(trace.INVALID_SPAN, base)
-        labels = {f"{_names.TAG_PREFIX}{key}": value for key, value in (tags or {}).items()}
+        labels: dict[str, object] = {
+            f"{_names.TAG_PREFIX}{key}": MASK if is_secret_name(str(key)) else clean(str(value))
+            for key, value in (tags or {}).items()
+        }
         labels |= {_names.WORKFLOW_NAME: name, _names.SESSION: session, _names.USER: user}
         attributes = {key: encodable(str(v)) for key, v in labels.items() if v is not None}
         attributes[_names.OPERATION] = "invoke_workflow"

@@ -6,7 +6,8 @@ from typing import Any
 
 from hoptrace import _names, _settings
 from hoptrace._capture import clean, digest_of_bytes
-from hoptrace._redact import redact
+from hoptrace._redact import is_secret_name, redact
+from hoptrace._settings import MASK
 
 # Attributes that hold prompts, answers, arguments or results begin with one of these.
 _CONTENT = (
@@ -62,6 +63,8 @@ _COWORKER = re.compile(r'"coworker": ?"[^"\\]{1,100}"')
 
 def allowed(key: str, text: str) -> str | None:
     """What may leave the process of this attribute."""
+    if is_secret_name(key):
+        return MASK
     if key in _STRUCTURE:
         return redact(text)
     if _settings.current.capture_content:

@@ -10,7 +10,19 @@ from hoptrace._capture import digest
 _MAX_MESSAGES = 10_000
 _MAX_PARTS = 32
 # A bus may set these when it delivers a message, or copies one for each receiver.
-_SET_BY_BUS = frozenset((*_labels.TO, "status", "read", "delivered", "timestamp", "delivered_at"))
+_SET_BY_BUS = frozenset(
+    (
+        *_labels.TO,
+        "status",
+        "read",
+        "delivered",
+        "timestamp",
+        "delivered_at",
+        "seq",
+        "sent_at",
+        *_labels.ID,
+    )
+)
 
 
 @dataclass(slots=True, eq=False)
@@ -33,10 +45,11 @@ class SentMessages:
         return SentMessages, ()
 
     def add(self, message: object, sent: Sent) -> None:
-        sent.keys = _keys(message)
+        keys = [key for key in _keys(message) if key not in sent.keys]
         with self._lock:
             self._order[sent] = None
-            for key in sent.keys:
+            sent.keys += keys
+            for key in keys:
                 self._by_key.setdefault(key, []).append(sent)
         if len(self._order) > _MAX_MESSAGES:
             self.remove(next(iter(self._order)))

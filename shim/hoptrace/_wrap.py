@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import sys
 from collections.abc import AsyncGenerator, Callable, Generator
 from types import CoroutineType
 from typing import Any, Protocol
@@ -33,6 +34,9 @@ def wrap(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
         wrapper = _coroutine(function, begin)
     else:
         wrapper = _function(function, begin)
+    for name in ("cache_info", "cache_clear"):
+        if hasattr(function, name):
+            setattr(wrapper, name, getattr(function, name))
     return functools.wraps(function)(wrapper)
 
 
@@ -110,7 +114,8 @@ def _async_generator(function: Callable[..., Any], begin: Begin) -> Callable[...
     async def traced(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         inner = function(*args, **kwargs)
         stream = _Stream(begin(args, kwargs))
-        resume, argument = inner.asend, None
+        resume: Callable[[Any], Any] = functools.partial(_first_step, inner)
+        argument = None
         while True:
             try:
                 with _Inside(stream.call):
@@ -138,6 +143,16 @@ def _async_generator(function: Callable[..., Any], begin: Begin) -> Callable[...
                 resume, argument = inner.athrow, thrown
 
     return traced
+
+
+def _first_step(inner: AsyncGenerator[Any, Any], _: None) -> Any:
+    """Its wrapper closes it. If the event loop knew of it, that would close it too, at once."""
+    hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(firstiter=None, finalizer=lambda generator: None)
+    try:
+        return inner.asend(None)
+    finally:
+        sys.set_asyncgen_hooks(*hooks)
 
 
 class _Inside:

@@ -199,3 +199,38 @@ def test_front_matter_keeps_all_else_as_it_was(text):
     assert (markdown.headers(text), markdown.headers(stamped)) == ({}, headers)
     assert stamped.endswith(text[-6:])
     assert ("title: Mine" in stamped, "older" in stamped) == ("title" in text, False)
+
+
+def test_the_wrapper_keeps_the_special_methods_and_the_bus_may_number_its_messages(traced):
+    class Numbered(Mailboxes):
+        def send(self, message):
+            message["number"] = len(self)
+            super().send(message)
+
+        def receive(self, name):
+            yield from super().receive(name)
+
+        def __len__(self):
+            return len(self.boxes)
+
+        def __enter__(self):
+            return self
+
+        def __exit__(self, *_):
+            self.boxes.clear()
+
+    with hoptrace.Bus(Numbered()) as bus:
+        assert not bus
+        act("a", lambda: bus.send({"to": "b"}))
+        assert (len(bus), act("b", lambda: list(bus.receive("b")))) == (
+            1,
+            [{"to": "b", "number": 0}],
+        )
+    assert counts(traced()) == {"a>b message": 1}
+
+
+def test_a_field_that_only_carried_the_context_is_not_left_behind(traced):
+    wire = Mailboxes(lambda message: json.loads(json.dumps(message)))
+    act("a", lambda: hoptrace.Bus(wire, carry="metadata").send({"to": "b"}))
+    assert act("b", lambda: hoptrace.Bus(wire, carry="metadata").receive("b")) == [{"to": "b"}]
+    assert counts(traced()) == {"a>b message": 1}

@@ -76,8 +76,15 @@ def test_no_value_harms_the_call_or_is_harmed(traced):
         ("GET /v1?api_key=plainword123", "plainword123"),
         ("AKIA" + "ABCD1234" * 2, "ABCD1234"),
         ("x" * (MAX_CHARS - 10) + f" {KEY}", KEY[:8]),
+        (json.dumps({"password": 'it"s-tail'}), "tail"),
+        (json.dumps({"text": json.dumps({"client_secret": "inner"})}), "inner"),
+        ('[["api_key","paired"]]', "paired"),
+        ("ANTHROPIC_AUTH_TOKEN=unquoted", "unquoted"),
+        ("Authorization: Basic dXNlcjpwdw==", "dXNlcjpwdw"),
+        ("postgres://app:inurl@db/main", "inurl"),
+        (f"?q=use%20{KEY}", KEY),
     ],
-    ids=range(7),
+    ids=range(14),
 )
 def test_secrets_are_masked(text, secret):
     assert secret not in capture("v", text)["v"]
@@ -85,7 +92,13 @@ def test_secrets_are_masked(text, secret):
 
 @pytest.mark.parametrize(
     "text",
-    ["the bearer of responsibility", '{"max_tokens": 100}', "risk-adjusted-return-on-capital"],
+    [
+        "the bearer of responsibility",
+        "The secret: patience.",
+        "http://host:8080/a@b",
+        '{"max_tokens": 100}',
+        "risk-adjusted-return-on-capital",
+    ],
 )
 def test_ordinary_text_is_not(text):
     assert capture("v", text)["v"] == text
@@ -142,3 +155,9 @@ def test_without_content_the_books_still_work(traced, store):
         0.002,
         "error",
     )
+
+
+def test_a_secrets_name_masks_its_value_in_state_and_tags(traced):
+    with hoptrace.run(tags={"api_key": "confidential"}):
+        hoptrace.State()["db_password"] = "confidential"
+    assert "confidential" not in everything(traced())

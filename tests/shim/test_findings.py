@@ -275,7 +275,8 @@ def test_going_on_from_a_version_that_was_replaced(traced, then, kind):
 
 def test_duplicate_work_but_not_polling(traced):
     search = hoptrace.tool("search", cost_usd=0.005)(lambda query: f"about {query}")
-    poll = hoptrace.tool("poll")(lambda job, answers=iter("abc"): next(answers))  # noqa: B008
+    answers = iter("abc")
+    poll = hoptrace.tool("poll")(lambda job: next(answers))
     with hoptrace.run():
         for name in "ab":
             act(
@@ -318,9 +319,8 @@ def test_a_loop_is_work_going_round_unchanged(traced, progresses):
 
 @pytest.mark.parametrize(("failures", "expected"), [(2, []), (6, [("retry_storm", "a")])])
 def test_retries_that_succeed_fail_nothing_but_may_be_a_storm(traced, failures, expected):
-    search = hoptrace.tool("search")(
-        lambda attempts=iter(range(9)): next(attempts) >= failures or fail()
-    )
+    attempts = iter(range(9))
+    search = hoptrace.tool("search")(lambda: next(attempts) >= failures or fail())
 
     @hoptrace.agent
     def a():
@@ -372,3 +372,47 @@ def test_a_swallowed_failure_that_left_a_hole(traced):
     with failing_run():
         boss()
     assert suspects(traced().postmortem()) == ["researcher", "writer"]
+
+
+def test_a_fault_is_followed_into_a_run_that_fed_this_one(traced):
+    notes, figures = (
+        act("researcher", lambda: '{"sources": ['),
+        act("analyst", lambda: "Sales rose a lot."),
+    )
+    with pytest.raises(RuntimeError):
+        hoptrace.agent("writer")(fail)(notes, figures)
+    assert suspects(traced().postmortem()) == ["researcher", "writer"]
+
+
+def test_bad_data_is_not_blamed_for_an_outage(traced):
+    @hoptrace.tool
+    def mail():
+        raise ConnectionError("the server is down")
+
+    with pytest.raises(ConnectionError), hoptrace.run():
+        chain("Write to {user_id}", mail)
+    assert suspects(traced().postmortem()) == ["writer"]
+
+
+def test_an_empty_result_is_a_fault_if_its_taker_fails(traced):
+    @hoptrace.agent
+    def boss():
+        hoptrace.agent("writer")(fail)(act("researcher", lambda: ["nothing"][1:]))
+
+    with failing_run():
+        boss()
+    assert suspects(traced().postmortem()) == ["researcher", "writer"]
+
+
+def test_passing_on_a_status_or_a_draft_that_was_read_loses_no_update(traced):
+    board = hoptrace.State()
+
+    @hoptrace.agent
+    def boss():
+        act("writer", lambda: board.update(draft="A draft.", status="drafted"))
+        hoptrace.agent("editor")(lambda d: board.update(draft=f"{d}!", status="edited"))(
+            board["draft"]
+        )
+
+    boss()
+    assert kinds(traced().postmortem()) == []

@@ -221,3 +221,20 @@ def test_a_search_is_tied_to_the_writes_that_it_found_through_shared_stamps(trac
 
 def test_it_pickles(traced):
     assert dict(pickle.loads(pickle.dumps(hoptrace.State({"k": 1})))) == {"k": 1}
+
+
+def test_a_blackboard_with_namespaces_that_is_read_whole(traced):
+    class Board(dict):
+        def write(self, namespace, key, value):
+            self[namespace, key] = value
+
+        def read(self):
+            return dict(self)
+
+    board = hoptrace.Blackboard(Board())
+    with hoptrace.run():
+        for name in "ab":
+            act(name, lambda name=name: board.write(name, "notes", f"from {name}"))
+        act("c", lambda: len(board.read()))
+    assert {name for name in counts(traced()) if ">c" in name} == {"a>c state", "b>c state"}
+    assert (traced().postmortem().findings.height, board["a", "notes"]) == (0, "from a")

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 from hoptrace_analysis.dialects.values import parsed
 
 _MAX_TEXTS = 200
-_OPENS_AS_JSON = re.compile(r'\s*(?:```(?:json)?\s*)?(\{\s*(?:"|\Z|\w+\s*:)|\[\s*[{"])')
+_OPENS_AS_JSON = re.compile(
+    r'\s*(?:```(?:json)?\s*)?(\{\s*(?:"|\Z|\w+\s*:)|\[\s*(?:\{|"[^"]*(?:"\s*,|"?\s*\Z)))'
+)
 _PYTHON_LITERAL = re.compile(r"\s*\[?\{'\w+': .*\}\]?\s*\Z", re.DOTALL)
 _TEMPLATE = re.compile(
     r"(?<![\w/\\}^$#])(?:\{\{ ?[A-Za-z_][\w.]* ?\}\}|\$?\{[A-Za-z_][\w.]{2,}\}|%\([a-z_]+\)s)"
@@ -54,11 +56,14 @@ def defect(text: str) -> Defect | None:
         return _in_text(text)
     if not value:
         return Defect("is empty", text)
+    if isinstance(value, dict) and value.keys() == {"error"} and value["error"]:
+        return Defect("is an error, passed on as content", text)
     texts = list(islice(leaves(value), _MAX_TEXTS))
     for name, leaf in texts:
         if isinstance(leaf, str) and not _MEANT.search(name):
             found = _in_text(leaf)
             is_optional = not leaf.strip() and name not in _SUBSTANCE and any(v for _, v in texts)
+            is_optional |= leaf in ("None", "null") and name not in _SUBSTANCE and len(texts) > 1
             if found and not is_optional:
                 return found._replace(what=f"{found.what} (in `{name}`)") if name else found
     return None
@@ -106,7 +111,9 @@ def holds(text: str | None, found: Defect) -> bool:
     if text is None:
         return False
     value = parsed(text)
-    if not isinstance(value, dict | list) or text == found.text:
+    if isinstance(parsed(found.text), dict | list):
+        return text == found.text or f":{found.text}" in text
+    if not isinstance(value, dict | list):
         parts = [text]
     else:
         parts = [leaf for _, leaf in islice(leaves(value), _MAX_TEXTS) if isinstance(leaf, str)]

@@ -140,7 +140,10 @@ class _Payloads:
     def _returned(self, step: Step) -> Iterator[Finding]:
         result = content.gave(step)
         result = result._replace(breach=result.breach or self._breaches.get(step))
-        if result.breach or result.text not in ("[]", "{}"):
+        # Finding nothing is often the right answer. It is a fault if its taker then fails.
+        takers = [step.turn.caller, *(handoff.turn for handoff in self._carriers.get(step, ()))]
+        is_choked_on = any(turn and turn.failure for turn in takers)
+        if result.breach or result.text not in ("[]", "{}") or is_choked_on:
             yield from self._check(
                 step, step, step.end, result, f"{step.turn.agent}'s result", None
             )

@@ -1,10 +1,17 @@
 """`lost_update` and `stale_read`, from the versions that reads and writes record."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
 from hoptrace_analysis.dialects import content
-from hoptrace_analysis.model import Finding, Handoff, Role, Run, Step, Turn
+from hoptrace_analysis.model import Channel, Finding, Handoff, Role, Run, Step, Turn
+
+_GIVING = (Channel.CALL, Channel.MESSAGE, Channel.TRANSFER)
+# Keys that each agent sets in its turn, whatever they held.
+_SIGNAL = re.compile(
+    r"(?:\w+_)?(?:status|phase|stage|progress|heartbeat)|(?:current|last|next)_\w+"
+)
 
 
 def _writes(run: Run) -> dict[str, Step]:
@@ -26,7 +33,7 @@ def lost_updates(run: Run) -> Iterator[Finding]:
         access, turn = write.access, write.turn
         if (
             not access
-            or access.operation != "write"
+            or access.operation not in ("write", "delete")
             or access.replaces in (None, "", access.based_on)
         ):
             continue
@@ -56,8 +63,13 @@ def lost_updates(run: Run) -> Iterator[Finding]:
 
 def _is_a_loss(lost: Step, write: Step) -> bool:
     earlier, later = lost.turn, write.turn
-    if earlier.head is None or later.head is None or lost.input_digest == write.input_digest:
+    if earlier.head is None or later.head is None or write.access is None:
         return False
+    # Two increments of one count write the same value, so that excuses only a blind write.
+    if write.access.based_on is None:
+        is_same = lost.input_digest == write.input_digest
+        if is_same or _SIGNAL.fullmatch(write.access.key or "") or _was_told(later, lost):
+            return False
     if earlier.agent == later.agent and (earlier is later or earlier.end <= later.start):
         return False
     # Filling in a blank that someone has set up loses nothing.
@@ -65,10 +77,20 @@ def _is_a_loss(lost: Step, write: Step) -> bool:
     return not is_blank and not (lost.access and lost.access.operation == "delete")
 
 
+def _was_told(turn: Turn, write: Step) -> bool:
+    """Whether an agent that gave this turn its work had read that write by then."""
+    givers = ((h.source.turn, h.sent_ns) for h in turn.inbound if h.source and h.channel in _GIVING)
+    return any(
+        giver is write.turn is turn.caller
+        or any(h.source is write and h.received_ns <= at_ns for h in giver.inbound)
+        for giver, at_ns in givers
+    )
+
+
 def stale_reads(run: Run) -> Iterator[Finding]:
     """A turn went on with a version that had been replaced, and never looked again."""
     writes = _writes(run)
-    replaced_by = {w.access.replaces: w for w in writes.values() if w.access and w.access.replaces}
+    replaced_by = {(w.label, w.access.replaces): w for w in writes.values() if w.access}
     if not replaced_by:
         return
     last_reads: dict[tuple[Turn, str | None], Step] = {}
@@ -76,12 +98,14 @@ def stale_reads(run: Run) -> Iterator[Finding]:
         if step.role is Role.STATE_READ:
             last_reads[step.turn, step.label] = step
     for (turn, label), read in last_reads.items():
-        newer = replaced_by.get(read.access.version or "") if read.access else None
+        newer = replaced_by.get((label, read.access.version)) if read.access else None
         if (
             newer is None
             or newer.access is None
             or newer.access.operation not in ("write", "delete")
         ):
+            continue
+        if _SIGNAL.fullmatch(newer.access.key or ""):
             continue
         if turn.head is None or newer.turn is turn or newer.turn.caller is turn:
             continue

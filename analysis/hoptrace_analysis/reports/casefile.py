@@ -24,6 +24,7 @@ class Case:
     scope: Scope
     # The run's steps, and those of other runs that it links to.
     known: dict[SpanRef, Step]
+    feeders: list[Run]
 
     def offset_s(self, at_ns: int) -> float:
         return (at_ns - self.run.start) / 1e9
@@ -60,11 +61,12 @@ def open_case(query: Query, run: str | None) -> Case:
             call.cost_usd, call.input_cost_usd = costs.get(call.step.span.span_id, (None, None))
 
     traces = read_traces(spans)
-    runs = keep_books(traces, only_for_reference=set(linked), prices=price)
-    if not runs:
+    runs = keep_books(traces, prices=price)
+    ours = [each for each in runs if each.trace_ids & own]
+    if len(ours) != 1:
         raise HoptraceError("the run changed while it was being read; ask again")
     known = {step.ref: step for trace in traces for step in trace.steps}
-    return Case(max(runs, key=lambda each: len(each.steps)), one, known)
+    return Case(ours[0], one, known, [each for each in runs if each is not ours[0]])
 
 
 def _spans(query: Query, where: str, parameters: dict[str, Any]) -> list[Span]:

@@ -75,7 +75,7 @@ class Postmortem(Record):
 def postmortem(query: Query, run: str | None, from_span: str | None = None) -> Postmortem:
     case = open_case(query, run_of_span(query, from_span) if run is None and from_span else run)
     _add_drift(query, case)
-    blamed = blame(case.run, case.step(from_span) if from_span else None)
+    blamed = blame(case.run, case.step(from_span) if from_span else None, case.feeders)
     first = blamed.suspects[0] if blamed.suspects else None
     symptom = first.symptom if first else next(iter(blamed.symptoms), None)
     is_plain = first is not None and first.finding is not first.symptom.error

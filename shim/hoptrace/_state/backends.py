@@ -48,6 +48,11 @@ class InMapping:
             return self._stamps.get(self._key(key))
         return None
 
+    def stamped(self) -> list[Any]:
+        with _STAMPING:
+            return list(self._stamps)
+        return []
+
     def restamp(self, key: Any, stamp: str | None) -> None:
         with _STAMPING:
             self._deleted.pop(key, None)

@@ -1,8 +1,10 @@
 """Traces a user's own blackboard class, and a vector memory."""
 
 import functools
+import re
 import threading
 from collections.abc import Callable, Iterable, MutableMapping
+from itertools import takewhile
 from typing import Any
 
 from hoptrace._proxy import Around, Call, Proxy
@@ -16,6 +18,7 @@ _WRITES = {"write": "write", "set": "write", "put": "write", "append": "append",
 _READS = ("read", "get")
 _KEY = ("key", "section", "field")
 _VALUE = ("value", "item", "content", "data", "entry")
+_OPTIONS = re.compile(r"version|default|timeout|ttl|limit|since|force|overwrite")
 _AUTHOR = ("agent", "agent_id", "agent_name", "author", "writer", "reader", "by")
 
 
@@ -49,7 +52,9 @@ class Blackboard(Proxy):
         return self._read if method in _READS else None
 
     def _write(self, operation: str, call: Call) -> Around:
-        key, value = _key_and_value(call)
+        key, value = _key_and_value(call, has_value=operation != "delete")
+        if not key and operation == "write":  # The board is one log.
+            operation = "append"
         self._watch.before_use(key, is_write=True)
         payload = MISSING if operation == "delete" else value
         # The board may wrap or copy what it is given, so the value that it holds is unknown.
@@ -68,7 +73,9 @@ class Blackboard(Proxy):
         return result
 
     def _read(self, call: Call) -> Around:
-        key, _ = _key_and_value(call)
+        key, _ = _key_and_value(call, has_value=False)
+        if not key:
+            return (yield from self._read_all(call))
         self._watch.before_use(key)
         before = self._stamps.stamp(key)
         result = yield call.arguments()
@@ -80,14 +87,22 @@ class Blackboard(Proxy):
             self._watch.hand_out(key, result)
         return result
 
+    def _read_all(self, call: Call) -> Around:
+        result = yield call.arguments()
+        with self._watch.lock:
+            for key in self._stamps.stamped():
+                ledger.read(self._name, key, None, self._stamps.stamp(key))
+        return result
 
-def _key_and_value(call: Call) -> tuple[str, Any]:
-    rest = [name for name in call.named if name not in _AUTHOR]
-    key = call.pick(_KEY) or next(iter(rest), None)
-    value = call.pick(_VALUE) or next((name for name in rest if name != key), None)
-    if key == value:  # As in `append(item)`: the board is one list.
-        key = None
-    return key_text(call.named[key]) if key else "", call.named[value] if value else MISSING
+
+def _key_and_value(call: Call, has_value: bool) -> tuple[str, Any]:
+    """The key is all that names the entry, such as a namespace and a key. It may be nothing."""
+    rest = [name for name in call.named if name not in _AUTHOR and not _OPTIONS.search(name)]
+    value = (call.pick(_VALUE) or next(reversed(rest), None)) if has_value else None
+    naming = [n for n in takewhile(lambda name: name != value, rest) if n not in _KEY]
+    parts = (call.named[name] for name in (*naming, *(n for n in rest if n in _KEY)))
+    key = "/".join(key_text(part) for part in parts if part is not None)
+    return key, call.named[value] if value else MISSING
 
 
 class Memory:

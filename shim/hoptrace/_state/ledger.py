@@ -10,6 +10,8 @@ from opentelemetry import trace
 from hoptrace import _names, _spans, _turns
 from hoptrace._capture import capture, clean, digest
 from hoptrace._guard import Guard, describe
+from hoptrace._redact import is_secret_name
+from hoptrace._settings import MASK
 from hoptrace._state import stamps
 from hoptrace._state.stamps import Stamp, Write
 from hoptrace._turns import Turn
@@ -43,6 +45,8 @@ class Writing:
         attributes = _attributes(operation, *self._seen_as, turn)
         if payload is not MISSING:
             attributes |= capture(_names.INPUT, payload)
+            if _names.INPUT in attributes and is_secret_name(self._seen_as[1]):
+                attributes[_names.INPUT] = MASK
         if (based_on := self.based_on) is not None:
             attributes[_names.STATE_BASED_ON] = based_on
         parent = _spans.under(turn.span.get_span_context()) if turn and is_late else None

@@ -134,6 +134,18 @@ class State(MutableMapping[K, V]):
             self[key] = default
             return default
 
+    def popitem(self) -> tuple[K, V]:
+        with self._lock:
+            if not (keys := list(self)):
+                raise KeyError("popitem(): the state is empty")
+            return keys[-1], self.pop(keys[-1])
+
+    def copy(self) -> dict[K, V]:
+        """A plain dict of all that it holds, which reads every key."""
+        return dict(self)
+
+    __copy__ = copy
+
     def clear(self) -> None:
         for key in list(self):
             del self[key]
