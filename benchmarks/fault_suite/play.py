@@ -81,8 +81,7 @@ class Play:
         return error
 
     def agent(self, role, body, **contracts):
-        # The decorator needs a plain function, with or without an argument.
-        return hoptrace.agent(role, **contracts)(lambda *given: body(*given))
+        return hoptrace.agent(role, **contracts)(body)
 
     def member(self, at, body, returns=True):
         route, contracts = self.plan.route, {}

@@ -2,16 +2,23 @@
 
 import queue
 from contextlib import suppress
-from functools import partial
 
 import hoptrace
 from fault_suite.noise import many_visits
 
 
+def _worker(play, at):
+    return lambda note: play.work(at, note)
+
+
+def _unprompted(step, at):
+    return lambda: step(at)
+
+
 def chain(play):
     note = play.request
     for at in range(len(play.plan.route)):
-        note = play.member(at, partial(play.work, at))(note)
+        note = play.member(at, _worker(play, at))(note)
 
 
 def hub(play):
@@ -21,7 +28,7 @@ def hub(play):
         if play.rng.random() < 0.5:
             many_visits(play)
         for at, role in enumerate(play.plan.route):
-            work = partial(play.work, at)
+            work = _worker(play, at)
             note = work(note) if role == "supervisor" else play.member(at, work)(note)
         return note
 
@@ -50,7 +57,7 @@ def mesh(play):
             inboxes[at + 1].put(note)
 
     for at in range(len(route)):
-        play.member(at, lambda at=at: peer(at), returns=False)()
+        play.member(at, _unprompted(peer, at), returns=False)()
 
 
 def blackboard(play):
@@ -66,7 +73,7 @@ def blackboard(play):
         return note
 
     for at in range(len(route)):
-        play.member(at, lambda at=at: contribute(at))()
+        play.member(at, _unprompted(contribute, at))()
 
 
 TEAMS = {"hub": hub, "chain": chain, "mesh": mesh, "blackboard": blackboard}
