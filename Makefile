@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: bench-shim demo test test-frameworks test-install lint format clean
+.PHONY: bench-postmortem bench-shim demo test test-frameworks test-install lint format clean
 
 demo: $(READY)
 	$(BIN)/hoptrace demo
@@ -15,6 +15,10 @@ test-frameworks: $(READY)
 
 test-install: $(READY)
 	$(BIN)/pytest -m install
+
+bench-postmortem: $(READY)
+	$(BIN)/python benchmarks/faults.py
+	$(BIN)/python benchmarks/large_run.py
 
 bench-shim: $(READY)
 	$(BIN)/python benchmarks/shim.py

@@ -168,3 +168,21 @@ def test_a_remote_agents_client_and_server_spans_are_one_turn():
     t.chat(3, 4, t.agent("remote", 2, 7, client))
     run = run_of(t)
     assert (len(run.turns), edges(run)) == (2, [("boss", "remote", "call")])
+
+
+def test_monocle():
+    t, mark = Trace(), {"monocle_apptrace.version": "0.7.0"}
+    agent = t.span(
+        "run", 0, 9, None, mark | {"span.type": "agentic.invocation", "entity.1.name": "scout"}
+    )
+    call = t.span(
+        "create", 1, 2, agent, mark | {"span.type": "inference", "entity.2.name": "gpt-4.1"}
+    )
+    call.events = [
+        {
+            "name": "metadata",
+            "time_ns": 0,
+            "attributes": {"prompt_tokens": 45, "completion_tokens": 60},
+        }
+    ]
+    assert owners(run_of(t)) == [("scout", 45, 60)]

@@ -112,7 +112,7 @@ def holds(text: str | None, found: Defect) -> bool:
         return False
     value = parsed(text)
     if isinstance(parsed(found.text), dict | list):
-        return text == found.text or f":{found.text}" in text
+        return found.text in text
     if not isinstance(value, dict | list):
         parts = [text]
     else:

@@ -9,7 +9,9 @@ from hoptrace_cli.show import tables
 from hoptrace_cli.show.tables import Column, Row
 from hoptrace_cli.show.text import printable
 
-_MARKUP = re.compile(r"([\\`*\[\]<>|~&$!#@]|(?<!\w)_|_(?!\w)|(?<=\w):(?=//)|(?<=www)\.)")
+_MARKUP = re.compile(
+    r"([\\`*<>|~&#@]|\](?=[(\[:])|\$(?!\d)|(?<!\w)_|_(?!\w)|(?<=\w):(?=//)|(?<=www)\.)"
+)
 
 
 class Page(Protocol):

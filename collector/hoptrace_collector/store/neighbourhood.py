@@ -102,12 +102,12 @@ class Neighbourhood:
         return {trace_id for (trace_id,) in self._select(_LINKING, trace_ids, joins=joins)}
 
     def _same_call(self, traces: list[Trace]) -> set[str]:
-        keys = list(facts.call_keys(traces))
+        keys = list(facts.keys.call_keys(traces))
         if not keys:
             return set()
         _, lone, *_, starts, ends = columns = list(zip(*keys, strict=True))
         bounds = {"since": min(starts), "until": max(ends), "any_lone": any(lone)}
-        with rows.registered(self._db, "keys", pa.table(columns, schema=facts.CALL_KEYS)):
+        with rows.registered(self._db, "keys", pa.table(columns, schema=facts.keys.CALL_KEYS)):
             return {trace_id for (trace_id,) in self._db.sql(_SAME_CALL, params=bounds).fetchall()}
 
     def _select(self, select: str, trace_ids: set[str], **parameters: Any) -> list[Any]:

@@ -1,0 +1,104 @@
+"""What happened in a run: findings, messages, scores, repairs and losses."""
+
+from collections.abc import Iterator
+
+from hoptrace_analysis.blame import low_scores
+from hoptrace_analysis.dialects import content
+from hoptrace_analysis.facts.tables import BOOL, INT, TEXT, USD, Row, table
+from hoptrace_analysis.findings import drift
+from hoptrace_analysis.model import Message, Role, Run
+
+_PREVIEW = 300
+
+
+@table(
+    "findings",
+    rank=INT,
+    kind=TEXT,
+    agent=TEXT,
+    span_id=TEXT,
+    cause_span_id=TEXT,
+    summary=TEXT,
+    wasted_usd=USD,
+    fails_run=BOOL,
+)
+def _findings(run: Run) -> Iterator[Row]:
+    for rank, f in enumerate(run.findings, 1):
+        ids = f.step.span.span_id, f.cause.span.span_id
+        yield rank, f.kind, f.blamed, *ids, f.summary, f.wasted_usd, f.fails_run
+
+
+@table("shapes", sender=TEXT, receiver=TEXT, channel=TEXT, topic=TEXT, shape=TEXT)
+def _shapes(run: Run) -> Iterator[Row]:
+    """What each handoff carries in a healthy run: what drift is measured against."""
+    is_unwell = run.status != "ok" or any(f.kind == "malformed_payload" for f in run.findings)
+    if not is_unwell and not low_scores(run):
+        shapes = ((handoff, drift.shape(handoff)) for handoff in run.handoffs if handoff.source)
+        yield from dict.fromkeys(
+            (*drift.route(handoff), shape) for handoff, shape in shapes if shape
+        )
+
+
+@table(
+    "messages",
+    span_id=TEXT,
+    sender=TEXT,
+    addressee=TEXT,
+    topic=TEXT,
+    sent_ns=INT,
+    status=TEXT,
+    payload_bytes=INT,
+    message_id=TEXT,
+    **dict.fromkeys(Message._fields, TEXT),
+    preview=TEXT,
+)
+def _messages(run: Run) -> Iterator[Row]:
+    """Its status is as far as this run knows."""
+    statuses = {handoff.source_ref: handoff.status or "read" for handoff in run.handoffs}
+    for step in run.steps:
+        if step.role is Role.SEND:
+            payload = content.given(step).text if step.lane is not None else None
+            yield (
+                step.span.span_id,
+                step.turn.agent,
+                step.addressee,
+                step.label,
+                step.end,
+                statuses.get(step.ref, "pending"),
+                step.input_size,
+                step.message_id,
+                *(step.message or Message()),
+                payload and payload[:_PREVIEW],
+            )
+
+
+@table(
+    "scores",
+    True,
+    span_id=TEXT,
+    name=TEXT,
+    value=USD,
+    agent=TEXT,
+    scored_ns=INT,
+    response_id=TEXT,
+)
+def _scores(run: Run) -> Iterator[Row]:
+    for step in run.steps:
+        if step.role is Role.SCORE and step.label is not None:
+            # An evaluation is of the span that it is attached to.
+            judged = step.turn.agent if step.lane is None and step.turn.head else None
+            agent = step.addressee or judged
+            yield step.span.span_id, step.label, step.value, agent, step.start, step.message_id
+
+
+@table("repairs", kind=TEXT, span_id=TEXT, name=TEXT)
+def _every_repair(run: Run) -> Iterator[Row]:
+    for repair in run.repairs:
+        yield repair.kind, repair.step.span.span_id, repair.step.span.name
+
+
+@table("losses", True, spans=INT, cause=TEXT)
+def _losses(run: Run) -> Iterator[Row]:
+    first = run.steps[0]
+    if first.role is Role.SETUP and first.value:
+        yield int(first.value), first.label

@@ -1,0 +1,49 @@
+"""The keys by which a store finds the runs that a new span may change."""
+
+from collections.abc import Iterable, Iterator
+
+import pyarrow as pa
+
+from hoptrace_analysis.facts.tables import BOOL, INT, TEXT, Row, table
+from hoptrace_analysis.grouping import join_keys, needs
+from hoptrace_analysis.model import Run, Trace
+
+
+@table("traces", True, trace_id=TEXT)
+def _traces(run: Run) -> Iterator[Row]:
+    return ((trace.trace_id,) for trace in run.traces)
+
+
+@table("links", True, trace_id=TEXT, linked_id=TEXT, joins=BOOL)
+def _links(run: Run) -> Iterator[Row]:
+    for trace in run.traces:
+        keys = join_keys(trace)
+        for linked_id in sorted(needs(trace) | keys):
+            yield trace.trace_id, linked_id, linked_id in keys
+
+
+CALL_KEYS = pa.schema(
+    {
+        "trace_id": TEXT,
+        "is_lone": BOOL,
+        "emitter": TEXT,
+        "response_id": TEXT,
+        "input_tokens": INT,
+        "output_tokens": INT,
+        "start_ns": INT,
+        "end_ns": INT,
+    }
+)
+
+
+def call_keys(traces: Iterable[Trace]) -> Iterator[Row]:
+    for trace in traces:
+        for step in trace.steps:
+            if request := step.request:
+                identity = request.emitter, request.response_id, *request.usage[:2]
+                yield trace.trace_id, trace.is_lone_call, *identity, step.start, step.end
+
+
+@table("call_keys", True, **dict(zip(CALL_KEYS.names, CALL_KEYS.types, strict=True)))
+def _call_keys(run: Run) -> Iterator[Row]:
+    return call_keys(run.traces)

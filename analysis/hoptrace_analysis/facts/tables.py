@@ -1,0 +1,31 @@
+"""How a table of facts is declared."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from hoptrace_analysis.model import Run
+
+TEXT, INT, USD, BOOL = pa.string(), pa.int64(), pa.float64(), pa.bool_()
+Row = tuple[Any, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    name: str
+    schema: pa.Schema
+    rows: Callable[[Run], Iterable[Row]]
+    # Whether it has rows even for traces that are not listed as runs.
+    covers_all: bool
+
+
+TABLES: list[Table] = []
+
+
+def table(
+    name: str, covers_all: bool = False, /, **columns: pa.DataType
+) -> Callable[[Callable[[Run], Iterable[Row]]], None]:
+    schema = pa.schema({"run_id": TEXT, "run_start_ns": INT} | columns)
+    return lambda rows: TABLES.append(Table(name, schema, rows, covers_all))
