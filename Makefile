@@ -17,7 +17,7 @@ test-install: $(READY)
 	$(BIN)/pytest -m install
 
 bench-postmortem: $(READY)
-	$(BIN)/python benchmarks/faults.py
+	$(BIN)/python benchmarks/faults.py --seed 4
 	$(BIN)/python benchmarks/large_run.py
 
 bench-shim: $(READY)

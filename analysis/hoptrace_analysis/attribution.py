@@ -1,7 +1,7 @@
 """Attribution: one pure function from the spans of whole runs to their facts."""
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Container, Iterable
 
 from hoptrace_analysis import dialects
 from hoptrace_analysis.calls import merge_calls
@@ -22,7 +22,7 @@ from hoptrace_analysis.spans import Span, distinct
 
 # Raise it with any change to what attribution finds, to the facts' tables or to the views.
 # Every store then rebuilds its facts from its spans.
-VERSION = 4
+VERSION = 5
 
 
 def attribute(spans: Iterable[Span], prices: PriceBook = NO_BOOK) -> list[Run]:
@@ -38,11 +38,22 @@ def read_traces(spans: Iterable[Span]) -> list[Trace]:
 
 
 def keep_books(
-    traces: list[Trace],
-    only_for_reference: Container[str] = (),
-    prices: PriceBook | Callable[[Run], None] = NO_BOOK,
+    traces: list[Trace], only_for_reference: Container[str] = (), prices: PriceBook = NO_BOOK
 ) -> list[Run]:
     """Traces given only for reference say who sent a message to another run, and get no books."""
+    runs = trace_causes(traces, only_for_reference)
+    for run in runs:
+        price_calls(run, prices)
+        charge(run)
+        find_downstream(run)
+        find_self_time(run)
+        find_critical_path(run)
+        detect(run)
+    return runs
+
+
+def trace_causes(traces: list[Trace], only_for_reference: Container[str] = ()) -> list[Run]:
+    """The runs with their turns, calls, handoffs and errors, but no money or time yet."""
     runs = group(traces)
     for run in runs:
         find_owners(run)
@@ -50,15 +61,6 @@ def keep_books(
     runs = [run for run in runs if run.id not in only_for_reference]
     for run in runs:
         merge_calls(run)
-        if isinstance(prices, PriceBook):
-            price_calls(run, prices)
-        else:  # They have been priced before, and it knows at what.
-            prices(run)
         find_handoffs(run, known)
         judge(run)
-        charge(run)
-        find_downstream(run)
-        find_self_time(run)
-        find_critical_path(run)
-        detect(run)
     return sorted(runs, key=lambda run: (run.start, run.id))

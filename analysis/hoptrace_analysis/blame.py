@@ -12,11 +12,8 @@ from hoptrace_analysis.findings.defects import Defect, holds
 from hoptrace_analysis.findings.payloads import malformed_payloads
 from hoptrace_analysis.findings.waste import count_waste
 from hoptrace_analysis.model import Channel, Finding, Role, Run, Step, Turn
+from hoptrace_analysis.outcome import low_scores
 
-_LOW_SCORE = 0.5
-_LOWER_IS_BETTER = re.compile(
-    r"toxic|halluc|harm|bias|risk|error|cost|latency|refus", re.IGNORECASE
-)
 _TOO_LARGE = re.compile(
     r"context|too (?:long|large|many tokens)|token limit|\b413\b", re.IGNORECASE
 )
@@ -60,12 +57,14 @@ def blame(run: Run, start: Step | None = None, feeders: Sequence[Run] = ()) -> B
         return result
     wider = _with_feeders(run, feeders) if feeders else run
     graph = hops(wider)
-    ranked: list[tuple[tuple[int, int], Suspect]] = []
+    ranked: list[tuple[tuple[int, bool, int], Suspect]] = []
     for symptom in symptoms[:_MAX_SYMPTOMS]:
         upstream = Upstream(graph, symptom.turn, symptom.at_ns)
         for finding in wider.findings:
             if found := _suspect(finding, symptom, upstream):
-                ranked.append(((found[0], finding.at_ns), found[1]))
+                is_elsewhere = finding.cause.span.trace_id not in run.trace_ids
+                tier = max(found[0], is_elsewhere)
+                ranked.append(((tier, is_elsewhere, finding.at_ns), found[1]))
         if not result.leads:
             reaches = (*upstream.handoffs.values(), *upstream.returns.values())
             nearest = sorted(reaches, key=lambda reach: -reach.until_ns)
@@ -113,15 +112,6 @@ def _symptoms(run: Run) -> list[Symptom]:
     return symptoms
 
 
-def low_scores(run: Run) -> list[Step]:
-    scores = (step for step in run.steps if step.role is Role.SCORE and step.value is not None)
-    return [
-        s
-        for s in scores
-        if (s.value or 0) < _LOW_SCORE and not _LOWER_IS_BETTER.search(s.label or "")
-    ]
-
-
 def _failure(finding: Finding) -> Symptom:
     step = finding.step
     if finding.kind != "error":
@@ -148,6 +138,8 @@ def _suspect(finding: Finding, symptom: Symptom, upstream: Upstream) -> tuple[in
     if reach is None:
         return None
     chain = reach.chain()
+    if finding.kind == "unread_message" and not _addressees(finding.cause, upstream):
+        return 2, Suspect(finding, symptom, chain, "low")
     if finding.kind in _BAD_DATA or finding.kind == "unread_message":
         is_sure = not reach.is_doubtful or _was_passed_on(finding, chain)
         # Bad data does not take a server down, and a result that was made anew was not used.
@@ -156,7 +148,8 @@ def _suspect(finding: Finding, symptom: Symptom, upstream: Upstream) -> tuple[in
             Role.MODEL,
         ):
             return None
-        is_blank = finding.marker in ("[]", "{}")
+        is_handed_on = bool(chain and chain[0].handoff)
+        is_blank = finding.marker == "[]" or (finding.marker == "{}" and not is_handed_on)
         if (
             finding.is_return
             and not is_sure
@@ -174,22 +167,40 @@ def _suspect(finding: Finding, symptom: Symptom, upstream: Upstream) -> tuple[in
     if (
         finding.kind == "error"
         and turn.failure
-        and not turn.was_redone
+        and not _was_overcome(finding)
         and turn is not symptom.turn
     ):
         is_felt = symptom.error is None or not reach.is_doubtful or _lacked_input(symptom.turn)
         return 2 if is_felt else 4, Suspect(finding, symptom, chain, "medium" if is_felt else "low")
+    is_apart = turn is not symptom.turn or symptom.error is None
+    if finding.kind == "error" and is_apart and _was_swallowed(finding):
+        # Agents get by without a tool all the time, so this alone does not outrank a failure.
+        is_felt = symptom.error is None or _lacked_input(symptom.turn)
+        return 2 if is_felt else 4, Suspect(finding, symptom, chain, "low")
     return None
+
+
+def _was_swallowed(finding: Finding) -> bool:
+    """Whether a tool failed, and its agent answered anyway with no retry or other tool to go on."""
+    last = (finding.step, *finding.evidence)[-1]
+    if last.role is not Role.TOOL or last.turn.failure is not None:
+        return False
+    later = (c.step for c in last.turn.calls if c.request is None and c.step.start >= last.end)
+    return all(step.error is not None for step in later)
+
+
+def _addressees(send: Step, upstream: Upstream) -> list[Turn]:
+    return [t for t in upstream.turns if t.agent == send.addressee and t.end > send.end]
 
 
 def _reach(finding: Finding, symptom: Symptom, upstream: Upstream) -> Reach | None:
     if finding.kind == "unread_message":
         # It did its harm by not arriving, so what counts is whether its addressee mattered.
         send = finding.cause
-        missed = (
-            turn for turn in upstream.turns if turn.agent == send.addressee and turn.end > send.end
-        )
-        return next((upstream.of(turn, send.end) for turn in missed), None)
+        if missed := _addressees(send, upstream):
+            return upstream.of(missed[0], send.end)
+        # A wrong address names nobody, so all there is to go on is that its sender mattered.
+        return upstream.of(send.turn, send.end) if finding.is_astray else None
     if finding.via is not None:
         reaches = [upstream.handoffs[h] for h in finding.via if h in upstream.handoffs]
         return min(reaches, key=lambda reach: reach.is_doubtful, default=None)
@@ -204,7 +215,9 @@ def _was_passed_on(finding: Finding, chain: list[Hop]) -> bool:
     if finding.marker is None:
         return False
     marker = Defect("", finding.marker)
-    carriers = (hop.handoff.payload_step for hop in chain if hop.handoff)
+    # The handoff in which it was found holds it anyway, and says nothing of the doubtful hop.
+    own = set(finding.via or ())
+    carriers = (h.handoff.payload_step for h in chain if h.handoff and h.handoff not in own)
     return any(step and holds(content.given(step).text, marker) for step in carriers)
 
 
@@ -215,10 +228,10 @@ def _was_asked_again(turn: Turn, upstream: Upstream) -> bool:
 
 
 def _was_overcome(finding: Finding) -> bool:
-    """Whether a storm of retries ended in a success."""
-    if finding.kind != "retry_storm":
+    """Whether what failed, once or many times, went well in the end."""
+    if finding.kind == "loop":
         return False
-    last = finding.evidence[-1]
+    last = (finding.step, *finding.evidence)[-1]
     again = (s for s in last.turn.steps if s.span.name == last.span.name and s.start >= last.end)
     return last.turn.was_redone or any(step.error is None for step in again)
 

@@ -315,6 +315,7 @@ class Finding:
     # How it left its turn: by these handoffs, or as the result, or else by any way.
     via: list[Handoff] | None = None
     is_return: bool = False
+    is_astray: bool = False  # A message whose addressee is no agent of this run.
     wastes: list[Call] = field(default_factory=list)
     wasted_usd: float | None = None
 

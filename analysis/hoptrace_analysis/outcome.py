@@ -1,10 +1,15 @@
 """How a run went: where each error began, which of them failed it, and its status."""
 
+import re
 from collections import defaultdict
 
 from hoptrace_analysis.grouping import ties
 from hoptrace_analysis.model import Role, Run, Step, Turn
 
+_LOW_SCORE = 0.5
+_LOWER_IS_BETTER = re.compile(
+    r"toxic|halluc|harm|bias|risk|error|cost|latency|refus", re.IGNORECASE
+)
 _RECEIPTS = (Role.RECEIVE, Role.PROCESS)
 
 
@@ -18,6 +23,15 @@ def judge(run: Run) -> None:
         run.status = "incomplete"
     elif _is_paused(run):
         run.status = "paused"
+
+
+def low_scores(run: Run) -> list[Step]:
+    scores = (step for step in run.steps if step.role is Role.SCORE and step.value is not None)
+    return [
+        s
+        for s in scores
+        if (s.value or 0) < _LOW_SCORE and not _LOWER_IS_BETTER.search(s.label or "")
+    ]
 
 
 def _is_paused(run: Run) -> bool:
@@ -34,8 +48,14 @@ def _find_errors(run: Run, failed: list[Step]) -> None:
         if step is turn.tail or (step.role is Role.AGENT and turn.head):
             turn.failure = step
     retries = _Retries(run)
+    last_starts = {turn.agent: turn.start for turn in run.turns if turn.failure is None}
     fatal = {
-        origins[step] for step in failed if _is_unhandled(step) and not retries.made_good(step)
+        origins[step]
+        for step in failed
+        if _is_unhandled(step)
+        and not (
+            retries.made_good(step) or _was_done_without(step) or _was_caught(step, last_starts)
+        )
     }
     for turn in run.turns:
         turn.was_redone = turn.failure is not None and retries.made_good(turn.failure)
@@ -68,6 +88,29 @@ def _is_unhandled(step: Step) -> bool:
     if step.role is Role.PROCESS:
         return step.turn.caller is None
     return step is step.turn.failure and step.turn.caller is None
+
+
+def _was_caught(step: Step, last_starts: dict[str, int]) -> bool:
+    """Whether the run's own code caught it, and went on to another agent, which did its work."""
+    parent = step.parent
+    if parent is None or step.lane is None or parent.lane != step.lane or step.is_detached:
+        return False
+    if parent.role is not Role.OTHER or parent.error is not None:
+        return False
+    return any(agent != step.turn.agent and at >= step.end for agent, at in last_starts.items())
+
+
+def _was_done_without(step: Step) -> bool:
+    """Whether all who sent this turn its work went on working after it failed, and ended well."""
+    if step.role is Role.SETTLE:
+        return False
+    senders = {h.source.turn for h in step.turn.inbound if h.status and h.source}
+    return bool(senders) and all(
+        sender.head is not None
+        and sender.failure is None
+        and any(c.step.start >= step.turn.end and c.step.error is None for c in sender.calls)
+        for sender in senders
+    )
 
 
 class _Retries:

@@ -416,3 +416,28 @@ def test_passing_on_a_status_or_a_draft_that_was_read_loses_no_update(traced):
 
     boss()
     assert kinds(traced().postmortem()) == []
+
+
+@pytest.mark.parametrize(("goes_on", "status"), [(True, "ok"), (False, "error")])
+def test_a_failure_that_the_run_catches_is_harmless_only_if_the_work_goes_on(
+    traced, goes_on, status
+):
+    with hoptrace.run():
+        with contextlib.suppress(RuntimeError):
+            act("illustrator", fail)
+        if goes_on:
+            act("writer", think)
+    report = traced().postmortem()
+    assert (report.status, suspects(report)) == (status, [] if goes_on else ["illustrator"])
+
+
+def test_a_tool_that_an_agent_did_without_does_not_outrank_a_later_failure(traced):
+    @hoptrace.agent
+    def researcher():
+        with contextlib.suppress(RuntimeError):
+            hoptrace.tool("cache")(fail)()
+        return "Some good notes."
+
+    with failing_run():
+        hoptrace.agent("writer")(fail)(researcher())
+    assert suspects(traced().postmortem()) == ["writer", "researcher"]

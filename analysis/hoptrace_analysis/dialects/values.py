@@ -11,7 +11,9 @@ _MAX_COUNT = 10**12
 
 def text(attributes: Mapping[str, Any], *keys: str) -> str | None:
     for key in keys:
-        value = attributes.get(key)
+        if key not in attributes:
+            continue
+        value = attributes[key]
         if type(value) is str and value:
             return value
         if type(value) is int:

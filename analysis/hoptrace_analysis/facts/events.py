@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from hoptrace_analysis.blame import low_scores
 from hoptrace_analysis.dialects import content
 from hoptrace_analysis.facts.tables import BOOL, INT, TEXT, USD, Row, table
 from hoptrace_analysis.findings import drift
 from hoptrace_analysis.model import Message, Role, Run
+from hoptrace_analysis.outcome import low_scores
 
 _PREVIEW = 300
 

@@ -6,10 +6,11 @@ from typing import Any
 
 from hoptrace_analysis.dialects import content
 from hoptrace_analysis.dialects.values import parsed
-from hoptrace_analysis.model import Channel, Finding, Handoff, Role, Run
+from hoptrace_analysis.model import Channel, Finding, Handoff, Role, Run, Step
 
 _MIN_HEALTHY_RUNS = 3
 _MAX_FIELDS = 64
+_RESULT = "-> "
 _TYPES = {dict: "object", list: "list", str: "text", bool: "bool", int: "number", float: "number"}
 # Sender, receiver, channel, and the queue, state key or message type.
 Route = tuple[str, str, str, str]
@@ -27,15 +28,41 @@ def shape(handoff: Handoff) -> str | None:
     if step is None or step.lane is None or handoff.channel is Channel.ORDER:
         return None
     payload = content.gave(step) if handoff.channel is Channel.VALUE else content.given(step)
-    version = step.message.schema_version if step.message else None
-    lines = {f"schema_version = {version}"} if version else set()
+    if step.role is Role.SEND and payload.text == "null":  # The usual signal to stop.
+        return None
+    lines = _lines(payload, step.message.schema_version if step.message else None)
+    if answer := _answer(handoff):
+        lines += [_RESULT + line for line in _lines(content.gave(answer), None)]
+    return "\n".join(lines) or None
+
+
+def _answer(handoff: Handoff) -> Step | None:
+    """A call carries a payload each way."""
+    turn = handoff.turn
+    return turn.tail if turn and handoff.channel is Channel.CALL and not turn.failure else None
+
+
+def _lines(payload: content.Content, version: object) -> list[str]:
+    lines: set[str] = set()
     if payload.text is not None and not payload.is_cut:
         value = parsed(payload.text)
-        is_stop_signal = step.role is Role.SEND and payload.text == "null"
-        if is_stop_signal:
-            return None
-        lines |= set(_fields(value, "", 0)) if isinstance(value, dict | list) else {"(whole): text"}
-    return "\n".join(sorted(lines)[:_MAX_FIELDS]) or None
+        lines = set(_fields(value, "", 0)) if isinstance(value, dict | list) else {"(whole): text"}
+        if isinstance(value, dict):
+            # A call's arguments are one level down, under their parameters' names.
+            records = (each for each in (value, *value.values()) if isinstance(each, dict))
+            version = version or next(
+                filter(None, (r.get("schema_version") for r in records)), None
+            )
+    if version:
+        lines.add(f"schema_version = {version}")
+    return sorted(lines)[:_MAX_FIELDS]
+
+
+def _sides(shape: str) -> tuple[set[str], set[str]]:
+    """What was sent, and what came back."""
+    lines = set(shape.splitlines())
+    back = {line for line in lines if line.startswith(_RESULT)}
+    return lines - back, {line.removeprefix(_RESULT) for line in back}
 
 
 def _fields(value: Any, path: str, depth: int) -> Iterator[str]:
@@ -58,7 +85,20 @@ def schema_drift(run: Run, healthy: Mapping[Route, Counter[str]]) -> Iterator[Fi
         own, step = shape(handoff), handoff.payload_step
         if own is None or step is None or own in usual or (route(handoff), own) in reported:
             continue
-        if change := _change(set(own.splitlines()), [set(each.splitlines()) for each in usual]):
+        sent, back = _sides(own)
+        usual_sent, usual_back = zip(*map(_sides, usual), strict=True)
+        answer = _answer(handoff)
+        if answer and back and (change := _change(back, list(usual_back))):
+            reported.add((route(handoff), own))
+            summary = (
+                f"{handoff.receiver}'s result for {handoff.sender} is unlike that of "
+                f"{usual.total():,} healthy runs: {change}"
+            )
+            excerpt = content.gave(answer).text
+            yield Finding(
+                "schema_drift", answer, answer, summary, answer.end, is_return=True, excerpt=excerpt
+            )
+        if change := _change(sent, list(usual_sent)):
             reported.add((route(handoff), own))
             summary = (
                 f"{handoff.sender}'s {handoff.channel} to {handoff.receiver} is unlike that of "

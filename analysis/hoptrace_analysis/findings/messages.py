@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from hoptrace_analysis.dialects import content
 from hoptrace_analysis.model import Finding, Handoff, Role, Run, Step
+from hoptrace_analysis.outcome import low_scores
 
 _KIND = "unread_message"
 
@@ -33,6 +34,8 @@ def unread_messages(run: Run) -> Iterator[Finding]:
             h.status and h.starts_turn and h.target and h.target.is_detached for h in t.inbound
         )
     }
+    agents = {turn.agent for turn in run.turns}
+    went_wrong = run.status == "error" or bool(low_scores(run))
     for send in sends.values():
         route = by_route.get((send.label, send.addressee), [])
         readers = {send.addressee} if send.addressee else {h.receiver for h in route}
@@ -40,6 +43,10 @@ def unread_messages(run: Run) -> Iterator[Finding]:
             yield _finding(send, send, "was never read, though a later one was")
         elif gone := sorted(r for r in readers if r and last_ends.get(r, 0) > send.end):
             yield _finding(send, send, f"was never read: {', '.join(gone)} finished without it")
+        elif went_wrong and send.addressee and send.addressee not in agents:
+            finding = _finding(send, send, "is unread, and no agent of that name took part")
+            finding.is_astray = True
+            yield finding
         elif run.status == "error" and (send.addressee or route):
             yield _finding(send, send, "was still unread when the run failed")
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from hoptrace import _names
 from hoptrace_analysis.dialects import content
 from hoptrace_analysis.dialects.content import Content
+from hoptrace_analysis.dialects.values import parsed
 from hoptrace_analysis.findings.defects import Defect, defect, holds
 from hoptrace_analysis.model import Channel, Finding, Handoff, Role, Run, Step, Turn
 
@@ -32,8 +33,16 @@ def last_model_call(turn: Turn, before_ns: int) -> Step | None:
 def _cut_off(run: Run) -> Iterator[Finding]:
     for turn in run.turns:
         models = [call for call in turn.calls if call.request is not None]
-        if models and models[-1].hit_token_limit:
-            step = models[-1].step
+        for call, following in zip(models, [*models[1:], None], strict=False):
+            step = call.step
+            if not call.hit_token_limit:
+                continue
+            # A long turn may hand the stump on well before its last call.
+            if following and not any(
+                h.source and h.source.turn is turn and step.end <= h.sent_ns <= following.step.start
+                for h in run.handoffs
+            ):
+                continue
             summary = f"{turn.agent}'s output was cut off by the model's token limit"
             yield Finding(_KIND, step, step, summary, step.end, excerpt=content.words(step).text)
 
@@ -143,10 +152,19 @@ class _Payloads:
         # Finding nothing is often the right answer. It is a fault if its taker then fails.
         takers = [step.turn.caller, *(handoff.turn for handoff in self._carriers.get(step, ()))]
         is_choked_on = any(turn and turn.failure for turn in takers)
-        if result.breach or result.text not in ("[]", "{}") or is_choked_on:
+        is_felt = is_choked_on or self._was_all_it_got(step)
+        if result.breach or result.text not in ("[]", "{}") or is_felt:
             yield from self._check(
                 step, step, step.end, result, f"{step.turn.agent}'s result", None
             )
+
+    def _was_all_it_got(self, step: Step) -> bool:
+        """An empty list is often a true answer. An empty record that is handed on is not."""
+        if content.gave(step).text != "{}":
+            return False
+        heads = (h.turn.head for h in self._run.handoffs if h.source is step and h.turn)
+        given = (parsed(content.given(head).text) for head in heads if head)
+        return any(isinstance(v, dict) and list(v.values()) in ([], [{}]) for v in given)
 
     def _check(
         self,

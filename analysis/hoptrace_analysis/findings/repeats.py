@@ -119,6 +119,8 @@ def _without_counters(text: str | None) -> str | bytes | None:
     value = parsed(text)
     if not isinstance(value, dict):
         return text
+    if len(value) == 1 and isinstance(only := next(iter(value.values())), dict):
+        value = only  # A call's one argument, under its parameter's name.
     rest = {name: item for name, item in value.items() if name not in _COUNTERS}
     return (
         orjson.dumps(rest) if any(isinstance(v, str | dict | list) for v in rest.values()) else text

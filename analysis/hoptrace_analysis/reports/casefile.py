@@ -1,14 +1,16 @@
-"""Loads one run's spans and keeps its books again, for the reports that need its causal graph."""
+"""Loads one run's spans and links them up again, for the reports that need its causal graph."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from typing import Any
 
 import orjson
 
 from hoptrace_analysis import garbage
-from hoptrace_analysis.attribution import keep_books, read_traces
+from hoptrace_analysis.attribution import read_traces, trace_causes
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.figures import clipped
+from hoptrace_analysis.findings import detect
 from hoptrace_analysis.model import Run, Step
 from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.scope import Scope, find_run, scope
@@ -50,23 +52,35 @@ def open_case(query: Query, run: str | None) -> Case:
         spans += _spans(
             query, "list_contains($ids, trace_id)", {"ids": linked[:_MAX_LINKED_TRACES]}
         )
-    priced = query(
-        f"select span_id, cost_usd, input_cost_usd from internal.calls where {one.where}",
-        one.parameters,
-    )
-    costs = {span_id: pair for span_id, *pair in priced.iter_rows()}
-
-    def price(run: Run) -> None:
-        for call in run.calls:
-            call.cost_usd, call.input_cost_usd = costs.get(call.step.span.span_id, (None, None))
-
     traces = read_traces(spans)
-    runs = keep_books(traces, prices=price)
+    runs = trace_causes(traces)
     ours = [each for each in runs if each.trace_ids & own]
     if len(ours) != 1:
         raise HoptraceError("the run changed while it was being read; ask again")
+    _add_figures(query, one, ours[0])
+    detect(ours[0])
     known = {step.ref: step for trace in traces for step in trace.steps}
     return Case(ours[0], one, known, [each for each in runs if each is not ours[0]])
+
+
+def _add_figures(query: Query, one: Scope, run: Run) -> None:
+    """From the stored facts, which have the store's own prices in them, and are quicker to read."""
+
+    def stored(columns: str, table: str, where: str = "true") -> Iterator[tuple[Any, ...]]:
+        select = f"select {columns} from internal.{table} where {one.where} and {where}"
+        return query(select, one.parameters).iter_rows()
+
+    costs = {
+        span_id: pair for span_id, *pair in stored("span_id, cost_usd, input_cost_usd", "calls")
+    }
+    for call in run.calls:
+        call.cost_usd, call.input_cost_usd = costs.get(call.step.span.span_id, (None, None))
+    columns = "from_span_id, to_span_id, channel, critical_ns, carry_cost_usd"
+    figures = {row[:3]: row[3:] for row in stored(columns, "handoffs", "to_span_id is not null")}
+    for handoff in run.handoffs:
+        source_id = handoff.source_ref and handoff.source_ref[1]
+        key = source_id, handoff.target and handoff.target.span.span_id, handoff.channel
+        handoff.critical_ns, handoff.carry_usd = figures.get(key, (0, None))
 
 
 def _spans(query: Query, where: str, parameters: dict[str, Any]) -> list[Span]:

@@ -136,7 +136,7 @@ def _verdict(run: Run, blamed: Blame) -> str:
             call = f"{finding.blamed}'s {finding.cause.span.name}"
             return f"Likely cause: the answer of {call}. Then {symptom.text.rstrip('.')}."
         began = f"The failure began in {finding.blamed}: {finding.summary}."
-        return f"{began} Nothing that fed it shows a fault."
+        return began if blamed.suspects[1:] else f"{began} Nothing that fed it shows a fault."
     if blamed.symptoms:
         return f"{blamed.symptoms[0].text}, but the evidence does not single out an agent."
     notable = [f for f in run.findings if f.kind not in ("error", "incomplete_trace")]

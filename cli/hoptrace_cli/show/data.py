@@ -3,10 +3,12 @@
 import csv
 import json
 import math
+import re
 import sys
 from datetime import date, time, timedelta
 from typing import Any
 
+import orjson
 import polars as pl
 
 from hoptrace_cli.commands.options import Format
@@ -14,6 +16,7 @@ from hoptrace_cli.show.text import printable
 
 # A spreadsheet runs a cell that begins with one of these.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_NOT_ASCII = re.compile("[^\x00-\x7f]+")
 
 
 def write_rows(frame: pl.DataFrame, output: Format) -> None:
@@ -26,8 +29,11 @@ def write_rows(frame: pl.DataFrame, output: Format) -> None:
 
 
 def write_json(value: Any) -> None:
+    text = orjson.dumps(value, plain, orjson.OPT_INDENT_2 | orjson.OPT_NON_STR_KEYS).decode()
     # ASCII only, so that no encoding can spoil it and no terminal can act on it.
-    print(json.dumps(plain(value), indent=2))
+    if not text.isascii():
+        text = _NOT_ASCII.sub(lambda match: json.dumps(match[0])[1:-1], text)
+    print(text.replace("\x7f", r"\u007f"))
 
 
 def plain(value: Any) -> Any:
