@@ -9,6 +9,7 @@ def repair(trace_id: str, steps: list[Step]) -> Trace:
     repairs: list[Repair] = []
     unfinished = _mend_times(steps, repairs)
     steps.sort(key=_order)
+    repairs.sort(key=lambda each: _order(each.step))  # Not in the order of arrival.
     tops = _join_parents(steps, repairs)
     ordered = _walk(tops)
     if len(ordered) < len(steps):

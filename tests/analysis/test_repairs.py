@@ -101,3 +101,11 @@ def test_a_link_to_nothing_joins_nothing():
             {"trace_id": "0" * 32, "span_id": "0" * 16, "attributes": {}}
         )
     assert [run.status for run in runs_of(*traces)] == ["ok", "ok"]
+
+
+def test_repairs_are_listed_in_one_order_however_the_spans_came():
+    t = Trace()
+    agent = t.agent("a", 0, 9)
+    early, late = t.chat(3, 2, agent), t.chat(6, 5, agent)
+    t.spans.reverse()
+    assert [repair.step.span for repair in run_of(t).repairs] == [early, late]
