@@ -30,7 +30,7 @@ def cost(
     from hoptrace_analysis.reports.scope import scope
     from hoptrace_cli.show import data
     from hoptrace_cli.show.cost import show
-    from hoptrace_cli.show.hints import note_no_runs
+    from hoptrace_cli.show.hints import note_losses, note_no_runs
     from hoptrace_collector.client import locate, reading
 
     with reading(target := locate(store)) as query:
@@ -39,8 +39,7 @@ def cost(
         total = report.total(query, covered).row(0, named=True)
         runs = books.totals(query, covered).row(0, named=True)
         losses = books.losses(query)
-    for spans, cause, first in losses.iter_rows():
-        note(f"{spans:,} spans were dropped ({cause}) from {first:%Y-%m-%d} on; totals lack them")
+    note_losses(losses.iter_rows())
     if output is not Format.TABLE:
         data.write_rows(frame, output)
     elif frame.height:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from hoptrace_cli.commands.options import Format, Output, RunId, Since, Store, Until
-from hoptrace_cli.show.hints import note_no_runs
+from hoptrace_cli.show.hints import note_losses, note_no_runs
 from hoptrace_cli.show.text import note
 
 _RUNS_IN_A_TABLE = 40
@@ -79,8 +79,7 @@ def _report(
         frame = getattr(books, name)(query, covered, **options)
         totals = books.totals(query, covered).row(0, named=True)
         losses = books.losses(query)
-    for spans, cause, last in losses.iter_rows():
-        note(f"{spans:,} spans were dropped ({cause}) from {last:%Y-%m-%d} on; totals lack them")
+    note_losses(losses.iter_rows())
     if output is not Format.TABLE:
         data.write_rows(frame, output)
     elif frame.height:

@@ -1,4 +1,7 @@
-"""What to say when a report has nothing to cover."""
+"""What to say when a report has nothing to cover, or lacks spans."""
+
+from collections.abc import Iterable
+from datetime import datetime
 
 from hoptrace_cli.show.text import note
 
@@ -11,3 +14,8 @@ def note_no_runs(target: object, is_narrowed: bool) -> None:
             f"no runs in {target} yet; "
             "run a traced script, `hoptrace import FILE` or `hoptrace demo`"
         )
+
+
+def note_losses(losses: Iterable[tuple[int, str, datetime]]) -> None:
+    for spans, cause, first in losses:
+        note(f"{spans:,} spans were dropped ({cause}) from {first:%Y-%m-%d} on; totals lack them")
