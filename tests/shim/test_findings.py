@@ -1,4 +1,4 @@
-"""Each kind of finding, and each way to a suspect, through the real shim."""
+"""Each kind of finding, through the real shim."""
 
 import asyncio
 import contextlib
@@ -10,48 +10,7 @@ import pytest
 
 import hoptrace
 from support.agents import act, think
-
-
-def kinds(report):
-    return [
-        (row["kind"], row["agent"])
-        for row in report.findings.to_dicts()
-        if row["kind"] != "queue_wait"
-    ]
-
-
-def suspects(report):
-    return report.suspects["agent"].to_list()
-
-
-def fail(*_):
-    raise RuntimeError("no good")
-
-
-def answer(text, finish_reason="stop", prompt=None):
-    with hoptrace.llm("gpt-4.1", prompt=prompt) as call:
-        usage = {"prompt_tokens": 1000, "completion_tokens": 0}
-        call.record(
-            {
-                "choices": [{"message": {"content": text}, "finish_reason": finish_reason}],
-                "usage": usage,
-            }
-        )
-    return text
-
-
-@contextlib.contextmanager
-def failing_run():
-    with pytest.raises((RuntimeError, ValueError)), hoptrace.run():
-        yield
-
-
-def chain(payload, ending=fail):
-    """The planner sends it to a researcher, whose notes go to a writer."""
-    tasks, board = hoptrace.Queue(queue.Queue()), hoptrace.State()
-    act("planner", lambda: (think(), tasks.put(payload))[1])
-    act("researcher", lambda: (tasks.get(), think(2), board.update(notes="Some notes."))[2])
-    act("writer", lambda: (board["notes"], think(3), ending())[1])
+from support.faults import answer, chain, fail, failing_run, kinds, suspects
 
 
 @pytest.mark.parametrize(
@@ -102,61 +61,6 @@ def test_a_sound_payload_is_not(traced, payload):
         chain(payload)
     report = traced().postmortem()
     assert (kinds(report), suspects(report)) == ([("error", "writer")], ["writer"])
-
-
-def test_a_fault_with_no_symptom_is_only_a_finding_unless_asked_about(traced):
-    with hoptrace.run():
-        chain("Research {topic}", think)
-    db = traced()
-    assert (kinds(db.postmortem()), suspects(db.postmortem())) == (
-        [("malformed_payload", "planner")],
-        [],
-    )
-    writer = db.sql("select turn_id from turns where agent = 'writer'").item()
-    assert suspects(db.postmortem(from_span=writer[:10])) == ["planner"]
-
-
-@pytest.mark.parametrize(
-    ("payload", "expected"), [("Research {topic}", ["planner"]), ("Research it", [])]
-)
-def test_a_low_score_is_a_symptom_but_no_culprit_is_invented(traced, payload, expected):
-    with hoptrace.run() as run:
-        chain(payload, think)
-    hoptrace.score("helpful", 0, run_id=run.id)
-    report = traced().postmortem()
-    assert suspects(report) == expected
-    if not expected:
-        assert "does not single out an agent" in report.verdict
-        assert report.read_first["sender"].to_list() == ["researcher", "planner"]
-
-
-def test_a_fault_on_a_branch_that_fed_nothing_is_no_suspect(traced):
-    @hoptrace.agent
-    def boss():
-        act("illustrator", lambda: "Draw {subject}")
-        hoptrace.agent("writer")(fail)(act("researcher", lambda: "Some good notes."))
-
-    with failing_run():
-        boss()
-    report = traced().postmortem()
-    assert (kinds(report)[1], suspects(report)) == (
-        ("malformed_payload", "illustrator"),
-        ["writer"],
-    )
-
-
-def test_those_that_pass_a_fault_on_are_not_blamed_for_it(traced):
-    @hoptrace.agent
-    def boss():
-        plan = act("planner", lambda: "Research {topic}")
-        notes = hoptrace.agent("researcher")(lambda task: f"Notes on: {task}")(f"Please: {plan}")
-        hoptrace.agent("writer")(fail)(notes.upper().lower())
-
-    with failing_run():
-        boss()
-    report = traced().postmortem()
-    assert kinds(report) == [("error", "writer"), ("malformed_payload", "planner")]
-    assert report.suspects["confidence"][0] == "high"
 
 
 class Brief(TypedDict):
@@ -360,40 +264,6 @@ def test_idle_spend(traced):
     assert traced().postmortem().verdict.startswith("Healthy: no error")
 
 
-def test_a_swallowed_failure_that_left_a_hole(traced):
-    board = hoptrace.State()
-
-    @hoptrace.agent
-    def boss():
-        with contextlib.suppress(RuntimeError):
-            act("researcher", fail)
-        hoptrace.agent("writer")(lambda topic: board.get("notes") or fail())("heat pumps")
-
-    with failing_run():
-        boss()
-    assert suspects(traced().postmortem()) == ["researcher", "writer"]
-
-
-def test_a_fault_is_followed_into_a_run_that_fed_this_one(traced):
-    notes, figures = (
-        act("researcher", lambda: '{"sources": ['),
-        act("analyst", lambda: "Sales rose a lot."),
-    )
-    with pytest.raises(RuntimeError):
-        hoptrace.agent("writer")(fail)(notes, figures)
-    assert suspects(traced().postmortem()) == ["researcher", "writer"]
-
-
-def test_bad_data_is_not_blamed_for_an_outage(traced):
-    @hoptrace.tool
-    def mail():
-        raise ConnectionError("the server is down")
-
-    with pytest.raises(ConnectionError), hoptrace.run():
-        chain("Write to {user_id}", mail)
-    assert suspects(traced().postmortem()) == ["writer"]
-
-
 def test_an_empty_result_is_a_fault_if_its_taker_fails(traced):
     @hoptrace.agent
     def boss():
@@ -416,28 +286,3 @@ def test_passing_on_a_status_or_a_draft_that_was_read_loses_no_update(traced):
 
     boss()
     assert kinds(traced().postmortem()) == []
-
-
-@pytest.mark.parametrize(("goes_on", "status"), [(True, "ok"), (False, "error")])
-def test_a_failure_that_the_run_catches_is_harmless_only_if_the_work_goes_on(
-    traced, goes_on, status
-):
-    with hoptrace.run():
-        with contextlib.suppress(RuntimeError):
-            act("illustrator", fail)
-        if goes_on:
-            act("writer", think)
-    report = traced().postmortem()
-    assert (report.status, suspects(report)) == (status, [] if goes_on else ["illustrator"])
-
-
-def test_a_tool_that_an_agent_did_without_does_not_outrank_a_later_failure(traced):
-    @hoptrace.agent
-    def researcher():
-        with contextlib.suppress(RuntimeError):
-            hoptrace.tool("cache")(fail)()
-        return "Some good notes."
-
-    with failing_run():
-        hoptrace.agent("writer")(fail)(researcher())
-    assert suspects(traced().postmortem()) == ["writer", "researcher"]
