@@ -8,7 +8,7 @@ demo: $(READY)
 	$(BIN)/hoptrace demo
 
 test: $(READY)
-	$(BIN)/pytest -n 2 -m "not install and not frameworks"
+	$(BIN)/pytest -n 2 -m "not install and not frameworks and not scale and not browser"
 
 test-frameworks: $(READY)
 	$(BIN)/pytest -n 2 -m frameworks tests/frameworks

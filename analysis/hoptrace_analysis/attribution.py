@@ -22,7 +22,7 @@ from hoptrace_analysis.spans import Span, distinct
 
 # Raise it with any change to what attribution finds, to the facts' tables or to the views.
 # Every store then rebuilds its facts from its spans.
-VERSION = 6
+VERSION = 7
 
 
 def attribute(spans: Iterable[Span], prices: PriceBook = NO_BOOK) -> list[Run]:

@@ -34,7 +34,8 @@ VIEWS = {
             duration_ns / 1e9 as duration_s, status, internal.usd(cost_usd) as cost_usd,
             unpriced_calls, model_calls,
             input_tokens, output_tokens, cache_read_tokens, cache_write_tokens,
-            agent_count, spans, errors, service, session, "user", tags::json as tags, repairs
+            agent_count, spans, errors, service, session, "user", tags::json as tags, repairs,
+            version
         from internal.runs
     """,
     "turns": """

@@ -8,7 +8,18 @@ from typing import Annotated
 import typer
 
 from hoptrace_analysis.errors import HoptraceError
-from hoptrace_cli.commands import cost, demo, doctor, importing, investigate, reports, serve
+from hoptrace_cli.commands import (
+    cost,
+    demo,
+    doctor,
+    importing,
+    investigate,
+    lake,
+    reports,
+    serve,
+    trends,
+    ui,
+)
 from hoptrace_cli.show.text import note
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -26,6 +37,8 @@ app.command()(doctor.doctor)
 app.command()(reports.sql)
 app.command("import")(importing.import_)
 app.command()(serve.serve)
+for group in (ui, trends, lake):
+    app.add_typer(group.app)
 
 
 @app.callback(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})

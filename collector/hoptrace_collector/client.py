@@ -1,18 +1,12 @@
 """The reports, for programs."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 import polars as pl
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from hoptrace._settings import store_path, store_url
-from hoptrace_analysis.errors import HoptraceError
-from hoptrace_analysis.reports import Query, books
+from hoptrace_analysis.reports import books
 from hoptrace_analysis.reports.conversation import messages
 from hoptrace_analysis.reports.cost import cost
 from hoptrace_analysis.reports.difference import Difference, difference
@@ -21,7 +15,7 @@ from hoptrace_analysis.reports.history import state_history
 from hoptrace_analysis.reports.inspection import Inspection, inspect
 from hoptrace_analysis.reports.postmortem import Postmortem, postmortem
 from hoptrace_analysis.reports.scope import Moment, scope
-from hoptrace_collector.sessions import session
+from hoptrace_collector.reading import locate, reading
 
 
 def connect(store: str | os.PathLike[str] | None = None) -> "Client":
@@ -134,50 +128,3 @@ class Client:
 
     def __repr__(self) -> str:
         return f"hoptrace_collector.connect({str(self._target)!r})"
-
-
-def locate(store: str | os.PathLike[str] | None) -> str | Path:
-    """A URL as text, or a folder as a path."""
-    return store_url(store) or store_path(store)
-
-
-@contextmanager
-def reading(target: str | Path) -> Iterator[Query]:
-    with session(target) as store:
-        store.catch_up()
-        yield lambda sql, parameters: _frame(store.query(sql, parameters))
-
-
-def _frame(table: pa.Table) -> pl.DataFrame:
-    names: list[str] = []
-    for name in table.column_names:
-        while name in names:
-            name += "_"
-        names.append(name)
-    try:
-        return pl.DataFrame(pa.table([_plain(column) for column in table.columns], names))
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        cause = str(error).partition("\n")[0]
-        raise HoptraceError(
-            f"a column has a type that Polars lacks ({cause}); cast it to text"
-        ) from None
-
-
-def _plain(column: pa.ChunkedArray) -> Any:
-    """DuckDB's sums of integers come as decimals, and its intervals in a type that Polars lacks."""
-    if pa.types.is_decimal(column.type):
-        try:
-            return column.cast(pa.float64() if column.type.scale else pa.int64())
-        except pa.ArrowInvalid:
-            return column
-    if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
-        try:
-            [bound.as_py() for bound in pc.min_max(column).values()]
-        except (OverflowError, ValueError):
-            raise HoptraceError("a time is beyond the years 1 to 9999; cast it to text") from None
-    if pa.types.is_interval(column.type):
-        day_ns = 86_400 * 10**9
-        spans = column.to_pylist()
-        lengths = [s and ((s.months * 30 + s.days) * day_ns + s.nanoseconds) // 1000 for s in spans]
-        return pa.array(lengths, pa.duration("us"))
-    return column

@@ -40,7 +40,7 @@ def test_each_view_is_documented(store, view):
 
 
 def test_each_command_and_column_is_documented(store):
-    page = (DOCS / "commands.md").read_text()
+    page = "".join(each.read_text() for each in DOCS.glob("*.md"))
     commands = typer.main.get_command(app).commands
     assert [name for name in commands if f"`hoptrace {name}" not in page] == []
     columns = connect(store).agents().columns + connect(store).handoffs().columns

@@ -81,6 +81,7 @@ def _repairs(run: Run) -> list[str]:
     user=TEXT,
     tags=TEXT,
     repairs=pa.list_(TEXT),
+    version=TEXT,
 )
 def _runs(run: Run) -> Iterator[Row]:
     tags: dict[str, str] = {}
@@ -89,7 +90,8 @@ def _runs(run: Run) -> Iterator[Row]:
         session, user = session or step.session, user or step.user
         if step.tags:
             tags = step.tags | tags
-    service = run.steps[0].span.resource.get("service.name")
+    resource = run.steps[0].span.resource
+    service, version = resource.get("service.name"), resource.get("service.version")
     yield (
         _name(run),
         run.end - run.start,
@@ -104,6 +106,7 @@ def _runs(run: Run) -> Iterator[Row]:
         user,
         orjson.dumps(tags).decode(),
         _repairs(run),
+        tags.get("version") or (version if isinstance(version, str) else None),
     )
 
 

@@ -56,6 +56,7 @@ class Postmortem(Record):
     user: str | None
     tags: dict[str, str]
     repairs: list[str]
+    version: str | None
     verdict: str
     symptom: str | None
     wasted_usd: float | None

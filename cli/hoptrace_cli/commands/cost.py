@@ -31,7 +31,7 @@ def cost(
     from hoptrace_cli.show import data
     from hoptrace_cli.show.cost import show
     from hoptrace_cli.show.hints import note_losses, note_no_runs
-    from hoptrace_collector.client import locate, reading
+    from hoptrace_collector.reading import locate, reading
 
     with reading(target := locate(store)) as query:
         covered = scope(query, run, since, until)

@@ -18,7 +18,8 @@ def demo(no_ui: NoUi = False, store: Store = None) -> None:
     import hoptrace
     from hoptrace_cli.demo import newsroom
     from hoptrace_cli.show.tables import heading, say
-    from hoptrace_collector.client import connect, locate
+    from hoptrace_collector.client import connect
+    from hoptrace_collector.reading import locate
 
     # Made-up costs stay out of real ones, unless the user has chosen the store.
     if not store and not os.environ.get("HOPTRACE_STORE") and connect().sql(_REAL_RUNS).height:

@@ -21,7 +21,7 @@ def doctor(
     from hoptrace_cli.show import data
     from hoptrace_cli.show.doctor import all_is_well, show
     from hoptrace_cli.show.hints import note_no_runs
-    from hoptrace_collector.client import locate, reading
+    from hoptrace_collector.reading import locate, reading
 
     with reading(target := locate(store)) as query:
         covered = scope(query, run, since, until)

@@ -33,9 +33,9 @@ def import_(
     Example: hoptrace import traces.jsonl
     """
     from hoptrace_analysis.price_file import PricesError
-    from hoptrace_collector.client import locate
     from hoptrace_collector.files import STANDARD_INPUT
     from hoptrace_collector.importing import import_files
+    from hoptrace_collector.reading import locate
     from hoptrace_collector.sessions import session
 
     paths = files or [STANDARD_INPUT]

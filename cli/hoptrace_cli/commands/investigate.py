@@ -170,7 +170,8 @@ def _print(
 @contextmanager
 def _or_empty(store: str | None, output: Document, nothing: object) -> Iterator["Client"]:
     from hoptrace_cli.show import data
-    from hoptrace_collector.client import connect, locate
+    from hoptrace_collector.client import connect
+    from hoptrace_collector.reading import locate
 
     try:
         yield connect(store)

@@ -72,7 +72,7 @@ def _report(
     from hoptrace_analysis.reports import books
     from hoptrace_analysis.reports.scope import scope
     from hoptrace_cli.show import data, reports
-    from hoptrace_collector.client import locate, reading
+    from hoptrace_collector.reading import locate, reading
 
     with reading(target := locate(store)) as query:
         covered = scope(query, run, since, until)
@@ -102,7 +102,7 @@ def sql(
     Example: hoptrace sql "select name, sum(cost_usd) from calls group by 1"
     """
     from hoptrace_cli.show import data, reports
-    from hoptrace_collector.client import locate, reading
+    from hoptrace_collector.reading import locate, reading
 
     with reading(target := locate(store)) as run:
         frame = run(query, {})

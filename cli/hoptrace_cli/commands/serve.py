@@ -25,7 +25,7 @@ def serve(
 
     Commands work while it runs. Example: hoptrace serve --port 4318
     """
-    from hoptrace_collector.client import locate
+    from hoptrace_collector.reading import locate
     from hoptrace_collector.server import run
 
     folder = locate(store)

@@ -14,7 +14,7 @@ from pathlib import Path
 import uvicorn
 
 from hoptrace_analysis.errors import HoptraceError
-from hoptrace_collector import sessions
+from hoptrace_collector import ownership
 from hoptrace_collector.server import grpc_server
 from hoptrace_collector.server.app import application
 from hoptrace_collector.store.database import Store
@@ -37,7 +37,7 @@ def serve(
     """A port of 0 is any free one. With no `grpc_port`, it is the usual one if that is free."""
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(host, port, "--port"))
-        if rival := stack.enter_context(sessions.own(folder)):
+        if rival := stack.enter_context(ownership.own(folder)):
             raise HoptraceError(
                 f"a collector already serves {folder} at {rival.url}; use it, or another --store"
             )
@@ -51,7 +51,7 @@ def serve(
         server = _http_server(store, instance)
         local = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, listener.getsockname()[0])
         url = f"http://{_address(local, listener)}"
-        sessions.advertise(folder, url, instance)
+        ownership.advertise(folder, url, instance)
         on_ready(Addresses(url, grpc_address))
         server.run([listener])
 

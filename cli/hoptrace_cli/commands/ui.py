@@ -1,0 +1,5 @@
+"""The command that serves the dashboards."""
+
+import typer
+
+app = typer.Typer()
