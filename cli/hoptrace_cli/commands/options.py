@@ -32,3 +32,15 @@ Since = Annotated[
 ]
 Until = Annotated[str | None, typer.Option(metavar="WHEN", help="Only runs that began before.")]
 NoUi = Annotated[bool, typer.Option("--no-ui", help="Stay in the terminal: start no web pages.")]
+Host = Annotated[
+    str, typer.Option(help="The address to listen on. Any but loopback needs a token.")
+]
+Token = Annotated[
+    str | None,
+    typer.Option(envvar="HOPTRACE_TOKEN", help="Let in only those who have this token."),
+]
+NoAuth = Annotated[bool, typer.Option("--no-auth", help="Let in anyone who can reach --host.")]
+AllowHost = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="With no token, answer to this Host name too. Repeatable."),
+]
