@@ -73,6 +73,8 @@ DROPPED_SPANS = "hoptrace.dropped_spans"
 DROPPED_CAUSE = "hoptrace.dropped_cause"
 WAIT = "hoptrace.wait"
 SCORE_AGENT = "hoptrace.score.agent"
+# The step that a score is of, in any trace of the score's run.
+SCORE_SPAN = "hoptrace.score.span_id"
 STATE_OPERATION = "hoptrace.state.operation"
 STATE_NAME = "hoptrace.state.name"
 STATE_KEY = "hoptrace.state.key"

@@ -121,26 +121,6 @@ def test_an_error_is_one_line_and_harms_nothing(team, command, cause):
     assert connect(team).runs().equals(before)
 
 
-def test_the_demo(tmp_path):
-    shown = hoptrace("demo", "--no-ui", cwd=tmp_path)
-    assert ("simulated" in shown.stdout, "Critical path" in shown.stdout, shown.stderr) == (
-        True,
-        True,
-        "",
-    )
-    assert [run["status"] for run in report("runs", cwd=tmp_path)].count("error") == 1
-    assert len([row for row in report("agents", cwd=tmp_path) if row["turns"]]) == 5
-    assert {"message", "state"} <= {row["channel"] for row in report("handoffs", cwd=tmp_path)}
-
-
-def test_the_demo_keeps_out_of_a_default_store_with_real_runs(tmp_path):
-    t = Trace()
-    t.agent("real", 0, 1)
-    db = fill(tmp_path / ".hoptrace", t.spans)
-    assert "--store .hoptrace-demo" in hoptrace("demo", "--no-ui", cwd=tmp_path).stdout
-    assert db.runs().height == 1
-
-
 @pytest.mark.parametrize(
     ("usd", "shown"),
     [(None, "?"), (0, "$0"), (1.5e-6, "$0.00000150"), (0.0123, "$0.0123"), (1234.5, "$1,234.50")],

@@ -2,11 +2,13 @@
 
 import os
 import shlex
+import time
 
 from hoptrace_cli.commands import investigate, reports
 from hoptrace_cli.commands.options import NoUi, Store
 
 _APART = ".hoptrace-demo"
+_RUNS_SHOWN = 5
 _REAL_RUNS = "select 1 from runs where (tags ->> 'simulated') is distinct from 'true' limit 1"
 
 
@@ -16,10 +18,11 @@ def demo(no_ui: NoUi = False, store: Store = None) -> None:
     It needs no key and no network. Example: hoptrace demo
     """
     import hoptrace
-    from hoptrace_cli.demo import newsroom
+    from hoptrace_cli.demo import history, newsroom
     from hoptrace_cli.show.tables import heading, say
     from hoptrace_collector.client import connect
     from hoptrace_collector.reading import locate
+    from hoptrace_collector.sessions import session
 
     # Made-up costs stay out of real ones, unless the user has chosen the store.
     if not store and not os.environ.get("HOPTRACE_STORE") and connect().sql(_REAL_RUNS).height:
@@ -30,13 +33,20 @@ def demo(no_ui: NoUi = False, store: Store = None) -> None:
 
     say("A newsroom of five agents writes three briefs. Its model is simulated: no key, no bill.")
     say(
+        f"Before them come {history.RUNS} simulated runs, of {history.WEEKS} weeks and two versions."
+    )
+    say(
         "Token counts are made up and priced at the real rates. The tracing and the store are real."
     )
+    with session(target, create=True) as opened:
+        opened.add(history.spans(time.time_ns()))
     failed = newsroom.main()
     hoptrace.flush()
 
     flag = f" --store {shlex.quote(store)}" if store else ""
-    for report in (reports.runs, reports.agents, reports.handoffs):
+    heading(f"$ hoptrace runs --limit {_RUNS_SHOWN}{flag}")
+    reports.runs(limit=_RUNS_SHOWN, store=store)
+    for report in (reports.agents, reports.handoffs):
         heading(f"$ hoptrace {report.__name__}{flag}")
         report(store=store)
     for run_id in failed:
