@@ -36,7 +36,8 @@ class Gate:
             await send(message)
 
         if scope["type"] == "lifespan":
-            return await self._app(scope, receive, send)
+            await self._app(scope, receive, send)
+            return
         visitor = HTTPConnection(scope)
         objection = self._objection(visitor)
         if objection is None and self._is_signed_in(visitor):
