@@ -1,0 +1,61 @@
+"""Users' text and values, made safe for a terminal, a page or a spreadsheet."""
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from datetime import date, time, timedelta
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import polars as pl
+
+# Control characters, and those that reverse or break a line.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# A spreadsheet runs a cell that begins with one of these.
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
+
+
+def plain(value: Any) -> Any:
+    """The same, in JSON's types. It has none for NaN or infinity, which become null."""
+    match value:
+        case None | str() | int():
+            return value
+        case float():
+            return value if math.isfinite(value) else None
+        case dict():
+            return {str(key): plain(item) for key, item in value.items()}
+        case list():
+            return [plain(item) for item in value]
+        case date() | time():
+            return value.isoformat()
+        case timedelta():
+            return value.total_seconds()
+        case bytes():
+            return value.hex()
+    return str(value)
+
+
+def csv_rows(frame: "pl.DataFrame") -> Iterator[list[Any]]:
+    """The header, then the rows, for `csv.writer`."""
+    yield [_csv_cell(name) for name in frame.columns]
+    for row in frame.iter_rows():
+        yield [_csv_cell(value) for value in row]
+
+
+def _csv_cell(value: Any) -> Any:
+    value = plain(value)
+    if isinstance(value, list | dict):
+        return json.dumps(value)
+    if not isinstance(value, str):
+        return value
+    quote = "'" if value.lstrip(" ").startswith(_FORMULA_STARTS) else ""
+    return quote + printable_lines(value)
