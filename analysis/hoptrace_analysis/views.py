@@ -12,6 +12,25 @@ where to_span_id is not null or status = 'failed'
    or from_span_id not in (select from_span_id from internal.handoffs where from_other_run)
 """
 
+# An evaluation with no trace of its own names the response that it judged.
+_SCORES = """
+create view internal.booked_scores as
+from internal.scores where response_id is null
+union all
+select s.* replace (
+    coalesce(judged.run_id, s.run_id) as run_id,
+    coalesce(judged.run_start_ns, s.run_start_ns) as run_start_ns
+)
+from internal.scores s left join (
+    select response_id, min(run_id) as run_id, arg_min(run_start_ns, run_id) as run_start_ns
+    from internal.call_keys
+    where response_id in (select response_id from internal.scores where response_id is not null)
+    group by all
+) judged using (response_id)
+where s.response_id is not null
+qualify row_number() over (partition by s.response_id, name order by scored_ns desc, span_id) = 1
+"""
+
 VIEWS = {
     "spans": """
         select trace_id, span_id, parent_span_id, name, run_id,
@@ -85,19 +104,15 @@ VIEWS = {
             task_id, preview
         from internal.messages left join receipts using (span_id)
     """,
-    # An evaluation with no trace of its own names the response that it judged.
     "scores": """
-        select coalesce(judged.run_id, s.run_id) as run_id, span_id, name, value, agent,
-            internal.moment(scored_ns) as scored_at
-        from internal.scores s left join (
-            select response_id, min(run_id) as run_id from internal.call_keys
-            where response_id in (select response_id from internal.scores) group by all
-        ) judged using (response_id)
+        select run_id, span_id, name, value, agent, internal.moment(scored_ns) as scored_at,
+            step_id, comment
+        from internal.booked_scores
     """,
 }
 
 
 def statements() -> list[str]:
     views = [f"create view main.{name} as {select}" for name, select in VIEWS.items()]
-    every = [_NANOSECOND_TIME, _DOLLARS, _BOOKED, *views]
+    every = [_NANOSECOND_TIME, _DOLLARS, _BOOKED, _SCORES, *views]
     return [statement.replace("create", "create or replace", 1) for statement in every]

@@ -14,6 +14,8 @@ from hoptrace._guard import Guard, warn_once
 from hoptrace._redact import is_secret_name
 from hoptrace._settings import MASK
 
+# A span joins a trace only through a parent. The analysis knows not to look for a score's.
+NO_PARENT = 1
 _IN_RUN = context.create_key("hoptrace-run")
 _TRACING = Guard("start a run")
 _SCORING = Guard("record a score")
@@ -62,28 +64,48 @@ def score(
     *,
     agent: str | None = None,
     run_id: str | None = None,
+    span_id: str | None = None,
     comment: str | None = None,
 ) -> None:
-    """Score the current run, or the one with `run_id`; with `agent`, that agent's part in it."""
+    """Score the current run, or the one with `run_id`, however long ago it ended.
+
+    With `agent`, the score is of that agent's part in the run, and with `span_id` of one step. A
+    later score of the same name, for the same thing, replaces it.
+    """
     with _SCORING:
-        if not math.isfinite(value):
-            raise ValueError(f"{name!r} is {value}, not a finite number")
-        attributes = {_names.SCORE_NAME: encodable(str(name)), _names.SCORE_VALUE: float(value)}
-        if agent:
-            attributes[_names.SCORE_AGENT] = encodable(agent)
-        if comment:
-            attributes[_names.SCORE_EXPLANATION] = clean(comment)
+        attributes = score_attributes(name, value, agent, span_id, comment)
         if run_id is None and not _spans.in_trace():
             warn_once("score", f"the score {name!r} is outside any run; pass run_id=")
             return
         _spans.end(_spans.start(f"score {name}", attributes, _run_context(run_id)))
 
 
+def score_attributes(
+    name: str, value: float, agent: str | None, span_id: str | None, comment: str | None
+) -> _spans.Attributes:
+    if not str(name).strip():
+        raise ValueError("a score needs a name, such as 'helpful'")
+    if not math.isfinite(value):
+        raise ValueError(f"{name!r} is {value}, not a finite number")
+    attributes = {_names.SCORE_NAME: encodable(str(name)), _names.SCORE_VALUE: float(value)}
+    if agent:
+        attributes[_names.SCORE_AGENT] = encodable(agent)
+    if span_id is not None:
+        attributes[_names.SCORE_SPAN] = _full_id("span_id", span_id, 16)
+    if comment:
+        attributes[_names.SCORE_EXPLANATION] = clean(comment)
+    return attributes
+
+
 def _run_context(run_id: str | None) -> context.Context | None:
     if run_id is None:
         return None
-    if not re.fullmatch(r"[0-9a-fA-F]{32}", run_id):
-        raise ValueError(f"run_id must be a run's full id of 32 hex digits, not {run_id!r}")
-    # A span joins a trace only through a parent. The analysis knows not to look for this one.
+    trace_id = int(_full_id("run_id", run_id, 32), 16)
     sampled = trace.TraceFlags(trace.TraceFlags.SAMPLED)
-    return _spans.under(trace.SpanContext(int(run_id, 16), 1, True, sampled))
+    return _spans.under(trace.SpanContext(trace_id, NO_PARENT, True, sampled))
+
+
+def _full_id(name: str, given: str, digits: int) -> str:
+    if not re.fullmatch(f"[0-9a-fA-F]{{{digits}}}", given):
+        raise ValueError(f"{name} must be a full id of {digits} hex digits, not {given!r}")
+    return given.lower()

@@ -73,6 +73,14 @@ def read(span: Span, step: Step) -> None:
         }
 
 
+def scored_span(score: Step) -> str | None:
+    return text(score.span.attributes, _names.SCORE_SPAN)
+
+
+def score_comment(score: Step) -> str | None:
+    return text(score.span.attributes, _names.SCORE_EXPLANATION)
+
+
 def _access(operation: str, attributes: dict[str, Any]) -> Access:
     store, key = text(attributes, _names.STATE_NAME), text(attributes, _names.STATE_KEY)
     version, based_on, replaces = (

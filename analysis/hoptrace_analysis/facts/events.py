@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from hoptrace_analysis.dialects import content
+from hoptrace_analysis.dialects import content, shim
 from hoptrace_analysis.facts.tables import BOOL, INT, TEXT, USD, Row, table
 from hoptrace_analysis.findings import drift
 from hoptrace_analysis.model import Message, Role, Run
-from hoptrace_analysis.outcome import low_scores
+from hoptrace_analysis.scores import low_scores, standing
 
 _PREVIEW = 300
 
@@ -81,14 +81,22 @@ def _messages(run: Run) -> Iterator[Row]:
     agent=TEXT,
     scored_ns=INT,
     response_id=TEXT,
+    step_id=TEXT,
+    comment=TEXT,
 )
 def _scores(run: Run) -> Iterator[Row]:
-    for step in run.steps:
-        if step.role is Role.SCORE and step.label is not None:
-            # An evaluation is of the span that it is attached to.
-            judged = step.turn.agent if step.lane is None and step.turn.head else None
-            agent = step.addressee or judged
-            yield step.span.span_id, step.label, step.value, agent, step.start, step.message_id
+    for step, agent, judged in standing(run):
+        yield (
+            step.span.span_id,
+            step.label,
+            step.value,
+            agent,
+            step.start,
+            # It is needed only to find the run.
+            None if judged else step.message_id,
+            judged.span.span_id if judged else None,
+            shim.score_comment(step),
+        )
 
 
 @table("repairs", kind=TEXT, span_id=TEXT, name=TEXT)

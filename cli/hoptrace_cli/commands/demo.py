@@ -4,7 +4,7 @@ import os
 import shlex
 import time
 
-from hoptrace_cli.commands import investigate, reports
+from hoptrace_cli.commands import investigate, reports, ui
 from hoptrace_cli.commands.options import NoUi, Store
 
 _APART = ".hoptrace-demo"
@@ -32,9 +32,7 @@ def demo(no_ui: NoUi = False, store: Store = None) -> None:
     hoptrace.init(service="newsroom", store=target)
 
     say("A newsroom of five agents writes three briefs. Its model is simulated: no key, no bill.")
-    say(
-        f"Before them come {history.RUNS} simulated runs, of {history.WEEKS} weeks and two versions."
-    )
+    say(f"Before them come {history.WEEKS} simulated weeks of its runs, in two versions.")
     say(
         "Token counts are made up and priced at the real rates. The tracing and the store are real."
     )
@@ -53,3 +51,5 @@ def demo(no_ui: NoUi = False, store: Store = None) -> None:
         heading(f"$ hoptrace postmortem {run_id[:8]}{flag}")
         investigate.postmortem(run_id, store=store)
     say(f"\nThe simulated runs are in {target}, and the team's code in {newsroom.__file__}", "dim")
+    if not no_ui:
+        ui.serve_pages(store)

@@ -1,7 +1,7 @@
 """Four simulated weeks of the newsroom's runs.
 
 Each run has the same ids and content whenever it is made, and only its time moves on. A store
-keeps the later record of a span, so making the history again brings it up to date, and adds nothing.
+keeps the later record of a span, so making the history again only brings it up to date.
 """
 
 from bisect import bisect_right
