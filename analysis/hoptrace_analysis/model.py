@@ -330,6 +330,7 @@ class Trace:
     steps: list[Step]  # Parents come before their children.
     tops: list[Step]  # Those with no parent here, earliest first.
     repairs: list[Repair]
+    fault: str | None = None  # Why its spans could not be read.
     # Whether it holds nothing but one model call, which another trace may hold too.
     is_lone_call: bool = field(init=False)
 
@@ -364,6 +365,7 @@ class Run:
     errors: dict[Step, bool] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     status: str = "ok"
+    fault: str | None = None  # Why it is set aside, with no books.
     trace_ids: frozenset[str] = field(init=False)
 
     def __post_init__(self) -> None:

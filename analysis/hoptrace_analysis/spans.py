@@ -21,6 +21,8 @@ class Kind(IntEnum):
 
 # A log record is stored as a child of the span that it is about, with this for its scope.
 LOG_SCOPE = "hoptrace.log"
+# The name of a record in which a collector says what it turned away.
+INCIDENT = "hoptrace.incident"
 STATUS_OK = 1
 STATUS_ERROR = 2
 

@@ -6,12 +6,12 @@ calls are unpriced. Every row has its run's id and start, by which it is filtere
 
 import pyarrow as pa
 
-from hoptrace_analysis.facts import books, events, keys
+from hoptrace_analysis.facts import books, events, incidents, keys
 from hoptrace_analysis.facts.tables import TABLES, Row
 from hoptrace_analysis.model import Role, Run
 
-# Importing the three modules declares their tables.
-__all__ = ["TABLES", "books", "events", "keys", "tabulate"]
+# Importing these modules declares their tables.
+__all__ = ["TABLES", "books", "events", "incidents", "keys", "tabulate"]
 
 _NOT_A_RUN = (Role.SETUP, Role.SCORE, Role.STATE_READ, Role.STATE_WRITE)
 
@@ -37,5 +37,7 @@ def tabulate(runs: list[Run]) -> dict[str, pa.Table]:
 
 def is_listed(run: Run) -> bool:
     """A trace that only sets things up, or only holds a score, is not a run."""
+    if run.fault:
+        return False
     tops = (step for trace in run.traces for step in trace.tops)
     return bool(run.turns or run.calls) or any(step.role not in _NOT_A_RUN for step in tops)

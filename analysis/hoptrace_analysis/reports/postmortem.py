@@ -75,6 +75,11 @@ class Postmortem(Record):
 @garbage.left_alone()
 def postmortem(query: Query, run: str | None, from_span: str | None = None) -> Postmortem:
     case = open_case(query, run_of_span(query, from_span) if run is None and from_span else run)
+    return explain(query, case, from_span)
+
+
+@garbage.left_alone()
+def explain(query: Query, case: Case, from_span: str | None = None) -> Postmortem:
     _add_drift(query, case)
     blamed = blame(case.run, case.step(from_span) if from_span else None, case.feeders)
     first = blamed.suspects[0] if blamed.suspects else None

@@ -19,7 +19,8 @@ from hoptrace_collector.remote import INSTANCE_HEADER, QUERY_ROUTE
 from hoptrace_collector.server import replies
 from hoptrace_collector.server.export import export
 from hoptrace_collector.server.replies import JSON, PROTOBUF, RefusedError
-from hoptrace_collector.store.database import Store, StoreError
+from hoptrace_collector.store.database import Store
+from hoptrace_collector.store.file import StoreError
 
 _log = logging.getLogger("hoptrace")
 _DECODERS = {

@@ -11,22 +11,22 @@ from hoptrace_analysis.price_file import PricesError
 class OwnPrices:
     def __init__(self, folder: Path | None) -> None:
         self._path = folder / FILE if folder else None
-        self._text = ""
+        self.text = ""
         self._book: PriceBook | None = NO_BOOK
         self._mistake: str | None = None
         self.version = ""
 
     def refresh(self) -> None:
         text = self._read()
-        if text != self._text:
+        if text != self.text:
             self.version = price_file.version(text, str(self._path))
-            self._text, self._book, self._mistake = text, None, None
+            self.text, self._book, self._mistake = text, None, None
 
     def book(self) -> PriceBook:
         """Checked only when needed, since that loads the price list."""
         if self._book is None and self._mistake is None:
             try:
-                self._book = price_file.read(self._text, str(self._path))
+                self._book = price_file.read(self.text, str(self._path))
             except PricesError as error:
                 self._mistake = str(error)
         if self._book is None:

@@ -1,11 +1,15 @@
 """Spans to and from rows of `internal.spans`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import reduce
+from operator import attrgetter
 from typing import Any
 
+import duckdb
 import orjson
 import pyarrow as pa
+import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection
 
 from hoptrace_analysis.spans import JSON_FIELDS, Span
@@ -22,18 +26,38 @@ _PLAIN = {
     "status_message": pa.string(),
     "scope": pa.string(),
 }
+# Most spans of a request hold the very same object for these.
+_SHARED = ("resource", "extra")
 COLUMNS = (*_PLAIN, *JSON_FIELDS)
 
 
 def to_table(spans: list[Span]) -> pa.Table:
-    columns = {
-        name: pa.array([getattr(span, name) for span in spans], kind)
-        for name, kind in _PLAIN.items()
-    }
+    def each(name: str) -> Iterator[Any]:
+        return map(attrgetter(name), spans)
+
+    columns = {name: pa.array(list(each(name)), kind) for name, kind in _PLAIN.items()}
     for name in JSON_FIELDS:
-        texts = [orjson.dumps(value) if (value := getattr(s, name)) else None for s in spans]
-        columns[name] = pa.array(texts, pa.large_string())
+        if name in _SHARED:
+            distinct = {id(value): value for value in each(name)}
+            known = {key: orjson.dumps(value) if value else None for key, value in distinct.items()}
+            texts = [known[id(value)] for value in each(name)]
+        else:
+            texts = [orjson.dumps(value) if value else None for value in each(name)]
+        # orjson writes UTF-8, so there is no need to check it.
+        columns[name] = pa.array(texts, pa.large_binary()).view(pa.large_string())
     return pa.table(columns)
+
+
+def with_sizes(table: pa.Table) -> pa.Table:
+    """With the columns that only a store has."""
+    texts = ("name", "status_message", *JSON_FIELDS)
+    sizes = reduce(pc.add, (pc.binary_length(table[name]).fill_null(0) for name in texts))
+    table = table.append_column("bytes", sizes)
+    return table.append_column("is_expired", pa.repeat(False, table.num_rows))
+
+
+def id_table(ids: Iterable[str]) -> pa.Table:
+    return pa.table({"id": pa.array(list(ids), pa.string())})
 
 
 def to_spans(table: pa.Table) -> list[Span]:
@@ -56,4 +80,5 @@ def registered(db: DuckDBPyConnection, name: str, table: pa.Table) -> Iterator[N
     try:
         yield
     finally:
-        db.unregister(name)
+        with suppress(duckdb.Error):  # After an error, which this one would hide.
+            db.unregister(name)

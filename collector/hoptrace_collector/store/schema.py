@@ -30,16 +30,21 @@ create table internal.spans (
     events varchar using compression zstd,
     links varchar,
     resource varchar,
-    extra varchar
+    extra varchar,
+    bytes integer not null,  -- About the size of the row, to bound what is read at once.
+    is_expired boolean not null  -- Whether its content has been removed.
 );
-create table internal.progress as select '' as derived_by, 0::bigint as derived_seq;
+-- No seq is used twice, even after its span is deleted: exports go by them.
+create table internal.progress as
+select '' as derived_by, 0::bigint as derived_seq, 0::bigint as highest_seq;
 """
 _KEPT = ("format", "spans", "progress")
 _WITH = ", prices.toml "
 
 
 def prepare(db: DuckDBPyConnection, location: str) -> None:
-    """Within a transaction, make the store ready for this version of hoptrace."""
+    """Make the store ready for this version of hoptrace."""
+    db.begin()
     if "format" not in _tables(db):
         db.execute(_RECORD)
     [(version,)] = db.sql("select version from internal.format").fetchall()
@@ -49,7 +54,14 @@ def prepare(db: DuckDBPyConnection, location: str) -> None:
             "upgrade hoptrace"
         )
     if _derived_by(db)[0] != _analysis():
-        start_facts_afresh(db, "")
+        start_facts_afresh(db)
+    db.commit()
+
+
+def derived_seq(db: DuckDBPyConnection) -> int:
+    """How far the facts reach."""
+    [(seq,)] = db.execute("select derived_seq from internal.progress").fetchall()
+    return int(seq)
 
 
 def own_prices_version(db: DuckDBPyConnection) -> str:
@@ -72,11 +84,13 @@ def _tables(db: DuckDBPyConnection) -> set[str]:
     return {name for (name,) in db.sql(select).fetchall()}
 
 
-def start_facts_afresh(db: DuckDBPyConnection, own_prices: str) -> None:
+def start_facts_afresh(db: DuckDBPyConnection, own_prices: str = "", text: str = "") -> None:
+    """`own_prices` is the version of the prices.toml that is to price them, and `text` its text."""
     mark = _analysis() + (_WITH + own_prices if own_prices else "")
     db.execute("update internal.progress set derived_by = ?, derived_seq = 0", [mark])
     for name in _tables(db).difference(_KEPT):
         db.execute(f'drop table internal."{name}"')
+    db.execute("create table internal.own_prices as select ?::varchar as text", [text])
     for table in facts.TABLES:
         db.register("layout", table.schema.empty_table())
         db.execute(f"create table internal.{table.name} as from layout")

@@ -1,0 +1,91 @@
+"""Attribution of many runs at once, as a store or a cluster needs it.
+
+A run that breaks the analysis is set aside: it gets no books, and counts among the losses.
+"""
+
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator
+
+import pyarrow as pa
+
+from hoptrace_analysis import attribution, facts
+from hoptrace_analysis.dialects.events import evaluations
+from hoptrace_analysis.grouping import group, join_keys, needs
+from hoptrace_analysis.model import Role, Run, Step, Trace
+from hoptrace_analysis.price_book import PriceBook
+from hoptrace_analysis.spans import Span
+
+_MAX_FAULT = 200
+
+
+def read(spans: Iterable[Span]) -> list[Trace]:
+    by_trace: dict[str, list[Span]] = defaultdict(list)
+    for span in spans:
+        by_trace[span.trace_id].append(span)
+    traces = []
+    for trace_id, own in by_trace.items():
+        try:
+            traces += attribution.read_traces(own)
+        except Exception as error:
+            steps = [Step(span, span.start_ns, span.end_ns, Role.SETUP) for span in own]
+            steps.sort(key=lambda step: (step.start, step.ref))
+            traces.append(Trace(trace_id, steps, steps, [], _fault(error)))
+    return traces
+
+
+def is_solitary(trace: Trace) -> bool:
+    """Whether it points to no other trace. Another may still point to it."""
+    return not (trace.is_lone_call or join_keys(trace) or needs(trace))
+
+
+def facts_of(
+    traces: list[Trace], only_for_reference: Container[str], prices: PriceBook
+) -> dict[str, pa.Table]:
+    if not any(trace.fault for trace in traces):
+        try:
+            return facts.tabulate(attribution.keep_books(traces, only_for_reference, prices))
+        except Exception:
+            traces = _afresh(traces)
+    by_id = {trace.trace_id: trace for trace in traces}
+    parts = [facts.tabulate([])]
+    parts += (
+        _alone(run, by_id, prices) for run in _runs(traces) if run.id not in only_for_reference
+    )
+    return {name: pa.concat_tables(part[name] for part in parts) for name in parts[0]}
+
+
+def _runs(traces: list[Trace]) -> list[Run]:
+    try:
+        return group(traces)
+    except Exception:
+        return [Run([trace], trace.steps, []) for trace in traces]
+
+
+def _alone(run: Run, by_id: dict[str, Trace], prices: PriceBook) -> dict[str, pa.Table]:
+    fault = next((trace.fault for trace in run.traces if trace.fault), None)
+    if fault is None:
+        wanted = {trace_id for trace in run.traces for trace_id in needs(trace)} - run.trace_ids
+        senders = [by_id[each] for each in wanted if each in by_id and not by_id[each].fault]
+        try:
+            together = _afresh([*run.traces, *senders])
+            return facts.tabulate(attribution.keep_books(together, wanted, prices))
+        except Exception as error:
+            fault = _fault(error)
+    run.fault, run.start = fault, min(step.start for step in run.steps)
+    for step in run.steps:  # Of what it says, only its keys are kept.
+        step.role, step.value = Role.SETUP, None
+    return facts.tabulate([run])
+
+
+def _afresh(traces: list[Trace]) -> list[Trace]:
+    """Attribution writes on the steps, so a second attempt needs new ones."""
+    return read(span for trace in traces for span in _spans(trace))
+
+
+def _spans(trace: Trace) -> Iterator[Span]:
+    made_up = {each.span_id for step in trace.steps for each in evaluations(step.span)}
+    return (step.span for step in trace.steps if step.span.span_id not in made_up)
+
+
+def _fault(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}"[:_MAX_FAULT]

@@ -1,0 +1,18 @@
+"""What a collector refused, left out or cut, and the runs that the analysis set aside."""
+
+from collections.abc import Iterator
+
+from hoptrace_analysis.dialects.values import count, text
+from hoptrace_analysis.facts.tables import INT, TEXT, Row, table
+from hoptrace_analysis.model import Run
+from hoptrace_analysis.spans import INCIDENT, LOG_SCOPE
+
+
+@table("incidents", True, kind=TEXT, cases=INT, cause=TEXT)
+def _incidents(run: Run) -> Iterator[Row]:
+    span = run.steps[0].span
+    if run.fault:
+        yield "set_aside", len(run.steps), run.fault
+    elif span.name == INCIDENT and span.scope == LOG_SCOPE:
+        said = span.attributes
+        yield text(said, "kind"), count(said, "count"), text(said, "cause")

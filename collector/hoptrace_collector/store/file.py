@@ -1,0 +1,180 @@
+"""The store's DuckDB file: opened with no way out, and opened again after a fatal error."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+import duckdb
+from duckdb import DuckDBPyConnection
+
+from hoptrace_analysis.errors import HoptraceError
+from hoptrace_collector import limits
+from hoptrace_collector.store import schema
+from hoptrace_collector.store.queries import one_line
+
+FILE = "hoptrace.duckdb"
+# With the default size, a checkpoint merges small groups and stalls writers for seconds.
+_ROW_GROUP_SIZE = 8192
+_PATIENCE_S = 0.5
+
+
+class StoreError(HoptraceError):
+    """The store cannot be read or written just now."""
+
+
+class File:
+    """Safe to share between threads. With no path, it is in memory."""
+
+    def __init__(self, path: Path | None) -> None:
+        self.path = path
+        self._location = str(path.parent if path else "the store")
+        self._changed = threading.Condition()
+        self._cursors: set[DuckDBPyConnection] = set()
+        self._is_held = False
+        self._is_broken = False
+        self._db: DuckDBPyConnection | None = None
+        with self.cursor("open"):
+            pass
+
+    @contextmanager
+    def cursor(self, doing: str = "write to") -> Iterator[DuckDBPyConnection]:
+        """Not to be nested: reopening waits for every cursor to be given back."""
+        try:
+            with self._borrowed() as db:
+                db.execute("use store")
+                yield db
+        except (duckdb.OperationalError, duckdb.FatalException) as error:
+            # A checkpoint that fails, as on a full disk, leaves DuckDB unusable.
+            self._is_broken |= isinstance(error, duckdb.FatalException)
+            raise StoreError(f"cannot {doing} {self._location}: {_advice(error)}") from None
+
+    @contextmanager
+    def transaction(self) -> Iterator[DuckDBPyConnection]:
+        with self.cursor() as db:
+            db.begin()
+            yield db
+            db.commit()
+
+    def replace_with(self, other: Path) -> None:
+        assert self.path is not None
+        with self._changed:
+            self._shut()
+            if _log_of(self.path).exists():  # It would be replayed on the wrong file.
+                raise StoreError(f"cannot checkpoint {self._location}; free space on its disk")
+            other.replace(self.path)
+
+    def close(self) -> None:
+        with self._changed:
+            self._shut()
+
+    @contextmanager
+    def _borrowed(self) -> Iterator[DuckDBPyConnection]:
+        with self._changed:
+            self._changed.wait_for(lambda: not self._is_held)
+            if self._is_broken:
+                self._shut()
+            if self._db is None:
+                self._db = self._open()
+            cursor = self._db.cursor()
+            self._cursors.add(cursor)
+        try:
+            yield cursor
+        finally:
+            with self._changed:
+                self._cursors.remove(cursor)
+                with suppress(duckdb.Error):
+                    cursor.close()
+                self._changed.notify_all()
+
+    def _shut(self) -> None:
+        """Connecting while the old connection is open would give the dead database again."""
+        self._is_held = True
+        try:
+            while not self._changed.wait_for(lambda: not self._cursors, _PATIENCE_S):
+                for cursor in self._cursors:
+                    cursor.interrupt()
+            db, self._db, self._is_broken = self._db, None, False
+            if db is not None:
+                with suppress(duckdb.Error):  # The log has all that a last checkpoint would.
+                    db.close()
+        finally:
+            self._is_held = False
+            self._changed.notify_all()
+
+    def _open(self) -> DuckDBPyConnection:
+        if self.path is not None and not self.path.exists():
+            with draft_of(self.path):
+                pass
+            draft_path(self.path).replace(self.path)
+        db = _connect(self.path)
+        try:
+            schema.prepare(db, self._location)
+            db.execute("set enable_external_access = false; set lock_configuration = true")
+        except BaseException:
+            with suppress(duckdb.Error), closing(db):
+                db.execute("pragma disable_checkpoint_on_shutdown")
+            raise
+        return db
+
+
+def draft_path(path: Path) -> Path:
+    return path.with_name(f"{path.name}.draft")
+
+
+@contextmanager
+def draft_of(path: Path) -> Iterator[DuckDBPyConnection]:
+    """An empty store beside `path`. Whatever stops its making, `path` is as it was."""
+    draft = draft_path(path)
+    discard_draft(path)
+    try:
+        with closing(_connect(draft)) as db:
+            schema.prepare(db, str(path.parent))
+            yield db
+            db.execute("checkpoint")
+    except BaseException:
+        discard_draft(path)
+        raise
+
+
+def discard_draft(path: Path) -> None:
+    for file in (draft_path(path), _log_of(draft_path(path))):
+        file.unlink(missing_ok=True)
+
+
+def _log_of(path: Path) -> Path:
+    return path.with_name(f"{path.name}.wal")
+
+
+def _connect(path: Path | None) -> DuckDBPyConnection:
+    db = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "python_enable_replacements": False,
+            "memory_limit": f"{limits.memory_mb()}MiB",
+            "temp_directory": f"{path}.tmp" if path else "",
+        }
+    )
+    name = "'" + str(path or ":memory:").replace("'", "''") + "'"
+    try:
+        db.execute(
+            f"attach {name} as store (type duckdb, row_group_size {_ROW_GROUP_SIZE});"
+            "use store; set global TimeZone = 'UTC'"
+        )
+    except duckdb.Error as error:
+        db.close()
+        raise StoreError(f"cannot open {path}: {_advice(error)}") from None
+    return db
+
+
+def _advice(error: Exception) -> str:
+    text = one_line(error)
+    if "No space left" in text or "File too large" in text or "quota" in text:
+        return "the disk is full; free some space, and hoptrace carries on"
+    remedies = {
+        "lock": "close the program that has it open",
+        "version": "upgrade hoptrace",
+        "Out of Memory": f"raise {limits.MEMORY_MB}",
+    }
+    remedy = next((remedy for sign, remedy in remedies.items() if sign in text), "check its disk")
+    return f"{text}; {remedy}"
