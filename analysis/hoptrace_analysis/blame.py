@@ -12,7 +12,7 @@ from hoptrace_analysis.findings.defects import Defect, holds
 from hoptrace_analysis.findings.payloads import malformed_payloads
 from hoptrace_analysis.findings.waste import count_waste
 from hoptrace_analysis.model import Channel, Finding, Role, Run, Step, Turn
-from hoptrace_analysis.outcome import low_scores
+from hoptrace_analysis.scores import low_scores
 
 _TOO_LARGE = re.compile(
     r"context|too (?:long|large|many tokens)|token limit|\b413\b", re.IGNORECASE
@@ -101,14 +101,12 @@ def _with_feeders(run: Run, feeders: Sequence[Run]) -> Run:
 def _symptoms(run: Run) -> list[Symptom]:
     symptoms = [_failure(finding) for finding in run.findings if finding.fails_run]
     last_turns = {turn.agent: turn for turn in sorted(run.turns, key=lambda turn: turn.end)}
-    for step in low_scores(run):
-        turn = last_turns.get(step.addressee or "") or step.turn
-        if (step.lane is not None and not step.addressee) or turn.head is None:
-            turn = max(run.turns, key=lambda each: each.end, default=turn)
-        scored = step.addressee or ("the run" if step.lane is not None else turn.agent)
-        symptoms.append(
-            Symptom(step, turn, turn.end, f"{scored} scored {step.value:g} on {step.label}")
-        )
+    for step, agent, judged in low_scores(run):
+        turn = judged.turn if judged else last_turns.get(agent or "")
+        if turn is None or turn.head is None:
+            turn = max(run.turns, key=lambda each: each.end, default=step.turn)
+        text = f"{agent or 'the run'} scored {step.value:g} on {step.label}"
+        symptoms.append(Symptom(step, turn, turn.end, text))
     return symptoms
 
 

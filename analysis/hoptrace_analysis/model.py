@@ -208,6 +208,7 @@ class Call:
     hit_token_limit: bool = False
     cost_usd: float | None = None
     input_cost_usd: float | None = None
+    cache_costs_usd: tuple[float, float] = (0.0, 0.0)  # Its reads' and writes' parts of that.
     priced_as: str | None = None
     priced_by: str | None = None  # Which name found the price: "response", "request" or "alias".
     price_source: str | None = None  # "genai-prices", "prices.toml" or "emitter".

@@ -1,15 +1,10 @@
 """How a run went: where each error began, which of them failed it, and its status."""
 
-import re
 from collections import defaultdict
 
 from hoptrace_analysis.grouping import ties
 from hoptrace_analysis.model import Role, Run, Step, Turn
 
-_LOW_SCORE = 0.5
-_LOWER_IS_BETTER = re.compile(
-    r"toxic|halluc|harm|bias|risk|error|cost|latency|refus", re.IGNORECASE
-)
 _RECEIPTS = (Role.RECEIVE, Role.PROCESS)
 
 
@@ -23,15 +18,6 @@ def judge(run: Run) -> None:
         run.status = "incomplete"
     elif _is_paused(run):
         run.status = "paused"
-
-
-def low_scores(run: Run) -> list[Step]:
-    scores = (step for step in run.steps if step.role is Role.SCORE and step.value is not None)
-    return [
-        s
-        for s in scores
-        if (s.value or 0) < _LOW_SCORE and not _LOWER_IS_BETTER.search(s.label or "")
-    ]
 
 
 def _is_paused(run: Run) -> bool:

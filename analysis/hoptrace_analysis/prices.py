@@ -42,6 +42,15 @@ def price_calls(run: Run, book: PriceBook) -> None:
             call.price_source = _EMITTER
 
 
+def quote(
+    book: PriceBook, model: str, usage: Usage, service_tier: str | None, at_ns: int
+) -> float | None:
+    """What a call that asked for this model would have cost."""
+    price = _price(book, None, model, None, service_tier, at_ns // _MINUTE_NS)
+    costs = price and price.rates.costs(Usage(0, 0) if price.is_flat else usage)
+    return costs[1] * (1 - (price.discount or 0)) if price and costs else None
+
+
 def _price_model(call: Call, request: Request, book: PriceBook) -> None:
     names = request.provider, request.asked_model, request.answered_model
     if price := _price(book, *names, request.service_tier, call.step.start // _MINUTE_NS):
@@ -49,6 +58,7 @@ def _price_model(call: Call, request: Request, book: PriceBook) -> None:
         if costs := price.rates.costs(Usage(0, 0) if price.is_flat else request.usage):
             paid = 1 - (price.discount or 0)
             call.input_cost_usd, call.cost_usd = costs[0] * paid, costs[1] * paid
+            call.cache_costs_usd = costs[2] * paid, costs[3] * paid
             call.price_source, call.discount = price.source, price.discount
             return
     # Emitters write zero for a model that they have no price for.

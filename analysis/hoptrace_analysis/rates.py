@@ -25,8 +25,8 @@ class Rates:
     reasoning: _Tiers
     per_request: float
 
-    def costs(self, usage: Usage) -> tuple[float, float] | None:
-        """The cost of the input, and of the whole call."""
+    def costs(self, usage: Usage) -> tuple[float, float, float, float] | None:
+        """The cost of the input, of the whole call, of its cache reads and of its cache writes."""
         given, made = usage.input, usage.output
         if given is None or made is None:
             return None
@@ -37,14 +37,14 @@ class Rates:
         def cost(tokens: int, tiers: _Tiers) -> float:
             return tokens and tokens * next((r for above, r in tiers if given > above), 0.0)
 
-        input_cost = (
-            cost(given - read - written, self.input)
-            + cost(read, self.cache_read)
-            + cost(written - written_1h, self.cache_write)
-            + cost(written_1h, self.cache_write_1h)
+        reads = cost(read, self.cache_read)
+        writes = cost(written - written_1h, self.cache_write) + cost(
+            written_1h, self.cache_write_1h
         )
+        input_cost = cost(given - read - written, self.input) + reads + writes
         output_cost = cost(made - reasoning, self.output) + cost(reasoning, self.reasoning)
-        return input_cost / 1e6, (input_cost + output_cost) / 1e6 + self.per_request
+        whole = (input_cost + output_cost) / 1e6 + self.per_request
+        return input_cost / 1e6, whole, reads / 1e6, writes / 1e6
 
 
 def listed_rates(listing: Listing, service_tier: str | None, when: datetime) -> Rates | None:

@@ -191,6 +191,10 @@ def _payers(run: Run) -> dict[Call, list[Row]]:
     emitters=pa.list_(TEXT),
     payers=pa.list_(_PAYER),
     input_cost_usd=USD,
+    cache_read_cost_usd=USD,
+    cache_write_cost_usd=USD,
+    cache_write_1h_tokens=INT,
+    service_tier=TEXT,
 )
 def _calls(run: Run) -> Iterator[Row]:
     payers = _payers(run)
@@ -218,6 +222,9 @@ def _calls(run: Run) -> Iterator[Row]:
             call.emitters,
             payers.get(call),
             call.input_cost_usd,
+            *call.cache_costs_usd,
+            request.usage.cache_write_1h if request else None,
+            request.service_tier if request else None,
         )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from hoptrace_analysis.dialects import content
 from hoptrace_analysis.model import Finding, Handoff, Role, Run, Step
-from hoptrace_analysis.outcome import low_scores
+from hoptrace_analysis.scores import low_scores
 
 _KIND = "unread_message"
 
