@@ -40,9 +40,13 @@ class OwnPrices:
             return ""
         except OSError as error:
             raise PricesError(f"cannot read {self._path} ({error.strerror}); check it") from None
-        is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        try:
-            return data.decode("utf-16" if is_utf16 else "utf-8-sig")
-        except UnicodeDecodeError as error:
-            line = data.count(b"\n", 0, error.start) + 1
-            raise PricesError(f"{self._path}, line {line}: not UTF-8; save it as that") from None
+        return decoded(data, str(self._path))
+
+
+def decoded(data: bytes, location: str) -> str:
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return data.decode("utf-16" if is_utf16 else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise PricesError(f"{location}, line {line}: not UTF-8; save it as that") from None

@@ -1,0 +1,70 @@
+"""Builds a store of millions of spans in minutes.
+
+A sample of the reference workload is ingested and attributed as usual. Its rows are then repeated
+in SQL, with new ids and later times.
+"""
+
+import argparse
+from contextlib import closing
+from pathlib import Path
+
+from hoptrace_analysis import facts
+from hoptrace_collector.otlp import protobuf
+from hoptrace_collector.store.database import FILE, Store
+from hoptrace_collector.store.file import File
+from workload import MS, SPANS_PER_RUN, Workload
+
+SAMPLE_RUNS = 3125
+SAMPLE_SPANS = SAMPLE_RUNS * SPANS_PER_RUN
+GAP_MS = 2000
+MACROS = """
+create temp macro span(id, copy) as
+    if(id is null, null, lpad(lower(hex(hash(id, copy))), 16, '0'));
+create temp macro trace(id, copy) as span(id, copy) || span(id, -copy);
+create temp macro relinked(links, copy) as to_json([
+    {'trace_id': trace(link.trace_id, copy), 'span_id': span(link.span_id, copy),
+     'attributes': link.attributes}
+    for link in from_json(links, '[{"trace_id": "text", "span_id": "text", "attributes": "json"}]')
+])
+"""
+
+
+def copied(column, copy):
+    if column in ("run_id", "trace_id", "linked_id"):
+        return f"trace({column}, {copy})"
+    if column.endswith(("span_id", "turn_id", "step_id", "response_id")):
+        return f"span({column}, {copy})"
+    if column.endswith(("start_ns", "end_ns", "sent_ns", "scored_ns")):
+        return f"{column} + {copy * SAMPLE_RUNS * GAP_MS * MS}"
+    if column.endswith("seq"):
+        return f"{column} + {copy * SAMPLE_SPANS}"
+    return f"relinked(links, {copy})" if column == "links" else f'"{column}"'
+
+
+def build(folder, spans, content=True):
+    folder.mkdir(parents=True)
+    with closing(Store(folder)) as store:
+        for request in Workload(1000, content, GAP_MS).requests(SAMPLE_RUNS):
+            store.add(protobuf.decode(request.SerializeToString()).spans)
+        store.catch_up()
+    copies = max(spans // SAMPLE_SPANS, 1)
+    with closing(File(folder / FILE)) as file, file.cursor() as db:
+        db.execute(MACROS)
+        for name in ("spans", *(table.name for table in facts.TABLES)):
+            db.execute(f"create or replace temp table sample as from internal.{name}")
+            sample = db.table("sample")
+            columns, has_rows = sample.columns, sample.shape[0]
+            for copy in range(1, copies if has_rows else 0):
+                selected = ", ".join(copied(column, copy) for column in columns)
+                db.execute(f"insert into internal.{name} select {selected} from sample")
+        last = copies * SAMPLE_SPANS
+        db.execute(f"update internal.progress set derived_seq = {last}, highest_seq = {last}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("store", type=Path)
+    parser.add_argument("--spans", type=int, default=1_000_000)
+    parser.add_argument("--no-content", action="store_true", help="leave out prompts and answers")
+    options = parser.parse_args()
+    build(options.store, options.spans, not options.no_content)
