@@ -1,6 +1,8 @@
 """Figures, written for people."""
 
 import math
+from collections.abc import Iterable
+from difflib import get_close_matches
 
 UNKNOWN = "?"
 
@@ -52,5 +54,16 @@ def share(part: float | None, whole: float | None) -> str:
     return "<1%" if part / whole < 0.005 else f"{part / whole:.0%}"
 
 
+def percent(rate: float) -> str:
+    return "<0.1%" if 0 < rate < 0.0005 else f"{rate:.1%}".replace(".0%", "%")
+
+
 def clipped(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"{text[: limit - 1]}…"
+
+
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    """A remedy for a mistyped name, if one is near it."""
+    spellings = {each.casefold(): each for each in sorted(known)}
+    near = get_close_matches(name.casefold(), spellings, 1, 0.7)
+    return f"did you mean {spellings[near[0]]!r}?" if near else None

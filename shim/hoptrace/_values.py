@@ -89,6 +89,13 @@ def recall(arguments: Iterable[object]) -> list[Returned]:
     return sorted(found.values(), key=lambda entry: entry.at_ns) if found else []
 
 
+def forget() -> None:
+    global _weight
+    with _lock:
+        _returned.clear()
+        _weight = 0
+
+
 def with_parts(value: object) -> Iterator[object]:
     yield value
     if isinstance(value, dict):

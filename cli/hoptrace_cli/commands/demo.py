@@ -18,7 +18,7 @@ def demo(no_ui: NoUi = False, store: Store = None) -> None:
     It needs no key and no network. Example: hoptrace demo
     """
     import hoptrace
-    from hoptrace_cli.demo import history, newsroom
+    from hoptrace_cli.demo import brief, history, newsroom
     from hoptrace_cli.show.tables import heading, say
     from hoptrace_collector.client import connect
     from hoptrace_collector.reading import locate
@@ -50,6 +50,9 @@ def demo(no_ui: NoUi = False, store: Store = None) -> None:
     for run_id in failed:
         heading(f"$ hoptrace postmortem {run_id[:8]}{flag}")
         investigate.postmortem(run_id, store=store)
+    heading(f"From version {brief.EARLIER} to {brief.LATER}")
+    say(connect(store).compare(brief.EARLIER, brief.LATER).summary)
+    say(f"`hoptrace compare{flag}` has the figures.", "dim")
     say(f"\nThe simulated runs are in {target}, and the team's code in {newsroom.__file__}", "dim")
     if not no_ui:
         ui.serve_pages(store)

@@ -6,8 +6,8 @@ from typing import Any
 import orjson
 import polars as pl
 
+from hoptrace_analysis.cells import plain
 from hoptrace_analysis.figures import clipped, count, duration, money, plural, share, size
-from hoptrace_cli.show.data import plain
 from hoptrace_cli.show.tables import Column, Row, bar, say, table
 
 STATUS_STYLES = {"ok": "green", "error": "red", "paused": "cyan", "incomplete": "yellow"}
@@ -79,12 +79,12 @@ def runs(frame: pl.DataFrame, totals: Row) -> None:
     table(columns, frame.iter_rows(named=True))
     if frame.height < totals["runs"]:
         say(f"… and {totals['runs'] - frame.height:,} earlier; --limit shows more", "dim")
-    _summary(totals)
+    summary(totals)
 
 
 def agents(frame: pl.DataFrame, totals: Row) -> None:
     agent_table(frame, totals)
-    _summary(totals, "critical: time on the runs' critical paths; the rest of it is in handoffs.")
+    summary(totals, "critical: time on the runs' critical paths; the rest of it is in handoffs.")
     if frame.filter(pl.col("cache_read_tokens").is_null(), pl.col("cost_usd") > 0).height:
         say(
             "Where cache counts are unknown, input is priced as uncached, and may be too high.",
@@ -115,7 +115,7 @@ def handoffs(frame: pl.DataFrame, totals: Row) -> None:
     legend = "cost: what the receiver spent on it. downstream: all that it led to, so rows overlap."
     if "order" in frame["channel"]:
         legend += "\norder?: inferred from who ran after whom, not recorded."
-    _summary(totals, legend)
+    summary(totals, legend)
 
 
 def handoff_table(
@@ -151,14 +151,17 @@ def channel(name: str) -> str:
     return "order?" if name == "order" else name
 
 
-def _summary(totals: Row, legend: str | None = None) -> None:
+def summary(totals: Row, legend: str | None = None, has_cost: bool = True) -> None:
     runs = plural(totals["runs"], "run")
     if totals["failed_runs"]:
         runs += f" ({totals['failed_runs']:,} failed)"
     if totals["simulated_runs"]:
         runs += f", {totals['simulated_runs']:,} simulated"
-    say(f"\n{runs} · {_cost(totals)} · {duration(totals['duration_s'])} in all")
-    warn_of_unpriced(totals["unpriced_calls"])
+    if has_cost:
+        say(f"\n{runs} · {_cost(totals)} · {duration(totals['duration_s'])} in all")
+        warn_of_unpriced(totals["unpriced_calls"])
+    else:
+        say(f"\n{runs}")
     if legend:
         say(legend, "dim")
 

@@ -1,0 +1,154 @@
+"""Each figure's mean and variance per run, on both sides of a comparison, summed up in SQL."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from hoptrace_analysis.errors import HoptraceError
+from hoptrace_analysis.inference import Sample
+from hoptrace_analysis.model import NOBODY
+from hoptrace_analysis.reports import Query
+from hoptrace_analysis.reports.sides import Sides
+
+# More runs than this are dealt into batches at random, and the variance is found from the batches'
+# sums. Every run still counts, and millions of groups are saved.
+_MAX_SINGLE_RUNS = 4096
+_BATCHES = 512
+# For each level: its table, the columns that name a subject, its time, and whether it failed.
+_LEVELS = {
+    "run": ("runs", (), "duration_ns", "status = 'error'"),
+    "agent": ("turns", ("agent",), "self_ns", "errors > 0"),
+    "handoff": ("booked_handoffs", ("sender", "receiver", "channel"), "wait_ns", "failed"),
+}
+_Row = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Measure:
+    level: str
+    subject: dict[str, str]
+    metric: str
+    before: Sample
+    after: Sample
+    score: str | None = None
+    is_rate: bool = False
+    unpriced: tuple[int, int] = (0, 0)
+    dearest_usd: float = 0.0  # No priced call in it cost more.
+
+
+def sizes(query: Query, sides: Sides) -> tuple[int, int]:
+    select = f"select is_after, count(*) from {sides.rows('runs')} group by all"
+    found = dict(query(select, sides.parameters).iter_rows())
+    for is_after, label in enumerate((sides.before, sides.after)):
+        if is_after not in found:
+            raise HoptraceError(f"one side has no runs ({label}); `hoptrace runs` lists them")
+    return found[False], found[True]
+
+
+def measures(
+    query: Query, sides: Sides, runs: tuple[int, int], levels: tuple[str, ...] = tuple(_LEVELS)
+) -> list[Measure]:
+    """A run in which an agent or a handoff has no part counts as zero, so their costs add up."""
+    batch = [f"hash(run_id){f' % {_BATCHES}' if n > _MAX_SINGLE_RUNS else ''}" for n in runs]
+    unit = f"if(is_after, {batch[1]}, {batch[0]})::ubigint" if batch[0] != batch[1] else batch[0]
+    found: list[Measure] = []
+    for level in levels:
+        failures = _failures(query, sides, level)
+        for key, pair in _sums(query, sides, level, unit).items():
+            subject = dict(zip(_LEVELS[level][1], key, strict=True))
+            failed = [failures.get((is_after, *key), 0) for is_after in (False, True)]
+            is_idle = not any(failed) and not any(r["cost"] or r["unpriced"] for r in pair if r)
+            if key != (NOBODY,) or not is_idle:
+                found += _of_subject(level, subject, pair, failed, runs)
+    return [*found, *_scores(query, sides)]
+
+
+def _of_subject(
+    level: str, subject: dict[str, str], pair: list[_Row], failed: list[int], runs: tuple[int, int]
+) -> Iterator[Measure]:
+    def both(name: str) -> tuple[Sample, Sample]:
+        return _sample(pair[0], name, runs[0]), _sample(pair[1], name, runs[1])
+
+    unpriced = pair[0].get("unpriced", 0), pair[1].get("unpriced", 0)
+    dearest = max(row.get("dearest") or 0.0 for row in pair)
+    yield Measure(level, subject, "cost_usd", *both("cost"), unpriced=unpriced, dearest_usd=dearest)
+    yield Measure(level, subject, "time_s", *both("time"))
+    before, after = (Sample(n, count / n) for count, n in zip(failed, runs, strict=True))
+    yield Measure(level, subject, "error_rate", before, after, is_rate=True)
+
+
+def _sample(row: _Row, name: str, runs: int) -> Sample:
+    if not row:
+        return Sample(runs, 0.0)
+    mean = row[name] / runs
+    spread = row[f"{name}_squared"] - 2 * mean * row[f"{name}_by_size"] + mean**2 * row["crowding"]
+    return Sample(runs, mean, max(spread, 0) / (runs - row["crowding"] / runs or 1))
+
+
+def _sums(query: Query, sides: Sides, level: str, unit: str) -> dict[tuple[str, ...], list[_Row]]:
+    """For each subject and side, the sums over units: runs, or batches of them."""
+    table, keys, time_ns, _ = _LEVELS[level]
+    named = "".join(f"{key}, " for key in keys)
+    moments = (
+        f"sum({x}) as {x}, sum({x} * {x}) as {x}_squared, sum({x} * size) as {x}_by_size"
+        for x in ("cost", "time")
+    )
+    frame = query(
+        f"""
+        with sizes as (
+            select *, (sum(size * size) over (partition by is_after))::double as crowding from (
+                select is_after, {unit} as unit, count(*) as size from {sides.rows("runs")}
+                group by all
+            )
+        ), units as (
+            select {named} is_after, {unit} as unit, coalesce(sum(cost_usd), 0) as cost,
+                coalesce(sum({time_ns}), 0) / 1e9 as time, sum(unpriced_calls) as unpriced,
+                max(cost_usd) as dearest
+            from {sides.rows(table)} group by all
+        )
+        select {named} is_after, {", ".join(moments)}, sum(unpriced)::bigint as unpriced,
+            max(dearest) as dearest, max(crowding) as crowding
+        from units join sizes using (is_after, unit) group by all
+        """,
+        sides.parameters,
+    )
+    sums: dict[tuple[str, ...], list[_Row]] = defaultdict(lambda: [{}, {}])
+    for row in frame.iter_rows(named=True):
+        sums[tuple(row[key] for key in keys)][row["is_after"]] = row
+    return sums
+
+
+def _failures(query: Query, sides: Sides, level: str) -> dict[tuple[Any, ...], int]:
+    table, keys, _, failed = _LEVELS[level]
+    select = f"""
+        select {", ".join(("is_after", *keys))}, count(distinct run_id)
+        from {sides.rows(table)} where {failed} group by all
+    """
+    return {row[:-1]: row[-1] for row in query(select, sides.parameters).iter_rows()}
+
+
+def _scores(query: Query, sides: Sides) -> Iterator[Measure]:
+    """Only scored runs count, and each once, by the mean of its scores."""
+    frame = query(
+        f"""
+        select agent, name, is_after, count(*), avg(value), coalesce(var_samp(value), 0),
+            bool_and(value in (0, 1))
+        from (
+            select agent, name, is_after, run_id, avg(value) as value
+            from {sides.rows("booked_scores")}
+            where abs(value) < 1e100 and run_id in (select run_id from internal.runs) group by all
+        )
+        group by all order by name
+        """,
+        sides.parameters,
+    )
+    pairs: dict[tuple[str | None, str], list[Sample]] = defaultdict(lambda: [Sample(0, 0.0)] * 2)
+    graded = set()
+    for agent, name, is_after, runs, mean, variance, is_binary in frame.iter_rows():
+        pairs[agent, name][is_after] = Sample(runs, mean, variance)
+        if not is_binary:
+            graded.add((agent, name))
+    for (agent, name), (before, after) in pairs.items():
+        level, subject = ("run", {}) if agent is None else ("agent", {"agent": agent})
+        yield Measure(level, subject, "score", before, after, name, (agent, name) not in graded)

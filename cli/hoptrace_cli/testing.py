@@ -1,0 +1,84 @@
+"""What the `hoptrace_db` fixture gives, and how it keeps one test's runs apart."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+import hoptrace
+from hoptrace import _runtime, _settings, _values
+from hoptrace._delivery import Delivery
+from hoptrace_analysis.figures import nearest, plural
+from hoptrace_analysis.reports import Query
+from hoptrace_cli.show.budgets import sentence
+from hoptrace_collector import Client
+
+
+class TracedRuns(Client):
+    """A client that sees each span as soon as it has ended, with shortcuts for assertions."""
+
+    def cost_usd(self, agent: str | None = None) -> float:
+        """Of all the runs, or of one agent in them. It fails rather than give too low a figure."""
+        __tracebackhide__ = True
+        rows = self._traced().agents()
+        if agent is not None:
+            if agent not in (known := rows["agent"].to_list()):
+                remedy = nearest(agent, known) or f"those that did are {known}"
+                raise AssertionError(f"no agent named {agent!r} ran; {remedy}")
+            rows = rows.filter(agent=agent)
+        if unpriced := int(rows["unpriced_calls"].sum()):
+            problems = "; ".join(self.doctor().filter(severity="warning")["problem"])
+            raise AssertionError(f"the cost lacks {plural(unpriced, 'unpriced call')}: {problems}")
+        return round(float(rows["cost_usd"].sum()), 12)
+
+    def route(self) -> list[tuple[str, str]]:
+        """The sender and receiver of each handoff that was received, in the order of sending."""
+        __tracebackhide__ = True
+        received = self._traced().sql("""
+            select sender, receiver from internal.handoffs
+            where channel <> 'entry' and turn_id is not null order by sent_ns, sender, receiver
+        """)
+        return [(sender, receiver) for sender, receiver in received.iter_rows()]
+
+    def assert_within(self, budgets: str | os.PathLike[str] | Mapping[str, Any]) -> None:
+        """Fail unless every budget, of a file or a dict like one, is shown to be kept."""
+        __tracebackhide__ = True
+        failed = [row for row in self.check(budgets).to_dicts() if row["status"] != "ok"]
+        if failed:
+            raise AssertionError("\n".join(map(sentence, failed)))
+
+    def _traced(self) -> "TracedRuns":
+        __tracebackhide__ = True
+        if self.runs(limit=1).is_empty():
+            raise AssertionError("this test has traced no run; call its agents first")
+        return self
+
+    def _reading(self) -> AbstractContextManager[Query]:
+        if not hoptrace.flush():
+            raise AssertionError("spans were lost on their way to the store; see the log")
+        return super()._reading()
+
+
+@contextmanager
+def isolated(store: Path) -> Iterator[TracedRuns]:
+    """Every span goes to this store, even if the code under test calls `init` with another."""
+    hoptrace.flush()
+    _values.forget()  # Or what an earlier test's agent returned would seem to be handed over.
+    _runtime.tracer()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_settings, "current", replace(_settings.current, store=store, endpoint=None))
+        patch.setattr(_runtime, "_delivery", lambda: Delivery(store, None))
+        if _runtime._processor is not None:
+            patch.setattr(_runtime._processor, "delivery", Delivery(store, None))
+        # For the test's subprocesses.
+        patch.setenv("HOPTRACE_STORE", str(store))
+        patch.delenv("HOPTRACE_ENDPOINT", raising=False)
+        try:
+            yield TracedRuns(store)
+        finally:
+            hoptrace.flush()
+            _values.forget()
