@@ -5,10 +5,11 @@ in SQL, with new ids and later times.
 """
 
 import argparse
+import hashlib
 from contextlib import closing
 from pathlib import Path
 
-from hoptrace_analysis import facts
+from hoptrace_analysis import attribution, facts, prices
 from hoptrace_collector.otlp import protobuf
 from hoptrace_collector.store.database import FILE, Store
 from hoptrace_collector.store.file import File
@@ -39,6 +40,12 @@ def copied(column, copy):
     if column.endswith("seq"):
         return f"{column} + {copy * SAMPLE_SPANS}"
     return f"relinked(links, {copy})" if column == "links" else f'"{column}"'
+
+
+def layout():
+    """Changes whenever a store that was built earlier would have to rebuild its facts."""
+    tables = [attribution.VERSION, prices.version(), *(str(table.schema) for table in facts.TABLES)]
+    return hashlib.sha256(str(tables).encode()).hexdigest()[:8]
 
 
 def build(folder, spans, content=True):

@@ -23,6 +23,8 @@ class Kind(IntEnum):
 LOG_SCOPE = "hoptrace.log"
 # The name of a record in which a collector says what it turned away.
 INCIDENT = "hoptrace.incident"
+# The attribute that a span has in place of its content, once that has expired.
+EXPIRED = "hoptrace.expired"
 STATUS_OK = 1
 STATUS_ERROR = 2
 
@@ -65,6 +67,6 @@ def distinct(spans: Iterable[Span]) -> list[Span]:
     return list(kept.values())
 
 
-def _rank(span: Span) -> tuple[int, int, bytes]:
+def _rank(span: Span) -> tuple[int, bool, int, bytes]:
     record = orjson.dumps(span)
-    return span.end_ns, len(record), record
+    return span.end_ns, EXPIRED in span.attributes, len(record), record

@@ -19,6 +19,7 @@ from hoptrace_cli.commands import (
     serve,
     trends,
     ui,
+    upkeep,
 )
 from hoptrace_cli.show.text import note
 
@@ -37,7 +38,7 @@ app.command()(doctor.doctor)
 app.command()(reports.sql)
 app.command("import")(importing.import_)
 app.command()(serve.serve)
-for group in (ui, trends, lake):
+for group in (ui, trends, upkeep, lake):
     app.add_typer(group.app)
 
 

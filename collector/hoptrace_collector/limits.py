@@ -10,12 +10,16 @@ QUERY_SECONDS = "HOPTRACE_QUERY_SECONDS"
 QUERY_ROWS = "HOPTRACE_QUERY_ROWS"
 MEMORY_MB = "HOPTRACE_MEMORY_MB"
 
-# Protobuf's own parser stops at 33.
-NESTING = 30
 ATTRIBUTE_CHARACTERS = 16 * 2**20
 # A value of two bytes on the wire takes a hundred in memory, so the size alone is no bound.
 VALUES_PER_REQUEST = 2_000_000
 RESULT_BYTES_PER_ROW = 256
+
+
+def check() -> None:
+    """Fail now on a bad setting, and not at the first request."""
+    for limit in (request_bytes, query_seconds, query_rows, memory_mb):
+        limit()
 
 
 def request_bytes() -> int:

@@ -46,10 +46,15 @@ def own(folder: Path) -> Iterator[Remote | None]:
         lock.release()
 
 
-def advertise(folder: Path, url: str, instance: str) -> None:
+def advertise(folder: Path, url: str, instance: str, token: str) -> None:
     draft = folder / f"{_ADDRESS}.draft"
-    draft.write_text(json.dumps({"url": url, "instance": instance}))
-    draft.replace(folder / _ADDRESS)
+    try:
+        draft.unlink(missing_ok=True)
+        draft.touch(0o600)
+        draft.write_text(json.dumps({"url": url, "instance": instance, "token": token}))
+        draft.replace(folder / _ADDRESS)
+    except OSError as error:
+        raise HoptraceError(f"cannot write {draft} ({error.strerror}); check its disk") from None
 
 
 def _wait_for(lock: FileLock, folder: Path) -> Remote | None:
@@ -71,8 +76,12 @@ def _wait_for(lock: FileLock, folder: Path) -> Remote | None:
 def _advertised(folder: Path) -> Remote | None:
     try:
         address = json.loads((folder / _ADDRESS).read_text())
-        collector = Remote(address["url"])
+        collector = Remote(address["url"], address["token"])
         # Another store's collector may have taken the port since.
         return collector if collector.instance() == address["instance"] else None
+    except PermissionError:
+        raise HoptraceError(
+            f"another user's collector serves {folder}; give --store its URL"
+        ) from None
     except (OSError, ValueError, KeyError, HoptraceError):
         return None

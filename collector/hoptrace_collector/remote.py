@@ -2,24 +2,35 @@
 
 import http.client
 import json
+import time
 import urllib.error
 import urllib.parse
 import urllib.request
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
 import pyarrow as pa
 
+from hoptrace import _settings
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.spans import Span
 from hoptrace_collector.otlp import encode
+from hoptrace_collector.removal import Removal, Removed
 
 QUERY_ROUTE = "/internal/query"
+REMOVE_ROUTE = "/internal/remove"
 INSTANCE_HEADER = "hoptrace-instance"
+_OVERLOAD_PATIENCE_S = 30
+
+
+class _BusyError(HoptraceError):
+    pass
 
 
 class Remote:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, token: str | None = None) -> None:
+        self._token = token or _settings.token()
         self.url = url.rstrip("/").removesuffix("/v1/traces")
         try:
             urllib.parse.urlsplit(url).port  # noqa: B018
@@ -34,7 +45,19 @@ class Remote:
 
     def add(self, spans: list[Span]) -> None:
         for body in encode.requests(spans):
-            self._open("/v1/traces", body).close()
+            deadline = time.monotonic() + _OVERLOAD_PATIENCE_S
+            while True:
+                try:
+                    self._open("/v1/traces", body).close()
+                    break
+                except _BusyError:
+                    if time.monotonic() > deadline:
+                        raise
+                    time.sleep(0.5)
+
+    def remove(self, removal: Removal) -> Removed:
+        with self._open(REMOVE_ROUTE, json.dumps(asdict(removal)).encode()) as reply:
+            return Removed(**json.load(reply))
 
     def catch_up(self) -> None:
         """Nothing to do: a collector catches up before it answers each query."""
@@ -55,11 +78,14 @@ class Remote:
         request = urllib.request.Request(
             self.url + route, body, {"Content-Type": "application/json"}
         )
+        if self._token:
+            request.add_unredirected_header("Authorization", f"Bearer {self._token}")
         try:
             reply: http.client.HTTPResponse = self._opener.open(request, timeout=timeout_s)
         except urllib.error.HTTPError as error:
             with error:
-                raise HoptraceError(self._refusal(error)) from None
+                kind = _BusyError if error.code == 503 else HoptraceError
+                raise kind(self._refusal(error)) from None
         except (OSError, ValueError, http.client.HTTPException) as error:
             cause = getattr(error, "reason", error)
             raise HoptraceError(

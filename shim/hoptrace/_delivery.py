@@ -55,12 +55,14 @@ class Delivery:
         if self.url is None or time.monotonic() < self._retry_at:
             return False
         request = urllib.request.Request(self.url, body, {"Content-Type": "application/x-protobuf"})
+        if token := _settings.token():
+            request.add_header("Authorization", f"Bearer {token}")
         try:
             with urllib.request.build_opener(_NoRedirects).open(
                 request, timeout=_TIMEOUT_S
             ) as reply:
                 reply.read()
-        except (OSError, http.client.HTTPException) as error:
+        except (OSError, ValueError, http.client.HTTPException) as error:
             self._retry_at = time.monotonic() + _RETRY_AFTER_S
             warn_once("post", f"{self.url} took no spans ({error}); they wait in {self.store}")
             return False

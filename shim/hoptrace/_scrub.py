@@ -69,8 +69,11 @@ def allowed(key: str, text: str) -> str | None:
         return redact(text)
     if _settings.current.capture_content:
         return clean(text)
-    is_content = key.startswith(_CONTENT) or key in _CONTENT_KEYS or len(text) > _MAX_LABEL
-    return None if is_content else redact(text)
+    return None if is_content(key, text) else redact(text)
+
+
+def is_content(key: str, text: str) -> bool:
+    return key.startswith(_CONTENT) or key in _CONTENT_KEYS or len(text) > _MAX_LABEL
 
 
 def scrubbed(attributes: Mapping[str, Any]) -> dict[str, Any]:

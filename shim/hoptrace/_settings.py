@@ -66,5 +66,11 @@ def spool_limit_bytes() -> int:
     return _SPOOL_MB * 2**20
 
 
+def token() -> str | None:
+    """What to show a collector. It tells for itself whether that may read."""
+    given = os.environ.get("HOPTRACE_TOKEN") or os.environ.get("HOPTRACE_INGEST_TOKEN")
+    return given.strip() if given else None
+
+
 def is_disabled() -> bool:
     return os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"

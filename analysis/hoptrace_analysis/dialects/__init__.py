@@ -13,6 +13,7 @@ from hoptrace_analysis.dialects import (
     genai,
     langfuse,
     langgraph,
+    memo,
     messaging,
     monocle,
     openai_agents,
@@ -46,8 +47,9 @@ _DIALECTS: tuple[Callable[[Span, Step], None], ...] = (
     strands.read,
     shim.read,
     events.read,
+    memo.read,
 )
-_OWN = (otel.read, messaging.read, genai.read, shim.read)
+_OWN = (otel.read, messaging.read, genai.read, shim.read, memo.read)
 
 
 def read(span: Span) -> Iterator[Step]:

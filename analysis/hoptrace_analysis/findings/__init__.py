@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
+from hoptrace_analysis.expired import with_remembered
 from hoptrace_analysis.findings import errors, messages, payloads, repeats, spending, state
 from hoptrace_analysis.findings.waste import count_waste
 from hoptrace_analysis.model import Finding, Run
@@ -27,12 +28,14 @@ _GRAVITY = {
     **dict.fromkeys(("duplicate_work", "idle_spend", "bloated_handoff", "queue_wait"), 3),
     "error": 4,
 }
+KINDS = tuple(_GRAVITY)
 
 
 def detect(run: Run) -> None:
     run.findings = []
     for detector in _DETECTORS:
         run.findings += detector(run)
+    run.findings = with_remembered(run, run.findings)
     rank(run)
     count_waste(run)
 

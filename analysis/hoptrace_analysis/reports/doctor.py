@@ -58,6 +58,13 @@ def _dropped(*parts: str) -> str:
     """
 
 
+def _incidents(kind: str, run_id: str = "null") -> str:
+    return f"""
+        select cause, cases, {run_id}, run_start_ns, null
+        from internal.incidents where kind = '{kind}'
+    """
+
+
 _HAS_USAGE = "input_tokens is not null and output_tokens is not null"
 # An agent's total with no call beneath it is booked as a call that no instrumentation reported.
 _IS_SEEN = "len(emitters) > 0"
@@ -69,6 +76,40 @@ _CHECKS = (
         "dropped by the shim, so every total lacks them",
         "Remove the cause that is named, and call hoptrace.flush() before a process is killed.",
         "select cause, spans, null, run_start_ns, null from internal.losses",
+    ),
+    _Check(
+        "refused_requests",
+        "warning",
+        "request",
+        "refused by the collector, whose spans are lost",
+        "Mend what is named in the sender. Exporters do not send such a request again.",
+        _incidents("refused"),
+    ),
+    _Check(
+        "rejected_spans",
+        "warning",
+        "span",
+        "rejected by the collector, so every total lacks them",
+        "Mend what is named in the sender. The other spans of their requests were kept.",
+        _incidents("rejected"),
+    ),
+    _Check(
+        "deferred_requests",
+        "warning",
+        "request",
+        "put off by the collector, and lost if the sender gave up",
+        "The shim keeps them until they are taken, and stock exporters retry for some seconds. "
+        "Free the disk if it is named. Against overload, run more collectors.",
+        _incidents("deferred"),
+    ),
+    _Check(
+        "set_aside",
+        "warning",
+        "span",
+        "in runs that broke the analysis and are set aside, so every total lacks them",
+        "It is a fault in hoptrace: please report it. The spans are kept, and each new release "
+        "tries them again.",
+        _incidents("set_aside", "run_id"),
     ),
     _Check(
         "no_model_calls",
@@ -175,6 +216,14 @@ _CHECKS = (
         "The figures here need nothing. Turning off the one that tells less saves spans, and "
         "keeps other tools from counting twice.",
         _calls("len(emitters) > 1", "array_to_string(emitters, ' + ')"),
+    ),
+    _Check(
+        "cut_attributes",
+        "note",
+        "attribute",
+        "cut to the collector's limit; the rest of each span was kept",
+        "Record a reference to so large a value, and not the value.",
+        _incidents("cut"),
     ),
     _Check(
         "emitter_costs",

@@ -5,40 +5,76 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hoptrace_analysis.errors import HoptraceError
-from hoptrace_cli.commands.options import NoUi, Store
+from hoptrace_cli.commands.options import AllowHost, Host, NoAuth, NoUi, Store, Token
 
 if TYPE_CHECKING:
     from hoptrace_collector.server.run import Addresses
 
 
 def serve(
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    host: Host = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="For OTLP over HTTP.")] = 4318,
     grpc_port: Annotated[
         int | None,
         typer.Option(min=0, max=65535, help="For OTLP over gRPC. Default: 4317, if free."),
     ] = None,
+    ui_port: Annotated[
+        int | None,
+        typer.Option(min=0, max=65535, help="For the dashboards. Default: 8501, or any free."),
+    ] = None,
     no_ui: NoUi = False,
+    retain: Annotated[
+        str | None, typer.Option(metavar="AGE", help="Delete runs older than this, such as 30d.")
+    ] = None,
+    retain_content: Annotated[
+        str | None,
+        typer.Option(metavar="AGE", help="Remove older runs' content, and keep their figures."),
+    ] = None,
+    token: Token = None,
+    ingest_token: Annotated[
+        str | None,
+        typer.Option(envvar="HOPTRACE_INGEST_TOKEN", help="A second token, which can only send."),
+    ] = None,
+    no_auth: NoAuth = False,
+    allow_host: AllowHost = None,
     store: Store = None,
 ) -> None:
-    """Run a collector that takes OTLP from any exporter.
+    """Run a collector that takes OTLP from any exporter, and the dashboards.
 
-    Commands work while it runs. Example: hoptrace serve --port 4318
+    Commands work while it runs. Example: hoptrace serve --retain 30d
     """
     from hoptrace_collector.reading import locate
+    from hoptrace_collector.removal import Removal
     from hoptrace_collector.server import run
+    from hoptrace_collector.server.access import Access
+    from hoptrace_dashboards.launch import dashboards
 
     folder = locate(store)
     if isinstance(folder, str):
         raise HoptraceError(
             f"a collector keeps its store in a folder, not at {folder}; change --store"
         )
+    access = Access.checked(host, token, ingest_token, no_auth, allow_host)
+    is_retaining = retain is not None or retain_content is not None
+    options = run.Options(
+        access,
+        port,
+        grpc_port,
+        retention=Removal(retain, retain_content, is_routine=True) if is_retaining else None,
+        dashboards=None if no_ui else dashboards(folder, access, ui_port, "--ui-port"),
+    )
 
     def announce(addresses: "Addresses") -> None:
         print(f"hoptrace is collecting into {folder}")
-        print(f"  OTLP/HTTP  {addresses.http}/v1/traces")
+        print(f"  OTLP/HTTP   {addresses.http}/v1/traces")
         if addresses.grpc:
-            print(f"  OTLP/gRPC  {addresses.grpc}")
+            print(f"  OTLP/gRPC   {addresses.grpc}")
+        if addresses.dashboards:
+            print(f"  Dashboards  {addresses.dashboards}")
+        if access.token:
+            print(f"It listens on {host}, and needs its token.")
+        elif access.is_open:
+            print(f"It listens on {host}, where anyone can send, read and delete.")
         print("Ctrl-C stops it.", flush=True)
 
-    run.serve(folder, host, port, grpc_port, announce)
+    run.serve(folder, options, announce)

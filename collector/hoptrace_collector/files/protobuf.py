@@ -15,14 +15,13 @@ from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
 from hoptrace_collector.files.parts import OTHER_SIGNAL, Part, Problem, outcome
 from hoptrace_collector.otlp import logs, protobuf
 from hoptrace_collector.otlp.decoded import NotOtlpError
+from hoptrace_collector.otlp.wire import FIXED_SIZES, delimited
 
 _PIECE_BYTES = 2**20
 _MAX_FIELD_BYTES = 64 * 2**20
-# The tags of the fields that lead down to a span: resource_spans, scope_spans, spans.
-_WAY_DOWN = (0x0A, 0x12, 0x12)
+_WAY_DOWN = [number << 3 | 2 for number in protobuf.WAY_DOWN]
 _CONTEXT = 0x0A  # Below the request, field 1 is the resource or the scope.
 _VARINT, _DELIMITED = 0, 2
-_FIXED_SIZES = {1: 8, 5: 4}
 _CUT_OFF = "the protobuf data is cut off; copy the file again"
 _CORRUPT = "the protobuf data is corrupt, or is not OTLP; copy the file again, as binary"
 
@@ -64,7 +63,7 @@ class _Wire:
             self.varint()
             size: int | None = 0
         else:
-            size = self.varint() if tag & 7 == _DELIMITED else _FIXED_SIZES.get(tag & 7)
+            size = self.varint() if tag & 7 == _DELIMITED else FIXED_SIZES.get(tag & 7)
         if size is None or tag < 8 or (end is not None and self.offset + size > end):
             raise _DamageError(_CORRUPT)
         return tag, size
@@ -91,12 +90,12 @@ def _pieces(wire: _Wire, end: int | None, depth: int) -> Iterator[bytes]:
             if tag != _WAY_DOWN[depth]:
                 body = wire.take(size)
                 if tag == _CONTEXT:
-                    context = _delimited(tag, body)
+                    context = delimited(tag, body)
             elif depth + 1 < len(_WAY_DOWN):
                 for piece in _pieces(wire, wire.offset + size, depth + 1):
-                    yield context + _delimited(tag, piece)
+                    yield context + delimited(tag, piece)
             else:
-                spans += _delimited(tag, wire.take(size))
+                spans += delimited(tag, wire.take(size))
                 if len(spans) >= _PIECE_BYTES:
                     yield context + spans
                     spans.clear()
@@ -106,14 +105,6 @@ def _pieces(wire: _Wire, end: int | None, depth: int) -> Iterator[bytes]:
         raise
     if spans:
         yield context + spans
-
-
-def _delimited(tag: int, body: bytes) -> bytes:
-    prefix, size = bytearray([tag]), len(body)
-    while size > 0x7F:
-        prefix.append(size & 0x7F | 0x80)
-        size >>= 7
-    return bytes([*prefix, size]) + body
 
 
 def _decode(request: bytes, offset: int) -> Iterator[Part]:
@@ -127,9 +118,10 @@ def _decode(request: bytes, offset: int) -> Iterator[Part]:
                 yield records
                 return
         yield OTHER_SIGNAL
-    elif decoded:
-        yield from outcome(decoded)
-    else:
+        return
+    try:
+        yield from outcome(decoded or protobuf.salvage(request))
+    except NotOtlpError:
         yield Problem(f"before byte {offset:,}: {_CORRUPT}")
 
 

@@ -29,6 +29,7 @@ class Decoded:
     spans: list[Span] = field(default_factory=list)
     rejected: int = 0
     first_rejection: str | None = None
+    cuts: list[str] = field(default_factory=list)  # A sentence for each attribute that was cut.
 
     def keep(self, span: Span) -> None:
         if len(span.trace_id) != 32 or not span.trace_id.strip("0"):

@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -10,7 +11,13 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from hoptrace_analysis.spans import Span
+from hoptrace_collector.otlp import wire
 from hoptrace_collector.otlp.decoded import RARE_FIELDS, BadSpanError, Decoded, NotOtlpError, finite
+
+# The numbers of the fields that lead down to a span: resource_spans, scope_spans, spans.
+WAY_DOWN = (1, 2, 2)
+_NAME_FIELD = 5
+_UNREADABLE = "it is corrupt, has text that is not UTF-8, or is nested over 30 deep"
 
 
 def decode(body: bytes) -> Decoded:
@@ -33,6 +40,49 @@ def decode(body: bytes) -> Decoded:
                 except BadSpanError as error:
                     decoded.reject(span.name, error)
     return decoded
+
+
+def salvage(body: bytes) -> Decoded:
+    """As `decode`, but a span that the parser cannot read does not cost the others."""
+    try:
+        return decode(body)
+    except NotOtlpError as error:
+        with suppress(DecodeError, NotOtlpError):
+            return _decode_readable(body)
+        raise error from None
+
+
+def _decode_readable(body: bytes) -> Decoded:
+    unreadable = Decoded()
+
+    def without_unreadable(message: bytes, depth: int) -> bytes:
+        if depth == len(WAY_DOWN):
+            trace_pb2.Span.FromString(message)
+            return message
+        kept = bytearray()
+        for number, start, end in wire.fields(message):
+            part = message[start:end]
+            try:
+                part = without_unreadable(part, depth + 1) if number == WAY_DOWN[depth] else part
+            except DecodeError:
+                if depth + 1 < len(WAY_DOWN):
+                    raise
+                unreadable.reject(_name_in(part), _UNREADABLE)
+                continue
+            if 0 < number <= WAY_DOWN[depth]:  # The context, and the way down.
+                kept += wire.delimited(number << 3 | 2, part)
+        return bytes(kept)
+
+    decoded = decode(without_unreadable(body, 0))
+    decoded.rejected += unreadable.rejected
+    decoded.first_rejection = unreadable.first_rejection or decoded.first_rejection
+    return decoded
+
+
+def _name_in(span: bytes) -> str:
+    with suppress(DecodeError):
+        return next(wire.parts(span, _NAME_FIELD), b"").decode(errors="replace")
+    return ""
 
 
 def _span(

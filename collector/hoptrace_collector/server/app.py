@@ -1,126 +1,155 @@
 """The collector's HTTP routes."""
 
-import ipaddress
+import asyncio
 import json
-import logging
+import time
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Executor
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import Any
 
 import pyarrow as pa
 from starlette.applications import Starlette
-from starlette.concurrency import run_in_threadpool
-from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
-from starlette.responses import PlainTextResponse, Response
+from starlette.requests import Request
+from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from hoptrace_analysis.errors import HoptraceError
-from hoptrace_collector.otlp import json as otlp_json
-from hoptrace_collector.otlp import logs, protobuf
-from hoptrace_collector.remote import INSTANCE_HEADER, QUERY_ROUTE
+from hoptrace_collector.otlp.requests import ENCODINGS, SIGNALS
+from hoptrace_collector.remote import INSTANCE_HEADER, QUERY_ROUTE, REMOVE_ROUTE
+from hoptrace_collector.removal import Removal
 from hoptrace_collector.server import replies
-from hoptrace_collector.server.export import export
-from hoptrace_collector.server.replies import JSON, PROTOBUF, RefusedError
+from hoptrace_collector.server.doorman import Doorman
+from hoptrace_collector.server.ingest import Ingest, Room
+from hoptrace_collector.server.journal import Journal
+from hoptrace_collector.server.refusals import RefusedError, refusal_for
+from hoptrace_collector.server.replies import JSON, PROTOBUF
 from hoptrace_collector.store.database import Store
-from hoptrace_collector.store.file import StoreError
 
-_log = logging.getLogger("hoptrace")
-_DECODERS = {
-    "traces": {PROTOBUF: protobuf.decode, JSON: otlp_json.decode},
-    "logs": {PROTOBUF: logs.from_protobuf, JSON: logs.from_json},
-}
+_PREFIXES = ("", "/api/public/otel")  # The second is Langfuse's.
+_METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
 _HOME = """hoptrace collector
 
 Send OTLP/HTTP traces to /v1/traces.
-Read them with `hoptrace runs`, `hoptrace agents`, `hoptrace handoffs` and `hoptrace postmortem`.
+Read them with `hoptrace ui`, `hoptrace agents` and `hoptrace postmortem`.
 """
+_Handler = Callable[[Request], Awaitable[Response]]
 
 
-def application(store: Store, instance: str) -> Starlette:
-    async def home(request: Request) -> Response:
-        return PlainTextResponse(_HOME)
+@dataclass(frozen=True, slots=True)
+class Collector:
+    store: Store
+    ingest: Ingest
+    journal: Journal
+    doorman: Doorman
+    instance: str
+    ui_port: int | None
+    # Apart, so that slow queries never hold up an acknowledgement.
+    senders: Executor
+    readers: Executor
+    room: Room
 
-    async def health(request: Request) -> Response:
-        return PlainTextResponse("ok\n", headers={INSTANCE_HEADER: instance})
-
-    async def otlp(request: Request) -> Response:
-        decoders = _DECODERS[request.url.path.rstrip("/").rpartition("/")[2]]
-        media_type = replies.media_type(request)
-        if media_type not in decoders:
-            raise RefusedError(415, f"Content-Type must be {PROTOBUF} or {JSON}")
-        body = await replies.read_body(request)
-        encoding = request.headers.get("content-encoding", "")
-        response = await run_in_threadpool(
-            lambda: export(store, decoders[media_type](replies.decompress(body, encoding)))
+    def application(self) -> Starlette:
+        return Starlette(
+            routes=[
+                # Exporters take a redirect to the path without a slash for success.
+                *(
+                    self._route(f"{prefix}/v1/{signal}{end}", partial(self._otlp, signal), signal)
+                    for prefix in _PREFIXES
+                    for signal in SIGNALS
+                    for end in ("", "/")
+                ),
+                Route("/healthz", self._health),
+                self._route("/", self._home),
+                self._route("/metrics", self._metrics),
+                self._route(QUERY_ROUTE, partial(self._read, self._query)),
+                self._route(REMOVE_ROUTE, partial(self._read, self._remove)),
+                self._route("/{path:path}", self._astray),
+            ]
         )
+
+    def _route(self, path: str, handler: _Handler, signal: str | None = None) -> Route:
+        async def guarded(request: Request) -> Response:
+            try:
+                self.doorman.refuse_web_pages(request.headers)
+                return await handler(request)
+            except Exception as error:
+                refusal = refusal_for(error)
+            # OTLP that is sent to the wrong path is the commonest way to lose it.
+            is_astray = refusal.status == 404 and replies.media_type(request) == PROTOBUF
+            if request.method == "POST" and (signal or is_astray or path == "/"):
+                self.journal.refused(signal or "unknown", refusal)
+            return await replies.refuse(request, refusal)
+
+        return Route(path, guarded, methods=_METHODS)
+
+    async def _otlp(self, signal: str, request: Request) -> Response:
+        if request.method != "POST":
+            raise RefusedError(405, f"OTLP is sent with POST, not {request.method}")
+        self.doorman.let_send(request.headers.get("authorization"))
+        media_type = replies.media_type(request)
+        if media_type not in (PROTOBUF, JSON):
+            raise RefusedError(415, f"Content-Type must be {PROTOBUF} or {JSON}")
+        encoding = request.headers.get("content-encoding", "").strip().lower()
+        if encoding not in (*ENCODINGS, "", "identity"):
+            raise RefusedError(
+                415, f"Content-Encoding {encoding[:40]!r} is unknown; use gzip, deflate or zstd"
+            )
+        async with replies.body_of(request, self.room) as body:
+            response = await asyncio.get_running_loop().run_in_executor(
+                self.senders,
+                self.ingest.take,
+                *(body, signal, time.monotonic(), media_type == JSON, encoding),
+            )
         return replies.reply(request, response)
 
-    async def query(request: Request) -> Response:
-        _require_local(request)
-        body = await replies.read_body(request)
-        stream = await run_in_threadpool(_answer, store, body)
-        return Response(stream, media_type="application/vnd.apache.arrow.stream")
+    async def _health(self, request: Request) -> Response:
+        return PlainTextResponse("ok\n", headers={INSTANCE_HEADER: self.instance})
 
-    expected = (HTTPException, RefusedError, HoptraceError, ClientDisconnect)
-    return Starlette(
-        routes=[
-            Route("/", home),
-            Route("/healthz", health),
-            # Exporters take a redirect to the path without a slash for success, and lose the batch.
-            *(
-                Route(f"/v1/{s}{end}", otlp, methods=["POST"])
-                for s in _DECODERS
-                for end in ("", "/")
-            ),
-            Route(QUERY_ROUTE, query, methods=["POST"]),
-        ],
-        exception_handlers=dict.fromkeys((*expected, Exception), _refuse),
-    )
+    async def _home(self, request: Request) -> Response:
+        if request.method == "POST":
+            return await self._astray(request)
+        if self.ui_port is None:
+            return PlainTextResponse(_HOME)
+        return RedirectResponse(request.url.replace(port=self.ui_port), 302)
 
+    async def _metrics(self, request: Request) -> Response:
+        self.doorman.let_read(request.headers.get("authorization"))
+        return Response(self.journal.metrics(), media_type="text/plain; version=0.0.4")
 
-def _answer(store: Store, body: bytes) -> bytes:
-    try:
-        asked = json.loads(body)
-        sql, parameters = str(asked["sql"]), dict(asked["parameters"])
-    except (ValueError, LookupError, TypeError):
-        raise RefusedError(400, "a query is a JSON object with `sql` and `parameters`") from None
-    store.catch_up()
-    table = store.query(sql, parameters)
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table)
-    return bytes(sink.getvalue())
+    async def _astray(self, request: Request) -> Response:
+        raise RefusedError(404, f"there is no {request.url.path[:80]!r}; POST traces to /v1/traces")
 
+    async def _read(self, answer: Callable[[Any], Response], request: Request) -> Response:
+        self.doorman.let_read(request.headers.get("authorization"))
+        # A page cannot send this type to another origin without asking first.
+        if request.method != "POST" or replies.media_type(request) != JSON:
+            raise RefusedError(415, f"this route takes a POST of {JSON}")
+        async with replies.body_of(request, self.room) as body:
+            try:
+                asked = json.loads(body)
+            except (ValueError, RecursionError):
+                raise RefusedError(400, "the body is not JSON") from None
+        return await asyncio.get_running_loop().run_in_executor(self.readers, answer, asked)
 
-def _require_local(request: Request) -> None:
-    """Spans hold prompts, so neither another machine nor a web page may read them."""
-    peer = request.client.host if request.client else ""
-    is_local = is_loopback(peer) and is_loopback(request.url.hostname or "")
-    if not is_local or "origin" in request.headers or replies.media_type(request) != JSON:
-        raise RefusedError(
-            403, "this collector answers queries only from programs on its own machine"
+    def _query(self, asked: Any) -> Response:
+        try:
+            sql, parameters = str(asked["sql"]), dict(asked["parameters"])
+        except (ValueError, LookupError, TypeError):
+            raise RefusedError(400, "a query is an object with `sql` and `parameters`") from None
+        self.journal.save()
+        self.store.catch_up()
+        table = self.store.query(sql, parameters)
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, table.schema) as writer:
+            writer.write_table(table)
+        return Response(
+            memoryview(sink.getvalue()), media_type="application/vnd.apache.arrow.stream"
         )
 
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host.removeprefix("::ffff:")).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
-async def _refuse(request: Request, error: Exception) -> Response:
-    """The one place where errors become statuses. Exporters retry a 503, and drop a 500."""
-    match error:
-        case HTTPException(status_code=status):
-            text = f"{error.detail}: POST traces to /v1/traces"
-        case RefusedError(status=status):
-            text = str(error)
-        case StoreError():
-            status, text = 503, str(error)
-        case HoptraceError() | ClientDisconnect():
-            status, text = 400, str(error) or "the request was cut off"
-        case _:
-            status, text = 503, f"the collector failed ({type(error).__name__}: {error})"
-    # Exporters do not show what they were told, so it is said here.
-    if request.url.path.startswith("/v1/"):
-        _log.warning("refused a request (%d): %s", status, text)
-    return replies.refusal(request, status, text)
+    def _remove(self, asked: Any) -> Response:
+        try:
+            removal = Removal(**asked)
+        except TypeError:
+            raise RefusedError(400, "that is no removal; is the client another version?") from None
+        return JSONResponse(asdict(self.store.remove(removal)))

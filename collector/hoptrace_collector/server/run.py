@@ -1,68 +1,138 @@
 """Runs a collector until it is told to stop."""
 
-import errno
+import gc
 import logging
 import secrets
 import signal
-import socket
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import uvicorn
 
 from hoptrace_analysis.errors import HoptraceError
-from hoptrace_collector import ownership
+from hoptrace_collector import limits, ownership
+from hoptrace_collector.removal import Removal
 from hoptrace_collector.server import grpc_server
-from hoptrace_collector.server.app import application
+from hoptrace_collector.server.access import Access
+from hoptrace_collector.server.app import Collector
+from hoptrace_collector.server.chores import repeating
+from hoptrace_collector.server.doorman import Doorman
+from hoptrace_collector.server.ingest import Ingest, Room
+from hoptrace_collector.server.journal import Journal
+from hoptrace_collector.server.listening import listen, local_url
 from hoptrace_collector.store.database import Store
 
 _log = logging.getLogger("hoptrace")
 _GRPC_PORT = 4317
-_FOLLOW_INTERVAL_S = 0.25
+_FOLLOW_S = 0.25
+_BUSY_SPANS = 2000
+_RETAIN_S = 600.0
 _DRAIN_S = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    """A port of 0 is any free one. With no `grpc_port`, it is the usual one if that is free."""
+
+    access: Access
+    port: int
+    grpc_port: int | None = None
+    retention: Removal | None = None
+    # Starts the dashboards, and gives their port.
+    dashboards: AbstractContextManager[int] | None = None
+    # Runs beside the collector, until the last request has been answered.
+    companion: Callable[[Store], AbstractContextManager[object]] | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Addresses:
     http: str
     grpc: str | None
+    dashboards: str | None
 
 
-def serve(
-    folder: Path, host: str, port: int, grpc_port: int | None, on_ready: Callable[[Addresses], None]
-) -> None:
-    """A port of 0 is any free one. With no `grpc_port`, it is the usual one if that is free."""
+def serve(folder: Path, options: Options, on_ready: Callable[[Addresses], None]) -> None:
+    host = options.access.host
+    limits.check()
     with ExitStack() as stack:
-        listener = stack.enter_context(_listen(host, port, "--port"))
+        listener = stack.enter_context(listen(host, options.port, "--port"))
         if rival := stack.enter_context(ownership.own(folder)):
             raise HoptraceError(
                 f"a collector already serves {folder} at {rival.url}; use it, or another --store"
             )
-        grpc_address = _free_grpc_address(host, grpc_port)
+        grpc_address = _free_grpc_address(host, options.grpc_port)
         store = stack.enter_context(closing(Store(folder)))
-        stack.enter_context(_following(store))
+        store.expect_load()
+        collector = _assemble(stack, store, options)
         if grpc_address is not None:
-            grpc = grpc_server.start(store, grpc_address)
+            parts = collector.ingest, collector.journal, collector.doorman
+            grpc = grpc_server.start(*parts, grpc_address)
             stack.callback(lambda: grpc.stop(_DRAIN_S).wait())
-        instance = secrets.token_hex(8)
-        server = _http_server(store, instance)
-        local = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, listener.getsockname()[0])
-        url = f"http://{_address(local, listener)}"
-        ownership.advertise(folder, url, instance)
-        on_ready(Addresses(url, grpc_address))
+        server = _http_server(collector)
+        url = local_url(host, listener.getsockname()[1])
+        ownership.advertise(folder, url, collector.instance, collector.doorman.own_token)
+        _tune_python()
+        pages = local_url(host, collector.ui_port) if collector.ui_port else None
+        on_ready(Addresses(url, grpc_address, pages))
         server.run([listener])
 
 
-def _http_server(store: Store, instance: str) -> uvicorn.Server:
+def _assemble(stack: ExitStack, store: Store, options: Options) -> Collector:
+    journal = Journal(store)
+
+    def follow() -> float:
+        """Keep deriving facts, so that queries find little left to do."""
+        journal.save()
+        store.catch_up()
+        return 0 if store.backlog > _BUSY_SPANS else _FOLLOW_S
+
+    def retain() -> float:
+        if options.retention and (summary := store.remove(options.retention).summary()):
+            _log.warning("retention: %s", summary)
+        return _RETAIN_S
+
+    def save_journal() -> None:
+        with suppress(HoptraceError):
+            journal.save()
+
+    with ExitStack() as before_chores:
+        # First, so that a lake has its mark before retention looks for one.
+        if options.companion:
+            before_chores.enter_context(options.companion(store))
+        stack.enter_context(repeating("attribution", follow, store.stop_deriving))
+        stack.enter_context(repeating("retention", retain, store.stop_deriving))
+        stack.enter_context(before_chores.pop_all())
+    stack.callback(save_journal)
+    readers = ThreadPoolExecutor(6, "query")
+    stack.callback(readers.shutdown, wait=False, cancel_futures=True)
+    return Collector(
+        *(store, Ingest(store, journal), journal, Doorman(options.access), secrets.token_hex(8)),
+        ui_port=stack.enter_context(options.dashboards) if options.dashboards else None,
+        senders=stack.enter_context(ThreadPoolExecutor(32, "ingest")),
+        readers=readers,
+        room=Room(),
+    )
+
+
+def _tune_python() -> None:
+    sys.setswitchinterval(0.002)  # An acknowledgement waits this long, many times, under load.
+    gc.freeze()
+    gc.set_threshold(50_000)  # Decoding makes many objects, and no cycles.
+
+
+def _http_server(collector: Collector) -> uvicorn.Server:
     config = uvicorn.Config(
-        application(store, instance),
-        log_level="warning",
+        collector.application(),
+        log_level="error",
         access_log=False,
         lifespan="off",
+        ws="none",
         proxy_headers=False,
+        timeout_keep_alive=75,
         timeout_graceful_shutdown=_DRAIN_S,
     )
     server = uvicorn.Server(config)
@@ -72,60 +142,14 @@ def _http_server(store: Store, instance: str) -> uvicorn.Server:
     return server
 
 
-def _listen(host: str, port: int, flag: str) -> socket.socket:
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family, backlog=2048)
-    except OSError as error:
-        if error.errno == errno.EADDRINUSE:
-            cause = (
-                f"port {port} on {host} is already in use; stop what holds it, or choose another"
-            )
-        else:
-            cause = f"cannot listen on {host}:{port} ({error.strerror}); check --host and"
-        raise HoptraceError(f"{cause} {flag}") from None
-    # Connections inherit it. Without it, each reply on a kept-alive one waits 40 ms.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
-
-
 def _free_grpc_address(host: str, port: int | None) -> str | None:
     """Tried with a plain socket first, since gRPC does not say why it cannot bind."""
     try:
-        with _listen(host, _GRPC_PORT if port is None else port, "--grpc-port") as probe:
-            return _address(probe.getsockname()[0], probe)
+        with listen(host, _GRPC_PORT if port is None else port, "--grpc-port") as probe:
+            bound, port, *_ = probe.getsockname()
     except HoptraceError as error:
         if port is not None:
             raise
         _log.warning("gRPC is off: %s", error)
         return None
-
-
-def _address(host: str, listener: socket.socket) -> str:
-    port = listener.getsockname()[1]
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-
-
-@contextmanager
-def _following(store: Store) -> Iterator[None]:
-    """Keep taking in the spool and deriving facts, so that queries find little left to do."""
-    stopping = threading.Event()
-
-    def follow() -> None:
-        reported = None
-        while not stopping.wait(_FOLLOW_INTERVAL_S):
-            try:
-                store.catch_up()
-                reported = None
-            except Exception as error:
-                if str(error) != reported:
-                    reported = str(error)
-                    _log.error("%s", error, exc_info=not isinstance(error, HoptraceError))
-
-    follower = threading.Thread(target=follow, name="derive")
-    follower.start()
-    try:
-        yield
-    finally:
-        stopping.set()
-        follower.join()
+    return f"[{bound}]:{port}" if ":" in bound else f"{bound}:{port}"

@@ -1,27 +1,35 @@
 """An open store. Whoever makes one must hold the store's lock."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
+from hoptrace_analysis.price_book import PriceBook
 from hoptrace_analysis.spans import Span
+from hoptrace_collector.removal import Removal, Removed
 from hoptrace_collector.store import queries, rows, schema
 from hoptrace_collector.store.derive import Deriver
 from hoptrace_collector.store.file import FILE, File, StoreError
 from hoptrace_collector.store.intake import Intake
 from hoptrace_collector.store.own_prices import OwnPrices
+from hoptrace_collector.store.remover import Remover
 from hoptrace_collector.store.writer import Writer
 
 __all__ = ["FILE", "Store"]
+
+_STOPPING = "the collector is stopping; ask again"
 
 
 class Store:
     """Safe to share between threads. With no folder, it is an empty store in memory."""
 
     def __init__(self, folder: Path | None) -> None:
+        self._folder = folder
+        self._removing = threading.Lock()
         self._file = File(folder / FILE if folder else None)
         self._writer = Writer(self._file)
         self._deriver = Deriver(self._file)
@@ -40,6 +48,14 @@ class Store:
     def backlog(self) -> int:
         """How many spans await attribution."""
         return int(self._writer.last_seq - self._derived_seq)
+
+    def size(self) -> int:
+        """The bytes of the file and its log."""
+        total = 0
+        for name in (FILE, f"{FILE}.wal") if self._folder else ():
+            with suppress(FileNotFoundError):
+                total += Path(self._folder or "", name).stat().st_size
+        return total
 
     def expect_load(self) -> None:
         with self._deriving:
@@ -73,7 +89,7 @@ class Store:
         # Under load the lock is always taken, so look often whether its holder has done enough.
         while self._derived_seq < target or self._prices.version != self._priced_with:
             if self._is_closing:
-                raise StoreError("the collector is stopping; ask again")
+                raise StoreError(_STOPPING)
             if self._deriving.acquire(timeout=0.02):
                 try:
                     self._advance(target)
@@ -101,3 +117,26 @@ class Store:
                 if schema.derived_seq(db) >= self._repricing_through:
                     return queries.run(db, sql, parameters)
             self.catch_up()
+
+    def remove(self, removal: Removal) -> Removed:
+        if self._folder is None:
+            return Removed()
+        parts = self._folder, self._file, self._writer, self._deriver
+        with self._removing:
+            before = self.size()
+            removed = Remover(*parts, self._settled).carry_out(removal)
+        removed.bytes_before, removed.bytes_after = before, self.size()
+        return removed
+
+    @contextmanager
+    def _settled(self) -> Iterator[PriceBook]:
+        while True:
+            if self._is_closing:
+                raise StoreError(_STOPPING)
+            self.catch_up()
+            with self._deriving:
+                with self._taking_in:
+                    book, version = self._prices.book(), self._prices.version
+                if version == self._priced_with and self._derived_seq >= self._repricing_through:
+                    yield book
+                    return

@@ -34,6 +34,8 @@ class File:
         self._is_held = False
         self._is_broken = False
         self._db: DuckDBPyConnection | None = None
+        if path is not None:
+            discard_draft(path)  # Left by a process that was killed.
         with self.cursor("open"):
             pass
 

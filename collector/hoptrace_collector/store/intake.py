@@ -40,7 +40,7 @@ class Intake:
         """A file's fate is the suffix that it is kept under, or None if it is to go."""
         try:
             for body in _spool.read(path):
-                spans += protobuf.decode(body).spans
+                spans += protobuf.salvage(body).spans
             fates[path] = None if path.name.startswith(_spool.LOCAL) else _spool.OWED
         except FileNotFoundError:
             pass  # Its shim has delivered it meanwhile.

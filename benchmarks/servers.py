@@ -1,0 +1,118 @@
+"""Starts the servers that the benchmarks measure, on loopback, and sends to them."""
+
+import http.client
+import os
+import re
+import socket
+import subprocess
+import sys
+import threading
+import time
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import psutil
+
+HOPTRACE = [sys.executable, "-m", "hoptrace_cli"]
+MLFLOW = "mlflow==3.18.*"
+
+
+@contextmanager
+def collector(store, *arguments):
+    """Yields the process, with its `url`, its `grpc` address and the seconds to `ready_s`."""
+    ports = ["--port", "0", "--grpc-port", "0", "--ui-port", "0"]
+    began = time.perf_counter()
+    command = [*HOPTRACE, "serve", "--store", str(store), *ports, *arguments]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            banner = ""
+            while "Ctrl-C" not in banner:
+                banner += process.stdout.readline() or sys.exit("the collector did not start")
+            process.url = re.search(r"(http://\S+)/v1/traces", banner)[1]
+            process.grpc = re.search(r"gRPC +(\S+)", banner)[1]
+            urllib.request.urlopen(f"{process.url}/healthz").close()
+            process.ready_s = time.perf_counter() - began
+            yield process
+        finally:
+            process.terminate()
+
+
+@contextmanager
+def mlflow(environment, folder):
+    """Yields its URL. One worker, SQLite, and no jobs, telemetry or look-ups."""
+    program = environment / "bin" / "mlflow"
+    if not program.exists():
+        subprocess.run([sys.executable, "-m", "venv", environment], check=True)
+        subprocess.run([environment / "bin" / "pip", "install", "--quiet", MLFLOW], check=True)
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [program, "server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
+    command += ["--backend-store-uri", f"sqlite:///{folder}/mlflow.db"]
+    quiet = {
+        "MLFLOW_DISABLE_TELEMETRY": "true",
+        "DO_NOT_TRACK": "true",
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        "MLFLOW_MODEL_CATALOG_URI": "",
+    }
+    silent = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, cwd=folder, env=os.environ | quiet, **silent) as process:
+        try:
+            for _ in range(600):
+                with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/health"):
+                    break
+                time.sleep(0.2)
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            for each in (*psutil.Process(process.pid).children(recursive=True), process):
+                each.terminate()
+
+
+def send(url, bodies, senders=1, headers=None):
+    """Each sender waits for one answer before it sends again. Returns the longest wait."""
+    headers = {"Content-Type": "application/x-protobuf"} | (headers or {})
+
+    def send_share(share):
+        connection, longest = http.client.HTTPConnection(urlsplit(url).netloc), 0
+        for body in share:
+            began = time.perf_counter()
+            for _ in range(60):
+                connection.request("POST", "/v1/traces", body, headers)
+                reply = connection.getresponse()
+                answer = reply.read()
+                if reply.status != 503:
+                    break
+                time.sleep(float(reply.headers["Retry-After"]))
+            assert reply.status == 200, answer
+            longest = max(longest, time.perf_counter() - began)
+        return longest
+
+    with ThreadPoolExecutor(senders) as pool:
+        return max(pool.map(send_share, (bodies[n::senders] for n in range(senders))))
+
+
+@contextmanager
+def peak_memory(process):
+    """Yields a list whose one item is the most bytes resident in it and its children at once."""
+    peak, stopping = [0], threading.Event()
+    parent = psutil.Process(process.pid)
+
+    def watch():
+        family = [parent, *parent.children(recursive=True)]
+        while not stopping.wait(0.05):
+            with suppress(psutil.Error):
+                peak[0] = max(peak[0], sum(each.memory_info().rss for each in family))
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield peak
+    finally:
+        stopping.set()
+        watcher.join()
+
+
+def bytes_in(folder):
+    return sum(file.stat().st_size for file in Path(folder).rglob("*") if file.is_file())

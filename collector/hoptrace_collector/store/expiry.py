@@ -1,0 +1,72 @@
+"""Takes the prompts, answers and payloads out of stored runs, and leaves their figures."""
+
+from collections import defaultdict
+from dataclasses import replace
+from typing import Any
+
+from hoptrace import _names
+from hoptrace._scrub import is_content
+from hoptrace_analysis import expired
+from hoptrace_analysis.attribution import keep_books
+from hoptrace_analysis.model import Finding
+from hoptrace_analysis.price_book import PriceBook
+from hoptrace_analysis.spans import EXPIRED, Span, SpanRef
+from hoptrace_collector.store import rows
+from hoptrace_collector.store.derive import Deriver
+from hoptrace_collector.store.keys import Keys, Stored
+from hoptrace_collector.store.neighbourhood import Neighbourhood
+
+# Beside what the shim withholds from others' spans: its own content, logs' and Monocle's.
+_ALSO_CONTENT = frozenset(
+    {_names.INPUT, _names.OUTPUT, _names.SCORE_EXPLANATION, "body", "input", "response"}
+    | {side + _names.BREACH for side in (_names.INPUT, _names.OUTPUT)}
+)
+_SET_ASIDE = """
+select trace_id from internal.traces
+where run_id in (select run_id from internal.incidents where kind = 'set_aside')
+"""
+
+
+def expire(deriver: Deriver, keys: Keys, traces: list[Stored], prices: PriceBook) -> None:
+    """Within the caller's transaction. `traces` are those of whole runs."""
+    trace_ids = {trace.trace_id for trace in traces}
+    around = Neighbourhood(keys, trace_ids)
+    set_aside = {trace_id for (trace_id,) in keys.db.execute(_SET_ASIDE).fetchall()}
+    sound = [trace for trace in around.traces.values() if trace.trace_id not in set_aside]
+    findings: dict[SpanRef, list[Finding]] = defaultdict(list)
+    for run in keep_books(sound, around.only_for_reference, prices):
+        for finding in run.findings:
+            findings[finding.step.ref].append(finding)
+
+    spans = []
+    for trace_id in trace_ids:
+        for step in around.traces[trace_id].steps:
+            bare = _without_content(step.span)
+            if trace_id not in set_aside and not expired.is_expired(step.span):
+                expired.remember(step, findings[step.ref], bare)
+            spans.append(bare)
+    first, last = min(t.first_seq for t in traces), max(t.last_seq for t in traces)
+    with rows.registered(keys.db, "bare", rows.with_sizes(rows.to_table(spans))):
+        keys.db.execute(
+            """
+            update internal.spans s
+            set attributes = b.attributes, events = b.events, bytes = b.bytes, is_expired = true
+            from bare b
+            where s.trace_id = b.trace_id and s.span_id = b.span_id and s.seq between ? and ?
+            """,
+            [first, last],
+        )
+    deriver.redo(Neighbourhood(keys, trace_ids), keys.db, prices)  # Facts quote content too.
+
+
+def _without_content(span: Span) -> Span:
+    events = [event | {"attributes": _kept(event["attributes"])} for event in span.events]
+    return replace(span, attributes=_kept(span.attributes), events=events)
+
+
+def _kept(attributes: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: value
+        for key, value in attributes.items()
+        if key == EXPIRED or not (key in _ALSO_CONTENT or is_content(key, str(value)))
+    }
