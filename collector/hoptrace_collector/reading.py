@@ -13,12 +13,27 @@ import pyarrow.compute as pc
 from hoptrace._settings import store_path, store_url
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.reports import Query
+from hoptrace_collector.lake.address import address_of, is_lake
 from hoptrace_collector.sessions import session
 
 
 def locate(store: str | os.PathLike[str] | None) -> str | Path:
     """A URL as text, or a folder as a path."""
+    given = os.fspath(store or os.environ.get("HOPTRACE_STORE", ""))
+    if "://" in given and is_lake(given):
+        address = address_of(given)
+        return address if "://" in address else Path(address)
     return store_url(store) or store_path(store)
+
+
+def caveats(target: str | Path) -> list[str]:
+    """What a lake's figures leave out. A store's leave out nothing."""
+    if not is_lake(target):
+        return []
+    from hoptrace_collector.lake.session import Standing
+    from hoptrace_collector.lake.storage import Lake
+
+    return Standing(Lake(target)).caveats()
 
 
 @contextmanager

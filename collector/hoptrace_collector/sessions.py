@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.spans import Span
+from hoptrace_collector.lake.address import is_lake
 from hoptrace_collector.ownership import own
 from hoptrace_collector.remote import Remote
 
@@ -21,7 +22,16 @@ class Session(Protocol):
 
 @contextmanager
 def session(target: str | Path, create: bool = False) -> Iterator[Session]:
-    """`target` is a collector's URL, or a store's folder. Merely reading one does not make it."""
+    """`target` is a collector's URL, a store's folder or a lake. Reading does not make one."""
+    if is_lake(target):
+        from hoptrace_collector.lake.session import LakeSession, refusal
+        from hoptrace_collector.lake.storage import Lake
+
+        if create:
+            raise refusal(target)
+        with closing(LakeSession(Lake(target))) as lake:
+            yield lake
+        return
     if isinstance(target, str):
         yield Remote(target)
         return

@@ -1,5 +1,6 @@
 """The command that puts trace files in a store."""
 
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,29 +17,32 @@ from hoptrace_cli.show.text import note, printable
 
 if TYPE_CHECKING:
     from hoptrace_analysis.spans import Span
-    from hoptrace_collector.importing import FileReport, Progress
+    from hoptrace_collector.importing import FileReport, Progress, Sink
+    from hoptrace_collector.lake.storage import Lake
 
 _FILES_HELP = (
     "Files or folders, or - for standard input. OTLP (protobuf, JSON, JSON lines), Jaeger's or"
-    " Tempo's JSON, or the Python SDK's console output; plain or gzipped."
+    " Tempo's JSON, or the Python SDK's console output; plain or gzipped. Or a lake."
 )
 
 
 def import_(
-    files: Annotated[list[Path] | None, typer.Argument(metavar="FILE...", help=_FILES_HELP)] = None,
+    files: Annotated[list[str] | None, typer.Argument(metavar="FILE...", help=_FILES_HELP)] = None,
     store: Store = None,
 ) -> None:
-    """Import trace files. Importing one twice changes nothing.
+    """Import trace files, or restore a lake's spans. Importing one twice changes nothing.
 
     Example: hoptrace import traces.jsonl
     """
     from hoptrace_analysis.price_file import PricesError
     from hoptrace_collector.files import STANDARD_INPUT
     from hoptrace_collector.importing import import_files
+    from hoptrace_collector.lake.address import is_lake
     from hoptrace_collector.reading import locate
     from hoptrace_collector.sessions import session
 
-    paths = files or [STANDARD_INPUT]
+    paths = [Path(name) for name in files or [str(STANDARD_INPUT)] if not is_lake(name)]
+    lakes = [_checked(name) for name in files or [] if is_lake(name)]
     is_piped = STANDARD_INPUT in paths
     if is_piped and (sys.stdin is None or (not files and sys.stdin.isatty())):
         raise HoptraceError("nothing to import; name files or folders, or pipe traces in")
@@ -50,6 +54,7 @@ def import_(
         with session(target, create=True) as opened:
             if not is_piped:
                 reports = import_files(opened, paths, progress)
+            reports += (_restore(lake, opened, target, progress) for lake in lakes)
             try:
                 opened.catch_up()
             except PricesError as error:
@@ -59,6 +64,18 @@ def import_(
         note(mistake)
     if any(report.problems for report in reports):
         raise typer.Exit(1)
+
+
+def _checked(lake: str) -> "Lake":
+    from hoptrace_collector.lake.storage import Lake
+
+    return Lake(lake).check()
+
+
+def _restore(lake: "Lake", store: "Sink", target: str | Path, progress: "Progress") -> "FileReport":
+    from hoptrace_collector.lake.restore import restore
+
+    return restore(lake, store, target, progress)
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,4 +149,5 @@ def _show(reports: "list[FileReport]") -> None:
 
 
 def _name(path: Path) -> str:
-    return "standard input" if str(path) == "-" else str(path)
+    # A path drops one of a URL's two slashes.
+    return "standard input" if str(path) == "-" else re.sub("^s3:/", "s3://", str(path))

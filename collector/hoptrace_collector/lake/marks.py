@@ -17,8 +17,8 @@ _FORMAT = 1
 
 @dataclass(frozen=True, slots=True)
 class Mark:
-    # A lake that is made anew in the same place has another id, and none of the spans.
-    lake_id: str | None = None
+    # Names a file left in the lake. One made anew in the same place lacks it, and the spans too.
+    receipt: str | None = None
     through_seq: int = 0
     # The ids of some exported spans, by seq. A store that lacks them is not the one that was
     # exported, but perhaps an older copy of it that has since taken other spans.

@@ -1,0 +1,86 @@
+"""Two collectors, a lake and a Spark cluster keep the same books as one store."""
+
+import os
+import random
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from hoptrace_collector import connect
+from hoptrace_collector.lake.export import export_store
+from hoptrace_collector.remote import Remote
+from spark_cluster import kill
+from support import lakes
+from support.processes import collector, hoptrace
+from support.stores import fill
+
+pytestmark = pytest.mark.scale
+SPANS = lakes.workload(300) + lakes.recordings() + lakes.tangle()
+# Small, so that runs fall across many tasks.
+BATCHES = ("--batch-mb", "0.25")
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    """One store, given everything."""
+    folder = tmp_path_factory.mktemp("whole")
+    (folder / "prices.toml").write_text(lakes.PRICES)
+    fill(folder, SPANS)
+    return folder
+
+
+def test_two_collectors_and_spark_on_s3(tmp_path, s3, spark, whole):
+    lake, stores = f"{s3}/two/collectors", [tmp_path / "a", tmp_path / "b"]
+    draw = random.Random(1)
+    shares = [[], []]
+    for span in draw.sample(SPANS, len(SPANS)):
+        for share in draw.sample(shares, draw.choice([1, 1, 1, 2])):
+            share.append(span)
+    stores[0].mkdir()
+    (stores[0] / "prices.toml").write_text(lakes.PRICES)
+    with collector(stores[0], "--export", lake) as a, collector(stores[1], "--export", lake) as b:
+        for process, share in zip((a, b), shares, strict=True):
+            for first in range(0, len(share), 512):
+                Remote(process.url).add(share[first : first + 512])
+    hoptrace("attribute", lake, "--spark", spark.url, *BATCHES, **spark.environment)
+    lakes.assert_same_reports(lake, whole)
+
+
+def test_spark_submit_takes_late_spans_and_outlives_a_worker(tmp_path, spark, whole):
+    lake = tmp_path / "lake"
+    lakes.put(lake, SPANS[::7])
+    (lake / "prices.toml").write_text(lakes.PRICES)
+    lakes.attribute(lake)
+    before = connect(lake).runs()
+    export_store(whole, str(lake))
+
+    (tmp_path / "job.py").write_text("from hoptrace_cli.main import main\nmain()\n")
+    submit = [Path(spark.environment["SPARK_HOME"], "bin", "spark-submit"), "--master", spark.url]
+    command = [*submit, tmp_path / "job.py", "attribute", lake, *BATCHES]
+    with (
+        (tmp_path / "log").open("w") as log,
+        psutil.Popen(command, env=os.environ | spark.environment, stderr=log) as job,
+    ):
+        try:
+            while len(list(lake.glob("facts/*/_scratch/traces/*"))) < 4:
+                assert job.poll() is None, (tmp_path / "log").read_text()
+                time.sleep(0.01)
+            kill(spark.workers[0])
+            assert connect(lake).runs().equals(before)
+            assert job.wait(240) == 0, (tmp_path / "log").read_text()
+        finally:
+            kill(job)
+    assert "Lost executor" in (tmp_path / "log").read_text()
+    lakes.assert_same_reports(lake, whole)
+
+
+def test_a_tasks_error_reaches_the_user_in_one_line(tmp_path, spark):
+    lakes.put(tmp_path, SPANS[:16])
+    [file] = tmp_path.glob("spans/*/*")
+    file.write_bytes(b"not Parquet")
+    done = hoptrace("attribute", tmp_path, "--spark", "local[1]", check=False)
+    assert done.returncode == 1
+    assert done.stderr.splitlines()[-1].startswith(f"hoptrace: cannot read spans from {file}")
+    assert "Traceback" not in done.stderr

@@ -1,0 +1,57 @@
+"""A lake on a real S3 server."""
+
+import subprocess
+
+import pytest
+
+from hoptrace_collector import HoptraceError, connect
+from hoptrace_collector.lake import record, snapshots
+from hoptrace_collector.lake.marks import exported_through
+from hoptrace_collector.lake.storage import Lake
+from spark_cluster import free_ports
+from support import lakes
+from support.processes import HOPTRACE, hoptrace, report
+from support.stores import fill
+
+pytestmark = pytest.mark.scale
+
+
+def test_export_attribute_twice_at_once_read_and_restore(tmp_path, store, s3):
+    lake = f"{s3}/a lake/é"
+    fill(store, lakes.workload(20) + lakes.tangle())
+    assert "exported" in hoptrace("export", lake, "--store", store).stdout
+    assert "no new spans" in hoptrace("export", lake + "/", "--store", store).stdout
+    jobs = [subprocess.Popen([*HOPTRACE, "attribute", lake]) for _ in range(2)]
+    assert [job.wait() for job in jobs] == [0, 0]
+    assert report("runs", HOPTRACE_STORE=lake) == report("runs", "--store", store)
+    lakes.assert_same_reports(lake, store)
+    assert f"{lake}: imported" in hoptrace("import", lake, "--store", tmp_path / "again").stdout
+    lakes.assert_same_facts(tmp_path / "again", store)
+
+
+def test_outdated_figures_are_swept_up(s3, monkeypatch):
+    lake, spans = f"{s3}/swept", lakes.workload(2)
+    monkeypatch.setattr(snapshots, "_GRACE_S", -60)
+    for share in (spans[:20], spans[20:]):
+        lakes.put(lake, share)
+        lakes.attribute(lake)
+    assert Lake(lake).files("facts").keys() == snapshots.latest(Lake(lake)).files()
+    assert (len(record.files(Lake(lake))), connect(lake).runs().height) == (2, 2)
+
+
+def test_a_missing_lake_is_not_an_empty_one(s3):
+    with pytest.raises(HoptraceError, match="there is no lake at s3://traces/typo"):
+        connect(f"{s3}/typo").runs()
+
+
+def test_a_refusal_or_an_outage_is_one_line_and_moves_no_mark(store, s3):
+    fill(store, lakes.workload(1))
+    [closed] = free_ports(1)
+    for fault in (
+        {"AWS_SECRET_ACCESS_KEY": "wrong"},
+        {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{closed}"},
+    ):
+        done = hoptrace("export", f"{s3}/refused", "--store", store, check=False, **fault)
+        [line] = done.stderr.splitlines()
+        assert (done.returncode, "AWS_ENDPOINT_URL" in line) == (1, True)
+    assert exported_through(store) is None

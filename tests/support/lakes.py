@@ -1,0 +1,114 @@
+"""Filling lakes, and holding them against a store."""
+
+import dataclasses
+import json
+
+import polars as pl
+from polars.testing import assert_frame_equal
+
+from hoptrace_analysis import facts
+from hoptrace_analysis.views import VIEWS
+from hoptrace_collector import connect, files
+from hoptrace_collector.lake import job, record
+from hoptrace_collector.lake.engine import in_process
+from hoptrace_collector.lake.storage import Lake
+from hoptrace_collector.otlp import protobuf
+from hoptrace_collector.store import rows
+from support.literal import Trace
+from support.processes import RECORDINGS
+from workload import Workload
+
+DAY = 86_400
+PRICES = '[discounts]\n"openai" = "25%"\n'
+# No two traces fit in one batch, so nothing comes out right by luck.
+APART = 1
+_PERIODS = ("2020-01-01", "2026-12-01T00:00:20"), ("2026-12-01T00:00:20", None)
+
+
+def put(lake, spans):
+    """As if some store had exported them."""
+    record.write(Lake(lake).create(), rows.to_table(list(spans)))
+
+
+def attribute(lake, batch_weight=2**25, since_ns=None):
+    return job.attribute(Lake(lake), in_process, batch_weight, since_ns)
+
+
+def workload(runs):
+    requests = Workload().requests(runs)
+    return [span for each in requests for span in protobuf.decode(each.SerializeToString()).spans]
+
+
+def recordings():
+    paths = sorted(RECORDINGS.glob("*/traces.*"))
+    return [span for path in paths for part in files.read(path, lambda _: None) for span in part]
+
+
+def score(span, at, value=0.0):
+    said = {"gen_ai.evaluation.name": "helpful", "gen_ai.evaluation.score.value": value}
+    made = Trace().span("score", at, at, span, said)
+    return dataclasses.replace(made, trace_id=span.trace_id)
+
+
+def tangle():
+    """Every way for traces to bear on each other, around the midnight that starts 2026-12-01."""
+    chain = [Trace() for _ in range(6)]
+    sent = []
+    for n, trace in enumerate(chain):
+        turn = trace.agent(f"relay{n}", 10 * n - 25, 10 * n - 20, links=sent)
+        trace.chat(10 * n - 24, 10 * n - 23, turn, (100 + n, 5))
+        sent = [trace.send(10 * n - 20, turn)]
+
+    host, copy = Trace("framework"), Trace("client")
+    said = {"gen_ai.response.id": "at-midnight"}
+    asker = host.agent("asker", -2, 3)
+    host.chat(-1, 2, asker, more=said)
+    copy.chat(0, 1, more=said)
+
+    senders, consumer = [Trace() for _ in range(3)], Trace()
+    sends = [t.send(n - DAY, t.agent("shop", n - DAY - 1, n - DAY)) for n, t in enumerate(senders)]
+    consumer.chat(51, 52, consumer.agent("packer", 50, 60, links=sends), (70, 7))
+
+    retried = Trace()
+    turn = retried.agent("slow", -100, 100)
+    retried.spans += [dataclasses.replace(turn, end_ns=0), score(asker, 3 * DAY)]
+    traces = (*chain, host, copy, *senders, consumer, retried)
+    return [span for trace in traces for span in trace.spans]
+
+
+def assert_same_facts(lake, store):
+    """Every row that any report can read."""
+    lake, store = connect(lake), connect(store)
+    tables = [f"select {_quoted(t.schema.names)} from internal.{t.name}" for t in facts.TABLES]
+    spans = f"select {_quoted(rows.COLUMNS)} from internal.spans"
+    for select in (*tables, spans, *(f"from {view}" for view in VIEWS)):
+        ordered = f"{select} order by all"
+        assert_frame_equal(lake.sql(ordered), store.sql(ordered), check_exact=True)
+
+
+def assert_same_reports(lake, store, postmortems=1000):
+    assert_same_facts(lake, store)
+    lake, store = connect(lake), connect(store)
+    for scope in ({}, {"since": "2026-12-01"}, {"until": "2026-12-01T00:00:10"}):
+        for report in ("runs", "agents", "handoffs", "cost", "doctor", "messages", "scores"):
+            ours, theirs = (getattr(db, report)(**scope) for db in (lake, store))
+            assert_frame_equal(ours, theirs, rel_tol=1e-9, abs_tol=1e-11)
+    for ask in (
+        lambda db: db.whatif("gpt-4o-mini"),
+        lambda db: db.cost("day,model"),
+        lambda db: db.compare(*_PERIODS).changes,
+        lambda db: db.trends().changes,
+    ):
+        assert_frame_equal(ask(lake), ask(store), rel_tol=1e-9, abs_tol=1e-11)
+    one_of_each = store.runs().unique(["name", "spans"], maintain_order=True, keep="first")
+    for run_id in one_of_each.sort(pl.col("spans"), descending=True)["run_id"][:postmortems]:
+        assert _rounded(lake.postmortem(run_id)) == _rounded(store.postmortem(run_id))
+
+
+def _quoted(names):
+    return ", ".join(f'"{name}"' for name in names)
+
+
+def _rounded(report):
+    text = json.dumps(report.to_dict(), default=str)
+    return json.loads(text, parse_float=lambda number: round(float(number), 9))
