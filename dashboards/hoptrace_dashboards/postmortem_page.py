@@ -6,13 +6,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from hoptrace_analysis import figures
 from hoptrace_collector import Postmortem
+from hoptrace_dashboards.palette import Palette
 from hoptrace_dashboards.timeline import WIDTH, timeline
 
 _MAX_ROWS = 300
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-def render(report: Postmortem) -> str:
+def render(report: Postmortem, palette: Palette | None = None) -> str:
     environment = Environment(
         loader=PackageLoader(__package__ or "", "."),
         autoescape=True,
@@ -24,7 +25,8 @@ def render(report: Postmortem) -> str:
         {name: getattr(figures, name) for name in ("money", "duration", "share", "count", "plural")}
     )
     page = environment.get_template("postmortem.html")
-    html = page.render(r=report.to_dict(), timeline=timeline(report), width=WIDTH, most=_MAX_ROWS)
+    drawn = timeline(report, palette or Palette(report.story["agent"]))
+    html = page.render(r=report.to_dict(), timeline=drawn, width=WIDTH, most=_MAX_ROWS)
     # The page may well be printed to a terminal, or saved in any encoding.
     html = _CONTROL.sub(lambda match: ascii(match[0])[1:-1], html)
     return html.encode("ascii", "xmlcharrefreplace").decode()

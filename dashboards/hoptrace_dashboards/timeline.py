@@ -5,6 +5,7 @@ from typing import Any
 
 from hoptrace_analysis.figures import clipped, duration, money
 from hoptrace_collector import Postmortem
+from hoptrace_dashboards.palette import Palette
 
 WIDTH = 1100
 _LEFT, _RIGHT, _TOP = 170, 20, 26
@@ -12,7 +13,6 @@ _ROW, _BAR = 34, 18
 _MAX_TURNS = 1500
 _MAX_LANES = 40
 _MAX_ROWS_IN_LANE = 4
-_COLOURS = ("#4269d0", "#3ca951", "#a463f2", "#0e9aa7", "#9c6b4e", "#d06aa8", "#6b7bb5", "#7f8c2c")
 Shape = dict[str, Any]
 
 
@@ -27,7 +27,7 @@ class Timeline:
     path: list[Shape] = field(default_factory=list)
 
 
-def timeline(report: Postmortem) -> Timeline:
+def timeline(report: Postmortem, palette: Palette) -> Timeline:
     def x(seconds: float) -> float:
         return round(
             _LEFT + max(seconds, 0) / (report.duration_s or 1) * (WIDTH - _LEFT - _RIGHT), 1
@@ -39,7 +39,7 @@ def timeline(report: Postmortem) -> Timeline:
         for n in range(5)
     ]
     turns = report.story.top_k(_MAX_TURNS, by="seconds").sort("start_s").to_dicts()
-    middles = _lay_lanes(drawn, turns)
+    middles = _lay_lanes(drawn, turns, palette)
     turns = [turn for turn in turns if "y" in turn]
     drawn.left_out = report.story.height - len(turns)
     suspect = report.suspects["agent"].first()
@@ -80,20 +80,20 @@ def timeline(report: Postmortem) -> Timeline:
     return drawn
 
 
-def _lay_lanes(drawn: Timeline, turns: list[Shape]) -> dict[str, float]:
+def _lay_lanes(drawn: Timeline, turns: list[Shape], palette: Palette) -> dict[str, float]:
     """Gives each turn its `y` and `colour`. An agent's turns that overlap get rows of their own."""
     by_agent: dict[str, list[Shape]] = {}
     for turn in turns:
         by_agent.setdefault(turn["agent"], []).append(turn)
     middles = {}
-    for index, (agent, own) in enumerate(list(by_agent.items())[:_MAX_LANES]):
+    for agent, own in list(by_agent.items())[:_MAX_LANES]:
         top, ends = drawn.height, [0.0]
         for turn in own:
             if min(ends) > turn["start_s"] and len(ends) < _MAX_ROWS_IN_LANE:
                 ends.append(0.0)
             row = next((i for i, end in enumerate(ends) if end <= turn["start_s"]), len(ends) - 1)
             ends[row] = turn["start_s"] + turn["seconds"]
-            turn.update(y=top + row * _ROW + 6, colour=_COLOURS[index % len(_COLOURS)])
+            turn.update(y=top + row * _ROW + 6, colour=palette[agent])
         middles[agent] = top + 6 + _BAR / 2
         drawn.height += len(ends) * _ROW
         drawn.lanes.append(

@@ -34,7 +34,10 @@ _COLUMNS = {
 
 
 def state_history(query: Query, run: str | None, key: str | None) -> pl.DataFrame:
-    case = open_case(query, run)
+    return history_of(query, open_case(query, run), key)
+
+
+def history_of(query: Query, case: Case, key: str | None = None) -> pl.DataFrame:
     writes = sorted(_writes(case), key=lambda w: (w[1].store or "", w[1].key or "", w[0].end))
     if key is not None:
         keys = sorted({access.key or "" for _, access, _ in writes})

@@ -39,7 +39,10 @@ class Inspection(Record):
 
 def inspect(query: Query, span: str) -> Inspection:
     case = open_case(query, run_of_span(query, span))
-    step = case.step(span)
+    return inspect_step(query, case, case.step(span))
+
+
+def inspect_step(query: Query, case: Case, step: Step) -> Inspection:
     outputs = list(_outputs(step))
     produced = [row for _, row in outputs if row["kind"] != "result" or row["text"] is not None]
     return Inspection(
@@ -148,11 +151,12 @@ def _users(query: Query, case: Case, step: Step, sources: list[Step]) -> Iterato
     turn = step.turn
     used = query(
         """
-        select receiver as agent, channel, turn_id as span_id, run_id from handoffs
-        where from_span_id in (select unnest($ids::varchar[])) and to_span_id is not null
-        order by sent_at
+        select receiver as agent, channel, turn_id as span_id, run_id from internal.handoffs
+        where (run_start_ns = $start or from_other_run) and to_span_id is not null
+            and from_span_id in (select unnest($ids::varchar[]))
+        order by sent_ns
         """,
-        {"ids": [source.span.span_id for source in sources]},
+        {"ids": [source.span.span_id for source in sources], "start": case.run.start},
     )
     yield from used.iter_rows(named=True)
     is_call = step.role in (Role.MODEL, Role.TOOL)

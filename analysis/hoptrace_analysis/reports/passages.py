@@ -1,0 +1,89 @@
+"""What handoffs carry, by example, and the messages that nobody has taken."""
+
+from typing import Any
+
+import polars as pl
+
+from hoptrace_analysis.reports import Query, story
+from hoptrace_analysis.reports.casefile import open_case
+from hoptrace_analysis.reports.scope import Scope
+from hoptrace_analysis.reports.team import these_runs
+
+Route = tuple[str, str, str]  # Sender, receiver and channel.
+# A payload is read from its run's spans, and a larger run would hold the report up.
+_MOST_SPANS = 3000
+_KINDS = {
+    "latest": ("true", "run_start_ns"),
+    "latest that failed": ("failed", "run_start_ns"),
+    "largest": ("payload_bytes > 0", "payload_bytes"),
+}
+_EXAMPLE = {
+    **dict.fromkeys(("why", "run_id", "span_id", "payload"), pl.String),
+    **dict.fromkeys(("run_start_ns", "sent_ns", "wait_ns", "payload_bytes"), pl.Int64),
+}
+
+
+def examples(query: Query, scope: Scope, route: Route) -> pl.DataFrame:
+    """The latest, the latest that failed and the largest, where those differ."""
+    case = """{
+        run_id: run_id, run_start_ns: run_start_ns, source: from_span_id, target: to_span_id,
+        sent_ns: sent_ns, wait_ns: wait_ns, payload_bytes: payload_bytes
+    }"""
+    picks = (f"arg_max({case}, {most}) filter ({test})" for test, most in _KINDS.values())
+    found = query(
+        f"""
+        select {", ".join(picks)} from internal.booked_handoffs
+        where {scope.where} and sender = $sender and receiver = $receiver and channel = $channel
+        """,
+        scope.parameters | dict(zip(("sender", "receiver", "channel"), route, strict=True)),
+    )
+    rows: dict[object, dict[str, Any]] = {}
+    for why, row in zip(_KINDS, found.row(0), strict=True):
+        if row and row["run_id"] and (key := (row["source"], row["target"])) not in rows:
+            span_id, payload = _payload(query, row, route[2])
+            rows[key] = row | {"why": why, "span_id": span_id, "payload": payload}
+    return story.frame(list(rows.values()), _EXAMPLE)
+
+
+def _payload(query: Query, row: dict[str, Any], channel: str) -> tuple[str, str | None]:
+    """The step to open for it, and its text."""
+    one = these_runs(pl.DataFrame([row]))
+    span_id = row["target"] or row["source"]
+    spans, preview = query(
+        f"""
+        select (select max(spans) from internal.runs where {one.where}),
+            (select max(preview) from internal.messages where {one.where} and span_id = $source)
+        """,
+        one.parameters | {"source": row["source"] or ""},
+    ).row(0)
+    if (spans or 0) > _MOST_SPANS:
+        return span_id, preview
+    case = open_case(query, row["run_id"])
+    for handoff in case.run.handoffs:
+        source = handoff.source_ref and handoff.source_ref[1]
+        target = handoff.target and handoff.target.span.span_id
+        if (source, target, handoff.channel) == (row["source"], row["target"], channel):
+            step = handoff.payload_step or handoff.source
+            return step.span.span_id if step else span_id, story.payload_of(case, handoff)
+    return span_id, preview
+
+
+def pending(query: Query, scope: Scope, limit: int) -> pl.DataFrame:
+    """Oldest first."""
+    oldest = query(
+        f"""
+        select run_id, run_start_ns, sender, receiver, from_span_id as span_id, sent_ns
+        from internal.booked_handoffs where {scope.where} and status = 'pending'
+        order by sent_ns, span_id limit $limit
+        """,
+        scope.parameters | {"limit": limit},
+    )
+    picked = these_runs(oldest)
+    previews = query(
+        f"""
+        select span_id, preview from internal.messages
+        where {picked.where} and list_contains($spans::varchar[], span_id)
+        """,
+        picked.parameters | {"spans": oldest["span_id"].to_list()},
+    )
+    return oldest.join(previews.unique("span_id"), "span_id", "left", maintain_order="left")

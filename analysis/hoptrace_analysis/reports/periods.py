@@ -1,0 +1,105 @@
+"""Stretches of time: what a store covers, a period of it, and that period in even steps."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+from hoptrace_analysis.reports import Query
+from hoptrace_analysis.reports.scope import Scope
+
+SECOND = 10**9
+MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86_400 * SECOND
+_STEPS = (MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR, 3 * HOUR, 6 * HOUR, DAY, 7 * DAY)
+_MOST_STEPS = 45
+_FEWEST_STEPS = 12
+_MONDAY = 4 * DAY  # Weeks begin on one, and the epoch was a Thursday.
+
+
+class Extent(NamedTuple):
+    """Of the whole store. It changes whenever a run, a span, a price or a score does."""
+
+    runs: int = 0
+    first_ns: int = 0
+    last_ns: int = 0
+    spans: int = 0
+    duration_s: int = 0
+    microdollars: int = 0
+    last_scored_ns: int = 0
+    lost_spans: int = 0
+
+
+def extent(query: Query) -> Extent:
+    found = query(
+        """
+        select count(*), min(run_start_ns), max(run_start_ns), sum(spans)::bigint,
+            (sum(duration_ns) // 1000000000)::bigint, round(sum(cost_usd) * 1e6),
+            (select max(scored_ns) from internal.scores),
+            (select sum(spans)::bigint from losses)
+        from internal.runs
+        """,
+        {},
+    )
+    return Extent(*(int(value or 0) for value in found.row(0)))
+
+
+@dataclass(frozen=True, slots=True)
+class Steps:
+    """Even steps of time, which begin on round times in UTC."""
+
+    start_ns: int
+    width_ns: int
+    count: int
+
+    @property
+    def sql(self) -> str:
+        """The number of the step in which a row's run began."""
+        index = f"(run_start_ns - {self.start_ns}) // {self.width_ns}"
+        return f"least(greatest({index}, 0), {self.count - 1})"
+
+    def start(self, index: int) -> int:
+        return self.start_ns + index * self.width_ns
+
+
+@dataclass(frozen=True, slots=True)
+class Period:
+    """The runs that began in it. None leaves an end open."""
+
+    since_ns: int | None
+    until_ns: int | None
+    now_ns: int
+
+    @property
+    def scope(self) -> Scope:
+        ends = {"since": self.since_ns, "until": self.until_ns}
+        given = {name: ns for name, ns in ends.items() if ns is not None}
+        tests = (f"run_start_ns {'>=' if name == 'since' else '<'} ${name}" for name in given)
+        return Scope(" and ".join(("true", *tests)), given)
+
+    @property
+    def end_ns(self) -> int:
+        return self.now_ns if self.until_ns is None else min(self.until_ns, self.now_ns)
+
+    @property
+    def previous(self) -> "Period | None":
+        """As long as what has passed of this one, and just before it."""
+        if self.since_ns is None or self.since_ns >= self.end_ns:
+            return None
+        return Period(max(2 * self.since_ns - self.end_ns, 0), self.since_ns, self.now_ns)
+
+    def steps(self, store: Extent) -> Steps:
+        """Over the part of the period in which the store has runs."""
+        first = max(self.since_ns or 0, store.first_ns)
+        is_live = self.until_ns is None and self.now_ns - store.last_ns < store.last_ns - first
+        last = max(self.now_ns, store.last_ns) if is_live else store.last_ns
+        last = max(first, last if self.until_ns is None else min(last, self.until_ns - 1))
+        needed = (last - first) // (_MOST_STEPS - 1) + 1
+        weeks = -(-needed // _STEPS[-1]) * _STEPS[-1]
+        width = next((step for step in _STEPS if step >= needed), weeks)
+        start = first - (first - _MONDAY) % width
+        count = (last - start) // width + 1
+        padding = min(max(_FEWEST_STEPS - count, 0), (start - (self.since_ns or 0)) // width + 1)
+        return Steps(start - padding * width, width, count + padding)
+
+
+def moment(ns: int) -> datetime:
+    return datetime.fromtimestamp(0, UTC) + timedelta(microseconds=ns // 1000)

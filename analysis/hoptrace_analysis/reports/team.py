@@ -1,0 +1,130 @@
+"""Who the agents are, and one of them in depth: its course, its calls and its worst runs."""
+
+from typing import Literal
+
+import polars as pl
+
+from hoptrace_analysis.reports import Query
+from hoptrace_analysis.reports.overview import TURNS_COST
+from hoptrace_analysis.reports.periods import Steps
+from hoptrace_analysis.reports.scope import Scope
+
+Worst = Literal["worst", "dearest", "slowest"]
+
+
+def agents_by_arrival(query: Query) -> list[str]:
+    """In an order that no later run changes."""
+    found = query("select agent from internal.turns group by 1 order by min(start_ns), 1", {})
+    return found["agent"].to_list()
+
+
+def of_agent(scope: Scope, agent: str) -> Scope:
+    """For the tables that have an `agent`."""
+    return Scope(f"{scope.where} and agent = $agent", scope.parameters | {"agent": agent})
+
+
+def course(query: Query, scope: Scope, agent: str, steps: Steps) -> pl.DataFrame:
+    """A row for each step in which the agent had turns."""
+    own = of_agent(scope, agent)
+    return query(
+        f"""
+        select {steps.sql} as step, count(*) as turns, {TURNS_COST} as usd,
+            sum(unpriced_calls)::bigint as unpriced_calls, sum(errors)::bigint as errors,
+            sum(self_ns) / 1e9 as self_s
+        from internal.turns where {own.where} group by step order by step
+        """,
+        own.parameters,
+    ).rename({"usd": "cost_usd"})
+
+
+def score_course(query: Query, scope: Scope, agent: str, steps: Steps) -> pl.DataFrame:
+    """A row for each step and name of score."""
+    own = of_agent(scope, agent)
+    return query(
+        f"""
+        select {steps.sql} as step, name, avg(value) as mean
+        from internal.booked_scores where {own.where} and value is not null
+        group by step, name order by name, step
+        """,
+        own.parameters,
+    )
+
+
+def calls(query: Query, scope: Scope, agent: str) -> pl.DataFrame:
+    """A row for each model and each tool, dearest first. Attempts that failed unbilled are none."""
+    own = of_agent(scope, agent)
+    return query(
+        f"""
+        select kind, coalesce(name, '(unknown)') as name, count(*) as calls, count(error) as errors,
+            internal.usd(sum(cost_usd)) as usd,
+            count(*) filter (kind = 'model' and cost_usd is null) as unpriced_calls,
+            sum(input_tokens)::bigint as input_tokens, sum(output_tokens)::bigint as output_tokens,
+            avg(duration_ns) / 1e9 as mean_s
+        from internal.calls where {own.where}
+        group by 1, 2 order by usd desc nulls last, calls desc, name
+        """,
+        own.parameters,
+    ).rename({"usd": "cost_usd"})
+
+
+def worst_runs(query: Query, scope: Scope, agent: str, by: Worst, limit: int) -> pl.DataFrame:
+    """With the agent's own figures in each, and the gravest finding against it.
+
+    The worst are the runs that it failed, then those in which it wasted most, then its dearest.
+    """
+    own = of_agent(scope, agent)
+    ranked = _ranked(query, own, "self_ns" if by == "slowest" else "cost_usd", limit)
+    if by == "worst":
+        ranked = pl.concat([_faulted(query, own, limit), ranked])
+    chosen = ranked.unique(maintain_order=True).head(limit)
+    picked = these_runs(chosen)
+    details = query(
+        f"""
+        select run_id, r.name, internal.moment(run_start_ns) as started_at, r.status, r.version,
+            t.usd as cost_usd, t.unpriced_calls, t.self_s, t.errors, f.kind, f.summary,
+            f.wasted_usd, f.is_fatal
+        from (from internal.runs where {picked.where}) r
+        join (
+            select run_id, {TURNS_COST} as usd, sum(unpriced_calls)::bigint as unpriced_calls,
+                sum(self_ns) / 1e9 as self_s, sum(errors)::bigint as errors
+            from internal.turns where {picked.where} and agent = $agent group by run_id
+        ) t using (run_id)
+        left join (
+            select run_id, arg_min(kind, rank) as kind, arg_min(summary, rank) as summary,
+                internal.usd(sum(wasted_usd)) as wasted_usd, bool_or(fails_run) as is_fatal
+            from internal.findings where {picked.where} and agent = $agent group by run_id
+        ) f using (run_id)
+        """,
+        picked.parameters | {"agent": agent},
+    )
+    return chosen.select("run_id").join(details, "run_id", maintain_order="left")
+
+
+def these_runs(runs: pl.DataFrame) -> Scope:
+    """Of a few rows with `run_id` and `run_start_ns`. With starts, a scan skips most of a table."""
+    starts = ", ".join(str(int(start)) for start in runs["run_start_ns"]) or "null"
+    return Scope(
+        f"run_start_ns in ({starts}) and list_contains($ids::varchar[], run_id)",
+        {"ids": runs["run_id"].to_list()},
+    )
+
+
+def _ranked(query: Query, own: Scope, column: str, limit: int) -> pl.DataFrame:
+    return query(
+        f"""
+        select run_id, run_start_ns from internal.turns where {own.where} group by all
+        order by sum({column}) desc nulls last, run_start_ns desc limit $limit
+        """,
+        own.parameters | {"limit": limit},
+    )
+
+
+def _faulted(query: Query, own: Scope, limit: int) -> pl.DataFrame:
+    return query(
+        f"""
+        select run_id, run_start_ns from internal.findings where {own.where} group by all
+        order by bool_or(fails_run) desc, coalesce(sum(wasted_usd), 0) desc, run_start_ns desc
+        limit $limit
+        """,
+        own.parameters | {"limit": limit},
+    )

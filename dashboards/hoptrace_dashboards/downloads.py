@@ -1,0 +1,73 @@
+"""Files to take away: tables as CSV, a post-mortem as HTML, and a span as JSON."""
+
+import csv
+import io
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import partial
+
+import orjson
+import polars as pl
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
+
+from hoptrace_analysis.cells import csv_rows
+from hoptrace_analysis.errors import HoptraceError
+from hoptrace_analysis.reports import books
+from hoptrace_analysis.reports.periods import extent
+from hoptrace_collector.reading import reading
+from hoptrace_dashboards.address import Address
+from hoptrace_dashboards.opened import opened
+from hoptrace_dashboards.postmortem_page import render
+from hoptrace_dashboards.site import Site
+from hoptrace_dashboards.views import compare, runs
+from hoptrace_dashboards.visit import Visit
+
+File = tuple[str, bytes]  # What to add to its name, and its content.
+
+
+def _csv(frame: pl.DataFrame) -> File:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(csv_rows(frame))
+    return "", text.getvalue().encode()
+
+
+def _postmortem(visit: Visit) -> File:
+    report = opened(visit).report
+    return f"-{report.run_id[:8]}", render(report, visit.palette).encode()
+
+
+def _span(visit: Visit) -> File:
+    span = opened(visit).case.step(visit.address.get("span") or "").span
+    return f"-{span.span_id}", orjson.dumps(asdict(span), option=orjson.OPT_INDENT_2)
+
+
+_FILES: dict[str, Callable[[Visit], File]] = {
+    "agents.csv": lambda visit: _csv(books.agents(visit.query, visit.scope)),
+    "handoffs.csv": lambda visit: _csv(books.handoffs(visit.query, visit.scope)),
+    "runs.csv": lambda visit: _csv(books.runs(visit.query, runs.matched(visit))),
+    "compare.csv": lambda visit: _csv(compare.comparison(visit).changes),
+    "postmortem.html": _postmortem,
+    "span.json": _span,
+}
+
+
+def routes(site: Site) -> list[Route]:
+    return [Route(f"/download/{name}", partial(_serve, site, name)) for name in _FILES]
+
+
+def _serve(site: Site, name: str, request: Request) -> Response:
+    address = Address(name, dict(request.query_params))
+    try:
+        with reading(site.target) as query:
+            mark, content = _FILES[name](site.visit(query, address, extent(query)))
+    except HoptraceError as error:
+        return PlainTextResponse(f"{error}\n", 400)
+    stem, _, suffix = name.partition(".")
+    headers = {
+        "Content-Disposition": f'attachment; filename="{stem}{mark}.{suffix}"',
+        "X-Content-Type-Options": "nosniff",
+        "Cache-Control": "no-store",
+    }
+    return Response(content, headers=headers, media_type="application/octet-stream")

@@ -1,0 +1,109 @@
+"""Names and figures, as they look on every page."""
+
+from datetime import UTC, datetime
+
+from hoptrace_analysis import figures
+from hoptrace_analysis.model import ENTRY, NOBODY
+from hoptrace_analysis.scores import LOW, is_lower_better
+from hoptrace_dashboards.markup import Content, Node, el
+from hoptrace_dashboards.visit import Visit
+
+# Names wrap and are not cut off, short of one that would fill the page.
+_LONGEST_NAME = 300
+_EXPLAINED = {
+    NOBODY: "What ran outside any agent",
+    ENTRY: "Whatever started a turn that no agent started",
+}
+STATUSES = {"ok": "ok", "error": "failed", "incomplete": "incomplete", "paused": "paused"}
+
+
+def name(text: str) -> str:
+    return figures.clipped(text, _LONGEST_NAME)
+
+
+def tinted(visit: Visit, agent: str) -> str:
+    return f"--agent:{visit.palette[agent]}"
+
+
+def agent(visit: Visit, who: str, is_link: bool = True) -> Node:
+    is_link = is_link and (who in visit.palette or who == NOBODY)
+    return el(
+        "a.agent" if is_link else "span.agent",
+        name(who),
+        href=visit.address.to("agents", agent=who) if is_link else None,
+        style=tinted(visit, who),
+        tip=_EXPLAINED.get(who),
+    )
+
+
+def route(visit: Visit, sender: str, receiver: str, is_link: bool = False) -> Node:
+    ends = agent(visit, sender, is_link), agent(visit, receiver, is_link)
+    return el("span.route", ends[0], el("span.to", " → "), ends[1])
+
+
+def channel(text: str) -> Node:
+    if text == "order":
+        return el("span.tag", "order?", tip="Inferred from who ran after whom, and not recorded")
+    return el("span.tag", text)
+
+
+def cost(usd: float | None, unpriced: int | None = 0, is_spelt: bool = True) -> Node:
+    """With how many calls it lacks: beside it, or where there is no room, on hovering."""
+    amount = el("span.amount", figures.money(usd, unpriced or 0))
+    if not unpriced:
+        return amount
+    lack = f"{figures.plural(unpriced, 'call')} with no usage or no known price, not in this sum"
+    flag = el("span.unpriced", f"{unpriced:,} unpriced") if is_spelt else None
+    return el("span.partial", amount, " " if flag else None, flag, tip=lack)
+
+
+def status(text: str) -> Node:
+    return el("span.status", STATUSES.get(text, text), kind=text)
+
+
+def finding_name(kind: str) -> str:
+    return kind.replace("_", " ").capitalize()
+
+
+def finding(kind: str, is_fatal: bool | None = False) -> Node:
+    return el("span.tag", finding_name(kind), kind="bad" if is_fatal else "warn")
+
+
+def score(label: str, value: float | None, tip: Content = None) -> Node:
+    is_low = value is not None and value < LOW and not is_lower_better(label)
+    figure = el("b", figures.UNKNOWN if value is None else f"{value:,.2f}")
+    return el("span.tag", name(label), " ", figure, kind="bad" if is_low else None, tip=tip)
+
+
+def when(moment: datetime) -> Node:
+    year = "" if moment.year == datetime.now(UTC).year else f" {moment.year}"
+    text = f"{moment.day} {moment:%b}{year} {moment:%H:%M:%S}"
+    return el("time", text, datetime=moment.isoformat())
+
+
+def tokens(number: int | None) -> Node:
+    if number is None or number < 10_000:
+        return el("span", figures.count(number))
+    size, unit = next(u for u in ((1e9, "B"), (1e6, "M"), (1e3, "k")) if number >= u[0] * 0.9995)
+    return el("span", f"{float(f'{number / size:.3g}'):,g}{unit}", tip=figures.count(number))
+
+
+def rate(part: float | None, whole: float | None) -> str:
+    if part is None or not whole:
+        return figures.UNKNOWN if part is None else ""
+    if part in (0, whole):
+        return f"{part / whole:.0%}"
+    return "<0.1%" if part / whole < 0.0005 else f"{min(part / whole, 0.999):.1%}"
+
+
+def alarm(number: int | None, kind: str = "bad") -> Node:
+    """A count that should be zero."""
+    return el("span", figures.count(number), kind=f"is-{kind}" if number else "faint")
+
+
+def listed(items: list[Content], most: int = 3) -> list[Content]:
+    """As in "a, b and c"."""
+    if len(items) > most:
+        items = [*items[: most - 1], f"{len(items) - most + 1:,} more"]
+    pieces = [piece for item in items[:-1] for piece in (item, ", ")][:-1]
+    return [*pieces, " and " if pieces else None, *items[-1:]]

@@ -1,0 +1,199 @@
+"""Two versions or two periods, agent by agent and handoff by handoff."""
+
+from collections.abc import Callable
+
+import polars as pl
+
+from hoptrace_analysis.errors import HoptraceError
+from hoptrace_analysis.figures import count, plural
+from hoptrace_analysis.reports import wording
+from hoptrace_analysis.reports.compare import Comparison, compare
+from hoptrace_analysis.reports.cost_split import PARTS
+from hoptrace_dashboards.markup import Content, Node, el, joined, percent
+from hoptrace_dashboards.parts import words
+from hoptrace_dashboards.parts.controls import download, form, select
+from hoptrace_dashboards.parts.layout import Column, Row, answer, card, nothing, table, tile
+from hoptrace_dashboards.views.sides import chooser
+from hoptrace_dashboards.visit import View, Visit
+
+_CHARTED = 8
+_MOST_ROWS = 100
+_MOST_SCORES = 3
+_VERDICTS = {"worse": "is-bad", "better": "is-good"}
+_DOUBTS = {
+    "unclear": "It could be chance",
+    "too few runs": "Too few runs to tell it from chance",
+    "unpriced": "Unknown, for want of prices",
+}
+_METRICS = {"cost_usd": "Cost", "time_s": "Time", "error_rate": "Error rate", "score": "Scores"}
+
+
+def comparison(visit: Visit) -> Comparison:
+    before, after, agent = map(visit.address.get, ("before", "after", "agent"))
+    return compare(visit.query, before, after, agent=agent)
+
+
+def view(visit: Visit) -> View:
+    try:
+        found = comparison(visit)
+    except HoptraceError as error:
+        opening = answer("These cannot be compared.", note=el("span", str(error), role="alert"))
+        return View("Compare", [opening, chooser(visit, None)])
+    first, _, rest = found.summary.partition(". ")
+    sides = [
+        f"{words.name(found.before)}, {plural(found.runs_before, 'run')}",
+        f"{words.name(found.after)}, {plural(found.runs_after, 'run')}",
+    ]
+    agents, handoffs = (found.changes.filter(level=level) for level in ("agent", "handoff"))
+    return View(
+        "Compare",
+        [
+            answer(first.removesuffix("."), ".", note=el("span.lead", words.name(rest))),
+            chooser(visit, found, " → ".join(sides), download(visit.address, "compare.csv")),
+            _tiles(found.changes.filter(level="run")),
+            el(".columns.even", _by_agent(visit, agents), _split(visit, found.cost_split)),
+            _table("Agent by agent", agents, "Self time", lambda r: words.agent(visit, r["agent"])),
+            _table("Handoff by handoff", handoffs, "Wait", lambda r: _route(visit, r)),
+        ],
+    )
+
+
+def _route(visit: Visit, row: Row) -> Content:
+    return [words.route(visit, row["sender"], row["receiver"]), " ", words.channel(row["channel"])]
+
+
+def _value(row: Row, side: str) -> str:
+    return wording.value(row["metric"], row[side], row[f"unpriced_{side}"] or 0)
+
+
+def _change(row: Row) -> Node:
+    text = wording.relative(dict(row)) or wording.change(row["metric"], row["change"])
+    text = "no change" if text == "0" else text
+    return el("span.change", text, kind=_VERDICTS.get(row["verdict"]))
+
+
+def _tip(row: Row) -> Content:
+    pairs = {
+        "Change": wording.change(row["metric"], row["change"]),
+        "Interval": wording.interval(dict(row)),
+        "Runs": f"{count(row['runs_before'])} → {count(row['runs_after'])}",
+    }
+    verdict = _DOUBTS.get(row["verdict"], f"Clearly {row['verdict']}")
+    return [
+        el(".title", verdict),
+        (el(".pair", el("span", a), el("b", b)) for a, b in pairs.items()),
+    ]
+
+
+def _tiles(rows: pl.DataFrame) -> Node:
+    def one(row: Row) -> Node:
+        name = words.name(wording.figure(dict(row)))
+        label = name[0].upper() + name[1:] + " per run" * (row["metric"] == "cost_usd")
+        value: Content = [el("span.faint", _value(row, "before"), " → "), _value(row, "after")]
+        foot = [_change(row), el("span", wording.interval(dict(row)), tip=_tip(row))]
+        return tile(label, value, foot)
+
+    return el(".tiles", map(one, rows.head(3 + _MOST_SCORES).iter_rows(named=True)))
+
+
+def _scale(*values: float | None) -> Callable[[float], float]:
+    known = [0, *(value for value in values if value is not None)]
+    low, high = min(known), max(known)
+    return lambda value: (value - low) / (high - low) if high > low else 0.5
+
+
+def _stretch(name: str, x: Callable[[float], float], a: float, b: float, kind: str | None) -> Node:
+    left, right = sorted((x(a), x(b)))
+    return el(name, style=f"left:{percent(left)};width:{percent(right - left)}", kind=kind)
+
+
+def _by_agent(visit: Visit, agents: pl.DataFrame) -> Node:
+    costs = agents.filter(pl.col("change").is_not_null(), metric="cost_usd")
+    costs = costs.sort(pl.col("change").abs(), descending=True).head(_CHARTED)
+    x = _scale(*costs["change"], *costs["low"], *costs["high"])
+
+    def plot(row: Row) -> Node:
+        has_interval = row["low"] is not None and row["high"] is not None
+        return el(
+            "span.spread",
+            _stretch("i.zero", x, 0, 0, None),
+            _stretch("i.reach", x, row["low"], row["high"], None) if has_interval else None,
+            _stretch("i.estimate", x, row["change"], row["change"], None),
+            style=words.tinted(visit, row["agent"]),
+            tip=_tip(row),
+        )
+
+    def figure(row: Row) -> Node:
+        text = wording.change("cost_usd", row["change"])
+        return el("span", text, kind=_VERDICTS.get(row["verdict"], "faint"))
+
+    columns = [
+        Column("", lambda r: words.agent(visit, r["agent"]), "name"),
+        Column("", plot, "bar"),
+        Column("", figure),
+    ]
+    body = table(columns, costs.iter_rows(named=True)) if costs.height else nothing("Unknown.")
+    return card("Whose cost changed", body, note="per run, with its interval", kind="bars bare")
+
+
+def _split(visit: Visit, split: pl.DataFrame) -> Node:
+    asked = split.filter(agent=visit.address.get("split") or "")
+    whose = asked if asked.height else split
+    if whose.is_empty() or whose["change_usd"][0] is None:
+        return card("Why it changed", nothing("Unknown, for want of prices."))
+    row = whose.row(0, named=True)
+    main = list(PARTS)[:5]
+    parts: list[Row] = [
+        {"label": text, "usd": row[name] or 0}
+        for name, text in PARTS.items()
+        if row[name] or name in main
+    ]
+    x = _scale(*(part["usd"] for part in parts))
+
+    def plot(part: Row) -> Node:
+        bar = _stretch("i.amount", x, 0, part["usd"], "up" if part["usd"] > 0 else "down")
+        return el("span.spread", _stretch("i.zero", x, 0, 0, None), bar)
+
+    columns = [
+        Column("", lambda r: r["label"].capitalize(), "tight"),
+        Column("", plot, "bar"),
+        Column("", lambda r: wording.change("cost_usd", r["usd"])),
+    ]
+    options = {"": "All agents"} | {name: name for name in split["agent"].drop_nulls()[:_MOST_ROWS]}
+    pick = form(visit.address, ["split"], select("split", options, row["agent"]), live=True)
+    note = f"the parts add up to {wording.change('cost_usd', row['change_usd'])} per run"
+    return card("Why it changed", table(columns, parts), note=note, tools=pick, kind="bars bare")
+
+
+def _table(title: str, changes: pl.DataFrame, time: str, who: Callable[[Row], Content]) -> Node:
+    def cell(row: Row) -> Node:
+        name = row["score"] and el("span.faint", words.name(row["score"]), " ")
+        if not (row["before"] or row["after"] or row["verdict"] == "unpriced"):
+            return el(".faint", name, _value(row, "after"))
+        figures = el(
+            "div", name, f"{_value(row, 'before')} → {_value(row, 'after')} ", _change(row)
+        )
+        return el(".compared", figures, el("small", wording.interval(dict(row))), tip=_tip(row))
+
+    def of(metric: str) -> Callable[[Row], Content]:
+        return lambda subject: [cell(row) for row in subject["rows"] if row["metric"] == metric][
+            :_MOST_SCORES
+        ]
+
+    groups = changes.partition_by("subject", maintain_order=True)
+    subjects = [rows[0] | {"rows": rows} for rows in (g.to_dicts() for g in groups[:_MOST_ROWS])]
+    titles = _METRICS | {"time_s": time}
+    columns = [
+        Column(title.split()[0], who, "name"),
+        *(
+            Column(text, of(name), "text")
+            for name, text in titles.items()
+            if name in changes["metric"]
+        ),
+    ]
+    notes = [
+        "means per run; only coloured changes are beyond chance",
+        len(groups) > _MOST_ROWS and f"{_MOST_ROWS} of {len(groups):,}",
+    ]
+    body = table(columns, subjects) if subjects else nothing("None.")
+    return card(title, body, note=joined(note or None for note in notes))

@@ -1,0 +1,221 @@
+"""What was spent, by whom, and on what waste."""
+
+from collections.abc import Callable
+
+import polars as pl
+
+from hoptrace_analysis.figures import count, duration, money, plural, share
+from hoptrace_analysis.reports import overview
+from hoptrace_dashboards.markup import Content, Node, el, joined
+from hoptrace_dashboards.palette import GREY
+from hoptrace_dashboards.parts import charts, words
+from hoptrace_dashboards.parts.layout import Column, Row, answer, card, meter, nothing, table, tile
+from hoptrace_dashboards.parts.payloads import gist
+from hoptrace_dashboards.views import doctor, empty, trends
+from hoptrace_dashboards.visit import View, Visit
+
+_MOST_AGENTS = 7
+_MOST_FINDINGS = 6
+
+
+def view(visit: Visit) -> View:
+    now = overview.pulse(visit.query, visit.scope).row(0, named=True)
+    if not now["runs"]:
+        return empty.no_runs(visit)
+    earlier = visit.time.period.previous
+    before = overview.pulse(visit.query, earlier.scope).row(0, named=True) if earlier else None
+    before = before if before and before["runs"] else None
+    # A period that began before the store did has less in it for that reason alone.
+    is_whole = bool(earlier and (earlier.since_ns or 0) >= visit.store.first_ns)
+    spend = overview.spend_over_time(visit.query, visit.scope, visit.steps)
+    spenders = overview.spenders(spend)
+    opening = answer(
+        _sentence(visit, now, before if is_whole else None, spenders),
+        note=_note(visit, now, before, is_whole),
+        beside=doctor.notice(visit),
+    )
+    return View(
+        "Overview",
+        [
+            opening,
+            _tiles(visit, now, before),
+            el(".columns", _spend(visit, spend, spenders), _shares(visit, now, spenders)),
+            el(".columns", _findings(visit, now), trends.card(visit)),
+        ],
+    )
+
+
+def _sentence(visit: Visit, now: Row, before: Row | None, spenders: pl.DataFrame) -> Content:
+    runs, usd = f"{plural(now['runs'], 'run')} {visit.time.phrase}", now["cost_usd"]
+    if usd is None:
+        return f"{runs}, at a cost that is unknown: none of their model calls has a price."
+    against = ""
+    if before and before["cost_usd"] and not (now["unpriced_calls"] or before["unpriced_calls"]):
+        change = usd / before["cost_usd"] - 1
+        how = f"{abs(change):,.0%} {'more' if change > 0 else 'less'} than"
+        against = f", {how if abs(change) >= 0.005 else 'as much as in'} {visit.time.before}"
+    spent: Content = [f"{runs} cost ", words.cost(usd, now["unpriced_calls"]), against, ". "]
+    if not usd or spenders.height < 2:
+        return spent
+    first = spenders.row(0, named=True)
+    return [
+        spent,
+        words.agent(visit, first["agent"]),
+        f" spent {share(first['cost_usd'], usd)} of it.",
+    ]
+
+
+def _note(visit: Visit, now: Row, before: Row | None, is_whole: bool) -> Content:
+    compared = f"Compared with {visit.time.before}"
+    if before is None:
+        compared = "No earlier runs to compare with" if visit.time.period.previous else ""
+    elif not is_whole:
+        compared += ", of which the store has only a part"
+    simulated = now["simulated_runs"]
+    made_up = "All" if simulated == now["runs"] else count(simulated)
+    return joined(
+        [compared, simulated and f"{made_up} of these runs are simulated", "Times in UTC"]
+    )
+
+
+def _tiles(visit: Visit, now: Row, before: Row | None) -> Node:
+    def one(
+        label: str,
+        value: Callable[[Row], float | None],
+        write: Callable[[Row], Content],
+        is_more_worse: bool = True,
+        **runs: str,
+    ) -> Node:
+        foot: Content = None
+        if before is not None:
+            lacks = "cost" in label.lower() and (now["unpriced_calls"] or before["unpriced_calls"])
+            change = None if lacks else _change(value(before), value(now), label, is_more_worse)
+            foot = [change, el("span", "was ", write(before))]
+        return tile(label, write(now), foot, visit.address.to("runs", **runs))
+
+    def each(row: Row) -> float | None:
+        return row["cost_usd"] and float(row["cost_usd"] / row["runs"])
+
+    return el(
+        ".tiles",
+        one(
+            "Total cost",
+            lambda r: r["cost_usd"],
+            lambda r: words.cost(r["cost_usd"], r["unpriced_calls"], r is now),
+            sort="dearest",
+        ),
+        one("Runs", lambda r: r["runs"], lambda r: count(r["runs"]), False),
+        one(
+            "Cost per run",
+            each,
+            lambda r: words.cost(each(r), r["unpriced_calls"], False),
+            sort="dearest",
+        ),
+        one(
+            "Failure rate",
+            lambda r: r["failed_runs"] / r["runs"],
+            lambda r: words.rate(r["failed_runs"], r["runs"]),
+            status="error",
+        ),
+        one("Duration, p50", lambda r: r["p50_s"], lambda r: duration(r["p50_s"]), sort="slowest"),
+        one("Duration, p95", lambda r: r["p95_s"], lambda r: duration(r["p95_s"]), sort="slowest"),
+    )
+
+
+def _change(before: float | None, now: float | None, label: str, is_judged: bool) -> Node | None:
+    if before is None or now is None:
+        return None
+    if "rate" in label:
+        text, is_slight = f"{abs(now - before) * 100:.1f} pts", abs(now - before) < 0.0005
+    elif before:
+        text, is_slight = f"{abs(now / before - 1):,.0%}", abs(now / before - 1) < 0.005
+    else:
+        return None
+    if is_slight:
+        return el("span.change", "no change")
+    kind = ("is-bad" if now > before else "is-good") if is_judged else None
+    return el("span.change", "↑ " if now > before else "↓ ", text, kind=kind)
+
+
+def _spend(visit: Visit, spend: pl.DataFrame, spenders: pl.DataFrame) -> Node:
+    named = _named(spenders)["agent"].to_list()
+
+    def series(label: str, colour: str, rows: pl.DataFrame) -> charts.Series:
+        cost = pl.col("cost_usd")
+        sums = rows.group_by("step").agg(pl.when(cost.sum() > 0).then(cost.sum()))
+        return charts.Series(label, colour, dict(sums.iter_rows()))
+
+    stacked = [
+        series(words.name(name), visit.palette[name], spend.filter(agent=name)) for name in named
+    ]
+    if others := spenders.height - len(named):
+        rest = spend.filter(~pl.col("agent").is_in(named))
+        stacked.append(series(plural(others, "other"), GREY, rest))
+    lacking = spend.group_by("step").agg(pl.col("unpriced_calls").sum())
+    notes = {step: f"Lacks {plural(n, 'unpriced call')}" for step, n in lacking.iter_rows() if n}
+    chart = charts.Chart(
+        stacked,
+        money,
+        lambda since, until: visit.address.to("runs", since=since, until=until, sort="dearest"),
+        notes,
+        frozenset(notes),
+    )
+    body = (
+        charts.bars(visit, chart) if stacked else nothing("No model calls, so nothing was spent.")
+    )
+    return card("Spend by agent", body, note=charts.per_step(visit.steps), kind="tall")
+
+
+def _named(spenders: pl.DataFrame) -> pl.DataFrame:
+    """A remainder of one might as well be named."""
+    return spenders.head(_MOST_AGENTS + (spenders.height == _MOST_AGENTS + 1))
+
+
+def _shares(visit: Visit, now: Row, spenders: pl.DataFrame) -> Node:
+    main, whole = spenders.filter("is_main"), now["cost_usd"]
+    title = "Who spends"
+    if main.height and spenders.height > 1:
+        verb = "makes" if main.height == 1 else "make"
+        part = share(float(main["cost_usd"].sum()), whole)
+        title = f"{main.height:,} of {plural(spenders.height, 'agent')} {verb} {part} of the cost"
+    columns = [
+        Column("Agent", lambda r: words.agent(visit, r["agent"], False), "name"),
+        Column("Cost", lambda r: words.cost(r["cost_usd"], r["unpriced_calls"])),
+        Column(
+            "Share", lambda r: meter(r["cost_usd"], whole, words.tinted(visit, r["agent"])), "bar"
+        ),
+    ]
+    named = _named(spenders)
+    rows = table(
+        columns,
+        named.iter_rows(named=True),
+        lambda r: visit.address.to("agents", agent=r["agent"]),
+        is_chosen=lambda r: r["is_main"] and spenders.height > 1,
+    )
+    rest = spenders.height - named.height
+    more = el(
+        "a.more", f"and {rest:,} more" if rest else "All agents", href=visit.address.to("agents")
+    )
+    return card(title, [rows, more] if named.height else nothing("Nobody."), kind="shares")
+
+
+def _findings(visit: Visit, now: Row) -> Node:
+    found = overview.top_findings(visit.query, visit.scope, _MOST_FINDINGS)
+
+    def runs(row: Row) -> Node:
+        url = visit.address.to("runs", finding=row["kind"], agent=row["agent"])
+        return el("a.link", count(row["runs"]), href=url, tip="List these runs")
+
+    columns = [
+        Column("Finding", lambda r: words.finding(r["kind"], r["failed_runs"] > 0), "tight"),
+        Column("Agent", lambda r: words.agent(visit, r["agent"]), "name"),
+        Column("Worst case", lambda r: gist(r["summary"], 120), "prose"),
+        Column("Runs", runs),
+        Column("Wasted", lambda r: money(r["wasted_usd"]) if r["wasted_usd"] else ""),
+    ]
+    rows = table(
+        columns, found.iter_rows(named=True), lambda r: visit.run_url(r["run_id"], r["span_id"])
+    )
+    note = "by wasted dollars" + (", which lack unpriced calls" if now["unpriced_calls"] else "")
+    body = rows if found.height else nothing("No errors, no waste and no bad payloads.")
+    return card("Top findings", body, note=note)

@@ -1,0 +1,136 @@
+"""One run: the verdict, the timeline, and whichever step is chosen."""
+
+from hoptrace_analysis.figures import clipped, duration, money, plural, share
+from hoptrace_analysis.model import Step
+from hoptrace_collector import Postmortem
+from hoptrace_dashboards.markup import Content, Node, el, joined
+from hoptrace_dashboards.opened import Opened, opened
+from hoptrace_dashboards.parts import words
+from hoptrace_dashboards.parts.controls import download
+from hoptrace_dashboards.parts.layout import Row, card
+from hoptrace_dashboards.parts.payloads import gist
+from hoptrace_dashboards.parts.swimlanes import Timeline
+from hoptrace_dashboards.views import run_tabs, scoring
+from hoptrace_dashboards.views.step import panel
+from hoptrace_dashboards.visit import View, Visit
+
+_MOST_HOPS = 6
+_MOST_TAGS = 6
+
+
+def view(visit: Visit) -> View:
+    run = opened(visit)
+    report = run.report
+    # Its links name the run, so that they still lead to it once it is no longer the latest.
+    visit = visit.at(run=report.run_id)
+    chosen = _chosen(visit, run)
+    timeline = Timeline(visit, run, chosen)
+    size = f"{plural(report.agent_count, 'agent')}, {plural(report.spans, 'span')}"
+    left = el(
+        ".stack",
+        _verdict(visit, run),
+        card("Timeline", timeline.drawn(), note=size, tools=timeline.zoom(), kind="lanes-card"),
+        run_tabs.tabs(visit, run, chosen),
+    )
+    body = [_heading(visit, run, chosen), el(".columns.run", left, panel(visit, run, chosen))]
+    return View(f"Post-mortem of {clipped(report.name, 60)}", body)
+
+
+def _chosen(visit: Visit, run: Opened) -> Step:
+    """By default, the likeliest cause."""
+    if asked := visit.address.get("span"):
+        return run.steps.get(asked) or run.case.step(asked)
+    report, turns = run.report, run.case.run.turns
+    likely = (*report.suspects["span_id"][:1], *report.findings["cause_span_id"][:1])
+    steps = (*map(run.steps.get, likely), *(turn.head for turn in turns[:1]))
+    return next(filter(None, steps), run.case.run.steps[0])
+
+
+def _heading(visit: Visit, run: Opened, chosen: Step) -> Node:
+    report = run.report
+
+    def runs(label: str, **only: str) -> Node:
+        return el(
+            "a.tag", words.name(label), href=visit.address.to("runs", **only), tip="List such runs"
+        )
+
+    labels = {"session": report.session, "user": report.user, "version": report.version}
+    tags = [pair for pair in report.tags.items() if pair[0] != "version"][:_MOST_TAGS]
+    facts: list[Content] = [
+        words.cost(report.cost_usd, report.unpriced_calls),
+        duration(report.duration_s),
+        [words.when(report.started_at), " UTC"],
+        el("code.id", report.run_id[:12], data_copy=report.run_id, tip="Copy the run's id"),
+    ]
+    chips = [
+        *(runs(f"{name} {value}", **{name: value}) for name, value in labels.items() if value),
+        *(runs(f"{name}={value}", tag=f"{name}={value}") for name, value in tags),
+    ]
+    return el(
+        ".heading",
+        el(".title", el("b", words.name(report.name)), words.status(report.status)),
+        el("span.figures", joined(facts)),
+        el(".chips", chips),
+        el(
+            ".actions",
+            scoring.menu(run, chosen),
+            download(visit.address, "postmortem.html", "HTML"),
+        ),
+    )
+
+
+def _verdict(visit: Visit, run: Opened) -> Node:
+    report = run.report
+    kind = "bad" if report.symptom else "good" if report.verdict.startswith("Healthy") else "warn"
+    details: list[Content] = []
+    if report.suspects.height:
+        details += [_chain(visit, run), el("p.note", _suspicion(visit, run))]
+    if report.read_first.height:
+        leads = (_lead(visit, run, hop) for hop in report.read_first.head(3).iter_rows(named=True))
+        details.append(el("ul.leads", el("li.faint", "Read first:"), leads))
+    if visit.address.get("symptom"):
+        undo = el("a.link", "Judge the whole run", href=visit.address.but(symptom=None))
+        details.append(el("p.note", "Traced back from the step that you chose. ", undo))
+    return el("section.card.verdict", el("h1", clipped(report.verdict, 600)), details, kind=kind)
+
+
+def _chain(visit: Visit, run: Opened) -> Node | None:
+    hops = run.report.chain.to_dicts()
+    if not hops:
+        return None
+
+    def link(hop: Row) -> Content:
+        url = run.url_of(visit, hop["span_id"])
+        passage = el("a.hop", hop["channel"], href=url, tip=gist(hop["payload"], 300) or None)
+        return [passage, words.agent(visit, hop["receiver"], False)]
+
+    links = [link(hop) for hop in hops]
+    if len(links) > _MOST_HOPS:
+        links[2:-3] = [el("span.faint", f"… {len(links) - 5:,} more …")]
+    return el(".chain", words.agent(visit, hops[0]["sender"], False), links)
+
+
+def _suspicion(visit: Visit, run: Opened) -> Content:
+    report: Postmortem = run.report
+    first, *others = report.suspects.to_dicts()
+
+    def suspect(row: Row) -> Node:
+        url = run.url_of(visit, row["span_id"])
+        return el("a.link", words.name(row["agent"]), href=url, tip=gist(row["reason"], 300))
+
+    wasted = report.wasted_usd and (
+        f"{money(report.wasted_usd, report.unpriced_calls)} wasted, "
+        f"{share(report.wasted_usd, report.cost_usd)} of the run"
+    )
+    parts: list[Content] = [
+        ["Suspect: ", suspect(first), f", with {first['confidence']} confidence"],
+        ["then ", words.listed([suspect(other) for other in others])] if others else None,
+        wasted or None,
+    ]
+    return joined(parts)
+
+
+def _lead(visit: Visit, run: Opened, hop: Row) -> Node:
+    route = words.route(visit, hop["sender"], hop["receiver"])
+    url = run.url_of(visit, hop["span_id"])
+    return el("li", el("a", route, " ", el("span.faint", gist(hop["payload"], 90)), href=url))

@@ -1,0 +1,207 @@
+"""The rest of a post-mortem: findings, shared state, money, scores and every step."""
+
+from collections.abc import Callable
+
+import polars as pl
+
+from hoptrace_analysis.dialects.shim import score_comment
+from hoptrace_analysis.figures import clipped, count, duration, money
+from hoptrace_analysis.model import Role, Step
+from hoptrace_analysis.reports.history import history_of
+from hoptrace_analysis.reports.periods import moment
+from hoptrace_dashboards.markup import Content, Node, el
+from hoptrace_dashboards.opened import Opened
+from hoptrace_dashboards.parts import controls, sorting, words
+from hoptrace_dashboards.parts.layout import Column, Row, meter, nothing, table
+from hoptrace_dashboards.parts.payloads import gist
+from hoptrace_dashboards.views.step import kind_of
+from hoptrace_dashboards.visit import Visit
+
+_MOST_CHANGED_LINES = 8
+_MOST_ROWS = 30
+_DEEPEST = 8
+Tab = Callable[[Visit, Opened, Step], Content]
+
+
+def tabs(visit: Visit, run: Opened, chosen: Step) -> Node:
+    report = run.report
+    everything: dict[str, tuple[str, int | None, Tab]] = {
+        "findings": ("Findings", report.findings.height, _findings),
+        "money": ("Money and time", None, _money),
+        "state": ("State", None, _state),
+        "scores": ("Scores", len(run.scores), _scores),
+        "steps": ("Steps", len(run.case.run.steps), _steps),
+    }
+    first = "findings" if report.findings.height else "money"
+    shown = visit.address.choice("tab", [first, *everything])
+    links = (
+        el(
+            "a",
+            title,
+            el("span.count", count(number)) if number else None,
+            href=visit.address.but(tab=name, page=None, find=None),
+            aria_current="true" if name == shown else None,
+        )
+        for name, (title, number, _) in everything.items()
+    )
+    body = el("div", everything[shown][2](visit, run, chosen), key=shown)
+    return el("section.card", el("nav.tabs", links, aria_label="About this run"), body)
+
+
+def _findings(visit: Visit, run: Opened, chosen: Step) -> Content:
+    report = run.report
+    repairs = [el("p.note", "Repaired: ", clipped(note, 300)) for note in report.repairs]
+    if report.findings.is_empty():
+        return [nothing("No errors, no waste and no bad payloads."), repairs]
+    columns = [
+        Column("Finding", lambda r: words.finding(r["kind"], r["fails_run"]), "tight"),
+        Column("Against", lambda r: words.agent(visit, r["agent"], False), "name"),
+        Column("What", lambda r: clipped(r["summary"], 300), "prose"),
+        Column("Wasted", lambda r: money(r["wasted_usd"]) if r["wasted_usd"] else ""),
+    ]
+    rows, pager = sorting.paged(visit.address, report.findings)
+    return [_of_steps(visit, run, chosen, columns, rows, "cause_span_id"), pager, repairs]
+
+
+def _of_steps(
+    visit: Visit, run: Opened, chosen: Step, columns: list[Column], rows: list[Row], key: str
+) -> Node:
+    return table(
+        columns,
+        rows,
+        lambda r: run.url_of(visit, r[key]) or str(visit.address),
+        is_chosen=lambda r: r[key] == chosen.span.span_id,
+    )
+
+
+def _money(visit: Visit, run: Opened, _: Step) -> Content:
+    report = run.report
+
+    def figures(
+        title: str, who: Callable[[Row], Content], owner: str, rows: pl.DataFrame
+    ) -> Content:
+        def bar(row: Row, name: str, whole: float | None) -> Node:
+            return meter(row[name], whole, words.tinted(visit, row[owner]))
+
+        columns = [
+            Column(title, who, "name"),
+            Column("Cost", lambda r: words.cost(r["cost_usd"], r["unpriced_calls"])),
+            Column("", lambda r: bar(r, "cost_usd", report.cost_usd), "bar"),
+            Column("Critical path", lambda r: duration(r["critical_s"])),
+            Column("", lambda r: bar(r, "critical_s", report.duration_s), "bar"),
+        ]
+        more = nothing(f"and {rest:,} more") if (rest := rows.height - _MOST_ROWS) > 0 else None
+        return [table(columns, rows.head(_MOST_ROWS).iter_rows(named=True)), more]
+
+    def route(row: Row) -> Content:
+        return [
+            words.route(visit, row["sender"], row["receiver"]),
+            " ",
+            words.channel(row["channel"]),
+        ]
+
+    return el(
+        ".ledgers",
+        figures("Agent", lambda r: words.agent(visit, r["agent"]), "agent", report.agents),
+        figures("Handoff", route, "receiver", report.handoffs) if report.handoffs.height else None,
+    )
+
+
+def _state(visit: Visit, run: Opened, chosen: Step) -> Content:
+    writes = history_of(visit.query, run.case)
+    if writes.is_empty():
+        return nothing("No shared state was traced. Wrap it in hoptrace.State or Blackboard.")
+
+    def version(row: Row) -> Content:
+        if row["rejected"]:
+            return el("span.tag.bad", "rejected")
+        lost = el("span.tag.bad", "overwrote unread") if row["overwrote_unread"] else None
+        return [f"v{row['version']} ", lost]
+
+    def readers(row: Row) -> Content:
+        unread = None if row["rejected"] or row["operation"] == "update" else "nobody"
+        each = [words.agent(visit, name, False) for name in row["readers"][:6]]
+        return el(".chips", each or el("span.faint", unread))
+
+    columns = [
+        Column("Key", lambda r: el("code", words.name(f"{r['state']}[{r['key']}]")), "name"),
+        Column("Version", version, "text"),
+        Column("At", lambda r: duration(r["at_s"]) if r["at_s"] >= 0 else "earlier"),
+        Column("Written by", lambda r: words.agent(visit, r["writer"], False), "name"),
+        Column("Change", lambda r: _change(r["diff"]), "prose"),
+        Column("Read by", readers, "name"),
+    ]
+    rows, pager = sorting.paged(visit.address, writes)
+    return [_of_steps(visit, run, chosen, columns, rows, "span_id"), pager]
+
+
+def _change(diff: str | None) -> Node:
+    lines = (diff or "").splitlines()
+    shown = (
+        el("ins" if line.startswith("+") else "del", gist(line[1:]))
+        for line in lines[:_MOST_CHANGED_LINES]
+    )
+    rest = len(lines) - _MOST_CHANGED_LINES
+    return el(".diff", shown, el("span.faint", f"and {rest:,} more lines") if rest > 0 else None)
+
+
+def _scores(visit: Visit, run: Opened, _: Step) -> Content:
+    if not run.scores:
+        return nothing("None yet. Give one above, or with hoptrace.score().")
+
+    def subject(row: Row) -> Content:
+        if row["agent"] is None and row["judged"] is None:
+            return "The whole run"
+        step = row["judged"]
+        link = step and el(
+            "a.link", words.name(step.span.name), href=run.url_of(visit, step.span.span_id)
+        )
+        return [row["agent"] and words.agent(visit, row["agent"], False), " ", link]
+
+    columns = [
+        Column("Score", lambda r: words.score(r["step"].label, r["step"].value), "text"),
+        Column("Of", subject, "name"),
+        Column("Comment", lambda r: clipped(score_comment(r["step"]) or "", 1000), "prose"),
+        Column("Given", lambda r: words.when(moment(r["step"].start)), "tight"),
+    ]
+    page, pager = sorting.page_of(visit.address, len(run.scores))
+    return [table(columns, (score._asdict() for score in run.scores[page])), pager]
+
+
+def _steps(visit: Visit, run: Opened, chosen: Step) -> Content:
+    steps = run.in_order
+    if sought := (visit.address.get("find") or "").lower():
+        steps = [
+            step
+            for step in steps
+            if sought in f"{step.span.name} {step.turn.agent} {step.error or ''}".lower()
+            or step.span.span_id.startswith(sought)
+        ]
+
+    def name(step: Step) -> Node:
+        depth, above = 0, step.parent
+        while above is not None and depth < _DEEPEST:
+            depth, above = depth + 1, above.parent
+        error = el("span.is-bad", " ", gist(step.error, 80)) if step.error else None
+        return el("span.nested", words.name(step.span.name), error, style=f"--depth:{depth}")
+
+    def cost(step: Step) -> Content:
+        call = run.calls.get(step)
+        is_billed = call and (step.role is Role.MODEL or call.cost_usd)
+        return words.cost(call.cost_usd, call.is_unpriced) if call and is_billed else None
+
+    columns = [
+        Column("Step", lambda r: name(r["step"]), "prose"),
+        Column("Kind", lambda r: el("span.faint", kind_of(r["step"])), "tight spare"),
+        Column("Agent", lambda r: words.agent(visit, r["step"].turn.agent, False), "name"),
+        Column("At", lambda r: duration(max(run.case.offset_s(r["step"].start), 0))),
+        Column("Took", lambda r: duration((r["step"].end - r["step"].start) / 1e9)),
+        Column("Cost", lambda r: cost(r["step"])),
+    ]
+    page, pager = sorting.page_of(visit.address, len(steps))
+    rows: list[Row] = [{"step": step, "span_id": step.span.span_id} for step in steps[page]]
+    box = controls.text_input(
+        "find", visit.address.get("find"), (), "Find by name, agent, error or id"
+    )
+    listing = _of_steps(visit, run, chosen, columns, rows, "span_id") if rows else nothing("None.")
+    return [controls.form(visit.address, ["find"], el(".find", box)), listing, pager]

@@ -1,0 +1,170 @@
+"""Finding a run."""
+
+import polars as pl
+
+from hoptrace_analysis.figures import count, duration, plural
+from hoptrace_analysis.reports import overview, search
+from hoptrace_analysis.reports.scope import Scope
+from hoptrace_dashboards.markup import Content, Node, el, joined
+from hoptrace_dashboards.parts import charts, controls, sorting, words
+from hoptrace_dashboards.parts.layout import Column, Row, answer, card, nothing, table
+from hoptrace_dashboards.parts.payloads import gist
+from hoptrace_dashboards.views import empty
+from hoptrace_dashboards.visit import View, Visit
+
+_ROWS = 50
+_MOST_AGENTS = 200
+_DOTS = 8
+_COLOURS = {"ok": "--calm", "paused": "--accent", "incomplete": "--wait", "error": "--bad"}
+_SORTS = {"newest": "Began", "dearest": "Cost", "slowest": "Duration"}
+
+
+def matched(visit: Visit) -> Scope:
+    given = {name: (visit.address.get(name) or None) for name in search.FILTERS}
+    return search.matching(visit.scope, search.Filters(**given))
+
+
+def view(visit: Visit) -> View:
+    scope = matched(visit)
+    course = overview.runs_over_time(visit.query, scope, visit.steps)
+    total, course = course.row(0, named=True), course[1:]
+    is_filtered = any(map(visit.address.get, search.FILTERS))
+    if not total["runs"] and not is_filtered:
+        return empty.no_runs(visit)
+    opening = answer(_sentence(visit, total, course, is_filtered))
+    if not total["runs"]:
+        hint = nothing("Loosen a filter, or choose a longer time.")
+        return View("Runs", [opening, el("section.card", _filters(visit, True), hint)])
+    listing = el("section.card", _filters(visit, is_filtered), _table(visit, scope, total["runs"]))
+    return View("Runs", [opening, _chart(visit, course), listing])
+
+
+def _sentence(visit: Visit, total: Row, course: pl.DataFrame, is_filtered: bool) -> Content:
+    runs = total["runs"]
+    if not runs:
+        return f"No run matches {visit.time.phrase}."
+    failed = int(course.filter(status="error")["runs"].sum())
+    outcome = "none" if not failed else "all" if failed == runs else count(failed)
+    if runs == 1:
+        outcome = "it" if failed else "it has not"
+    found = plural(runs, "matching run" if is_filtered else "run")
+    cost = words.cost(total["cost_usd"], total["unpriced_calls"])
+    return [f"{found} {visit.time.phrase} cost ", cost, f", and {outcome} failed."]
+
+
+def _chart(visit: Visit, course: pl.DataFrame) -> Node:
+    series = [
+        charts.Series(
+            words.STATUSES[status], f"var({colour})", dict(rows.select("step", "runs").rows())
+        )
+        for status, colour in _COLOURS.items()
+        if (rows := course.filter(status=status)).height
+    ]
+    chart = charts.Chart(
+        series,
+        lambda number: count(round(number)),
+        lambda since, until: visit.address.but(since=since, until=until, page=None),
+        is_whole_numbers=True,
+    )
+    key = charts.legend((each.label, each.colour) for each in series)
+    note = charts.per_step(visit.steps)
+    return card("Runs", charts.bars(visit, chart), note=note, tools=key, kind="low")
+
+
+def _filters(visit: Visit, is_filtered: bool) -> Node:
+    address = visit.address
+    known = search.choices(visit.query, visit.scope)
+    findings = {kind: words.finding_name(kind) for kind in known.get("finding", ())}
+    options = {
+        "status": {status: text.capitalize() for status, text in words.STATUSES.items()},
+        "agent": {name: name for name in sorted(visit.palette)[:_MOST_AGENTS]},
+        "finding": {search.ANY_FINDING: "Any finding"} | findings,
+    }
+    selects = (
+        controls.field(name.title(), controls.select(name, {"": "All"} | each, address.get(name)))
+        for name, each in options.items()
+    )
+    typed = (
+        controls.field(
+            name.title(), controls.text_input(name, address.get(name), known.get(name, ()), hint)
+        )
+        for name, hint in (
+            ("session", "All"),
+            ("user", "All"),
+            ("version", "All"),
+            ("tag", "name=value"),
+        )
+    )
+    text = controls.text_input("text", address.get("text"), (), "Name, id, error or finding")
+    deep = el(
+        "label.check",
+        el(
+            "input",
+            type="checkbox",
+            name="content",
+            value="1",
+            checked=bool(address.get("content")),
+        ),
+        "in prompts too",
+        tip="This reads every span of these runs, which is slow in a large store",
+    )
+    clear = address.but(**dict.fromkeys(search.FILTERS), page=None)
+    tools = el(
+        ".actions",
+        el("button", "Search", hidden=True),
+        el("a.button", "Clear", href=clear) if is_filtered else None,
+        controls.download(address, "runs.csv"),
+    )
+    fields = el(
+        ".filters", el(".search", controls.field("Text", text), deep), selects, typed, tools
+    )
+    return controls.form(address, search.FILTERS, fields, live=True)
+
+
+def _table(visit: Visit, scope: Scope, total: int) -> Content:
+    address = visit.address
+
+    def only(name: str) -> Column:
+        def cell(row: Row) -> Content:
+            url = address.but(**{name: row[name]}, page=None)
+            return row[name] and el(
+                "a.quiet", words.name(row[name]), href=url, tip=f"Only this {name}"
+            )
+
+        return Column(name.title(), cell, "text spare")
+
+    def agents(row: Row) -> Node:
+        names = row["agents"] or []
+        dots = (el("i", style=words.tinted(visit, name)) for name in names[:_DOTS])
+        more = f"+{len(names) - _DOTS}" if len(names) > _DOTS else None
+        tip = [el("div", words.agent(visit, name, False)) for name in names[:20]]
+        return el("span.dots", dots, more, tip=tip)
+
+    page = min(address.page_number, controls.last_page(_ROWS, total))
+    order = address.choice("sort", search.ORDERS)
+    found = search.page(visit.query, scope, order, (page - 1) * _ROWS, _ROWS)
+    columns = [
+        Column(
+            "Run", lambda r: [words.name(r["name"]), " ", el("code.id", r["run_id"][:8])], "name"
+        ),
+        Column("Status", lambda r: words.status(r["status"]), "tight"),
+        Column("Began", lambda r: words.when(r["started_at"]), "tight"),
+        Column("Duration", lambda r: duration(r["duration_s"])),
+        Column("Cost", lambda r: words.cost(r["cost_usd"], r["unpriced_calls"])),
+        Column("Agents", agents, "tight"),
+        Column("Findings and scores", _remarks, "text"),
+        *(only(name) for name in ("session", "user", "version") if found[name].count()),
+    ]
+    columns, _ = sorting.sortable(address, columns, _SORTS)
+    rows = table(columns, found.iter_rows(named=True), lambda r: visit.run_url(r["run_id"]))
+    return [rows, controls.pager(address, page, _ROWS, total)]
+
+
+def _remarks(row: Row) -> Node:
+    chips: list[Content] = []
+    if row["finding"]:
+        more = row["findings"] > 1 and el("span.faint", f"+{row['findings'] - 1:,}")
+        chip = joined([words.finding(row["finding"], row["is_fatal"]), more or None], " ")
+        chips.append(el("span", chip, tip=gist(row["summary"], 300)))
+    chips += [words.score(each["name"], each["value"]) for each in (row["scores"] or ())[:2]]
+    return el(".chips", chips)

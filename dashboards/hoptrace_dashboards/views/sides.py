@@ -1,0 +1,63 @@
+"""Choosing what to compare."""
+
+from hoptrace_analysis.reports.compare import Comparison
+from hoptrace_analysis.reports.scope import Scope
+from hoptrace_analysis.reports.sides import versions
+from hoptrace_dashboards.markup import Content, Node, el
+from hoptrace_dashboards.parts.controls import field, form, select, switch
+from hoptrace_dashboards.visit import Visit
+
+_PERIODS = {"Day on day": "24h..", "Week on week": "7d..", "Month on month": "30d.."}
+_SIDES = ("before", "after")
+_MOST_OPTIONS = 100
+_VERSION = "version "
+
+
+def chooser(visit: Visit, found: Comparison | None, told: str = "", tools: Content = None) -> Node:
+    address = visit.address
+    after = address.get("after") or ""
+    is_by_version = found.after.startswith(_VERSION) if found else ".." not in after
+    picked = _versions(visit, found) if is_by_version else None
+    modes = {"Versions": "", **_PERIODS}
+    urls = {text: address.to("compare", after=side) for text, side in modes.items()}
+    mode = "Versions" if picked else next((t for t, s in _PERIODS.items() if s == after), None)
+    ways = el(".actions", switch(urls, mode, "What to compare"), _periods(visit), picked)
+    return el(".chooser", ways, el(".actions", el("span.note", told), tools))
+
+
+def _versions(visit: Visit, found: Comparison | None) -> Node | None:
+    address = visit.address
+    known = versions(visit.query, Scope("true", {}))
+    if known.is_empty():
+        return None
+    several = known.filter(known["agent"].is_duplicated())
+    owners = {name or "": name or "The whole run" for name in several["agent"][:_MOST_OPTIONS]}
+    agent = address.get("agent") or next(iter(owners), "") * ("" not in owners)
+    own = known.filter(known["agent"].fill_null("") == agent).head(_MOST_OPTIONS)
+    options = {
+        name: f"{name} ({runs:,} runs)" for name, runs in own.select("version", "runs").rows()
+    }
+
+    def side(name: str) -> Node:
+        label = getattr(found, name, "").removeprefix(_VERSION)
+        shown = (v for v in options if label == v or label.startswith(f"{v} of "))
+        chosen = address.get(name) or next(shown, None)
+        return select(name, options if chosen else {"": "Choose"} | options, chosen)
+
+    whose = form(address, ("agent", *_SIDES, "split"), select("agent", owners, agent), live=True)
+    pair = form(address, _SIDES, side("before"), el("span.faint", "→"), side("after"), live=True)
+    return el(".actions.versions", whose if len(owners) > 1 else None, pair)
+
+
+def _periods(visit: Visit) -> Node:
+    """The browser joins the two ends of a side, which have one name, with two dots."""
+    ends = (
+        field(
+            f"{side.title()}: {end} (UTC)",
+            el("input", type="datetime-local", name=side, required=True),
+        )
+        for side in _SIDES
+        for end in ("from", "to")
+    )
+    sheet = form(visit.address, ("agent", *_SIDES), ends, el("button.primary", "Compare"))
+    return el("details.menu.left", el("summary.button", "Other periods"), el(".sheet", sheet))

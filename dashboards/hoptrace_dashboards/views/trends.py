@@ -1,0 +1,62 @@
+"""Which agents are getting slower or dearer, which score low, and which handoffs fail."""
+
+from collections.abc import Iterator
+
+from hoptrace_analysis.figures import count
+from hoptrace_analysis.reports import wording
+from hoptrace_analysis.reports.trends import Trends, trends
+from hoptrace_dashboards.markup import Content, Node, el
+from hoptrace_dashboards.parts import layout, words
+from hoptrace_dashboards.visit import Visit
+
+_OF_EACH = 3
+_WORDS = {
+    "cost_usd": ("dearer", "cheaper"),
+    "time_s": ("slower", "faster"),
+    "error_rate": ("failing more", "failing less"),
+    "score": ("scoring worse", "scoring better"),
+}
+
+
+def card(visit: Visit) -> Node:
+    found = visit.when_ready(trends)
+    items = [] if found is None else [el("li", item) for item in _items(visit, found)]
+    absent = "Working them out…" if found is None else "Nothing is clearly changing or failing."
+    body = el("ul.trends", items) if items else layout.nothing(absent)
+    more = el("a.more", "Compare versions or periods", href=visit.address.to("compare"))
+    return layout.card("Trends", body, more)
+
+
+def _items(visit: Visit, found: Trends) -> Iterator[Content]:
+    for row in found.changes.head(_OF_EACH).iter_rows(named=True):
+        metric, is_worse = row["metric"], row["verdict"] == "worse"
+        before, after = (wording.value(metric, row[side]) for side in ("before", "after"))
+        yield _item(
+            visit.address.to("agents", agent=row["agent"]),
+            [words.agent(visit, row["agent"], False), f" is {_WORDS[metric][not is_worse]}"],
+            el("span", f"{before} → ", el("b", after, kind="is-bad" if is_worse else "is-good")),
+            "A run's mean, in the earlier half of these runs and the later. "
+            f"The change is {wording.interval(row)}.",
+        )
+    for row in (
+        found.scores.filter(found.scores["low"] > 0).head(_OF_EACH - 1).iter_rows(named=True)
+    ):
+        who = words.agent(visit, row["agent"], False) if row["agent"] else "The run"
+        yield _item(
+            visit.run_url(row["worst_run_id"]),
+            [who, f" scored low on {words.name(row['name'])}"],
+            el("span", el("b", count(row["low"])), f" of {count(row['scores'])}"),
+            "Open the run that scored lowest",
+        )
+    for row in found.handoffs.head(_OF_EACH - 1).iter_rows(named=True):
+        route = {name: row[name] for name in ("sender", "receiver", "channel")}
+        yield _item(
+            visit.address.to("handoffs", by="errors", **route),
+            [words.route(visit, row["sender"], row["receiver"]), " failed"],
+            el("span", el("b", count(row["errors"])), f" of {count(row['count'])}"),
+            None,
+        )
+
+
+def _item(url: str, what: Content, figure: Content, tip: str | None) -> Node:
+    return el("a", el("span", what), figure, href=url, tip=tip)
