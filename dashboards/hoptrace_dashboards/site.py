@@ -47,6 +47,7 @@ class Page:
     # What it shows the store as. None if that could not be read.
     store: Extent | None = None
     awaited: list[Job] = field(default_factory=list)
+    is_failure: bool = False
 
 
 class Site:
@@ -61,7 +62,7 @@ class Site:
             return page or self._welcome(address)
         except HoptraceError as error:
             view = empty.failure(address, error)
-            return Page(view.title, frame(address, None, view))
+            return Page(view.title, frame(address, None, view), is_failure=True)
 
     def drawn(self, query: Query, address: Address) -> Page | None:
         """None if the store is empty."""
@@ -73,7 +74,7 @@ class Site:
             view = PAGES[address.page](visit)
         except HoptraceError as error:
             view = empty.failure(address, error)
-            return Page(view.title, frame(address, None, view), store)
+            return Page(view.title, frame(address, None, view), store, is_failure=True)
         return Page(view.title, frame(address, visit.time, view), store, visit.awaited)
 
     def _welcome(self, address: Address) -> Page:

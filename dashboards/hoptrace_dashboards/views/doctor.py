@@ -4,7 +4,7 @@ import polars as pl
 
 from hoptrace_analysis.figures import plural
 from hoptrace_analysis.reports.doctor import doctor
-from hoptrace_dashboards.markup import Node, el
+from hoptrace_dashboards.markup import Content, Node, el
 from hoptrace_dashboards.parts import words
 from hoptrace_dashboards.parts.layout import Row, answer, card
 from hoptrace_dashboards.visit import View, Visit

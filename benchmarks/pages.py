@@ -1,0 +1,98 @@
+"""How long the queries behind each page of the dashboards take, over all time.
+
+large_store.py /tmp/store --spans 10000000
+pages.py /tmp/store
+"""
+
+import argparse
+import statistics
+import time
+from pathlib import Path
+
+from hoptrace_analysis.reports.periods import extent
+from hoptrace_collector.reading import reading
+from hoptrace_dashboards.address import Address, url
+from hoptrace_dashboards.site import Site
+
+
+class Stopwatch:
+    """A query function that times each query."""
+
+    def __init__(self, query):
+        self._query = query
+        self.times = []
+
+    def __call__(self, sql, parameters):
+        began = time.perf_counter()
+        try:
+            return self._query(sql, parameters)
+        finally:
+            self.times.append((time.perf_counter() - began, " ".join(sql.split())))
+
+    @property
+    def seconds(self):
+        return sum(seconds for seconds, _ in self.times)
+
+
+def views(query):
+    [agent] = query("select agent from turns group by 1 order by sum(cost_usd) desc limit 1", {})
+    [run] = query("select run_id from runs order by run_id limit 1", {})
+    pages = {
+        "overview": ("", {}),
+        "agents": ("agents", {}),
+        "one agent": ("agents", {"agent": agent[0]}),
+        "handoffs": ("handoffs", {}),
+        "runs": ("runs", {}),
+        "runs, last page": ("runs", {"sort": "dearest", "page": 10**9}),
+        "runs of an agent": ("runs", {"agent": agent[0]}),
+        "runs with a text": ("runs", {"text": "timeout"}),
+        "post-mortem": ("postmortem", {"run": run[0]}),
+        "compare": ("compare", {}),
+    }
+    return {
+        name: Address.of(url(page, since="all", **more)) for name, (page, more) in pages.items()
+    }
+
+
+def draw(store, address):
+    """As on a first visit: nothing is kept from the last round, and the store is opened afresh."""
+    began = time.perf_counter()
+    with reading(store) as query:
+        page = Site(store).drawn(stopwatch := Stopwatch(query), address)
+    if page is None or page.is_failure:
+        raise SystemExit(f"{address} could not be drawn")
+    return stopwatch, time.perf_counter() - began, page.awaited
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("store", type=Path)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--only", default="", help="the pages whose names have this in them")
+    parser.add_argument("--queries", action="store_true", help="list each page's queries too")
+    options = parser.parse_args()
+    with reading(options.store) as query:
+        size, addresses = extent(query), views(query)
+    print(f"{size.spans:,} spans in {size.runs:,} runs; medians of {options.rounds}, in seconds")
+    print(f"{'page':20}{'queries':>8}{'their time':>12}{'whole page':>12}")
+    later = {}
+    for name, address in addresses.items():
+        if options.only not in name:
+            continue
+        watches, wholes, awaited = zip(
+            *(draw(options.store, address) for _ in range(options.rounds)), strict=True
+        )
+        seconds, last = statistics.median(each.seconds for each in watches), watches[-1].times
+        print(f"{name:20}{len(last):8}{seconds:12.2f}{statistics.median(wholes):12.2f}")
+        for took, sql in last if options.queries else ():
+            print(f"    {took:6.3f}  {sql[:110]}")
+        later |= {job.key: job for job in awaited[-1]}
+    for job in later.values():
+        with reading(options.store) as query:
+            job.make(stopwatch := Stopwatch(query))
+        name = f"{job.key[0].__name__}, later"
+        print(f"{name:20}{len(stopwatch.times):8}{stopwatch.seconds:12.2f}")
+
+
+if __name__ == "__main__":
+    main()
