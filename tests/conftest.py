@@ -1,6 +1,5 @@
 import logging
 import os
-import shutil
 import socket
 import subprocess
 
@@ -13,6 +12,8 @@ from hoptrace import _guard, _values
 from hoptrace_collector import connect
 
 pytest.register_assert_rewrite("support")
+from support.processes import needed  # noqa: E402
+
 # Shrinking a generated run takes minutes, so only the thorough profile does it.
 settings.register_profile("default", deadline=None, derandomize=True, phases=[Phase.generate])
 settings.register_profile("thorough", deadline=None, max_examples=2000, phases=list(Phase))
@@ -56,9 +57,7 @@ def traced(store, caplog, request):
 
 @pytest.fixture
 def redis_url(tmp_path):
-    program = shutil.which("redis-server")
-    if program is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("redis-server is not installed")
+    program = needed("redis-server")
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [program, "--bind", "127.0.0.1", "--port", str(port), "--save", "", "--dir", tmp_path]

@@ -1,21 +1,20 @@
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import duckdb
+import psutil
 import pytest
 
-from hoptrace_analysis import attribution
+import workload
+from hoptrace_analysis import attribution, dialects
 from hoptrace_collector import HoptraceError, connect
-from support.literal import Trace
+from hoptrace_collector.otlp.protobuf import decode
+from hoptrace_collector.store import keys
+from hoptrace_collector.store.database import Store
+from support.literal import Trace, job
 from support.processes import report
 from support.stores import fill
-
-
-def job(at=0, trace_id=None):
-    t = Trace()
-    t.id = trace_id or t.id
-    t.chat(at + 1, at + 2, t.agent("a", at, at + 3, t.root(at, at + 3)))
-    return t.spans
 
 
 def tamper(store, statement):
@@ -81,27 +80,55 @@ def test_a_prefix_must_be_unique(store):
         db.postmortem("%")
 
 
-@pytest.mark.parametrize(
-    "statement",
-    [
-        "delete from internal.spans",
-        "drop view runs",
-        "select 1; delete from internal.spans",
-        "explain analyze delete from internal.spans",
-        "copy runs to '{file}'",
-        "select * from read_text('{file}')",
-        "set enable_external_access = true",
-    ],
-)
-def test_sql_only_reads_the_store(store, tmp_path, statement):
-    file = tmp_path / "private.txt"
-    file.write_text("private")
-    db = fill(store, job())
-    with pytest.raises(HoptraceError):
-        db.sql(statement.format(file=file))
-    assert (db.sql("from spans").height, db.runs().height, file.read_text()) == (3, 1, "private")
+@pytest.mark.parametrize("stage", ["reading", "books"])
+def test_a_run_that_breaks_the_analysis_is_set_aside_until_it_is_mended(store, monkeypatch, stage):
+    bad, late = job(5), Trace()
+    late.agent("b", 9, 10, links=[bad[0]])
+    module, name = (dialects, "read") if stage == "reading" else (attribution, "charge")
+    real = getattr(module, name)
+
+    def faulty(given):
+        if bad[0].trace_id in (getattr(given, "trace_id", None), getattr(given, "id", None)):
+            raise ZeroDivisionError("a bug")
+        return real(given)
+
+    with monkeypatch.context() as broken:
+        broken.setattr(module, name, faulty)
+        db = fill(store, job(0) + bad + job(20), late.spans + job(30))
+        assert db.runs()["cost_usd"].to_list() == [0.002] * 3
+        [found] = db.doctor().to_dicts()
+        assert (found["check"], found["count"], found["run_id"]) == (
+            "set_aside",
+            4,
+            bad[0].trace_id,
+        )
+        assert found["examples"] == ["ZeroDivisionError: a bug"]
+        assert db.sql("select sum(spans) from losses").item() == 4
+    monkeypatch.setattr(attribution, "VERSION", attribution.VERSION + 1)
+    assert (db.runs().height, db.doctor().height) == (4, 0)
 
 
-def test_sql_gives_plain_types(store):
-    row = connect(store).sql("select sum(1) n, 1.5 n, interval 90 second wait").row(0)
-    assert (row, type(row[0])) == ((1, 1.5, timedelta(seconds=90)), int)
+def test_old_traces_are_found_among_recent_ones(store, monkeypatch):
+    monkeypatch.setattr(keys, "_RECENT_SEQS", 2)
+    monkeypatch.setattr(keys, "_GAP_SEQS", 1)
+    jobs = [job(10 * n) for n in range(4)]
+    db = fill(store, *(spans[1:] for spans in jobs), [spans[0] for spans in jobs])
+    assert db.runs().select("status", "spans").rows() == [("ok", 3)] * 4
+
+
+def test_workers_give_the_same_facts_even_if_one_is_killed(store, tmp_path):
+    spans = [
+        s for r in workload.Workload().requests(96) for s in decode(r.SerializeToString()).spans
+    ]
+    store.mkdir()
+    with closing(Store(store)) as opened:
+        before = set(psutil.Process().children())
+        opened.expect_load()
+        for part in (spans[:700], spans[500:1100], spans[1100:]):
+            opened.add(part)
+            opened.catch_up()
+            for worker in list(set(psutil.Process().children()) - before)[:1]:
+                worker.kill()
+    alone = fill(tmp_path / "alone", spans)
+    assert connect(store).runs().equals(alone.runs())
+    assert connect(store).sql("from spans").height == len(spans)

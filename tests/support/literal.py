@@ -83,6 +83,13 @@ class Trace:
         )
 
 
+def job(at=0, trace_id=None):
+    t = Trace()
+    t.id = trace_id or t.id
+    t.chat(at + 1, at + 2, t.agent("a", at, at + 3, t.root(at, at + 3)))
+    return t.spans
+
+
 def runs_of(*traces):
     return attribute(span for trace in traces for span in trace.spans)
 

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -10,6 +11,8 @@ import urllib.error
 import urllib.request
 from contextlib import contextmanager
 from pathlib import Path
+
+import pytest
 
 REPOSITORY = Path(__file__).parents[2]
 RECORDINGS = REPOSITORY / "tests" / "recordings"
@@ -44,11 +47,13 @@ def script(folder, source, **options):
 
 
 @contextmanager
-def collector(store, *arguments):
+def collector(store, *arguments, stderr=None, ui=False, **environment):
     """Yields the process, with its `url` and `grpc` address."""
-    command = [*HOPTRACE, "serve", "--store", store, "--port", "0", "--grpc-port", "0", "--no-ui"]
+    command = [*HOPTRACE, "serve", "--store", store, "--port", "0", "--grpc-port", "0"]
+    command += ["--ui-port", "0"] if ui else ["--no-ui"]
     command = [str(part) for part in (*command, *arguments)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    options = {"stdout": subprocess.PIPE, "stderr": stderr, "env": os.environ | environment}
+    with subprocess.Popen(command, text=True, **options) as process:
         try:
             banner = ""
             while "Ctrl-C" not in banner:
@@ -57,9 +62,18 @@ def collector(store, *arguments):
                 banner += line
             process.url = re.search(r"(http://\S+)/v1/traces", banner)[1]
             process.grpc = re.search(r"gRPC +(\S+)", banner)[1]
+            process.store, process.traces = store, f"{process.url}/v1/traces"
             yield process
         finally:
             process.terminate()
+
+
+def needed(program):
+    """Its path. Without it the test is skipped, but never in CI."""
+    path = shutil.which(program)
+    if path is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
+    return path
 
 
 def post(url, body, content_type="application/json", **headers):

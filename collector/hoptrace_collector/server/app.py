@@ -5,7 +5,7 @@ import json
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Executor
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any
 
@@ -47,7 +47,8 @@ class Collector:
     # Apart, so that slow queries never hold up an acknowledgement.
     senders: Executor
     readers: Executor
-    room: Room
+    senders_room: Room = field(default_factory=Room)
+    readers_room: Room = field(default_factory=Room)
 
     def application(self) -> Starlette:
         return Starlette(
@@ -95,7 +96,7 @@ class Collector:
             raise RefusedError(
                 415, f"Content-Encoding {encoding[:40]!r} is unknown; use gzip, deflate or zstd"
             )
-        async with replies.body_of(request, self.room) as body:
+        async with replies.body_of(request, self.senders_room) as body:
             response = await asyncio.get_running_loop().run_in_executor(
                 self.senders,
                 self.ingest.take,
@@ -125,7 +126,7 @@ class Collector:
         # A page cannot send this type to another origin without asking first.
         if request.method != "POST" or replies.media_type(request) != JSON:
             raise RefusedError(415, f"this route takes a POST of {JSON}")
-        async with replies.body_of(request, self.room) as body:
+        async with replies.body_of(request, self.readers_room) as body:
             try:
                 asked = json.loads(body)
             except (ValueError, RecursionError):

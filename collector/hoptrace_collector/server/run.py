@@ -21,7 +21,7 @@ from hoptrace_collector.server.access import Access
 from hoptrace_collector.server.app import Collector
 from hoptrace_collector.server.chores import repeating
 from hoptrace_collector.server.doorman import Doorman
-from hoptrace_collector.server.ingest import Ingest, Room
+from hoptrace_collector.server.ingest import Ingest
 from hoptrace_collector.server.journal import Journal
 from hoptrace_collector.server.listening import listen, local_url
 from hoptrace_collector.store.database import Store
@@ -114,7 +114,6 @@ def _assemble(stack: ExitStack, store: Store, options: Options) -> Collector:
         ui_port=stack.enter_context(options.dashboards) if options.dashboards else None,
         senders=stack.enter_context(ThreadPoolExecutor(32, "ingest")),
         readers=readers,
-        room=Room(),
     )
 
 

@@ -1,0 +1,150 @@
+"""What is too large, too deep or too much is refused plainly, and costs nothing else."""
+
+import gzip
+import json
+import time
+from contextlib import ExitStack
+
+import grpc
+import pytest
+import zstandard
+from google.rpc.status_pb2 import Status
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+
+import workload
+from hoptrace_collector import connect, limits
+from hoptrace_collector.otlp import requests
+from hoptrace_collector.otlp.wire import delimited
+from support.otlp import PROTOBUF, begun, export, one_run, spans_in, stored
+from support.processes import collector, hoptrace, post
+
+MIB = 2**20
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with collector(tmp_path_factory.mktemp("store"), HOPTRACE_MAX_REQUEST_MB="20") as process:
+        yield process
+
+
+def as_request(span):
+    return delimited(0x0A, delimited(0x12, delimited(0x12, span)))
+
+
+@pytest.mark.parametrize(
+    ("encoding", "pack"), [("", bytes), ("gzip", gzip.compress), ("zstd", zstandard.compress)]
+)
+def test_a_request_over_the_size_is_refused_packed_or_not(server, encoding, pack):
+    status, _, body = post(
+        server.traces, pack(bytes(40 * MIB)), PROTOBUF, Content_Encoding=encoding
+    )
+    assert (status, "over 20 MiB" in Status.FromString(body).message) == (413, True)
+
+
+@pytest.mark.parametrize("compression", [None, grpc.Compression.Gzip])
+def test_grpc_has_the_same_size(server, compression):
+    with pytest.raises(grpc.RpcError) as refused:
+        export(server, bytes(21 * MIB), compression=compression)
+    assert refused.value.code() is grpc.StatusCode.RESOURCE_EXHAUSTED
+
+
+@pytest.mark.parametrize(
+    ("body", "is_json"),
+    [
+        (as_request(b"\x5a\x00" * 1001), False),
+        (b'{"resourceSpans":[' + b"{}," * 1001 + b"{}]}", True),
+        (b'{"other":[' + b"1," * 4001 + b"1]}", True),
+    ],
+    ids=range(3),
+)
+def test_a_flood_of_tiny_values_is_refused_before_it_is_parsed(monkeypatch, body, is_json):
+    monkeypatch.setattr(limits, "VALUES_PER_REQUEST", 1000)
+    with pytest.raises(requests.TooLargeError, match="1,000 values"):
+        requests.decode(body, "traces", is_json)
+
+
+def test_text_is_one_value_whatever_is_in_it(monkeypatch):
+    monkeypatch.setattr(limits, "VALUES_PER_REQUEST", 1000)
+    request, _ = one_run(1)
+    spans_in(request)[0].attributes.add(key="text").value.string_value = '\\"{[,\x5a\x00' * 5000
+    as_json = json.dumps(workload.to_json(request)).encode()
+    assert len(requests.decode(as_json, "traces", is_json=True).spans) == 16
+    assert len(requests.decode(request.SerializeToString(), "traces", is_json=False).spans) == 16
+
+
+def test_an_attribute_over_the_limit_is_cut_by_name_and_its_call_still_billed(server):
+    request, trace_id = one_run(2)
+    spans_in(request)[2].attributes.add(key="image").value.string_value = "x" * 17 * MIB
+    status, _, body = post(server.traces, request.SerializeToString(), PROTOBUF)
+    warning = ExportTraceServiceResponse.FromString(body).partial_success
+    assert (status, warning.rejected_spans) == (200, 0)
+    assert "'chat gpt-4.1': image is over 16 MiB" in warning.error_message
+    db = connect(server.store)
+    assert db.runs(trace_id).select("spans", "model_calls").row(0) == (16, 5)
+    assert db.sql("select max(length(attributes ->> 'image')) from spans").item() == 16 * MIB + 6
+    assert "cut_attributes" in db.doctor()["check"]
+
+
+def nested(depth):
+    value = b"\x18\x01"
+    for _ in range(depth):
+        value = delimited(0x32, delimited(0x0A, delimited(0x12, value)))
+    return delimited(0x4A, b"\x0a\x01k" + delimited(0x12, value))
+
+
+@pytest.mark.parametrize(
+    ("seed", "field", "kept"),
+    [
+        (3, nested(30), 16),
+        (4, nested(5000), 15),
+        (5, b"\x1a\x02\xff\xfe", 15),
+        (6, b"\x4a\x7f", 15),
+    ],
+    ids=["30 deep", "5000 deep", "not UTF-8", "corrupt"],
+)
+def test_a_span_that_protobuf_cannot_parse_does_not_cost_its_batch(server, seed, field, kept):
+    request, trace_id = one_run(seed)
+    last = spans_in(request).pop().SerializeToString()
+    body = request.SerializeToString() + as_request(last + field)
+    status, _, reply = post(server.traces, body, PROTOBUF)
+    partial = ExportTraceServiceResponse.FromString(reply).partial_success
+    assert (status, partial.rejected_spans) == (200, 16 - kept)
+    assert ("chat gpt-4o-mini" in partial.error_message) == (kept < 16)
+    assert stored(server, trace_id)["service"].to_list().count("newsroom") == 15
+
+
+@pytest.mark.parametrize(("seed", "depth", "kept"), [(7, 30, 16), (8, 150, 15), (9, 100_000, 0)])
+def test_nesting_in_json(server, seed, depth, kept):
+    request, trace_id = one_run(seed)
+    spans_in(request)[-1].attributes.add(key="deep").value.string_value = "HERE"
+    deep = '{"arrayValue":{"values":[' * depth + "]}}" * depth
+    text = json.dumps(workload.to_json(request)).replace('{"stringValue": "HERE"}', deep)
+    status, _, reply = post(server.traces, text.encode())
+    assert (status, stored(server, trace_id).height) == (200 if kept else 400, kept)
+    assert (b"nested" in reply) == (kept < 16)
+
+
+def test_overload_is_a_503_that_passes(server):
+    body = one_run(10)[0].SerializeToString()
+
+    def answer_once(is_wanted):
+        for _ in range(200):
+            with begun(server, len(body), body) as connection:
+                if is_wanted(reply := connection.getresponse()):
+                    return reply
+            time.sleep(0.05)
+        pytest.fail(f"the answer stayed {reply.status}")
+
+    with ExitStack() as slow:
+        for _ in range(2):
+            slow.enter_context(begun(server, 20 * MIB, bytes(20 * MIB - 1)))
+        connect(server.store).sql("select 1")  # Readers have room of their own.
+        assert answer_once(lambda reply: reply.status == 503).headers["Retry-After"] == "1"
+    answer_once(lambda reply: reply.status == 200)
+    assert "deferred_requests" in connect(server.store).doctor()["check"]
+
+
+def test_a_bad_limit_is_one_line(store):
+    done = hoptrace("serve", "--store", store, check=False, HOPTRACE_QUERY_ROWS="many")
+    [line] = done.stderr.splitlines()
+    assert (done.returncode, "HOPTRACE_QUERY_ROWS is 'many'" in line) == (1, True)
