@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: bench-postmortem bench-shim demo test test-frameworks test-install lint format clean
+.PHONY: bench bench-postmortem bench-shim soak demo test test-browser test-scale test-frameworks test-install lint format clean
 
 demo: $(READY)
 	$(BIN)/hoptrace demo
@@ -15,6 +15,18 @@ test-frameworks: $(READY)
 
 test-install: $(READY)
 	$(BIN)/pytest -m install
+
+test-browser: $(READY)
+	$(BIN)/pytest -m browser tests/dashboards
+
+test-scale: $(READY)
+	$(BIN)/pytest -m scale tests/scale
+
+bench: $(READY)
+	$(BIN)/python benchmarks/ingest.py
+
+soak: $(READY)
+	$(BIN)/python benchmarks/soak.py
 
 bench-postmortem: $(READY)
 	$(BIN)/python benchmarks/faults.py --seed 4

@@ -128,7 +128,7 @@ def test_nodes_json_exporter(server, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("seed", "path"), enumerate(["/v1/traces/", "/api/public/otel/v1/traces"], start=10)
+    ("seed", "path"), [(10, "/v1/traces/"), (11, "/api/public/otel/v1/traces")]
 )
 def test_a_chunked_body_on_the_other_paths(server, seed, path):
     request, trace_id = one_run(seed)

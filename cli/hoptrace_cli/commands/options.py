@@ -16,7 +16,7 @@ Store = Annotated[
     str | None,
     typer.Option(
         metavar="DIR",
-        help="The store's folder, or a collector's URL. Default: HOPTRACE_STORE, else ./.hoptrace.",
+        help="A store's folder, a collector's URL or a lake. Default: HOPTRACE_STORE, else ./.hoptrace.",
     ),
 ]
 Output = Annotated[Format, typer.Option("--format", help="How to print it.", case_sensitive=False)]

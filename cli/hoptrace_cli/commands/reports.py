@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
+from hoptrace_cli.commands.covering import covering
 from hoptrace_cli.commands.options import Format, Output, RunId, Since, Store, Until
-from hoptrace_cli.show.hints import note_losses, note_no_runs
-from hoptrace_cli.show.text import note
+from hoptrace_cli.show.hints import note_no_runs
 
 _RUNS_IN_A_TABLE = 40
 
@@ -70,24 +70,18 @@ def _report(
     **options: object,
 ) -> None:
     from hoptrace_analysis.reports import books
-    from hoptrace_analysis.reports.scope import scope
     from hoptrace_cli.show import data, reports
-    from hoptrace_collector.reading import locate, reading
 
-    with reading(target := locate(store)) as query:
-        covered = scope(query, run, since, until)
-        frame = getattr(books, name)(query, covered, **options)
-        totals = books.totals(query, covered).row(0, named=True)
-        losses = books.losses(query)
-    note_losses(losses.iter_rows())
+    with covering(store, run, since, until) as covered:
+        frame = getattr(books, name)(covered.query, covered.scope, **options)
     if output is not Format.TABLE:
         data.write_rows(frame, output)
     elif frame.height:
-        getattr(reports, name)(frame, totals)
-    if totals["runs"] and frame.is_empty():
-        note(f"these runs have no {name}; put @hoptrace.agent on each agent's function")
-    elif frame.is_empty():
-        note_no_runs(target, is_narrowed=bool(since or until))
+        getattr(reports, name)(frame, covered.totals)
+    if frame.is_empty():
+        covered.note_if_runs(
+            f"these runs have no {name}; put @hoptrace.agent on each agent's function"
+        )
 
 
 def sql(

@@ -30,6 +30,10 @@ def serve(
         str | None,
         typer.Option(metavar="AGE", help="Remove older runs' content, and keep their figures."),
     ] = None,
+    export: Annotated[
+        str | None,
+        typer.Option(metavar="LAKE", help="Keep exporting the spans to this folder or S3 URL."),
+    ] = None,
     token: Token = None,
     ingest_token: Annotated[
         str | None,
@@ -43,6 +47,7 @@ def serve(
 
     Commands work while it runs. Example: hoptrace serve --retain 30d
     """
+    from hoptrace_collector.lake.address import is_lake
     from hoptrace_collector.reading import locate
     from hoptrace_collector.removal import Removal
     from hoptrace_collector.server import run
@@ -50,9 +55,9 @@ def serve(
     from hoptrace_dashboards.launch import dashboards
 
     folder = locate(store)
-    if isinstance(folder, str):
+    if isinstance(folder, str) or is_lake(folder):
         raise HoptraceError(
-            f"a collector keeps its store in a folder, not at {folder}; change --store"
+            f"a collector needs a store's folder, and {folder} is none; change --store"
         )
     access = Access.checked(host, token, ingest_token, no_auth, allow_host)
     is_retaining = retain is not None or retain_content is not None
@@ -62,6 +67,7 @@ def serve(
         grpc_port,
         retention=Removal(retain, retain_content, is_routine=True) if is_retaining else None,
         dashboards=None if no_ui else dashboards(folder, access, ui_port, "--ui-port"),
+        lake=export,
     )
 
     def announce(addresses: "Addresses") -> None:
@@ -71,6 +77,8 @@ def serve(
             print(f"  OTLP/gRPC   {addresses.grpc}")
         if addresses.dashboards:
             print(f"  Dashboards  {addresses.dashboards}")
+        if export:
+            print(f"  Exports to  {export}")
         if access.token:
             print(f"It listens on {host}, and needs its token.")
         elif access.is_open:

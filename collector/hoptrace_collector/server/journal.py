@@ -16,6 +16,7 @@ from hoptrace_analysis.spans import INCIDENT, LOG_SCOPE, Span
 from hoptrace_collector.otlp.decoded import Decoded
 from hoptrace_collector.server.refusals import RefusedError
 from hoptrace_collector.store.database import Store
+from hoptrace_collector.store.file import StoreError
 
 _log = logging.getLogger("hoptrace")
 # So that a flood of bad requests fills neither the store nor the log.
@@ -90,7 +91,10 @@ class Journal:
             news = [
                 (entry, entry.record) for entry in self._entries.values() if not entry.is_stored
             ]
-        self._store.add([record for _, record in news])
+        try:
+            self._store.add([record for _, record in news])
+        except StoreError:
+            return
         period = time.time_ns() // _PERIOD_NS
         with self._lock:
             for entry, record in news:

@@ -7,7 +7,7 @@ import signal
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, closing, suppress
+from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,8 +44,7 @@ class Options:
     retention: Removal | None = None
     # Starts the dashboards, and gives their port.
     dashboards: AbstractContextManager[int] | None = None
-    # Runs beside the collector, until the last request has been answered.
-    companion: Callable[[Store], AbstractContextManager[object]] | None = None
+    lake: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +66,7 @@ def serve(folder: Path, options: Options, on_ready: Callable[[Addresses], None])
         grpc_address = _free_grpc_address(host, options.grpc_port)
         store = stack.enter_context(closing(Store(folder)))
         store.expect_load()
-        collector = _assemble(stack, store, options)
+        collector = _assemble(stack, folder, store, options)
         if grpc_address is not None:
             parts = collector.ingest, collector.journal, collector.doorman
             grpc = grpc_server.start(*parts, grpc_address)
@@ -81,7 +80,7 @@ def serve(folder: Path, options: Options, on_ready: Callable[[Addresses], None])
         server.run([listener])
 
 
-def _assemble(stack: ExitStack, store: Store, options: Options) -> Collector:
+def _assemble(stack: ExitStack, folder: Path, store: Store, options: Options) -> Collector:
     journal = Journal(store)
 
     def follow() -> float:
@@ -95,18 +94,16 @@ def _assemble(stack: ExitStack, store: Store, options: Options) -> Collector:
             _log.warning("retention: %s", summary)
         return _RETAIN_S
 
-    def save_journal() -> None:
-        with suppress(HoptraceError):
-            journal.save()
-
     with ExitStack() as before_chores:
         # First, so that a lake has its mark before retention looks for one.
-        if options.companion:
-            before_chores.enter_context(options.companion(store))
+        if options.lake is not None:
+            from hoptrace_collector.lake.export import continually
+
+            before_chores.enter_context(continually(folder, store.query, options.lake))
         stack.enter_context(repeating("attribution", follow, store.stop_deriving))
         stack.enter_context(repeating("retention", retain, store.stop_deriving))
         stack.enter_context(before_chores.pop_all())
-    stack.callback(save_journal)
+    stack.callback(journal.save)
     readers = ThreadPoolExecutor(6, "query")
     stack.callback(readers.shutdown, wait=False, cancel_futures=True)
     return Collector(

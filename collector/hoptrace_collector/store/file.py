@@ -10,13 +10,12 @@ from duckdb import DuckDBPyConnection
 
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_collector import limits
-from hoptrace_collector.store import schema
-from hoptrace_collector.store.queries import one_line
+from hoptrace_collector.store import queries, schema
 
 FILE = "hoptrace.duckdb"
 # With the default size, a checkpoint merges small groups and stalls writers for seconds.
 _ROW_GROUP_SIZE = 8192
-_PATIENCE_S = 0.5
+_PATIENCE_S = 1.0
 
 
 class StoreError(HoptraceError):
@@ -46,9 +45,11 @@ class File:
             with self._borrowed() as db:
                 db.execute("use store")
                 yield db
+        except duckdb.InterruptException:
+            raise StoreError(f"{self._location} was being opened anew; try again") from None
         except (duckdb.OperationalError, duckdb.FatalException) as error:
             # A checkpoint that fails, as on a full disk, leaves DuckDB unusable.
-            self._is_broken |= isinstance(error, duckdb.FatalException)
+            self._is_broken |= queries.is_fatal(error)
             raise StoreError(f"cannot {doing} {self._location}: {_advice(error)}") from None
 
     @contextmanager
@@ -170,7 +171,7 @@ def _connect(path: Path | None) -> DuckDBPyConnection:
 
 
 def _advice(error: Exception) -> str:
-    text = one_line(error)
+    text = queries.one_line(error)
     if "No space left" in text or "File too large" in text or "quota" in text:
         return "the disk is full; free some space, and hoptrace carries on"
     remedies = {

@@ -1,6 +1,7 @@
 """Runs SQL that may come from anyone who can read: one SELECT, within limits."""
 
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -26,6 +27,7 @@ _vetted: set[int] = set()
 def run(db: duckdb.DuckDBPyConnection, sql: str, parameters: Mapping[str, Any]) -> pa.Table:
     """`db` is a cursor of its own, whose database has no external access."""
     seconds = limits.query_seconds()
+    deadline = time.monotonic() + seconds
     watchdog = threading.Timer(seconds, db.interrupt)
     watchdog.daemon = True
     watchdog.start()
@@ -33,12 +35,12 @@ def run(db: duckdb.DuckDBPyConnection, sql: str, parameters: Mapping[str, Any]) 
         _vet(db, sql)
         return _collect(db.sql(sql, params=dict(parameters)).to_arrow_reader(_BATCH_ROWS))
     except (duckdb.Error, OSError, UnicodeError, pa.ArrowException) as error:
-        if watchdog.finished.is_set() or "interrupt" in str(error)[:40].lower():
+        if time.monotonic() >= deadline:
             raise HoptraceError(
                 f"the query took over {seconds:g} s and was stopped; "
                 f"narrow it, or raise {limits.QUERY_SECONDS}"
             ) from None
-        if isinstance(error, duckdb.FatalException):
+        if is_fatal(error) or isinstance(error, duckdb.InterruptException):
             raise
         if "Out of Memory" in str(error)[:40]:
             raise HoptraceError(
@@ -47,6 +49,12 @@ def run(db: duckdb.DuckDBPyConnection, sql: str, parameters: Mapping[str, Any]) 
         raise HoptraceError(f"the query failed: {one_line(error)}") from None
     finally:
         watchdog.cancel()
+
+
+def is_fatal(error: Exception) -> bool:
+    """Whether the database must be opened anew."""
+    is_invalid = isinstance(error, duckdb.OperationalError) and "been invalidated" in str(error)
+    return is_invalid or isinstance(error, duckdb.FatalException)
 
 
 def one_line(error: Exception) -> str:
