@@ -12,6 +12,29 @@ where to_span_id is not null or status = 'failed'
    or from_span_id not in (select from_span_id from internal.handoffs where from_other_run)
 """
 
+# Receipts within a run are joined by the run, so that asking for one run reads only its handoffs.
+_MESSAGES = """
+create view internal.booked_messages as
+with receipts as not materialized (
+    from internal.handoffs where to_span_id is not null and channel in ('message', 'transfer')
+), here as (
+    select run_id, run_start_ns, from_span_id as span_id, list(receiver) as receivers,
+        min(wait_ns) as wait_ns
+    from receipts where not from_other_run group by all
+), elsewhere as (
+    select from_span_id as span_id, list(receiver) as receivers, min(wait_ns) as wait_ns,
+        bool_or(status = 'read') as is_read
+    from receipts where from_other_run group by all
+)
+select run_id, run_start_ns, span_id, internal.moment(sent_ns) as sent_at, sender, addressee,
+    list_sort(list_distinct(list_concat(here.receivers, elsewhere.receivers, []))) as receivers,
+    topic, if(is_read, 'read', status) as status,
+    least(here.wait_ns, elsewhere.wait_ns) / 1e9 as wait_s, payload_bytes, message_id, type,
+    schema_version, reply_to, task_id, preview
+from internal.messages
+left join here using (run_id, run_start_ns, span_id) left join elsewhere using (span_id)
+"""
+
 # An evaluation with no trace of its own names the response that it judged.
 _SCORES = """
 create view internal.booked_scores as
@@ -89,21 +112,11 @@ VIEWS = {
     """,
     "losses": """
         select internal.moment(run_start_ns) as since, spans, cause from internal.losses
+        union all
+        select internal.moment(run_start_ns), cases, 'set aside: ' || cause
+        from internal.incidents where kind = 'set_aside'
     """,
-    "messages": """
-        with receipts as (
-            select from_span_id as span_id, list(distinct receiver order by receiver) as receivers,
-                min(wait_ns) as wait_ns, bool_or(from_other_run and status = 'read') as is_read
-            from internal.handoffs
-            where to_span_id is not null and channel in ('message', 'transfer')
-            group by all
-        )
-        select run_id, span_id, internal.moment(sent_ns) as sent_at, sender, addressee,
-            coalesce(receivers, []) as receivers, topic, if(is_read, 'read', status) as status,
-            wait_ns / 1e9 as wait_s, payload_bytes, message_id, type, schema_version, reply_to,
-            task_id, preview
-        from internal.messages left join receipts using (span_id)
-    """,
+    "messages": "select * exclude (run_start_ns) from internal.booked_messages",
     "scores": """
         select run_id, span_id, name, value, agent, internal.moment(scored_ns) as scored_at,
             step_id, comment
@@ -114,5 +127,5 @@ VIEWS = {
 
 def statements() -> list[str]:
     views = [f"create view main.{name} as {select}" for name, select in VIEWS.items()]
-    every = [_NANOSECOND_TIME, _DOLLARS, _BOOKED, _SCORES, *views]
+    every = [_NANOSECOND_TIME, _DOLLARS, _BOOKED, _MESSAGES, _SCORES, *views]
     return [statement.replace("create", "create or replace", 1) for statement in every]

@@ -77,7 +77,8 @@ def _about_cost(cost: dict[str, Any]) -> str:
     if cost["verdict"] == "unclear":
         return f"Cost per run did not clearly change: {before}, then {after}."
     way = "rose" if cost["verdict"] == "worse" else "fell"
-    size = f" {wording.relative(cost)[1:]}".rstrip()
+    least = " at least" if None in (cost["low"], cost["high"]) else ""
+    size = f"{least} {wording.relative(cost)[1:]}" if cost["relative"] else ""
     return f"Cost per run {way}{size}, from {before} to {after}."
 
 

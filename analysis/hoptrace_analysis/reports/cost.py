@@ -75,6 +75,9 @@ def _grouped(query: Query, scope: Scope, keys: dict[str, str]) -> pl.DataFrame:
     payer = ", unnest(coalesce(payers, [null])) as payer" if is_shared else ""
     share = "coalesce(c.payer.share, 1)" if is_shared else "1"
 
+    runs = f"join (from internal.runs where {scope.where}) r using (run_id)"
+    needs_runs = any(key.lstrip("(").startswith("r.") for key in keys.values())
+
     def known(column: str, is_unknown: str) -> str:
         return f"coalesce(sum(c.{column} * {share}), if(bool_or({is_unknown}), null, 0))"
 
@@ -101,7 +104,7 @@ def _grouped(query: Query, scope: Scope, keys: dict[str, str]) -> pl.DataFrame:
                 sum(c.cost_usd * {share}) filter ({_IS_MODEL} and c.price_source = 'emitter'), 0
             )) as emitter_cost_usd
         from (select * {payer} from internal.calls where {scope.where}) c
-        join (from internal.runs where {scope.where}) r using (run_id)
+        {runs if needs_runs else ""}
         left join (
             select distinct run_id, turn_id from internal.turns
             where cache_read_tokens is null and {scope.where}

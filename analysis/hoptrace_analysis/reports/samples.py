@@ -54,18 +54,16 @@ def measures(
     unit = f"if(is_after, {batch[1]}, {batch[0]})::ubigint" if batch[0] != batch[1] else batch[0]
     found: list[Measure] = []
     for level in levels:
-        failures = _failures(query, sides, level)
         for key, pair in _sums(query, sides, level, unit).items():
             subject = dict(zip(_LEVELS[level][1], key, strict=True))
-            failed = [failures.get((is_after, *key), 0) for is_after in (False, True)]
-            is_idle = not any(failed) and not any(r["cost"] or r["unpriced"] for r in pair if r)
+            is_idle = not any(row.get(x) for row in pair for x in ("cost", "unpriced", "failed"))
             if key != (NOBODY,) or not is_idle:
-                found += _of_subject(level, subject, pair, failed, runs)
+                found += _of_subject(level, subject, pair, runs)
     return [*found, *_scores(query, sides)]
 
 
 def _of_subject(
-    level: str, subject: dict[str, str], pair: list[_Row], failed: list[int], runs: tuple[int, int]
+    level: str, subject: dict[str, str], pair: list[_Row], runs: tuple[int, int]
 ) -> Iterator[Measure]:
     def both(name: str) -> tuple[Sample, Sample]:
         return _sample(pair[0], name, runs[0]), _sample(pair[1], name, runs[1])
@@ -74,7 +72,7 @@ def _of_subject(
     dearest = max(row.get("dearest") or 0.0 for row in pair)
     yield Measure(level, subject, "cost_usd", *both("cost"), unpriced=unpriced, dearest_usd=dearest)
     yield Measure(level, subject, "time_s", *both("time"))
-    before, after = (Sample(n, count / n) for count, n in zip(failed, runs, strict=True))
+    before, after = (Sample(n, row.get("failed", 0) / n) for row, n in zip(pair, runs, strict=True))
     yield Measure(level, subject, "error_rate", before, after, is_rate=True)
 
 
@@ -88,7 +86,7 @@ def _sample(row: _Row, name: str, runs: int) -> Sample:
 
 def _sums(query: Query, sides: Sides, level: str, unit: str) -> dict[tuple[str, ...], list[_Row]]:
     """For each subject and side, the sums over units: runs, or batches of them."""
-    table, keys, time_ns, _ = _LEVELS[level]
+    table, keys, time_ns, failed = _LEVELS[level]
     named = "".join(f"{key}, " for key in keys)
     moments = (
         f"sum({x}) as {x}, sum({x} * {x}) as {x}_squared, sum({x} * size) as {x}_by_size"
@@ -104,11 +102,11 @@ def _sums(query: Query, sides: Sides, level: str, unit: str) -> dict[tuple[str, 
         ), units as (
             select {named} is_after, {unit} as unit, coalesce(sum(cost_usd), 0) as cost,
                 coalesce(sum({time_ns}), 0) / 1e9 as time, sum(unpriced_calls) as unpriced,
-                max(cost_usd) as dearest
+                max(cost_usd) as dearest, list_unique(list(run_id) filter ({failed})) as failures
             from {sides.rows(table)} group by all
         )
         select {named} is_after, {", ".join(moments)}, sum(unpriced)::bigint as unpriced,
-            max(dearest) as dearest, max(crowding) as crowding
+            coalesce(sum(failures), 0)::bigint as failed, max(dearest) as dearest, max(crowding) as crowding
         from units join sizes using (is_after, unit) group by all
         """,
         sides.parameters,
@@ -117,15 +115,6 @@ def _sums(query: Query, sides: Sides, level: str, unit: str) -> dict[tuple[str, 
     for row in frame.iter_rows(named=True):
         sums[tuple(row[key] for key in keys)][row["is_after"]] = row
     return sums
-
-
-def _failures(query: Query, sides: Sides, level: str) -> dict[tuple[Any, ...], int]:
-    table, keys, _, failed = _LEVELS[level]
-    select = f"""
-        select {", ".join(("is_after", *keys))}, count(distinct run_id)
-        from {sides.rows(table)} where {failed} group by all
-    """
-    return {row[:-1]: row[-1] for row in query(select, sides.parameters).iter_rows()}
 
 
 def _scores(query: Query, sides: Sides) -> Iterator[Measure]:

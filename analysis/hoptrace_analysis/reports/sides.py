@@ -27,11 +27,14 @@ class Sides:
     before: str
     after: str
     # SQL for the rows of `{table}` that are on either side, with the column `is_after`.
-    _rows: str
+    template: str
     parameters: dict[str, Any]
+    runs: str | None = None  # The same for the runs, if it has a quicker form.
 
     def rows(self, table: str) -> str:
-        return self._rows.replace("{table}", f"internal.{table}")
+        if table == "runs" and self.runs:
+            return self.runs
+        return self.template.replace("{table}", f"internal.{table}")
 
 
 def versions(query: Query, covered: Scope) -> pl.DataFrame:
@@ -70,7 +73,9 @@ def choose(
     if not periods:
         covered = scope(query, None, since, until)
         chosen = _of_versions(query, covered, [str(side) for side in given], agent)
-        return chosen or _of_latest_period(query, since, until)
+        return (
+            _by_time_if_apart(query, chosen) if chosen else _of_latest_period(query, since, until)
+        )
     if len(periods) < len(given):
         raise HoptraceError(f"a version cannot be compared with a period; {_PERIODS}")
     if agent is not None or since is not None or until is not None:
@@ -79,7 +84,7 @@ def choose(
 
 
 def of_periods(before: _Period, after: _Period) -> Sides:
-    if max(before[0], after[0]) < min(before[1], after[1]):
+    if _overlap(before, after):
         raise HoptraceError(f"the periods overlap, so runs would be on both sides; {_PERIODS}")
     return _in_periods(_period_label(before), _period_label(after), before, after)
 
@@ -155,13 +160,11 @@ def _of_versions(query: Query, covered: Scope, given: list[str], agent: str | No
         raise HoptraceError(f"both sides are {given[0]!r}; {_PERIODS}")
     of_runs = _seen(query, covered, "runs", "null::varchar", "service")
     if agent is None and (pair := _pair(of_runs, given)):
-        return _of_run_versions(covered, of_runs, pair)
+        return _of_run_versions(covered, pair)
     of_agents = _seen(query, covered, "turns", "agent", "null::varchar")
     histories = {
         name: history
-        for (name,), history in of_agents.drop_nulls("version").group_by(
-            "agent", maintain_order=True
-        )
+        for (name,), history in of_agents.group_by("agent", maintain_order=True)
         if agent in (None, name)
     }
     if pair := next(filter(None, (_pair(each, given) for each in histories.values())), None):
@@ -172,9 +175,7 @@ def _of_versions(query: Query, covered: Scope, given: list[str], agent: str | No
             of_agents.filter(agent=agent) if agent is not None else pl.concat([of_runs, of_agents])
         )
         raise HoptraceError(
-            _why_not(
-                given, agent, known["version"].drop_nulls().unique(maintain_order=True).to_list()
-            )
+            _why_not(given, agent, known["version"].unique(maintain_order=True).to_list())
         )
     return None
 
@@ -183,8 +184,8 @@ def _seen(query: Query, covered: Scope, table: str, agent: str, service: str) ->
     return query(
         f"""
         select {agent} as agent, version, min({service}) as service,
-            min(run_start_ns) as first_ns, max(run_start_ns) as last_ns
-        from internal.{table} where {covered.where}
+            min(run_start_ns) as first_ns
+        from internal.{table} where version is not null and {covered.where}
         group by 1, 2 order by first_ns desc, 1, 2 desc
         """,
         covered.parameters,
@@ -193,7 +194,7 @@ def _seen(query: Query, covered: Scope, table: str, agent: str, service: str) ->
 
 def _pair(history: pl.DataFrame, given: list[str]) -> tuple[str, str] | None:
     """The versions asked for, or else the newest and the one before it."""
-    services = dict(history.drop_nulls("version").select("version", "service").iter_rows())
+    services = dict(history.select("version", "service").iter_rows())
     if not services or not services.keys() >= set(given):
         return None
     if len(given) == 2:
@@ -220,21 +221,14 @@ def _why_not(given: list[str], agent: str | None, known: list[str]) -> str:
     return f"{whose} {'an earlier' if known else 'a'} version to compare with; {listed}"
 
 
-def _of_run_versions(covered: Scope, seen: pl.DataFrame, pair: tuple[str, str]) -> Sides:
-    periods = {row["version"]: (row["first_ns"], row["last_ns"] + 1) for row in seen.to_dicts()}
-    labels = f"version {pair[0]}", f"version {pair[1]}"
-    is_mixed = any(
-        other != name and max(start, periods[name][0]) < min(end, periods[name][1])
-        for name in pair
-        for other, (start, end) in periods.items()
-    )
-    if not is_mixed:  # Then a run's time tells its version, which saves a join for each table.
-        return _in_periods(*labels, periods[pair[0]], periods[pair[1]])
-    members = f"""
-        select run_id, version = $after as is_after from internal.runs
+def _of_run_versions(covered: Scope, pair: tuple[str, str]) -> Sides:
+    runs = f"""(
+        select *, version = $after as is_after from internal.runs
         where version in ($before, $after) and {covered.where}
-    """
-    return _of_members(labels, members, covered, {"before": pair[0], "after": pair[1]})
+    )"""
+    rows = _joined(f"select run_id, is_after from {runs}", covered)
+    parameters = covered.parameters | {"before": pair[0], "after": pair[1]}
+    return Sides(f"version {pair[0]}", f"version {pair[1]}", rows, parameters, runs)
 
 
 def _of_agent_versions(covered: Scope, agents: list[str], pair: tuple[str, str]) -> Sides:
@@ -244,13 +238,31 @@ def _of_agent_versions(covered: Scope, agents: list[str], pair: tuple[str, str])
         where list_contains($agents, agent) and version in ($before, $after) and {covered.where}
         group by run_id having bool_or(version = $after) <> bool_or(version = $before)
     """
-    labels = [f"version {name} of {', '.join(agents)}" for name in pair]
-    parameters = {"agents": agents, "before": pair[0], "after": pair[1]}
-    return _of_members((labels[0], labels[1]), members, covered, parameters)
+    before, after = (f"version {name} of {', '.join(agents)}" for name in pair)
+    parameters = covered.parameters | {"agents": agents, "before": pair[0], "after": pair[1]}
+    return Sides(before, after, _joined(members, covered), parameters)
 
 
-def _of_members(
-    labels: tuple[str, str], members: str, covered: Scope, parameters: dict[str, Any]
-) -> Sides:
-    rows = f"(from {{table}} join ({members}) using (run_id) where {covered.where})"
-    return Sides(*labels, rows, covered.parameters | parameters)
+def _joined(members: str, covered: Scope) -> str:
+    return f"(from {{table}} join ({members}) using (run_id) where {covered.where})"
+
+
+def _by_time_if_apart(query: Query, sides: Sides) -> Sides:
+    """Where each version had its time to itself, a run's start tells its side, with no join."""
+    extents = query(
+        f"""
+        select min(run_start_ns) as since, max(run_start_ns) + 1 as until, count(*) as runs
+        from {sides.rows("runs")} group by is_after order by is_after
+        """,
+        sides.parameters,
+    )
+    periods = extents.select("since", "until").rows()
+    if len(periods) < 2 or _overlap(*periods):
+        return sides
+    timed = _in_periods(sides.before, sides.after, *periods)
+    runs = query(f"select count(*) from {timed.rows('runs')}", timed.parameters).item()
+    return timed if runs == extents["runs"].sum() else sides
+
+
+def _overlap(a: _Period, b: _Period) -> bool:
+    return max(a[0], b[0]) < min(a[1], b[1])

@@ -18,4 +18,5 @@ def note_no_runs(target: object, is_narrowed: bool) -> None:
 
 def note_losses(losses: Iterable[tuple[int, str, datetime]]) -> None:
     for spans, cause, first in losses:
-        note(f"{spans:,} spans were dropped ({cause}) from {first:%Y-%m-%d} on; totals lack them")
+        fate = "left out" if (cause or "").startswith("set aside") else "dropped"
+        note(f"{spans:,} spans were {fate} ({cause}) from {first:%Y-%m-%d} on; totals lack them")
