@@ -1,6 +1,7 @@
 """What the `hoptrace_db` fixture gives, and how it keeps one test's runs apart."""
 
 import os
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
@@ -13,6 +14,7 @@ import hoptrace
 from hoptrace import _runtime, _settings, _values
 from hoptrace._delivery import Delivery
 from hoptrace_analysis.figures import nearest, plural
+from hoptrace_analysis.price_book import FILE
 from hoptrace_analysis.reports import Query
 from hoptrace_cli.show.budgets import sentence
 from hoptrace_collector import Client
@@ -69,6 +71,8 @@ def isolated(store: Path) -> Iterator[TracedRuns]:
     hoptrace.flush()
     _values.forget()  # Or what an earlier test's agent returned would seem to be handed over.
     _runtime.tracer()
+    if (prices := _settings.store_path(_settings.current.store) / FILE).is_file():
+        shutil.copy(prices, store)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(_settings, "current", replace(_settings.current, store=store, endpoint=None))
         patch.setattr(_runtime, "_delivery", lambda: Delivery(store, None))

@@ -95,7 +95,11 @@ def test_the_parts_and_the_agents_and_the_handoffs_add_up(db, before):
 def test_constant_costs(db):
     assert clear(db.compare("base", "same")) == set()
     found = db.compare("base", "prompts")
-    assert {subject for subject, *_ in clear(found)} == {"run", "writer", "planner → writer (message)"}
+    assert {subject for subject, *_ in clear(found)} == {
+        "run",
+        "writer",
+        "planner → writer (message)",
+    }
     assert found.summary.startswith("Cost per run rose 21%, from $0.00480 to $0.00580.")
     assert "writer's, +$0.00100 a run, mostly through prompt length" in found.summary
 
@@ -105,7 +109,10 @@ def test_unpriced_calls_are_no_saving_and_pricing_them_is_no_rise(db, version):
     for found in (db.compare("base", version), db.compare(version, "base")):
         assert clear(found) == set()
         for subject in ("run", "writer", "planner → writer (message)"):
-            assert (row(found, subject)["verdict"], row(found, subject)["change"]) == ("unpriced", None)
+            assert (row(found, subject)["verdict"], row(found, subject)["change"]) == (
+                "unpriced",
+                None,
+            )
         assert "unknown" in found.summary
 
 
@@ -172,7 +179,9 @@ def test_the_run_is_the_unit_singly_or_in_batches(noisy, monkeypatch, most_singl
         from runs r join turns t using (run_id) where r.version = 'c' group by run_id
     """).to_series()
     with reading(folder) as query:
-        measures = samples.measures(query, sides.choose(query, "b", "c", None, None, None), (200, 200))
+        measures = samples.measures(
+            query, sides.choose(query, "b", "c", None, None, None), (200, 200)
+        )
     [found] = [m for m in measures if (m.subject, m.metric) == ({"agent": "editor"}, "cost_usd")]
     assert found.after.mean == pytest.approx(statistics.mean(costs))
     assert found.after.variance == pytest.approx(statistics.variance(costs), rel=tolerance)
@@ -180,7 +189,9 @@ def test_the_run_is_the_unit_singly_or_in_batches(noisy, monkeypatch, most_singl
 
 @pytest.mark.parametrize("runs", [1, 3])
 def test_a_few_runs_show_the_change_but_give_no_verdict(store, runs):
-    traces = [run_of(n * 10, str(n % 2), writer=[call(1000 + n % 2 * 1000)]) for n in range(2 * runs)]
+    traces = [
+        run_of(n * 10, str(n % 2), writer=[call(1000 + n % 2 * 1000)]) for n in range(2 * runs)
+    ]
     found = fill(store, spans_of(traces)).compare()
     assert (row(found, "run")["change"], set(found.changes["verdict"])) == (0.002, {"too few runs"})
 
@@ -188,7 +199,9 @@ def test_a_few_runs_show_the_change_but_give_no_verdict(store, runs):
 def test_the_versions_of_an_agent(store):
     def one(n, version):
         versions = {"planner": "1", "writer": version}
-        return run_of(n * 10, None, versions=versions, planner=[call()], writer=[call(1000 * int(version))])
+        return run_of(
+            n * 10, None, versions=versions, planner=[call()], writer=[call(1000 * int(version))]
+        )
 
     traces = [one(n, "12"[n % 2]) for n in range(24)]
     both = one(30, "1")
@@ -256,6 +269,9 @@ def test_trends(store):
     slower = {(name, "time_s", "worse") for name in ("planner", "writer", "own")}
     assert clear(found) == slower | {("writer", "cost_usd", "worse")}
     assert found.unpriced_agents == ["own"]
-    assert found.scores.select("agent", "mean", "low").rows() == [("writer", 0.5, 20), ("planner", 0.9, 0)]
+    assert found.scores.select("agent", "mean", "low").rows() == [
+        ("writer", 0.5, 20),
+        ("planner", 0.9, 0),
+    ]
     assert found.handoffs.rows() == [("planner", "writer", "message", 40, 4, 0.1)]
     assert db.trends(until="2026-12-01T20:00").changes.is_empty()

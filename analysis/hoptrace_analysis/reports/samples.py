@@ -102,11 +102,13 @@ def _sums(query: Query, sides: Sides, level: str, unit: str) -> dict[tuple[str, 
         ), units as (
             select {named} is_after, {unit} as unit, coalesce(sum(cost_usd), 0) as cost,
                 coalesce(sum({time_ns}), 0) / 1e9 as time, sum(unpriced_calls) as unpriced,
-                max(cost_usd) as dearest, list_unique(list(run_id) filter ({failed})) as failures
+                max(cost_usd) as dearest,
+                list_unique(list(run_id) filter ({failed})) as failures
             from {sides.rows(table)} group by all
         )
         select {named} is_after, {", ".join(moments)}, sum(unpriced)::bigint as unpriced,
-            coalesce(sum(failures), 0)::bigint as failed, max(dearest) as dearest, max(crowding) as crowding
+            coalesce(sum(failures), 0)::bigint as failed,
+            max(dearest) as dearest, max(crowding) as crowding
         from units join sizes using (is_after, unit) group by all
         """,
         sides.parameters,

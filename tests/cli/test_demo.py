@@ -1,0 +1,109 @@
+"""The demo, and the commands that need a history to show anything."""
+
+import csv
+import io
+import json
+import time
+from collections import Counter
+
+import pytest
+
+from hoptrace_cli.demo import history
+from hoptrace_collector import connect
+from support.literal import Trace
+from support.processes import hoptrace, report
+from support.stores import assert_balanced, fill
+
+HOUR_NS = 3600 * 10**9
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    """The default store has a real run, so the demo keeps to one of its own."""
+    folder = tmp_path_factory.mktemp("demo")
+    t = Trace()
+    t.agent("real", 0, 1)
+    real = fill(folder / ".hoptrace", t.spans)
+    done = hoptrace("demo", "--no-ui", cwd=folder)
+    assert (real.runs().height, done.stderr) == (1, "")
+    return folder / ".hoptrace-demo", done.stdout
+
+
+def test_it_is_short_and_ends_on_a_run_worth_a_postmortem(demo):
+    store, shown = demo
+    assert all(text in shown for text in ("--store .hoptrace-demo", "simulated", "Critical path"))
+    assert len(shown.splitlines()) < 100
+    assert connect(store).postmortem().verdict.startswith("Likely cause: analyst's write")
+
+
+def test_its_history_has_something_for_every_report(demo):
+    db = connect(demo[0])
+    assert_balanced(db)
+    runs = db.runs()
+    assert all(json.loads(tags)["simulated"] == "true" for tags in runs["tags"])
+    assert (runs["started_at"].max() - runs["started_at"].min()).days >= 26
+    assert set(runs["status"]) == {"ok", "error"}
+    assert db.sql("select count(*) from spans where started_at > now()").item() == 0
+    assert db.agents().filter(turns=0).height + 5 == db.agents().height
+    assert db.handoffs()["pending"].sum() == 3
+    assert db.sql("select count(distinct kind) from findings where wasted_usd > 0").item() >= 3
+    assert set(db.scores()["agent"]) == {None, "researcher", "writer"}
+    assert db.doctor().is_empty()
+    worst = db.scores().filter(agent="researcher")["worst_run_id"].item()
+    assert "unfilled template" in db.postmortem(worst).verdict
+
+
+def test_compare_explains_the_planted_regression(demo):
+    found = report("compare", "--store", demo[0])
+    worse = {
+        (r["subject"], r["metric"])
+        for r in found["changes"]
+        if r["level"] == "agent" and r["verdict"] == "worse"
+    }
+    assert worse == {("researcher", m) for m in ("cost_usd", "time_s", "score")} | {
+        ("writer", "cost_usd")
+    }
+    _, researcher, writer, *_ = found["cost_split"]
+    assert min(researcher[part] for part in ("cache_usd", "prompts_usd", "calls_usd")) > 0.003
+    assert writer["price_usd"] == pytest.approx(writer["change_usd"], rel=0.1)
+    assert found["summary"] in demo[1]
+
+
+@pytest.mark.parametrize(
+    ("command", "in_table", "in_csv"),
+    [
+        ("compare", "What the change in cost per run is made of", "cache_usd"),
+        ("trends", "Handoffs that fail most", "error_rate"),
+        ("scores", "grounded", "worst_run_id"),
+    ],
+)
+def test_tables_and_csv(demo, command, in_table, in_csv):
+    shown = hoptrace(command, "--store", demo[0]).stdout
+    assert all(text in shown for text in (in_table, "researcher", "simulated"))
+    rows = csv.DictReader(
+        io.StringIO(hoptrace(command, "--store", demo[0], "--format", "csv").stdout)
+    )
+    assert any(row[in_csv] for row in rows)
+
+
+@pytest.mark.parametrize("command", [["compare"], ["trends"], ["scores"], ["whatif", "gpt-4o"]])
+def test_an_empty_store_gives_a_hint(tmp_path, command):
+    done = hoptrace(*command, cwd=tmp_path)
+    [hint] = done.stderr.splitlines()
+    assert (done.stdout, "hoptrace demo" in hint) == ("", True)
+
+
+def test_making_the_history_again_moves_it_on_and_adds_nothing(store, monkeypatch):
+    monkeypatch.setattr(history, "RUNS", 40)
+    now = time.time_ns()
+    figures = ["run_id", "duration_s", "cost_usd", "spans", "status"]
+    first = fill(store, history.spans(now - 80 * HOUR_NS)).runs()
+    second = fill(store, history.spans(now)).runs()
+    assert second.select(figures).equals(first.select(figures))
+    assert (second["started_at"] > first["started_at"]).all()
+
+
+def test_the_history_has_a_daily_rhythm():
+    roots = (span for span in history.spans(time.time_ns()) if span.parent_span_id is None)
+    hours = Counter(span.start_ns // HOUR_NS % 24 // 6 for span in roots)
+    assert hours[2] > 3 * hours[0] > 0

@@ -1,0 +1,74 @@
+"""The bill with another model."""
+
+import pytest
+
+from hoptrace_analysis.reports import whatif
+from hoptrace_collector import HoptraceError, connect
+from support.processes import collector, hoptrace
+from support.stores import fill
+from support.teams import call, run_of, spans_of
+
+WRITTEN = "gen_ai.usage.cache_write.input_tokens"
+PRICES = """
+[models]
+ours = { input = 1, output = 2 }
+[aliases]
+prod = "gpt-4o"
+[discounts]
+"openai/gpt-4o" = "50%"
+"""
+
+
+def team(model):
+    """Two calls that are under the long-context tier, though not together, and one over it."""
+    calls = [call(150_000, 500, 100_000), call(150_000, 500, **{WRITTEN: 9000}), call(250_000, 900)]
+    writer = [each | {"model": model} for each in calls]
+    return spans_of(run_of(n * 10, planner=[call()], writer=writer) for n in range(3))
+
+
+@pytest.mark.parametrize(
+    "model", ["claude-sonnet-4-5", "gemini-2.5-pro", "gpt-4.1", "ours", "prod"]
+)
+def test_it_is_what_the_store_would_have_booked(tmp_path, model, monkeypatch):
+    monkeypatch.setattr(whatif, "_CALLS_AT_A_TIME", 4)
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "prices.toml").write_text(PRICES)
+    db, other = fill(tmp_path / "a", team("gpt-4.1")), fill(tmp_path / "b", team(model))
+    was, would_be = (
+        each.agents().filter(agent="writer")["cost_usd"].item() for each in (db, other)
+    )
+    [row] = db.whatif(model, agent="writer").to_dicts()
+    assert (row["model_calls"], row["assumes"]) == (9, "same tokens")
+    assert (row["cost_usd"], row["whatif_cost_usd"], row["change_usd"]) == pytest.approx(
+        (was, would_be, would_be - was)
+    )
+
+
+def test_own_prices_apply_through_a_collector(store):
+    fill(store, run_of(0, writer=[call(1000, 500)]).spans)
+    (store / "prices.toml").write_text(PRICES)
+    with collector(store) as server:
+        assert connect(server.url).whatif("ours")["whatif_cost_usd"].item() == 0.002
+
+
+def test_what_is_unknown_stays_unknown(store):
+    writer = [call(), call(model="our-own"), {"tokens": None, "model": "gpt-4o"}]
+    db = fill(store, run_of(0, planner=[call(5000)], writer=writer).spans)
+    figures = ("model", "cost_usd", "whatif_cost_usd", "change_usd", "whatif_unpriced_calls")
+    assert db.whatif("gpt-4o", agent="writer").select(figures).rows() == [
+        ("gpt-4.1", 0.002, 0.0025, 0.0005, 0),
+        ("gpt-4o", None, None, None, 1),
+        ("our-own", None, 0.0025, None, 0),
+    ]
+    shown = hoptrace("whatif", "gpt-4o", "--agent", "writer", "--store", store).stdout
+    assert "the bill would be $0.0150+, not $0.0120+" in shown
+    assert "same tokens" in shown
+    for model, agent, cause in [
+        ("gpt-4o-mni", None, "did you mean 'gpt-4o-mini'"),
+        ("claude-sonnet-4-5-made-up-by-me", None, "no price is known"),
+        ("", None, "no price is known"),
+        ("gpt-4o", "Writer", "did you mean 'writer'"),
+    ]:
+        with pytest.raises(HoptraceError, match=cause):
+            db.whatif(model, agent=agent)
