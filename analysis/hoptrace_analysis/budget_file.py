@@ -10,7 +10,7 @@ from typing import Any
 
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.figures import nearest
-from hoptrace_analysis.findings import _GRAVITY as KINDS
+from hoptrace_analysis.findings import KINDS
 from hoptrace_analysis.reports.scope import Moment, nanoseconds
 
 EVERY_AGENT = "*"

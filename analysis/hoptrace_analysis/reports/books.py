@@ -16,9 +16,6 @@ def known(column: str, is_known: str, is_unknown: str) -> str:
     return f"case when bool_or({is_known}) or not bool_or({is_unknown}) then sum({column}) end"
 
 
-_known = known
-
-
 def runs(query: Query, scope: Scope, limit: int | None = None) -> pl.DataFrame:
     """Newest first."""
     return query(

@@ -10,7 +10,7 @@ import polars as pl
 from hoptrace_analysis import price_file, price_list
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.figures import nearest
-from hoptrace_analysis.model import Usage
+from hoptrace_analysis.model import Bill, Usage
 from hoptrace_analysis.price_book import FILE, PriceBook
 from hoptrace_analysis.prices import quote
 from hoptrace_analysis.reports import Query, books
@@ -28,8 +28,25 @@ _COLUMNS = {
 
 @dataclass(slots=True)
 class _Tally:
-    paid: list[float | None] = field(default_factory=list)
-    quoted: list[float | None] = field(default_factory=list)
+    paid: Bill = field(default_factory=Bill)
+    quoted: Bill = field(default_factory=Bill)
+    # Sums that lack different calls have no difference.
+    are_alike: bool = True
+
+    def add(self, paid: float | None, quoted: float | None) -> None:
+        self.are_alike &= (paid is None) == (quoted is None)
+        for bill, usd in ((self.paid, paid), (self.quoted, quoted)):
+            if usd is None:
+                bill.unpriced += 1
+            else:
+                bill.priced += 1
+                bill.known_usd += usd
+
+    def figures(self) -> tuple[Any, ...]:
+        paid, quoted = self.paid, self.quoted
+        change = quoted.known_usd - paid.known_usd if self.are_alike and paid.priced else None
+        dollars = (usd and round(usd, 12) for usd in (paid.usd, quoted.usd, change))
+        return paid.priced + paid.unpriced, *dollars, paid.unpriced, quoted.unpriced
 
 
 def whatif(query: Query, scope: Scope, model: str, agent: str | None = None) -> pl.DataFrame:
@@ -40,24 +57,10 @@ def whatif(query: Query, scope: Scope, model: str, agent: str | None = None) -> 
         books.require_agent(query, agent)
     tallies: dict[tuple[str, str | None], _Tally] = defaultdict(_Tally)
     for who, used, usd, tier, start_ns, *tokens in _calls(query, scope, agent):
-        tally = tallies[who, used]
-        tally.paid.append(usd)
-        tally.quoted.append(quote(book, name, Usage(*tokens), tier, start_ns))
-    rows = [(*key, model, *_figures(tally), "same tokens") for key, tally in tallies.items()]
+        tallies[who, used].add(usd, quote(book, name, Usage(*tokens), tier, start_ns))
+    rows = [(*key, model, *tally.figures(), "same tokens") for key, tally in tallies.items()]
     frame = pl.DataFrame(rows, _COLUMNS, orient="row")
     return frame.sort(-pl.col("cost_usd"), "agent", "model", nulls_last=True)
-
-
-def _figures(tally: _Tally) -> tuple[Any, ...]:
-    def known(costs: list[float | None]) -> float | None:
-        priced = [usd for usd in costs if usd is not None]
-        return round(sum(priced), 12) if priced else None
-
-    paid, quoted = known(tally.paid), known(tally.quoted)
-    # Sums that lack different calls have no difference.
-    is_like = all((a is None) == (b is None) for a, b in zip(tally.paid, tally.quoted, strict=True))
-    change = None if paid is None or quoted is None or not is_like else round(quoted - paid, 12)
-    return len(tally.paid), paid, quoted, change, tally.paid.count(None), tally.quoted.count(None)
 
 
 def _priced_name(book: PriceBook, model: str) -> str:

@@ -74,6 +74,8 @@ def check(
     except HoptraceError as error:
         note(str(error))
         raise typer.Exit(_MISTAKE) from None
+    if simulated := covered.totals["simulated_runs"]:
+        note(f"the store has {simulated:,} simulated runs, which count like any others")
     if output is Format.TABLE:
         show(frame)
     else:

@@ -16,17 +16,17 @@ _MOST_ROWS = 10
 
 
 def trends(found: Trends, totals: Row) -> None:
-    say(
-        f"Agents, in the last {plural(found.runs_after, 'run')}" if found.after else "Agents",
-        "bold",
-    )
-    if found.after:
-        say(f"{found.before} → {found.after}", "dim")
-    if found.changes.height:
-        change_table(found.changes.to_dicts())
-        say(INTERVALS, "dim")
+    if found.after is None:
+        say("There are too few runs to show an agent changing.")
     else:
-        say(f"{plural(totals['runs'], 'run')} can show no agent's cost, time or scores changing.")
+        halves = f"the last {plural(found.runs_after, 'run')} against the {found.runs_before:,}"
+        say(f"Agents: {halves} before", "bold")
+        say(f"{found.before} → {found.after}", "dim")
+        if found.changes.height:
+            change_table(found.changes.to_dicts())
+            say(INTERVALS, "dim")
+        else:
+            say("These runs show no clear change in any agent's cost, time, errors or scores.")
     if found.unpriced_agents:
         names = ", ".join(found.unpriced_agents)
         say(f"Unpriced calls hide any change in the cost of {names}.", "yellow")
