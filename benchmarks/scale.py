@@ -1,0 +1,137 @@
+"""Times `hoptrace attribute` on Spark as the lake grows, and watches each worker's memory.
+
+A sample of the reference workload is repeated in SQL, with new ids and later times. The cluster is
+a standalone master and two workers of one core each, on this machine.
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+
+import duckdb
+import psutil
+
+from hoptrace_collector import connect
+from hoptrace_collector.lake import record
+from hoptrace_collector.lake.storage import Lake
+from hoptrace_collector.otlp import protobuf
+from hoptrace_collector.store import rows
+from large_store import GAP_MS, MACROS, SAMPLE_RUNS, SAMPLE_SPANS, copied
+from spark_cluster import cluster
+from workload import Workload
+
+COLUMNS = (
+    "spans",
+    "time",
+    "spans a second",
+    "Python, per worker",
+    "JVM, per worker",
+    "driver",
+    "spans on disk",
+    "facts on disk",
+    "`agents`",
+    "`postmortem`",
+)
+
+
+def build(lake, copies):
+    """Returns what one copy of the sample truly cost. A lake that is there already is reused."""
+    workload = Workload(1000, gap_ms=GAP_MS)
+    requests = (request.SerializeToString() for request in workload.requests(SAMPLE_RUNS))
+    sample = rows.to_table([span for body in requests for span in protobuf.decode(body).spans])
+    place = Lake(lake).create()
+    if not (lake / "_built").exists():
+        place.delete_folder(record.FOLDER)
+        with duckdb.connect() as db:
+            db.execute(MACROS)
+            db.register("sample", sample)
+            for copy in range(copies):
+                columns = ", ".join(f'{copied(name, copy)} as "{name}"' for name in rows.COLUMNS)
+                record.write(place, db.sql(f"select {columns} from sample").to_arrow_table())
+        (lake / "_built").touch()
+    return sum(agent["cost_usd"] for agent in workload.truth.agents.values())
+
+
+def memory(process):
+    """Resident bytes of its JVMs and its Pythons. Pages that forks share count once in all."""
+    sizes = defaultdict(int)
+    for each in [process, *process.children(recursive=True)]:
+        with suppress(psutil.Error):
+            is_jvm = each.name() == "java"
+            sizes[is_jvm] += each.memory_info().rss if is_jvm else each.memory_full_info().pss
+    return sizes
+
+
+def attribute(lake, spark):
+    """The seconds that it takes, and the peaks of a worker's Python, its JVMs, and the driver."""
+    for made in ("facts", "snapshots"):
+        shutil.rmtree(lake / made, ignore_errors=True)
+    command = [sys.executable, "-m", "hoptrace_cli", "attribute", lake, "--spark", spark.url]
+    python = jvm = driver = 0
+    started = time.monotonic()
+    with tempfile.TemporaryFile("w+") as log:
+        job = psutil.Popen(command, env=os.environ | spark.environment, stdout=log, stderr=log)
+        while job.poll() is None:
+            for sizes in map(memory, spark.workers):
+                python, jvm = max(python, sizes[False]), max(jvm, sizes[True])
+            with suppress(psutil.Error):
+                driver = max(driver, sum(memory(job).values()))
+            time.sleep(1)
+        if job.returncode:
+            log.seek(0)
+            raise subprocess.SubprocessError(log.read())
+    return time.monotonic() - started, python, jvm, driver
+
+
+def timed(report):
+    report()
+    started = time.perf_counter()
+    report()
+    return f"{time.perf_counter() - started:.2f} s"
+
+
+def measure(lake, copies, true_usd, spark):
+    seconds, *peaks = attribute(lake, spark)
+    db, spans = connect(lake), copies * SAMPLE_SPANS
+    [(counted, usd)] = db.sql("select sum(spans), sum(cost_usd) from runs").rows()
+    if counted != spans or abs(usd / (copies * true_usd) - 1) > 1e-9:
+        sys.exit(f"wrong books: {counted} spans and ${usd}, not {spans} and ${copies * true_usd}")
+    sizes = [sum(f.size for f in Lake(lake).files(name).values()) for name in ("spans", "facts")]
+    return (
+        f"{spans:,}",
+        f"{seconds:.0f} s",
+        f"{spans / seconds:,.0f}",
+        *(f"{size / 1e6:,.0f} MB" for size in (*peaks, *sizes)),
+        timed(db.agents),
+        timed(db.postmortem),
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--spans", type=int, nargs="+", default=[1_000_000, 10_000_000])
+    parser.add_argument("--lakes", type=Path, help="keep the lakes here, and reuse them")
+    parser.add_argument("--build-only", action="store_true")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = options.lakes or Path(scratch)
+        lakes = {folder / f"lake-{n}": max(n // SAMPLE_SPANS, 1) for n in options.spans}
+        true_usd = {lake: build(lake, copies) for lake, copies in lakes.items()}
+        if options.build_only:
+            return
+        print("| " + " | ".join(COLUMNS) + " |\n|" + "---|" * len(COLUMNS), flush=True)
+        with cluster(Path(scratch, "spark")) as spark:
+            for lake, copies in lakes.items():
+                row = measure(lake, copies, true_usd[lake], spark)
+                print("| " + " | ".join(row) + " |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
