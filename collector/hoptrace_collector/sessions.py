@@ -38,9 +38,9 @@ def session(target: str | Path, create: bool = False) -> Iterator[Session]:
     if target.exists() and not target.is_dir():
         raise HoptraceError(f"{target} is a file, and a store is a folder; give --store a folder")
     # Imported here, so that going through a collector does not pay for DuckDB.
-    from hoptrace_collector.store.database import FILE, Store
+    from hoptrace_collector.store.database import Store
 
-    if not create and not (target / "spool").is_dir() and not (target / FILE).exists():
+    if not create and not has_store(target):
         with closing(Store(None)) as empty:
             yield empty
         return
@@ -50,3 +50,9 @@ def session(target: str | Path, create: bool = False) -> Iterator[Session]:
         else:
             with closing(Store(target)) as store:
                 yield store
+
+
+def has_store(folder: Path) -> bool:
+    from hoptrace_collector.store.database import FILE
+
+    return (folder / "spool").is_dir() or (folder / FILE).exists()

@@ -16,6 +16,7 @@ from hoptrace_collector.lake.storage import Lake
 from support import generated, lakes
 from support.lakes import APART, DAY, assert_same_facts, attribute, put
 from support.literal import Trace, ns
+from support.processes import REPOSITORY, script
 from support.stores import fill
 
 
@@ -118,6 +119,32 @@ def test_links_that_join_nothing_make_no_giant_batch(lake, store, batches):
     attribute(lake, APART)
     assert max(map(len, batches)) == 3
     fill(store, spans)
+    assert_same_facts(lake, store)
+
+
+def test_a_large_sender_is_not_read_again_for_each_receiver(lake, store, batches):
+    sender, receivers = Trace(), [Trace() for _ in range(40)]
+    turn = sender.agent("dispatcher", 0, 100)
+    sends = [sender.send(n / 4, turn) for n in range(400)]
+    for n, trace in enumerate(receivers):
+        trace.receive(n + 1, n + 1, trace.agent("worker", n + 1, n + 2), sends[n])
+    spans = [span for trace in (sender, *receivers) for span in trace.spans]
+    put(lake, spans)
+    attribute(lake, 200_000)
+    assert sum(sender.id in each for each in batches) <= 5
+    fill(store, spans)
+    assert_same_facts(lake, store)
+
+
+def test_the_manuals_way_to_delete_a_user(tmp_path, lake, store):
+    theirs, others = Trace("hoptrace"), lakes.workload(2)
+    theirs.agent("helper", 0, 1, more={"user.id": "u1"})
+    put(lake, theirs.spans + others)
+    attribute(lake)
+    manual = (REPOSITORY / "docs" / "scaling.md").read_text()
+    script(tmp_path, manual.split("### Deleting")[1].split("```python")[1].split("```")[0])
+    attribute(lake)
+    fill(store, others)
     assert_same_facts(lake, store)
 
 

@@ -170,6 +170,17 @@ def test_a_lake_restores_a_running_collectors_store(tmp_path, store, lake):
     assert connect(restored).scores().height == 1
 
 
+def test_a_restored_store_sends_back_only_what_is_new(tmp_path, store, lake, spans):
+    fill(store, spans[:32])
+    export(store, lake)
+    restored = tmp_path / "restored"
+    hoptrace("import", lake, "--store", restored)
+    assert exported_through(restored) is None
+    fill(restored, spans[32:])
+    export(restored, lake)
+    assert (held(lake), exported_through(restored)) == (ids(spans), 96)
+
+
 def test_a_damaged_file_is_named_and_the_rest_restored(store, lake, spans):
     lakes.put(lake, spans[:16])
     [name] = record.files(Lake(lake))

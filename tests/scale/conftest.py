@@ -76,10 +76,14 @@ def _make_bucket(name, endpoint, keys, log):
 
 
 @pytest.fixture(scope="session")
-def spark(tmp_path_factory):
+def java():
     _require(importlib.util.find_spec("pyspark"), "pyspark")
     _require(shutil.which("java"), "Java")
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory, java):
     folder = tmp_path_factory.mktemp("spark")
-    # A cluster that is short of machines would otherwise wait minutes for a dead one's answers.
+    # Or a task would wait 15 s for each answer of a dead worker's.
     with cluster(folder, settings="spark.shuffle.io.maxRetries 0\n") as running:
         yield running

@@ -13,7 +13,7 @@ from hoptrace_collector.lake.export import export_store
 from hoptrace_collector.remote import Remote
 from spark_cluster import kill
 from support import lakes
-from support.processes import collector, hoptrace
+from support.processes import collector, hoptrace, script
 from support.stores import fill
 
 pytestmark = pytest.mark.scale
@@ -76,7 +76,19 @@ def test_spark_submit_takes_late_spans_and_outlives_a_worker(tmp_path, spark, wh
     lakes.assert_same_reports(lake, whole)
 
 
-def test_a_tasks_error_reaches_the_user_in_one_line(tmp_path, spark):
+def test_plain_spark_reads_the_spans(tmp_path, java):
+    lakes.put(tmp_path / "lake", lakes.tangle())
+    program = """
+        from pyspark.sql import SparkSession
+
+        builder = SparkSession.builder.master("local[1]").config("spark.ui.enabled", "false")
+        spans = builder.getOrCreate().read.parquet("lake/spans")
+        print(spans.where("day = '2026-12-04'").first().name)
+    """
+    assert script(tmp_path, program, SPARK_LOCAL_IP="127.0.0.1").stdout.split() == ["score"]
+
+
+def test_a_tasks_error_reaches_the_user_in_one_line(tmp_path, java):
     lakes.put(tmp_path, SPANS[:16])
     [file] = tmp_path.glob("spans/*/*")
     file.write_bytes(b"not Parquet")

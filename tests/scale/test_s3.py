@@ -24,7 +24,7 @@ def test_export_attribute_twice_at_once_read_and_restore(tmp_path, store, s3):
     jobs = [subprocess.Popen([*HOPTRACE, "attribute", lake]) for _ in range(2)]
     assert [job.wait() for job in jobs] == [0, 0]
     assert report("runs", HOPTRACE_STORE=lake) == report("runs", "--store", store)
-    lakes.assert_same_reports(lake, store)
+    lakes.assert_same_facts(lake, store)
     assert f"{lake}: imported" in hoptrace("import", lake, "--store", tmp_path / "again").stdout
     lakes.assert_same_facts(tmp_path / "again", store)
 

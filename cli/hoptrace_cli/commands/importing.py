@@ -17,8 +17,9 @@ from hoptrace_cli.show.text import note, printable
 
 if TYPE_CHECKING:
     from hoptrace_analysis.spans import Span
-    from hoptrace_collector.importing import FileReport, Progress, Sink
+    from hoptrace_collector.importing import FileReport, Progress
     from hoptrace_collector.lake.storage import Lake
+    from hoptrace_collector.sessions import Session
 
 _FILES_HELP = (
     "Files or folders, or - for standard input. OTLP (protobuf, JSON, JSON lines), Jaeger's or"
@@ -72,7 +73,9 @@ def _checked(lake: str) -> "Lake":
     return Lake(lake).check()
 
 
-def _restore(lake: "Lake", store: "Sink", target: str | Path, progress: "Progress") -> "FileReport":
+def _restore(
+    lake: "Lake", store: "Session", target: str | Path, progress: "Progress"
+) -> "FileReport":
     from hoptrace_collector.lake.restore import restore
 
     return restore(lake, store, target, progress)

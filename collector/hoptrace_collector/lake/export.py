@@ -18,7 +18,7 @@ from hoptrace_collector.lake import marks, own_prices, record
 from hoptrace_collector.lake.marks import Mark
 from hoptrace_collector.lake.parts import in_lots
 from hoptrace_collector.lake.storage import Lake, UnreachableError
-from hoptrace_collector.sessions import session
+from hoptrace_collector.sessions import has_store, session
 
 Query = Callable[[str, Mapping[str, Any]], pa.Table]
 
@@ -52,7 +52,7 @@ class Exported:
 
 def export_store(folder: Path, lake: str) -> Exported:
     """Through the store's collector, if one is running."""
-    if not folder.is_dir():
+    if not has_store(folder):
         raise HoptraceError(f"there is no store at {folder}; give --store the folder to export")
     with session(folder) as store:
         with suppress(PricesError):  # The spool is taken in first, and only spans are wanted.
@@ -81,6 +81,22 @@ def export(folder: Path, query: Query, lake: Lake) -> Exported:
     return done
 
 
+def note_restored(folder: Path, query: Query, lake: Lake) -> None:
+    """The store holds only spans from this lake, so they need not be sent back."""
+    newest = "select seq, trace_id, span_id from internal.spans where seq > $after order by seq"
+    [(_, last, _)] = _rows(query(_WAITING, {"after": 0}))
+    receipt = min(lake.files(_RECEIPTS), default=None)
+    if last and receipt:
+        witnesses = _ids(query(newest, {"after": last - _WITNESSES}))
+        known = marks.read(folder).get(lake.address, Mark(is_exporting=False))
+        name = receipt.removeprefix(f"{_RECEIPTS}/")
+        marks.save(
+            folder,
+            lake.address,
+            replace(known, receipt=name, through_seq=last, witnesses=witnesses),
+        )
+
+
 def _true_mark(folder: Path, query: Query, lake: Lake) -> Mark:
     """As far as can be shown to have been exported. To export too much does no harm."""
     mark = marks.read(folder).get(lake.address, Mark())
@@ -91,7 +107,7 @@ def _true_mark(folder: Path, query: Query, lake: Lake) -> Mark:
 
 
 def _witnessed(mark: Mark, query: Query) -> Mark:
-    witnesses = list(mark.witnesses.items())
+    mark, witnesses = replace(mark, is_exporting=True), list(mark.witnesses.items())
     while witnesses:
         seq, ids = witnesses[-1]
         select = "select seq, trace_id, span_id from internal.spans where seq = $seq"
@@ -179,8 +195,6 @@ class _Exporter:
             if done.caveat not in (None, self._reported):
                 _log.warning("%s", done.caveat)
             self._has_failed, self._reported = False, done.caveat
-            if not done.spans and self._wait_s < _LONGEST_WAIT_S:
-                return
         self._wait_s = min(2 * self._wait_s, _LONGEST_WAIT_S)
         self._due_at = time.monotonic() + self._wait_s
 

@@ -25,11 +25,13 @@ class Mark:
     witnesses: dict[str, str] = field(default_factory=dict)
     # The version of the prices.toml that the store and the lake last had in common.
     prices: str = ""
+    # False if the store was only restored from the lake, and may never export to it.
+    is_exporting: bool = True
 
 
 def exported_through(folder: Path) -> int | None:
     """The highest seq that every lake of this store has received, or None if it has no lake."""
-    return min((mark.through_seq for mark in read(folder).values()), default=None)
+    return min((m.through_seq for m in read(folder).values() if m.is_exporting), default=None)
 
 
 def read(folder: Path) -> dict[str, Mark]:

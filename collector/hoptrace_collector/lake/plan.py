@@ -22,7 +22,7 @@ from hoptrace_collector.lake.workspace import Workspace
 REQUESTS = pa.schema({"file": TEXT, "trace_id": TEXT, "batch": INT, "is_reference": BOOL})
 _EDGES = pa.schema({"a": TEXT, "b": TEXT, "at_ns": INT})
 _ROOTS = pa.schema({"node": TEXT, "root": TEXT, "at_ns": INT})
-_WANTED = pa.schema({"unit": TEXT, "node": TEXT, "is_reference": BOOL})
+_WANTED = pa.schema({"unit": TEXT, "node": TEXT, "is_reference": BOOL, "sharers": INT})
 _WEIGHT_OF_AN_EDGE = 256
 _SLOT_NS = 600 * 10**9
 _SLOTS_IN_A_DAY = 144
@@ -73,7 +73,8 @@ def second_pass(space: Workspace, keys: Keys, changed: Frame, stale: Frame) -> t
     """)
     wanted, _ = space.keep(space.sql(_wanted(members, links, changed, stale)), _WANTED)
     spans = space.sql(f"""
-        select file, trace_id, weight, first_ns, unit, is_reference
+        select file, trace_id, cast(ceil(weight / sharers) as bigint) as weight, first_ns, unit,
+            is_reference
         from {wanted} w join {places} p on w.node = p.node
     """)
     outdated = f"select node from {wanted} where not is_reference union select node from {stale}"
@@ -152,16 +153,16 @@ def _wanted(members: Frame, links: Frame, changed: Frame, stale: Frame) -> str:
             select unit, sender_unit, true from needs
             where sender_unit <> unit and unit in (select unit from again)
         )
-        select distinct u.unit, m.node, u.is_reference
-        from units u join {members} m on u.source = m.unit
+        select u.unit, node, is_reference, count(*) over (partition by node) as sharers
+        from units u join (select distinct unit, node from {members}) m on u.source = m.unit
     """
 
 
 def _requests(space: Workspace, spans: Frame) -> Frame:
-    units = space.sql(f"""
-        select unit, sum(weight) as weight, min(if(is_reference, null, first_ns)) as at_ns
-        from {spans} group by unit
-    """)
+    """Runs that need one sender take its time and share its weight, so a batch serves many."""
+    units = space.sql(
+        f"select unit, sum(weight) as weight, min(first_ns) as at_ns from {spans} group by unit"
+    )
     return space.sql(f"""
         select file, trace_id, batch, bool_and(is_reference) as is_reference
         from {spans} s join {_packed(space, units, "unit", space.batch_weight)} p on s.unit = p.unit

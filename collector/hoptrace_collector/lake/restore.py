@@ -2,15 +2,22 @@
 
 from pathlib import Path
 
-from hoptrace_collector.importing import FileReport, Progress, Sink
+from hoptrace_collector.importing import FileReport, Progress
 from hoptrace_collector.lake import own_prices, record
+from hoptrace_collector.lake.export import note_restored
 from hoptrace_collector.lake.storage import Lake
+from hoptrace_collector.remote import Remote
+from hoptrace_collector.sessions import Session
 from hoptrace_collector.store import rows
 
+_ANY_SPAN = "select 1 from internal.spans limit 1"
 
-def restore(lake: Lake, store: Sink, target: str | Path, progress: Progress) -> FileReport:
+
+def restore(lake: Lake, store: Session, target: str | Path, progress: Progress) -> FileReport:
     """A file that cannot be read is reported, and the others are taken."""
     report = FileReport(Path(lake.address))
+    # A running collector may be taking other spans meanwhile.
+    is_alone = not isinstance(store, Remote) and not len(store.query(_ANY_SPAN, {}))
     own_prices.restore(lake, target)
     sizes = record.files(lake)
     if not sizes:
@@ -25,5 +32,7 @@ def restore(lake: Lake, store: Sink, target: str | Path, progress: Progress) -> 
         except record.UnreadableError as error:
             report.problems.append(str(error))
         done += size
+    if is_alone:
+        note_restored(Path(target), store.query, lake)
     progress(Path(lake.address), done, total)
     return report

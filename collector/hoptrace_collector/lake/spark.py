@@ -5,10 +5,12 @@ needs none of Hadoop's connectors.
 """
 
 import itertools
+import logging
 import os
 import re
 import shutil
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -22,6 +24,7 @@ from hoptrace_collector.lake.engine import Engine, Frame, Task, stretches
 T = TypeVar("T")
 _Batches = Iterator[pa.RecordBatch]
 
+_log = logging.getLogger("hoptrace")
 # Defaults, which spark-submit's --conf and spark-defaults.conf go before.
 _SETTINGS = {
     "spark.sql.execution.arrow.maxBytesPerBatch": str(16 * 2**20),
@@ -30,6 +33,7 @@ _SETTINGS = {
 }
 _ON_THIS_MACHINE = r"local\b.*|spark://(127\.0\.0\.1|localhost):\d+"
 _ITEMS_PER_TASK = 64
+_PATIENCE_S = 30
 _TELLER = "hoptrace says: "
 
 
@@ -76,6 +80,13 @@ def _session(master: str | None, shares: int) -> Any:
     for name, value in (_SETTINGS | {"spark.sql.shuffle.partitions": str(shares)}).items():
         if not given.contains(name):
             session.conf.set(name, value)
+    reminder = threading.Timer(_PATIENCE_S, _log.warning, ["waiting for a free Spark worker"])
+    reminder.daemon = True
+    reminder.start()
+    try:
+        session.range(1).count()
+    finally:
+        reminder.cancel()
     return session
 
 
