@@ -58,9 +58,8 @@ def draw(store, address):
     """As on a first visit: nothing is kept from the last round, and the store is opened afresh."""
     began = time.perf_counter()
     with reading(store) as query:
-        page = Site(store).drawn(stopwatch := Stopwatch(query), address)
-    if page is None or page.is_failure:
-        raise SystemExit(f"{address} could not be drawn")
+        stopwatch = Stopwatch(query)
+        page = Site(store).drawn(stopwatch, address, extent(stopwatch))
     return stopwatch, time.perf_counter() - began, page.awaited
 
 
@@ -90,7 +89,7 @@ def main():
     for job in later.values():
         with reading(options.store) as query:
             job.make(stopwatch := Stopwatch(query))
-        name = f"{job.key[0].__name__}, later"
+        name = f"{job.key[0]}, later"
         print(f"{name:20}{len(stopwatch.times):8}{stopwatch.seconds:12.2f}")
 
 

@@ -38,6 +38,9 @@ class Address:
         """The URL of another page, for the same time."""
         return url(page, **{"since": self.get("since"), "until": self.get("until"), **parameters})
 
+    def to_run(self, run_id: str, span_id: str | None = None) -> str:
+        return self.to("postmortem", run=run_id, span=span_id)
+
     def __str__(self) -> str:
         return self.but()
 

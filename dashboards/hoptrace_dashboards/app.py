@@ -37,7 +37,11 @@ def application(store: str) -> st.App:
         st.navigation(pages, position="hidden").run()
         # Mounted out here, it stays in place from one page to the next.
         page: Page = st.session_state.page
-        shown = {"title": page.title, "tree": page.tree, "said": st.session_state.pop("said", None)}
+        shown = {
+            "title": page.view.title,
+            "tree": page.tree,
+            "said": st.session_state.pop("said", None),
+        }
         component = st.components.v2.component("page", js=script, css=styles, isolate_styles=False)
         component(
             key="component",

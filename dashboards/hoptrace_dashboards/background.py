@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ _STALE_S = 300  # "The last 7 days" moves on even if the store does not.
 
 
 class Job(NamedTuple):
-    key: Hashable
+    key: tuple[str | None, ...]
     store: Extent
     make: Callable[[Query], object]
 
@@ -34,7 +34,7 @@ class _Answer(NamedTuple):
 class Background:
     def __init__(self, target: str | Path) -> None:
         self._target = target
-        self._answers: dict[Hashable, _Answer] = {}
+        self._answers: dict[object, _Answer] = {}
         self._working = threading.Lock()
 
     def answer(self, job: Job, query: Query) -> tuple[object, bool]:

@@ -18,7 +18,6 @@ from hoptrace_analysis.reports import books
 from hoptrace_analysis.reports.periods import extent
 from hoptrace_collector.reading import reading
 from hoptrace_dashboards.address import Address
-from hoptrace_dashboards.opened import opened
 from hoptrace_dashboards.postmortem_page import render
 from hoptrace_dashboards.site import Site
 from hoptrace_dashboards.views import compare, runs
@@ -34,12 +33,12 @@ def _csv(frame: pl.DataFrame) -> File:
 
 
 def _postmortem(visit: Visit) -> File:
-    report = opened(visit).report
+    report = visit.run().report
     return f"-{report.run_id[:8]}", render(report, visit.palette).encode()
 
 
 def _span(visit: Visit) -> File:
-    span = opened(visit).case.step(visit.address.get("span") or "").span
+    span = visit.run().case.step(visit.address.get("span") or "").span
     return f"-{span.span_id}", orjson.dumps(asdict(span), option=orjson.OPT_INDENT_2)
 
 

@@ -1,35 +1,32 @@
 """The last few runs that were looked at, kept so that a click within a large one is quick."""
 
+import time
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from hoptrace_analysis import garbage
 from hoptrace_analysis.model import Call, Step
+from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.casefile import Case, open_case
 from hoptrace_analysis.reports.lanes import Lane, lanes
+from hoptrace_analysis.reports.periods import edition
 from hoptrace_analysis.reports.postmortem import Postmortem, explain
 from hoptrace_analysis.reports.scope import find_run
 from hoptrace_analysis.scores import Score, standing
-from hoptrace_dashboards.visit import Visit
+from hoptrace_dashboards.address import Address
 
-_KEPT = 8
+_MOST_RUNS = 8
 _MOST_SPANS = 100_000
-# It changes when the run gains a span or is repriced.
-_EDITION = """
-select max(last_seq), (
-    select (sum(cost_usd), sum(unpriced_calls))::varchar from internal.runs
-    where run_id = $run and run_start_ns = $start
-)
-from internal.traces where run_id = $run and run_start_ns = $start
-"""
+# A run is kept this many times as long as it took to open: its content may be removed meanwhile.
+_KEPT_FOR = 100
 
 
 @dataclass(frozen=True)
 class Opened:
     case: Case
     report: Postmortem
-    edition: Hashable
 
     @cached_property
     def lanes(self) -> list[Lane]:
@@ -48,6 +45,14 @@ class Opened:
         return standing(self.case.run)
 
     @cached_property
+    def faulty(self) -> set[Step]:
+        """The first suspect, and the messages and writes by which its fault travelled."""
+        ids = (*self.report.suspects["span_id"][:1], *self.report.chain["span_id"])
+        first, *carriers = [*map(self.steps.get, ids)] or [None]
+        moments = (step for step in carriers if step and not step.starts_turn)
+        return {first, *moments} if first else set(moments)
+
+    @cached_property
     def in_order(self) -> list[Step]:
         """Each step, then those beneath it."""
         ordered, waiting = [], [top for trace in self.case.run.traces for top in trace.tops][::-1]
@@ -56,30 +61,38 @@ class Opened:
             waiting += sorted(step.children, key=lambda child: child.start, reverse=True)
         return ordered
 
-    def url_of(self, visit: Visit, span_id: str | None) -> str | None:
+    def url_of(self, address: Address, span_id: str | None) -> str | None:
         """Of a step of this run, or of one that fed it."""
         if span_id in self.steps:
-            return visit.address.but(span=span_id)
+            return address.but(span=span_id)
         traces = (trace_id for trace_id, known_id in self.case.known if known_id == span_id)
-        return next((visit.run_url(trace_id, span_id) for trace_id in traces), None)
+        return next((address.to_run(trace_id, span_id) for trace_id in traces), None)
 
 
-_kept: list[Opened] = []
+class _Kept(NamedTuple):
+    run: Opened
+    edition: Hashable
+    until: float
 
 
-def opened(visit: Visit) -> Opened:
-    """The run that the address names, or else the latest."""
-    run_id, start = find_run(visit.query, visit.address.get("run"))
-    stored = visit.query(_EDITION, {"run": run_id, "start": start}).row(0)
-    symptom = visit.address.get("symptom")
-    edition = id(visit.background), run_id, symptom, stored
-    found = next((each for each in _kept if each.edition == edition), None)
-    if found is None:
-        with garbage.left_alone():
-            case = open_case(visit.query, run_id)
-            found = Opened(case, explain(visit.query, case, symptom), edition)
-    kept = [found, *(each for each in _kept if each.report.run_id != run_id)][:_KEPT]
-    while len(kept) > 1 and sum(each.report.spans for each in kept) > _MOST_SPANS:
-        kept.pop()
-    _kept[:] = kept
-    return found
+class OpenRuns:
+    def __init__(self) -> None:
+        self._kept: list[_Kept] = []
+
+    def open(self, query: Query, address: Address) -> Opened:
+        """The run that the address names, or else the latest."""
+        run_id, start = find_run(query, address.get("run"))
+        symptom, began = address.get("symptom"), time.monotonic()
+        wanted = run_id, symptom, edition(query, run_id, start)
+        fresh = [each for each in self._kept if each.until > began]
+        found = next((each for each in fresh if each.edition == wanted), None)
+        if found is None:
+            with garbage.left_alone():
+                case = open_case(query, run_id)
+                run = Opened(case, explain(query, case, symptom))
+            found = _Kept(run, wanted, began + _KEPT_FOR * (time.monotonic() - began))
+        kept = [found, *(each for each in fresh if each.run.report.run_id != run_id)][:_MOST_RUNS]
+        while len(kept) > 1 and sum(each.run.report.spans for each in kept) > _MOST_SPANS:
+            kept.pop()
+        self._kept = kept
+        return found.run

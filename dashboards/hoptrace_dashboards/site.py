@@ -1,22 +1,23 @@
 """From an address to a whole page. Nothing here knows of Streamlit."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.periods import Extent, extent
 from hoptrace_analysis.reports.team import agents_by_arrival
-from hoptrace_collector.reading import reading
+from hoptrace_collector.reading import caveats, reading
 from hoptrace_collector.remote import Remote
 from hoptrace_collector.sessions import session
 from hoptrace_dashboards.address import Address
 from hoptrace_dashboards.background import Background, Job
 from hoptrace_dashboards.markup import Node
+from hoptrace_dashboards.opened import OpenRuns
 from hoptrace_dashboards.palette import Palette
 from hoptrace_dashboards.parts.frame import frame
-from hoptrace_dashboards.time_range import time_range
+from hoptrace_dashboards.time_range import TimeRange, time_range
 from hoptrace_dashboards.views import (
     agents,
     compare,
@@ -42,50 +43,49 @@ PAGES: dict[str, Callable[[Visit], View]] = {
 
 @dataclass(frozen=True, slots=True)
 class Page:
-    title: str
-    tree: Node
+    address: Address
+    view: View
     # What it shows the store as. None if that could not be read.
     store: Extent | None = None
+    time: TimeRange | None = None
     awaited: list[Job] = field(default_factory=list)
-    is_failure: bool = False
+    caveats: list[str] = field(default_factory=list)
+
+    @property
+    def tree(self) -> Node:
+        return frame(self.address, self.time, self.caveats, self.view)
 
 
 class Site:
     def __init__(self, target: str | Path) -> None:
         self.target = target
         self.background = Background(target)
+        self._open_runs = OpenRuns()
+        self._palette = Extent(), Palette([])
 
     def page(self, address: Address) -> Page:
+        store = None
         try:
             with reading(self.target) as query:
-                page = self.drawn(query, address)
-            return page or self._welcome(address)
+                store = extent(query)
+                if store.runs or address.page == "doctor":
+                    page = self.drawn(query, address, store)
+            if not store.runs and address.page != "doctor":
+                page = Page(address, empty.welcome(self.target, self._collector(), store), store)
+            return replace(page, caveats=caveats(self.target))
         except HoptraceError as error:
-            view = empty.failure(address, error)
-            return Page(view.title, frame(address, None, view), is_failure=True)
+            return Page(address, empty.failure(address, error), store)
 
-    def drawn(self, query: Query, address: Address) -> Page | None:
-        """None if the store is empty."""
-        store = extent(query)
-        if not store.runs and not store.lost_spans:
-            return None
-        try:
-            visit = self.visit(query, address, store)
-            view = PAGES[address.page](visit)
-        except HoptraceError as error:
-            view = empty.failure(address, error)
-            return Page(view.title, frame(address, None, view), store, is_failure=True)
-        return Page(view.title, frame(address, visit.time, view), store, visit.awaited)
-
-    def _welcome(self, address: Address) -> Page:
-        with session(self.target) as store:
-            collector = store.url if isinstance(store, Remote) else None
-        view = empty.welcome(self.target, collector)
-        return Page(view.title, frame(address, None, view), Extent())
+    def drawn(self, query: Query, address: Address, store: Extent) -> Page:
+        visit = self.visit(query, address, store)
+        return Page(address, PAGES[address.page](visit), store, visit.time, visit.awaited)
 
     def visit(self, query: Query, address: Address, store: Extent) -> Visit:
-        palette = Palette(agents_by_arrival(query))
-        return Visit(query, address, store, time_range(address, store), palette, self.background)
+        made_for, palette = self._palette
+        if made_for != store:
+            self._palette = store, (palette := Palette(agents_by_arrival(query)))
+        time = time_range(address, store)
+        return Visit(query, address, store, time, palette, self.background, self._open_runs)
 
     def extent(self) -> Extent | None:
         try:
@@ -93,3 +93,7 @@ class Site:
                 return extent(query)
         except HoptraceError:
             return None
+
+    def _collector(self) -> str | None:
+        with session(self.target) as store:
+            return store.url if isinstance(store, Remote) else None

@@ -2,7 +2,7 @@
 
 import re
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.figures import plural
@@ -13,6 +13,7 @@ from hoptrace_dashboards.address import Address
 ALL = "all"
 PRESETS = {"1h": "1h", "24h": "24h", "7d": "7d", "30d": "30d", ALL: "All"}
 _DEFAULTS = {"7d": 7 * DAY, "30d": 30 * DAY}
+_AGE = re.compile(r"(\d+)([smhdw])")
 _UNITS = {"s": "second", "m": "minute", "h": "hour", "d": "day", "w": "week"}
 
 
@@ -25,7 +26,7 @@ class TimeRange:
     @property
     def length(self) -> str | None:
         """Such as "7 days", if it is the last so many."""
-        age = None if self.until else re.fullmatch(r"(\d+)([smhdw])", self.since)
+        age = None if self.until else _AGE.fullmatch(self.since)
         return plural(int(age[1]), _UNITS[age[2]]).removeprefix("1 ") if age else None
 
     @property
@@ -46,6 +47,15 @@ class TimeRange:
     def before(self) -> str:
         return f"the {self.length or 'period'} before"
 
+    def doubled(self, store: Extent) -> "TimeRange":
+        """With the period before it, if the store has runs from then."""
+        earlier = self.period.previous
+        if earlier is None or store.first_ns >= (self.period.since_ns or 0):
+            return self
+        age = None if self.until else _AGE.fullmatch(self.since)
+        since = f"{2 * int(age[1])}{age[2]}" if age else in_url(earlier.since_ns or 0)
+        return TimeRange(since, self.until, replace(self.period, since_ns=earlier.since_ns))
+
 
 def time_range(address: Address, store: Extent) -> TimeRange:
     """If none is asked for, the shortest usual one that has runs."""
@@ -54,8 +64,8 @@ def time_range(address: Address, store: Extent) -> TimeRange:
     if since is None:
         fits = (name for name, age in _DEFAULTS.items() if now - store.last_ns < age - MINUTE)
         since = ALL if until else next(fits, ALL)
-    ends = None if since == ALL else nanoseconds(since), until and nanoseconds(until)
-    period = Period(ends[0], ends[1] if isinstance(ends[1], int) else None, now)
+    first = None if since == ALL else nanoseconds(since)
+    period = Period(first, None if until is None else nanoseconds(until), now)
     if period.until_ns is not None and period.until_ns < (period.since_ns or 0):
         raise HoptraceError("the time range ends before it begins; swap its two ends")
     return TimeRange(since, until, period)

@@ -1,8 +1,8 @@
 """All that a page is drawn from."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.periods import Extent, Steps
@@ -10,6 +10,7 @@ from hoptrace_analysis.reports.scope import Scope
 from hoptrace_dashboards.address import Address
 from hoptrace_dashboards.background import Background, Job
 from hoptrace_dashboards.markup import Content
+from hoptrace_dashboards.opened import Opened, OpenRuns
 from hoptrace_dashboards.palette import Palette
 from hoptrace_dashboards.time_range import TimeRange
 
@@ -24,6 +25,7 @@ class Visit:
     time: TimeRange
     palette: Palette
     background: Background
+    open_runs: OpenRuns
     # The slow reports that the page did without, or had only older answers of.
     awaited: list[Job] = field(default_factory=list)
 
@@ -35,22 +37,26 @@ class Visit:
     def steps(self) -> Steps:
         return self.time.period.steps(self.store)
 
+    def run(self) -> Opened:
+        return self.open_runs.open(self.query, self.address)
+
     def when_ready(self, report: Callable[[Query, Scope], T]) -> T | None:
         """A report on this time that may be slow. The page is drawn again once it is made."""
-        key: Hashable = report, self.time.since, self.time.until
         scope = self.scope
+        key = report.__name__, self.time.since, self.time.until
         job = Job(key, self.store, lambda query: report(query, scope))
         answer, is_due = self.background.answer(job, self.query)
         if is_due:
             self.awaited.append(job)
-        return answer  # type: ignore[return-value]
+        return cast("T | None", answer)
 
     def at(self, **parameters: str) -> "Visit":
         address = Address(self.address.page, {**self.address.parameters, **parameters})
         return replace(self, address=address)
 
-    def run_url(self, run_id: str, span_id: str | None = None) -> str:
-        return self.address.to("postmortem", run=run_id, span=span_id)
+    def with_period_before(self) -> "Visit":
+        """For trends, which show only against what went before."""
+        return replace(self, time=self.time.doubled(self.store))
 
 
 @dataclass(frozen=True, slots=True)

@@ -151,9 +151,12 @@ def _users(query: Query, case: Case, step: Step, sources: list[Step]) -> Iterato
     turn = step.turn
     used = query(
         """
-        select receiver as agent, channel, turn_id as span_id, run_id from internal.handoffs
-        where (run_start_ns = $start or from_other_run) and to_span_id is not null
-            and from_span_id in (select unnest($ids::varchar[]))
+        select receiver as agent, channel, turn_id as span_id, run_id
+        from (  -- Apart, each half can skip most of the table.
+            from internal.handoffs where run_start_ns = $start and not from_other_run
+            union all from internal.handoffs where from_other_run
+        )
+        where to_span_id is not null and from_span_id in (select unnest($ids::varchar[]))
         order by sent_ns
         """,
         {"ids": [source.span.span_id for source in sources], "start": case.run.start},

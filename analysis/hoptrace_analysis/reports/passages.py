@@ -12,10 +12,13 @@ from hoptrace_analysis.reports.team import these_runs
 Route = tuple[str, str, str]  # Sender, receiver and channel.
 # A payload is read from its run's spans, and a larger run would hold the report up.
 _MOST_SPANS = 3000
+_MOST_EXAMPLES = 3
 _KINDS = {
-    "latest": ("true", "run_start_ns"),
-    "latest that failed": ("failed", "run_start_ns"),
-    "largest": ("payload_bytes > 0", "payload_bytes"),
+    "latest": ("true", "run_start_ns desc"),
+    "latest that failed": ("failed", "run_start_ns desc"),
+    "largest": ("payload_bytes > 0", "payload_bytes desc"),
+    "longest wait": ("wait_ns > 0", "wait_ns desc"),
+    "first": ("true", "run_start_ns"),
 }
 _EXAMPLE = {
     **dict.fromkeys(("why", "run_id", "span_id", "payload"), pl.String),
@@ -24,24 +27,25 @@ _EXAMPLE = {
 
 
 def examples(query: Query, scope: Scope, route: Route) -> pl.DataFrame:
-    """The latest, the latest that failed and the largest, where those differ."""
-    case = """{
-        run_id: run_id, run_start_ns: run_start_ns, source: from_span_id, target: to_span_id,
-        sent_ns: sent_ns, wait_ns: wait_ns, payload_bytes: payload_bytes
-    }"""
-    picks = (f"arg_max({case}, {most}) filter ({test})" for test, most in _KINDS.values())
-    found = query(
-        f"""
-        select {", ".join(picks)} from internal.booked_handoffs
-        where {scope.where} and sender = $sender and receiver = $receiver and channel = $channel
-        """,
-        scope.parameters | dict(zip(("sender", "receiver", "channel"), route, strict=True)),
-    )
+    """A few that differ: the latest, the latest that failed, the largest and so on."""
     rows: dict[object, dict[str, Any]] = {}
-    for why, row in zip(_KINDS, found.row(0), strict=True):
-        if row and row["run_id"] and (key := (row["source"], row["target"])) not in rows:
-            span_id, payload = _payload(query, row, route[2])
-            rows[key] = row | {"why": why, "span_id": span_id, "payload": payload}
+    for why, (test, order) in _KINDS.items():
+        if len(rows) == _MOST_EXAMPLES:
+            break
+        found = query(
+            f"""
+            select run_id, run_start_ns, from_span_id as source, to_span_id as target, sent_ns,
+                wait_ns, payload_bytes
+            from internal.handoffs where {scope.where} and {test}
+                and sender = $sender and receiver = $receiver and channel = $channel
+            order by {order} limit 1
+            """,
+            scope.parameters | dict(zip(("sender", "receiver", "channel"), route, strict=True)),
+        )
+        for row in found.iter_rows(named=True):
+            if (key := (row["source"], row["target"])) not in rows:
+                span_id, payload = _payload(query, row, route[2])
+                rows[key] = row | {"why": why, "span_id": span_id, "payload": payload}
     return story.frame(list(rows.values()), _EXAMPLE)
 
 
@@ -56,6 +60,8 @@ def _payload(query: Query, row: dict[str, Any], channel: str) -> tuple[str, str 
         """,
         one.parameters | {"source": row["source"] or ""},
     ).row(0)
+    if preview and len(preview.encode()) == row["payload_bytes"]:
+        return row["source"], preview
     if (spans or 0) > _MOST_SPANS:
         return span_id, preview
     case = open_case(query, row["run_id"])

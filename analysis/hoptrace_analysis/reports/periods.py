@@ -25,7 +25,8 @@ class Extent(NamedTuple):
     duration_s: int = 0
     microdollars: int = 0
     last_scored_ns: int = 0
-    lost_spans: int = 0
+    # Spans that were lost, and requests that were refused.
+    mishaps: int = 0
 
 
 def extent(query: Query) -> Extent:
@@ -34,12 +35,26 @@ def extent(query: Query) -> Extent:
         select count(*), min(run_start_ns), max(run_start_ns), sum(spans)::bigint,
             (sum(duration_ns) // 1000000000)::bigint, round(sum(cost_usd) * 1e6),
             (select max(scored_ns) from internal.scores),
-            (select sum(spans)::bigint from losses)
+            (select coalesce(sum(spans), 0) from internal.losses)
+                + (select coalesce(sum(cases), 0) from internal.incidents)
         from internal.runs
         """,
         {},
     )
     return Extent(*(int(value or 0) for value in found.row(0)))
+
+
+def edition(query: Query, run_id: str, start_ns: int) -> tuple[object, ...]:
+    """Of one run. It changes when the run gains a span or is repriced."""
+    own = "where run_id = $run and run_start_ns = $start"
+    return query(
+        f"""
+        select (select max(last_seq) from internal.traces {own}), sum(spans), sum(cost_usd),
+            (select max(scored_ns) from internal.scores {own})
+        from internal.runs {own}
+        """,
+        {"run": run_id, "start": start_ns},
+    ).row(0)
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,6 +8,7 @@ from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.overview import TURNS_COST
 from hoptrace_analysis.reports.periods import Steps
 from hoptrace_analysis.reports.scope import Scope
+from hoptrace_analysis.views import VIEWS
 
 Worst = Literal["worst", "dearest", "slowest"]
 
@@ -73,31 +74,32 @@ def worst_runs(query: Query, scope: Scope, agent: str, by: Worst, limit: int) ->
     The worst are the runs that it failed, then those in which it wasted most, then its dearest.
     """
     own = of_agent(scope, agent)
-    ranked = _ranked(query, own, "self_ns" if by == "slowest" else "cost_usd", limit)
-    if by == "worst":
-        ranked = pl.concat([_faulted(query, own, limit), ranked])
-    chosen = ranked.unique(maintain_order=True).head(limit)
+    chosen = _faulted(query, own, limit if by == "worst" else 0)
+    if chosen.height < limit:
+        ranked = _ranked(query, own, "self_ns" if by == "slowest" else "cost_usd", limit)
+        chosen = pl.concat([chosen, ranked]).unique(maintain_order=True).head(limit)
     picked = these_runs(chosen)
-    details = query(
-        f"""
-        select run_id, r.name, internal.moment(run_start_ns) as started_at, r.status, r.version,
-            t.usd as cost_usd, t.unpriced_calls, t.self_s, t.errors, f.kind, f.summary,
-            f.wasted_usd, f.is_fatal
-        from (from internal.runs where {picked.where}) r
-        join (
-            select run_id, {TURNS_COST} as usd, sum(unpriced_calls)::bigint as unpriced_calls,
-                sum(self_ns) / 1e9 as self_s, sum(errors)::bigint as errors
-            from internal.turns where {picked.where} and agent = $agent group by run_id
-        ) t using (run_id)
-        left join (
-            select run_id, arg_min(kind, rank) as kind, arg_min(summary, rank) as summary,
-                internal.usd(sum(wasted_usd)) as wasted_usd, bool_or(fails_run) as is_fatal
-            from internal.findings where {picked.where} and agent = $agent group by run_id
-        ) f using (run_id)
-        """,
-        picked.parameters | {"agent": agent},
-    )
-    return chosen.select("run_id").join(details, "run_id", maintain_order="left")
+    mine = of_agent(picked, agent)
+    runs = f"{VIEWS['runs']} where {picked.where}"
+    spent = f"""
+        select run_id, {TURNS_COST} as own_usd, sum(unpriced_calls)::bigint as own_unpriced_calls,
+            sum(self_ns) / 1e9 as self_s
+        from internal.turns where {mine.where} group by run_id
+    """
+    against = f"""
+        select run_id, wasted_usd, unnest(gravest) from (
+            select run_id, internal.usd(sum(wasted_usd)) as wasted_usd, arg_max(
+                {{kind: kind, summary: summary, is_fatal: fails_run}},
+                (fails_run, coalesce(wasted_usd, 0), -rank)
+            ) as gravest
+            from internal.findings where {mine.where} group by run_id
+        )
+    """
+    for select, among in ((runs, picked), (spent, mine), (against, mine)):
+        chosen = chosen.join(
+            query(select, among.parameters), "run_id", "left", maintain_order="left"
+        )
+    return chosen
 
 
 def these_runs(runs: pl.DataFrame) -> Scope:

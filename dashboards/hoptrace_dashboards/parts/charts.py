@@ -1,6 +1,7 @@
 """Charts over time. Each step is a link to its runs."""
 
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from hoptrace_dashboards.time_range import in_url, written
 from hoptrace_dashboards.visit import Visit
 
 Write = Callable[[float], str]
+_ZEROS = re.compile(r"\.0+(?= )| 00[ms]$")
 _MOST_TIME_LABELS = 8
 _LABEL_WIDTHS = (1, 2, 3, 4, 5, 6, 7, 8, 12)
 
@@ -46,7 +48,8 @@ def bars(visit: Visit, chart: Chart) -> Node:
     return _plot(visit, chart, levels, stack, None, True)
 
 
-def lines(visit: Visit, chart: Chart) -> Node:
+def lines(visit: Visit, chart: Chart, shaded_until: int | None) -> Node:
+    """What came before the period in question is shaded."""
     steps = visit.steps
     known = [value for s in chart.series for value in s.values.values() if value is not None]
     levels = _levels(min([0, *known]), max([0, *known]), False)
@@ -71,7 +74,10 @@ def lines(visit: Visit, chart: Chart) -> Node:
 
     box = f"0 0 {steps.count} 1"
     drawn = el("svg", map(line, chart.series), viewBox=box, preserveAspectRatio="none")
-    return _plot(visit, chart, levels, dots, drawn, False)
+    before = ((shaded_until or 0) - steps.start_ns) / (steps.count * steps.width_ns)
+    is_shaded = before > 0 and shaded_until != visit.time.period.since_ns
+    shade = el(".before", "before", style=f"width:{percent(min(before, 1))}") if is_shaded else None
+    return _plot(visit, chart, levels, dots, [shade, drawn], False)
 
 
 def legend(entries: Iterable[tuple[Content, str]]) -> Node:
@@ -115,7 +121,7 @@ def _plot(
     chart: Chart,
     levels: list[float],
     marks: Callable[[int], Content],
-    drawn: Node | None,
+    drawn: Content,
     is_stacked: bool,
 ) -> Node:
     steps, period = visit.steps, visit.time.period
@@ -137,7 +143,9 @@ def _plot(
         )
 
     is_money = chart.write(1).startswith("$")
-    labels = [dollars(level) if is_money else chart.write(level) for level in levels]
+    labels = [
+        dollars(level) if is_money else _ZEROS.sub("", chart.write(level)) for level in levels
+    ]
     rules = el(".rules", (el("span", el("span", label)) for label in reversed(labels)))
     area = el(".area", rules, drawn, el(".slots", map(slot, range(steps.count))))
     margin = f"--margin:{max(map(len, labels)) + 1}ch"
@@ -147,6 +155,8 @@ def _plot(
 def _tip(steps: Steps, step: int, chart: Chart, is_stacked: bool) -> Content:
     start, end = steps.start(step), steps.start(step + 1)
     title = written(start) if steps.width_ns == DAY else f"{written(start)} to {written(end)}"
+    if steps.width_ns < DAY:
+        title = f"{written(start - start % DAY)}, {moment(start):%H:%M} to {moment(end):%H:%M}"
     values = [(s, value) for s in chart.series if (value := s.values.get(step)) is not None]
     rows = [
         el(".pair", el("span.agent", s.label, style=f"--agent:{s.colour}"), el("b", chart.write(v)))

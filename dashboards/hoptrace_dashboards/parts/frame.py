@@ -19,7 +19,7 @@ _TIMELESS = ("postmortem", "compare")
 _HOPS = "M5 16.5C6 9 10 9 11 16.5 12.5 4.5 17.5 4.5 19 16.5"
 
 
-def frame(address: Address, time: TimeRange | None, view: View) -> Node:
+def frame(address: Address, time: TimeRange | None, caveats: list[str], view: View) -> Node:
     logo = el("svg", el("path", d=_HOPS), viewBox="0 0 24 24", aria_hidden="true")
     links = (
         el("a", name, href=address.to(page), aria_current="page" if page == address.page else None)
@@ -31,7 +31,8 @@ def frame(address: Address, time: TimeRange | None, view: View) -> Node:
         el("nav", links, aria_label="Pages"),
         _time_range(address, time) if time and address.page not in _TIMELESS else None,
     )
-    return el(".site", top, el("main", view.body, key=address.page, kind=address.page))
+    warnings = el(".caveats", (el("p.notice.warn", text) for text in caveats)) if caveats else None
+    return el(".site", top, warnings, el("main", view.body, key=address.page, kind=address.page))
 
 
 def _time_range(address: Address, time: TimeRange) -> Node:

@@ -1,6 +1,5 @@
 """The team as a graph."""
 
-import unicodedata
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -8,14 +7,17 @@ from typing import NamedTuple
 from hoptrace_analysis.model import ENTRY
 from hoptrace_dashboards.markup import Content, Node, el
 from hoptrace_dashboards.parts import words
-from hoptrace_dashboards.parts.layering import Box, layered
+from hoptrace_dashboards.parts.layering import Box, Layout, layered
 from hoptrace_dashboards.visit import Visit
 
 _LABEL = (70, 24)
-_CHARACTER, _LINE, _WIDEST = 7.6, 18, 24
+_CHARACTER, _LINE, _WIDEST = 7.6, 18, 22
 _MARGIN, _HEAD = 10, 10
 _THICKEST = 11
-_SMALLEST_SCALE = 0.75
+_SMALLEST_SCALE = 0.65
+# A graph wider than this runs down the page, if that is narrower.
+_ROOM = 1250
+Point = tuple[float, float]
 
 
 class Edge(NamedTuple):
@@ -32,34 +34,41 @@ class Edge(NamedTuple):
 def graph(visit: Visit, edges: Sequence[Edge], kind: str) -> Node:
     agents = {name for edge in edges for name in (edge.sender, edge.receiver)}
     order = sorted(agents, key=lambda name: (name != ENTRY, visit.palette.place(name), name))
-    sizes = {name: _size(name) for name in order}
-    layout = layered(sizes, [(edge.sender, edge.receiver) for edge in edges], _LABEL)
+    layout, is_turned = _laid_out(order, [(edge.sender, edge.receiver) for edge in edges])
     heaviest = max(edge.weight for edge in edges) or 1
     drawn = [
-        _edge(edge, layout.nodes, route, edge.weight / heaviest, visit.palette[edge.sender])
+        _edge(edge, layout.nodes, route, edge.weight / heaviest, is_turned)
         for edge, route in zip(edges, layout.routes, strict=True)
     ]
-    nodes = (_node(visit, name, box) for name, box in layout.nodes.items())
-    width, height = layout.width + 2 * _MARGIN, layout.height + 2 * _MARGIN
+    nodes = (_node(visit, n, box.turned() if is_turned else box) for n, box in layout.nodes.items())
+    size = layout.width + 2 * _MARGIN, layout.height + 2 * _MARGIN
+    width, height = reversed(size) if is_turned else size
+    largest = width * (1 if is_turned else 1.2)
     picture = el(
         "svg.graph",
         reversed(drawn),
         nodes,
         kind=kind,
         viewBox=f"{-_MARGIN} {-_MARGIN} {width:.0f} {height:.0f}",
-        style=f"max-width:{width * 1.25:.0f}px;min-width:{width * _SMALLEST_SCALE:.0f}px",
+        style=f"max-width:{largest:.0f}px;min-width:{width * _SMALLEST_SCALE:.0f}px",
         aria_label="Agents, and the handoffs between them",
     )
     return el(".scrolls", picture)
 
 
-def _size(agent: str) -> tuple[float, float]:
-    name = words.name(agent)
-    cells = sum(
-        1.8 if unicodedata.east_asian_width(c) in "WF" else 1 + c.isupper() / 5 for c in name
-    )
-    lines = 1 if cells <= _WIDEST else int(cells / (_WIDEST - 4)) + 1
-    return max(min(cells, _WIDEST) * _CHARACTER + 30, 70), lines * _LINE + 22
+def _laid_out(agents: list[str], edges: list[tuple[str, str]]) -> tuple[Layout, bool]:
+    """And whether it is to be drawn with x and y exchanged."""
+    sizes = {name: _size(name) for name in agents}
+    across = layered(sizes, edges, _LABEL, 30)
+    if across.width <= _ROOM:
+        return across, False
+    down = layered({name: size[::-1] for name, size in sizes.items()}, edges, _LABEL[::-1], 20)
+    return (down, True) if down.height < across.width else (across, False)
+
+
+def _size(agent: str) -> Point:
+    width = min(words.width(agent), _WIDEST) * _CHARACTER + 30
+    return max(width, 70), words.lines(agent, _WIDEST) * _LINE + 22
 
 
 def _node(visit: Visit, agent: str, box: Box) -> Node:
@@ -74,38 +83,49 @@ def _node(visit: Visit, agent: str, box: Box) -> Node:
     )
 
 
-def _edge(edge: Edge, nodes: dict[str, Box], route: list[Box], weight: float, colour: str) -> Node:
-    start, end, label = nodes[edge.sender], nodes[edge.receiver], route[0]
-    way = -1 if end.x < start.x else 1
-    points = [(start.x + way * start.width / 2, _port(start, route[::way][0]))]
-    for box in route[::way]:
-        points += [(box.x - way * box.width / 2, box.y), (box.x + way * box.width / 2, box.y)]
-    if start is end:  # To itself: out to its label and back.
-        way = -1
-        points = [(points[0][0], points[0][1] - 7), (label.x, label.y - 7), (label.x, label.y + 7)]
-    tip = end.x - way * end.width / 2, _port(end, route[::way][-1]) + 7 * (start is end)
+def _edge(
+    edge: Edge, nodes: dict[str, Box], route: list[Box], weight: float, is_turned: bool
+) -> Node:
     thickness = 1.25 + (_THICKEST - 1.25) * weight
-    half = 4 + thickness / 2
-    neck = tip[0] - way * _HEAD, tip[1]
+    *points, (x, y) = _course(nodes[edge.sender], nodes[edge.receiver], route)
+    neck, half = x + (_HEAD if points[-1][0] > x else -_HEAD), 4 + thickness / 2
     d = "M{:.1f} {:.1f}".format(*points[0]) + "".join(
         f"C{(x1 + x2) / 2:.1f} {y1:.1f} {(x1 + x2) / 2:.1f} {y2:.1f} {x2:.1f} {y2:.1f}"
-        for (x1, y1), (x2, y2) in pairwise([*points, neck])
+        for (x1, y1), (x2, y2) in pairwise([*points, (neck, y)])
     )
-    head = f"M{tip[0]:.1f} {tip[1]:.1f}l{-way * _HEAD} {-half:.1f}v{2 * half:.1f}z"
-    width = len(edge.label) * 6.4 + 14
+    line = el(
+        "g",
+        el("path.grip", d=d),
+        el("path.line", d=d, stroke_width=f"{thickness:.1f}"),
+        el("path.point", d=f"M{x:.1f} {y:.1f}L{neck:.1f} {y - half:.1f}v{2 * half:.1f}z"),
+        transform="matrix(0 1 1 0 0 0)" if is_turned else None,
+    )
+    label, width = route[0].turned() if is_turned else route[0], len(edge.label) * 6.4 + 14
     states = {edge.channel: True, "chosen": edge.is_chosen, "idle": not edge.weight}
     return el(
         "a.edge",
-        el("path.grip", d=d),
-        el("path.line", d=d, stroke_width=f"{thickness:.1f}"),
-        el("path.point", d=head),
+        line,
         el("rect", x=label.x - width / 2, y=label.y - 10, width=width, height=20, rx=10),
         el("text", edge.label, x=label.x, y=label.y),
         kind=" ".join(name for name, holds in states.items() if holds),
         href=edge.url,
         tip=edge.tip,
-        style=f"--agent:{colour}",
     )
+
+
+def _course(start: Box, end: Box, route: list[Box]) -> list[Point]:
+    if start is end:  # Out to its label, and back.
+        side, label = start.x + start.width / 2, route[0]
+        port = _port(start, label)
+        return [(side, port - 6), (label.x, label.y - 6), (label.x, label.y + 6), (side, port + 6)]
+    way = 1 if start.x < end.x else -1
+    boxes = route[::way]
+    passed = [(box.x + side * box.width / 2, box.y) for box in boxes for side in (-way, way)]
+    return [
+        (start.x + way * start.width / 2, _port(start, boxes[0])),
+        *dict.fromkeys(passed),
+        (end.x - way * end.width / 2, _port(end, boxes[-1])),
+    ]
 
 
 def _port(node: Box, towards: Box) -> float:

@@ -12,8 +12,10 @@ from statistics import fmean
 from typing import NamedTuple
 
 Size = tuple[float, float]
-_GAP_X, _GAP_Y = 26, 16
-_SWEEPS = 8
+_GAP_Y = 34
+# The waypoints of one edge pull on each other this much harder, which straightens it.
+_TAUT = 8
+_SWEEPS = 24
 
 
 class Box(NamedTuple):
@@ -21,6 +23,9 @@ class Box(NamedTuple):
     y: float
     width: float
     height: float
+
+    def turned(self) -> "Box":
+        return Box(self.y, self.x, self.height, self.width)
 
 
 class Layout(NamedTuple):
@@ -31,7 +36,9 @@ class Layout(NamedTuple):
     height: float
 
 
-def layered(nodes: Mapping[str, Size], edges: Sequence[tuple[str, str]], label: Size) -> Layout:
+def layered(
+    nodes: Mapping[str, Size], edges: Sequence[tuple[str, str]], label: Size, gap: float
+) -> Layout:
     """`nodes` are in the order in which work reaches them, which settles what points back."""
     ranks = _ranks(list(nodes), edges)
     sizes: dict[Hashable, Size] = dict(nodes.items())
@@ -45,49 +52,60 @@ def layered(nodes: Mapping[str, Size], edges: Sequence[tuple[str, str]], label: 
         crossed = range(2 * ranks[left] + 1, max(2 * ranks[right], 2 * ranks[left] + 2))
         chains.append([(index, column) for column in crossed])
         for waypoint in chains[-1]:
-            sizes[waypoint] = label if waypoint[1] == crossed[0] else (0, 6)
+            sizes[waypoint] = label if waypoint[1] == crossed[0] else (0, 0)
             columns[waypoint[1]].append(waypoint)
         for a, b in pairwise([left, *chains[-1], right]):
-            neighbours[a].append(b)
-            neighbours[b].append(a)
+            for end, other in ((a, b), (b, a)):
+                if end not in nodes:
+                    neighbours[end] += [other] * (1 if other in nodes else _TAUT)
+                elif len(crossed) == 1:  # A long edge goes round the nodes, and moves none.
+                    neighbours[end].append(other)
     ordered = [columns[n] for n in sorted(columns)]
     ys = _heights(ordered, sizes, neighbours)
-    top = min(y - sizes[item][1] / 2 for item, y in ys.items())
-    boxes, x = {}, 0.0
-    for column in ordered:
-        width = max(sizes[item][0] for item in column)
-        for item in column:
-            own = sizes[item][0] if item in nodes else width
-            boxes[item] = Box(x + width / 2, ys[item] - top, own, sizes[item][1])
-        x += width + _GAP_X
+    for chain in chains:  # One that passes outside all else can be quite straight.
+        for side, outermost in ((0, min), (-1, max)):
+            if all(columns[waypoint[1]][side] == waypoint for waypoint in chain):
+                ys.update(dict.fromkeys(chain, outermost(ys[waypoint] for waypoint in chain)))
+    boxes = _boxes(ordered, sizes, ys, gap)
     return Layout(
         {node: boxes[node] for node in nodes},
         [[boxes[waypoint] for waypoint in chain] for chain in chains],
-        x - _GAP_X,
+        max(box.x + sizes[item][0] / 2 for item, box in boxes.items()),
         max(box.y + box.height / 2 for box in boxes.values()),
     )
 
 
+def _boxes(
+    columns: list[list[Hashable]],
+    sizes: Mapping[Hashable, Size],
+    ys: Mapping[Hashable, float],
+    gap: float,
+) -> dict[Hashable, Box]:
+    """A waypoint is as wide as the nodes that it passes."""
+    top = min(y - sizes[item][1] / 2 for item, y in ys.items())
+    boxes, x = {}, 0.0
+    for column in columns:
+        width = max(sizes[item][0] for item in column)
+        passed = width if any(isinstance(item, str) for item in column) else 0
+        for item in column:
+            own = sizes[item][0] if isinstance(item, str) else passed
+            boxes[item] = Box(x + width / 2, ys[item] - top, own, sizes[item][1])
+        x += width + gap
+    return boxes
+
+
 def _ranks(nodes: list[str], edges: Sequence[tuple[str, str]]) -> dict[str, int]:
-    """The longest way to each node, with the edges that would close a cycle turned round."""
-    onward: dict[str, list[str]] = defaultdict(list)
-    for a, b in sorted(edges, key=lambda edge: nodes.index(edge[1])):
-        onward[a].append(b)
-    before: dict[str, set[str]] = {}
-
-    def visit(node: str, trail: tuple[str, ...]) -> None:
-        before[node] = set()
-        for after in onward[node]:
-            if after in trail:
-                before[node].add(after)
-            elif after != node:
-                if after not in before:
-                    visit(after, (*trail, node))
-                before[after].add(node)
-
-    for node in nodes:
-        if node not in before:
-            visit(node, ())
+    """The longest way to each node. An edge that would close a cycle is turned round."""
+    reached = nodes[:1]
+    for node in reached:  # It grows meanwhile, so nearer nodes come first.
+        reached += [n for n in nodes if (node, n) in edges and n not in reached]
+    places = {node: place for place, node in enumerate(dict.fromkeys([*reached, *nodes]))}
+    before: dict[str, set[str]] = {node: set() for node in nodes}
+    for a, b in sorted(edges, key=lambda edge: places[edge[0]]):
+        first, second = (b, a) if b in before[a] else (a, b)
+        for node, earlier in before.items() if a != b else ():
+            if node == second or second in earlier:
+                earlier |= {first, *before[first]}
     ranks: dict[str, int] = {}
     for node in TopologicalSorter(before).static_order():
         ranks[node] = max((ranks[each] + 1 for each in before[node]), default=0)
@@ -104,7 +122,8 @@ def _heights(
     for sweep in range(_SWEEPS):
         for column in reversed(columns) if sweep % 2 else columns:
             wishes = {
-                item: fmean([ys[n] for n in neighbours[item] if n in ys] or [0]) for item in column
+                item: fmean([ys[n] for n in neighbours[item] if n in ys] or [ys.get(item, 0)])
+                for item in column
             }
             column.sort(key=wishes.__getitem__)
             ys.update(_spread(column, wishes, sizes))
@@ -117,7 +136,8 @@ def _spread(
     """As near to their wishes as they can be without touching, by pooling adjacent violators."""
     offsets = [0.0]
     for above, below in pairwise(column):
-        offsets.append(offsets[-1] + (sizes[above][1] + sizes[below][1]) / 2 + _GAP_Y)
+        heights = sizes[above][1], sizes[below][1]
+        offsets.append(offsets[-1] + sum(heights) / 2 + min(_GAP_Y, 12 + min(heights) * 0.6))
     pools: list[list[float]] = []
     for item, offset in zip(column, offsets, strict=True):
         pools.append([wishes[item] - offset])

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from hoptrace_analysis.figures import share
+from hoptrace_analysis.figures import money, share
 from hoptrace_dashboards.markup import Content, Node, el, percent
 
 Row = Mapping[str, Any]
@@ -51,6 +51,13 @@ class Column(NamedTuple):
     tip: str | None = None
     sorts: str | None = None  # The URL that sorts by it.
     is_sorted: bool = False
+
+
+WASTED = Column(
+    "Wasted",
+    lambda row: money(row["wasted_usd"]) if row["wasted_usd"] else "",
+    tip="The priced calls that it wasted. A post-mortem adds what a fault spoiled further on.",
+)
 
 
 def table(

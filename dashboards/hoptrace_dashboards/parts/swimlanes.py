@@ -9,7 +9,8 @@ from hoptrace_analysis.reports.lanes import Lane, Mark, Row
 from hoptrace_dashboards.markup import Content, Node, el, joined, percent
 from hoptrace_dashboards.opened import Opened
 from hoptrace_dashboards.parts import words
-from hoptrace_dashboards.parts.connections import Band, connections, critical_path
+from hoptrace_dashboards.parts.connections import Band, connections
+from hoptrace_dashboards.parts.critical_path import critical_path
 from hoptrace_dashboards.parts.window import Window
 from hoptrace_dashboards.visit import Visit
 
@@ -18,8 +19,9 @@ _MOST_MARKS = 1200
 _FEWEST_IN_A_ROW = 40
 _MOST_SINGLED_OUT = 50
 _BINS = 120
-_PADDING, _GAP, _INSET = 11, 6, 3
-_LINE, _NAME_WIDTH = 17, 18
+_PADDING, _GAP, _INSET = 13, 8, 3
+_LINE, _CHARACTER = 17, 7.4
+_NAME_WIDTHS = range(13, 27)  # In characters.
 # Moments closer than this share of the width are set side by side.
 _CROWDED = 0.012
 _LABELLED = 0.035
@@ -29,8 +31,9 @@ class Timeline:
     def __init__(self, visit: Visit, run: Opened, chosen: Step | None) -> None:
         self._visit, self._run, self._chosen = visit, run, chosen
         self._window = Window.of(run.case.run, visit.address)
-        self._suspect = run.steps.get(str(run.report.suspects["span_id"].first()))
         self._lanes = run.lanes[:_MOST_LANES]
+        longest = max(words.width(lane.agent) for lane in self._lanes)
+        self._name_width = min(max(longest, _NAME_WIDTHS[0]), _NAME_WIDTHS[-1])
         self._bands: dict[Turn, Band] = {}
         self._height = 0
         self._is_summed = False
@@ -47,13 +50,14 @@ class Timeline:
         path = el(
             ".lane.path",
             el(".name", "Critical path", tip="What the run was waiting for at each moment"),
-            el(".track", critical_path(self._visit, self._run, window)),
+            el(".track", critical_path(self._visit, self._run.report, window)),
         )
         drawing = el(
             ".timeline",
             el(".axis", ticks, el("i.brush")),
             path,
             el(".lanes", lanes, el(".arrows", arrows)),
+            style=f"--names:{self._name_width * _CHARACTER + 28:.0f}px",
             data_zoom=str(self._visit.address),
             data_start=(window.start - window.run.start) / 1e9,
             data_length=window.length / 1e9,
@@ -95,8 +99,8 @@ class Timeline:
     def _lane(self, lane: Lane) -> Node:
         heights = [_tier_height(row) * row.tiers + 2 * _INSET for row in lane.rows]
         needed = sum(heights) + _GAP * (len(heights) - 1)
-        lines = -(-len(words.name(lane.agent)) // _NAME_WIDTH)
-        height = max(needed + 2 * _PADDING, (lines + (lines > 1)) * _LINE + _PADDING)
+        lines = words.lines(lane.agent, self._name_width)
+        height = max(needed + 2 * _PADDING, lines * _LINE + _PADDING)
         top = (height - needed) // 2
         rows = []
         for row, own in zip(lane.rows, heights, strict=True):
@@ -120,7 +124,9 @@ class Timeline:
             wide = [m for m in marks if m.end - m.start > window.length / _FEWEST_IN_A_ROW]
             wide = wide[: self._most_in_a_row]
             failed = [mark for mark in marks if mark.step.error][:_MOST_SINGLED_OUT]
-            named = [mark for mark in marks if mark.step in (self._chosen, self._suspect)]
+            named = [
+                mark for mark in marks if mark.step is self._chosen or mark.step in self._run.faulty
+            ]
             singled = dict.fromkeys((*wide, *failed, *named))
             yield from (self._mark(row, mark, 0) for mark in singled if mark.kind == "turn")
             yield from self._summed([mark for mark in marks if mark not in singled])
@@ -160,7 +166,7 @@ class Timeline:
         states = {
             "tool": mark.kind == "work" and step.role is not Role.MODEL,
             "failed": bool(step.turn.failure if mark.kind == "turn" else step.error),
-            "suspect": step is self._suspect,
+            "suspect": step in self._run.faulty,
             "chosen": step is self._chosen,
         }
         return el(

@@ -1,8 +1,11 @@
 """Names and figures, as they look on every page."""
 
+import math
 from datetime import UTC, datetime
+from unicodedata import east_asian_width
 
 from hoptrace_analysis import figures
+from hoptrace_analysis.cells import printable
 from hoptrace_analysis.model import ENTRY, NOBODY
 from hoptrace_analysis.scores import LOW, is_lower_better
 from hoptrace_dashboards.markup import Content, Node, el
@@ -19,6 +22,16 @@ STATUSES = {"ok": "ok", "error": "failed", "incomplete": "incomplete", "paused":
 
 def name(text: str) -> str:
     return figures.clipped(text, _LONGEST_NAME)
+
+
+def width(text: str) -> float:
+    """Of a name, roughly, in lower-case letters. Only the browser knows for sure."""
+    shown = printable(name(text))
+    return sum(2 if east_asian_width(c) in "WF" else 1.3 if c.isupper() else 1 for c in shown)
+
+
+def lines(text: str, room: float) -> int:
+    return 1 if width(text) <= room else math.ceil(width(text) / (room * 0.85))
 
 
 def tinted(visit: Visit, agent: str) -> str:
@@ -88,12 +101,8 @@ def tokens(number: int | None) -> Node:
     return el("span", f"{float(f'{number / size:.3g}'):,g}{unit}", tip=figures.count(number))
 
 
-def rate(part: float | None, whole: float | None) -> str:
-    if part is None or not whole:
-        return figures.UNKNOWN if part is None else ""
-    if part in (0, whole):
-        return f"{part / whole:.0%}"
-    return "<0.1%" if part / whole < 0.0005 else f"{min(part / whole, 0.999):.1%}"
+def of_the_bill(part: float | None, bill: float | None, unpriced: int) -> str:
+    return f"{figures.share(part, bill) or '0%'} of the {'known ' if unpriced else ''}bill"
 
 
 def alarm(number: int | None, kind: str = "bad") -> Node:

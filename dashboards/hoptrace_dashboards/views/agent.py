@@ -12,7 +12,7 @@ from hoptrace_dashboards.markup import Content, Node, el
 from hoptrace_dashboards.palette import GREY
 from hoptrace_dashboards.parts import charts, words
 from hoptrace_dashboards.parts.controls import toggle
-from hoptrace_dashboards.parts.layout import Column, Row, answer, card, nothing, table, tile
+from hoptrace_dashboards.parts.layout import WASTED, Column, Row, answer, card, nothing, table, tile
 from hoptrace_dashboards.parts.payloads import gist
 from hoptrace_dashboards.visit import View, Visit
 
@@ -32,10 +32,11 @@ def view(visit: Visit, name: str, totals: Row) -> View:
     own = found.row(0, named=True)
     calls = team.calls(visit.query, visit.scope, name)
     ways = el("a.button", "All its runs", href=visit.address.to("runs", agent=name))
+    back = el("a.button", "All agents", href=visit.address.to("agents"))
     return View(
         words.name(name),
         [
-            answer(_sentence(visit, own, totals), beside=ways),
+            answer(_sentence(visit, own, totals), beside=[back, ways]),
             _tiles(own, totals),
             el(".columns.even", _trend(visit, name)),
             _worst_runs(visit, name),
@@ -58,9 +59,9 @@ def _sentence(visit: Visit, own: Row, totals: Row) -> Content:
             who,
             f" took {plural(own['turns'], 'turn')} {visit.time.phrase}, at an unknown cost.",
         ]
-    part = share(own["cost_usd"], totals["cost_usd"])
+    part = words.of_the_bill(own["cost_usd"], totals["cost_usd"], totals["unpriced_calls"])
     cost = words.cost(own["cost_usd"], own["unpriced_calls"])
-    return [who, " cost ", cost, f" {visit.time.phrase}", part and f", {part} of the bill", "."]
+    return [who, " cost ", cost, f" {visit.time.phrase}, {part}."]
 
 
 def _tiles(own: Row, totals: Row) -> Node:
@@ -91,6 +92,8 @@ def _tiles(own: Row, totals: Row) -> Node:
 
 
 def _trend(visit: Visit, name: str) -> list[Node]:
+    shown_from = visit.time.period.since_ns
+    visit = visit.with_period_before()
     steps, colour = visit.steps, visit.palette[name]
     course = team.course(visit.query, visit.scope, name, steps)
     notes = {step: plural(turns, "turn") for step, turns in course.select("step", "turns").rows()}
@@ -107,12 +110,12 @@ def _trend(visit: Visit, name: str) -> list[Node]:
             n: f"{text}, with unpriced calls" if n in lacks else text for n, text in notes.items()
         }
         chart = charts.Chart([charts.Series(title, colour, mean(column))], write, url, told)
-        note = charts.per_step(steps) + (", lacking unpriced calls" if lacks else "")
-        return card(title, charts.lines(visit, chart), note=note, kind="short")
+        note = "lacks unpriced calls" if lacks else None
+        return card(title, charts.lines(visit, chart, shown_from), note=note, kind="short")
 
     cards = [
-        line("Cost of a turn", "cost_usd", money, lacking),
-        line("Self time of a turn", "self_s", duration, frozenset()),
+        line("Cost per turn", "cost_usd", money, lacking),
+        line("Self time per turn", "self_s", duration, frozenset()),
     ]
     scored = team.score_course(visit.query, visit.scope, name, steps)
     groups = scored.partition_by("name")[:_MOST_SCORES]
@@ -123,7 +126,10 @@ def _trend(visit: Visit, name: str) -> list[Node]:
     if series:
         chart = charts.Chart(series, lambda value: f"{value:,.2f}", url)
         key = charts.legend((each.label, each.colour) for each in series)
-        return [*cards, card("Scores", charts.lines(visit, chart), tools=key, kind="short")]
+        return [
+            *cards,
+            card("Scores", charts.lines(visit, chart, shown_from), tools=key, kind="short"),
+        ]
     return cards
 
 
@@ -147,13 +153,13 @@ def _worst_runs(visit: Visit, name: str) -> Node:
         Column("Status", lambda r: words.status(r["status"]), "tight"),
         Column("Began", lambda r: words.when(r["started_at"]), "tight spare"),
         Column("Against it", why, "prose"),
-        Column("Wasted", lambda r: money(r["wasted_usd"]) if r["wasted_usd"] else ""),
-        Column("Its cost", lambda r: words.cost(r["cost_usd"], r["unpriced_calls"])),
+        WASTED,
+        Column("Its cost", lambda r: words.cost(r["own_usd"], r["own_unpriced_calls"])),
         Column("Its time", lambda r: duration(r["self_s"]), tip=SELF_TIME),
     ]
     return card(
         "Its worst runs",
-        table(columns, runs.iter_rows(named=True), lambda r: visit.run_url(r["run_id"])),
+        table(columns, runs.iter_rows(named=True), lambda r: visit.address.to_run(r["run_id"])),
         note="those it failed, then by waste, then by cost" if order == "worst" else None,
         tools=toggle(visit.address, "runs", _ORDERS, "Order"),
         kind="worst",

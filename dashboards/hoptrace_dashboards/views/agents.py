@@ -61,11 +61,12 @@ def _sentence(visit: Visit, agents: pl.DataFrame, totals: Row) -> Content:
     time = f"{share(slowest['critical_s'], totals['duration_s']) or '0%'} of the critical path."
     if not dearest["cost_usd"]:
         return [words.agent(visit, slowest["agent"]), f" takes the most time, {time}"]
+    part = words.of_the_bill(dearest["cost_usd"], totals["cost_usd"], totals["unpriced_calls"])
     return [
         words.agent(visit, dearest["agent"]),
         " costs the most: ",
         words.cost(dearest["cost_usd"], dearest["unpriced_calls"]),
-        f", {share(dearest['cost_usd'], totals['cost_usd'])} of the bill. ",
+        f", {part}. ",
         "It also" if slowest == dearest else words.agent(visit, slowest["agent"]),
         f" takes the most time, {time}",
     ]

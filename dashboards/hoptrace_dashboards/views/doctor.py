@@ -51,7 +51,7 @@ def _case(visit: Visit, row: Row) -> Node:
         "span.tag", row["severity"], kind="warn" if row["severity"] == "warning" else None
     )
     examples = [el("code", words.name(each)) for each in row["examples"] or ()]
-    latest = row["run_id"] and visit.run_url(row["run_id"], row["span_id"])
+    latest = row["run_id"] and visit.address.to_run(row["run_id"], row["span_id"])
     return card(
         [severity, " ", _problem(row)],
         el(

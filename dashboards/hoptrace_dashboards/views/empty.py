@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 
 from hoptrace_analysis.errors import HoptraceError
-from hoptrace_analysis.reports.periods import moment
+from hoptrace_analysis.reports.periods import Extent, moment
 from hoptrace_dashboards.address import Address, url
 from hoptrace_dashboards.markup import Content, Node, el
 from hoptrace_dashboards.parts import words
@@ -26,10 +26,10 @@ def researcher(topic):
 researcher("heat pumps")"""
 
 
-def welcome(target: str | Path, collector: str | None) -> View:
+def welcome(target: str | Path, collector: str | None, store: Extent) -> View:
     """`collector` is the URL of the one that is running, if one is."""
     where = f"store={str(target)!r}" if isinstance(target, Path) else f"endpoint={target!r}"
-    store = f"--store {shlex.quote(str(target))}"
+    flag = f"--store {shlex.quote(str(target))}"
     export = f"export OTEL_EXPORTER_OTLP_ENDPOINT={collector or 'http://127.0.0.1:4318'}"
     ways = (
         card(
@@ -41,16 +41,18 @@ def welcome(target: str | Path, collector: str | None) -> View:
             ".stack",
             card(
                 "Send a framework's traces",
-                _code(export if collector else f"hoptrace serve --no-ui {store} &\n{export}"),
+                _code(export if collector else f"hoptrace serve --no-ui {flag} &\n{export}"),
                 note="LangGraph, CrewAI, AutoGen, or anything else that exports OTLP.",
             ),
-            card("Import files", _code(f"hoptrace import traces.jsonl {store}")),
-            card("Or look round with simulated runs", _code(f"hoptrace demo --no-ui {store}")),
+            card("Import files", _code(f"hoptrace import traces.jsonl {flag}")),
+            card("Or look round with simulated runs", _code(f"hoptrace demo --no-ui {flag}")),
         ),
     )
+    lost = el("a.notice.warn", "Something was sent, and was not stored", href=url("doctor"))
     opening = answer(
         "No runs yet. Send the first trace, and it will appear here.",
         note=["This page is watching ", el("code", str(target))],
+        beside=lost if store.mishaps else None,
     )
     return View("Send the first trace", [opening, el(".columns.even", ways)])
 

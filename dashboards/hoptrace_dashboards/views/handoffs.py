@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from hoptrace_analysis.figures import count, duration, money, plural, share, size
+from hoptrace_analysis.figures import count, duration, money, plural, size
 from hoptrace_analysis.reports import books, passages
 from hoptrace_analysis.reports.periods import moment
 from hoptrace_dashboards.markup import Content, Node, el, joined
@@ -69,9 +69,10 @@ def _sentence(visit: Visit, handoffs: pl.DataFrame, between: pl.DataFrame, by: s
     if by == "wait":
         waits = f"{duration(first['wait_s'])} in all, and {duration(first['wait_p95_s'])} at p95"
         return [route, f" waits longest: {waits}."]
-    part = share(first["cost_usd"], float(handoffs["cost_usd"].sum()))
+    bill, unpriced = handoffs.select("cost_usd", "unpriced_calls").sum().row(0)
+    part = words.of_the_bill(first["cost_usd"], bill, unpriced)
     cost = words.cost(first["cost_usd"], first["unpriced_calls"])
-    return [route, " is the dearest handoff: ", cost, f", {part} of the bill."]
+    return [route, " is the dearest handoff between agents: ", cost, f", {part}."]
 
 
 def _url(visit: Visit, row: Row) -> str:
@@ -115,7 +116,7 @@ def _examples(visit: Visit, chosen: Row, is_asked: bool) -> Node:
             row["payload_bytes"] and size(row["payload_bytes"]),
             row["wait_ns"] and f"waited {duration(row['wait_ns'] / 1e9)}",
         ]
-        url = visit.run_url(row["run_id"], row["span_id"])
+        url = visit.address.to_run(row["run_id"], row["span_id"])
         title = el("a.link", f"The {row['why']}", href=url)
         return el(
             ".item",
@@ -125,7 +126,8 @@ def _examples(visit: Visit, chosen: Row, is_asked: bool) -> Node:
 
     found = passages.examples(visit.query, visit.scope, route)
     return card(
-        [words.route(visit, *route[:2], True), " ", words.channel(route[2])],
+        "Example payloads",
+        el("p.which", words.route(visit, *route[:2], True), " ", words.channel(route[2])),
         el(".items", map(example, found.iter_rows(named=True))),
         kind="examples reveal" if is_asked else "examples",
     )
@@ -167,13 +169,16 @@ def _table(visit: Visit, handoffs: pl.DataFrame, chosen: Row) -> Node:
     ]
     rows, pager = sorting.paged(visit.address, handoffs)
     listing = table(columns, rows, lambda r: _url(visit, r), None, lambda r: _is_same(r, chosen))
-    return card("All handoffs", listing, pager, tools=download(visit.address, "handoffs.csv"))
+    note = "downstream costs lack unpriced calls" if handoffs["unpriced_calls"].sum() else None
+    return card(
+        "All handoffs", listing, pager, note=note, tools=download(visit.address, "handoffs.csv")
+    )
 
 
 def _pending(visit: Visit, total: int) -> Node:
     title = "Messages still pending"
     if not total:
-        return card(title, nothing("None: every message was taken."))
+        return card(title, nothing("None is waiting for its receiver."))
     oldest = passages.pending(visit.query, visit.scope, _MOST_PENDING)
     now = visit.time.period.now_ns
     columns = [
@@ -183,7 +188,9 @@ def _pending(visit: Visit, total: int) -> Node:
         Column("Waiting for", lambda r: duration(max(now - r["sent_ns"], 0) / 1e9)),
     ]
     rows = table(
-        columns, oldest.iter_rows(named=True), lambda r: visit.run_url(r["run_id"], r["span_id"])
+        columns,
+        oldest.iter_rows(named=True),
+        lambda r: visit.address.to_run(r["run_id"], r["span_id"]),
     )
     note = f"the {oldest.height} oldest of {total:,}" if oldest.height < total else None
     return card(title, rows, note=note)

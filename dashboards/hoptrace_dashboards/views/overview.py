@@ -4,12 +4,22 @@ from collections.abc import Callable
 
 import polars as pl
 
-from hoptrace_analysis.figures import count, duration, money, plural, share
+from hoptrace_analysis.figures import count, duration, money, percent, plural, share
 from hoptrace_analysis.reports import overview
 from hoptrace_dashboards.markup import Content, Node, el, joined
 from hoptrace_dashboards.palette import GREY
 from hoptrace_dashboards.parts import charts, words
-from hoptrace_dashboards.parts.layout import Column, Row, answer, card, meter, nothing, table, tile
+from hoptrace_dashboards.parts.layout import (
+    WASTED,
+    Column,
+    Row,
+    answer,
+    card,
+    meter,
+    nothing,
+    table,
+    tile,
+)
 from hoptrace_dashboards.parts.payloads import gist
 from hoptrace_dashboards.views import doctor, empty, trends
 from hoptrace_dashboards.visit import View, Visit
@@ -114,7 +124,7 @@ def _tiles(visit: Visit, now: Row, before: Row | None) -> Node:
         one(
             "Failure rate",
             lambda r: r["failed_runs"] / r["runs"],
-            lambda r: words.rate(r["failed_runs"], r["runs"]),
+            lambda r: percent(r["failed_runs"] / r["runs"]),
             status="error",
         ),
         one("Duration, p50", lambda r: r["p50_s"], lambda r: duration(r["p50_s"]), sort="slowest"),
@@ -126,7 +136,7 @@ def _change(before: float | None, now: float | None, label: str, is_judged: bool
     if before is None or now is None:
         return None
     if "rate" in label:
-        text, is_slight = f"{abs(now - before) * 100:.1f} pts", abs(now - before) < 0.0005
+        text, is_slight = f"{abs(now - before) * 100:.1f} pt", abs(now - before) < 0.0005
     elif before:
         text, is_slight = f"{abs(now / before - 1):,.0%}", abs(now / before - 1) < 0.005
     else:
@@ -211,10 +221,12 @@ def _findings(visit: Visit, now: Row) -> Node:
         Column("Agent", lambda r: words.agent(visit, r["agent"]), "name"),
         Column("Worst case", lambda r: gist(r["summary"], 120), "prose"),
         Column("Runs", runs),
-        Column("Wasted", lambda r: money(r["wasted_usd"]) if r["wasted_usd"] else ""),
+        WASTED,
     ]
     rows = table(
-        columns, found.iter_rows(named=True), lambda r: visit.run_url(r["run_id"], r["span_id"])
+        columns,
+        found.iter_rows(named=True),
+        lambda r: visit.address.to_run(r["run_id"], r["span_id"]),
     )
     note = "by wasted dollars" + (", which lack unpriced calls" if now["unpriced_calls"] else "")
     body = rows if found.height else nothing("No errors, no waste and no bad payloads.")

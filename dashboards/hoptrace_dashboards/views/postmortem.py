@@ -2,9 +2,8 @@
 
 from hoptrace_analysis.figures import clipped, duration, money, plural, share
 from hoptrace_analysis.model import Step
-from hoptrace_collector import Postmortem
 from hoptrace_dashboards.markup import Content, Node, el, joined
-from hoptrace_dashboards.opened import Opened, opened
+from hoptrace_dashboards.opened import Opened
 from hoptrace_dashboards.parts import words
 from hoptrace_dashboards.parts.controls import download
 from hoptrace_dashboards.parts.layout import Row, card
@@ -19,7 +18,7 @@ _MOST_TAGS = 6
 
 
 def view(visit: Visit) -> View:
-    run = opened(visit)
+    run = visit.run()
     report = run.report
     # Its links name the run, so that they still lead to it once it is no longer the latest.
     visit = visit.at(run=report.run_id)
@@ -84,7 +83,10 @@ def _verdict(visit: Visit, run: Opened) -> Node:
     kind = "bad" if report.symptom else "good" if report.verdict.startswith("Healthy") else "warn"
     details: list[Content] = []
     if report.suspects.height:
-        details += [_chain(visit, run), el("p.note", _suspicion(visit, run))]
+        details += [
+            _excerpt(visit, run),
+            el(".chain", _chain(visit, run), el("span.note", _suspicion(visit, run))),
+        ]
     if report.read_first.height:
         leads = (_lead(visit, run, hop) for hop in report.read_first.head(3).iter_rows(named=True))
         details.append(el("ul.leads", el("li.faint", "Read first:"), leads))
@@ -94,32 +96,44 @@ def _verdict(visit: Visit, run: Opened) -> Node:
     return el("section.card.verdict", el("h1", clipped(report.verdict, 600)), details, kind=kind)
 
 
-def _chain(visit: Visit, run: Opened) -> Node | None:
+def _excerpt(visit: Visit, run: Opened) -> Node | None:
+    """The offending text, which leads to the message or write that carried it."""
+    first = run.report.suspects.row(0, named=True)
+    if first["excerpt"] is None:
+        return None
+    url = run.url_of(
+        visit.address, next(iter(run.report.chain["span_id"]), None) or first["span_id"]
+    )
+    return el("a.excerpt", gist(first["excerpt"], 240) or "(empty)", href=url)
+
+
+def _chain(visit: Visit, run: Opened) -> Content:
     hops = run.report.chain.to_dicts()
     if not hops:
         return None
 
     def link(hop: Row) -> Content:
-        url = run.url_of(visit, hop["span_id"])
+        url = run.url_of(visit.address, hop["span_id"])
         passage = el("a.hop", hop["channel"], href=url, tip=gist(hop["payload"], 300) or None)
         return [passage, words.agent(visit, hop["receiver"], False)]
 
     links = [link(hop) for hop in hops]
     if len(links) > _MOST_HOPS:
         links[2:-3] = [el("span.faint", f"… {len(links) - 5:,} more …")]
-    return el(".chain", words.agent(visit, hops[0]["sender"], False), links)
+    return [words.agent(visit, hops[0]["sender"], False), links]
 
 
 def _suspicion(visit: Visit, run: Opened) -> Content:
-    report: Postmortem = run.report
+    report = run.report
     first, *others = report.suspects.to_dicts()
 
     def suspect(row: Row) -> Node:
-        url = run.url_of(visit, row["span_id"])
+        url = run.url_of(visit.address, row["span_id"])
         return el("a.link", words.name(row["agent"]), href=url, tip=gist(row["reason"], 300))
 
+    unpriced = sum(call.is_unpriced for each in run.case.run.findings for call in each.wastes)
     wasted = report.wasted_usd and (
-        f"{money(report.wasted_usd, report.unpriced_calls)} wasted, "
+        f"{money(report.wasted_usd, unpriced)} wasted, "
         f"{share(report.wasted_usd, report.cost_usd)} of the run"
     )
     parts: list[Content] = [
@@ -132,5 +146,5 @@ def _suspicion(visit: Visit, run: Opened) -> Content:
 
 def _lead(visit: Visit, run: Opened, hop: Row) -> Node:
     route = words.route(visit, hop["sender"], hop["receiver"])
-    url = run.url_of(visit, hop["span_id"])
+    url = run.url_of(visit.address, hop["span_id"])
     return el("li", el("a", route, " ", el("span.faint", gist(hop["payload"], 90)), href=url))

@@ -5,10 +5,11 @@ from collections.abc import Callable
 import polars as pl
 
 from hoptrace_analysis.dialects.shim import score_comment
-from hoptrace_analysis.figures import clipped, count, duration, money
-from hoptrace_analysis.model import Role, Step
+from hoptrace_analysis.figures import clipped, count, duration
+from hoptrace_analysis.model import Handoff, Role, Step
 from hoptrace_analysis.reports.history import history_of
 from hoptrace_analysis.reports.periods import moment
+from hoptrace_analysis.reports.story import payload_of
 from hoptrace_dashboards.markup import Content, Node, el
 from hoptrace_dashboards.opened import Opened
 from hoptrace_dashboards.parts import controls, sorting, words
@@ -27,12 +28,13 @@ def tabs(visit: Visit, run: Opened, chosen: Step) -> Node:
     report = run.report
     everything: dict[str, tuple[str, int | None, Tab]] = {
         "findings": ("Findings", report.findings.height, _findings),
+        "handoffs": ("Handoffs", len(run.case.run.handoffs), _handoffs),
         "money": ("Money and time", None, _money),
         "state": ("State", None, _state),
         "scores": ("Scores", len(run.scores), _scores),
         "steps": ("Steps", len(run.case.run.steps), _steps),
     }
-    first = "findings" if report.findings.height else "money"
+    first = "findings" if report.findings.height else "handoffs"
     shown = visit.address.choice("tab", [first, *everything])
     links = (
         el(
@@ -53,13 +55,18 @@ def _findings(visit: Visit, run: Opened, chosen: Step) -> Content:
     repairs = [el("p.note", "Repaired: ", clipped(note, 300)) for note in report.repairs]
     if report.findings.is_empty():
         return [nothing("No errors, no waste and no bad payloads."), repairs]
+
+    def wasted(row: Row) -> Content:
+        unpriced = sum(call.is_unpriced for call in run.case.run.findings[row["index"]].wastes)
+        return words.cost(row["wasted_usd"], unpriced) if row["wasted_usd"] or unpriced else None
+
     columns = [
         Column("Finding", lambda r: words.finding(r["kind"], r["fails_run"]), "tight"),
         Column("Against", lambda r: words.agent(visit, r["agent"], False), "name"),
         Column("What", lambda r: clipped(r["summary"], 300), "prose"),
-        Column("Wasted", lambda r: money(r["wasted_usd"]) if r["wasted_usd"] else ""),
+        Column("Wasted", wasted),
     ]
-    rows, pager = sorting.paged(visit.address, report.findings)
+    rows, pager = sorting.paged(visit.address, report.findings.with_row_index())
     return [_of_steps(visit, run, chosen, columns, rows, "cause_span_id"), pager, repairs]
 
 
@@ -69,9 +76,42 @@ def _of_steps(
     return table(
         columns,
         rows,
-        lambda r: run.url_of(visit, r[key]) or str(visit.address),
+        lambda r: run.url_of(visit.address, r[key]) or str(visit.address),
         is_chosen=lambda r: r[key] == chosen.span.span_id,
     )
+
+
+def _handoffs(visit: Visit, run: Opened, chosen: Step) -> Content:
+    def row(handoff: Handoff) -> Row:
+        step = handoff.payload_step or handoff.source or handoff.target
+        return {"handoff": handoff, "span_id": step and step.span.span_id}
+
+    def how(handoff: Handoff) -> Content:
+        fate = "failed" if handoff.failed else handoff.status if handoff.turn is None else None
+        flag = fate and el("span.tag", fate, kind="bad" if fate == "failed" else "warn")
+        return [words.channel(handoff.channel.value), " ", flag]
+
+    def column(title: str, cell: Callable[[Handoff], Content], kind: str = "n") -> Column:
+        return Column(title, lambda row: cell(row["handoff"]), kind)
+
+    columns = [
+        column("Handoff", lambda h: words.route(visit, h.sender, h.receiver), "name"),
+        column("Channel", how, "tight"),
+        column("Payload", lambda h: gist(payload_of(run.case, h), 110), "prose"),
+        column("At", lambda h: _at(run.case.offset_s(h.sent_ns))),
+        column("Wait", lambda h: duration(h.wait_ns / 1e9) if h.turn else ""),
+    ]
+    handoffs = sorted(run.case.run.handoffs, key=lambda handoff: handoff.sent_ns)
+    page, pager = sorting.page_of(visit.address, len(handoffs))
+    rows = [row(handoff) for handoff in handoffs[page]]
+    return [
+        _of_steps(visit, run, chosen, columns, rows, "span_id") if rows else nothing("None."),
+        pager,
+    ]
+
+
+def _at(offset_s: float) -> str:
+    return duration(offset_s) if offset_s >= 0 else "earlier"
 
 
 def _money(visit: Visit, run: Opened, _: Step) -> Content:
@@ -126,7 +166,7 @@ def _state(visit: Visit, run: Opened, chosen: Step) -> Content:
     columns = [
         Column("Key", lambda r: el("code", words.name(f"{r['state']}[{r['key']}]")), "name"),
         Column("Version", version, "text"),
-        Column("At", lambda r: duration(r["at_s"]) if r["at_s"] >= 0 else "earlier"),
+        Column("At", lambda r: _at(r["at_s"])),
         Column("Written by", lambda r: words.agent(visit, r["writer"], False), "name"),
         Column("Change", lambda r: _change(r["diff"]), "prose"),
         Column("Read by", readers, "name"),
@@ -154,7 +194,7 @@ def _scores(visit: Visit, run: Opened, _: Step) -> Content:
             return "The whole run"
         step = row["judged"]
         link = step and el(
-            "a.link", words.name(step.span.name), href=run.url_of(visit, step.span.span_id)
+            "a.link", words.name(step.span.name), href=run.url_of(visit.address, step.span.span_id)
         )
         return [row["agent"] and words.agent(visit, row["agent"], False), " ", link]
 

@@ -156,7 +156,7 @@ def _table(visit: Visit, scope: Scope, total: int) -> Content:
         *(only(name) for name in ("session", "user", "version") if found[name].count()),
     ]
     columns, _ = sorting.sortable(address, columns, _SORTS)
-    rows = table(columns, found.iter_rows(named=True), lambda r: visit.run_url(r["run_id"]))
+    rows = table(columns, found.iter_rows(named=True), lambda r: visit.address.to_run(r["run_id"]))
     return [rows, controls.pager(address, page, _ROWS, total)]
 
 

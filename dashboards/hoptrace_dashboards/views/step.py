@@ -46,6 +46,8 @@ def panel(visit: Visit, run: Opened, step: Step) -> Node:
     ]
     if step.role in (Role.SEND, Role.STATE_WRITE):
         sections.reverse()
+    # That a call's answer went back to its own turn goes without saying.
+    users = found.used_by.filter((pl.col("channel") != "return") | step.starts_turn)
     is_bare = not (said or saw.height or produced.height)
     return el(
         "aside.card.step",
@@ -54,7 +56,7 @@ def panel(visit: Visit, run: Opened, step: Step) -> Node:
         _section("Prompt and answer", said, 1) if said else None,
         sections,
         nothing("Nothing was recorded of what it saw or produced.") if is_bare else None,
-        _section("Used by", _users(visit, run, found.used_by), found.used_by.height),
+        _section("Used by", _users(visit, run, users), users.height),
         _attributes(visit, step),
         key=step.span.span_id,
         aria_label="The chosen step",
@@ -139,7 +141,7 @@ def _items(visit: Visit, run: Opened, step: Step, rows: pl.DataFrame, is_seen: b
     def item(row: Row) -> Node:
         source = run.steps.get(row["span_id"] or "")
         is_own = source is step
-        url = None if is_own else run.url_of(visit, row["span_id"])
+        url = None if is_own else run.url_of(visit.address, row["span_id"])
         name = row["name"] and el("span.faint", words.name(row["name"]))
         what = el("a.link" if url else "b", row["kind"].capitalize(), href=url)
         by = el("span", "from ", words.agent(visit, row["agent"], False)) if is_seen else None
@@ -159,9 +161,9 @@ def _users(visit: Visit, run: Opened, users: pl.DataFrame) -> Node:
     def user(row: Row) -> Node:
         is_here = row["run_id"] == run.report.run_id
         url = (
-            run.url_of(visit, row["span_id"])
+            run.url_of(visit.address, row["span_id"])
             if is_here
-            else visit.run_url(row["run_id"], row["span_id"])
+            else visit.address.to_run(row["run_id"], row["span_id"])
         )
         how = row["channel"] + ("" if is_here else ", in another run")
         return el(

@@ -9,49 +9,54 @@ from hoptrace_dashboards.markup import Content, Node, el
 from hoptrace_dashboards.parts import layout, words
 from hoptrace_dashboards.visit import Visit
 
-_OF_EACH = 3
+_MOST_CHANGES, _MOST_SCORES, _MOST_HANDOFFS = 4, 1, 1
 _WORDS = {
-    "cost_usd": ("dearer", "cheaper"),
-    "time_s": ("slower", "faster"),
-    "error_rate": ("failing more", "failing less"),
-    "score": ("scoring worse", "scoring better"),
+    "cost_usd": ("is dearer", "is cheaper"),
+    "time_s": ("is slower", "is faster"),
+    "error_rate": ("fails more", "fails less"),
+    "score": ("scores worse", "scores better"),
 }
 
 
 def card(visit: Visit) -> Node:
-    found = visit.when_ready(trends)
-    items = [] if found is None else [el("li", item) for item in _items(visit, found)]
+    longer = visit.with_period_before()
+    found = longer.when_ready(trends)
+    items = [] if found is None else [el("li", item) for item in _items(visit, longer, found)]
     absent = "Working them out…" if found is None else "Nothing is clearly changing or failing."
     body = el("ul.trends", items) if items else layout.nothing(absent)
     more = el("a.more", "Compare versions or periods", href=visit.address.to("compare"))
-    return layout.card("Trends", body, more)
+    return layout.card("Trends", body, more, note=longer.time.phrase)
 
 
-def _items(visit: Visit, found: Trends) -> Iterator[Content]:
-    for row in found.changes.head(_OF_EACH).iter_rows(named=True):
+def _items(visit: Visit, longer: Visit, found: Trends) -> Iterator[Content]:
+    spare = found.changes.height < _MOST_CHANGES - 1
+    for row in found.changes.head(_MOST_CHANGES).iter_rows(named=True):
         metric, is_worse = row["metric"], row["verdict"] == "worse"
+        of = row["score"] and f" on {words.name(row['score'])}"
         before, after = (wording.value(metric, row[side]) for side in ("before", "after"))
         yield _item(
             visit.address.to("agents", agent=row["agent"]),
-            [words.agent(visit, row["agent"], False), f" is {_WORDS[metric][not is_worse]}"],
+            [words.agent(visit, row["agent"], False), f" {_WORDS[metric][not is_worse]}", of],
             el("span", f"{before} → ", el("b", after, kind="is-bad" if is_worse else "is-good")),
             "A run's mean, in the earlier half of these runs and the later. "
             f"The change is {wording.interval(row)}.",
         )
     for row in (
-        found.scores.filter(found.scores["low"] > 0).head(_OF_EACH - 1).iter_rows(named=True)
+        found.scores.filter(found.scores["low"] > 0)
+        .head(_MOST_SCORES + spare)
+        .iter_rows(named=True)
     ):
-        who = words.agent(visit, row["agent"], False) if row["agent"] else "The run"
+        who = words.agent(visit, row["agent"], False) if row["agent"] else "Runs"
         yield _item(
-            visit.run_url(row["worst_run_id"]),
+            visit.address.to_run(row["worst_run_id"]),
             [who, f" scored low on {words.name(row['name'])}"],
             el("span", el("b", count(row["low"])), f" of {count(row['scores'])}"),
             "Open the run that scored lowest",
         )
-    for row in found.handoffs.head(_OF_EACH - 1).iter_rows(named=True):
+    for row in found.handoffs.head(_MOST_HANDOFFS + spare).iter_rows(named=True):
         route = {name: row[name] for name in ("sender", "receiver", "channel")}
         yield _item(
-            visit.address.to("handoffs", by="errors", **route),
+            visit.address.to("handoffs", since=longer.time.since, by="errors", **route),
             [words.route(visit, row["sender"], row["receiver"]), " failed"],
             el("span", el("b", count(row["errors"])), f" of {count(row['count'])}"),
             None,
