@@ -40,6 +40,7 @@ def application(store: str) -> st.App:
         shown = {
             "title": page.view.title,
             "tree": page.tree,
+            "url": page.view.lasting_url,
             "said": st.session_state.pop("said", None),
         }
         component = st.components.v2.component("page", js=script, css=styles, isolate_styles=False)

@@ -64,13 +64,16 @@ class Background:
             with reading(self._target) as query:
                 self._make(job, query)
         except HoptraceError:
-            pass  # The page's own queries meet the same fault, and show it.
+            pass  # The store cannot be opened, which the page finds out for itself.
         finally:
             self._working.release()
 
     def _make(self, job: Job, query: Query) -> None:
         began = time.monotonic()
-        value = job.make(query)
+        try:
+            value = job.make(query)
+        except HoptraceError as error:
+            value = error
         others = [pair for pair in self._answers.items() if pair[0] != job.key][-_KEPT:]
         answer = _Answer(value, job.store, time.monotonic(), time.monotonic() - began)
         self._answers = dict([*others, (job.key, answer)])

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TypeVar, cast
 
+from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.periods import Extent, Steps
 from hoptrace_analysis.reports.scope import Scope
@@ -41,13 +42,18 @@ class Visit:
         return self.open_runs.open(self.query, self.address)
 
     def when_ready(self, report: Callable[[Query, Scope], T]) -> T | None:
-        """A report on this time that may be slow. The page is drawn again once it is made."""
+        """A report on this time that may be slow. The page is drawn again once it is made.
+
+        It raises the `HoptraceError` that making it met, if it met one.
+        """
         scope = self.scope
         key = report.__name__, self.time.since, self.time.until
         job = Job(key, self.store, lambda query: report(query, scope))
         answer, is_due = self.background.answer(job, self.query)
         if is_due:
             self.awaited.append(job)
+        if isinstance(answer, HoptraceError):
+            raise HoptraceError(str(answer))
         return cast("T | None", answer)
 
     def at(self, **parameters: str) -> "Visit":
@@ -63,3 +69,5 @@ class Visit:
 class View:
     title: str
     body: Content
+    # For the address bar, if the URL that was asked for will later show something else.
+    lasting_url: str | None = None

@@ -51,6 +51,17 @@ def answer(step: Step) -> list[Said]:
     return _conversation(text, "assistant") or _flattened(attributes, "output")
 
 
+def messages(value: object) -> list[Said]:
+    """A message, or a list of nothing else, such as a graph's state has. Of anything else, none."""
+    if isinstance(value, dict) and value.get("type") in _LANGCHAIN_TYPES and "data" in value:
+        value = [value]
+    if not isinstance(value, list):
+        return []
+    each = [list(_messages(item, "user")) for item in value]
+    is_whole = all(said and all(one.parts for one in said) for said in each)
+    return [one for said in each for one in said] if is_whole else []
+
+
 def _conversation(value: object, role: str) -> list[Said]:
     whole = parsed(value)
     if isinstance(whole, list | dict):
@@ -66,6 +77,7 @@ def _messages(value: Any, role: str, depth: int = 0) -> Iterator[Said]:
         return
     kind = value.get("type")
     if speaker := value.get("role") or (kind if kind in _LANGCHAIN_TYPES else None):
+        value = value if "content" in value else record(value.get("data")) or value
         said = _first(value, ("parts", "content"))
         parts = [*_parts(said), *_parts(value.get("tool_calls"))]
         is_result = bool(parts) and all(part.kind == "result" for part in parts)

@@ -99,10 +99,10 @@ def _wait(window: Window, handoff: Handoff, band: Band, link: Link, turns: list[
     """Only a thin line above the row, if the receiver's own bars are there."""
     sent, taken = handoff.sent_ns, handoff.received_ns
     until = min(taken, handoff.turn.start) if handoff.turn else taken
-    is_busy = until <= sent or any(
+    is_busy = until <= max(sent, window.start) or any(
         turn.agent == handoff.receiver and turn.start < until and turn.end > sent for turn in turns
     )
-    is_roomy = not is_busy and until - sent > window.length * _LABELLED
+    is_roomy = not is_busy and until - max(sent, window.start) > window.length * _LABELLED
     label = el("span", f"waited {duration(handoff.wait_ns / 1e9)}") if is_roomy else None
     style = f"{window.place(sent, taken if is_busy else until)};top:{band.top}px"
     return el("a.wait.thin" if is_busy else "a.wait", label, style=style, **link)

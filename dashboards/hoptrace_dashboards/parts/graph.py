@@ -1,6 +1,7 @@
 """The team as a graph."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -25,7 +26,7 @@ class Edge(NamedTuple):
     receiver: str
     channel: str
     weight: float
-    label: str
+    label: str | None
     url: str
     tip: Content
     is_chosen: bool
@@ -34,7 +35,7 @@ class Edge(NamedTuple):
 def graph(visit: Visit, edges: Sequence[Edge], kind: str) -> Node:
     agents = {name for edge in edges for name in (edge.sender, edge.receiver)}
     order = sorted(agents, key=lambda name: (name != ENTRY, visit.palette.place(name), name))
-    layout, is_turned = _laid_out(order, [(edge.sender, edge.receiver) for edge in edges])
+    layout, is_turned = _laid_out(order, edges)
     heaviest = max(edge.weight for edge in edges) or 1
     drawn = [
         _edge(edge, layout.nodes, route, edge.weight / heaviest, is_turned)
@@ -46,7 +47,8 @@ def graph(visit: Visit, edges: Sequence[Edge], kind: str) -> Node:
     largest = width * (1 if is_turned else 1.2)
     picture = el(
         "svg.graph",
-        reversed(drawn),
+        [line for line, _ in reversed(drawn)],
+        [label for _, label in drawn],
         nodes,
         kind=kind,
         viewBox=f"{-_MARGIN} {-_MARGIN} {width:.0f} {height:.0f}",
@@ -56,13 +58,16 @@ def graph(visit: Visit, edges: Sequence[Edge], kind: str) -> Node:
     return el(".scrolls", picture)
 
 
-def _laid_out(agents: list[str], edges: list[tuple[str, str]]) -> tuple[Layout, bool]:
+def _laid_out(agents: list[str], edges: Sequence[Edge]) -> tuple[Layout, bool]:
     """And whether it is to be drawn with x and y exchanged."""
     sizes = {name: _size(name) for name in agents}
-    across = layered(sizes, edges, _LABEL, 30)
+    ends = [(edge.sender, edge.receiver) for edge in edges]
+    labels = [_LABEL if edge.label else (0, 0) for edge in edges]
+    across = layered(sizes, ends, labels, 30)
     if across.width <= _ROOM:
         return across, False
-    down = layered({name: size[::-1] for name, size in sizes.items()}, edges, _LABEL[::-1], 20)
+    turned = {name: size[::-1] for name, size in sizes.items()}
+    down = layered(turned, ends, [size[::-1] for size in labels], 20)
     return (down, True) if down.height < across.width else (across, False)
 
 
@@ -85,7 +90,8 @@ def _node(visit: Visit, agent: str, box: Box) -> Node:
 
 def _edge(
     edge: Edge, nodes: dict[str, Box], route: list[Box], weight: float, is_turned: bool
-) -> Node:
+) -> tuple[Node, Node | None]:
+    """Its line, and its label, which goes above all lines."""
     thickness = 1.25 + (_THICKEST - 1.25) * weight
     *points, (x, y) = _course(nodes[edge.sender], nodes[edge.receiver], route)
     neck, half = x + (_HEAD if points[-1][0] > x else -_HEAD), 4 + thickness / 2
@@ -100,17 +106,14 @@ def _edge(
         el("path.point", d=f"M{x:.1f} {y:.1f}L{neck:.1f} {y - half:.1f}v{2 * half:.1f}z"),
         transform="matrix(0 1 1 0 0 0)" if is_turned else None,
     )
-    label, width = route[0].turned() if is_turned else route[0], len(edge.label) * 6.4 + 14
     states = {edge.channel: True, "chosen": edge.is_chosen, "idle": not edge.weight}
-    return el(
-        "a.edge",
-        line,
-        el("rect", x=label.x - width / 2, y=label.y - 10, width=width, height=20, rx=10),
-        el("text", edge.label, x=label.x, y=label.y),
-        kind=" ".join(name for name, holds in states.items() if holds),
-        href=edge.url,
-        tip=edge.tip,
-    )
+    kind = " ".join(name for name, holds in states.items() if holds)
+    link = partial(el, "a.edge", kind=kind, href=edge.url, tip=edge.tip)
+    if edge.label is None:
+        return link(line), None
+    at, width = route[0].turned() if is_turned else route[0], len(edge.label) * 6.4 + 14
+    pill = el("rect", x=at.x - width / 2, y=at.y - 10, width=width, height=20, rx=10)
+    return link(line, tabindex=-1), link(pill, el("text", edge.label, x=at.x, y=at.y))
 
 
 def _course(start: Box, end: Box, route: list[Box]) -> list[Point]:

@@ -37,7 +37,7 @@ class Layout(NamedTuple):
 
 
 def layered(
-    nodes: Mapping[str, Size], edges: Sequence[tuple[str, str]], label: Size, gap: float
+    nodes: Mapping[str, Size], edges: Sequence[tuple[str, str]], labels: Sequence[Size], gap: float
 ) -> Layout:
     """`nodes` are in the order in which work reaches them, which settles what points back."""
     ranks = _ranks(list(nodes), edges)
@@ -52,7 +52,7 @@ def layered(
         crossed = range(2 * ranks[left] + 1, max(2 * ranks[right], 2 * ranks[left] + 2))
         chains.append([(index, column) for column in crossed])
         for waypoint in chains[-1]:
-            sizes[waypoint] = label if waypoint[1] == crossed[0] else (0, 0)
+            sizes[waypoint] = labels[index] if waypoint[1] == crossed[0] else (0, 0)
             columns[waypoint[1]].append(waypoint)
         for a, b in pairwise([left, *chains[-1], right]):
             for end, other in ((a, b), (b, a)):

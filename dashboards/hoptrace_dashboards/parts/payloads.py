@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import orjson
 
-from hoptrace_analysis.dialects.chat import Part, Said
+from hoptrace_analysis.dialects.chat import Part, Said, messages
 from hoptrace_analysis.dialects.values import parsed
 from hoptrace_analysis.figures import clipped, plural, size
 from hoptrace_dashboards.markup import Content, Node, el
@@ -21,6 +21,8 @@ def payload(text: str | None, limit: int = _LONGEST) -> Node:
     if not text:
         return el(".payload.faint", "Not recorded" if text is None else "Empty")
     value = parsed(text)
+    if said := messages(value):
+        return chat(said)
     if isinstance(value, dict) and value:
         return el(".payload", fields(value, limit))
     return el(".payload", _text(value if isinstance(value, list) else text, limit))
@@ -29,23 +31,42 @@ def payload(text: str | None, limit: int = _LONGEST) -> Node:
 def fields(record: dict[str, object], limit: int, most: int = _MOST_FIELDS) -> Node:
     shown = list(record.items())[:most]
     each = max(limit // max(len(shown), 1), _LONGEST_LINE * 2)
-    rows = (
-        [el("dt", clipped(name, _LONGEST_LINE)), el("dd", _text(value, each))]
-        for name, value in shown
-    )
+
+    def row(name: str, value: object) -> Content:
+        said = messages(value)
+        kind = (
+            "nested-value"
+            if value and isinstance(value, dict | list) and not _is_short(value)
+            else None
+        )
+        text = _flat(value) if value and isinstance(value, list) and kind is None else value
+        body = chat(said) if said else _text(text, each)
+        return [el("dt", clipped(name, _LONGEST_LINE), kind=kind), el("dd", body, kind=kind)]
+
+    rows = (row(name, value) for name, value in shown)
     rest = len(record) - len(shown)
     return el("dl", rows, el("dt", f"and {plural(rest, 'more field')}") if rest else None)
+
+
+def _is_short(value: object) -> bool:
+    is_plain = isinstance(value, list) and all(
+        isinstance(item, str | int | float) for item in value
+    )
+    return is_plain and len(_written(value)) < _LONGEST_LINE / 2
 
 
 def gist(text: str | None, limit: int = _LONGEST_LINE) -> str:
     """One line, with no braces or quotes in it if it is a record."""
     value = parsed(text)
-    if isinstance(value, dict | list) and value:
+    if isinstance(value, dict | list | str) and value:
         text = _flat(value)
     return clipped(" ".join(_without_data(text or "")[: 4 * limit].split()), limit)
 
 
 def _flat(value: object, depth: int = 0) -> str:
+    if said := messages(value):
+        parts = (f"calls {p.name}" if p.kind == "call" else p.text for p in said[-1].parts)
+        return f"{said[-1].role}: {' '.join(parts)}"
     if isinstance(value, dict) and depth < 4:
         pairs = list(value.items())[:_MOST_FIELDS]
         return " · ".join(f"{name}: {_flat(item, depth + 1)}" for name, item in pairs)
@@ -69,7 +90,7 @@ def _said(said: Said) -> Node:
 
 def _part(part: Part) -> Node:
     if part.kind == "text":
-        return el(".words", _text(part.text, _LONGEST))
+        return el(".words", _text(part.text.strip("\n"), _LONGEST))
     verb = "Calls " if part.kind == "call" else "Result of " if part.name else None
     title = el(".calls", verb, el("b", clipped(part.name or "", 200))) if verb else None
     return el("div", title, None if part.text in ("", "{}") else payload(part.text))

@@ -1,5 +1,6 @@
 """A run's timeline. Where there is too much to draw, a lane shows how busy it was until zoomed."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 
@@ -19,12 +20,13 @@ _MOST_MARKS = 1200
 _FEWEST_IN_A_ROW = 40
 _MOST_SINGLED_OUT = 50
 _BINS = 120
-_PADDING, _GAP, _INSET = 13, 8, 3
+_PADDING, _GAP, _INSET = 12, 8, 4
 _LINE, _CHARACTER = 17, 7.4
 _NAME_WIDTHS = range(13, 27)  # In characters.
 # Moments closer than this share of the width are set side by side.
 _CROWDED = 0.012
 _LABELLED = 0.035
+_DATE = re.compile(r"-\d{4}-?\d\d-?\d\d$")
 
 
 class Timeline:
@@ -160,7 +162,7 @@ class Timeline:
             tier = _tier_height(row)
             style += f";top:{_INSET + mark.tier * tier}px;height:{tier - (row.tiers > 1)}px"
             is_roomy = tier >= 14 and (mark.end - mark.start) / window.length > _LABELLED
-            label = el("span", words.name(short_name(step))) if is_roomy else None
+            label = el("span", words.name(_short_name(step))) if is_roomy else None
         elif mark.kind != "turn":
             style = f"left:{percent(window.x(mark.start))};--nudge:{nudge}"
         states = {
@@ -191,9 +193,9 @@ class Timeline:
         return [el(".title", words.name(title)), el(".faint", joined(facts)), error]
 
 
-def short_name(step: Step) -> str:
+def _short_name(step: Step) -> str:
     model = step.request and (step.request.asked_model or step.request.answered_model)
-    return model or step.label or step.span.name
+    return _DATE.sub("", model or "") or step.label or step.span.name
 
 
 def _tier_height(row: Row) -> int:

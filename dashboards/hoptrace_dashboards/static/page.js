@@ -42,19 +42,23 @@ function update(element, node) {
 }
 
 // Streamlit follows the browser's history, so one step in it is one run of the page.
-function go(root, url) {
+function go(root, url, replaces = new URL(url, location).href === location.href) {
   const isSamePage = new URL(url, location).pathname === location.pathname;
   root.dataset.scroll = isSamePage ? "keep" : "top";
   root.ariaBusy = "true";
-  for (const menu of root.querySelectorAll("details.menu")) menu.open = false;
-  history.pushState(null, "", url);
+  closeMenus(root);
+  history[replaces ? "replaceState" : "pushState"](null, "", url);
   dispatchEvent(new PopStateEvent("popstate"));
 }
 
-function follow(root, event) {
+function closeMenus(root, except) {
   for (const menu of root.querySelectorAll("details.menu[open]")) {
-    if (!menu.contains(event.target)) menu.open = false;
+    if (!menu.contains(except ?? null)) menu.open = false;
   }
+}
+
+function follow(root, event) {
+  closeMenus(root, event.target);
   const copied = event.target.closest("[data-copy]");
   if (copied) return navigator.clipboard?.writeText(copied.dataset.copy).then(() => say("Copied."));
   if (event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
@@ -74,6 +78,7 @@ function submit(root, event) {
     .filter(([, value]) => value !== "");
   if (form.dataset.sends) {
     root.ariaBusy = "true";
+    closeMenus(root);
     return root.send(form.dataset.sends, Object.fromEntries(fields));
   }
   const search = new URLSearchParams(fields).toString();
@@ -141,6 +146,15 @@ function say(text, isError = false) {
   box.timer = setTimeout(() => (box.hidden = true), isError ? 12000 : 3000);
 }
 
+// A form is made anew for each URL, and whoever was typing in it goes on.
+function refocus(root, old) {
+  const field = root.querySelector(`[name="${old.name}"]:not([type=hidden])`);
+  field?.focus({ preventScroll: true });
+  if (field?.type !== "text") return;
+  field.value = old.value;
+  field.setSelectionRange(old.selectionStart, old.selectionEnd);
+}
+
 function mount(parent) {
   const root = parent.appendChild(document.createElement("div"));
   root.className = "hoptrace root";
@@ -150,6 +164,7 @@ function mount(parent) {
   root.addEventListener("change", ({ target }) => {
     if (target.form?.hasAttribute("data-live")) target.form.requestSubmit();
   });
+  root.addEventListener("keydown", (event) => event.key === "Escape" && closeMenus(root));
   for (const name of ["pointermove", "pointerleave", "click"]) root.addEventListener(name, hint);
   return root;
 }
@@ -159,12 +174,15 @@ export default function ({ data, parentElement, setTriggerValue }) {
   root.send = setTriggerValue;
   if (root.drawnAt === data.at) return;
   root.drawnAt = data.at;
-  const { title, tree, said } = JSON.parse(data.json);
+  const { title, tree, url, said } = JSON.parse(data.json);
+  const focused = document.activeElement;
   patch(root, [tree]);
+  if (focused?.name && !focused.isConnected) refocus(root, focused);
   document.title = `${title} · hoptrace`;
   if (root.dataset.scroll === "top") root.closest("[data-testid=stMain]")?.scrollTo(0, 0);
   else if (root.dataset.scroll) root.querySelector(".reveal")?.scrollIntoView({ block: "nearest" });
   delete root.dataset.scroll;
   root.ariaBusy = "false";
   if (said) say(said.text, said.is_error);
+  if (url) go(root, url, true);
 }

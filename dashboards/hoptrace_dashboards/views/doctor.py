@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.figures import plural
 from hoptrace_analysis.reports.doctor import doctor
 from hoptrace_dashboards.markup import Content, Node, el
@@ -11,11 +12,14 @@ from hoptrace_dashboards.visit import View, Visit
 
 
 def notice(visit: Visit) -> Node | None:
-    found = visit.when_ready(doctor)
+    href = visit.address.to("doctor")
+    try:
+        found = visit.when_ready(doctor)
+    except HoptraceError:
+        return el("a.notice.warn", "The traces could not be checked", href=href)
     if found is None or found.is_empty():
         return None
     warnings = found.filter(pl.col("severity") == "warning")
-    href = visit.address.to("doctor")
     if warnings.is_empty():
         return el("a.notice", f"{plural(found.height, 'note')} on these traces", href=href)
     text = f"{plural(warnings.height, 'problem')} with these traces"

@@ -45,7 +45,9 @@ def welcome(target: str | Path, collector: str | None, store: Extent) -> View:
                 note="LangGraph, CrewAI, AutoGen, or anything else that exports OTLP.",
             ),
             card("Import files", _code(f"hoptrace import traces.jsonl {flag}")),
-            card("Or look round with simulated runs", _code(f"hoptrace demo --no-ui {flag}")),
+            card(
+                "Or look round with simulated runs", _code("hoptrace demo --store .hoptrace-demo")
+            ),
         ),
     )
     lost = el("a.notice.warn", "Something was sent, and was not stored", href=url("doctor"))

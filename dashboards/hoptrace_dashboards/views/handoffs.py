@@ -1,5 +1,7 @@
 """The team as a graph, what passes along it, and what is stuck in it."""
 
+from itertools import starmap
+
 import polars as pl
 
 from hoptrace_analysis.figures import count, duration, money, plural, size
@@ -14,7 +16,7 @@ from hoptrace_dashboards.parts.payloads import gist, payload
 from hoptrace_dashboards.views import empty
 from hoptrace_dashboards.visit import View, Visit
 
-_MOST_EDGES = 40
+_MOST_EDGES, _MOST_LABELS = 40, 14
 _MOST_PENDING = 10
 _EXAMPLE = 1200
 _ROUTE = ("sender", "receiver", "channel")
@@ -84,7 +86,7 @@ def _is_same(row: Row, other: Row) -> bool:
 
 
 def _graph(visit: Visit, handoffs: pl.DataFrame, by: str, chosen: Row) -> Node:
-    def edge(row: Row) -> Edge:
+    def edge(place: int, row: Row) -> Edge:
         labels = {
             "cost": money(row["cost_usd"], row["unpriced_calls"]),
             "wait": duration(row["wait_s"]),
@@ -97,9 +99,16 @@ def _graph(visit: Visit, handoffs: pl.DataFrame, by: str, chosen: Row) -> Node:
         ]
         route = row["sender"], row["receiver"], row["channel"]
         weight = row[_WEIGHTS[by]] or 0
-        return Edge(*route, weight, labels[by], _url(visit, row), tip, _is_same(row, chosen))
+        return Edge(
+            *route,
+            weight,
+            labels[by] if place < _MOST_LABELS else None,
+            _url(visit, row),
+            tip,
+            _is_same(row, chosen),
+        )
 
-    edges = [edge(row) for row in handoffs.head(_MOST_EDGES).iter_rows(named=True)]
+    edges = list(starmap(edge, enumerate(handoffs.head(_MOST_EDGES).iter_rows(named=True))))
     note = "dashed: shared state, or inferred order"
     if len(edges) < handoffs.height:
         note = f"the {len(edges)} heaviest of {handoffs.height:,} handoffs"

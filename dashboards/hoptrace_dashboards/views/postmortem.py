@@ -20,7 +20,7 @@ _MOST_TAGS = 6
 def view(visit: Visit) -> View:
     run = visit.run()
     report = run.report
-    # Its links name the run, so that they still lead to it once it is no longer the latest.
+    is_latest = not visit.address.get("run")
     visit = visit.at(run=report.run_id)
     chosen = _chosen(visit, run)
     timeline = Timeline(visit, run, chosen)
@@ -32,17 +32,21 @@ def view(visit: Visit) -> View:
         run_tabs.tabs(visit, run, chosen),
     )
     body = [_heading(visit, run, chosen), el(".columns.run", left, panel(visit, run, chosen))]
-    return View(f"Post-mortem of {clipped(report.name, 60)}", body)
+    return View(
+        f"Post-mortem of {clipped(report.name, 60)}",
+        body,
+        str(visit.address) if is_latest else None,
+    )
 
 
 def _chosen(visit: Visit, run: Opened) -> Step:
-    """By default, the likeliest cause."""
+    """By default the likeliest cause, or else the first call."""
     if asked := visit.address.get("span"):
         return run.steps.get(asked) or run.case.step(asked)
-    report, turns = run.report, run.case.run.turns
+    report, whole = run.report, run.case.run
     likely = (*report.suspects["span_id"][:1], *report.findings["cause_span_id"][:1])
-    steps = (*map(run.steps.get, likely), *(turn.head for turn in turns[:1]))
-    return next(filter(None, steps), run.case.run.steps[0])
+    steps = (*map(run.steps.get, likely), *(call.step for call in whole.calls[:1]))
+    return next(filter(None, steps), (whole.turns and whole.turns[0].head) or whole.steps[0])
 
 
 def _heading(visit: Visit, run: Opened, chosen: Step) -> Node:

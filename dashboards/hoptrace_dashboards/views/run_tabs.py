@@ -5,6 +5,7 @@ from collections.abc import Callable
 import polars as pl
 
 from hoptrace_analysis.dialects.shim import score_comment
+from hoptrace_analysis.dialects.values import parsed
 from hoptrace_analysis.figures import clipped, count, duration
 from hoptrace_analysis.model import Handoff, Role, Step
 from hoptrace_analysis.reports.history import history_of
@@ -18,7 +19,7 @@ from hoptrace_dashboards.parts.payloads import gist
 from hoptrace_dashboards.views.step import kind_of
 from hoptrace_dashboards.visit import Visit
 
-_MOST_CHANGED_LINES = 8
+_MOST_CHANGED_LINES = 4
 _MOST_ROWS = 30
 _DEEPEST = 8
 Tab = Callable[[Visit, Opened, Step], Content]
@@ -177,12 +178,21 @@ def _state(visit: Visit, run: Opened, chosen: Step) -> Content:
 
 def _change(diff: str | None) -> Node:
     lines = (diff or "").splitlines()
-    shown = (
-        el("ins" if line.startswith("+") else "del", gist(line[1:]))
-        for line in lines[:_MOST_CHANGED_LINES]
-    )
-    rest = len(lines) - _MOST_CHANGED_LINES
-    return el(".diff", shown, el("span.faint", f"and {rest:,} more lines") if rest > 0 else None)
+
+    def side(tag: str, sign: str) -> Content:
+        own = [line[1:] for line in lines if line.startswith(sign)]
+        rest = len(own) - _MOST_CHANGED_LINES
+        more = el("span.faint", f"and {rest:,} more") if rest > 0 else None
+        return [[el(tag, _line(line)) for line in own[:_MOST_CHANGED_LINES]], more]
+
+    return el(".diff", side("del", "-"), side("ins", "+"))
+
+
+def _line(line: str) -> str:
+    """A record's lines are a name and its value as JSON."""
+    name, colon, value = line.partition(": ")
+    is_field = colon and parsed(line) is None and parsed(value) is not None
+    return f"{gist(name)}: {gist(value)}" if is_field else gist(line)
 
 
 def _scores(visit: Visit, run: Opened, _: Step) -> Content:

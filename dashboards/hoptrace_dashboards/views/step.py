@@ -4,7 +4,7 @@ import polars as pl
 
 from hoptrace_analysis.dialects import chat
 from hoptrace_analysis.figures import clipped, count, duration, plural
-from hoptrace_analysis.model import Bill, Role, Step
+from hoptrace_analysis.model import Bill, Request, Role, Step
 from hoptrace_analysis.reports.inspection import inspect_step
 from hoptrace_dashboards.markup import Content, Node, el, joined
 from hoptrace_dashboards.opened import Opened
@@ -37,9 +37,11 @@ def panel(visit: Visit, run: Opened, step: Step) -> Node:
     found = inspect_step(visit.query, run.case, step)
     is_call = step.role in (Role.MODEL, Role.COPY) and not step.starts_turn
     saw, produced = found.saw, found.produced
-    said = _conversation(step) if is_call else None
+    said = chat.prompt(step) if is_call else []
     if said:
-        saw, produced = saw.filter(pl.col("kind") != "prompt"), produced.clear()
+        saw = saw.filter(pl.col("kind") != "prompt")
+        if answer := chat.answer(step):
+            said, produced = [*said, *answer], produced.clear()
     sections = [
         _section("What it saw", _items(visit, run, step, saw, True), saw.height),
         _section("What it produced", _items(visit, run, step, produced, False), produced.height),
@@ -53,7 +55,7 @@ def panel(visit: Visit, run: Opened, step: Step) -> Node:
         "aside.card.step",
         _heading(visit, run, step),
         _troubles(run, step),
-        _section("Prompt and answer", said, 1) if said else None,
+        _section("Conversation", payloads.chat(said), 1) if said else None,
         sections,
         nothing("Nothing was recorded of what it saw or produced.") if is_bare else None,
         _section("Used by", _users(visit, run, users), users.height),
@@ -63,35 +65,23 @@ def panel(visit: Visit, run: Opened, step: Step) -> Node:
     )
 
 
-def _conversation(step: Step) -> Node | None:
-    """Only if its prompt is in a known shape, so that nothing of it is hidden."""
-    prompt, answer = chat.prompt(step), chat.answer(step)
-    return payloads.chat([*prompt, *answer]) if prompt and (answer or step.error) else None
-
-
 def _heading(visit: Visit, run: Opened, step: Step) -> Node:
     start, end = (step.turn.start, step.turn.end) if step.starts_turn else (step.start, step.end)
-    own = [run.calls[step]] if step in run.calls else []
-    calls = step.turn.calls if step.starts_turn else own
+    call = run.calls.get(step)
     bill = Bill()
-    for call in calls:
-        bill.add(call)
+    for each in step.turn.calls if step.starts_turn else filter(None, [call]):
+        bill.add(each)
+    head = None if step.starts_turn else step.turn.head
+    turn = (
+        el("a.link", "its turn", href=visit.address.but(span=head.span.span_id)) if head else None
+    )
     facts: list[Content] = [
         words.agent(visit, step.turn.agent),
+        turn,
         f"at {duration(run.case.offset_s(start))}",
         f"took {duration((end - start) / 1e9)}",
-        words.cost(bill.usd, bill.unpriced) if bill.priced or bill.unpriced else None,
+        words.cost(bill.usd, bill.unpriced) if bill.known_usd or bill.unpriced else None,
     ]
-    usage = own[0].request.usage if own and own[0].request else None
-    tokens = (
-        usage
-        and usage.is_reported
-        and [
-            f"{count(usage.input)} tokens in",
-            f"{count(usage.cache_read)} of them cached" if usage.cache_read else None,
-            f"{count(usage.output)} out",
-        ]
-    )
     window = Window.of(run.case.run, visit.address)
     margin = max(end - start, (run.case.run.end - run.case.run.start) / run.report.spans * 5)
     ways = [
@@ -108,8 +98,16 @@ def _heading(visit: Visit, run: Opened, step: Step) -> Node:
         el(".about", el("span.kind", kind_of(step)), el("span", joined(ways))),
         el("h2", words.name(step.span.name)),
         el("p.note", joined(facts)),
-        el("p.note", joined(tokens)) if tokens else None,
+        _usage(step, call.request) if call and call.request else None,
     )
+
+
+def _usage(step: Step, request: Request) -> Node:
+    usage, model = request.usage, request.answered_model or request.asked_model
+    cached = f" ({count(usage.cache_read)} cached)" if usage.cache_read else ""
+    tokens = f"{count(usage.input)} tokens in{cached}, {count(usage.output)} out"
+    named = words.name(model) if model and model not in step.span.name else None
+    return el("p.note", joined([named, tokens if usage.is_reported else "no usage reported"]))
 
 
 def _troubles(run: Opened, step: Step) -> Content:
@@ -146,8 +144,7 @@ def _items(visit: Visit, run: Opened, step: Step, rows: pl.DataFrame, is_seen: b
         what = el("a.link" if url else "b", row["kind"].capitalize(), href=url)
         by = el("span", "from ", words.agent(visit, row["agent"], False)) if is_seen else None
         is_others = row["agent"] != step.turn.agent or row["kind"] in ("message", "state")
-        said = chat.prompt(source) if source and row["kind"] == "prompt" else None
-        body = payloads.chat(said) if said else payloads.payload(row["text"])
+        body = _body(row, source)
         return el(
             ".item", el(".about", el("span", what, " ", name), by if is_others else None), body
         )
@@ -155,6 +152,16 @@ def _items(visit: Visit, run: Opened, step: Step, rows: pl.DataFrame, is_seen: b
     earlier = rows.height - _MOST_ITEMS
     more = nothing(f"{plural(earlier, 'earlier item')}, under Steps") if earlier > 0 else None
     return el(".items", more, map(item, rows.tail(_MOST_ITEMS).iter_rows(named=True)))
+
+
+def _body(row: Row, source: Step | None) -> Node:
+    """Each of a turn's prompts repeats the last, so they are folded."""
+    if source is not None and source.role is Role.MODEL:
+        if row["kind"] == "prompt" and (said := chat.prompt(source)):
+            return el("details", el("summary", plural(len(said), "message")), payloads.chat(said))
+        if row["kind"] == "answer" and not source.error and (said := chat.answer(source)):
+            return payloads.chat(said)
+    return payloads.payload(row["text"])
 
 
 def _users(visit: Visit, run: Opened, users: pl.DataFrame) -> Node:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.figures import count
 from hoptrace_analysis.reports import wording
 from hoptrace_analysis.reports.trends import Trends, trends
@@ -20,7 +21,10 @@ _WORDS = {
 
 def card(visit: Visit) -> Node:
     longer = visit.with_period_before()
-    found = longer.when_ready(trends)
+    try:
+        found = longer.when_ready(trends)
+    except HoptraceError as error:
+        return layout.card("Trends", layout.nothing(str(error)))
     items = [] if found is None else [el("li", item) for item in _items(visit, longer, found)]
     absent = "Working them out…" if found is None else "Nothing is clearly changing or failing."
     body = el("ul.trends", items) if items else layout.nothing(absent)
