@@ -1,9 +1,7 @@
 """A real S3 server and a real Spark cluster, both on loopback."""
 
-import importlib.util
 import json
 import os
-import shutil
 import subprocess
 import time
 
@@ -11,19 +9,15 @@ import pytest
 from pyarrow import fs
 
 from spark_cluster import cluster, free_ports
+from support.processes import needed
 
 _SERVICES = ("master", "volume", "filer", "s3")
-
-
-def _require(is_there, what):
-    if not is_there:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
 
 
 @pytest.fixture(scope="session")
 def s3(tmp_path_factory):
     """The URL of an empty bucket. The environment says where it is, and has the keys."""
-    _require(shutil.which("weed"), "SeaweedFS (weed)")
+    needed("weed")
     folder = tmp_path_factory.mktemp("s3")
     keys = {"accessKey": "hoptrace", "secretKey": "not-a-secret"}
     identity = {"name": "tests", "credentials": [keys], "actions": ["Admin"]}
@@ -77,8 +71,9 @@ def _make_bucket(name, endpoint, keys, log):
 
 @pytest.fixture(scope="session")
 def java():
-    _require(importlib.util.find_spec("pyspark"), "pyspark")
-    _require(shutil.which("java"), "Java")
+    needed("java")
+    if not os.environ.get("CI"):
+        pytest.importorskip("pyspark")
 
 
 @pytest.fixture(scope="session")
