@@ -19,8 +19,8 @@ def money(usd: float | None, unpriced: int = 0) -> str:
     """Three significant digits at least. A `+` marks a sum that lacks unpriced calls."""
     if usd is None:
         return UNKNOWN
-    decimals = max(2, 2 - math.floor(math.log10(usd))) if usd > 0 else 0
     rounded = usd * (1 + 1e-12)  # A half goes up, though its float may lie just below.
+    decimals = max(2, 2 - math.floor(math.log10(float(f"{rounded:.2e}")))) if usd > 0 else 0
     return f"${rounded:,.{decimals}f}{'+' if unpriced else ''}"
 
 

@@ -123,7 +123,14 @@ def test_an_error_is_one_line_and_harms_nothing(team, command, cause):
 
 @pytest.mark.parametrize(
     ("usd", "shown"),
-    [(None, "?"), (0, "$0"), (1.5e-6, "$0.00000150"), (0.0123, "$0.0123"), (1234.5, "$1,234.50")],
+    [
+        (None, "?"),
+        (0, "$0"),
+        (1.5e-6, "$0.00000150"),
+        (0.0123, "$0.0123"),
+        (0.9999, "$1.00"),
+        (1234.5, "$1,234.50"),
+    ],
 )
 def test_money(usd, shown):
     assert figures.money(usd) == shown

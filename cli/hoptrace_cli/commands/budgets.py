@@ -48,7 +48,7 @@ def whatif(
 
 @app.command()
 def check(
-    file: Annotated[Path, typer.Argument(metavar="[FILE]", help="The budgets.")] = Path(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The budgets.")] = Path(
         "budgets.toml"
     ),
     run: RunId = None,

@@ -31,13 +31,13 @@ def demo(no_ui: NoUi = False, store: Store = None) -> None:
     target = locate(store)
     hoptrace.init(service="newsroom", store=target)
 
+    with session(target, create=True) as opened:
+        opened.add(history.spans(time.time_ns()))
     say("A newsroom of five agents writes three briefs. Its model is simulated: no key, no bill.")
     say(f"Before them come {history.WEEKS} simulated weeks of its runs, in two versions.")
     say(
         "Token counts are made up and priced at the real rates. The tracing and the store are real."
     )
-    with session(target, create=True) as opened:
-        opened.add(history.spans(time.time_ns()))
     failed = newsroom.main()
     hoptrace.flush()
 

@@ -18,13 +18,11 @@ app.add_typer(budgets.app)
 @app.command()
 def compare(
     before: Annotated[
-        str | None, typer.Argument(metavar="[BEFORE]", help="A version, or a period: 14d..7d.")
+        str | None, typer.Argument(metavar="BEFORE", help="A version, or a period: 14d..7d.")
     ] = None,
     after: Annotated[
         str | None,
-        typer.Argument(
-            metavar="[AFTER]", help="The same. One alone is set against the one before."
-        ),
+        typer.Argument(metavar="AFTER", help="The same. One alone is set against the one before."),
     ] = None,
     agent: Annotated[
         str | None, typer.Option(metavar="NAME", help="The versions are this agent's.")
@@ -58,7 +56,7 @@ def compare(
 def trends(
     since: Since = None, until: Until = None, output: Output = Format.TABLE, store: Store = None
 ) -> None:
-    """Show who is getting slower or dearer, low scores and failing handoffs.
+    """Show who is getting slower or dearer, and what fails most.
 
     It sets the later half of the runs against the earlier. Example: hoptrace trends --since 14d
     """
