@@ -154,6 +154,16 @@ def noisy(tmp_path_factory):
     return folder, fill(folder, spans_of(traces))
 
 
+def test_one_side_may_be_in_batches_and_the_other_not(noisy, monkeypatch):
+    _, db = noisy
+    periods = "..2026-12-01T09:00", "2026-12-01T09:00.."
+    single = row(db.compare(*periods), "writer")
+    monkeypatch.setattr(samples, "_MAX_SINGLE_RUNS", 100)
+    batched = row(db.compare(*periods), "writer")
+    assert batched["change"] == pytest.approx(single["change"])
+    assert batched["high"] - batched["low"] == pytest.approx(single["high"] - single["low"], 0.15)
+
+
 def test_a_planted_regression_is_found_and_nothing_else(noisy):
     _, db = noisy
     assert clear(db.compare("a", "b")) == set()

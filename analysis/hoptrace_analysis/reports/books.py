@@ -62,6 +62,7 @@ def agents(query: Query, scope: Scope) -> pl.DataFrame:
         f" as {name}"
         for name in _TOKENS
     )
+    turn_ns = "(quantile_cont(duration_ns, [0.5, 0.95]) filter (turn_id is not null))"
     has_cost = "cost_usd > 0 or model_calls > unpriced_calls"
     return query(
         f"""
@@ -71,8 +72,7 @@ def agents(query: Query, scope: Scope) -> pl.DataFrame:
             internal.usd({known("t.cost_usd", has_cost, "t.cost_usd is null")}) as cost_usd,
             sum(self_ns) / 1e9 as self_s, sum(critical_ns) / 1e9 as critical_s,
             count(error) as failed_turns,
-            quantile_cont(duration_ns, 0.5) filter (turn_id is not null) / 1e9 as turn_p50_s,
-            quantile_cont(duration_ns, 0.95) filter (turn_id is not null) / 1e9 as turn_p95_s
+            {turn_ns}[1] / 1e9 as turn_p50_s, {turn_ns}[2] / 1e9 as turn_p95_s
         from internal.turns t where {scope.where}
         group by agent order by cost_usd desc nulls last, critical_s desc, agent
         """,
@@ -93,8 +93,8 @@ def handoffs(query: Query, scope: Scope) -> pl.DataFrame:
             internal.usd({downstream}) as downstream_cost_usd,
             internal.usd(sum(carry_cost_usd)) as carry_cost_usd,
             count(*) filter (status = 'pending') as pending,
-            quantile_cont(wait_ns, 0.5) / 1e9 as wait_p50_s,
-            quantile_cont(wait_ns, 0.95) / 1e9 as wait_p95_s
+            quantile_cont(wait_ns, [0.5, 0.95])[1] / 1e9 as wait_p50_s,
+            quantile_cont(wait_ns, [0.5, 0.95])[2] / 1e9 as wait_p95_s
         from internal.booked_handoffs h where {scope.where}
         group by sender, receiver, channel
         order by cost_usd desc nulls last, critical_s desc, sender, receiver, channel

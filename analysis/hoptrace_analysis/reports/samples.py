@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.inference import Sample
@@ -14,7 +14,7 @@ from hoptrace_analysis.reports.sides import Sides
 # More runs than this are dealt into batches at random, and the variance is found from the batches'
 # sums. Every run still counts, and millions of groups are saved.
 _MAX_SINGLE_RUNS = 4096
-_BATCHES = 512
+_BATCHES = 2**9
 # For each level: its table, the columns that name a subject, its time, and whether it failed.
 _LEVELS = {
     "run": ("runs", (), "duration_ns", "status = 'error'"),
@@ -37,6 +37,14 @@ class Measure:
     dearest_usd: float = 0.0  # No priced call in it cost more.
 
 
+class _Units(NamedTuple):
+    """What is summed before it is squared: a run, or a batch of runs."""
+
+    key: str  # In SQL, as is how many runs a `unit` has.
+    size: str
+    crowding: list[int]  # For each side, the sum of the sizes' squares.
+
+
 def sizes(query: Query, sides: Sides) -> tuple[int, int]:
     select = f"select is_after, count(*) from {sides.rows('runs')} group by all"
     found = dict(query(select, sides.parameters).iter_rows())
@@ -50,16 +58,41 @@ def measures(
     query: Query, sides: Sides, runs: tuple[int, int], levels: tuple[str, ...] = tuple(_LEVELS)
 ) -> list[Measure]:
     """A run in which an agent or a handoff has no part counts as zero, so their costs add up."""
-    batch = [f"hash(run_id){f' % {_BATCHES}' if n > _MAX_SINGLE_RUNS else ''}" for n in runs]
-    unit = f"if(is_after, {batch[1]}, {batch[0]})::ubigint" if batch[0] != batch[1] else batch[0]
+    units = _units(query, sides, runs)
     found: list[Measure] = []
     for level in levels:
-        for key, pair in _sums(query, sides, level, unit).items():
+        for key, pair in _sums(query, sides, level, units).items():
             subject = dict(zip(_LEVELS[level][1], key, strict=True))
             is_idle = not any(row.get(x) for row in pair for x in ("cost", "unpriced", "failed"))
             if key != (NOBODY,) or not is_idle:
                 found += _of_subject(level, subject, pair, runs)
     return [*found, *_scores(query, sides)]
+
+
+def _units(query: Query, sides: Sides, runs: tuple[int, int]) -> _Units:
+    are_batched = [n > _MAX_SINGLE_RUNS for n in runs]
+    keys = [f"hash(run_id) & {_BATCHES - 1}" if each else "hash(run_id)" for each in are_batched]
+    sizes = [[0] * _BATCHES, [0] * _BATCHES]
+    if any(are_batched):
+        select = f"""
+            select is_after, hash(run_id) & {_BATCHES - 1}, count(*) from {sides.rows("runs")}
+            group by all
+        """
+        for is_after, batch, size in query(select, sides.parameters).iter_rows():
+            sizes[is_after][batch] = size
+    size_of = [
+        f"{each}[unit::bigint + 1]" if b else "1"
+        for each, b in zip(sizes, are_batched, strict=True)
+    ]
+    crowding = [
+        sum(size**2 for size in each) if is_batched else n
+        for each, is_batched, n in zip(sizes, are_batched, runs, strict=True)
+    ]
+    return _Units(_by_side(keys), _by_side(size_of), crowding)
+
+
+def _by_side(sql: list[str]) -> str:
+    return sql[0] if sql[0] == sql[1] else f"if(is_after, {sql[1]}, {sql[0]})"
 
 
 def _of_subject(
@@ -84,8 +117,10 @@ def _sample(row: _Row, name: str, runs: int) -> Sample:
     return Sample(runs, mean, max(spread, 0) / (runs - row["crowding"] / runs or 1))
 
 
-def _sums(query: Query, sides: Sides, level: str, unit: str) -> dict[tuple[str, ...], list[_Row]]:
-    """For each subject and side, the sums over units: runs, or batches of them."""
+def _sums(
+    query: Query, sides: Sides, level: str, units: _Units
+) -> dict[tuple[str, ...], list[_Row]]:
+    """For each subject and side, the sums over its units."""
     table, keys, time_ns, failed = _LEVELS[level]
     named = "".join(f"{key}, " for key in keys)
     moments = (
@@ -94,27 +129,21 @@ def _sums(query: Query, sides: Sides, level: str, unit: str) -> dict[tuple[str, 
     )
     frame = query(
         f"""
-        with sizes as (
-            select *, (sum(size * size) over (partition by is_after))::double as crowding from (
-                select is_after, {unit} as unit, count(*) as size from {sides.rows("runs")}
-                group by all
-            )
-        ), units as (
-            select {named} is_after, {unit} as unit, coalesce(sum(cost_usd), 0) as cost,
+        with units as (
+            select {named} is_after, {units.key} as unit, coalesce(sum(cost_usd), 0) as cost,
                 coalesce(sum({time_ns}), 0) / 1e9 as time, sum(unpriced_calls) as unpriced,
-                max(cost_usd) as dearest,
-                list_unique(list(run_id) filter ({failed})) as failures
+                max(cost_usd) as dearest, list_unique(list(run_id) filter ({failed})) as failures
             from {sides.rows(table)} group by all
         )
         select {named} is_after, {", ".join(moments)}, sum(unpriced)::bigint as unpriced,
-            coalesce(sum(failures), 0)::bigint as failed,
-            max(dearest) as dearest, max(crowding) as crowding
-        from units join sizes using (is_after, unit) group by all
+            coalesce(sum(failures), 0)::bigint as failed, max(dearest) as dearest
+        from (select *, {units.size} as size from units) group by all
         """,
         sides.parameters,
     )
     sums: dict[tuple[str, ...], list[_Row]] = defaultdict(lambda: [{}, {}])
     for row in frame.iter_rows(named=True):
+        row["crowding"] = units.crowding[row["is_after"]]
         sums[tuple(row[key] for key in keys)][row["is_after"]] = row
     return sums
 

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime, timedelta
 from functools import cache
 from typing import Any
 
@@ -65,13 +65,21 @@ def choose(
     until: Moment | None,
 ) -> Sides:
     """One side alone is the later, and is set against the one before it."""
-    find_run(query, None)
-    given = [side for side in (before, after) if side is not None]
+    _, latest_ns = find_run(query, None)
+    sides = _chosen(query, [s for s in (before, after) if s is not None], agent, since, until)
+    # Runs that begin meanwhile are left out, or one query would count what another had not.
+    until_ns = min(sides.parameters["until"], latest_ns + 1)
+    return replace(sides, parameters=sides.parameters | {"until": until_ns})
+
+
+def _chosen(
+    query: Query, given: list[Side], agent: str | None, since: Moment | None, until: Moment | None
+) -> Sides:
     # Each moment is read once, so that 14d..7d ends just where 7d.. starts.
     read = cache(nanoseconds)
     periods = [period for side in given if (period := _period(side, read))]
     if not periods:
-        covered = scope(query, None, since, until)
+        covered = scope(query, None, since, date.max if until is None else until)
         chosen = _of_versions(query, covered, [str(side) for side in given], agent)
         return (
             _by_time_if_apart(query, chosen) if chosen else _of_latest_period(query, since, until)
