@@ -16,7 +16,7 @@ Store = Annotated[
     str | None,
     typer.Option(
         metavar="DIR",
-        help="A store's folder, a collector's URL or a lake. Default: HOPTRACE_STORE, else ./.hoptrace.",
+        help="A store, a collector's URL or a lake. Default: HOPTRACE_STORE, else ./.hoptrace.",
     ),
 ]
 Output = Annotated[Format, typer.Option("--format", help="How to print it.", case_sensitive=False)]
