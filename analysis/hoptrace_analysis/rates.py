@@ -35,7 +35,10 @@ class Rates:
         reasoning = min(usage.reasoning or 0, made)
 
         def cost(tokens: int, tiers: _Tiers) -> float:
-            return tokens and tokens * next((r for above, r in tiers if given > above), 0.0)
+            for above, rate in tiers if tokens else ():
+                if given > above:
+                    return tokens * rate
+            return 0.0
 
         reads = cost(read, self.cache_read)
         writes = cost(written - written_1h, self.cache_write) + cost(

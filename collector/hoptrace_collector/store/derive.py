@@ -7,7 +7,6 @@ have to do with others are then attributed here, with their whole neighbourhood.
 from collections import Counter
 from collections.abc import Collection
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection
@@ -101,17 +100,8 @@ class Deriver:
     def _attribute(self, rows: pa.Table, prices: PriceBook) -> Attributed:
         if not self.workers.are_started or rows.num_rows < _WORTH_SHARING:
             return solitary.attribute(rows, prices)
-        # Numbered in the order of arrival, so that the facts stay in about the order of time.
-        numbers = pc.index_in(rows["trace_id"], pc.unique(rows["trace_id"])).to_numpy()
-        sizes = np.bincount(numbers)
-        owners = ((np.cumsum(sizes) - sizes) * self.workers.count // rows.num_rows)[numbers]
-        shares = [rows.filter(owners == owner) for owner in np.unique(owners)]
-        parts = self.workers.attribute(shares, prices)
-        return Attributed(
-            {name: pa.concat_tables(p.facts[name] for p in parts) for name in parts[0].facts},
-            [seq for part in parts for seq in part.superseded_seqs],
-            [trace_id for part in parts for trace_id in part.others],
-        )
+        shares = solitary.split(rows, self.workers.count)
+        return solitary.joined(self.workers.attribute(shares, prices))
 
     def _store(self, db: DuckDBPyConnection, stale: dict[str, int], done: Attributed) -> None:
         drop_facts(db, stale)

@@ -28,7 +28,7 @@ create table internal.spans (
     scope varchar not null,
     attributes varchar using compression zstd,  -- These five are JSON, or null if empty.
     events varchar using compression zstd,
-    links varchar,
+    links varchar using compression zstd,
     resource varchar,
     extra varchar,
     bytes integer not null,  -- About the size of the row, to bound what is read at once.

@@ -10,12 +10,17 @@ import signal
 import sys
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from hoptrace_analysis import batch, price_list
 from hoptrace_analysis.price_book import PriceBook
 from hoptrace_collector import no_pandas
 from hoptrace_collector.store.records import Records
+
+# Small enough to stay in the processor's cache, which saves a tenth of the time.
+_PART_SPANS = 1536
 
 
 class Attributed(NamedTuple):
@@ -27,6 +32,30 @@ class Attributed(NamedTuple):
 
 def attribute(rows: pa.Table, prices: PriceBook) -> Attributed:
     """`rows` has every stored record of its traces."""
+    return joined([_attribute(part, prices) for part in split(rows, rows.num_rows // _PART_SPANS)])
+
+
+def split(rows: pa.Table, parts: int) -> list[pa.Table]:
+    """Into whole traces, by their arrival, so that the facts stay in about the order of time."""
+    if parts < 2:
+        return [rows]
+    numbers = pc.index_in(rows["trace_id"], pc.unique(rows["trace_id"])).to_numpy()
+    sizes = np.bincount(numbers)
+    owners = ((np.cumsum(sizes) - sizes) * parts // rows.num_rows)[numbers]
+    return [rows.filter(owners == owner) for owner in np.unique(owners)]
+
+
+def joined(parts: list[Attributed]) -> Attributed:
+    tables = {name: pa.concat_tables(p.facts[name] for p in parts) for name in parts[0].facts}
+    return Attributed(
+        {name: table.combine_chunks() for name, table in tables.items()},
+        [seq for part in parts for seq in part.superseded_seqs],
+        [trace_id for part in parts for trace_id in part.others],
+    )
+
+
+def _attribute(rows: pa.Table, prices: PriceBook) -> Attributed:
+    gc.collect(0)  # The part before this one.
     records = Records()
     records.add(rows)
     solitary, others = [], []
