@@ -40,6 +40,9 @@ def merge_calls(run: Run) -> None:
 def _copies(run: Run, models: list[Step]) -> list[list[Step]]:
     """The model steps, grouped by the call that they report. Totals over several are left out."""
     inner = _inner_models(run) if any(step.children for step in models) else {}
+    found = matches(models)
+    if not inner and not found:
+        return [[step] for step in models]
     sets = DisjointSets[Step]()
     emitters = {step: {step.request.emitter} for step in models if step.request}
 
@@ -48,7 +51,7 @@ def _copies(run: Run, models: list[Step]) -> list[list[Step]]:
         emitters[other] |= emitters[step]
         sets.join(step, other)
 
-    for match in matches(models):
+    for match in found:
         first, second = sets.find(match.first.step), sets.find(match.second.step)
         is_taken = bool(emitters[first] & emitters[second])
         if not match.is_uncertain or (

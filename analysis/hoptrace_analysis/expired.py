@@ -34,7 +34,7 @@ def remember(step: Step, findings: list[Finding], bare: Span) -> None:
         if held.digest is None and held.text is not None:
             digest = hashlib.sha256(held.text.encode()).hexdigest()[:16]
             bare.attributes[side + _names.DIGEST] = digest
-    whole, left = next(dialects.read(step.span)), next(dialects.read(bare))
+    whole, left = dialects.read(step.span)[0], dialects.read(bare)[0]
     memo = {
         "step": _lost(whole, left, STEP_FIELDS),
         "request": whole.request

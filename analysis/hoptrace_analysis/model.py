@@ -1,8 +1,8 @@
 """The common vocabulary: what dialects turn spans into, and what each later step adds."""
 
 from dataclasses import dataclass, field
-from enum import Enum, StrEnum, auto
-from typing import NamedTuple
+from enum import StrEnum
+from typing import ClassVar, NamedTuple
 
 from hoptrace_analysis.spans import Span, SpanRef
 
@@ -10,22 +10,34 @@ NOBODY = "(none)"
 ENTRY = "(entry)"
 
 
-class Role(Enum):
-    OTHER = auto()
-    AGENT = auto()
-    MODEL = auto()
-    TOOL = auto()
-    SEND = auto()
-    RECEIVE = auto()  # Waits for a message. The receipt is at its end.
-    PROCESS = auto()  # Handles a message. The receipt is at its start.
-    JOIN = auto()  # Waits for others to finish.
-    STATE_READ = auto()
-    STATE_WRITE = auto()
-    SETTLE = auto()  # Moves a message on, or gives it up, without reading it.
-    SCORE = auto()  # Or a log record: said about a span, and no part of the run's time.
-    SETUP = auto()
-    RUNTIME = auto()  # A framework's bookkeeping, useful only for its links.
-    COPY = auto()  # Reports a model call that another step stands for.
+class Role:
+    """What a span is. Not an Enum: Python 3.11 looks those up slowly, at 8% of all attribution."""
+
+    OTHER: ClassVar["Role"]
+    AGENT: ClassVar["Role"]
+    MODEL: ClassVar["Role"]
+    TOOL: ClassVar["Role"]
+    SEND: ClassVar["Role"]
+    RECEIVE: ClassVar["Role"]  # Waits for a message. The receipt is at its end.
+    PROCESS: ClassVar["Role"]  # Handles a message. The receipt is at its start.
+    JOIN: ClassVar["Role"]  # Waits for others to finish.
+    STATE_READ: ClassVar["Role"]
+    STATE_WRITE: ClassVar["Role"]
+    SETTLE: ClassVar["Role"]  # Moves a message on, or gives it up, without reading it.
+    SCORE: ClassVar["Role"]  # Or a log record: said about a span, and no part of the run's time.
+    SETUP: ClassVar["Role"]
+    RUNTIME: ClassVar["Role"]  # A framework's bookkeeping, useful only for its links.
+    COPY: ClassVar["Role"]  # Reports a model call that another step stands for.
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __repr__(self) -> str:
+        return f"Role.{self.name}"
+
+
+for _name in Role.__annotations__:
+    setattr(Role, _name, Role(_name))
 
 
 class Channel(StrEnum):

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from hoptrace_analysis import no_pandas
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_cli.commands import (
     cost,
@@ -66,6 +67,8 @@ class _Notes(logging.Handler):
 
 def main() -> None:
     logging.getLogger("hoptrace").addHandler(_Notes())
+    if "attribute" not in sys.argv:  # Spark is no code of ours.
+        no_pandas.from_now_on()
     if reconfigure := getattr(sys.stdout, "reconfigure", None):
         reconfigure(errors="backslashreplace")
     try:

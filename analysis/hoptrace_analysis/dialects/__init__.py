@@ -1,6 +1,7 @@
 """Turns each span into a step. Only the modules here know vendors' names."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import lru_cache
 
 from hoptrace import _names
 from hoptrace_analysis.dialects import (
@@ -28,34 +29,31 @@ from hoptrace_analysis.model import Step
 from hoptrace_analysis.spans import Span
 
 # From the general to the particular: each may correct those before it, and ignores others' spans.
-_DIALECTS: tuple[Callable[[Span, Step], None], ...] = (
-    otel.read,
-    messaging.read,
-    genai.read,
-    openinference.read,
-    openllmetry.read,
-    langfuse.read,
-    monocle.read,
-    anthropic.read,
-    adk.read,
-    agent_framework.read,
-    autogen.read,
-    crewai.read,
-    langgraph.read,
-    openai_agents.read,
-    smolagents.read,
-    strands.read,
-    shim.read,
-    events.read,
-    memo.read,
+# Each has `read(span, step)`, and may have `concerns(scope, keys)` to be spared most spans.
+_DIALECTS = (
+    *(otel, messaging, genai, openinference, openllmetry, langfuse, monocle, anthropic, adk),
+    *(agent_framework, autogen, crewai, langgraph, openai_agents, smolagents, strands),
+    *(shim, events, memo),
 )
-_OWN = (otel.read, messaging.read, genai.read, shim.read, memo.read)
+_OWN = (otel, messaging, genai, shim, memo)
 
 
-def read(span: Span) -> Iterator[Step]:
+def read(span: Span) -> list[Step]:
     """The span's step, then one for each evaluation among its events."""
-    for each in (span, *events.evaluations(span)) if span.events else (span,):
-        step = Step(each, each.start_ns, each.end_ns)
-        for dialect in _OWN if each.scope == _names.SCOPE else _DIALECTS:
-            dialect(each, step)
-        yield step
+    step = Step(span, span.start_ns, span.end_ns)
+    for reader in _readers(span.scope, tuple(span.attributes)):
+        reader(span, step)
+    if not span.events:
+        return [step]
+    return [step, *(each for record in events.evaluations(span) for each in read(record))]
+
+
+@lru_cache(maxsize=1024)
+def _readers(scope: str, keys: tuple[str, ...]) -> list[Callable[[Span, Step], None]]:
+    """An emitter writes few sets of keys, so this is seldom worked out."""
+    present = set(keys)
+    return [
+        dialect.read
+        for dialect in (_OWN if scope == _names.SCOPE else _DIALECTS)
+        if not hasattr(dialect, "concerns") or dialect.concerns(scope, present)
+    ]

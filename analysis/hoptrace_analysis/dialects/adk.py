@@ -1,13 +1,17 @@
 """Google's Agent Development Kit."""
 
+from collections.abc import Collection
+
 from hoptrace_analysis.dialects.values import record, text
 from hoptrace_analysis.model import Role, Step
 from hoptrace_analysis.spans import Span
 
 
+def concerns(scope: str, keys: Collection[str]) -> bool:
+    return scope == "gcp.vertex.agent" or "gcp.vertex.agent.event_id" in keys
+
+
 def read(span: Span, step: Step) -> None:
-    if span.scope != "gcp.vertex.agent" and "gcp.vertex.agent.event_id" not in span.attributes:
-        return
     if request := step.request:
         made, reasoning = request.usage.output, request.usage.reasoning
         # It adds thoughts to the output, as Gemini needs. LiteLLM's count already has them.

@@ -1,14 +1,18 @@
 """Microsoft Agent Framework's workflow runtime."""
 
+from collections.abc import Collection
+
 from hoptrace_analysis.model import Role, Step
 from hoptrace_analysis.spans import Span
 
 _BOOKKEEPING = ("executor.process", "edge_group.process", "message.send")
 
 
+def concerns(scope: str, keys: Collection[str]) -> bool:
+    return scope in ("agent_framework", "")
+
+
 def read(span: Span, step: Step) -> None:
-    if span.scope not in ("agent_framework", ""):
-        return
     if span.name == "workflow.build":
         step.role = Role.SETUP
     elif span.name == "workflow.run":

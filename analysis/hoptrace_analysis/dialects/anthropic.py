@@ -1,5 +1,7 @@
 """Instrumentations of Anthropic's client."""
 
+from collections.abc import Collection
+
 from hoptrace import _names
 from hoptrace_analysis.model import Step
 from hoptrace_analysis.spans import STATUS_OK, Span
@@ -8,10 +10,14 @@ _STOP_REASONS = ("anthropic.message.stop_reason", "llm.finish_reason", _names.FI
 _PLACEHOLDER_TOKENS = 10
 
 
+def concerns(scope: str, keys: Collection[str]) -> bool:
+    return "anthropic" in scope
+
+
 def read(span: Span, step: Step) -> None:
     """A stream opens with a token or so of output. If it is abandoned, no other count comes."""
     request = step.request
-    if request is None or "anthropic" not in span.scope or request.usage.output is None:
+    if request is None or request.usage.output is None:
         return
     has_stopped = any(span.attributes.get(key) for key in _STOP_REASONS)
     if (

@@ -1,6 +1,7 @@
 """AutoGen's runtime, which starts a trace for each thing that it publishes."""
 
 import re
+from collections.abc import Collection
 
 from hoptrace_analysis.dialects.values import text
 from hoptrace_analysis.model import Role, Step
@@ -10,8 +11,12 @@ _TEAM_ID = re.compile(r"_[0-9a-f-]{36}$")
 _NOT_AGENTS = ("GroupChatManager", "ChatAgentContainer", "GraphFlowManager")
 
 
+def concerns(scope: str, keys: Collection[str]) -> bool:
+    return "messaging.operation" in keys
+
+
 def read(span: Span, step: Step) -> None:
-    if not span.name.startswith("autogen ") or "messaging.operation" not in span.attributes:
+    if not span.name.startswith("autogen "):
         return
     step.role, step.label = Role.RUNTIME, None
     # An agent written on the core API has no span but the one in which it handles a message.

@@ -136,7 +136,8 @@ def words(step: Step) -> Content:
 
 
 def hit_token_limit(step: Step) -> bool:
-    reasons = [
-        str(step.span.attributes[key]).lower() for key in _FINISH if key in step.span.attributes
-    ]
-    return any(limit in reason for reason in reasons for limit in _LIMITS)
+    attributes = step.span.attributes
+    if attributes.keys().isdisjoint(_FINISH):
+        return False
+    reasons = str([attributes.get(key) for key in _FINISH]).lower()
+    return any(limit in reasons for limit in _LIMITS)

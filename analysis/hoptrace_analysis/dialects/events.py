@@ -1,6 +1,7 @@
 """What is said about a span in its events, or in log records, which are stored as its children."""
 
 import hashlib
+from collections.abc import Collection
 from typing import Any
 
 from hoptrace import _names
@@ -19,9 +20,11 @@ _LABELS = {
 }
 
 
+def concerns(scope: str, keys: Collection[str]) -> bool:
+    return scope == LOG_SCOPE
+
+
 def read(span: Span, step: Step) -> None:
-    if span.scope != LOG_SCOPE:
-        return
     attributes = span.attributes
     step.role, step.request, step.agent, step.label = Role.SCORE, None, None, None
     if span.name == _EVALUATION:

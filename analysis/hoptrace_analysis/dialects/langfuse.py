@@ -1,5 +1,6 @@
 """The Langfuse SDK."""
 
+from collections.abc import Collection
 from typing import Any
 
 from hoptrace_analysis.dialects.values import amount, count, record, size, text
@@ -10,6 +11,10 @@ _PREFIX = "langfuse.observation."
 _READ = ("cache_read_input_tokens", "input_cached_tokens", "input_cache_read", "cached_tokens")
 _WRITTEN = ("cache_creation_input_tokens", "input_cache_creation", "cache_write_input_tokens")
 _REASONING = ("output_reasoning_tokens", "output_reasoning", "reasoning_tokens")
+
+
+def concerns(scope: str, keys: Collection[str]) -> bool:
+    return f"{_PREFIX}type" in keys
 
 
 def read(span: Span, step: Step) -> None:

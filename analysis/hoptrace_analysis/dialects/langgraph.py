@@ -3,7 +3,7 @@
 Every instrumentor passes LangGraph's metadata on, each in its own way.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from hoptrace_analysis.dialects.values import count, record, text
@@ -18,6 +18,10 @@ _INPUT = ("input.value", "traceloop.entity.input", "langfuse.observation.input")
 _OUTPUT = ("output.value", "traceloop.entity.output", "langfuse.observation.output")
 _INTERRUPTS = ("GraphInterrupt", "NodeInterrupt")
 _UUID_LENGTH = 32
+
+
+def concerns(scope: str, keys: Collection[str]) -> bool:
+    return any(key in keys for key in (*_MARKS, *_AS_JSON))
 
 
 def read(span: Span, step: Step) -> None:

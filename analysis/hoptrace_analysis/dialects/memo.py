@@ -1,6 +1,7 @@
 """Puts back what the other dialects read from a span's content before that expired."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from functools import partial
 from typing import Any
 
 from hoptrace_analysis.dialects.values import record
@@ -8,8 +9,8 @@ from hoptrace_analysis.model import Access, Message, Request, Role, Step, Usage
 from hoptrace_analysis.spans import EXPIRED, Span
 
 _FROM_JSON: dict[str, Callable[[Any], Any]] = {
-    "role": Role.__getitem__,
-    "fallback_role": Role.__getitem__,
+    "role": partial(getattr, Role),
+    "fallback_role": partial(getattr, Role),
     "transfers_to": tuple,
     "message": Message._make,
     "access": Access._make,
@@ -26,9 +27,11 @@ def memo_of(span: Span) -> dict[str, Any]:
     return record(span.attributes.get(EXPIRED))
 
 
+def concerns(scope: str, keys: Collection[str]) -> bool:
+    return EXPIRED in keys
+
+
 def read(span: Span, step: Step) -> None:
-    if EXPIRED not in span.attributes:
-        return
     memo = memo_of(span)
     _restore(step, {k: v for k, v in memo.get("step", {}).items() if k in STEP_FIELDS})
     if "request" in memo:

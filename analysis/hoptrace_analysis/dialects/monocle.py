@@ -1,14 +1,18 @@
 """Monocle, which names things as numbered entities and keeps usage in an event."""
 
+from collections.abc import Collection
+
 from hoptrace_analysis.dialects.values import count, text
 from hoptrace_analysis.model import Request, Role, Step, Usage
 from hoptrace_analysis.spans import Span
 
 
+def concerns(scope: str, keys: Collection[str]) -> bool:
+    return "monocle_apptrace.version" in keys
+
+
 def read(span: Span, step: Step) -> None:
     attributes = span.attributes
-    if "monocle_apptrace.version" not in attributes:
-        return
     kind, name = text(attributes, "span.type") or "", text(attributes, "entity.1.name")
     if kind == "workflow":
         step.label = name

@@ -1,6 +1,6 @@
 """OpenInference's conventions."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from hoptrace_analysis.dialects.values import amount, count, dig, record, size, text
@@ -16,11 +16,13 @@ _ID_PATHS: tuple[tuple[str | int, ...], ...] = (
 )
 
 
+def concerns(scope: str, keys: Collection[str]) -> bool:
+    return KIND in keys
+
+
 def read(span: Span, step: Step) -> None:
     attributes = span.attributes
-    kind = attributes.get(KIND)
-    if kind is None:
-        return
+    kind = attributes[KIND]
     if kind in ("LLM", "EMBEDDING"):
         step.role = Role.MODEL
         step.request = _request(span, step.request, is_embedding=kind == "EMBEDDING")

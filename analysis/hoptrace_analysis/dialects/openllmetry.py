@@ -1,11 +1,17 @@
 """OpenLLMetry (Traceloop), where it goes beyond the GenAI conventions."""
 
+from collections.abc import Collection
+
 from hoptrace import _names
 from hoptrace_analysis.dialects.values import size, text
 from hoptrace_analysis.model import Role, Step
 from hoptrace_analysis.spans import Span
 
 _PROPERTIES = "traceloop.association.properties."
+
+
+def concerns(scope: str, keys: Collection[str]) -> bool:
+    return "traceloop.span.kind" in keys or _names.PROVIDER in keys
 
 
 def read(span: Span, step: Step) -> None:

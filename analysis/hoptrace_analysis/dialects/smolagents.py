@@ -1,6 +1,7 @@
 """smolagents, as OpenInference writes it."""
 
 import re
+from collections.abc import Collection
 
 from hoptrace_analysis.dialects.values import text
 from hoptrace_analysis.model import Step
@@ -9,10 +10,14 @@ from hoptrace_analysis.spans import Span
 _CACHED = re.compile(r"PromptTokensDetails\w*\([^()]*\bcached_tokens=(\d{1,12})\b")
 
 
+def concerns(scope: str, keys: Collection[str]) -> bool:
+    return "smolagents" in scope
+
+
 def read(span: Span, step: Step) -> None:
     """Its cache count is only in the repr of the client's response, at the end of the output."""
     request = step.request
-    if request is None or "smolagents" not in span.scope or request.usage.cache_read is not None:
+    if request is None or request.usage.cache_read is not None:
         return
     found = _CACHED.findall(text(span.attributes, "output.value") or "")
     if found and int(found[-1]) <= (request.usage.input or 0):

@@ -1,9 +1,15 @@
 """Strands Agents."""
 
+from collections.abc import Collection
+
 from hoptrace import _names
 from hoptrace_analysis.dialects.values import dig, record, text
 from hoptrace_analysis.model import Step
 from hoptrace_analysis.spans import Span
+
+
+def concerns(scope: str, keys: Collection[str]) -> bool:
+    return "gen_ai.system" in keys or _names.PROVIDER in keys
 
 
 def read(span: Span, step: Step) -> None:

@@ -33,18 +33,19 @@ _COUNTERS = frozenset(
 
 
 def duplicate_work(run: Run) -> Iterator[Finding]:
-    kinds = Counter(_kind(call) for call in run.calls)
+    kinds = [_kind(call) for call in run.calls]
+    counts = Counter(kinds)
     alike: dict[object, list[Call]] = defaultdict(list)
-    for call in run.calls:
+    for call, kind in zip(run.calls, kinds, strict=True):
         step = call.step
-        if kinds[_kind(call)] < 2 or step.error is not None or step.transfers_to:
+        if counts[kind] < 2 or step.error is not None or step.transfers_to:
             continue
         asked = content.given(step)
         if asked.identity is not None and not asked.is_cut:
             # A tool that gives a new answer to the same question is being polled.
             answer = None if call.request else content.gave(step).identity
             instructions = str(step.span.attributes.get("gen_ai.system_instructions"))
-            alike[_kind(call), asked.identity, answer, instructions].append(call)
+            alike[kind, asked.identity, answer, instructions].append(call)
     for first, *again in alike.values():
         if again:
             step = again[0].step

@@ -19,7 +19,7 @@ from hoptrace_collector.removal import Removal
 from hoptrace_collector.server import grpc_server
 from hoptrace_collector.server.access import Access
 from hoptrace_collector.server.app import Collector
-from hoptrace_collector.server.chores import repeating
+from hoptrace_collector.server.chores import Follower, repeating
 from hoptrace_collector.server.doorman import Doorman
 from hoptrace_collector.server.ingest import Ingest
 from hoptrace_collector.server.journal import Journal
@@ -28,8 +28,6 @@ from hoptrace_collector.store.database import Store
 
 _log = logging.getLogger("hoptrace")
 _GRPC_PORT = 4317
-_FOLLOW_S = 0.25
-_BUSY_SPANS = 2000
 _RETAIN_S = 600.0
 _DRAIN_S = 10
 
@@ -83,12 +81,6 @@ def serve(folder: Path, options: Options, on_ready: Callable[[Addresses], None])
 def _assemble(stack: ExitStack, folder: Path, store: Store, options: Options) -> Collector:
     journal = Journal(store)
 
-    def follow() -> float:
-        """Keep deriving facts, so that queries find little left to do."""
-        journal.save()
-        store.catch_up()
-        return 0 if store.backlog > _BUSY_SPANS else _FOLLOW_S
-
     def retain() -> float:
         if options.retention and (summary := store.remove(options.retention).summary()):
             _log.warning("retention: %s", summary)
@@ -100,7 +92,7 @@ def _assemble(stack: ExitStack, folder: Path, store: Store, options: Options) ->
             from hoptrace_collector.lake.export import continually
 
             before_chores.enter_context(continually(folder, store.query, options.lake))
-        stack.enter_context(repeating("attribution", follow, store.stop_deriving))
+        stack.enter_context(repeating("attribution", Follower(store, journal), store.stop_deriving))
         stack.enter_context(repeating("retention", retain, store.stop_deriving))
         stack.enter_context(before_chores.pop_all())
     stack.callback(journal.save)

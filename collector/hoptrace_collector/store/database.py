@@ -106,7 +106,7 @@ class Store:
                 schema.start_facts_afresh(db, version, text)
             self._priced_with = version
         if self._derived_seq < target:
-            self._derived_seq = self._deriver.advance(self._writer.last_seq, book)
+            self._derived_seq = self._deriver.advance(lambda: self._writer.last_seq, book)
 
     def query(self, sql: str, parameters: Mapping[str, Any]) -> pa.Table:
         """Run one statement that only reads."""

@@ -64,6 +64,13 @@ def derived_seq(db: DuckDBPyConnection) -> int:
     return int(seq)
 
 
+def mark_derived(db: DuckDBPyConnection, seq: int) -> None:
+    update = (
+        "update internal.progress set derived_seq = $1, highest_seq = greatest(highest_seq, $1)"
+    )
+    db.execute(update, [seq])
+
+
 def own_prices_version(db: DuckDBPyConnection) -> str:
     """That of the prices.toml that made the facts."""
     return _derived_by(db)[1]

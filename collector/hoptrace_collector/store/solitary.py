@@ -14,9 +14,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hoptrace_analysis import batch, price_list
+from hoptrace_analysis import batch, no_pandas, price_list
 from hoptrace_analysis.price_book import PriceBook
-from hoptrace_collector import no_pandas
 from hoptrace_collector.store.records import Records
 
 # Small enough to stay in the processor's cache, which saves a tenth of the time.
@@ -72,8 +71,10 @@ def _serve() -> None:
     # A signal to the whole group is for the parent, which may still need this process to drain.
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.SIG_IGN)
+    if hasattr(os, "nice"):
+        os.nice(3)  # Acknowledgements come first.
     no_pandas.from_now_on()
-    price_list.find(None, "gpt-4o")
+    price_list.find(None, "gpt-4o")  # Loads the list while there is nothing else to do.
     gc.disable()
     gc.freeze()
     try:

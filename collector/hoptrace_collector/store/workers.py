@@ -5,7 +5,7 @@ import os
 import pickle
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
 import pyarrow as pa
@@ -17,6 +17,8 @@ from hoptrace_collector.store.solitary import Attributed
 _log = logging.getLogger("hoptrace")
 # Beyond this, decoding and the database set the pace.
 _MOST = 3
+_WORTH_SHARING = 256
+_PIPE_BYTES = 2**20
 # Not multiprocessing, which would run the user's main module again in each worker.
 _PROGRAM = (
     f"import sys; sys.path[:] = sys.argv[1:]; from {solitary.__name__} import _serve; _serve()"
@@ -25,49 +27,66 @@ _PROGRAM = (
 
 class Workers:
     def __init__(self) -> None:
-        affinity = getattr(os, "sched_getaffinity", None)
-        cores = len(affinity(0)) if affinity else os.cpu_count() or 1
-        self.count = min(cores, _MOST) if cores > 1 and sys.executable else 0
-        self._processes: dict[int, subprocess.Popen[bytes]] = {}
+        self._workers: list[_Worker] = []
 
     @property
     def are_started(self) -> bool:
-        return bool(self._processes)
+        return bool(self._workers)
 
     def start(self) -> None:
-        for index in range(self.count):
-            if index not in self._processes:
-                with suppress(OSError):
-                    self._processes[index] = subprocess.Popen(
-                        [sys.executable, "-c", _PROGRAM, *map(str, sys.path)],
-                        stdin=subprocess.PIPE,
-                        stdout=subprocess.PIPE,
-                    )
+        affinity = getattr(os, "sched_getaffinity", None)
+        cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+        if not self._workers and cores > 1 and sys.executable:
+            self._workers = [_Worker() for _ in range(min(cores, _MOST))]
 
-    def attribute(self, shares: list[pa.Table], prices: PriceBook) -> list[Attributed]:
-        """At most one share for each worker."""
-        self.start()
-        with ThreadPoolExecutor(len(shares), "worker") as threads:
-            asked = [threads.submit(self._ask, n, rows, prices) for n, rows in enumerate(shares)]
-            return [each.result() for each in asked]
+    def begin(self, rows: pa.Table, prices: PriceBook) -> list[Future[Attributed]]:
+        """What is too little to be worth sharing is done here and now."""
+        if not self._workers or rows.num_rows < _WORTH_SHARING:
+            done = Future[Attributed]()
+            done.set_result(solitary.attribute(rows, prices))
+            return [done]
+        shares = zip(self._workers, solitary.split(rows, len(self._workers)), strict=False)
+        return [worker.thread.submit(worker.attribute, share, prices) for worker, share in shares]
 
     def close(self) -> None:
-        for index in list(self._processes):
-            self._end(index)
+        while self._workers:
+            self._workers.pop().close()
 
-    def _ask(self, index: int, rows: pa.Table, prices: PriceBook) -> Attributed:
-        if (process := self._processes.get(index)) and process.stdin and process.stdout:
+
+class _Worker:
+    def __init__(self) -> None:
+        self.thread = ThreadPoolExecutor(1, "worker")
+        self._process = _spawn()
+
+    def attribute(self, rows: pa.Table, prices: PriceBook) -> Attributed:
+        if (process := self._process) and process.stdin and process.stdout:
             try:
                 pickle.dump((rows, prices), process.stdin, protocol=5)
                 process.stdin.flush()
                 answer: Attributed = pickle.load(process.stdout)
             except (OSError, EOFError, pickle.UnpicklingError):
                 _log.warning("a worker process ended; its work is done again, and it is replaced")
-                self._end(index)
+                self._end()
+                self._process = _spawn()
             else:
                 return answer
         return solitary.attribute(rows, prices)
 
-    def _end(self, index: int) -> None:
-        with suppress(OSError), self._processes.pop(index) as process:
-            process.kill()
+    def close(self) -> None:
+        self.thread.shutdown(cancel_futures=True)
+        self._end()
+
+    def _end(self) -> None:
+        if self._process is not None:
+            with suppress(OSError), self._process:
+                self._process.kill()
+
+
+def _spawn() -> subprocess.Popen[bytes] | None:
+    command = [sys.executable, "-c", _PROGRAM, *map(str, sys.path)]
+    try:
+        return subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, pipesize=_PIPE_BYTES
+        )
+    except OSError:
+        return None

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from hoptrace_collector.store.file import File
-from hoptrace_collector.store.rows import registered
 
 _LAST_SEQ = """
 select greatest(highest_seq, (select max(seq) from internal.spans)) from internal.progress
@@ -47,8 +46,8 @@ class Writer:
         failure = None
         try:
             table = table.combine_chunks().add_column(0, "seq", pa.arange(first, last + 1))
-            with self._file.cursor() as db, registered(db, "fresh", table):
-                db.execute("insert into internal.spans from fresh")
+            with self._file.cursor() as db:
+                db.from_arrow(table).insert_into("internal.spans")
         except BaseException as error:
             failure = error
         self.last_seq = last  # Also after an error, since a commit can be durable and yet fail.
