@@ -1,14 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+SPARK := .venv/.spark
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 
-.PHONY: bench bench-postmortem bench-shim soak demo test test-browser test-scale test-frameworks test-install lint format clean
+.PHONY: demo test test-browser test-frameworks test-install test-scale soak lint format clean \
+	bench bench-pages bench-postmortem bench-scale bench-shim
 
 demo: $(READY)
 	$(BIN)/hoptrace demo
 
 test: $(READY)
-	$(BIN)/pytest -n 2 -m "not install and not frameworks and not scale and not browser"
+	$(BIN)/pytest -n 2 -m "not (browser or frameworks or install or scale)"
+
+test-browser: $(READY)
+	$(BIN)/pytest -m browser tests/dashboards
 
 test-frameworks: $(READY)
 	$(BIN)/pytest -n 2 -m frameworks tests/frameworks
@@ -16,21 +22,28 @@ test-frameworks: $(READY)
 test-install: $(READY)
 	$(BIN)/pytest -m install
 
-test-browser: $(READY)
-	$(BIN)/pytest -m browser tests/dashboards
-
-test-scale: $(READY)
-	$(BIN)/pytest -m scale tests/scale
-
-bench: $(READY)
-	$(BIN)/python benchmarks/ingest.py
+# SeaweedFS is the S3 server. Without it or Java, the tests that need it are skipped.
+test-scale: $(SPARK)
+	if ! command -v weed >/dev/null && [ ! -x .seaweedfs/bin/weed ] && command -v micromamba >/dev/null; \
+	then micromamba create -y -q -p "$(CURDIR)/.seaweedfs" --override-channels -c conda-forge seaweedfs; fi
+	PATH="$(CURDIR)/.seaweedfs/bin:$$PATH" $(BIN)/pytest -m scale tests/scale
 
 soak: $(READY)
 	$(BIN)/python benchmarks/soak.py
 
+bench: $(READY)
+	$(BIN)/python benchmarks/ingest.py
+
+bench-pages: $(READY)
+	[ -d .bench/pages ] || $(BIN)/python benchmarks/large_store.py .bench/pages --spans 10000000
+	$(BIN)/python benchmarks/pages.py .bench/pages
+
 bench-postmortem: $(READY)
 	$(BIN)/python benchmarks/faults.py --seed 4
 	$(BIN)/python benchmarks/large_run.py
+
+bench-scale: $(SPARK)
+	$(BIN)/python benchmarks/scale.py
 
 bench-shim: $(READY)
 	$(BIN)/python benchmarks/shim.py
@@ -46,10 +59,14 @@ format: $(READY)
 	$(BIN)/ruff check --fix .
 
 clean:
-	rm -rf .venv .venv-frameworks dist .hoptrace-demo
+	rm -rf .venv .venv-frameworks .bench .seaweedfs dist .hoptrace-demo
 
 $(READY): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "hoptrace needs Python 3.11 or later: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[dev]"
+	$(INSTALL) ".[dev]"
+	@touch $@
+
+$(SPARK): $(READY)
+	$(INSTALL) ".[dev,spark]"
 	@touch $@

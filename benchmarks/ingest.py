@@ -8,9 +8,11 @@ import json
 import math
 import os
 import platform
+import re
 import shutil
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from dataclasses import dataclass
@@ -133,6 +135,12 @@ def start_up():
     )
 
 
+def typical(rows):
+    """The medians, but the worst of the waits and of the memory."""
+    pick = {"longest_s": max, "memory": max}
+    return {key: pick.get(key, statistics.median)(row[key] for row in rows) for key in rows[0]}
+
+
 def show(rows):
     peer = rows.get("MLflow")
     cells = {
@@ -156,10 +164,10 @@ def show(rows):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=8192)
-    parser.add_argument("--repeats", type=int, default=3, help="each row is the median by rate")
+    parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--millions", type=int, nargs="*", default=[1, 10], help="spans stored")
     parser.add_argument("--cache", type=Path, default=Path(".bench"), help="for stores and MLflow")
-    parser.add_argument("--only", help="measure only the rows with this in their name")
+    parser.add_argument("--only", help="measure only the rows whose names match this pattern")
     options = parser.parse_args()
 
     def large(millions):
@@ -180,12 +188,14 @@ def main():
         "  JSON": lambda: measure(short, over_json(short)),
         "  16-span requests, 16 senders": lambda: measure(small, over_http(small, 16)),
     }
-    rows = {}
-    for name, case in cases.items():
-        if options.only is None or options.only in name:
-            tries = sorted((case() for _ in range(options.repeats)), key=lambda row: row["rate"])
-            worst = {key: max(row.get(key, 0) for row in tries) for key in ("longest_s", "memory")}
-            rows[name] = tries[len(tries) // 2] | worst
+    tries = {name: [] for name in cases if not options.only or re.search(options.only, name)}
+    for _ in range(
+        options.repeats
+    ):  # In turns, so that a slow spell of the machine hits all alike.
+        for name, rows in tries.items():
+            rows.append(cases[name]())
+            print(f"{name.strip()}: {rows[-1]['rate']:,.0f} spans/s", file=sys.stderr)
+    rows = {name: typical(each) for name, each in tries.items()}
     show(rows)
     if options.only is None:
         print(start_up())

@@ -59,7 +59,8 @@ def _join_parents(steps: list[Step], repairs: list[Repair]) -> list[Step]:
         if parent_id and step.role is not Role.SCORE:
             note = f"has a missing parent ({parent_id}); it is treated as a root"
             repairs.append(Repair("missing_parent", step, note))
-    return tops
+    # A score may come from a machine whose clock is behind.
+    return sorted(tops, key=lambda step: step.role is Role.SCORE)
 
 
 def _walk(tops: list[Step]) -> list[Step]:
