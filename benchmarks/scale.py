@@ -41,11 +41,16 @@ COLUMNS = (
 )
 
 
-def build(lake, copies):
-    """Returns what one copy of the sample truly cost. A lake that is there already is reused."""
+def sampled():
+    """The spans, and what they truly cost."""
     workload = Workload(1000, gap_ms=GAP_MS)
     requests = (request.SerializeToString() for request in workload.requests(SAMPLE_RUNS))
     sample = rows.to_table([span for body in requests for span in protobuf.decode(body).spans])
+    return sample, sum(agent["cost_usd"] for agent in workload.truth.agents.values())
+
+
+def build(lake, sample, copies):
+    """A lake that is there already is reused."""
     place = Lake(lake).create()
     if not (lake / "_built").exists():
         place.delete_folder(record.FOLDER)
@@ -56,7 +61,6 @@ def build(lake, copies):
                 columns = ", ".join(f'{copied(name, copy)} as "{name}"' for name in rows.COLUMNS)
                 record.write(place, db.sql(f"select {columns} from sample").to_arrow_table())
         (lake / "_built").touch()
-    return sum(agent["cost_usd"] for agent in workload.truth.agents.values())
 
 
 def memory(process):
@@ -98,19 +102,30 @@ def timed(report):
 
 
 def measure(lake, copies, true_usd, spark):
+    """Prints a row. Returns the core-seconds of one span, and its bytes as a span and as facts."""
     seconds, *peaks = attribute(lake, spark)
     db, spans = connect(lake), copies * SAMPLE_SPANS
     [(counted, usd)] = db.sql("select sum(spans), sum(cost_usd) from runs").rows()
     if counted != spans or abs(usd / (copies * true_usd) - 1) > 1e-9:
         sys.exit(f"wrong books: {counted} spans and ${usd}, not {spans} and ${copies * true_usd}")
     sizes = [sum(f.size for f in Lake(lake).files(name).values()) for name in ("spans", "facts")]
-    return (
+    row = (
         f"{spans:,}",
         f"{seconds:.0f} s",
         f"{spans / seconds:,.0f}",
         *(f"{size / 1e6:,.0f} MB" for size in (*peaks, *sizes)),
         timed(db.agents),
         timed(db.postmortem),
+    )
+    print("| " + " | ".join(row) + " |", flush=True)
+    return seconds * len(spark.workers) / spans, *(size / spans for size in sizes)
+
+
+def extrapolate(core_seconds, span_bytes, fact_bytes):
+    """From what one span takes."""
+    print(
+        f"\nAt the last row's rate, a billion spans a day keep {1e9 * core_seconds / 86_400:.1f} "
+        f"cores busy,\nand add {span_bytes:.0f} GB of spans and {fact_bytes:.0f} GB of facts a day."
     )
 
 
@@ -123,14 +138,15 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.lakes or Path(scratch)
         lakes = {folder / f"lake-{n}": max(n // SAMPLE_SPANS, 1) for n in options.spans}
-        true_usd = {lake: build(lake, copies) for lake, copies in lakes.items()}
+        sample, true_usd = sampled()
+        for lake, copies in lakes.items():
+            build(lake, sample, copies)
         if options.build_only:
             return
         print("| " + " | ".join(COLUMNS) + " |\n|" + "---|" * len(COLUMNS), flush=True)
         with cluster(Path(scratch, "spark")) as spark:
-            for lake, copies in lakes.items():
-                row = measure(lake, copies, true_usd[lake], spark)
-                print("| " + " | ".join(row) + " |", flush=True)
+            costs = [measure(lake, n, true_usd, spark) for lake, n in lakes.items()]
+        extrapolate(*costs[-1])
 
 
 if __name__ == "__main__":

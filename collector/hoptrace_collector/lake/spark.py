@@ -97,6 +97,10 @@ def _cause(trace: str) -> str:
         return (
             "Spark's workers lack hoptrace; install it there, and name its Python in PYSPARK_PYTHON"
         )
+    if "JAVA_GATEWAY_EXITED" in trace:
+        return (
+            "Spark did not start, and says why above; check --spark, and that Java is 17 or later"
+        )
     causes = re.findall(r"^\W*(?:Caused by: )?[\w.]*(?:Exception|Error): (.+)", trace, re.MULTILINE)
     cause = causes[-1] if causes else trace.strip().partition("\n")[0]
     return (
