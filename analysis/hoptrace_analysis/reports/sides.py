@@ -168,7 +168,7 @@ def _of_versions(query: Query, covered: Scope, given: list[str], agent: str | No
         raise HoptraceError(f"both sides are {given[0]!r}; {_PERIODS}")
     of_runs = _seen(query, covered, "runs", "null::varchar", "service")
     if agent is None and (pair := _pair(of_runs, given)):
-        return _of_run_versions(covered, pair)
+        return _of_run_versions(covered, of_runs, pair)
     of_agents = _seen(query, covered, "turns", "agent", "null::varchar")
     histories = {
         name: history
@@ -192,7 +192,7 @@ def _seen(query: Query, covered: Scope, table: str, agent: str, service: str) ->
     return query(
         f"""
         select {agent} as agent, version, min({service}) as service,
-            min(run_start_ns) as first_ns
+            min(run_start_ns) as first_ns, max(run_start_ns) as last_ns
         from internal.{table} where version is not null and {covered.where}
         group by 1, 2 order by first_ns desc, 1, 2 desc
         """,
@@ -229,12 +229,24 @@ def _why_not(given: list[str], agent: str | None, known: list[str]) -> str:
     return f"{whose} {'an earlier' if known else 'a'} version to compare with; {listed}"
 
 
-def _of_run_versions(covered: Scope, pair: tuple[str, str]) -> Sides:
-    runs = f"""(
-        select *, version = $after as is_after from internal.runs
-        where version in ($before, $after) and {covered.where}
+def _of_run_versions(covered: Scope, seen: pl.DataFrame, pair: tuple[str, str]) -> Sides:
+    """A run is taken to be on the side that its time suggests. Only the exceptions are joined."""
+    both = seen.filter(pl.col("version").is_in(pair))
+    first, last = both.select(pl.min("first_ns"), pl.max("last_ns")).row(0)
+    within = f"run_start_ns between {first} and {last} and {covered.where}"
+    is_late = f"run_start_ns >= {both.filter(version=pair[1])['first_ns'].item()}"
+    side = "case version when $after then true when $before then false end"
+    runs = (
+        f"(select *, {side} as is_after from internal.runs where {within} and is_after is not null)"
+    )
+    rows = f"""(
+        select t.*, if(odd_id is null, {is_late}, side) as is_after
+        from {{table}} t left join (
+            select run_id as odd_id, {side} as side from internal.runs
+            where {within} and side is distinct from ({is_late})
+        ) on odd_id = run_id
+        where {within} and is_after is not null
     )"""
-    rows = _joined(f"select run_id, is_after from {runs}", covered)
     parameters = covered.parameters | {"before": pair[0], "after": pair[1]}
     return Sides(f"version {pair[0]}", f"version {pair[1]}", rows, parameters, runs)
 
@@ -248,11 +260,8 @@ def _of_agent_versions(covered: Scope, agents: list[str], pair: tuple[str, str])
     """
     before, after = (f"version {name} of {', '.join(agents)}" for name in pair)
     parameters = covered.parameters | {"agents": agents, "before": pair[0], "after": pair[1]}
-    return Sides(before, after, _joined(members, covered), parameters)
-
-
-def _joined(members: str, covered: Scope) -> str:
-    return f"(from {{table}} join ({members}) using (run_id) where {covered.where})"
+    rows = f"(from {{table}} join ({members}) using (run_id) where {covered.where})"
+    return Sides(before, after, rows, parameters)
 
 
 def _by_time_if_apart(query: Query, sides: Sides) -> Sides:
