@@ -53,11 +53,14 @@ class Background:
         has_rested = is_small or age > _REST * known.took_s
         return has_rested and (known.store != job.store or age > _STALE_S)
 
-    def start(self, jobs: Iterable[Job]) -> None:
+    def start(self, jobs: Iterable[Job]) -> threading.Thread | None:
         """One at a time. A page that still lacks its answer asks again."""
         due = next(filter(self.is_due, jobs), None)
-        if due is not None and self._working.acquire(blocking=False):
-            threading.Thread(target=self._work, args=[due], daemon=True).start()
+        if due is None or not self._working.acquire(blocking=False):
+            return None
+        worker = threading.Thread(target=self._work, args=[due], daemon=True)
+        worker.start()
+        return worker
 
     def _work(self, job: Job) -> None:
         try:

@@ -13,7 +13,7 @@ def messages(query: Query, scope: Scope, task: str | None, agent: str | None) ->
     found = query(
         f"""
         with wanted as (
-            from messages where run_id in (select run_id from internal.runs where {scope.where})
+            select * exclude (run_start_ns) from internal.booked_messages where {scope.where}
         )
         from wanted
         where ($task::varchar is null or task_id = $task

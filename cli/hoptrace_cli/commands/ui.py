@@ -1,6 +1,7 @@
 """The command that serves the dashboards."""
 
 import os
+import signal
 import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
@@ -46,6 +47,9 @@ def serve_pages(store: str | None, access: "Access | None" = None, port: int | N
     access = access or Access()
     with reading(target := locate(store)):
         pass  # A store that cannot be read is better told of here than in the browser.
+    # Set afresh: under the handler that a native library leaves, Ctrl-C would not end the wait.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
     with suppress(KeyboardInterrupt), started(target, access, port) as (child, bound):
         url = local_url(access.host, bound)
         print(f"The dashboards of {target} are at {url}\nCtrl-C stops them.", flush=True)

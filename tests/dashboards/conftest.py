@@ -1,0 +1,51 @@
+from contextlib import ExitStack
+from urllib.parse import urlsplit
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from hoptrace_collector.server.access import Access
+from hoptrace_dashboards.launch import dashboards
+from support.processes import hoptrace, needed
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """Not to be written to."""
+    store = tmp_path_factory.mktemp("demo") / "store"
+    hoptrace("demo", "--no-ui", "--store", store)
+    return store
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = needed("chromium")
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def page(browser):
+    """It fails the test if it meets an error or a dialog, or asks another server for anything."""
+    faults, hosts = [], set()
+    with browser.new_context(viewport={"width": 1440, "height": 900}) as context:
+        page = context.new_page()
+        page.set_default_timeout(30_000)
+        page.on("pageerror", faults.append)
+        page.on("dialog", faults.append)
+        page.on("request", lambda request: hosts.add(urlsplit(request.url).netloc))
+        yield page
+        assert page.get_by_test_id("stException").count() == 0
+    assert faults == []
+    assert len(hosts - {""}) == 1
+
+
+@pytest.fixture
+def serve():
+    with ExitStack() as stack:
+
+        def start(store, **access):
+            return f"http://127.0.0.1:{stack.enter_context(dashboards(store, Access(**access), 0))}"
+
+        yield start
