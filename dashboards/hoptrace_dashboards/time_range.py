@@ -36,7 +36,7 @@ class TimeRange:
         if self.length:
             return f"in the last {self.length}"
         if since is None:
-            return "in all" if until is None else f"before {written(until)}"
+            return "over all time" if until is None else f"before {written(until)}"
         if until is None:
             return f"since {written(since)}"
         if since % DAY == 0 and until - since == DAY:

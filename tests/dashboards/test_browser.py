@@ -55,7 +55,7 @@ def test_three_clicks_lead_from_the_overview_to_the_offending_message(page, serv
     visit(page, serve(store))
     expect(tile(page, "Total cost")).to_have_text(money(sum(run["cost_usd"] for run in runs)))
     expect(tile(page, "Failure rate")).to_have_text("50%")
-    click(page, ".shares tr")
+    click(page, ".shares tbody tr")
     expect(page.locator("h1 .agent")).to_have_text(agents[0]["agent"])
     expect(tile(page, "Cost")).to_have_text(money(agents[0]["cost_usd"]))
     expect(tile(page, "Self time")).to_have_text(duration(agents[0]["self_s"]))
@@ -84,7 +84,7 @@ def test_every_view_has_a_url_that_restores_it(page, site):
 
     def remember():
         settle(page)
-        seen.append((page.url, page.locator("main").inner_text()))
+        seen.append((page.url, page.locator(".view").inner_text()))
 
     visit(page, f"{site}/runs?since=all")
     page.locator("select[name=finding]").select_option("malformed_payload")
@@ -107,11 +107,11 @@ def test_every_view_has_a_url_that_restores_it(page, site):
 
     for address, shown in reversed(seen[:-1]):
         page.go_back()
-        expect(page.locator("main")).to_have_text(shown, use_inner_text=True)
+        expect(page.locator(".view")).to_have_text(shown, use_inner_text=True)
         assert page.url == address
     for address, shown in seen:
         visit(page, address)
-        assert page.locator("main").inner_text() == shown
+        assert page.locator(".view").inner_text() == shown
 
 
 def test_the_time_range_goes_from_page_to_page(page, site, demo):
@@ -158,7 +158,7 @@ def test_trace_text_stays_text(page, serve, store):
     address = serve(store)
     for path in (*PAGES, url("postmortem", span=call[0], run=call[1])):
         visit(page, address + path)
-        assert page.locator("main :is(img, script, strong, em, .katex)").count() == 0
+        assert page.locator(".view :is(img, script, strong, em, .katex)").count() == 0
     expect(page.locator(".said .words")).to_have_text(list(HOSTILE))
     expect(page.locator(".lanes .name")).to_have_text(list(HOSTILE))
     visit(page, f"{address}/agents")
@@ -176,7 +176,7 @@ def test_the_first_trace_appears_by_itself_behind_a_collectors_root(page, store)
     with collector(store, ui=True) as server:
         page.goto(page.request.get(server.url).url)
         expect(page.locator("h1")).to_contain_text("No runs yet")
-        expect(page.locator("main")).to_contain_text(f"OTEL_EXPORTER_OTLP_ENDPOINT={server.url}")
+        expect(page.locator(".view")).to_contain_text(f"OTEL_EXPORTER_OTLP_ENDPOINT={server.url}")
         example = page.locator("pre").first.inner_text()
         script(store.parent, example)
         expect(tile(page, "Total cost")).to_have_text("$0.00480")
@@ -265,7 +265,7 @@ def test_a_run_of_35000_spans_stays_usable(page, serve, store):
     visit(page, f"{serve(store)}/postmortem?tab=steps")
     expect(page.locator("h1")).to_contain_text("unfilled template")
     expect(page.locator(".pager")).to_contain_text("1 to 50 of 35,004")
-    assert page.locator("main *").count() < 3000
+    assert page.locator(".view *").count() < 3000
     lane = page.locator(".lane", has_text="researcher")
     while lane.locator(".summed").count():
         click(page, lane.locator(".summed").nth(lane.locator(".summed").count() // 2))

@@ -76,7 +76,7 @@ def test_unpriced_calls_are_flagged_by_every_total_that_lacks_them(store):
 
 def test_the_time_range_defaults_to_one_with_runs(store, demo):
     fill(store, job(-400 * DAY, a=1))
-    assert texts(draw(store, "/"), "h1")[0].startswith("1 run in all cost $0.00100")
+    assert texts(draw(store, "/"), "h1")[0].startswith("1 run over all time cost $0.00100")
     assert "in the last 7 days" in texts(draw(demo, "/"), "h1")[0]
     assert texts(draw(store, "/?since=7d"), "h1") == ["No run began in the last 7 days."]
 

@@ -32,7 +32,7 @@ def frame(address: Address, time: TimeRange | None, caveats: list[str], view: Vi
         _time_range(address, time) if time and address.page not in _TIMELESS else None,
     )
     warnings = el(".caveats", (el("p.notice.warn", text) for text in caveats)) if caveats else None
-    return el(".site", top, warnings, el("main", view.body, key=address.page, kind=address.page))
+    return el(".site", top, warnings, el(".view", view.body, key=address.page, kind=address.page))
 
 
 def _time_range(address: Address, time: TimeRange) -> Node:
