@@ -68,15 +68,19 @@ def test_three_clicks_lead_from_the_overview_to_the_offending_message(page, serv
     expect(page.locator(".step")).to_contain_text("researcher")
 
 
-def test_the_demo_leads_from_its_costliest_agent_to_what_that_was_sent(page, site, demo):
+def test_the_demo_leads_from_its_costliest_agent_to_the_message_that_misled_it(page, site, demo):
     [costliest, *_] = report("agents", "--since", "7d", "--store", demo)
     visit(page, site)
     click(page, "h1 .agent")
     expect(tile(page, "Cost")).to_have_text(money(costliest["cost_usd"]))
     click(page, ".worst tbody tr")
-    click(page, page.locator(".step").get_by_role("link", name="Message"))
+    run_id = re.search(r"run=(\w+)", page.url)[1]
+    expect(page.locator("h1")).to_have_text(
+        report("postmortem", run_id, "--store", demo)["verdict"]
+    )
+    click(page, ".excerpt")
     expect(page.locator(".step .kind")).to_have_text("Message")
-    expect(page.locator(".step .payload").first).to_contain_text("Find sources on")
+    expect(page.locator(".step .payload").first).to_contain_text("Find sources on {topic}")
 
 
 def test_every_view_has_a_url_that_restores_it(page, site):
@@ -89,10 +93,10 @@ def test_every_view_has_a_url_that_restores_it(page, site):
     visit(page, f"{site}/runs?since=all")
     page.locator("select[name=finding]").select_option("malformed_payload")
     remember()
-    page.locator("input[name=text]").fill("template")
+    page.locator(".filters [name=text]").fill("template")
     page.keyboard.press("Enter")
     remember()
-    expect(page.locator("input[name=text]")).to_be_focused()
+    expect(page.locator(".filters [name=text]")).to_be_focused()
     for target in ("th >> text=Cost", "tbody tr", ".mark.work", ".tabs >> text=State"):
         click(page, target)
         remember()

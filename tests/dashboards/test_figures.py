@@ -188,7 +188,7 @@ def test_runs_are_filtered(demo, filters, where):
     assert texts(page, "tbody", "id") == [run_id[:8] for run_id in wanted[:50]]
 
 
-def test_an_agents_worst_runs_are_those_it_failed_then_its_dearest(store):
+def test_an_agents_worst_runs_are_those_it_failed_then_scored_low_in_then_its_dearest(store):
     failing = Trace()
     failing.chat(9, 10, failing.agent("a", 9, 10, error="Boom"), (500, 0))
     fill(store, job(0, a=5, b=90), job(3, a=7), failing.spans, job(12, 4, a=2))
@@ -200,3 +200,7 @@ def test_an_agents_worst_runs_are_those_it_failed_then_its_dearest(store):
     assert costs("worst") == ["$0.00100", "$0.00700", "$0.00500", "$0.00200"]
     assert costs("dearest") == ["$0.00700", "$0.00500", "$0.00200", "$0.00100"]
     assert costs("slowest")[0] == "$0.00200"
+    latest, *_, first = connect(store).runs()["run_id"]
+    connect(store).score("grounded", 0.1, run_id=latest, agent="a")
+    connect(store).score("toxicity", 0.0, run_id=first, agent="a")
+    assert costs("worst") == ["$0.00100", "$0.00200", "$0.00700", "$0.00500"]

@@ -18,7 +18,8 @@ def pulse(query: Query, scope: Scope) -> pl.DataFrame:
     """One row."""
     return query(
         f"""
-        select * exclude (times), times[1] / 1e9 as p50_s, times[2] / 1e9 as p95_s
+        select * exclude (times), times[1] / 1e9 as p50_s, times[2] / 1e9 as p95_s,
+            usd / runs as run_cost_usd, failed_runs / runs as failure_rate
         from (
             select count(*) as runs, count(*) filter (status = 'error') as failed_runs,
                 count(*) filter (contains(tags, '"simulated":"true"')) as simulated_runs,

@@ -8,9 +8,11 @@ from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.overview import TURNS_COST
 from hoptrace_analysis.reports.periods import Steps
 from hoptrace_analysis.reports.scope import Scope
+from hoptrace_analysis.scores import LOW, is_lower_better
 from hoptrace_analysis.views import VIEWS
 
 Worst = Literal["worst", "dearest", "slowest"]
+_RUN = ["run_id", "run_start_ns"]
 
 
 def agents_by_arrival(query: Query) -> list[str]:
@@ -71,10 +73,14 @@ def calls(query: Query, scope: Scope, agent: str) -> pl.DataFrame:
 def worst_runs(query: Query, scope: Scope, agent: str, by: Worst, limit: int) -> pl.DataFrame:
     """With the agent's own figures in each, and the gravest finding against it.
 
-    The worst are the runs that it failed, then those in which it wasted most, then its dearest.
+    The worst are the runs that it failed, then those in which it scored lowest, if that is low,
+    then those in which it wasted most, then its dearest.
     """
     own = of_agent(scope, agent)
-    chosen = _faulted(query, own, limit if by == "worst" else 0)
+    faulted = _faulted(query, own, limit if by == "worst" else 0)
+    low = _low_scored(query, own, limit if by == "worst" else 0)
+    ranks = (faulted.filter("is_fatal"), low, faulted)
+    chosen = pl.concat(each[_RUN] for each in ranks).unique(maintain_order=True).head(limit)
     if chosen.height < limit:
         ranked = _ranked(query, own, "self_ns" if by == "slowest" else "cost_usd", limit)
         chosen = pl.concat([chosen, ranked]).unique(maintain_order=True).head(limit)
@@ -99,7 +105,7 @@ def worst_runs(query: Query, scope: Scope, agent: str, by: Worst, limit: int) ->
         chosen = chosen.join(
             query(select, among.parameters), "run_id", "left", maintain_order="left"
         )
-    return chosen
+    return chosen.join(low.drop("run_start_ns"), "run_id", "left", maintain_order="left")
 
 
 def these_runs(runs: pl.DataFrame) -> Scope:
@@ -124,9 +130,23 @@ def _ranked(query: Query, own: Scope, column: str, limit: int) -> pl.DataFrame:
 def _faulted(query: Query, own: Scope, limit: int) -> pl.DataFrame:
     return query(
         f"""
-        select run_id, run_start_ns from internal.findings where {own.where} group by all
-        order by bool_or(fails_run) desc, coalesce(sum(wasted_usd), 0) desc, run_start_ns desc
-        limit $limit
+        select run_id, run_start_ns, bool_or(fails_run) as is_fatal
+        from internal.findings where {own.where} group by all
+        order by is_fatal desc, coalesce(sum(wasted_usd), 0) desc, run_start_ns desc limit $limit
         """,
         own.parameters | {"limit": limit},
+    )
+
+
+def _low_scored(query: Query, own: Scope, limit: int) -> pl.DataFrame:
+    low = f"from internal.booked_scores where {own.where} and value < {LOW}"
+    names = query(f"select distinct name {low}", own.parameters)["name"]
+    return query(
+        f"""
+        select run_id, run_start_ns, arg_min(name, value) as score, min(value) as lowest
+        {low} and list_contains($names::varchar[], name)
+            and run_id in (select run_id from internal.turns where {own.where})
+        group by all order by lowest, run_start_ns desc limit $limit
+        """,
+        own.parameters | {"limit": limit, "names": [n for n in names if not is_lower_better(n)]},
     )

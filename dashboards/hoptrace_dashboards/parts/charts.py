@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from hoptrace_analysis.figures import money
 from hoptrace_analysis.reports.periods import DAY, HOUR, MINUTE, Steps, moment
 from hoptrace_dashboards.markup import Content, Node, el, percent
 from hoptrace_dashboards.time_range import in_url, written
@@ -142,7 +143,7 @@ def _plot(
             aria_label=written(start),
         )
 
-    is_money = chart.write(1).startswith("$")
+    is_money = chart.write is money
     labels = [
         dollars(level) if is_money else _ZEROS.sub("", chart.write(level)) for level in levels
     ]

@@ -8,7 +8,7 @@ import polars as pl
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.figures import count, duration, money, plural, share
 from hoptrace_analysis.reports import books, team
-from hoptrace_dashboards.markup import Content, Node, el
+from hoptrace_dashboards.markup import Content, Node, el, joined
 from hoptrace_dashboards.palette import GREY
 from hoptrace_dashboards.parts import charts, words
 from hoptrace_dashboards.parts.controls import toggle
@@ -17,7 +17,7 @@ from hoptrace_dashboards.parts.payloads import gist
 from hoptrace_dashboards.visit import View, Visit
 
 SELF_TIME = "Its own time, less the agents that it called and its waits for messages"
-_WORST_RUNS = 6
+_WORST_RUNS = 8
 _MOST_CALLED = 12
 _MOST_SCORES = 3
 _ORDERS = {"worst": "Worst", "dearest": "Dearest", "slowest": "Slowest"}
@@ -138,15 +138,9 @@ def _worst_runs(visit: Visit, name: str) -> Node:
     runs = team.worst_runs(visit.query, visit.scope, name, order, _WORST_RUNS)
 
     def why(row: Row) -> Content:
-        return (
-            None
-            if not row["kind"]
-            else [
-                words.finding(row["kind"], row["is_fatal"]),
-                " ",
-                gist(row["summary"], 110),
-            ]
-        )
+        score = row["score"] and words.score(row["score"], row["lowest"])
+        finding = row["kind"] and words.finding(row["kind"], row["is_fatal"])
+        return joined([score, finding, gist(row["summary"], 110)], " ")
 
     columns = [
         Column("Run", lambda r: words.name(r["name"]), "name"),
@@ -160,7 +154,7 @@ def _worst_runs(visit: Visit, name: str) -> Node:
     return card(
         "Its worst runs",
         table(columns, runs.iter_rows(named=True), lambda r: visit.address.to_run(r["run_id"])),
-        note="those it failed, then by waste, then by cost" if order == "worst" else None,
+        note="those it failed, then by low scores, waste and cost" if order == "worst" else None,
         tools=toggle(visit.address, "runs", _ORDERS, "Order"),
         kind="worst",
     )

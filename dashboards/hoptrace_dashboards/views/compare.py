@@ -89,7 +89,11 @@ def _tiles(rows: pl.DataFrame) -> Node:
     def one(row: Row) -> Node:
         name = words.name(wording.figure(dict(row)))
         label = name[0].upper() + name[1:] + " per run" * (row["metric"] == "cost_usd")
-        value: Content = [el("span.faint", _value(row, "before"), " → "), _value(row, "after")]
+        value: Content = [
+            el("span.faint", _value(row, "before"), " →"),
+            " ",
+            el("span", _value(row, "after")),
+        ]
         foot = [_change(row), el("span", wording.interval(dict(row)), tip=_tip(row))]
         return tile(label, value, foot)
 

@@ -69,8 +69,8 @@ def _sentence(visit: Visit, handoffs: pl.DataFrame, between: pl.DataFrame, by: s
             f" fails most: {count(first['errors'])} of {plural(first['count'], 'time')}.",
         ]
     if by == "wait":
-        waits = f"{duration(first['wait_s'])} in all, and {duration(first['wait_p95_s'])} at p95"
-        return [route, f" waits longest: {waits}."]
+        wait, critical = duration(first["wait_s"]), duration(first["critical_s"])
+        return [route, f" waits longest: {wait} in all, {critical} of it on the critical path."]
     bill, unpriced = handoffs.select("cost_usd", "unpriced_calls").sum().row(0)
     part = words.of_the_bill(first["cost_usd"], bill, unpriced)
     cost = words.cost(first["cost_usd"], first["unpriced_calls"])

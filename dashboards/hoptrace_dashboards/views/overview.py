@@ -89,53 +89,32 @@ def _note(visit: Visit, now: Row, before: Row | None, is_whole: bool) -> Content
 
 
 def _tiles(visit: Visit, now: Row, before: Row | None) -> Node:
-    def one(
-        label: str,
-        value: Callable[[Row], float | None],
-        write: Callable[[Row], Content],
-        is_more_worse: bool = True,
-        **runs: str,
-    ) -> Node:
-        foot: Content = None
-        if before is not None:
-            lacks = "cost" in label.lower() and (now["unpriced_calls"] or before["unpriced_calls"])
-            change = None if lacks else _change(value(before), value(now), label, is_more_worse)
-            foot = [change, el("span", "was ", write(before))]
+    def one(label: str, name: str, write: Callable[[Row], Content], **runs: str) -> Node:
+        foot = [_change(name, before, now), el("span", "was ", write(before))] if before else None
         return tile(label, write(now), foot, visit.address.to("runs", **runs))
 
-    def each(row: Row) -> float | None:
-        return row["cost_usd"] and float(row["cost_usd"] / row["runs"])
+    def total(row: Row) -> Node:
+        return words.cost(row["cost_usd"], row["unpriced_calls"], row is now)
+
+    def each(row: Row) -> Node:
+        return words.cost(row["run_cost_usd"], row["unpriced_calls"], False)
 
     return el(
         ".tiles",
-        one(
-            "Total cost",
-            lambda r: r["cost_usd"],
-            lambda r: words.cost(r["cost_usd"], r["unpriced_calls"], r is now),
-            sort="dearest",
-        ),
-        one("Runs", lambda r: r["runs"], lambda r: count(r["runs"]), False),
-        one(
-            "Cost per run",
-            each,
-            lambda r: words.cost(each(r), r["unpriced_calls"], False),
-            sort="dearest",
-        ),
-        one(
-            "Failure rate",
-            lambda r: r["failed_runs"] / r["runs"],
-            lambda r: percent(r["failed_runs"] / r["runs"]),
-            status="error",
-        ),
-        one("Duration, p50", lambda r: r["p50_s"], lambda r: duration(r["p50_s"]), sort="slowest"),
-        one("Duration, p95", lambda r: r["p95_s"], lambda r: duration(r["p95_s"]), sort="slowest"),
+        one("Total cost", "cost_usd", total, sort="dearest"),
+        one("Runs", "runs", lambda r: count(r["runs"])),
+        one("Cost per run", "run_cost_usd", each, sort="dearest"),
+        one("Failure rate", "failure_rate", lambda r: percent(r["failure_rate"]), status="error"),
+        one("Duration, p50", "p50_s", lambda r: duration(r["p50_s"]), sort="slowest"),
+        one("Duration, p95", "p95_s", lambda r: duration(r["p95_s"]), sort="slowest"),
     )
 
 
-def _change(before: float | None, now: float | None, label: str, is_judged: bool) -> Node | None:
-    if before is None or now is None:
+def _change(name: str, earlier: Row, later: Row) -> Node | None:
+    before, now = earlier[name], later[name]
+    if name.endswith("_usd") and (earlier["unpriced_calls"] or later["unpriced_calls"]):
         return None
-    if "rate" in label:
+    if name == "failure_rate":
         text, is_slight = f"{abs(now - before) * 100:.1f} pt", abs(now - before) < 0.0005
     elif before:
         text, is_slight = f"{abs(now / before - 1):,.0%}", abs(now / before - 1) < 0.005
@@ -143,7 +122,7 @@ def _change(before: float | None, now: float | None, label: str, is_judged: bool
         return None
     if is_slight:
         return el("span.change", "no change")
-    kind = ("is-bad" if now > before else "is-good") if is_judged else None
+    kind = None if name == "runs" else "is-bad" if now > before else "is-good"
     return el("span.change", "↑ " if now > before else "↓ ", text, kind=kind)
 
 
