@@ -1,3 +1,4 @@
+import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
@@ -10,7 +11,7 @@ import workload
 from hoptrace_analysis import attribution, dialects
 from hoptrace_collector import HoptraceError, connect
 from hoptrace_collector.otlp.protobuf import decode
-from hoptrace_collector.store import keys
+from hoptrace_collector.store import keys, workers
 from hoptrace_collector.store.database import Store
 from support.literal import Trace, job
 from support.processes import report
@@ -132,3 +133,24 @@ def test_workers_give_the_same_facts_even_if_one_is_killed(store, tmp_path):
     alone = fill(tmp_path / "alone", spans)
     assert connect(store).runs().equals(alone.runs())
     assert connect(store).sql("from spans").height == len(spans)
+
+
+@pytest.mark.skipif(os.cpu_count() == 1, reason="one core has no workers")
+def test_a_run_that_keeps_killing_its_worker_is_set_aside(store, monkeypatch):
+    jobs = [job(10 * n) for n in range(3)]
+    fatal = jobs[1][0].trace_id
+    crash = (
+        "import os; from hoptrace_analysis import attribution as a; real = a.charge; "
+        f"a.charge = lambda run: os._exit(9) if run.id == {fatal!r} else real(run); _serve()"
+    )
+    monkeypatch.setattr(workers, "_PROGRAM", workers._PROGRAM.replace("_serve()", crash))
+    monkeypatch.setattr(workers, "_WORTH_SHARING", 1)
+    store.mkdir()
+    with closing(Store(store)) as opened:
+        opened.expect_load()
+        opened.add([span for spans in jobs for span in spans])
+        opened.catch_up()
+    assert connect(store).runs().height == 2
+    assert connect(store).doctor().select("check", "count", "run_id").rows() == [
+        ("set_aside", 3, fatal)
+    ]

@@ -1,5 +1,6 @@
 """An open store. Whoever makes one must hold the store's lock."""
 
+import logging
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -21,6 +22,8 @@ from hoptrace_collector.store.writer import Writer
 
 __all__ = ["FILE", "Store"]
 
+_log = logging.getLogger("hoptrace")
+_WORTH_A_WORD = 300_000
 _STOPPING = "the collector is stopping; ask again"
 
 
@@ -39,7 +42,7 @@ class Store:
         self._prices = OwnPrices(folder)
         # Facts that stop short of this span are being repriced, and are not to be read.
         self._repricing_through = 0
-        self._is_closing = False
+        self._is_closing = self._has_warned = False
         with self._file.cursor("read") as db:
             self._derived_seq = schema.derived_seq(db)
             self._priced_with = schema.own_prices_version(db)
@@ -86,6 +89,11 @@ class Store:
                 self._intake.take()
             self._prices.refresh()
         target = self._writer.last_seq
+        if self.backlog > _WORTH_A_WORD and not self._has_warned:
+            self._has_warned = True
+            _log.warning(
+                "attributing %s spans; reports wait until that is done", f"{self.backlog:,}"
+            )
         # Under load the lock is always taken, so look often whether its holder has done enough.
         while self._derived_seq < target or self._prices.version != self._priced_with:
             if self._is_closing:

@@ -15,7 +15,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hoptrace_analysis import batch, no_pandas, price_list
-from hoptrace_analysis.price_book import PriceBook
+from hoptrace_analysis.price_book import NO_BOOK, PriceBook
+from hoptrace_analysis.spans import JSON_FIELDS
 from hoptrace_collector.store.records import Records
 
 # Small enough to stay in the processor's cache, which saves a tenth of the time.
@@ -42,6 +43,32 @@ def split(rows: pa.Table, parts: int) -> list[pa.Table]:
     sizes = np.bincount(numbers)
     owners = ((np.cumsum(sizes) - sizes) * parts // rows.num_rows)[numbers]
     return [rows.filter(owners == owner) for owner in np.unique(owners)]
+
+
+def halves(rows: pa.Table) -> list[pa.Table]:
+    """With half of the traces in each, or just the one."""
+    trace_ids = pc.unique(rows["trace_id"])
+    is_first = pc.is_in(rows["trace_id"], trace_ids[: len(trace_ids) // 2])
+    return [part for part in (rows.filter(is_first), rows.filter(pc.invert(is_first))) if part]
+
+
+def set_aside(rows: pa.Table, fault: str) -> Attributed:
+    """One trace, with none of what its spans say being read."""
+    for name in JSON_FIELDS:
+        rows = rows.set_column(
+            rows.column_names.index(name), name, pa.nulls(len(rows), pa.string())
+        )
+    records = Records()
+    records.add(rows)
+    traces = records.read(records.unread())
+    for trace in traces:
+        trace.fault = fault
+    facts = records.placed(batch.facts_of(traces, (), NO_BOOK))
+    # Without their content, there is no telling which of two records is the better. All stay.
+    for name, bound in (("first_seq", pc.min), ("last_seq", pc.max)):
+        at = facts["traces"].column_names.index(name)
+        facts["traces"] = facts["traces"].set_column(at, name, [[bound(rows["seq"]).as_py()]])
+    return Attributed(facts, [], [])
 
 
 def joined(parts: list[Attributed]) -> Attributed:

@@ -59,27 +59,40 @@ class _Worker:
         self._process = _spawn()
 
     def attribute(self, rows: pa.Table, prices: PriceBook) -> Attributed:
-        if (process := self._process) and process.stdin and process.stdout:
-            try:
-                pickle.dump((rows, prices), process.stdin, protocol=5)
-                process.stdin.flush()
-                answer: Attributed = pickle.load(process.stdout)
-            except (OSError, EOFError, pickle.UnpicklingError):
-                _log.warning("a worker process ended; its work is done again, and it is replaced")
-                self._end()
-                self._process = _spawn()
-            else:
+        """A trace that keeps killing the process, as by its size, is found and set aside."""
+        for _ in range(2):
+            if answer := self._ask(rows, prices):
                 return answer
-        return solitary.attribute(rows, prices)
+            if not self._ask(rows.slice(0, 0), prices):  # No worker can run here at all.
+                return solitary.attribute(rows, prices)
+            _log.warning("a worker process ended, and is replaced")
+        halves = solitary.halves(rows)
+        if len(halves) == 1:
+            return solitary.set_aside(rows, "its process ended, perhaps for want of memory")
+        return solitary.joined([self.attribute(half, prices) for half in halves])
+
+    def _ask(self, rows: pa.Table, prices: PriceBook) -> Attributed | None:
+        self._process = process = self._process or _spawn()
+        if process is None or process.stdin is None or process.stdout is None:
+            return None
+        try:
+            pickle.dump((rows, prices), process.stdin, protocol=5)
+            process.stdin.flush()
+            answer: Attributed = pickle.load(process.stdout)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            self._end()
+            return None
+        return answer
 
     def close(self) -> None:
         self.thread.shutdown(cancel_futures=True)
         self._end()
 
     def _end(self) -> None:
-        if self._process is not None:
-            with suppress(OSError), self._process:
-                self._process.kill()
+        process, self._process = self._process, None
+        if process is not None:
+            with suppress(OSError), process:
+                process.kill()
 
 
 def _spawn() -> subprocess.Popen[bytes] | None:
