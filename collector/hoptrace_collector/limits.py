@@ -13,6 +13,7 @@ MEMORY_MB = "HOPTRACE_MEMORY_MB"
 ATTRIBUTE_CHARACTERS = 16 * 2**20
 # A value of two bytes on the wire takes a hundred in memory, so the size alone is no bound.
 VALUES_PER_REQUEST = 2_000_000
+RECORDS_PER_REQUEST = 200_000  # Spans, events and links.
 RESULT_BYTES_PER_ROW = 256
 
 

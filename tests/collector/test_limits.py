@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import sys
 import time
 from contextlib import ExitStack
 
@@ -12,11 +13,13 @@ from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 import workload
-from hoptrace_collector import connect, limits
+from hoptrace_collector import HoptraceError, connect, limits
 from hoptrace_collector.otlp import requests
 from hoptrace_collector.otlp.wire import delimited
+from support.literal import job
 from support.otlp import PROTOBUF, begun, export, one_run, spans_in, stored
 from support.processes import collector, hoptrace, post
+from support.stores import fill
 
 MIB = 2**20
 
@@ -61,6 +64,25 @@ def test_a_flood_of_tiny_values_is_refused_before_it_is_parsed(monkeypatch, body
     monkeypatch.setattr(limits, "VALUES_PER_REQUEST", 1000)
     with pytest.raises(requests.TooLargeError, match="1,000 values"):
         requests.decode(body, "traces", is_json)
+
+
+def test_little_that_unfolds_to_much_is_refused(server):
+    request, _ = one_run(11)
+    request.resource_spans[0].resource.attributes.add(key="a").value.string_value = "x" * 2 * MIB
+    events = as_request(b"\x5a\x00" * 200_001)
+    for body, cause in ((request.SerializeToString(), "20 MiB"), (events, "200,000 spans, events")):
+        status, _, reply = post(server.traces, body, PROTOBUF)
+        assert (status, cause in Status.FromString(reply).message) == (413, True)
+
+
+def test_large_spans_may_add_up_to_more_than_the_memory(store, monkeypatch):
+    monkeypatch.setenv(limits.MEMORY_MB, "200")
+    jobs = [job(10 * n) for n in range(150)]
+    for spans in jobs:
+        spans[-1].attributes["gen_ai.input.messages"] = "x" * 2 * MIB
+    db = fill(store, *([span for spans in jobs[n::5] for span in spans] for n in range(5)))
+    assert db.agents()["model_calls"].item() == 150
+    assert db.postmortem(jobs[7][0].trace_id).cost_usd == 0.002
 
 
 def test_text_is_one_value_whatever_is_in_it(monkeypatch):
@@ -142,6 +164,13 @@ def test_overload_is_a_503_that_passes(server):
         assert answer_once(lambda reply: reply.status == 503).headers["Retry-After"] == "1"
     answer_once(lambda reply: reply.status == 200)
     assert "deferred_requests" in connect(server.store).doctor()["check"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux caps a process's data")
+def test_a_query_cannot_take_the_machines_memory(server):
+    with pytest.raises(HoptraceError, match="ran out of memory"):
+        connect(server.url).sql("select len(range(1000000000))")
+    assert post(server.traces, one_run(12)[0].SerializeToString(), PROTOBUF)[0] == 200
 
 
 def test_a_bad_limit_is_one_line(store):

@@ -20,6 +20,10 @@ class NotOtlpError(HoptraceError):
     """The whole request is unusable."""
 
 
+class TooLargeError(HoptraceError):
+    """The request is over a limit, and would be again."""
+
+
 class BadSpanError(ValueError):
     """One span is unusable. The others of its request are kept."""
 
@@ -30,6 +34,18 @@ class Decoded:
     rejected: int = 0
     first_rejection: str | None = None
     cuts: list[str] = field(default_factory=list)  # A sentence for each attribute that was cut.
+    # How many spans, events and links there may be.
+    most_records: float = math.inf
+    records: int = 0
+
+    def expect(self, records: int) -> None:
+        """Said before they are decoded, which is what takes the memory."""
+        self.records += records
+        if self.records > self.most_records:
+            raise TooLargeError(
+                f"the request holds over {self.most_records:,} spans, events and links; "
+                "send smaller batches"
+            )
 
     def keep(self, span: Span) -> None:
         if len(span.trace_id) != 32 or not span.trace_id.strip("0"):

@@ -6,6 +6,7 @@ slower. This one also takes what that mapping writes: base64 ids, named enums, s
 
 import base64
 import json
+import math
 import re
 from typing import Any
 
@@ -53,12 +54,12 @@ def repaired(document: Any) -> Any:
     return json.loads(json.dumps(document, ensure_ascii=False).encode(errors="replace"))
 
 
-def decode(body: bytes) -> Decoded:
-    return from_document(parse(body))
+def decode(body: bytes, most_records: float = math.inf) -> Decoded:
+    return from_document(parse(body), most_records)
 
 
-def from_document(document: Any) -> Decoded:
-    decoded = Decoded()
+def from_document(document: Any, most_records: float = math.inf) -> Decoded:
+    decoded = Decoded(most_records=most_records)
     try:
         if "resource_spans" in document:
             document = camel_cased(document)
@@ -76,8 +77,10 @@ def _read_scope(by_scope: Any, resource: dict[str, Any], decoded: Decoded) -> No
     scope = by_scope.get("scope") or by_scope.get("instrumentationLibrary") or {}
     shared = {"scope_version": scope.get("version"), "scope_attributes": attributes_of(scope)}
     shared = {name: value for name, value in shared.items() if value}
-    for span in list_at(by_scope, "spans"):
+    decoded.expect(len(spans := list_at(by_scope, "spans")))
+    for span in spans:
         try:
+            decoded.expect(len(list_at(span, "events")) + len(list_at(span, "links")))
             decoded.keep(_span(span, text_at(scope, "name"), resource, shared))
         except MALFORMED as error:
             decoded.reject(span.get("name") if isinstance(span, dict) else span, _cause(error))

@@ -1,6 +1,7 @@
 """Decodes OTLP's binary encoding."""
 
 import base64
+import math
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
@@ -20,12 +21,12 @@ _NAME_FIELD = 5
 _UNREADABLE = "it is corrupt, has text that is not UTF-8, or is nested over 30 deep"
 
 
-def decode(body: bytes) -> Decoded:
+def decode(body: bytes, most_records: float = math.inf) -> Decoded:
     try:
         request = ExportTraceServiceRequest.FromString(body)
     except DecodeError as error:
         raise NotOtlpError(f"not an OTLP protobuf request ({error})") from None
-    decoded = Decoded()
+    decoded = Decoded(most_records=most_records)
     for by_resource in request.resource_spans:
         resource = attributes_of(by_resource.resource.attributes)
         for by_scope in by_resource.scope_spans:
@@ -34,29 +35,31 @@ def decode(body: bytes) -> Decoded:
             shared: dict[str, Any] = {"scope_version": scope.version} if scope.version else {}
             if scope.attributes:
                 shared["scope_attributes"] = attributes_of(scope.attributes)
+            decoded.expect(len(by_scope.spans))
             for span in by_scope.spans:
                 try:
-                    decoded.keep(_span(span, name, resource, shared))
+                    decoded.keep(_span(span, name, resource, shared, decoded))
                 except BadSpanError as error:
                     decoded.reject(span.name, error)
     return decoded
 
 
-def salvage(body: bytes) -> Decoded:
+def salvage(body: bytes, most_records: float = math.inf) -> Decoded:
     """As `decode`, but a span that the parser cannot read does not cost the others."""
     try:
-        return decode(body)
+        return decode(body, most_records)
     except NotOtlpError as error:
         with suppress(DecodeError, NotOtlpError):
-            return _decode_readable(body)
+            return _decode_readable(body, most_records)
         raise error from None
 
 
-def _decode_readable(body: bytes) -> Decoded:
-    unreadable = Decoded()
+def _decode_readable(body: bytes, most_records: float) -> Decoded:
+    unreadable = Decoded(most_records=most_records)
 
     def without_unreadable(message: bytes, depth: int) -> bytes:
         if depth == len(WAY_DOWN):
+            unreadable.expect(1)
             trace_pb2.Span.FromString(message)
             return message
         kept = bytearray()
@@ -73,7 +76,7 @@ def _decode_readable(body: bytes) -> Decoded:
                 kept += wire.delimited(number << 3 | 2, part)
         return bytes(kept)
 
-    decoded = decode(without_unreadable(body, 0))
+    decoded = decode(without_unreadable(body, 0), most_records)
     decoded.rejected += unreadable.rejected
     decoded.first_rejection = unreadable.first_rejection or decoded.first_rejection
     return decoded
@@ -86,7 +89,7 @@ def _name_in(span: bytes) -> str:
 
 
 def _span(
-    span: trace_pb2.Span, scope: str, resource: dict[str, Any], extra: dict[str, Any]
+    span: trace_pb2.Span, scope: str, resource: dict[str, Any], extra: dict[str, Any], into: Decoded
 ) -> Span:
     rare = (
         span.trace_state,
@@ -98,7 +101,9 @@ def _span(
         extra = extra | {
             name: value for name, value in zip(RARE_FIELDS, rare, strict=True) if value
         }
-    status = span.status
+    status, events, links = span.status, span.events, span.links
+    if parts := len(events) + len(links):
+        into.expect(parts)
     return Span(
         span.trace_id.hex(),
         span.span_id.hex(),
@@ -113,16 +118,20 @@ def _span(
         attributes_of(span.attributes),
         [
             {"name": e.name, "time_ns": e.time_unix_nano, "attributes": attributes_of(e.attributes)}
-            for e in span.events
-        ],
+            for e in events
+        ]
+        if parts
+        else [],
         [
             {
                 "trace_id": link.trace_id.hex(),
                 "span_id": link.span_id.hex(),
                 "attributes": attributes_of(link.attributes),
             }
-            for link in span.links
-        ],
+            for link in links
+        ]
+        if parts
+        else [],
         resource,
         extra,
     )

@@ -1,28 +1,25 @@
 """Decodes a request from the network, which may be made to hurt, within the limits."""
 
+from itertools import groupby
 from typing import Any
 
 import numpy as np
+import orjson
 import pyarrow as pa
 from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
-from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.spans import Span
 from hoptrace_collector import limits
 from hoptrace_collector.otlp import json as otlp_json
 from hoptrace_collector.otlp import logs, protobuf, wire
-from hoptrace_collector.otlp.decoded import Decoded, NotOtlpError
+from hoptrace_collector.otlp.decoded import Decoded, NotOtlpError, TooLargeError
 
 SIGNALS = ("traces", "logs", "metrics")
 # Arrow's gzip also reads zlib's wrapping, which is what HTTP calls deflate.
 ENCODINGS = {"gzip": "gzip", "x-gzip": "gzip", "deflate": "gzip", "zlib": "gzip", "zstd": "zstd"}
 _PIECE_BYTES = 2**20
 _CUT = "…[cut]"
-
-
-class TooLargeError(HoptraceError):
-    """The request is over a limit, and would be again."""
 
 
 def over_size() -> TooLargeError:
@@ -55,13 +52,28 @@ def decode(body: bytes, signal: str, is_json: bool) -> Decoded:
     if _has_more_values(body, most) if is_json else wire.has_more_messages(body, layout, most):
         raise TooLargeError(f"the request holds over {most:,} values; send smaller batches")
     if signal == "traces":
-        decoded = otlp_json.decode(body) if is_json else protobuf.salvage(body)
+        decoded = (otlp_json.decode if is_json else protobuf.salvage)(
+            body, limits.RECORDS_PER_REQUEST
+        )
+        if _repeated_bytes(decoded.spans) > limits.request_bytes():
+            raise over_size()
     else:
         decoded = logs.from_json(body) if is_json else logs.from_protobuf(body)
     if len(body) > limits.ATTRIBUTE_CHARACTERS:
         for span in decoded.spans:
             _cut_attributes(span, decoded)
     return decoded
+
+
+def _repeated_bytes(spans: list[Span]) -> int:
+    """A resource and a scope are sent once, and stored with each of their spans."""
+    total, most = 0, limits.request_bytes()
+    for _, alike in groupby(spans, lambda span: id(span.extra)):
+        first, *rest = alike
+        total += (1 + len(rest)) * len(orjson.dumps([first.resource, first.scope, first.extra]))
+        if total > most:
+            break
+    return total
 
 
 def _has_more_values(text: bytes, most: int) -> bool:

@@ -18,7 +18,7 @@ from starlette.routing import Route
 from hoptrace_collector.otlp.requests import ENCODINGS, SIGNALS
 from hoptrace_collector.remote import INSTANCE_HEADER, QUERY_ROUTE, REMOVE_ROUTE
 from hoptrace_collector.removal import Removal
-from hoptrace_collector.server import replies
+from hoptrace_collector.server import memory_cap, replies
 from hoptrace_collector.server.doorman import Doorman
 from hoptrace_collector.server.ingest import Ingest, Room
 from hoptrace_collector.server.journal import Journal
@@ -140,7 +140,8 @@ class Collector:
             raise RefusedError(400, "a query is an object with `sql` and `parameters`") from None
         self.journal.save()
         self.store.catch_up()
-        table = self.store.query(sql, parameters)
+        with memory_cap.little_growth():
+            table = self.store.query(sql, parameters)
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, table.schema) as writer:
             writer.write_table(table)

@@ -1,11 +1,12 @@
 """The one place where errors become statuses. Exporters retry a 503, and drop a 500."""
 
 import logging
+import traceback
 
 from google.rpc import code_pb2
 
 from hoptrace_analysis.errors import HoptraceError
-from hoptrace_collector.otlp.requests import TooLargeError
+from hoptrace_collector.otlp.decoded import TooLargeError
 from hoptrace_collector.store.file import StoreError
 
 _log = logging.getLogger("hoptrace")
@@ -33,6 +34,8 @@ class RefusedError(Exception):
 
 
 def refusal_for(error: Exception) -> RefusedError:
+    # Its frames hold the request, and are in a cycle that might not be collected for long.
+    traceback.clear_frames(error.__traceback__)
     match error:
         case RefusedError():
             return error

@@ -23,6 +23,7 @@ from hoptrace_collector.store.writer import Writer
 __all__ = ["FILE", "Store"]
 
 _log = logging.getLogger("hoptrace")
+_COMMIT_BYTES = 16 * 2**20
 _WORTH_A_WORD = 300_000
 _STOPPING = "the collector is stopping; ask again"
 
@@ -77,7 +78,8 @@ class Store:
     def add(self, spans: list[Span]) -> None:
         """Returns once the spans are on disk. Sending one again does no harm."""
         if spans:
-            self._writer.append(rows.with_sizes(rows.to_table(spans)))
+            for part in rows.slices(rows.with_sizes(rows.to_table(spans)), _COMMIT_BYTES):
+                self._writer.append(part)
 
     def catch_up(self) -> None:
         """Take in the spool, and derive the facts of every span added so far.

@@ -6,7 +6,9 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import duckdb
+import numpy as np
 from duckdb import DuckDBPyConnection
+from numpy.typing import NDArray
 
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_collector import limits
@@ -17,6 +19,13 @@ FILE = "hoptrace.duckdb"
 # these, little is rewritten and few blocks are half empty: the file is a third smaller.
 _LAYOUT = "row_group_size 4096, block_size 65536"
 _PATIENCE_S = 1.0
+# DuckDB unpacks a row group's texts all at once. Each checkpoint starts a new group, so none is
+# too large for memory unless groups are merged. Once a store has many large spans, they are not.
+_LARGE_SPAN_BYTES = 16 * 2**10
+_MERGEABLE_BYTES = 32 * 2**20
+_LARGE_SPANS = (
+    f"select coalesce(sum(bytes), 0) from internal.spans where bytes > {_LARGE_SPAN_BYTES}"
+)
 
 
 class StoreError(HoptraceError):
@@ -33,6 +42,7 @@ class File:
         self._cursors: set[DuckDBPyConnection] = set()
         self._is_held = False
         self._is_broken = False
+        self._large_bytes = 0
         self._db: DuckDBPyConnection | None = None
         if path is not None:
             discard_draft(path)  # Left by a process that was killed.
@@ -59,6 +69,12 @@ class File:
             db.begin()
             yield db
             db.commit()
+
+    def expect_spans(self, db: DuckDBPyConnection, sizes: NDArray[np.int64]) -> None:
+        if large := int(sizes[sizes > _LARGE_SPAN_BYTES].sum()):
+            self._large_bytes += large
+            if self._large_bytes > _MERGEABLE_BYTES:
+                db.execute("set max_vacuum_tasks = 0")
 
     def replace_with(self, other: Path) -> None:
         assert self.path is not None
@@ -114,7 +130,13 @@ class File:
         db = _connect(self.path)
         try:
             schema.prepare(db, self._location)
-            db.execute("set enable_external_access = false; set lock_configuration = true")
+            [(self._large_bytes,)] = db.execute(_LARGE_SPANS).fetchall()
+            if self._large_bytes <= _MERGEABLE_BYTES:
+                db.execute("reset max_vacuum_tasks")
+            db.execute(
+                "set enable_external_access = false;"
+                "set allowed_configs = ['max_vacuum_tasks']; set lock_configuration = true"
+            )
         except BaseException:
             with suppress(duckdb.Error), closing(db):
                 db.execute("pragma disable_checkpoint_on_shutdown")
@@ -154,6 +176,7 @@ def _connect(path: Path | None) -> DuckDBPyConnection:
     db = duckdb.connect(
         config={
             "autoinstall_known_extensions": False,
+            "max_vacuum_tasks": 0,
             "python_enable_replacements": False,
             "memory_limit": f"{limits.memory_mb()}MiB",
             "temp_directory": f"{path}.tmp" if path else "",
@@ -175,10 +198,8 @@ def _advice(error: Exception) -> str:
     text = queries.one_line(error)
     if "No space left" in text or "File too large" in text or "quota" in text:
         return "the disk is full; free some space, and hoptrace carries on"
-    remedies = {
-        "lock": "close the program that has it open",
-        "version": "upgrade hoptrace",
-        "Out of Memory": f"raise {limits.MEMORY_MB}",
-    }
+    if "Out of Memory" in text or "failed to allocate" in text:
+        return f"it ran out of memory; raise {limits.MEMORY_MB}"
+    remedies = {"set lock": "close the program that has it open", "version": "upgrade hoptrace"}
     remedy = next((remedy for sign, remedy in remedies.items() if sign in text), "check its disk")
     return f"{text}; {remedy}"

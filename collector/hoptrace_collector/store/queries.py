@@ -1,5 +1,6 @@
 """Runs SQL that may come from anyone who can read: one SELECT, within limits."""
 
+import re
 import threading
 import time
 from collections.abc import Iterator, Mapping
@@ -34,7 +35,7 @@ def run(db: duckdb.DuckDBPyConnection, sql: str, parameters: Mapping[str, Any]) 
     try:
         _vet(db, sql)
         return _collect(db.sql(sql, params=dict(parameters)).to_arrow_reader(_BATCH_ROWS))
-    except (duckdb.Error, OSError, UnicodeError, pa.ArrowException) as error:
+    except (duckdb.Error, MemoryError, OSError, UnicodeError, pa.ArrowException) as error:
         if time.monotonic() >= deadline:
             raise HoptraceError(
                 f"the query took over {seconds:g} s and was stopped; "
@@ -42,7 +43,7 @@ def run(db: duckdb.DuckDBPyConnection, sql: str, parameters: Mapping[str, Any]) 
             ) from None
         if is_fatal(error) or isinstance(error, duckdb.InterruptException):
             raise
-        if "Out of Memory" in str(error)[:40]:
+        if isinstance(error, MemoryError) or re.match("Out of Memory|.*bad_alloc", str(error)):
             raise HoptraceError(
                 f"the query ran out of memory; narrow it, or raise {limits.MEMORY_MB}"
             ) from None
@@ -107,12 +108,13 @@ def _collect(reader: pa.RecordBatchReader) -> pa.Table:
     batches = []
     rows = size = 0
     most = limits.query_rows()
+    most_bytes = most * limits.RESULT_BYTES_PER_ROW
     for batch in reader:
         rows, size = rows + batch.num_rows, size + batch.nbytes
-        if rows > most or size > most * limits.RESULT_BYTES_PER_ROW:
+        if rows > most or size > most_bytes:
             raise HoptraceError(
-                f"the result is over {most:,} rows or {most * limits.RESULT_BYTES_PER_ROW >> 20:,} "
-                f"MiB; narrow it, or raise {limits.QUERY_ROWS}"
+                f"the result is over {most:,} rows or {most_bytes / 1e6:,g} "
+                f"MB; narrow it, or raise {limits.QUERY_ROWS}"
             )
         batches.append(batch)
     return pa.Table.from_batches(batches, reader.schema)

@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import reduce
+from itertools import pairwise
 from operator import attrgetter
 from typing import Any
 
 import duckdb
+import numpy as np
 import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -50,10 +52,17 @@ def to_table(spans: list[Span]) -> pa.Table:
 
 def with_sizes(table: pa.Table) -> pa.Table:
     """With the columns that only a store has."""
-    texts = ("name", "status_message", *JSON_FIELDS)
+    texts = ("parent_span_id", "name", "status_message", "scope", *JSON_FIELDS)
     sizes = reduce(pc.add, (pc.binary_length(table[name]).fill_null(0) for name in texts))
     table = table.append_column("bytes", sizes)
     return table.append_column("is_expired", pa.repeat(False, table.num_rows))
+
+
+def slices(table: pa.Table, most_bytes: int) -> Iterator[pa.Table]:
+    """Of a table with sizes: stretches of about that many bytes."""
+    numbers = table["bytes"].to_numpy().cumsum() // most_bytes
+    starts = [0, *np.flatnonzero(np.diff(numbers)) + 1, table.num_rows]
+    return (table.slice(start, end - start) for start, end in pairwise(starts))
 
 
 def id_table(ids: Iterable[str]) -> pa.Table:

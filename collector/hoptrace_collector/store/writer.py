@@ -47,6 +47,7 @@ class Writer:
         try:
             table = table.combine_chunks().add_column(0, "seq", pa.arange(first, last + 1))
             with self._file.cursor() as db:
+                self._file.expect_spans(db, table["bytes"].to_numpy())
                 db.from_arrow(table).insert_into("internal.spans")
         except BaseException as error:
             failure = error
