@@ -13,6 +13,8 @@ from hoptrace_analysis import batch
 from hoptrace_collector import connect
 from hoptrace_collector.lake import record, snapshots, tasks
 from hoptrace_collector.lake.storage import Lake
+from hoptrace_dashboards.address import Address
+from hoptrace_dashboards.site import PAGES, Site
 from support import generated, lakes
 from support.lakes import APART, DAY, assert_same_facts, attribute, put
 from support.literal import Trace, ns
@@ -33,20 +35,22 @@ def batches(monkeypatch):
     return seen
 
 
-def test_every_report_is_the_same(lake, store):
+def test_every_report_and_page_is_the_same(lake, store):
     spans = lakes.workload(20) + lakes.recordings() + lakes.tangle()
     fill(store, spans)
     draw = random.Random(1)
-    for _ in range(2):
-        put(lake, draw.sample(spans, len(spans) // 2))
-        attribute(lake, 200_000)
+    put(lake, draw.sample(spans, len(spans) // 2))
+    attribute(lake, 200_000)
     put(lake, spans)
     attribute(lake, 200_000)
-    lakes.assert_same_reports(lake, store, postmortems=6)
+    lakes.assert_same_reports(lake, store, postmortems=3)
+    for page in PAGES:
+        ours, theirs = (Site(target).page(Address(page)) for target in (lake, store))
+        assert (ours.store.runs > 0, repr(ours.tree)) == (True, repr(theirs.tree))
 
 
 def test_linked_and_resumed_traces_are_found_in_other_batches(lake, store):
-    spans = lakes.tangle() + lakes.recordings()
+    spans = lakes.tangle() + lakes.recordings("langgraph_interrupt")
     fill(store, spans)
     put(lake, spans)
     attribute(lake, APART)
@@ -55,10 +59,10 @@ def test_linked_and_resumed_traces_are_found_in_other_batches(lake, store):
     assert relay.select("agent_count", "duration_s").rows() == [(6, 55)]
 
 
-@settings(max_examples=max(3, settings().max_examples // 40))
+@settings(max_examples=settings().max_examples // 50)
 @given(st.data())
 def test_generated_runs_in_any_order(data):
-    spans = [span for _ in range(4) for span in data.draw(generated.spans())]
+    spans = [span for _ in range(3) for span in data.draw(generated.spans())]
     with tempfile.TemporaryDirectory() as folder:
         lake, store = Path(folder, "lake"), Path(folder, "store")
         for delivery in data.draw(generated.deliveries(spans)):

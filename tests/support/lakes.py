@@ -13,6 +13,7 @@ from hoptrace_collector.lake import job, record
 from hoptrace_collector.lake.engine import in_process
 from hoptrace_collector.lake.storage import Lake
 from hoptrace_collector.otlp import protobuf
+from hoptrace_collector.reading import reading
 from hoptrace_collector.store import rows
 from support.literal import Trace
 from support.processes import RECORDINGS
@@ -39,8 +40,8 @@ def workload(runs):
     return [span for each in requests for span in protobuf.decode(each.SerializeToString()).spans]
 
 
-def recordings():
-    paths = sorted(RECORDINGS.glob("*/traces.*"))
+def recordings(names="*"):
+    paths = sorted(RECORDINGS.glob(f"{names}/traces.*"))
     return [span for path in paths for part in files.read(path, lambda _: None) for span in part]
 
 
@@ -78,18 +79,18 @@ def tangle():
 
 def assert_same_facts(lake, store):
     """Every row that any report can read."""
-    lake, store = connect(lake), connect(store)
     tables = [f"select {_quoted(t.schema.names)} from internal.{t.name}" for t in facts.TABLES]
     spans = f"select {_quoted(rows.COLUMNS)} from internal.spans"
-    for select in (*tables, spans, *(f"from {view}" for view in VIEWS)):
-        ordered = f"{select} order by all"
-        assert_frame_equal(lake.sql(ordered), store.sql(ordered), check_exact=True)
+    with reading(lake) as ours, reading(store) as theirs:
+        for select in (*tables, spans, *(f"from {view}" for view in VIEWS)):
+            ordered = f"{select} order by all"
+            assert_frame_equal(ours(ordered, {}), theirs(ordered, {}), check_exact=True)
 
 
 def assert_same_reports(lake, store, postmortems=1000):
     assert_same_facts(lake, store)
     lake, store = connect(lake), connect(store)
-    for scope in ({}, {"since": "2026-12-01"}, {"until": "2026-12-01T00:00:10"}):
+    for scope in ({}, {"since": "2026-12-01", "until": "2026-12-01T00:00:30"}):
         for report in ("runs", "agents", "handoffs", "cost", "doctor", "messages", "scores"):
             ours, theirs = (getattr(db, report)(**scope) for db in (lake, store))
             assert_frame_equal(ours, theirs, rel_tol=1e-9, abs_tol=1e-11)

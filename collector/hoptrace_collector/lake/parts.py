@@ -29,12 +29,12 @@ def write(lake: Lake, name: str, tables: Iterable[pa.Table]) -> int:
     return rows
 
 
-def read(lake: Lake, name: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
+def read(lake: Lake, name: str) -> Iterator[pa.Table]:
     with lake.reaching("read"), lake.filesystem.open_input_file(lake.path(name)) as source:
         try:
             file = pq.ParquetFile(source)
             for group in range(file.num_row_groups):
-                yield file.read_row_group(group, columns, use_threads=False)
+                yield file.read_row_group(group, use_threads=False)
         except pa.ArrowException:
             raise DamagedError(
                 f"{lake.address}/{name} is damaged; delete it, and run `hoptrace attribute` again"
