@@ -3,6 +3,7 @@
 import csv
 import re
 import sys
+from datetime import date, timedelta
 
 import pytest
 from playwright.sync_api import expect
@@ -129,6 +130,21 @@ def test_the_time_range_goes_from_page_to_page(page, site, demo):
     page.get_by_label("To (UTC)").fill("2001-02-04T00:00")
     click(page, "text=Apply")
     expect(page.locator("h1")).to_have_text("No run began from 3 Feb 2001 04:05 to 4 Feb 2001.")
+
+
+def test_two_versions_or_periods_can_be_chosen(page, site, demo):
+    visit(page, f"{site}/compare")
+    page.locator("select[name=agent]").select_option("researcher")
+    expect(page.locator(".chooser")).to_contain_text("version 1 of researcher")
+    days = [f"{date.today() - timedelta(days)}T00:00" for days in (20, 10, 10, 1)]
+    page.get_by_text("Other periods").click()
+    for field, day in zip(page.locator(".sheet [type=datetime-local]").all(), days, strict=True):
+        field.fill(day)
+    click(page, ".sheet button")
+    found = report("compare", "..".join(days[:2]), "..".join(days[2:]), "--store", demo)
+    expect(page.locator(".chooser")).to_contain_text(
+        f"{found['after']}, {found['runs_after']} runs"
+    )
 
 
 def test_an_agent_has_one_colour_everywhere_in_light_and_dark(page, site):

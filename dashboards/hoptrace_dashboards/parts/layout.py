@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from hoptrace_analysis.figures import money, share
+from hoptrace_analysis.figures import UNKNOWN, money, share
 from hoptrace_dashboards.markup import Content, Node, el, percent
 
 Row = Mapping[str, Any]
@@ -40,7 +40,12 @@ def meter(part: float | None, whole: float | None, style: str | None = None) -> 
     """A share, as a bar and a figure."""
     width = percent(min((part or 0) / whole, 1) if whole else 0)
     bar = el("span.rail", el("span.fill", style=f"width:{width}"))
-    return el("span.meter", bar, el("span.figure", share(part, whole)), style=style)
+    return el(
+        "span.meter",
+        bar,
+        el("span.figure", UNKNOWN if part is None else share(part, whole)),
+        style=style,
+    )
 
 
 class Column(NamedTuple):

@@ -25,7 +25,7 @@ _LINE, _CHARACTER = 17, 7.4
 _NAME_WIDTHS = range(13, 27)  # In characters.
 # Moments closer than this share of the width are set side by side.
 _CROWDED = 0.012
-_LABELLED = 0.035
+_LABELLED = 0.02
 _DATE = re.compile(r"-\d{4}-?\d\d-?\d\d$")
 
 

@@ -177,7 +177,7 @@ export default function ({ data, parentElement, setTriggerValue }) {
   const { title, tree, url, said } = JSON.parse(data.json);
   const focused = document.activeElement;
   patch(root, [tree]);
-  if (focused?.name && !focused.isConnected) refocus(root, focused);
+  if (root.dataset.scroll && focused?.name && !focused.isConnected) refocus(root, focused);
   document.title = `${title} · hoptrace`;
   if (root.dataset.scroll === "top") root.closest("[data-testid=stMain]")?.scrollTo(0, 0);
   else if (root.dataset.scroll) root.querySelector(".reveal")?.scrollIntoView({ block: "nearest" });

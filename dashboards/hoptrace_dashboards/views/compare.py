@@ -5,7 +5,7 @@ from collections.abc import Callable
 import polars as pl
 
 from hoptrace_analysis.errors import HoptraceError
-from hoptrace_analysis.figures import count, plural
+from hoptrace_analysis.figures import UNKNOWN, count, plural
 from hoptrace_analysis.reports import wording
 from hoptrace_analysis.reports.compare import Comparison, compare
 from hoptrace_analysis.reports.cost_split import PARTS
@@ -51,7 +51,7 @@ def view(visit: Visit) -> View:
             answer(first.removesuffix("."), ".", note=el("span.lead", words.name(rest))),
             chooser(visit, found, " → ".join(sides), download(visit.address, "compare.csv")),
             _tiles(found.changes.filter(level="run")),
-            el(".columns.even", _by_agent(visit, agents), _split(visit, found.cost_split)),
+            el(".columns.even", _by_agent(visit, agents), _split(visit, found)),
             _table("Agent by agent", agents, "Self time", lambda r: words.agent(visit, r["agent"])),
             _table("Handoff by handoff", handoffs, "Wait", lambda r: _route(visit, r)),
         ],
@@ -68,8 +68,14 @@ def _value(row: Row, side: str) -> str:
 
 def _change(row: Row) -> Node:
     text = wording.relative(dict(row)) or wording.change(row["metric"], row["change"])
-    text = "no change" if text == "0" else text
+    if row["verdict"] == "unpriced":
+        return el("span.unpriced", "unpriced calls")
+    text = {"0": "no change", UNKNOWN: ""}.get(text, text)
     return el("span.change", text, kind=_VERDICTS.get(row["verdict"]))
+
+
+def _interval(row: Row) -> str | None:
+    return wording.interval(dict(row)) if row["low"] or row["high"] else None
 
 
 def _tip(row: Row) -> Content:
@@ -94,7 +100,7 @@ def _tiles(rows: pl.DataFrame) -> Node:
             " ",
             el("span", _value(row, "after")),
         ]
-        foot = [_change(row), el("span", wording.interval(dict(row)), tip=_tip(row))]
+        foot = [_change(row), el("span", _interval(row), tip=_tip(row))]
         return tile(label, value, foot)
 
     return el(".tiles", map(one, rows.head(3 + _MOST_SCORES).iter_rows(named=True)))
@@ -140,7 +146,8 @@ def _by_agent(visit: Visit, agents: pl.DataFrame) -> Node:
     return card("Whose cost changed", body, note="per run, with its interval", kind="bars bare")
 
 
-def _split(visit: Visit, split: pl.DataFrame) -> Node:
+def _split(visit: Visit, found: Comparison) -> Node:
+    split = found.cost_split
     asked = split.filter(agent=visit.address.get("split") or "")
     whose = asked if asked.height else split
     if whose.is_empty() or whose["change_usd"][0] is None:
@@ -166,6 +173,7 @@ def _split(visit: Visit, split: pl.DataFrame) -> Node:
     options = {"": "All agents"} | {name: name for name in split["agent"].drop_nulls()[:_MOST_ROWS]}
     pick = form(visit.address, ["split"], select("split", options, row["agent"]), live=True)
     note = f"the parts add up to {wording.change('cost_usd', row['change_usd'])} per run"
+    note += ", in priced calls" * ("unpriced" in found.changes["verdict"])
     return card("Why it changed", table(columns, parts), note=note, tools=pick, kind="bars bare")
 
 
@@ -177,7 +185,7 @@ def _table(title: str, changes: pl.DataFrame, time: str, who: Callable[[Row], Co
         figures = el(
             "div", name, f"{_value(row, 'before')} → {_value(row, 'after')} ", _change(row)
         )
-        return el(".compared", figures, el("small", wording.interval(dict(row))), tip=_tip(row))
+        return el(".compared", figures, el("small", _interval(row)), tip=_tip(row))
 
     def of(metric: str) -> Callable[[Row], Content]:
         return lambda subject: [cell(row) for row in subject["rows"] if row["metric"] == metric][

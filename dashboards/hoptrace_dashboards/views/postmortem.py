@@ -69,11 +69,10 @@ def _heading(visit: Visit, run: Opened, chosen: Step) -> Node:
         *(runs(f"{name} {value}", **{name: value}) for name, value in labels.items() if value),
         *(runs(f"{name}={value}", tag=f"{name}={value}") for name, value in tags),
     ]
+    title = el(".title", el("b", words.name(report.name)), words.status(report.status))
     return el(
         ".heading",
-        el(".title", el("b", words.name(report.name)), words.status(report.status)),
-        el("span.figures", joined(facts)),
-        el(".chips", chips),
+        el(".identity", title, el("span.figures", joined(facts)), el(".chips", chips)),
         el(
             ".actions",
             scoring.menu(run, chosen),

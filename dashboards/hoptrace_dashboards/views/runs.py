@@ -10,17 +10,17 @@ from hoptrace_dashboards.parts import charts, controls, sorting, words
 from hoptrace_dashboards.parts.layout import Column, Row, answer, card, nothing, table
 from hoptrace_dashboards.parts.payloads import gist
 from hoptrace_dashboards.views import empty
+from hoptrace_dashboards.views.filters import filters
 from hoptrace_dashboards.visit import View, Visit
 
 _ROWS = 50
-_MOST_AGENTS = 200
 _DOTS = 8
 _COLOURS = {"ok": "--calm", "paused": "--accent", "incomplete": "--wait", "error": "--bad"}
 _SORTS = {"newest": "Began", "dearest": "Cost", "slowest": "Duration"}
 
 
 def matched(visit: Visit) -> Scope:
-    given = {name: (visit.address.get(name) or None) for name in search.FILTERS}
+    given = {name: visit.address.get(name) for name in search.FILTERS}
     return search.matching(visit.scope, search.Filters(**given))
 
 
@@ -34,8 +34,8 @@ def view(visit: Visit) -> View:
     opening = answer(_sentence(visit, total, course, is_filtered))
     if not total["runs"]:
         hint = nothing("Loosen a filter, or choose a longer time.")
-        return View("Runs", [opening, el("section.card", _filters(visit, True), hint)])
-    listing = el("section.card", _filters(visit, is_filtered), _table(visit, scope, total["runs"]))
+        return View("Runs", [opening, el("section.card", filters(visit, True), hint)])
+    listing = el("section.card", filters(visit, is_filtered), _table(visit, scope, total["runs"]))
     return View("Runs", [opening, _chart(visit, course), listing])
 
 
@@ -69,56 +69,6 @@ def _chart(visit: Visit, course: pl.DataFrame) -> Node:
     key = charts.legend((each.label, each.colour) for each in series)
     note = charts.per_step(visit.steps)
     return card("Runs", charts.bars(visit, chart), note=note, tools=key, kind="low")
-
-
-def _filters(visit: Visit, is_filtered: bool) -> Node:
-    address = visit.address
-    known = search.choices(visit.query, visit.scope)
-    findings = {kind: words.finding_name(kind) for kind in known.get("finding", ())}
-    options = {
-        "status": {status: text.capitalize() for status, text in words.STATUSES.items()},
-        "agent": {name: name for name in sorted(visit.palette)[:_MOST_AGENTS]},
-        "finding": {search.ANY_FINDING: "Any finding"} | findings,
-    }
-    selects = (
-        controls.field(name.title(), controls.select(name, {"": "All"} | each, address.get(name)))
-        for name, each in options.items()
-    )
-    typed = (
-        controls.field(
-            name.title(), controls.text_input(name, address.get(name), known.get(name, ()), hint)
-        )
-        for name, hint in (
-            ("session", "All"),
-            ("user", "All"),
-            ("version", "All"),
-            ("tag", "name=value"),
-        )
-    )
-    text = controls.text_input("text", address.get("text"), (), "Name, id, error or finding")
-    deep = el(
-        "label.check",
-        el(
-            "input",
-            type="checkbox",
-            name="content",
-            value="1",
-            checked=bool(address.get("content")),
-        ),
-        "in prompts too",
-        tip="This reads every span of these runs, which is slow in a large store",
-    )
-    clear = address.but(**dict.fromkeys(search.FILTERS), page=None)
-    tools = el(
-        ".actions",
-        el("button", "Search", hidden=True),
-        el("a.button", "Clear", href=clear) if is_filtered else None,
-        controls.download(address, "runs.csv"),
-    )
-    fields = el(
-        ".filters", el(".search", controls.field("Text", text), deep), selects, typed, tools
-    )
-    return controls.form(address, search.FILTERS, fields, live=True)
 
 
 def _table(visit: Visit, scope: Scope, total: int) -> Content:

@@ -32,7 +32,7 @@ def _versions(visit: Visit, found: Comparison | None) -> Node | None:
         return None
     several = known.filter(known["agent"].is_duplicated())
     owners = {name or "": name or "The whole run" for name in several["agent"][:_MOST_OPTIONS]}
-    agent = address.get("agent") or next(iter(owners), "") * ("" not in owners)
+    agent = address.get("agent") or min(owners, default="")
     own = known.filter(known["agent"].fill_null("") == agent).head(_MOST_OPTIONS)
     options = {
         name: f"{name} ({runs:,} runs)" for name, runs in own.select("version", "runs").rows()
