@@ -30,6 +30,7 @@ class _BusyError(HoptraceError):
 
 class Remote:
     def __init__(self, url: str, token: str | None = None) -> None:
+        self._wants_latest = True
         self._token = token or _settings.token()
         self.url = url.rstrip("/").removesuffix("/v1/traces")
         try:
@@ -44,6 +45,7 @@ class Remote:
             return reply.headers.get(INSTANCE_HEADER)
 
     def add(self, spans: list[Span]) -> None:
+        self.catch_up()
         for body in encode.requests(spans):
             deadline = time.monotonic() + _OVERLOAD_PATIENCE_S
             while True:
@@ -60,11 +62,14 @@ class Remote:
             return Removed(**json.load(reply))
 
     def catch_up(self) -> None:
-        """Nothing to do: a collector catches up before it answers each query."""
+        """Done with the next query. Under load, doing so for each would make a report slow."""
+        self._wants_latest = True
 
     def query(self, sql: str, parameters: Mapping[str, Any]) -> pa.Table:
-        body = json.dumps({"sql": sql, "parameters": dict(parameters)}, default=str).encode()
+        asked = {"sql": sql, "parameters": dict(parameters), "catch_up": self._wants_latest}
+        body = json.dumps(asked, default=str).encode()
         with self._open(QUERY_ROUTE, body) as reply:
+            self._wants_latest = False
             try:
                 return pa.ipc.open_stream(reply.read()).read_all()
             except (pa.ArrowInvalid, OSError, http.client.HTTPException):

@@ -50,7 +50,7 @@ def duplicate_work(run: Run) -> Iterator[Finding]:
         if again:
             step = again[0].step
             agents = " and ".join(dict.fromkeys(c.step.turn.agent for c in (first, *again)))
-            summary = f"{agents} did {step.span.name} {len(again) + 1} times with the same input"
+            summary = f"{agents} made the same call {len(again) + 1} times: {step.span.name}"
             evidence = [call.step for call in (first, *again)]
             yield Finding(
                 "duplicate_work", step, step, summary, step.start, evidence=evidence, wastes=again

@@ -44,10 +44,16 @@ def find_run(query: Query, prefix: str | None) -> tuple[str, int]:
         if found.is_empty():
             raise NoRunsError("the store has no runs yet; run a traced script, or `hoptrace demo`")
         return found.item(0, 0), found.item(0, 1)
+    # Bounded by the starts, or the whole table of runs would be read as well.
     found = query(
         """
-        select distinct run_id, run_start_ns from internal.traces
-        where starts_with(trace_id, $prefix) and run_id in (select run_id from internal.runs)
+        with fitting as materialized (
+            select distinct run_id, run_start_ns from internal.traces
+            where starts_with(trace_id, $prefix)
+        )
+        select run_id, run_start_ns from internal.runs
+        where run_start_ns in (select run_start_ns from fitting)
+            and run_id in (select run_id from fitting)
         order by run_id limit 4
         """,
         {"prefix": prefix.strip().lower().removeprefix("0x").replace("-", "") or "?"},

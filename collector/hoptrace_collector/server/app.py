@@ -138,8 +138,9 @@ class Collector:
             sql, parameters = str(asked["sql"]), dict(asked["parameters"])
         except (ValueError, LookupError, TypeError):
             raise RefusedError(400, "a query is an object with `sql` and `parameters`") from None
-        self.journal.save()
-        self.store.catch_up()
+        if asked.get("catch_up", True):
+            self.journal.save()
+            self.store.catch_up()
         with memory_cap.little_growth():
             table = self.store.query(sql, parameters)
         sink = pa.BufferOutputStream()
