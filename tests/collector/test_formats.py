@@ -1,0 +1,42 @@
+"""Every release opens, whole, what an earlier one stored. Never make a folder here anew.
+
+`format_1` is a store whose collector was killed, with each file gzipped. It has expired and whole
+runs, own prices, a late score, a refused request, a run in the log and one in the spool.
+"""
+
+import gzip
+from pathlib import Path
+
+import pytest
+
+from hoptrace_analysis import attribution
+from hoptrace_collector import connect
+from support.literal import job
+from support.stores import assert_balanced, fill
+
+
+@pytest.mark.parametrize("is_rebuilt", [False, True])
+def test_format_1(store, monkeypatch, is_rebuilt):
+    source = Path(__file__).with_name("format_1")
+    for packed in source.rglob("*.gz"):
+        file = store / packed.relative_to(source).with_suffix("")
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(gzip.decompress(packed.read_bytes()))
+    monkeypatch.setattr(attribution, "VERSION", attribution.VERSION + is_rebuilt)
+    db = connect(store)
+
+    assert db.sql("select count(*) from spans").item() == 208
+    totals = (
+        "count(*), sum(model_calls), sum(input_tokens), sum(output_tokens), sum(cache_read_tokens)"
+    )
+    assert db.sql(f"select {totals} from runs").row(0) == (7, 34, 77_793, 9716, 21_120)
+    calls = dict(db.agents().select("agent", "model_calls").rows())
+    assert (calls["Lead Analyst"], calls["researcher"], calls["supervisor"]) == (2, 9, 3)
+    assert ("malformed_payload", "planner") in db.sql("select kind, agent from findings").rows()
+    assert db.sql("select name, value, comment from scores").rows() == [
+        ("helpful", 0.25, "too short")
+    ]
+    assert db.sql("select distinct discount from calls where kind = 'model'").item() == 0.1
+    assert "refused_requests" in db.doctor()["check"]
+    assert_balanced(db)
+    assert fill(store, job()).runs().height == 8
