@@ -30,7 +30,8 @@ def examples(query: Query, scope: Scope, route: Route) -> pl.DataFrame:
     """A few that differ: the latest, the latest that failed, the largest and so on."""
     rows: dict[object, dict[str, Any]] = {}
     for why, (test, order) in _KINDS.items():
-        if len(rows) == _MOST_EXAMPLES:
+        is_blank = any(row["payload"] is None for row in rows.values())
+        if len(rows) == _MOST_EXAMPLES or is_blank:  # Where content is off, one says so.
             break
         found = query(
             f"""

@@ -54,17 +54,17 @@ def score_course(query: Query, scope: Scope, agent: str, steps: Steps) -> pl.Dat
 
 
 def calls(query: Query, scope: Scope, agent: str) -> pl.DataFrame:
-    """A row for each model and each tool, dearest first. Attempts that failed unbilled are none."""
+    """A row for each model and each tool, dearest first."""
     own = of_agent(scope, agent)
     return query(
         f"""
-        select kind, coalesce(name, '(unknown)') as name, count(*) as calls, count(error) as errors,
-            internal.usd(sum(cost_usd)) as usd,
-            count(*) filter (kind = 'model' and cost_usd is null) as unpriced_calls,
+        select kind, coalesce(c.name, '(unknown)') as name, count(*) as calls,
+            count(error) as errors, internal.usd(sum(cost_usd)) as usd,
+            if(kind = 'model', count(*) - count(cost_usd), 0) as unpriced_calls,
             sum(input_tokens)::bigint as input_tokens, sum(output_tokens)::bigint as output_tokens,
             avg(duration_ns) / 1e9 as mean_s
-        from internal.calls where {own.where}
-        group by 1, 2 order by usd desc nulls last, calls desc, name
+        from internal.calls c where {own.where}
+        group by kind, c.name order by usd desc nulls last, calls desc, name
         """,
         own.parameters,
     ).rename({"usd": "cost_usd"})
