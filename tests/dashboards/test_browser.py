@@ -289,7 +289,7 @@ def test_a_run_of_35000_spans_stays_usable(page, serve, store):
     lane = page.locator(".lane", has_text="researcher")
     while lane.locator(".summed").count():
         click(page, lane.locator(".summed").nth(lane.locator(".summed").count() // 2))
-    click(page, lane.locator(".mark.work").nth(lane.locator(".mark.work").count() // 2))
+    click(page, lane.locator(".mark.work").last)  # Its neighbours may cover any other.
     expect(page.locator(".said")).to_contain_text("Research job")
 
 
