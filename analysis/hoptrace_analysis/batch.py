@@ -25,11 +25,11 @@ def read(spans: Iterable[Span]) -> list[Trace]:
     traces = []
     for trace_id, own in by_trace.items():
         try:
-            traces += attribution.read_traces(own)
+            [trace] = attribution.read_traces(own)
+            is_solitary(trace)  # Callers read its keys too.
         except Exception as error:
-            steps = [Step(span, span.start_ns, span.end_ns, Role.SETUP) for span in own]
-            steps.sort(key=lambda step: (step.start, step.ref))
-            traces.append(Trace(trace_id, steps, steps, [], _fault(error)))
+            trace = _unread(trace_id, own, _fault(error))
+        traces.append(trace)
     return traces
 
 
@@ -71,10 +71,23 @@ def _alone(run: Run, by_id: dict[str, Trace], prices: PriceBook) -> dict[str, pa
             return facts.tabulate(attribution.keep_books(together, wanted, prices))
         except Exception as error:
             fault = _fault(error)
-    run.fault, run.start = fault, min(step.start for step in run.steps)
-    for step in run.steps:  # Of what it says, only its keys are kept.
+    try:
+        return _set_aside(run.traces, fault)
+    except Exception:  # Even its keys are unusable, so other traces will not find it.
+        return _set_aside([_unread(t.trace_id, _spans(t), fault) for t in run.traces], fault)
+
+
+def _set_aside(traces: list[Trace], fault: str) -> dict[str, pa.Table]:
+    steps = [step for trace in traces for step in trace.steps]
+    for step in steps:  # Of what it says, only its keys are kept.
         step.role, step.value = Role.SETUP, None
-    return facts.tabulate([run])
+    return facts.tabulate([Run(traces, steps, [], min(step.start for step in steps), fault=fault)])
+
+
+def _unread(trace_id: str, spans: Iterable[Span], fault: str) -> Trace:
+    steps = [Step(span, span.start_ns, span.end_ns, Role.SETUP) for span in spans]
+    steps.sort(key=lambda step: (step.start, step.ref))
+    return Trace(trace_id, steps, steps, [], fault)
 
 
 def _afresh(traces: list[Trace]) -> list[Trace]:

@@ -3,6 +3,7 @@
 import base64
 import http.client
 import json
+import queue
 import sys
 
 import grpc
@@ -11,7 +12,7 @@ import pytest
 
 from hoptrace_collector import HoptraceError, connect
 from hoptrace_collector.server.access import Access
-from support.otlp import PROTOBUF, export, one_run
+from support.otlp import EXPORT, PROTOBUF, export, one_run
 from support.processes import REPOSITORY, collector, hoptrace, post, run
 
 QUERY = json.dumps({"sql": "select 1", "parameters": {}}).encode()
@@ -118,6 +119,14 @@ def test_what_each_token_opens(guarded, token, sending, reading):
     except grpc.RpcError as error:
         code = error.code()
     assert code.name == ("OK" if sending == 200 else "UNAUTHENTICATED")
+
+
+def test_grpc_calls_without_the_token_are_refused_before_they_send_anything(guarded):
+    with grpc.insecure_channel(guarded.grpc) as channel:
+        silence = queue.Queue()
+        stalled = channel.stream_unary(EXPORT).future(iter(silence.get, None))
+        assert stalled.exception(60).code() is grpc.StatusCode.UNAUTHENTICATED
+        silence.put(None)
 
 
 def test_langfuses_secret_key_serves_as_the_token(guarded):

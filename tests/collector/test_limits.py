@@ -49,6 +49,8 @@ def test_grpc_has_the_same_size(server, compression):
     with pytest.raises(grpc.RpcError) as refused:
         export(server, bytes(21 * MIB), compression=compression)
     assert refused.value.code() is grpc.StatusCode.RESOURCE_EXHAUSTED
+    refusals = (str(connect(server.store).doctor()["examples"].to_list()) for _ in range(100))
+    assert any("a gRPC message" in each for each in refusals)
 
 
 @pytest.mark.parametrize(

@@ -165,6 +165,14 @@ def test_metrics_are_accepted_and_dropped(server):
     assert connect(server.store).sql("select count(*) from spans").item() == before
 
 
+def test_one_bad_log_record_does_not_cost_its_batch(server):
+    good = {"eventName": "gen_ai.evaluation.result", "traceId": "7" * 32, "spanId": "7" * 16}
+    logs = {"resourceLogs": [{"scopeLogs": [{"logRecords": [{"eventName": 5}, good]}]}]}
+    status, _, body = post(f"{server.url}/v1/logs", json.dumps(logs).encode())
+    assert (status, json.loads(body)["partialSuccess"]["rejectedLogRecords"]) == (200, "1")
+    assert connect(server.store).sql("select run_id from scores").item() == "7" * 32
+
+
 def test_grpc_takes_a_large_batch_and_reports_as_http_does(server):
     request, trace_id = one_run(20)
     spans_in(request)[0].attributes.add(key="text").value.string_value = "x" * 5 * 2**20

@@ -3,6 +3,7 @@
 import secrets
 import time
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import pytest
 
@@ -13,9 +14,11 @@ from fault_suite.play import Play
 from hoptrace_analysis import attribution
 from hoptrace_collector import connect
 from hoptrace_collector.lake import marks
+from hoptrace_collector.otlp import encode
 from hoptrace_collector.otlp.protobuf import decode
 from hoptrace_collector.removal import Removal
 from hoptrace_collector.sessions import session
+from hoptrace_collector.store import compaction
 from support.literal import Trace, job
 from support.otlp import PROTOBUF, one_run
 from support.processes import RECORDINGS, collector, hoptrace, post
@@ -132,6 +135,51 @@ def test_a_removal_that_is_unclear_removes_nothing(store, arguments, cause):
     db = fill(store, job())
     done = hoptrace(*arguments, "--store", store, check=False)
     assert (done.returncode, cause in done.stderr, db.runs().height) == (1, True, 1)
+
+
+def broken(spans):
+    """A run that is set aside."""
+    spans[-1].attributes["hoptrace.expired"] = '{"request": {"response_id": 5}}'
+    return spans
+
+
+def test_removal_reaches_set_aside_runs_second_users_and_damaged_spool_files(store):
+    shared = talk("a secret", "u2")
+    shared[1].attributes["user.id"] = "u1"
+    db = fill(store, shared, *(broken(talk("a secret", user)) for user in ("u1", "u3", "u4")))
+    [body] = encode.requests(shared)
+    damaged = store / "spool" / "local-1.damaged"
+    damaged.write_bytes(b"\x0a\x10" + bytes.fromhex(shared[0].trace_id) + body)
+    assert (db.runs().height, remove(store, user="u1").spans, damaged.exists()) == (1, 6, False)
+    assert remove(store, run=db.doctor()["run_id"][0][:12]).spans == 3
+    remove(store, content_older_than=EVERYTHING)
+    assert db.sql("select count(*), bool_or('secret' in attributes::text) from spans").row(0) == (
+        3,
+        False,
+    )
+
+
+def test_a_wipe_that_was_cut_short_is_finished_by_the_next_removal(store, monkeypatch):
+    secret = secrets.token_urlsafe(4000)
+    fill(store, talk(secret, "u1") + talk("kept", "u2"))
+    with monkeypatch.context() as killed, pytest.raises(KeyboardInterrupt):
+        killed.setattr(compaction, "_copy_spans", Mock(side_effect=KeyboardInterrupt))
+        remove(store, user="u1")
+    before = (store / "hoptrace.duckdb").stat().st_ino
+    assert remove(store, user="u1").spans == 0
+    assert (store / "hoptrace.duckdb").stat().st_ino != before
+    assert secret[:50].encode() not in (store / "hoptrace.duckdb").read_bytes()
+
+
+def test_the_runs_that_stay_have_the_facts_of_a_rebuild(store, monkeypatch):
+    sender, receiver = Trace(), Trace()
+    sent = sender.send(1, sender.agent("a", 0, 1))
+    receiver.receive(2, 3, receiver.agent("b", 2, 5), sent)
+    db = fill(store, sender.spans + receiver.spans)
+    assert remove(store, run=sender.id).runs == 1
+    after = figures(db)
+    monkeypatch.setattr(attribution, "VERSION", attribution.VERSION + 1)
+    assert figures(db) == after
 
 
 def test_nothing_expires_before_every_lake_has_it(store):

@@ -39,6 +39,8 @@ def db(tmp_path_factory):
         "select current_setting('temp_directory')",
         "from pg_catalog.pg_settings",
         "from parameters",
+        "from duckdb_databases",
+        "select json_serialize_plan('select 1')",
     ],
 )
 def test_sql_only_reads_the_store(db, tmp_path, statement):

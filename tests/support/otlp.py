@@ -8,6 +8,7 @@ import grpc
 import workload
 from hoptrace_collector import connect
 
+EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
 PROTOBUF = "application/x-protobuf"
 
 
@@ -27,8 +28,7 @@ def stored(server, trace_id):
 
 def export(server, body, **options):
     with grpc.insecure_channel(server.grpc) as channel:
-        method = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
-        return channel.unary_unary(method)(body, timeout=60, **options)
+        return channel.unary_unary(EXPORT)(body, timeout=60, **options)
 
 
 def begun(server, size, start):

@@ -1,10 +1,11 @@
 """Puts back what the other dialects read from a span's content before that expired."""
 
 from collections.abc import Callable, Collection
-from functools import partial
-from typing import Any
+from functools import cache, partial
+from types import UnionType
+from typing import Any, Union, get_args, get_origin, get_type_hints
 
-from hoptrace_analysis.dialects.values import record
+from hoptrace_analysis.dialects.values import MAX_COUNT, record
 from hoptrace_analysis.model import Access, Message, Request, Role, Step, Usage
 from hoptrace_analysis.spans import EXPIRED, Span
 
@@ -40,6 +41,26 @@ def read(span: Span, step: Step) -> None:
 
 
 def _restore(target: object, saved: dict[str, Any]) -> None:
+    """Anyone can send this attribute, and no later step checks types."""
     for name, value in saved.items():
         is_plain = value is None or name not in _FROM_JSON
-        setattr(target, name, value if is_plain else _FROM_JSON[name](value))
+        restored = value if is_plain else _FROM_JSON[name](value)
+        if not _fits(restored, _hints(type(target))[name]):
+            raise ValueError(f"{EXPIRED} has a {name} of the wrong type")
+        setattr(target, name, restored)
+
+
+_hints: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
+
+
+def _fits(value: Any, hint: Any) -> bool:
+    kind, inner = get_origin(hint) or hint, get_args(hint)
+    if kind in (UnionType, Union):
+        return any(_fits(value, each) for each in inner)
+    if type(value) is not kind:
+        return False
+    if kind is int:
+        return bool(0 <= value <= MAX_COUNT)
+    if kind in (tuple, dict):  # Of text, here.
+        return all(type(each) is str for each in (value.values() if kind is dict else value))
+    return not isinstance(value, tuple) or all(map(_fits, value, _hints(kind).values()))

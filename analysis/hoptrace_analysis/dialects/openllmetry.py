@@ -8,6 +8,7 @@ from hoptrace_analysis.model import Role, Step
 from hoptrace_analysis.spans import Span
 
 _PROPERTIES = "traceloop.association.properties."
+USER = f"{_PROPERTIES}user_id"
 
 
 def concerns(scope: str, keys: Collection[str]) -> bool:
@@ -31,4 +32,4 @@ def read(span: Span, step: Step) -> None:
         step.label = name
     step.input_size = size(attributes, "traceloop.entity.input")
     step.session = step.session or text(attributes, f"{_PROPERTIES}session_id")
-    step.user = step.user or text(attributes, f"{_PROPERTIES}user_id")
+    step.user = step.user or text(attributes, USER)

@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-_MAX_COUNT = 10**12
+MAX_COUNT = 10**12
 
 
 def text(attributes: Mapping[str, Any], *keys: str) -> str | None:
@@ -29,7 +29,7 @@ def count(attributes: Mapping[str, Any], *keys: str) -> int | None:
         if type(value) is not int:
             amount = number(value)
             value = int(amount) if amount is not None and amount.is_integer() else -1
-        if 0 <= value <= _MAX_COUNT:
+        if 0 <= value <= MAX_COUNT:
             return value
     return None
 

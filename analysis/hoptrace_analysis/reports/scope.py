@@ -56,7 +56,7 @@ def find_run(query: Query, prefix: str | None) -> tuple[str, int]:
             and run_id in (select run_id from fitting)
         order by run_id limit 4
         """,
-        {"prefix": prefix.strip().lower().removeprefix("0x").replace("-", "") or "?"},
+        {"prefix": as_prefix(prefix)},
     )
     if found.is_empty():
         raise HoptraceError(
@@ -66,6 +66,11 @@ def find_run(query: Query, prefix: str | None) -> tuple[str, int]:
         examples = ", ".join(run_id[:12] for run_id in found["run_id"][:3])
         raise HoptraceError(f"{prefix!r} fits several runs ({examples}); give more of the id")
     return found.item(0, 0), found.item(0, 1)
+
+
+def as_prefix(given: str) -> str:
+    """The start of an id, as ids are stored. An empty one fits none."""
+    return given.strip().lower().removeprefix("0x").replace("-", "") or "?"
 
 
 def nanoseconds(moment: Moment) -> int:

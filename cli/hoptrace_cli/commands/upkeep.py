@@ -52,17 +52,11 @@ def delete(
 
     Example: hoptrace delete --user u1
     """
-    from hoptrace_analysis.reports.scope import find_run
-    from hoptrace_collector.reading import locate, reading
     from hoptrace_collector.removal import Removal
 
     if bool(run) == bool(user):
         raise HoptraceError("say whose data is to go; give either --run or --user")
-    with reading(locate(store)) as query:
-        run_id = find_run(query, run)[0] if run else None
-        if user and query('from runs where "user" = $id limit 1', {"id": user}).is_empty():
-            raise HoptraceError(f"no run has the user {user!r}; `hoptrace cost --by user` has them")
-    _remove(store, Removal(run=run_id, user=user, is_dry_run=dry_run))
+    _remove(store, Removal(run=run, user=user, is_dry_run=dry_run))
 
 
 def _remove(store: str | None, removal: "Removal") -> None:
@@ -76,6 +70,10 @@ def _remove(store: str | None, removal: "Removal") -> None:
         if not isinstance(opened, Remote | OpenStore):
             raise HoptraceError(f"{target} is a lake, which is read-only; give --store a store")
         removed = opened.remove(removal)
+    if removal.user and not removed.spans:
+        raise HoptraceError(f"no run has the user {removal.user!r}; see `hoptrace cost --by user`")
+    if removal.run and not removed.spans:
+        raise HoptraceError(f"no run's id starts with {removal.run!r}; `hoptrace runs` lists them")
     summary = removed.summary(removal.is_dry_run) or "nothing is that old"
     if removed.bytes_after < removed.bytes_before:
         before, after = (size / 1e6 for size in (removed.bytes_before, removed.bytes_after))

@@ -47,17 +47,24 @@ def from_document(document: Any) -> Decoded:
             document = otlp_json.camel_cased(document)
         scopes = (s for r in list_at(document, "resourceLogs") for s in list_at(r, "scopeLogs"))
         for record in (record for scope in scopes for record in list_at(scope, "logRecords")):
-            _keep(
-                decoded,
-                (hex_id(record.get("traceId"), 16), hex_id(record.get("spanId"), 8)),
-                text_at(record, "eventName"),
-                integer(record.get("timeUnixNano")) or integer(record.get("observedTimeUnixNano")),
-                otlp_json.attributes_of(record),
-                otlp_json.value_of(record.get("body"), 0),
-            )
+            try:
+                _keep_json(decoded, record)
+            except otlp_json.MALFORMED:
+                decoded.reject("a log record", "a field has the wrong type or is missing")
     except (*otlp_json.MALFORMED, RecursionError):
         raise NotOtlpError("not an OTLP JSON request of logs") from None
     return decoded
+
+
+def _keep_json(decoded: Decoded, record: Any) -> None:
+    _keep(
+        decoded,
+        (hex_id(record.get("traceId"), 16), hex_id(record.get("spanId"), 8)),
+        text_at(record, "eventName"),
+        integer(record.get("timeUnixNano")) or integer(record.get("observedTimeUnixNano")),
+        otlp_json.attributes_of(record),
+        otlp_json.value_of(record.get("body"), 0),
+    )
 
 
 def _keep(

@@ -5,16 +5,19 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+from google.protobuf.message import Message
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from hoptrace_collector import limits
 from hoptrace_collector.otlp import requests
+from hoptrace_collector.otlp.decoded import Decoded
 from hoptrace_collector.server.journal import Journal
 from hoptrace_collector.server.refusals import RefusedError
 from hoptrace_collector.store.database import Store
 
 # Longer than this, a sender is better off being told to come back.
-_PATIENCE_S = 1.0
+PATIENCE_S = 1.0
 _MAX_REQUESTS = 512
 _LARGE_BYTES = 2 * 2**20
 
@@ -69,9 +72,9 @@ class Ingest:
         arrived_at: float,
         is_json: bool = False,
         encoding: str = "",
-    ) -> ExportTraceServiceResponse:
+    ) -> Message:
         """Returns after the commit. `arrived_at` is by `time.monotonic`."""
-        deadline = arrived_at + _PATIENCE_S
+        deadline = arrived_at + PATIENCE_S
         with ExitStack() as until_stored:
             with _turn(self._decoders, deadline):
                 plain = requests.unpack(bytes(body), encoding)
@@ -84,11 +87,16 @@ class Ingest:
                 del plain
             self._store.add(decoded.spans)
         self._journal.took(signal, size, decoded, time.monotonic() - arrived_at)
-        response = ExportTraceServiceResponse()
-        if cause := decoded.first_rejection or next(iter(decoded.cuts), None):
-            response.partial_success.rejected_spans = decoded.rejected
-            response.partial_success.error_message = cause
-        return response
+        return _response(signal, decoded)
+
+
+def _response(signal: str, decoded: Decoded) -> Message:
+    logs, traces = ExportLogsServiceResponse(), ExportTraceServiceResponse()
+    if cause := decoded.first_rejection or next(iter(decoded.cuts), None):
+        logs.partial_success.rejected_log_records = decoded.rejected
+        traces.partial_success.rejected_spans = decoded.rejected
+        logs.partial_success.error_message = traces.partial_success.error_message = cause
+    return logs if signal == "logs" else traces
 
 
 @contextmanager

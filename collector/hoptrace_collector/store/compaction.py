@@ -1,5 +1,7 @@
 """Writes a store anew. DuckDB reuses freed space, but neither gives it back nor wipes it."""
 
+import time
+
 from duckdb import DuckDBPyConnection, Error
 
 from hoptrace_analysis import facts
@@ -11,7 +13,8 @@ from hoptrace_collector.store.writer import Writer
 _SLICE_ROWS = 65_536
 _SLICE_BYTES = 32 * 2**20
 # The spans that arrive meanwhile are copied after, and only the last few with senders waiting.
-_LAST_FEW = 8192
+_ROUNDS = 20
+_LAST_ROUND_S = 0.25
 _SLICES = f"""
 select max(seq) from (
     select seq, sum(bytes) over (order by seq rows unbounded preceding) as so_far
@@ -37,17 +40,19 @@ def compact(file: File, writer: Writer) -> None:
             for name in ("progress", "own_prices", *(table.name for table in facts.TABLES)):
                 _copy_table(file, draft, name)
             copied = 0
-            for _ in range(10):
-                if writer.last_seq - copied > _LAST_FEW:
-                    copied = _copy_spans(file, draft, copied, writer.last_seq)
-            draft.execute("checkpoint")
+            for _ in range(_ROUNDS):
+                began = time.monotonic()
+                copied = _copy_spans(file, draft, copied, writer.last_seq)
+                draft.execute("checkpoint")
+                if time.monotonic() - began < _LAST_ROUND_S:
+                    break
             is_locked = writer.lock.acquire()
             _copy_spans(file, draft, copied, writer.last_seq)
         file.replace_with(draft_path(file.path))
     except (Error, OSError) as error:
         raise StoreError(
             f"the data is removed, but {file.path} could not be written anew ({one_line(error)}); "
-            "that needs room for a second copy"
+            "make room for a second copy, and run the command again"
         ) from None
     finally:
         discard_draft(file.path)

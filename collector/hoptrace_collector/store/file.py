@@ -1,5 +1,6 @@
 """The store's DuckDB file: opened with no way out, and opened again after a fatal error."""
 
+import math
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -18,7 +19,8 @@ FILE = "hoptrace.duckdb"
 # With the default size, a checkpoint merges small groups and stalls writers for seconds. With
 # these, little is rewritten and few blocks are half empty: the file is a third smaller.
 _LAYOUT = "row_group_size 4096, block_size 65536"
-_PATIENCE_S = 1.0
+_PATIENCE_S = 0.5
+_INTERRUPTIONS = 3
 # DuckDB unpacks a row group's texts all at once. Each checkpoint starts a new group, so none is
 # too large for memory unless groups are merged. Once a store has many large spans, they are not.
 _LARGE_SPAN_BYTES = 16 * 2**10
@@ -79,7 +81,7 @@ class File:
     def replace_with(self, other: Path) -> None:
         assert self.path is not None
         with self._changed:
-            self._shut()
+            self._shut(_INTERRUPTIONS)  # Senders are waiting.
             if _log_of(self.path).exists():  # It would be replayed on the wrong file.
                 raise StoreError(f"cannot checkpoint {self._location}; free space on its disk")
             other.replace(self.path)
@@ -107,11 +109,13 @@ class File:
                     cursor.close()
                 self._changed.notify_all()
 
-    def _shut(self) -> None:
+    def _shut(self, interruptions: float = math.inf) -> None:
         """Connecting while the old connection is open would give the dead database again."""
         self._is_held = True
         try:
             while not self._changed.wait_for(lambda: not self._cursors, _PATIENCE_S):
+                if (interruptions := interruptions - 1) < 0:
+                    raise StoreError(f"a query on {self._location} will not stop; try again later")
                 for cursor in self._cursors:
                     cursor.interrupt()
             db, self._db, self._is_broken = self._db, None, False

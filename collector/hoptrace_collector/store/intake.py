@@ -1,7 +1,8 @@
 """Takes in what the shim has left in the spool."""
 
 import logging
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from hoptrace_collector.otlp.decoded import NotOtlpError
 
 _log = logging.getLogger("hoptrace")
 _BATCH = 8192
+_DAMAGED = ".damaged"
+_TRACE_ID = re.compile(rb"(?=\x0a\x10(.{16}))", re.DOTALL)  # Field 1, of 16 bytes.
 
 
 class Intake:
@@ -48,8 +51,8 @@ class Intake:
             self._too_new.add(path)
             _log.warning("%s was written by a later hoptrace and is left as it is; upgrade", path)
         except (_spool.DamagedError, NotOtlpError) as error:
-            fates[path] = ".damaged"
-            kept = path.with_suffix(".damaged")
+            fates[path] = _DAMAGED
+            kept = path.with_suffix(_DAMAGED)
             _log.warning(
                 "a spool file is damaged (%s); what came before is stored, and it is kept as %s",
                 error,
@@ -64,3 +67,12 @@ class Intake:
                     path.unlink()
                 else:
                     path.rename(path.with_suffix(suffix))
+
+
+def discard_damaged(store: Path, before_ns: int = 0, trace_ids: Collection[str] = ()) -> None:
+    """The damaged files that are older, or that hold a span of one of these traces."""
+    for path in (store / "spool").glob(f"*{_DAMAGED}"):
+        with suppress(FileNotFoundError):
+            held = set(_TRACE_ID.findall(path.read_bytes())) if trace_ids else ()
+            if path.stat().st_mtime_ns < before_ns or any(e.hex() in trace_ids for e in held):
+                path.unlink()

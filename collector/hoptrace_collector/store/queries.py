@@ -18,8 +18,12 @@ _TABLE_FUNCTIONS = frozenset(
     {"range", "generate_series", "unnest", "repeat", "json_each", "json_tree", "pg_timezone_names"}
     | {f"duckdb_{name}" for name in ("columns", "functions", "keywords", "tables", "views")}
 )
-_FUNCTIONS = frozenset({"current_setting", "getenv", "sleep_ms", "write_log"})
-_SETTINGS = frozenset({"duckdb_settings", "pg_settings"})
+_FUNCTIONS = frozenset(
+    {"current_setting", "getenv", "json_serialize_plan", "pg_sleep", "sleep_ms", "write_log"}
+)
+_SETTINGS = frozenset(
+    {"duckdb_databases", "duckdb_settings", "pg_settings", "pragma_database_list"}
+)
 _BATCH_ROWS = 8192
 _MAX_REMEMBERED = 1024
 _vetted: set[int] = set()

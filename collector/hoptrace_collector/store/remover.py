@@ -1,22 +1,31 @@
 """Carries out a removal, a few runs at a time, so that the store stays in use meanwhile."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from itertools import accumulate, groupby
 from pathlib import Path
+
+from duckdb import DuckDBPyConnection
 
 from hoptrace_analysis import garbage
 from hoptrace_analysis.price_book import PriceBook
+from hoptrace_analysis.reports.scope import nanoseconds
 from hoptrace_collector.lake.marks import exported_through
 from hoptrace_collector.removal import Removal, Removed
-from hoptrace_collector.store import compaction, expiry, retention, schema
+from hoptrace_collector.store import compaction, expiry, intake, retention, schema
 from hoptrace_collector.store.derive import Deriver
 from hoptrace_collector.store.file import File
 from hoptrace_collector.store.keys import Keys, Stored
+from hoptrace_collector.store.neighbourhood import Neighbourhood
 from hoptrace_collector.store.writer import Writer
 
 _RUNS_TO_DELETE = 20_000
-_SPANS_TO_EXPIRE = 8192
+_BYTES_TO_EXPIRE = 12 * 2**20
+_BYTES_FOR_A_TRACE = 4096
+# Stays until the file has been written anew, so that the next removal finishes one cut short.
+_WIPE_OWED = "hoptrace.wipe"
 _TOLERATED_FREE_SHARE = 1 / 3
 
 
@@ -42,30 +51,40 @@ class Remover:
             self._delete(doomed, exported_through(self.folder), removal, removed)
         if removal.content_older_than:
             self._expire(removal.content_older_than, set(doomed), removal, removed)
-        if not removal.is_dry_run and self._is_worth_compacting(removal, removed):
-            with self.settled():
-                compaction.compact(self.file, self.writer)
+        if not removal.is_dry_run:
+            for moment in filter(None, (removal.older_than, removal.content_older_than)):
+                intake.discard_damaged(self.folder, before_ns=nanoseconds(moment))
+            self._compact_if_due(removed)
         return removed
 
     def _delete(
         self, run_ids: list[str], exported: int | None, removal: Removal, removed: Removed
     ) -> None:
         for start in range(0, len(run_ids), _RUNS_TO_DELETE):
-            with self.settled(), self.file.cursor() as db:
+            with self.settled() as prices, self.file.cursor() as db:
                 keys = self.deriver.keys(db, schema.derived_seq(db))
-                chosen = run_ids[start : start + _RUNS_TO_DELETE]
-                if traces := _exported(keys, chosen, exported, removed):
-                    removed.runs += retention.count_listed(db, traces)
-                    db.begin()
-                    removed.spans += retention.delete(db, traces)
-                    db.rollback() if removal.is_dry_run else db.commit()
+                traces = _exported(
+                    keys, run_ids[start : start + _RUNS_TO_DELETE], exported, removed
+                )
+                if not traces:
+                    continue
+                trace_ids = {trace.trace_id for trace in traces}
+                removed.runs += retention.count_listed(db, traces)
+                db.begin()
+                removed.spans += retention.delete(db, traces)
+                if removal.is_dry_run:
+                    continue  # Closing the cursor rolls back.
+                if receivers := {trace_id for trace_id, _, _ in keys.links_to(trace_ids)}:
+                    self.deriver.redo(Neighbourhood(keys, receivers), db, prices)
+                self._commit(db, removal)
+                intake.discard_damaged(self.folder, trace_ids=trace_ids)
 
     def _expire(self, moment: str, deleted: set[str], removal: Removal, removed: Removed) -> None:
         with self.settled(), self.file.cursor("read") as db:
             run_ids = retention.ended_before(db, moment, with_content=True)
             keys = self.deriver.keys(db, schema.derived_seq(db))
-            due = [run_id for run_id in run_ids if run_id not in deleted]
-            slices = list(_slices(keys.runs_of(due)))
+            due = keys.runs_of([run_id for run_id in run_ids if run_id not in deleted])
+            slices = list(_slices(due, retention.sizes(db, due))) if due else []
         for chosen in slices:
             with self.settled() as prices, self.file.cursor() as db, garbage.left_alone():
                 keys = self.deriver.keys(db, schema.derived_seq(db))
@@ -74,14 +93,23 @@ class Remover:
                 if traces and not removal.is_dry_run:
                     db.begin()
                     expiry.expire(self.deriver, keys, traces, prices)
-                    db.commit()
+                    self._commit(db, removal)
 
-    def _is_worth_compacting(self, removal: Removal, removed: Removed) -> bool:
-        has_removed = bool(removed.spans or removed.expired_runs)
-        if has_removed != removal.is_routine:
-            return has_removed
-        with self.settled(), self.file.cursor() as db:
-            return compaction.free_share(db) > _TOLERATED_FREE_SHARE
+    def _commit(self, db: DuckDBPyConnection, removal: Removal) -> None:
+        if not removal.is_routine:
+            (self.folder / _WIPE_OWED).touch()
+        db.commit()
+
+    def _compact_if_due(self, removed: Removed) -> None:
+        owed = self.folder / _WIPE_OWED
+        with self.settled():
+            is_due = owed.exists()
+            if not is_due and (removed.spans or removed.expired_runs):
+                with self.file.cursor() as db:
+                    is_due = compaction.free_share(db) > _TOLERATED_FREE_SHARE
+            if is_due:
+                compaction.compact(self.file, self.writer)
+                owed.unlink(missing_ok=True)
 
 
 def _exported(
@@ -94,18 +122,11 @@ def _exported(
     return [trace for trace in traces if trace.run_id not in waiting]
 
 
-def _slices(traces: list[Stored]) -> Iterator[list[str]]:
-    """Run ids, by stretches of the spans' table, which bounds what is in memory at once."""
-    run_ids: list[str] = []
-    start = 0
+def _slices(traces: list[Stored], sizes: dict[str, int]) -> Iterator[list[str]]:
+    """Run ids, as many at a time as are fit to be in memory."""
+    runs: Counter[str] = Counter()
     for trace in sorted(traces, key=lambda each: each.first_seq):
-        if trace.trace_id != trace.run_id:
-            continue
-        if run_ids and trace.first_seq > start + _SPANS_TO_EXPIRE:
-            yield run_ids
-            run_ids = []
-        if not run_ids:
-            start = trace.first_seq
-        run_ids.append(trace.run_id)
-    if run_ids:
-        yield run_ids
+        runs[trace.run_id] += sizes.get(trace.trace_id, 0) + _BYTES_FOR_A_TRACE
+    so_far = accumulate(runs.values())
+    for _, alike in groupby(runs, lambda _: next(so_far) // _BYTES_TO_EXPIRE):
+        yield list(alike)

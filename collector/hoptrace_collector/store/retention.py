@@ -1,8 +1,13 @@
 """Chooses the runs that a removal is about, and deletes runs."""
 
+from typing import Any
+
 from duckdb import DuckDBPyConnection
 
-from hoptrace_analysis.reports.scope import nanoseconds
+from hoptrace import _names
+from hoptrace_analysis.dialects import openllmetry
+from hoptrace_analysis.errors import HoptraceError
+from hoptrace_analysis.reports.scope import as_prefix, nanoseconds
 from hoptrace_collector.store.derive import drop_facts
 from hoptrace_collector.store.keys import Stored
 from hoptrace_collector.store.rows import id_table, registered
@@ -21,14 +26,20 @@ and trace_id in (select trace_id from internal.spans where not is_expired and se
     select max(last_seq) from internal.traces where run_start_ns < $cutoff
 ))
 """
-# With them go the evaluations that name only one of their responses.
-_WITH_EVALUATIONS = """
-with chosen as (select run_id from internal.runs where {column} = $value)
-from chosen
+# The spans are searched too: a run may have several users, and one that is set aside has none.
+_OF_USER = """
+select run_id from internal.runs where "user" = $user
 union
-select run_id from internal.scores
+select run_id from internal.traces where trace_id in (
+    select trace_id from internal.spans
+    where contains(attributes, 'user') and list_contains(attributes ->> $paths, $user)
+)
+"""
+_OF_PREFIX = "select distinct run_id from internal.traces where starts_with(trace_id, ?) limit 2"
+_EVALUATIONS = """
+select distinct run_id from internal.scores
 where run_id not in (select run_id from internal.runs) and response_id in (
-    select response_id from internal.call_keys where run_id in (from chosen)
+    select response_id from internal.call_keys where run_id in (from wanted)
 )
 """
 
@@ -38,9 +49,22 @@ def ended_before(db: DuckDBPyConnection, moment: str, with_content: bool = False
     return [run_id for (run_id,) in db.execute(select, {"cutoff": nanoseconds(moment)}).fetchall()]
 
 
-def named(db: DuckDBPyConnection, run_id: str | None, user: str | None) -> list[str]:
-    select = _WITH_EVALUATIONS.format(column="run_id" if run_id else '"user"')
-    return [found for (found,) in db.execute(select, {"value": run_id or user}).fetchall()]
+def named(db: DuckDBPyConnection, prefix: str | None, user: str | None) -> list[str]:
+    """With the evaluations that name only one of their responses."""
+    if prefix:
+        found = db.execute(_OF_PREFIX, [as_prefix(prefix)]).fetchall()
+        if len(found) > 1:
+            raise HoptraceError(f"{prefix!r} fits several runs; give more of the id")
+    else:
+        paths = [f'$."{key}"' for key in (_names.USER, openllmetry.USER)]
+        found = db.execute(_OF_USER, {"user": user, "paths": paths}).fetchall()
+    with registered(db, "wanted", id_table(run_id for (run_id,) in found)):
+        return [run_id for (run_id,) in {*found, *db.execute(_EVALUATIONS).fetchall()}]
+
+
+def sizes(db: DuckDBPyConnection, traces: list[Stored]) -> dict[str, int]:
+    """The bytes of each one's spans."""
+    return dict(_on_spans(db, traces, "select trace_id, sum(bytes)", "group by trace_id"))
 
 
 def count_listed(db: DuckDBPyConnection, traces: list[Stored]) -> int:
@@ -58,10 +82,11 @@ def count_listed(db: DuckDBPyConnection, traces: list[Stored]) -> int:
 def delete(db: DuckDBPyConnection, traces: list[Stored]) -> int:
     """Within the caller's transaction. Returns the number of spans."""
     drop_facts(db, {trace.run_id: trace.run_start_ns for trace in traces})
+    return int(_on_spans(db, traces, "delete")[0][0])
+
+
+def _on_spans(db: DuckDBPyConnection, traces: list[Stored], verb: str, rest: str = "") -> list[Any]:
     first, last = min(t.first_seq for t in traces), max(t.last_seq for t in traces)
+    where = f"seq between {first} and {last} and trace_id in (from wanted)"
     with registered(db, "wanted", id_table(trace.trace_id for trace in traces)):
-        [(count,)] = db.execute(
-            "delete from internal.spans where seq between ? and ? and trace_id in (from wanted)",
-            [first, last],
-        ).fetchall()
-    return int(count)
+        return db.execute(f"{verb} from internal.spans where {where} {rest}").fetchall()

@@ -41,10 +41,10 @@ class Writer:
     def _commit_waiting(self) -> None:
         batches = self._waiting[:]
         del self._waiting[: len(batches)]
-        table = pa.concat_tables(batch.table for batch in batches)
-        first, last = self.last_seq + 1, self.last_seq + table.num_rows
+        first, last = self.last_seq + 1, self.last_seq + sum(len(each.table) for each in batches)
         failure = None
         try:
+            table = pa.concat_tables(batch.table for batch in batches)
             table = table.combine_chunks().add_column(0, "seq", pa.arange(first, last + 1))
             with self._file.cursor() as db:
                 self._file.expect_spans(db, table["bytes"].to_numpy())
