@@ -11,7 +11,7 @@ from hoptrace_analysis.price_book import FILE, PriceBook, key_for
 from hoptrace_analysis.price_list import Listing
 from hoptrace_analysis.rates import Rates, listed_rates, own_rates
 
-_MINUTE_NS = 60 * 10**9
+MINUTE_NS = 60 * 10**9
 _LIST = "genai-prices"
 _EMITTER = "emitter"
 # A model in the price list, or the key of one in the user's book.
@@ -46,14 +46,20 @@ def quote(
     book: PriceBook, model: str, usage: Usage, service_tier: str | None, at_ns: int
 ) -> float | None:
     """What a call that asked for this model would have cost."""
-    price = _price(book, None, model, None, service_tier, at_ns // _MINUTE_NS)
+    price = _price(book, None, model, None, service_tier, at_ns // MINUTE_NS)
     costs = price and price.rates.costs(Usage(0, 0) if price.is_flat else usage)
     return costs[1] * (1 - (price.discount or 0)) if price and costs else None
 
 
+def quoted_rates(book: PriceBook, model: str, service_tier: str | None, at_ns: int) -> Rates | None:
+    """The rates behind `quote`. While they stay the same, so does it."""
+    price = _price(book, None, model, None, service_tier, at_ns // MINUTE_NS)
+    return price.rates if price else None
+
+
 def _price_model(call: Call, request: Request, book: PriceBook) -> None:
     names = request.provider, request.asked_model, request.answered_model
-    if price := _price(book, *names, request.service_tier, call.step.start // _MINUTE_NS):
+    if price := _price(book, *names, request.service_tier, call.step.start // MINUTE_NS):
         call.priced_as, call.priced_by = price.model, price.found_by
         if costs := price.rates.costs(Usage(0, 0) if price.is_flat else request.usage):
             paid = 1 - (price.discount or 0)

@@ -25,6 +25,11 @@ class Rates:
     reasoning: _Tiers
     per_request: float
 
+    def thresholds(self) -> set[int]:
+        """The sizes of input above which some rate is another."""
+        inputs = self.input, self.cache_read, self.cache_write, self.cache_write_1h
+        return {above for tiers in (*inputs, self.output, self.reasoning) for above, _ in tiers}
+
     def costs(self, usage: Usage) -> tuple[float, float, float, float] | None:
         """The cost of the input, of the whole call, of its cache reads and of its cache writes."""
         given, made = usage.input, usage.output

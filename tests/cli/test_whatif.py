@@ -2,11 +2,10 @@
 
 import pytest
 
-from hoptrace_analysis.reports import whatif
 from hoptrace_collector import HoptraceError, connect
 from support.processes import collector, hoptrace
 from support.stores import fill
-from support.teams import call, run_of, spans_of
+from support.teams import HOUR, call, run_of, spans_of
 
 WRITTEN = "gen_ai.usage.cache_write.input_tokens"
 PRICES = """
@@ -29,8 +28,7 @@ def team(model):
 @pytest.mark.parametrize(
     "model", ["claude-sonnet-4-5", "gemini-2.5-pro", "gpt-4.1", "ours", "prod"]
 )
-def test_it_is_what_the_store_would_have_booked(tmp_path, model, monkeypatch):
-    monkeypatch.setattr(whatif, "_CALLS_AT_A_TIME", 4)
+def test_it_is_what_the_store_would_have_booked(tmp_path, model):
     for name in "ab":
         (tmp_path / name).mkdir()
         (tmp_path / name / "prices.toml").write_text(PRICES)
@@ -43,6 +41,19 @@ def test_it_is_what_the_store_would_have_booked(tmp_path, model, monkeypatch):
     assert (row["cost_usd"], row["whatif_cost_usd"], row["change_usd"]) == pytest.approx(
         (was, would_be, would_be - was)
     )
+
+
+@pytest.mark.parametrize("model", ["o3", "deepseek-chat", "gemini-2.5-pro"])
+def test_each_call_has_the_price_of_its_own_date_hour_and_size(tmp_path, model):
+    def history(used):
+        calls = [call(given, 500, 100, used) for given in (1000, 200_000, 200_001)]
+        starts = [-day * 24 * HOUR + hour * HOUR for day in (600, 300, 0) for hour in (3, 12, 20)]
+        return spans_of(run_of(at, writer=calls) for at in starts)
+
+    would_be = fill(tmp_path / "a", history(model)).runs()["cost_usd"]
+    assert would_be.n_unique() > 1 or model == "gemini-2.5-pro"
+    quoted = fill(tmp_path / "b", history("gpt-4.1")).whatif(model)["whatif_cost_usd"]
+    assert quoted.item() == pytest.approx(would_be.sum(), abs=1e-10)
 
 
 def test_own_prices_apply_through_a_collector(store):

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import groupby
 from typing import Any
 
 import polars as pl
@@ -12,11 +14,10 @@ from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.figures import nearest
 from hoptrace_analysis.model import Bill, Usage
 from hoptrace_analysis.price_book import FILE, PriceBook
-from hoptrace_analysis.prices import quote
+from hoptrace_analysis.prices import MINUTE_NS, quote, quoted_rates
 from hoptrace_analysis.reports import Query, books
 from hoptrace_analysis.reports.scope import Scope, nanoseconds
 
-_CALLS_AT_A_TIME = 50_000
 _COLUMNS = {
     **dict.fromkeys(("agent", "model", "whatif_model"), pl.String),
     "model_calls": pl.Int64,
@@ -33,13 +34,13 @@ class _Tally:
     # Sums that lack different calls have no difference.
     are_alike: bool = True
 
-    def add(self, paid: float | None, quoted: float | None) -> None:
+    def add(self, calls: int, paid: float | None, quoted: float | None) -> None:
         self.are_alike &= (paid is None) == (quoted is None)
         for bill, usd in ((self.paid, paid), (self.quoted, quoted)):
             if usd is None:
-                bill.unpriced += 1
+                bill.unpriced += calls
             else:
-                bill.priced += 1
+                bill.priced += calls
                 bill.known_usd += usd
 
     def figures(self) -> tuple[Any, ...]:
@@ -56,8 +57,9 @@ def whatif(query: Query, scope: Scope, model: str, agent: str | None = None) -> 
     if agent is not None:
         books.require_agent(query, agent)
     tallies: dict[tuple[str, str | None], _Tally] = defaultdict(_Tally)
-    for who, used, usd, tier, start_ns, *tokens in _calls(query, scope, agent):
-        tallies[who, used].add(usd, quote(book, name, Usage(*tokens), tier, start_ns))
+    for who, used, calls, usd, tier, at_ns, *mean in _alike_calls(query, scope, agent, book, name):
+        each = quote(book, name, Usage(*mean), tier, at_ns)
+        tallies[who, used].add(calls, usd, each and each * calls)
     rows = [(*key, model, *tally.figures(), "same tokens") for key, tally in tallies.items()]
     frame = pl.DataFrame(rows, _COLUMNS, orient="row")
     return frame.sort(-pl.col("cost_usd"), "agent", "model", nulls_last=True)
@@ -75,27 +77,36 @@ def _priced_name(book: PriceBook, model: str) -> str:
     )
 
 
-def _calls(query: Query, scope: Scope, agent: str | None) -> Iterator[tuple[Any, ...]]:
-    """A stretch of time after another, so that no one answer is large."""
+def _alike_calls(
+    query: Query, scope: Scope, agent: str | None, book: PriceBook, model: str
+) -> Iterator[tuple[Any, ...]]:
+    """Calls that the very same rates apply to cost what as many of their mean would."""
     calls = f"""
         from internal.calls
         where kind = 'model' and ($agent::varchar is null or agent = $agent) and {scope.where}
     """
     parameters = scope.parameters | {"agent": agent}
-    starts = query(
+    minutes = f"select distinct service_tier, start_ns // {MINUTE_NS} * {MINUTE_NS} as ns {calls}"
+    times = query(
+        f"select service_tier, list(ns order by ns) from ({minutes}) group by 1", parameters
+    )
+    changes, thresholds = set(), set()
+    for tier, starts in times.iter_rows():
+        for rates, lasting in groupby(starts, partial(quoted_rates, book, model, tier)):
+            changes.add(next(lasting))
+            thresholds |= rates.thresholds() if rates else set()
+    return query(
         f"""
-        select distinct run_start_ns from (
-            select run_start_ns, row_number() over (order by run_start_ns) - 1 as place {calls}
-        ) where place % {_CALLS_AT_A_TIME} = 0 order by 1
+        select agent, name, count(*), sum(cost_usd), service_tier, min(start_ns),
+            avg(input_tokens), avg(output_tokens), avg(coalesce(cache_read_tokens, 0)),
+            avg(coalesce(cache_write_tokens, 0)),
+            avg(least(coalesce(cache_write_1h_tokens, 0), coalesce(cache_write_tokens, 0))),
+            avg(least(coalesce(reasoning_tokens, 0), output_tokens))
+        {calls}
+        group by agent, name, service_tier,
+            cost_usd is null, input_tokens is null, output_tokens is null,
+            len(list_filter($changes::bigint[], lambda ns: start_ns >= ns)),
+            len(list_filter($thresholds::bigint[], lambda above: input_tokens > above))
         """,
-        parameters,
-    )["run_start_ns"].to_list()
-    for first, beyond in zip(starts, [*starts[1:], 2**63 - 1], strict=False):
-        yield from query(
-            f"""
-            select agent, name, cost_usd, service_tier, start_ns, input_tokens, output_tokens,
-                cache_read_tokens, cache_write_tokens, cache_write_1h_tokens, reasoning_tokens
-            {calls} and run_start_ns >= $first and run_start_ns < $beyond
-            """,
-            parameters | {"first": first, "beyond": beyond},
-        ).iter_rows()
+        parameters | {"changes": list(changes), "thresholds": list(thresholds)},
+    ).iter_rows()
