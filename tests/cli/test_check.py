@@ -69,6 +69,20 @@ def test_findings_and_budgets_for_every_agent(folder):
     assert outcome(db, recent, since="2026-12-01") == [(None, "breached", 0.1)]
 
 
+def test_a_day_is_held_to_its_budget_whole(store):
+    early = run_of(-1, seconds=4, writer=[call(50_000), call(5000)])  # Across midnight.
+    morning = run_of(HOUR, writer=[call(), call(model="our-own")], planner=[call(3000)])
+    db = fill(store, spans_of([early, morning, run_of(20 * HOUR, writer=[call()])]))
+    agents = {"writer": {"daily_cost_usd": 1}, "planner": {"daily_cost_usd": 0.005}}
+    budgets = {"run_cost_usd": 0.002, "daily_cost_usd": 0.01, "agents": agents}
+    assert outcome(db, budgets, since="2026-12-01T12:00") == [
+        (None, "ok", 0.002),
+        (None, "breached", 0.02),
+        ("writer", "unknown", 0.014),
+        ("planner", "breached", 0.006),
+    ]
+
+
 def test_unpriced_calls_do_not_pass_unless_allowed(store):
     db = fill(store, run_of(0, planner=[call()], writer=[call(model="our-own")]).spans)
     budgets = {"run_cost_usd": 1, "daily_cost_usd": 0.001, "agents": {"*": {"run_cost_usd": 1}}}

@@ -18,8 +18,10 @@ _COLUMNS = {
     "unpriced_calls": pl.Int64,
     **dict.fromkeys(("detail", "run_id"), pl.String),
 }
+_DAILY = "daily_cost_usd"
+_DAY_NS = 86_400 * 10**9
 # Each gives a figure for every `agent`, with the worst run and a detail. `parts` has the runs, or
-# else the turns, and `calls` their calls.
+# else the turns, and `calls` the calls of their days.
 _FIGURES = {
     "run_cost_usd": """
         select agent, max(usd), arg_max(run_id, (usd, run_id)),
@@ -31,7 +33,7 @@ _FIGURES = {
         select agent, coalesce(sum(cost_usd), 0) / (select count(*) from covered), null, null
         from parts group by agent
     """,
-    "daily_cost_usd": """
+    _DAILY: """
         select agent, max(usd), null, 'on ' || arg_max(day, (usd, day)) from (
             select agent, make_timestamp(start_ns // 1000)::date as day,
                 coalesce(sum(cost_usd), 0) as usd
@@ -48,6 +50,10 @@ _FIGURES = {
         from parts group by agent
     """,
     "unpriced": "select agent, sum(unpriced_calls), null, null from parts group by agent",
+    "unpriced_daily": """
+        select agent, count(*), null, null from calls
+        where kind = 'model' and cost_usd is null group by agent
+    """,
     FINDINGS: """
         select agent, count(*), arg_max(run_id, run_start_ns), arg_max(summary, run_start_ns)
         from findings where kind = $kind group by agent
@@ -64,8 +70,8 @@ class _Figure(NamedTuple):
 class _Books:
     """The figures of the runs in a scope, each fetched once for all agents."""
 
-    def __init__(self, query: Query, covered: Scope) -> None:
-        self._query, self._covered = query, covered
+    def __init__(self, query: Query, covered: Scope, days: Scope) -> None:
+        self._query, self._covered, self._days = query, covered, days
         self._fetched: dict[tuple[str, bool, str | None], dict[str | None, _Figure]] = {}
 
     def of(self, name: str, agent: str | None, kind: str | None = None) -> _Figure:
@@ -73,7 +79,8 @@ class _Books:
 
     def every(self, name: str, by_agent: bool, kind: str | None) -> dict[str | None, _Figure]:
         if (key := (name, by_agent, kind)) not in self._fetched:
-            parameters = self._covered.parameters | ({"kind": kind} if kind else {})
+            parameters = self._covered.parameters | self._days.parameters
+            parameters |= {"kind": kind} if kind else {}
             rows = self._query(self._tables(by_agent) + _FIGURES[name], parameters).iter_rows()
             self._fetched[key] = {who: _Figure(round(x, 12), *rest) for who, x, *rest in rows}
         return self._fetched[key]
@@ -86,7 +93,7 @@ class _Books:
         return f"""
             with covered as not materialized (from internal.runs {where}),
                 parts as ({turns if by_agent else runs}),
-                calls as (select {whose} from internal.calls {where}),
+                calls as (select {whose} from internal.calls where {self._days.where}),
                 findings as (select {whose} from internal.findings {where})
         """
 
@@ -106,13 +113,20 @@ def check(
     ).item()
     rows = [_about_runs(runs, budgets.min_runs)]
     if runs:
-        figures = _Books(query, covered)
+        figures = _Books(query, covered, _whole_days(query, covered, run, until))
         active = sorted(filter(None, figures.every("unpriced", True, None)))
         rows += _held_to(budgets.of_runs, None, figures, budgets.allow_unpriced)
         for agent, limits in _agents_limits(budgets, active).items():
             held = _held_to(limits, agent, figures, budgets.allow_unpriced)
-            rows += (row if agent in active else row | _absent(agent) for row in held)
+            rows += (r if agent in active or r["actual"] else r | _absent(agent) for r in held)
     return pl.DataFrame(rows, _COLUMNS)
+
+
+def _whole_days(query: Query, covered: Scope, run: str | None, until: Moment | None) -> Scope:
+    """From the midnight before, or a check of the last 24 hours would never see a day whole."""
+    since = covered.parameters.get("since", 0)
+    earlier = scope(query, run, None, until)
+    return Scope(f"{earlier.where} and start_ns >= {since - since % _DAY_NS}", earlier.parameters)
 
 
 def _about_runs(runs: int, min_runs: int) -> dict[str, Any]:
@@ -147,7 +161,8 @@ def _held_to(
             continue
         row = _row(agent, name, limit, figures.of(name, agent))
         if name in COSTS:
-            row["unpriced_calls"] = unpriced = int(figures.of("unpriced", agent).actual)
+            lacking = figures.of("unpriced_daily" if name == _DAILY else "unpriced", agent)
+            row["unpriced_calls"] = unpriced = int(lacking.actual)
             if unpriced and not allow_unpriced and row["status"] == "ok":
                 detail = f"it lacks {plural(unpriced, 'unpriced call')}; `hoptrace doctor` says why"
                 row |= {"status": "unknown", "detail": detail}
