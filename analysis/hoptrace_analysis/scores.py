@@ -7,9 +7,12 @@ from hoptrace_analysis.dialects import shim
 from hoptrace_analysis.model import Role, Run, Step
 
 LOW = 0.5
-_LOWER_IS_BETTER = re.compile(
-    r"toxic|halluc|harm|bias|risk|error|cost|latency|refus", re.IGNORECASE
+_WORD = re.compile("[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+# Whole words, since `harmless`, `unbiased` and `pharma` are no faults.
+_FAULT = re.compile(
+    "(toxic|hallucinat|harmful|refus).*|harms?|bias(e[sd])?|risk[sy]?|errors?|costs?|latency"
 )
+_VIRTUES = {"no", "non", "not", "free", "efficiency", "handling", "recovery"}
 
 
 class Score(NamedTuple):
@@ -45,4 +48,5 @@ def low_scores(run: Run) -> list[Score]:
 
 
 def is_lower_better(name: str) -> bool:
-    return _LOWER_IS_BETTER.search(name) is not None
+    words = {word.lower() for word in _WORD.findall(name)}
+    return any(map(_FAULT.fullmatch, words)) and not words & _VIRTUES

@@ -3,6 +3,7 @@
 import pytest
 
 import hoptrace as shim
+from hoptrace_analysis.scores import is_lower_better
 from hoptrace_collector import HoptraceError, connect
 from support.processes import collector, hoptrace, report
 from support.stores import fill
@@ -92,3 +93,9 @@ def test_a_mistaken_score_is_refused(team):
         with pytest.raises(HoptraceError, match=cause):
             db.score(*arguments, **options)
     assert standing(db) == []
+
+
+def test_which_names_are_of_faults():
+    faults = "toxicity Toxicity.judge2 hallucinationRate PII_RISK harmful bias cost_usd tool-errors"
+    virtues = "harmless harmony pharma unbiased non-toxic nontoxic error_free cost_efficiency brisk"
+    assert list(filter(is_lower_better, f"{faults} {virtues}".split())) == faults.split()
