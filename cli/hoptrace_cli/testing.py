@@ -19,6 +19,8 @@ from hoptrace_analysis.reports import Query
 from hoptrace_cli.show.budgets import sentence
 from hoptrace_collector import Client
 
+_UNPRICED = ("no_usage", "totals_only", "unpriced_models")  # The doctor's checks that say why.
+
 
 class TracedRuns(Client):
     """A client that sees each span as soon as it has ended, with shortcuts for assertions."""
@@ -33,8 +35,13 @@ class TracedRuns(Client):
                 raise AssertionError(f"no agent named {agent!r} ran; {remedy}")
             rows = rows.filter(agent=agent)
         if unpriced := int(rows["unpriced_calls"].sum()):
-            problems = "; ".join(self.doctor().filter(severity="warning")["problem"])
-            raise AssertionError(f"the cost lacks {plural(unpriced, 'unpriced call')}: {problems}")
+            causes = (
+                f"{row['problem']} ({', '.join(row['examples'])}). {row['remedy']}"
+                for row in self.doctor().to_dicts()
+                if row["check"] in _UNPRICED
+            )
+            lacking = plural(unpriced, "unpriced call")
+            raise AssertionError(f"the cost lacks {lacking}: {' Also '.join(causes)}")
         return round(float(rows["cost_usd"].sum()), 12)
 
     def route(self) -> list[tuple[str, str]]:
