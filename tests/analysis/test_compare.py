@@ -6,9 +6,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from hoptrace_analysis.reports import samples, sides
+from hoptrace_analysis.reports import samples, sides, wording
 from hoptrace_analysis.reports.cost_split import PARTS
-from hoptrace_collector import HoptraceError
+from hoptrace_collector import HoptraceError, connect
 from hoptrace_collector.reading import reading
 from support.stores import fill
 from support.teams import HOUR, call, run_of, scored, spans_of
@@ -94,6 +94,7 @@ def test_the_parts_and_the_agents_and_the_handoffs_add_up(db, before):
 
 def test_constant_costs(db):
     assert clear(db.compare("base", "same")) == set()
+    assert "-$0.00280 a run, since it now costs nothing" in db.compare("base", "idle").summary
     found = db.compare("base", "prompts")
     assert {subject for subject, *_ in clear(found)} == {
         "run",
@@ -166,7 +167,9 @@ def test_one_side_may_be_in_batches_and_the_other_not(noisy, monkeypatch):
 
 def test_a_planted_regression_is_found_and_nothing_else(noisy):
     _, db = noisy
-    assert clear(db.compare("a", "b")) == set()
+    equal = db.compare("a", "b")
+    assert clear(equal) == set()
+    assert f"the change may be {wording.interval(row(equal, 'run'))}." in equal.summary
     found = db.compare()
     assert (found.before, found.after, found.runs_before) == ("version b", "version c", 200)
     assert {each for each in clear(found) if each[0] in ("planner", "writer", "editor")} == {
@@ -204,6 +207,7 @@ def test_a_few_runs_show_the_change_but_give_no_verdict(store, runs):
     ]
     found = fill(store, spans_of(traces)).compare()
     assert (row(found, "run")["change"], set(found.changes["verdict"])) == (0.002, {"too few runs"})
+    assert connect(store).trends().after is None
 
 
 def test_the_versions_of_an_agent(store):

@@ -10,9 +10,19 @@ from hoptrace_analysis.reports.samples import Measure
 from hoptrace_analysis.scores import is_lower_better
 
 CLEAR = ("worse", "better")
-# The chance that any interval of a level misses, shared equally among them. In all it is 3%, which
-# leaves room under 5% for what the intervals only approximate.
-_ALPHAS = {"run": 0.0075, "agent": 0.015, "handoff": 0.0075}
+_LEVELS = ("run", "agent", "handoff")
+# The chance that any interval misses. It leaves room under 5% for what they only approximate.
+_ALPHA = 0.03
+# How it is shared out, by level and by whether the figure is a cost; within those, equally.
+# Costs come first, but a handoff's cost mostly repeats its receiver's.
+_WEIGHTS = {
+    ("run", True): 4,
+    ("run", False): 3,
+    ("agent", True): 6,
+    ("agent", False): 4,
+    ("handoff", True): 1,
+    ("handoff", False): 2,
+}
 _METRICS = ("cost_usd", "time_s", "error_rate", "score")
 # A change that is surely there may still be too small to mention.
 _LEAST_SHARE = 0.01
@@ -31,7 +41,8 @@ _COLUMNS = {
 def changes(measures: list[Measure]) -> pl.DataFrame:
     """The run, then agents, then handoffs; within a level, the largest change in cost first."""
     # A figure that is zero throughout cannot be flagged, and so needs no share.
-    tested = Counter(m.level for m in measures if m.before.mean or m.after.mean)
+    tested = Counter(_family(m) for m in measures if m.before.mean or m.after.mean)
+    whole = sum(_WEIGHTS[family] for family in set(map(_family, measures)))
     moved = {
         (m.level, _subject(m)): abs(round(m.after.mean - m.before.mean, 12))
         for m in measures
@@ -40,10 +51,16 @@ def changes(measures: list[Measure]) -> pl.DataFrame:
 
     def place(m: Measure) -> tuple[Any, ...]:
         size = moved.get((m.level, _subject(m)), 0)
-        return list(_ALPHAS).index(m.level), -size, _subject(m), _METRICS.index(m.metric)
+        return _LEVELS.index(m.level), -size, _subject(m), _METRICS.index(m.metric)
 
-    rows = [_row(m, _ALPHAS[m.level] / (tested[m.level] or 1)) for m in sorted(measures, key=place)]
-    return pl.DataFrame(rows, _COLUMNS)
+    def alpha(m: Measure) -> float:
+        return _ALPHA * _WEIGHTS[_family(m)] / whole / (tested[_family(m)] or 1)
+
+    return pl.DataFrame([_row(m, alpha(m)) for m in sorted(measures, key=place)], _COLUMNS)
+
+
+def _family(measure: Measure) -> tuple[str, bool]:
+    return measure.level, measure.metric == "cost_usd"
 
 
 def _subject(measure: Measure) -> str:

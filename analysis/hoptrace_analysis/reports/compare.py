@@ -63,7 +63,7 @@ def _summary(found: pl.DataFrame, split: pl.DataFrame) -> str:
             more = f", and {len(named) - 3} more" if len(named) > 3 else ""
             sentences.append(f"{verdict.capitalize()}: {', '.join(named[:3])}{more}.")
     if clear.is_empty() and cost["verdict"] == "unclear":
-        sentences.append("Nor did anything else.")
+        sentences.append("No other change is clear either.")
     return " ".join(sentences)
 
 
@@ -75,7 +75,9 @@ def _about_cost(cost: dict[str, Any]) -> str:
     if cost["verdict"] == "too few runs":
         return f"There are too few runs to tell a change from chance: {before} a run, then {after}."
     if cost["verdict"] == "unclear":
-        return f"Cost per run did not clearly change: {before}, then {after}."
+        is_exact = cost["low"] == cost["high"]
+        doubt = "" if is_exact else f"; the change may be {wording.interval(cost)}"
+        return f"Cost per run did not clearly change: {before}, then {after}{doubt}."
     way = "rose" if cost["verdict"] == "worse" else "fell"
     least = " at least" if None in (cost["low"], cost["high"]) else ""
     size = f"{least} {wording.relative(cost)[1:]}" if cost["relative"] else ""
@@ -86,6 +88,8 @@ def _about_agent(cost: dict[str, Any], split: dict[str, Any]) -> str:
     parts = sorted(PARTS, key=lambda part: -split[part] / cost["change"])
     causes = [PARTS[part] for part in parts if split[part] / cost["change"] >= _NOTABLE]
     why = f", mostly through {' and '.join(causes[:2])}" if causes else ""
+    if 0 in (cost["before"], cost["after"]):
+        why = ", since it now costs nothing" if cost["before"] else ", since it cost nothing before"
     size = wording.change("cost_usd", cost["change"])
     return f"The largest clear change in cost is {cost['agent']}'s, {size} a run{why}."
 

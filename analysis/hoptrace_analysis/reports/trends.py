@@ -32,11 +32,14 @@ def trends(query: Query, scope: Scope) -> Trends:
     if halves is None:
         return Trends(None, None, 0, 0, changes([]), [], scored, failing)
     runs = samples.sizes(query, halves)
-    found = changes(samples.measures(query, halves, runs, ("agent",))).filter(level="agent")
+    measures = samples.measures(query, halves, runs, ("agent",))
+    found = changes([each for each in measures if each.level == "agent"])
     clear = found.filter(pl.col("verdict").is_in(CLEAR)).sort(
         "verdict", descending=True, maintain_order=True
     )
     unpriced = found.filter(verdict="unpriced")["agent"].to_list()
+    if set(found["verdict"]) - {"unpriced"} == {"too few runs"}:
+        return Trends(None, None, 0, 0, clear, unpriced, scored, failing)
     return Trends(halves.before, halves.after, *runs, clear, unpriced, scored, failing)
 
 
