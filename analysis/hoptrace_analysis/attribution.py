@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Container, Iterable
 
 from hoptrace_analysis import dialects
+from hoptrace_analysis.blame import blame
 from hoptrace_analysis.calls import merge_calls
 from hoptrace_analysis.charges import charge
 from hoptrace_analysis.critical_path import find_critical_path
 from hoptrace_analysis.downstream import find_downstream
+from hoptrace_analysis.expired import is_expired
 from hoptrace_analysis.findings import detect
 from hoptrace_analysis.grouping import group
 from hoptrace_analysis.handoffs import find_handoffs
@@ -49,6 +51,8 @@ def keep_books(
         find_self_time(run)
         find_critical_path(run)
         detect(run)
+        if run.findings and not any(is_expired(step.span) for step in run.steps):
+            blame(run)  # For what the first suspect wasted. An expired run remembers that.
     return runs
 
 

@@ -255,4 +255,6 @@ def _charge_waste(run: Run, graph: list[Hop], fault: Finding) -> None:
     own = [call for call in fault.cause.turn.calls if call.step is fault.cause]
     spoiled = (*own, *fault.wastes, *downstream(graph, starts))
     fault.wastes = [call for call in spoiled if call.step.span.trace_id in run.trace_ids]
-    count_waste(run, first=[fault])
+    for finding in run.findings:
+        finding.is_prime = finding is fault
+    count_waste(run)

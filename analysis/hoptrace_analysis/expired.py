@@ -20,7 +20,16 @@ from hoptrace_analysis.spans import EXPIRED, Span
 
 # These need no content, and a late span may put an end to them.
 _FOUND_AFRESH = ("incomplete_trace", "queue_wait")
-_FINDING_FIELDS = ("kind", "summary", "at_ns", "agent", "fails_run", "is_return", "is_astray")
+_FINDING_FIELDS = (
+    "kind",
+    "summary",
+    "at_ns",
+    "agent",
+    "fails_run",
+    "is_return",
+    "is_astray",
+    "is_prime",
+)
 
 
 def is_expired(span: Span) -> bool:
@@ -60,7 +69,7 @@ def with_remembered(run: Run, found: list[Finding]) -> list[Finding]:
                 cause=steps.get(saved["cause"], step),
                 evidence=[steps[each] for each in saved["evidence"] if each in steps],
                 wastes=[calls[each] for each in saved["wastes"] if each in calls],
-                **{name: saved[name] for name in _FINDING_FIELDS},
+                **{name: saved[name] for name in _FINDING_FIELDS if name in saved},
             )
             findings.append(finding)
     return findings

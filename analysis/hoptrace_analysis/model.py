@@ -329,6 +329,7 @@ class Finding:
     via: list[Handoff] | None = None
     is_return: bool = False
     is_astray: bool = False  # A message whose addressee is no agent of this run.
+    is_prime: bool = False  # The first suspect: what it spoiled is charged to it before any other.
     wastes: list[Call] = field(default_factory=list)
     wasted_usd: float | None = None
 

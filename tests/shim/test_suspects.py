@@ -121,3 +121,12 @@ def test_a_tool_that_an_agent_did_without_does_not_outrank_a_later_failure(trace
     with failing_run():
         hoptrace.agent("writer")(fail)(researcher())
     assert suspects(traced().postmortem()) == ["writer", "researcher"]
+
+
+def test_stored_findings_waste_what_the_post_mortem_says(traced):
+    with failing_run():
+        chain({"task": "Find {topic}"})
+    db = traced()
+    stored = db.sql("select kind, wasted_usd from findings order by rank").rows()
+    assert stored == db.postmortem().findings.select("kind", "wasted_usd").rows()
+    assert dict(stored)["malformed_payload"] >= 0.01

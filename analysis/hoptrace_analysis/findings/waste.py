@@ -1,16 +1,14 @@
 """What each finding wasted. A call is counted once, for the first finding that claims it."""
 
-from collections.abc import Iterable
-
-from hoptrace_analysis.model import Bill, Call, Finding, Run
+from hoptrace_analysis.model import Bill, Call, Run
 
 # These spoil or slow something, but are not themselves paid for.
 _UNCOSTED = ("queue_wait", "incomplete_trace", "bloated_handoff")
 
 
-def count_waste(run: Run, first: Iterable[Finding] = ()) -> None:
+def count_waste(run: Run) -> None:
     counted: set[Call] = set()
-    for finding in dict.fromkeys((*first, *run.findings)):
+    for finding in sorted(run.findings, key=lambda each: not each.is_prime):
         turn = finding.step.turn
         if finding.kind == "error" and turn.failure is not None and not finding.wastes:
             finding.wastes = turn.calls

@@ -16,6 +16,7 @@ from hoptrace_cli.show.text import note
 if TYPE_CHECKING:
     import polars as pl
 
+    from hoptrace_analysis.reports.postmortem import Postmortem
     from hoptrace_cli.show.pages import Page
     from hoptrace_collector import Client
 
@@ -58,9 +59,7 @@ def postmortem(
         report = db.postmortem(run_id, from_span=from_span)
         with _written_to(file):
             if output is Document.HTML:
-                from hoptrace_dashboards.postmortem_page import render
-
-                print(render(report))
+                print(_as_html(report, store))
             else:
                 is_full = full or output is Document.MARKDOWN
                 _print(
@@ -165,6 +164,17 @@ def _print(
         data.write_rows(rows, Format(output.value))
     else:
         present(pages.Markdown() if output is Document.MARKDOWN else pages.Terminal())
+
+
+def _as_html(report: "Postmortem", store: str | None) -> str:
+    """With the colours that the store's agents have in the dashboards."""
+    from hoptrace_analysis.reports.team import agents_by_arrival
+    from hoptrace_collector.reading import locate, reading
+    from hoptrace_dashboards.palette import Palette
+    from hoptrace_dashboards.postmortem_page import render
+
+    with reading(locate(store)) as query:
+        return render(report, Palette(agents_by_arrival(query)))
 
 
 @contextmanager

@@ -204,6 +204,10 @@ def _advice(error: Exception) -> str:
         return "the disk is full; free some space, and hoptrace carries on"
     if "Out of Memory" in text or "failed to allocate" in text:
         return f"it ran out of memory; raise {limits.MEMORY_MB}"
-    remedies = {"set lock": "close the program that has it open", "version": "upgrade hoptrace"}
+    remedies = {
+        "set lock": "close the program that has it open",
+        "version": "upgrade hoptrace",
+        "block size": "it is no store of this hoptrace's, so move it away",
+    }
     remedy = next((remedy for sign, remedy in remedies.items() if sign in text), "check its disk")
     return f"{text}; {remedy}"

@@ -61,7 +61,7 @@ class Column(NamedTuple):
 WASTED = Column(
     "Wasted",
     lambda row: money(row["wasted_usd"]) if row["wasted_usd"] else "",
-    tip="The priced calls that it wasted. A post-mortem adds what a fault spoiled further on.",
+    tip="The priced calls that it wasted or, as a failure's cause, spoiled.",
 )
 
 
