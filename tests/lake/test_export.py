@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
 import polars as pl
+import pyarrow as pa
 import pytest
 
 from hoptrace_collector import HoptraceError, connect
@@ -16,7 +17,9 @@ from hoptrace_collector.lake import record
 from hoptrace_collector.lake.export import continually, export_store
 from hoptrace_collector.lake.marks import exported_through
 from hoptrace_collector.lake.storage import Lake
+from hoptrace_collector.removal import Removal
 from hoptrace_collector.sessions import session
+from hoptrace_collector.store import rows
 from support import lakes
 from support.processes import collector, hoptrace
 from support.stores import fill
@@ -126,6 +129,40 @@ def test_a_lake_that_is_made_anew_gets_everything(store, lake, spans):
     assert held(lake) == ids(spans)
 
 
+def test_a_collector_sees_a_lake_made_anew_before_retention_acts(store, lake, spans, caplog):
+    fill(store, spans)
+    export(store, lake)
+    shutil.rmtree(lake)
+    with session(store) as opened, continually(store, opened.query, str(lake)):
+        opened.remove(Removal("2100-01-01"))
+    assert held(lake) == ids(spans)
+    assert "is not the lake that was there before" in caplog.text
+
+
+def test_a_lake_that_goes_away_in_mid_export_moves_no_mark(store, lake, spans, monkeypatch):
+    def unmounting(*arguments):
+        lake.rename(lake.with_name("away"))
+        return write(*arguments)
+
+    write = record.write
+    monkeypatch.setattr(record, "write", unmounting)
+    fill(store, spans)
+    with pytest.raises(HoptraceError, match="went away"):
+        export(store, lake)
+    assert exported_through(store) == 0
+
+
+def test_a_span_that_went_whole_does_not_go_again_without_its_content(store, lake, spans):
+    fill(store, spans[:32])
+    export(store, lake)
+    with session(store) as opened:
+        opened.remove(Removal(content_older_than="2100-01-01"))
+        opened.remove(Removal(run=spans[31].trace_id))  # And with it the last witnesses.
+    fill(store, spans[32:48])
+    export(store, lake)
+    assert held(lake) == ids(spans[:48])
+
+
 def test_a_gap_in_the_store_is_stepped_over(store, lake, spans, monkeypatch):
     monkeypatch.setattr(exporting, "_PAGE_SPANS", 8)
     started = [dataclasses.replace(span, end_ns=0) for span in spans[16:]]
@@ -190,6 +227,22 @@ def test_a_damaged_file_is_named_and_the_rest_restored(store, lake, spans):
     assert (done.returncode, name in done.stderr, connect(store).runs().height) == (1, True, 5)
     with pytest.raises(HoptraceError, match=name):
         lakes.attribute(lake)
+
+
+@pytest.mark.parametrize(
+    ("column", "value"), [("attributes", "{"), ("start_ns", None), ("trace_id", None)]
+)
+def test_a_file_that_only_looks_like_spans_is_named(store, lake, spans, column, value):
+    table = rows.to_table(spans[:16])
+    values = pa.array([value] * 16, table[column].type)
+    table = table.set_column(table.column_names.index(column), column, values)
+    lakes.put(lake, spans[16:32])
+    pl.DataFrame(table).write_parquet(lake / "spans" / "foreign.parquet")
+    with pytest.raises(HoptraceError, match=r"foreign\.parquet \(a span"):
+        lakes.attribute(lake)
+    done = hoptrace("import", lake, "--store", store, check=False)
+    assert "foreign.parquet (a span" in done.stderr
+    assert (done.stderr.count("\n"), connect(store).runs().height) == (1, 1)
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 
 from hoptrace_analysis import attribution
@@ -152,6 +153,7 @@ def test_a_job_that_dies_shows_nothing_and_is_swept_up(lake, monkeypatch):
         attribute(lake)
     assert connect(lake).runs().height == 1
     attribute(lake)
+    (lake / "facts" / ".DS_Store").touch()
     age(lake)
     attribute(lake)
     assert Lake(lake).files("facts").keys() == snapshots.latest(Lake(lake)).files()
@@ -196,3 +198,28 @@ def test_damaged_figures_are_an_error_until_they_are_made_again(lake, lost):
         connect(lake).runs()
     attribute(lake)
     assert connect(lake).runs().height == 1
+
+
+def spoil(path, column):
+    """Changes the last byte of a column, which leaves the file's size and footer as they were."""
+    about = pq.read_metadata(path)
+    chunk = about.row_group(0).column(about.schema.names.index(column))
+    start = chunk.dictionary_page_offset or chunk.data_page_offset
+    content = bytearray(path.read_bytes())
+    content[start + chunk.total_compressed_size - 1] ^= 1
+    path.write_bytes(content)
+
+
+def test_a_changed_bit_in_the_spans_is_noticed(lake):
+    [path] = lake.glob("spans/*/*")
+    spoil(path, "end_ns")
+    with pytest.raises(HoptraceError, match=r"checksum.*restore it"):
+        connect(lake).postmortem()
+
+
+def test_a_job_names_the_file_of_facts_that_it_cannot_read(lake):
+    [path] = lake.glob("facts/*/runs/*")
+    path.write_bytes(b"PAR1" + b"\xff" * 200 + path.read_bytes()[204:])
+    put(lake, SECOND)
+    with pytest.raises(HoptraceError, match=f"{path.name}.*delete it"):
+        attribute(lake)

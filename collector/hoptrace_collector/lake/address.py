@@ -18,7 +18,7 @@ def address_of(lake: str | os.PathLike[str]) -> str:
     if not text:
         raise HoptraceError("the lake's name is empty; give a folder, or s3://BUCKET/PREFIX")
     if url is None:
-        return str(Path(text).expanduser().resolve())
+        return str(Path(os.path.expanduser(text)).resolve())  # noqa: PTH111 (never raises)
     scheme, rest = url[1].lower(), url[2]
     if scheme == "file":
         return address_of(unquote(rest))

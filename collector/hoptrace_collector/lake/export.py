@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.price_file import PricesError
@@ -38,7 +39,7 @@ _WORTH_A_FILE = 65_536  # spans
 _TEXT = [field.name for field in record.SCHEMA if field.type == pa.string()]
 _STRETCH = "from internal.spans where seq > $after and seq <= $through"
 _SIZES = f"select seq, {' + '.join(f'coalesce(strlen({c}), 0)' for c in _TEXT)} {_STRETCH}"
-_PAGE = f"select seq, {', '.join(record.SCHEMA.names)} {_STRETCH}"
+_PAGE = f"select seq, is_expired, {', '.join(record.SCHEMA.names)} {_STRETCH}"
 _WAITING = "select min(seq), max(seq), count(*) from internal.spans where seq > $after"
 
 
@@ -62,7 +63,8 @@ def export_store(folder: Path, lake: str) -> Exported:
 
 def export(folder: Path, query: Query, lake: Lake) -> Exported:
     """Export all that the store holds now and the lake has not received."""
-    mark = _true_mark(folder, query, lake)
+    claimed = _receipted(_credible(folder, query, lake), lake)
+    mark = claimed.proven(_select(query))  # To export too much does no harm.
     done = Exported()
     try:
         mark = replace(mark, prices=own_prices.send(folder, lake, mark.prices))
@@ -70,8 +72,13 @@ def export(folder: Path, query: Query, lake: Lake) -> Exported:
         done.caveat = str(error)
     marks.save(folder, lake.address, mark)
     for spans in in_lots(_pages(query, mark.through_seq), _FILE_BYTES, _FILE_SPANS):
-        done.files += record.write(lake, spans)
-        done.spans += len(spans)
+        # These went before they expired, and would now take the place of their whole records.
+        is_sent = pc.and_(spans["is_expired"], pc.less_equal(spans["seq"], claimed.through_seq))
+        due = spans.filter(pc.invert(is_sent)) if pc.any(is_sent).as_py() else spans
+        done.files += record.write(lake, due)
+        done.spans += len(due)
+        if not _has_receipt(mark, lake):
+            raise UnreachableError(f"{lake.address} went away during the export; check its disk")
         step = len(spans) // _WITNESSES_PER_FILE + 1
         chosen = pa.concat_tables(spans[n : n + 1] for n in range(len(spans))[::-step][::-1])
         witnesses = [*mark.witnesses.items(), *_ids(chosen).items()]
@@ -97,24 +104,32 @@ def note_restored(folder: Path, query: Query, lake: Lake) -> None:
         )
 
 
-def _true_mark(folder: Path, query: Query, lake: Lake) -> Mark:
-    """As far as can be shown to have been exported. To export too much does no harm."""
-    mark = marks.read(folder).get(lake.address, Mark())
-    if mark.receipt is None or lake.read(f"{_RECEIPTS}/{mark.receipt}") is None:
-        mark = Mark(secrets.token_hex(16))
-        lake.put(f"{_RECEIPTS}/{mark.receipt}", b"A store exports to this lake.\n")
-    return _witnessed(mark, query)
+def _credible(folder: Path, query: Query, lake: Lake) -> Mark:
+    """The lake's mark, put back if the store's file has been replaced."""
+    mark = replace(marks.read(folder).get(lake.address, Mark()), is_exporting=True)
+    return mark.proven(_select(query)) if mark.is_belied(_select(query)) else mark
 
 
-def _witnessed(mark: Mark, query: Query) -> Mark:
-    mark, witnesses = replace(mark, is_exporting=True), list(mark.witnesses.items())
-    while witnesses:
-        seq, ids = witnesses[-1]
-        select = "select seq, trace_id, span_id from internal.spans where seq = $seq"
-        if _ids(query(select, {"seq": int(seq)})).get(seq) == ids:
-            return replace(mark, through_seq=int(seq), witnesses=dict(witnesses))
-        witnesses.pop()
-    return replace(mark, through_seq=0, witnesses={})
+def _receipted(mark: Mark, lake: Lake) -> Mark:
+    """The same, or a new one if this is not the lake that it was made for."""
+    if _has_receipt(mark, lake):
+        return mark
+    if mark.through_seq:
+        _log.warning(
+            "%s is not the lake that was there before, and gets all that the store still holds",
+            lake.address,
+        )
+    mark = Mark(secrets.token_hex(16))
+    lake.put(f"{_RECEIPTS}/{mark.receipt}", b"A store exports to this lake.\n")
+    return mark
+
+
+def _has_receipt(mark: Mark, lake: Lake) -> bool:
+    return mark.receipt is not None and lake.read(f"{_RECEIPTS}/{mark.receipt}") is not None
+
+
+def _select(query: Query) -> marks.Select:
+    return lambda sql: _rows(query(sql, {}))
 
 
 def _ids(spans: pa.Table) -> dict[str, str]:
@@ -170,16 +185,17 @@ class _Exporter:
 
     def __init__(self, folder: Path, query: Query, lake: Lake) -> None:
         self._folder, self._query, self._lake = folder, query, lake
-        self._wait_s, self._due_at = _POLL_S, 0.0
+        self._wait_s, self._due_at = _POLL_S, time.monotonic()
         self._is_made = self._has_failed = False
         self._reported: str | None = None
+        mark = _credible(folder, query, lake)
         try:
             self._open()
+            mark = _receipted(mark, lake)
         except UnreachableError as error:
             self._fail(error)
         # Before retention can act on a mark that is missing or untrue.
-        mark = marks.read(folder).get(lake.address, Mark())
-        marks.save(folder, lake.address, _witnessed(mark, query))
+        marks.save(folder, lake.address, mark)
 
     def attempt(self, only_if_due: bool) -> None:
         try:
@@ -204,8 +220,10 @@ class _Exporter:
         self._is_made = True
 
     def _is_due(self) -> bool:
-        is_time = time.monotonic() >= self._due_at
-        if self._has_failed or (is_time and self._wait_s == _LONGEST_WAIT_S):
+        overdue_s = time.monotonic() - self._due_at
+        is_time = overdue_s >= 0
+        # Even with no new spans, the prices or the lake may have changed.
+        if self._has_failed or self._wait_s + overdue_s >= _LONGEST_WAIT_S:
             return is_time
         mark = marks.read(self._folder).get(self._lake.address, Mark())
         [(_, _, waiting)] = _rows(self._query(_WAITING, {"after": mark.through_seq}))

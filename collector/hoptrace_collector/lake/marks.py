@@ -2,10 +2,11 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
@@ -13,6 +14,11 @@ from hoptrace_analysis.errors import HoptraceError
 
 FILE = "exports.json"
 _FORMAT = 1
+# Gives the rows of a query on the store.
+Select = Callable[[str], list[tuple[Any, ...]]]
+_HIGHEST_SEQ = """
+select greatest(highest_seq, (select max(seq) from internal.spans)) from internal.progress
+"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,10 +34,38 @@ class Mark:
     # False if the store was only restored from the lake, and may never export to it.
     is_exporting: bool = True
 
+    def proven(self, select: Select) -> "Mark":
+        """As far as the last witness that the store still has."""
+        found = self._found(select)
+        last = max((int(seq) for seq in found if found[seq] == self.witnesses[seq]), default=0)
+        witnesses = {seq: ids for seq, ids in self.witnesses.items() if int(seq) <= last}
+        return replace(self, through_seq=last, witnesses=witnesses)
 
-def exported_through(folder: Path) -> int | None:
-    """The highest seq that every lake of this store has received, or None if it has no lake."""
-    return min((m.through_seq for m in read(folder).values() if m.is_exporting), default=None)
+    def is_belied(self, select: Select) -> bool:
+        """Whether the store is plainly another. A witness that is missing may have been deleted."""
+        [(highest,)] = select(_HIGHEST_SEQ)
+        return (
+            highest < self.through_seq or not self._found(select).items() <= self.witnesses.items()
+        )
+
+    def _found(self, select: Select) -> dict[str, str]:
+        """The ids of the spans that are now in the witnesses' places."""
+        seqs = sorted(map(int, self.witnesses)) or [0]
+        found = select(
+            "select seq, trace_id || '-' || span_id from internal.spans "
+            f"where seq between {seqs[0]} and {seqs[-1]} and seq in ({', '.join(map(str, seqs))})"
+        )
+        return {str(seq): ids for seq, ids in found}
+
+
+def exported_through(folder: Path, select: Select | None = None) -> int | None:
+    """The highest seq that every lake of this store has received, or None if it has no lake.
+
+    With `select`, the marks are checked against the store, whose file may have been replaced.
+    """
+    marks = (mark for mark in read(folder).values() if mark.is_exporting)
+    checked = (m.proven(select) if select and m.is_belied(select) else m for m in marks)
+    return min((mark.through_seq for mark in checked), default=None)
 
 
 def read(folder: Path) -> dict[str, Mark]:

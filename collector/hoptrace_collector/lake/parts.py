@@ -35,9 +35,10 @@ def read(lake: Lake, name: str) -> Iterator[pa.Table]:
             file = pq.ParquetFile(source)
             for group in range(file.num_row_groups):
                 yield file.read_row_group(group, use_threads=False)
-        except pa.ArrowException:
+        except (pa.ArrowException, OSError) as error:
             raise DamagedError(
-                f"{lake.address}/{name} is damaged; delete it, and run `hoptrace attribute` again"
+                f"cannot read {lake.address}/{name} ({' '.join(str(error).split())}); "
+                "if it is damaged, delete it and run `hoptrace attribute` again"
             ) from None
 
 

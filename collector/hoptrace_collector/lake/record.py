@@ -13,9 +13,12 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from hoptrace_analysis.errors import HoptraceError
+from hoptrace_analysis.spans import Span
 from hoptrace_collector.lake.storage import Lake
+from hoptrace_collector.store.rows import to_spans
 
 FOLDER = "spans"
+REMEDY = "if a file of spans is damaged, restore it or move it out of the lake"
 # Spelled out, so that no change to the store can change the lake's format.
 SCHEMA = pa.schema(
     {
@@ -36,6 +39,7 @@ SCHEMA = pa.schema(
         "extra": pa.string(),
     }
 )
+_REQUIRED = ["trace_id", "span_id", "name", "start_ns", "end_ns", "kind", "status_code", "scope"]
 _REPETITIVE = ["trace_id", "name", "kind", "status_code", "scope", "resource", "extra"]
 _DAY_NS = 86_400 * 10**9
 _GROUP_ROWS = 4096
@@ -98,6 +102,14 @@ def read(lake: Lake, name: str, trace_ids: pa.Array | None = None) -> Iterator[p
                 yield _conformed(pa.table(piece))
 
 
+def spans_in(lake: Lake, name: str, rows: pa.Table) -> list[Span]:
+    """`rows` were read from that file."""
+    try:
+        return to_spans(rows)
+    except ValueError as error:
+        raise _unreadable(lake, name, f"a span's text or JSON is not valid: {error}") from None
+
+
 def _span_bytes(file: pq.ParquetFile, group: int) -> int:
     about = file.metadata.row_group(group)
     return int(about.total_byte_size // max(about.num_rows, 1) + 1)
@@ -105,6 +117,9 @@ def _span_bytes(file: pq.ParquetFile, group: int) -> int:
 
 def _conformed(table: pa.Table) -> pa.Table:
     """A file that another program has rewritten may have wider types."""
+    for name in set(_REQUIRED).intersection(table.column_names):
+        if table[name].null_count:
+            raise pa.ArrowInvalid(f"a span has no {name}")
     return table.cast(pa.schema(map(SCHEMA.field, table.column_names)))
 
 
@@ -117,7 +132,10 @@ def _opened(lake: Lake, name: str) -> Iterator[pq.ParquetFile]:
                 raise pa.ArrowInvalid(f"it has no column {min(missing)}")
             yield file
         except (pa.ArrowException, OSError) as error:
-            raise UnreadableError(
-                f"cannot read spans from {lake.address}/{name} ({' '.join(str(error).split())}); "
-                "if it is damaged, restore it or move it out of the lake"
-            ) from None
+            raise _unreadable(lake, name, str(error)) from None
+
+
+def _unreadable(lake: Lake, name: str, cause: str) -> UnreadableError:
+    return UnreadableError(
+        f"cannot read spans from {lake.address}/{name} ({' '.join(cause.split())}); {REMEDY}"
+    )

@@ -8,7 +8,6 @@ from hoptrace_collector.lake.export import note_restored
 from hoptrace_collector.lake.storage import Lake
 from hoptrace_collector.remote import Remote
 from hoptrace_collector.sessions import Session
-from hoptrace_collector.store import rows
 
 _ANY_SPAN = "select 1 from internal.spans limit 1"
 
@@ -27,7 +26,7 @@ def restore(lake: Lake, store: Session, target: str | Path, progress: Progress) 
         progress(Path(name), done, total)
         try:
             for piece in record.read(lake, name):
-                store.add(rows.to_spans(piece))
+                store.add(record.spans_in(lake, name, piece))
                 report.spans += len(piece)
         except record.UnreadableError as error:
             report.problems.append(str(error))

@@ -93,12 +93,14 @@ class LakeSession:
         try:
             return queries.run(self._db, sql, parameters)
         except HoptraceError as error:
-            if cause := re.search("the stream registered as 'lake_.*?failed: (.*)", str(error)):
-                raise HoptraceError(
-                    f"cannot read the lake ({cause[1]}); "
-                    f"if a file is damaged, delete it and {_remedy(self._lake)}"
-                ) from None
-            raise
+            found = re.search(r"the stream registered as '(lake_\w+).*?failed: (.*)", str(error))
+            if found is None:
+                raise
+            # Facts can be made again. Spans are the only record.
+            folder = self._lake.address + "/" + snapshots.FACTS
+            remake = f"if its facts are damaged, delete {folder} and {_remedy(self._lake)}"
+            remedy = record.REMEDY if found[1] == "lake_spans" else remake
+            raise HoptraceError(f"cannot read the lake ({found[2]}); {remedy}") from None
 
     def _make_views(self) -> None:
         db, made = self._db, self._snapshot
@@ -140,7 +142,8 @@ class LakeSession:
 
         Knowing each file's times, it opens only those that a query can concern.
         """
-        form, column = dataset.ParquetFileFormat(), dataset.field(time)
+        form = dataset.ParquetFileFormat(page_checksum_verification=True)
+        column = dataset.field(time)
         fragments = [
             form.make_fragment(
                 self._lake.path(name), self._lake.filesystem, (column >= first) & (column <= last)

@@ -132,7 +132,7 @@ def sweep(lake: Lake) -> None:
     for job, files in by_job.items():
         if max(files.values()) >= long_ago:  # It may be running yet.
             continue
-        if used.isdisjoint(files):
+        if used.isdisjoint(files) and job not in files:  # A stray file is no folder.
             lake.delete_folder(job)
         else:
             lake.delete(files.keys() - used)

@@ -1,5 +1,6 @@
 """A lake's files, in a folder or on S3 alike. Names are relative to the lake, with slashes."""
 
+import itertools
 import json
 import os
 import secrets
@@ -147,7 +148,11 @@ class Lake:
 
     def _make_room(self, name: str) -> None:
         if self._is_local:
-            Path(self.path(name)).parent.mkdir(parents=True, exist_ok=True)
+            folders = Path(self.path(name)).parents
+            missing = list(itertools.takewhile(lambda folder: not folder.exists(), folders))
+            folders[0].mkdir(parents=True, exist_ok=True)
+            for folder in missing:
+                self._sync(folder.parent)
 
     def _sync(self, path: Path) -> None:
         """A store may drop what it has exported, so that must outlast a power cut."""

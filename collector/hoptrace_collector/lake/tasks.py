@@ -74,7 +74,7 @@ def derive(
             "a worker has another version of hoptrace or of genai-prices; install the same on all"
         )
     with garbage.left_alone():
-        tables = _facts(packets, prices)
+        tables = _facts(lake, packets, prices)
     name = secrets.token_hex(8)
     moments = [
         tables["traces"]["run_start_ns"],
@@ -87,13 +87,13 @@ def derive(
     yield _written(lake, part, {table: [held] for table, held in tables.items()})
 
 
-def _facts(packets: Iterator[pa.Table], prices: PriceBook) -> dict[str, pa.Table]:
+def _facts(lake: Lake, packets: Iterator[pa.Table], prices: PriceBook) -> dict[str, pa.Table]:
     records: list[Span] = []
     places: list[pa.Table] = []
     only_for_reference: set[str] = set()
     for row in (row for table in packets for row in table.to_pylist()):
         spans = pa.ipc.open_stream(row["packet"]).read_all()
-        records += rows.to_spans(spans)
+        records += record.spans_in(lake, row["file"], spans)
         places.append(_places(row["file"], spans, spans.nbytes // len(spans)))
         only_for_reference.update(spans["trace_id"].filter(spans["is_reference"]).to_pylist())
     kept = distinct(records)
