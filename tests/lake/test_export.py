@@ -121,6 +121,20 @@ def test_a_database_put_back_from_a_backup_skips_nothing(tmp_path, store, lake, 
     assert held(lake) == ids(spans)
 
 
+@pytest.mark.parametrize("count", [16, 64])
+def test_retention_does_not_trust_the_mark_of_another_database(store, lake, spans, count):
+    fill(store, spans[:32])
+    export(store, lake)
+    (store / "hoptrace.duckdb").unlink()
+    fill(store, spans[32 : 32 + count])
+    with session(store) as opened:
+        assert opened.remove(Removal(content_older_than="2100-01-01")).expired_runs == 0
+        removed = opened.remove(Removal("2100-01-01"))
+    assert (removed.spans, removed.unexported_runs) == (0, count // 16)
+    export(store, lake)
+    assert held(lake) == ids(spans[: 32 + count])
+
+
 def test_a_lake_that_is_made_anew_gets_everything(store, lake, spans):
     fill(store, spans)
     export(store, lake)

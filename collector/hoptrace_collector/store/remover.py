@@ -48,7 +48,8 @@ class Remover:
         if removal.older_than:
             with self.settled(), self.file.cursor("read") as db:
                 doomed = retention.ended_before(db, removal.older_than)
-            self._delete(doomed, exported_through(self.folder), removal, removed)
+                exported = self._exported_through(db)
+            self._delete(doomed, exported, removal, removed)
         if removal.content_older_than:
             self._expire(removal.content_older_than, set(doomed), removal, removed)
         if not removal.is_dry_run:
@@ -88,12 +89,15 @@ class Remover:
         for chosen in slices:
             with self.settled() as prices, self.file.cursor() as db, garbage.left_alone():
                 keys = self.deriver.keys(db, schema.derived_seq(db))
-                traces = _exported(keys, chosen, exported_through(self.folder), removed)
+                traces = _exported(keys, chosen, self._exported_through(db), removed)
                 removed.expired_runs += retention.count_listed(db, traces)
                 if traces and not removal.is_dry_run:
                     db.begin()
                     expiry.expire(self.deriver, keys, traces, prices)
                     self._commit(db, removal)
+
+    def _exported_through(self, db: DuckDBPyConnection) -> int | None:
+        return exported_through(self.folder, lambda sql: db.execute(sql).fetchall())
 
     def _commit(self, db: DuckDBPyConnection, removal: Removal) -> None:
         if not removal.is_routine:
