@@ -102,13 +102,18 @@ class _Walk:
 
     def _next_awaited(self, step: Step | None) -> Step | None:
         children = self._awaited.get(step)
+        if not children:
+            return None
         # Between siblings that ran one after the other, clocks may show a sliver of overlap.
         slack_ns = min((step.end - step.start) // 100, _OVERHANG_NS) if step else 0
         while children:
             child = children.pop()
             end = self._ends[child]
-            is_sliver = end - self._now <= min(slack_ns, (self._now - child.start) // 10)
-            if (end <= self._now or is_sliver) and not self._is_stray_copy(child):
+            overlap_ns = end - self._now
+            is_before = overlap_ns <= 0 or overlap_ns <= min(
+                slack_ns, (self._now - child.start) // 10
+            )
+            if is_before and not self._is_stray_copy(child):
                 return child if step is None or end >= step.start else None
         return None
 
@@ -197,12 +202,17 @@ class _Walk:
         handoff: Handoff | None = None,
         turn: Turn | None = None,
     ) -> None:
-        since_ns = max(since_ns, self._run.start)
-        if since_ns >= self._now:
+        if since_ns < self._run.start:
+            since_ns = self._run.start
+        until_ns, path = self._now, self._path
+        if since_ns >= until_ns:
             return
         turn = turn or (handoff and handoff.turn) or self._lent.get(step, step.turn)
-        segment = Segment(kind, turn, step, since_ns, self._now, handoff)
-        if self._path and self._path[-1][:3] == segment[:3] and self._path[-1].handoff is handoff:
-            segment = segment._replace(end=self._path.pop().end)
-        self._path.append(segment)
+        if (
+            path
+            and (last := path[-1]).step is step
+            and (last.kind, last.turn, last.handoff) == (kind, turn, handoff)
+        ):
+            until_ns = path.pop().end
+        path.append(Segment(kind, turn, step, since_ns, until_ns, handoff))
         self._now = since_ns

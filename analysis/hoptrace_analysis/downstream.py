@@ -70,10 +70,11 @@ def _reach(bits: list[int | None], successors: list[list[int]]) -> list[int]:
     """Depth first, with a stack. A cycle, which only skewed clocks make, is cut where it closes."""
     reach = [0] * len(bits)
     entered = [False] * len(bits)
-    stack = [(node, False) for node in range(len(bits))]
+    stack = list(range(len(bits)))  # A node's complement stands for leaving it.
     while stack:
-        node, is_leaving = stack.pop()
-        if is_leaving:
+        node = stack.pop()
+        if node < 0:
+            node = ~node
             bit = bits[node]
             mask = 0 if bit is None else 1 << bit
             for successor in successors[node]:
@@ -81,10 +82,8 @@ def _reach(bits: list[int | None], successors: list[list[int]]) -> list[int]:
             reach[node] = mask
         elif not entered[node]:
             entered[node] = True
-            stack.append((node, True))
-            stack += [
-                (successor, False) for successor in successors[node] if not entered[successor]
-            ]
+            stack.append(~node)
+            stack += successors[node]
     return reach
 
 

@@ -41,6 +41,6 @@ def _covered(intervals: list[Interval]) -> int:
     total = reached = 0
     for start, end in sorted(intervals):
         if end > reached and end > start:
-            total += end - max(start, reached)
+            total += end - (start if start > reached else reached)
             reached = end
     return total

@@ -23,9 +23,9 @@ def text(attributes: Mapping[str, Any], *keys: str) -> str | None:
 
 def count(attributes: Mapping[str, Any], *keys: str) -> int | None:
     for key in keys:
-        value = attributes.get(key)
-        if value is None:
+        if key not in attributes:
             continue
+        value = attributes[key]
         if type(value) is not int:
             amount = number(value)
             value = int(amount) if amount is not None and amount.is_integer() else -1
