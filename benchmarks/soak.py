@@ -1,6 +1,6 @@
 """Kills hoptrace at random moments, and checks that nothing is lost or counted twice.
 
-One store lives through every kill. After each, it must open, hold every acknowledged span once,
+A store lives through a round of kills. After each, it must open, hold every acknowledged span once,
 and have exactly the facts that its spans give.
 """
 
@@ -30,7 +30,7 @@ select run_id, spans, model_calls, round(cost_usd, 9), status,
 from runs
 """
 # What is in hand when the kill comes. A collector under load is attributing too.
-ORDER = ("load", "import", "load", "rebuild", "load", "attribution", "load", "prune")
+ORDER = (*["load"] * 4, "import", *["load"] * 3, "rebuild", "attribution", *["load"] * 3, "prune")
 
 
 class Soak:
@@ -141,9 +141,12 @@ if __name__ == "__main__":
     parser.add_argument("--kills", type=int, default=50, help="under load; others come between")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
-    rounds = options.kills * len(ORDER) // ORDER.count("load")
-    with tempfile.TemporaryDirectory() as folder:
-        done = soak(folder, itertools.islice(itertools.cycle(ORDER), rounds), options.seed)
-    print(", ".join(f"{count} {moment}" for moment, count in done.kills.items()))
-    spans = len(done.acknowledged) * workload.SPANS_PER_RUN
+    kills, runs = Counter(), 0
+    seeds = itertools.count(options.seed)
+    while kills["load"] < options.kills:
+        with tempfile.TemporaryDirectory() as folder:
+            done = soak(folder, ORDER, next(seeds))
+        kills, runs = kills + done.kills, runs + len(done.acknowledged)
+        print(", ".join(f"{count} {moment}" for moment, count in kills.items()), flush=True)
+    spans = runs * workload.SPANS_PER_RUN
     print(f"{spans:,} acknowledged spans: none missing, none twice, every cost right")
