@@ -46,7 +46,7 @@ def is_submitted() -> bool:
 def on_spark(master: str | None, shares: int) -> Iterator[Engine]:
     """With no master, it is the one that spark-submit was given. SQL is divided `shares` ways."""
     try:
-        from py4j.protocol import Py4JError  # type: ignore[import-untyped]
+        from py4j.protocol import Py4JError
         from pyspark.errors import PySparkException
     except ImportError:
         raise HoptraceError(
