@@ -43,7 +43,7 @@ def serve(
     allow_host: AllowHost = None,
     store: Store = None,
 ) -> None:
-    """Run a collector that takes OTLP from any exporter, and the dashboards.
+    """Run a collector for any OTLP exporter, with the dashboards.
 
     Commands work while it runs. Example: hoptrace serve --retain 30d
     """

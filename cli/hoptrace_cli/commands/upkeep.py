@@ -28,7 +28,7 @@ def prune(
     dry_run: DryRun = False,
     store: Store = None,
 ) -> None:
-    """Delete old runs, or only their prompts and payloads, and free the space.
+    """Delete old runs, or only their content, and free the space.
 
     Example: hoptrace prune --older-than 30d --content-older-than 7d
     """
@@ -48,7 +48,7 @@ def delete(
     dry_run: DryRun = False,
     store: Store = None,
 ) -> None:
-    """Delete one run's or one user's data, down to the bytes on disk.
+    """Delete one run's or one user's data from the disk.
 
     Example: hoptrace delete --user u1
     """
