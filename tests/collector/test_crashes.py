@@ -32,13 +32,13 @@ def test_a_spool_file_with_a_torn_tail_gives_what_came_before(store, torn):
 
 # The lower limit stops a write to the log, and the higher a checkpoint, which is fatal to DuckDB.
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
-@pytest.mark.parametrize("megabytes", [2, 19])
+@pytest.mark.parametrize("megabytes", [2, 35])
 def test_a_full_disk_is_a_503_until_there_is_space(store, megabytes):
     acknowledged = 0
     with collector(store, stderr=subprocess.PIPE) as server:
         _, unlimited = resource.prlimit(server.pid, resource.RLIMIT_FSIZE)
         resource.prlimit(server.pid, resource.RLIMIT_FSIZE, (megabytes * 2**20, unlimited))
-        for request in workload.Workload().requests(9600):
+        for request in workload.Workload().requests(16_000):
             status, _, reply = post(server.traces, request.SerializeToString(), PROTOBUF)
             if status != 200:
                 break

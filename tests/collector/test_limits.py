@@ -78,7 +78,7 @@ def test_little_that_unfolds_to_much_is_refused(server):
 
 
 def test_large_spans_may_add_up_to_more_than_the_memory(store, monkeypatch):
-    monkeypatch.setenv(limits.MEMORY_MB, "200")
+    monkeypatch.setenv(limits.MEMORY_MB, "256")
     jobs = [job(10 * n) for n in range(150)]
     for spans in jobs:
         spans[-1].attributes["gen_ai.input.messages"] = "x" * 2 * MIB

@@ -1,7 +1,9 @@
 """Runs a collector until it is told to stop."""
 
+import ctypes
 import gc
 import logging
+import platform
 import secrets
 import signal
 import sys
@@ -30,6 +32,7 @@ _log = logging.getLogger("hoptrace")
 _GRPC_PORT = 4317
 _RETAIN_S = 600.0
 _DRAIN_S = 10
+_M_TOP_PAD, _M_MMAP_THRESHOLD = -2, -3
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +75,7 @@ def serve(folder: Path, options: Options, on_ready: Callable[[Addresses], None])
         server = _http_server(collector)
         url = local_url(host, listener.getsockname()[1])
         ownership.advertise(folder, url, collector.instance, collector.doorman.own_token)
-        _tune_python()
+        _tune_process()
         pages = local_url(host, collector.ui_port) if collector.ui_port else None
         on_ready(Addresses(url, grpc_address, pages))
         server.run([listener])
@@ -106,10 +109,14 @@ def _assemble(stack: ExitStack, folder: Path, store: Store, options: Options) ->
     )
 
 
-def _tune_python() -> None:
+def _tune_process() -> None:
     sys.setswitchinterval(0.002)  # An acknowledgement waits this long, many times, under load.
     gc.freeze()
     gc.set_threshold(50_000)  # Decoding makes many objects, and no cycles.
+    if platform.libc_ver()[0] == "glibc":
+        # It would give each request's buffers back to the kernel, to be zeroed for the next.
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 16 * 2**20)
+        ctypes.CDLL(None).mallopt(_M_TOP_PAD, 8 * 2**20)
 
 
 def _http_server(collector: Collector) -> uvicorn.Server:

@@ -180,6 +180,7 @@ def _connect(path: Path | None) -> DuckDBPyConnection:
     db = duckdb.connect(
         config={
             "autoinstall_known_extensions": False,
+            "checkpoint_threshold": "32MB",  # Part of a checkpoint's cost grows with the store.
             "max_vacuum_tasks": 0,
             "python_enable_replacements": False,
             "memory_limit": f"{limits.memory_mb()}MiB",

@@ -99,7 +99,7 @@ def _serve() -> None:
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.SIG_IGN)
     if hasattr(os, "nice"):
-        os.nice(3)  # Acknowledgements come first.
+        os.nice(7)  # Acknowledgements come first.
     no_pandas.from_now_on()
     price_list.find(None, "gpt-4o")  # Loads the list while there is nothing else to do.
     gc.disable()
