@@ -1,7 +1,7 @@
 """How long the queries behind each page of the dashboards take, over all time.
 
-large_store.py /tmp/store --spans 10000000
-pages.py /tmp/store
+large_store.py STORE --spans 10000000
+pages.py STORE
 """
 
 import argparse

@@ -143,7 +143,7 @@ def test_json_with_anything_in_any_field(signal, data):
         *map(altered, FILES),
         *(damaged(json.dumps(each).encode()) for each in FILES[1:3]),
         damaged(BODY),
-        damaged(gzip.compress(BODY)),
+        damaged(gzip.compress(BODY, mtime=0)),
     )
 )
 def test_any_file_gives_spans_or_problems(tmp_path_factory, data):

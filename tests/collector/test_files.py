@@ -63,7 +63,7 @@ FORMS = {
     "a BOM on each line": "".join("\ufeff" + line for line in LINES.splitlines(True)),
     "UTF-16 with no BOM": ("\n" + LINES).encode("utf-16-le"),
     "PowerShell": json.dumps(DOCUMENTS, indent=4).replace("\n", "\r\n").encode("utf-16"),
-    "gzip": gzip.compress(LINES.encode()),
+    "gzip": gzip.compress(LINES.encode(), mtime=0),
     "array": json.dumps(DOCUMENTS),
     "pretty array": json.dumps(DOCUMENTS, indent=2),
     "pretty documents": "\n".join(json.dumps(document, indent=2) for document in DOCUMENTS),
