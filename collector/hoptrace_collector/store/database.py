@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -54,12 +54,7 @@ class Store:
         return int(self._writer.last_seq - self._derived_seq)
 
     def size(self) -> int:
-        """The bytes of the file and its log."""
-        total = 0
-        for name in (FILE, f"{FILE}.wal") if self._folder else ():
-            with suppress(FileNotFoundError):
-                total += Path(self._folder or "", name).stat().st_size
-        return total
+        return self._file.size()
 
     def expect_load(self) -> None:
         with self._deriving:

@@ -16,7 +16,7 @@ from hoptrace_analysis.price_book import PriceBook
 from hoptrace_analysis.spans import EXPIRED, Span, SpanRef
 from hoptrace_collector.store import rows
 from hoptrace_collector.store.derive import Deriver
-from hoptrace_collector.store.keys import Keys, Stored
+from hoptrace_collector.store.keys import Keys, Stored, stretch
 from hoptrace_collector.store.neighbourhood import Neighbourhood
 
 # Beside what the shim withholds from others' spans: its own content, logs' and Monocle's.
@@ -65,17 +65,15 @@ def _expired(
 
 
 def _rewrite(db: DuckDBPyConnection, traces: list[Stored], spans: list[Span]) -> None:
-    first, last = min(t.first_seq for t in traces), max(t.last_seq for t in traces)
     with rows.registered(db, "bare", rows.with_sizes(rows.to_table(spans))):
         db.execute(
-            """
+            f"""
             update internal.spans s
             set attributes = b.attributes, events = b.events, links = b.links, bytes = b.bytes,
                 is_expired = true
             from bare b
-            where s.trace_id = b.trace_id and s.span_id = b.span_id and s.seq between ? and ?
-            """,
-            [first, last],
+            where s.trace_id = b.trace_id and s.span_id = b.span_id and s.{stretch(traces)}
+            """
         )
 
 

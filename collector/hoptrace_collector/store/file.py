@@ -72,6 +72,14 @@ class File:
             yield db
             db.commit()
 
+    def size(self) -> int:
+        """The bytes of the file and its log."""
+        total = 0
+        for path in (self.path, _log_of(self.path)) if self.path else ():
+            with suppress(FileNotFoundError):
+                total += path.stat().st_size
+        return total
+
     def expect_spans(self, db: DuckDBPyConnection, sizes: NDArray[np.int64]) -> None:
         if large := int(sizes[sizes > _LARGE_SPAN_BYTES].sum()):
             self._large_bytes += large

@@ -48,6 +48,12 @@ class Stored(NamedTuple):
     last_seq: int
 
 
+def stretch(traces: list[Stored]) -> str:
+    """A condition on `seq` that all their spans meet, by which few row groups need to be read."""
+    first, last = min(t.first_seq for t in traces), max(t.last_seq for t in traces)
+    return f"seq between {first} and {last}"
+
+
 class Seen:
     """A Bloom filter of a column's values. Most traces are new, and then need no look-up."""
 

@@ -9,7 +9,7 @@ from hoptrace_analysis.dialects import openllmetry
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.reports.scope import as_prefix, nanoseconds
 from hoptrace_collector.store.derive import drop_facts
-from hoptrace_collector.store.keys import Stored
+from hoptrace_collector.store.keys import Stored, stretch
 from hoptrace_collector.store.rows import id_table, registered
 
 # A run is as old as its end. What is no run, such as a lone score, has only a start.
@@ -86,7 +86,6 @@ def delete(db: DuckDBPyConnection, traces: list[Stored]) -> int:
 
 
 def _on_spans(db: DuckDBPyConnection, traces: list[Stored], verb: str, rest: str = "") -> list[Any]:
-    first, last = min(t.first_seq for t in traces), max(t.last_seq for t in traces)
-    where = f"seq between {first} and {last} and trace_id in (from wanted)"
+    where = f"{stretch(traces)} and trace_id in (from wanted)"
     with registered(db, "wanted", id_table(trace.trace_id for trace in traces)):
         return db.execute(f"{verb} from internal.spans where {where} {rest}").fetchall()
