@@ -16,17 +16,10 @@ def merge_calls(run: Run) -> None:
         Call(step, None, cost_usd=step.cost_usd) for step in run.steps if step.role is Role.TOOL
     ]
     for copies in _copies(run, models):
-        # The copy in the innermost turn knows best whose call it was.
-        chief = max(copies, key=lambda step: (step.turn.depth, step.end - step.start))
-        for step in copies:
-            if step is not chief:
-                step.role = Role.COPY
-        request = _combine([Report(step, step.request) for step in copies if step.request])
-        is_failed_attempt = not any(request.usage[:2]) and chief.error is not None
-        if not is_failed_attempt:
-            emitters = sorted({step.request.emitter for step in copies if step.request})
-            is_cut = any(content.hit_token_limit(step) for step in copies)
-            calls.append(Call(chief, request, len(copies), is_cut, emitters=tuple(emitters)))
+        call = _call_of(copies)
+        is_billed = call.request is not None and any(call.request.usage[:2])
+        if is_billed or call.step.error is None:  # Else it is a failed attempt.
+            calls.append(call)
     calls += _unseen_calls(run, calls)
     run.calls = sorted(calls, key=lambda call: (call.step.start, call.step.ref))
     for call in run.calls:
@@ -35,6 +28,23 @@ def merge_calls(run: Run) -> None:
         others = f" (nor do {len(blind) - 1} more)" if len(blind) > 1 else ""
         note = f"has no cache counts{others}; it is priced as uncached, which may be too high"
         run.repairs.append(Repair("no_cache_counts", blind[0], note))
+
+
+def _call_of(copies: list[Step]) -> Call:
+    if len(copies) == 1 and (request := copies[0].request):
+        usage = _with_cache_included(request.usage)
+        whole = request if usage is request.usage else replace(request, usage=usage)
+        is_cut = content.hit_token_limit(copies[0])
+        return Call(copies[0], whole, 1, is_cut, emitters=(request.emitter,))
+    # The copy in the innermost turn knows best whose call it was.
+    chief = max(copies, key=lambda step: (step.turn.depth, step.end - step.start))
+    for step in copies:
+        if step is not chief:
+            step.role = Role.COPY
+    reports = [Report(step, step.request) for step in copies if step.request]
+    emitters = tuple(sorted({report.request.emitter for report in reports}))
+    is_cut = any(content.hit_token_limit(step) for step in copies)
+    return Call(chief, _combine(reports), len(copies), is_cut, emitters=emitters)
 
 
 def _copies(run: Run, models: list[Step]) -> list[list[Step]]:
@@ -124,10 +134,6 @@ def _is_another_call(outer: Step, inner: Step) -> bool:
 
 def _combine(reports: list[Report]) -> Request:
     """The report nearest the wire has the last word. The others fill in what it lacks."""
-    if len(reports) == 1:
-        request = reports[0].request
-        usage = _with_cache_included(request.usage)
-        return request if usage is request.usage else replace(request, usage=usage)
     reports.reverse()  # Of two that take equally long, the child is the nearer.
     reports.sort(key=lambda r: (not any(r.request.usage[:2]), r.step.end - r.step.start))
     requests = [report.request for report in reports]

@@ -67,7 +67,8 @@ class _Walk:
         handed: set[Turn] = set()
         for step in self._run.steps:
             parent = step.parent
-            if not self._can_be_on_path(step):
+            is_off_path = step.role in _OFF_PATH and not step.children
+            if is_off_path or (parent is not None and parent not in ends):
                 continue
             end, above = step.end, parent
             outside[step] = None
@@ -86,19 +87,14 @@ class _Walk:
             ends[step], waiter[step] = end, above
             self._awaited[above].append(step)
         for steps in self._awaited.values():
-            steps.sort(key=lambda step: (ends[step], -step.start))
+            if len(steps) > 1:
+                steps.sort(key=lambda step: (ends[step], -step.start))
 
     @staticmethod
     def _is_within_turn(step: Step, parent: Step) -> bool:
         return (
             step.turn is parent.turn and step.role is not Role.AGENT and step.end <= step.turn.end
         )
-
-    def _can_be_on_path(self, step: Step) -> bool:
-        parent = step.parent
-        if step.role in _OFF_PATH and not step.children:
-            return False
-        return parent in self._ends if parent is not None else True
 
     def _next_awaited(self, step: Step | None) -> Step | None:
         children = self._awaited.get(step)
@@ -208,11 +204,9 @@ class _Walk:
         if since_ns >= until_ns:
             return
         turn = turn or (handoff and handoff.turn) or self._lent.get(step, step.turn)
-        if (
-            path
-            and (last := path[-1]).step is step
-            and (last.kind, last.turn, last.handoff) == (kind, turn, handoff)
-        ):
-            until_ns = path.pop().end
-        path.append(Segment(kind, turn, step, since_ns, until_ns, handoff))
+        last = path[-1] if path and path[-1].step is step else None
+        if last and (last.kind, last.turn, last.handoff) == (kind, turn, handoff):
+            last.start = since_ns
+        else:
+            path.append(Segment(kind, turn, step, since_ns, until_ns, handoff))
         self._now = since_ns

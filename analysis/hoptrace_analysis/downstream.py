@@ -5,9 +5,9 @@ a set is mostly a few runs of bits, each of which is summed by one subtraction.
 """
 
 from collections import defaultdict
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
-from hoptrace_analysis.model import Channel, Handoff, Run, Turn
+from hoptrace_analysis.model import Call, Channel, Handoff, Run, Turn
 
 # At one instant, a turn receives before it calls, and calls before it sends.
 _RECEIPT, _CALL, _SEND = range(3)
@@ -19,16 +19,23 @@ def find_downstream(run: Run) -> None:
     receipts, bits, successors = _graph(run)
     reach = _reach(bits, successors)
     masks: dict[tuple[str, str, Channel], int] = defaultdict(int)
-    position = {call: index for index, call in enumerate(run.calls)}
+    bit_of: dict[Call, int] = {}
+    running = [0.0]
+    priced = unpriced = 0
+    for index, call in enumerate(run.calls):
+        bit_of[call] = index
+        running.append(running[-1] + (call.cost_usd or 0.0))
+        if call.cost_usd is not None:
+            priced |= 1 << index
+        elif call.request is not None:
+            unpriced |= 1 << index
     for handoff in run.handoffs:
-        masks[handoff.row] |= reach[receipts[handoff]] if handoff in receipts else 0
+        mask = reach[receipts[handoff]] if handoff in receipts else 0
         # Its own calls count even where skewed clocks put them out of its reach.
         for calls in handoff.paid_for:
-            masks[handoff.row] |= sum(1 << position[call] for call in calls)
-
-    running = [0.0, *accumulate(call.cost_usd or 0.0 for call in run.calls)]
-    priced = sum(1 << i for i, call in enumerate(run.calls) if call.cost_usd is not None)
-    unpriced = sum(1 << i for i, call in enumerate(run.calls) if call.is_unpriced)
+            for call in calls:
+                mask |= 1 << bit_of[call]
+        masks[handoff.row] |= mask
     for row, mask in masks.items():
         is_unknown = mask & unpriced and not mask & priced
         run.downstream[row] = None if is_unknown else _total(mask, running)

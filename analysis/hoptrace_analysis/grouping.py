@@ -1,26 +1,22 @@
 """Settles which traces make a run, from each trace's root link and the identity of its calls."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 
 from hoptrace_analysis.identity import matches
-from hoptrace_analysis.model import Channel, Link, Repair, Run, Step, Trace
+from hoptrace_analysis.model import Channel, Repair, Run, Step, Trace
 from hoptrace_analysis.sets import DisjointSets
 
 
 def joins(trace: Trace) -> str | None:
     """The one other trace that this trace's root links to, if it links to just one."""
-    linked = {link.ref[0] for root in _roots(trace) for link in root.links if _joins_runs(link)}
+    links = [link for root in _roots(trace) for link in root.links]
+    linked = {link.ref[0] for link in links if link.channel is not Channel.STATE}
     linked.discard(trace.trace_id)
     return linked.pop() if len(linked) == 1 else None
 
 
-def _roots(trace: Trace) -> Iterator[Step]:
-    return (step for step in trace.tops if step.span.parent_span_id is None)
-
-
-def _joins_runs(link: Link) -> bool:
-    return link.channel is not Channel.STATE
+def _roots(trace: Trace) -> list[Step]:
+    return [step for step in trace.tops if step.span.parent_span_id is None]
 
 
 def ties(trace: Trace) -> set[str]:
@@ -45,8 +41,13 @@ def join_keys(trace: Trace) -> set[str]:
 
 def needs(trace: Trace) -> set[str]:
     """The other traces whose spans this one's handoffs depend on."""
-    links = (link for step in trace.steps for link in step.links if not link.is_self_contained)
-    return {link.ref[0] for link in links} - {trace.trace_id}
+    return {
+        link.ref[0]
+        for step in trace.steps
+        if step.links
+        for link in step.links
+        if link.ref[0] != trace.trace_id and not link.is_self_contained
+    }
 
 
 def group(traces: list[Trace]) -> list[Run]:
@@ -75,7 +76,7 @@ def group(traces: list[Trace]) -> list[Run]:
         for trace in together:
             if (host := hosts.get(trace.trace_id)) and host not in by_id:
                 note = f"continues a trace that is missing ({host})"
-                run.repairs.append(Repair("missing_link", next(_roots(trace)), note))
+                run.repairs.append(Repair("missing_link", _roots(trace)[0], note))
         runs.append(run)
     return runs
 

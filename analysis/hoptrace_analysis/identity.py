@@ -29,15 +29,19 @@ class Match(NamedTuple):
 
 def matches(steps: Iterable[Step]) -> list[Match]:
     """The pairs of steps that may report one call, the likeliest first."""
-    buckets: dict[object, list[Report]] = defaultdict(list)
+    buckets: dict[object, list[Step]] = defaultdict(list)
     for step in steps:
         if (request := step.request) is not None:
-            report = Report(step, request)
             if request.response_id:
-                buckets[request.response_id].append(report)
+                buckets[request.response_id].append(step)
             if request.usage.input:
-                buckets[request.usage[:2]].append(report)
-    found = [match for bucket in buckets.values() if len(bucket) > 1 for match in _pairs(bucket)]
+                buckets[request.usage[:2]].append(step)
+    found = [
+        match
+        for bucket in buckets.values()
+        if len(bucket) > 1
+        for match in _pairs([Report(step, step.request) for step in bucket if step.request])
+    ]
     return sorted(found, key=lambda m: (*m[:2], m.first.step.ref, m.second.step.ref))
 
 

@@ -302,7 +302,8 @@ class Repair(NamedTuple):
         return self.kind in ("missing_parent", "missing_link", "unfinished")
 
 
-class Segment(NamedTuple):
+@dataclass(slots=True, eq=False)
+class Segment:
     """A stretch of the critical path."""
 
     kind: str

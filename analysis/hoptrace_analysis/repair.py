@@ -69,7 +69,8 @@ def _walk(tops: list[Step]) -> list[Step]:
     while stack:
         step = stack.pop()
         ordered.append(step)
-        stack.extend(reversed(step.children))
+        if step.children:
+            stack += step.children[::-1]
     return ordered
 
 

@@ -34,7 +34,8 @@ def find_self_time(run: Run) -> None:
                 step.parent is None or step.parent.role is not Role.COPY
             ):
                 own.append((step.start, step.end))
-        turn.self_ns = _covered(own + away[turn]) - _covered(away[turn])
+        gone = away[turn]
+        turn.self_ns = _covered(own + gone) - _covered(gone) if gone else _covered(own)
 
 
 def _covered(intervals: list[Interval]) -> int:

@@ -87,13 +87,20 @@ def _side(step: Step, side: str) -> Content:
         digest = text(attributes, side + _names.DIGEST) if own is None else None
         breach = text(attributes, side + _names.BREACH)
         return Content(own, side + _names.CUT in attributes, breach, digest)
-    found = next((attributes[key] for key in _KEYS[side] if key in attributes), None)
+    found = _first(attributes, _KEYS[side])
     if found is None:
         found = _flattened(attributes, side) or _from_events(step, side)
     if found is not None and not isinstance(found, str):
         found = orjson.dumps(found).decode()
     is_cut = found is not None and found.endswith("…[cut]")
     return Content(found, is_cut, digest=text(attributes, side + _names.DIGEST))
+
+
+def _first(attributes: dict[str, Any], keys: tuple[str, ...]) -> Any:
+    for key in keys:
+        if key in attributes:
+            return attributes[key]
+    return None
 
 
 def _flattened(attributes: dict[str, Any], side: str) -> list[dict[str, Any]]:
@@ -107,7 +114,7 @@ def _flattened(attributes: dict[str, Any], side: str) -> list[dict[str, Any]]:
 def _from_events(step: Step, side: str) -> Any:
     messages = []
     for name, attributes in events.of(step):
-        if whole := next((attributes[key] for key in _KEYS[side] if key in attributes), None):
+        if whole := _first(attributes, _KEYS[side]):
             return whole
         is_output = name == "gen_ai.choice"
         if (is_output or name.endswith(".message")) and is_output == (side == _names.OUTPUT):

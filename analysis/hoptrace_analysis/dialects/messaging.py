@@ -5,6 +5,7 @@ from hoptrace_analysis.dialects.values import count, text
 from hoptrace_analysis.model import Role, Step
 from hoptrace_analysis.spans import Kind, Span
 
+_OLD_OPERATION = "messaging.operation"
 _BY_OPERATION = {
     "create": Role.SEND,
     "send": Role.SEND,
@@ -19,8 +20,10 @@ _BY_KIND: dict[int, Role] = {Kind.PRODUCER: Role.SEND, Kind.CONSUMER: Role.PROCE
 
 def read(span: Span, step: Step) -> None:
     attributes = span.attributes
-    operation = text(attributes, _names.MESSAGING_OPERATION, "messaging.operation")
-    role = _BY_OPERATION.get(operation or "") or _BY_KIND.get(span.kind)
+    role = _BY_KIND.get(span.kind)
+    if _names.MESSAGING_OPERATION in attributes or _OLD_OPERATION in attributes:
+        operation = text(attributes, _names.MESSAGING_OPERATION, _OLD_OPERATION)
+        role = _BY_OPERATION.get(operation or "", role)
     if role is None:
         return
     step.role = role

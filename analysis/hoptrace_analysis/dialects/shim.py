@@ -1,6 +1,7 @@
 """What hoptrace's own shim adds to the conventions."""
 
 import hashlib
+from collections.abc import Collection
 from typing import Any
 
 from hoptrace import _names
@@ -21,6 +22,11 @@ _MESSAGE = (
 _VERSIONS = (_names.STATE_VERSION, _names.STATE_BASED_ON, _names.STATE_REPLACES)
 _INPUT_SIZE = _names.INPUT + _names.SIZE
 _INPUT_DIGEST = _names.INPUT + _names.DIGEST
+_ON_OTHERS_SPANS = (_names.COST, _INPUT_DIGEST, _names.INPUT)
+
+
+def concerns(scope: str, keys: Collection[str]) -> bool:
+    return scope == _names.SCOPE or any(key in keys for key in _ON_OTHERS_SPANS)
 
 
 def read(span: Span, step: Step) -> None:

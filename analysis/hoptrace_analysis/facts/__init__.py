@@ -7,7 +7,7 @@ calls are unpriced. Every row has its run's id and start, by which it is filtere
 import pyarrow as pa
 
 from hoptrace_analysis.facts import books, events, incidents, keys
-from hoptrace_analysis.facts.tables import TABLES, Row
+from hoptrace_analysis.facts.tables import TABLES
 from hoptrace_analysis.model import Role, Run
 
 # Importing these modules declares their tables.
@@ -18,21 +18,7 @@ _NOT_A_RUN = (Role.SETUP, Role.SCORE, Role.STATE_READ, Role.STATE_WRITE)
 
 def tabulate(runs: list[Run]) -> dict[str, pa.Table]:
     listed = [run for run in runs if is_listed(run)]
-    tables = {}
-    for table in TABLES:
-        ids: list[str] = []
-        starts: list[int] = []
-        rows: list[Row] = []
-        for run in runs if table.covers_all else listed:
-            own = list(table.rows(run))
-            rows += own
-            ids += [run.id] * len(own)
-            starts += [run.start] * len(own)
-        columns = [ids, starts, *zip(*rows, strict=True)]
-        tables[table.name] = (
-            pa.table(columns, schema=table.schema) if rows else table.schema.empty_table()
-        )
-    return tables
+    return {table.name: table.of(runs if table.covers_all else listed) for table in TABLES}
 
 
 def is_listed(run: Run) -> bool:

@@ -1,6 +1,6 @@
 """A run's books: its turns, calls, handoffs and critical path."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 
 import orjson
@@ -24,21 +24,28 @@ def _bill(calls: list[Call]) -> Row:
 
 def _tokens(calls: list[Call]) -> Row:
     """Sums of what is known. With calls but no count known, the sum is unknown too."""
-    usages = [call.request.usage for call in calls if call.request is not None]
-    known = [usage for usage in usages if usage.is_reported]
-    if usages and not known:
-        return None, None, None, None
-    given = made = read = written = 0
-    for usage in known:
-        given += usage.input or 0
-        made += usage.output or 0
-        read += usage.cache_read or 0
-        written += usage.cache_write or 0
-    is_made_known = not usages or any(usage.output is not None for usage in known)
-    is_given_known = not usages or any(usage.input is not None for usage in known)
-    is_cache_known = not usages or not all(c.request.is_cache_unknown for c in calls if c.request)
-    cached = (read, written) if is_cache_known else (None, None)
-    return given if is_given_known else None, made if is_made_known else None, *cached
+    given: int | None = None
+    made: int | None = None
+    read = written = 0
+    has_models = is_cache_known = False
+    for call in calls:
+        if (request := call.request) is None:
+            continue
+        usage = request.usage
+        has_models = True
+        is_cache_known |= not request.is_cache_unknown
+        if usage.input is not None:
+            given = (given or 0) + usage.input
+        if usage.output is not None:
+            made = (made or 0) + usage.output
+        if usage.input is not None or usage.output is not None:
+            read += usage.cache_read or 0
+            written += usage.cache_write or 0
+    if not has_models:
+        return 0, 0, 0, 0
+    if is_cache_known and (given is not None or made is not None):
+        return given, made, read, written
+    return given, made, None, None
 
 
 _BILL = {"cost_usd": USD, "model_calls": INT, "unpriced_calls": INT}
@@ -99,7 +106,7 @@ def _runs(run: Run) -> Iterator[Row]:
         *_bill(run.calls),
         *_tokens(run.calls),
         len({turn.agent for turn in run.turns}),
-        sum(step.span.scope != LOG_SCOPE for step in run.steps),
+        len([step for step in run.steps if step.span.scope != LOG_SCOPE]),
         run.nobody.errors + sum(turn.errors for turn in run.turns),
         service if isinstance(service, str) else None,
         session,
@@ -153,17 +160,19 @@ _PAYER = pa.struct({"sender": TEXT, "receiver": TEXT, "channel": TEXT, "share": 
 def _payers(run: Run) -> dict[Call, list[Row]]:
     """For each call, the rows of handoffs that it is charged to, with their shares."""
     # Handoffs that share calls hold the same list of them, so its first call stands for it.
-    sharing: dict[Call, Counter[Row]] = defaultdict(Counter)
+    sharing: dict[Call, dict[Row, int]] = defaultdict(dict)
     stretches: dict[Call, list[Call]] = {}
     for handoff in run.handoffs:
         for calls in handoff.paid_for:
             stretches[calls[0]] = calls
-            sharing[calls[0]][handoff.sender, handoff.receiver, handoff.channel.value] += 1
+            rows, row = sharing[calls[0]], handoff.row
+            rows[row] = rows.get(row, 0) + 1
     payers: dict[Call, list[Row]] = {}
     for first, rows in sharing.items():
-        whole = rows.total()
+        whole = sum(rows.values())
         shares = [(*row, count / whole) for row, count in rows.items()]
-        payers.update(dict.fromkeys(stretches[first], shares))
+        for call in stretches[first]:
+            payers[call] = shares
     return payers
 
 
@@ -263,7 +272,7 @@ def _handoffs(run: Run) -> Iterator[Row]:
         yield (
             handoff.sender,
             handoff.receiver,
-            handoff.channel.value,
+            handoff.channel,
             handoff.status,
             handoff.failed,
             handoff.source_ref[1] if handoff.source_ref else None,
@@ -295,14 +304,15 @@ def _handoffs(run: Run) -> Iterator[Row]:
     duration_ns=INT,
 )
 def _segments(run: Run) -> Iterator[Row]:
-    for kind, turn, step, start, end, handoff in run.path:
+    for segment in run.path:
+        step, handoff = segment.step, segment.handoff
         yield (
-            kind,
-            turn.agent,
+            segment.kind,
+            segment.turn.agent,
             step.span.span_id,
             "(runtime)" if step.role is Role.RUNTIME else step.span.name,
             handoff.sender if handoff else None,
-            handoff.channel.value if handoff else None,
-            start - run.start,
-            end - start,
+            handoff.channel if handoff else None,
+            segment.start - run.start,
+            segment.end - segment.start,
         )

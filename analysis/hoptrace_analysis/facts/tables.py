@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
@@ -12,13 +13,27 @@ TEXT, INT, USD, BOOL = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 Row = tuple[Any, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Table:
     name: str
     schema: pa.Schema
     rows: Callable[[Run], Iterable[Row]]
     # Whether it has rows even for traces that are not listed as runs.
     covers_all: bool
+
+    def of(self, runs: list[Run]) -> pa.Table:
+        rows = [
+            keys + row for run in runs for keys in [(run.id, run.start)] for row in self.rows(run)
+        ]
+        return pa.Table.from_struct_array(pa.array(rows, self._row_type)) if rows else self._empty
+
+    @cached_property
+    def _row_type(self) -> pa.DataType:
+        return pa.struct(self.schema)
+
+    @cached_property
+    def _empty(self) -> pa.Table:
+        return self.schema.empty_table()
 
 
 TABLES: list[Table] = []

@@ -31,7 +31,9 @@ def last_model_call(turn: Turn, before_ns: int) -> Step | None:
 
 
 def _cut_off(run: Run) -> Iterator[Finding]:
-    for turn in run.turns:
+    for turn in dict.fromkeys([call.step.turn for call in run.calls if call.hit_token_limit]):
+        if turn.head is None:
+            continue
         models = [call for call in turn.calls if call.request is not None]
         for call, following in zip(models, [*models[1:], None], strict=False):
             step = call.step

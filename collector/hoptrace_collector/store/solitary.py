@@ -8,7 +8,8 @@ import os
 import pickle
 import signal
 import sys
-from typing import NamedTuple
+from itertools import pairwise
+from typing import IO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +21,7 @@ from hoptrace_analysis.spans import JSON_FIELDS
 from hoptrace_collector.store.records import Records
 
 # Small enough to stay in the processor's cache, which saves a tenth of the time.
-_PART_SPANS = 1536
+_PART_SPANS = 512
 
 
 class Attributed(NamedTuple):
@@ -42,7 +43,11 @@ def split(rows: pa.Table, parts: int) -> list[pa.Table]:
     numbers = pc.index_in(rows["trace_id"], pc.unique(rows["trace_id"])).to_numpy()
     sizes = np.bincount(numbers)
     owners = ((np.cumsum(sizes) - sizes) * parts // rows.num_rows)[numbers]
-    return [rows.filter(owners == owner) for owner in np.unique(owners)]
+    order = owners.argsort(kind="stable")
+    if (np.diff(owners) < 0).any():
+        rows = rows.take(order)
+    starts = [0, *np.flatnonzero(np.diff(owners[order])) + 1, rows.num_rows]
+    return [rows.slice(start, end - start) for start, end in pairwise(starts)]
 
 
 def halves(rows: pa.Table) -> list[pa.Table]:
@@ -94,6 +99,19 @@ def _attribute(rows: pa.Table, prices: PriceBook) -> Attributed:
     return Attributed(facts, records.superseded(trace.trace_id for trace in solitary), others)
 
 
+def write_job(pipe: IO[bytes], rows: pa.Table, prices: PriceBook) -> None:
+    pickle.dump(prices, pipe)
+    # Pickled, a slice would bring the whole table with it.
+    with pa.ipc.new_stream(pipe, rows.schema) as stream:
+        stream.write_table(rows)
+    pipe.flush()
+
+
+def _read_job(pipe: IO[bytes]) -> tuple[pa.Table, PriceBook]:
+    prices = pickle.load(pipe)
+    return pa.ipc.open_stream(pipe).read_all(), prices
+
+
 def _serve() -> None:
     # A signal to the whole group is for the parent, which may still need this process to drain.
     for stop in (signal.SIGINT, signal.SIGTERM):
@@ -106,8 +124,8 @@ def _serve() -> None:
     gc.freeze()
     try:
         while True:
-            pickle.dump(attribute(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer, protocol=5)
+            pickle.dump(attribute(*_read_job(sys.stdin.buffer)), sys.stdout.buffer, protocol=5)
             sys.stdout.buffer.flush()
             gc.collect()
-    except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+    except (EOFError, OSError, pickle.UnpicklingError, pa.ArrowInvalid):
         os._exit(0)

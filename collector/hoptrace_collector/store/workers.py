@@ -76,8 +76,7 @@ class _Worker:
         if process is None or process.stdin is None or process.stdout is None:
             return None
         try:
-            pickle.dump((rows, prices), process.stdin, protocol=5)
-            process.stdin.flush()
+            solitary.write_job(process.stdin, rows, prices)
             answer: Attributed = pickle.load(process.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
             self._end()
