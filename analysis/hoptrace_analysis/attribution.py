@@ -24,7 +24,7 @@ from hoptrace_analysis.spans import Span, distinct
 
 # Raise it with any change to what attribution finds, to the facts' tables or to the views.
 # Every store then rebuilds its facts from its spans.
-VERSION = 7
+VERSION = 8
 
 
 def attribute(spans: Iterable[Span], prices: PriceBook = NO_BOOK) -> list[Run]:

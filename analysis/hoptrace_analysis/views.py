@@ -4,11 +4,12 @@ _NANOSECOND_TIME = "create macro internal.moment(ns) as make_timestamptz(ns // 1
 # Sums of floats differ in their last bits with the order of the rows.
 _DOLLARS = "create macro internal.usd(amount) as round(amount, 12)"
 
+# Only what was received has a wait.
 # A message that another run has taken is booked there, and is no longer pending in its own.
 _BOOKED = """
 create view internal.booked_handoffs as
 from internal.handoffs
-where to_span_id is not null or status = 'failed'
+where wait_ns is not null or status = 'failed'
    or from_span_id not in (select from_span_id from internal.handoffs where from_other_run)
 """
 

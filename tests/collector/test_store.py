@@ -154,3 +154,13 @@ def test_a_run_that_keeps_killing_its_worker_is_set_aside(store, monkeypatch):
     assert connect(store).doctor().select("check", "count", "run_id").rows() == [
         ("set_aside", 3, fatal)
     ]
+
+
+def test_calls_outside_agents_keep_their_handoff_once_a_message_crosses_runs(store):
+    sender, receiver = Trace(), Trace()
+    send = sender.send(1, sender.agent("a", 0, 2))
+    receiver.receive(3, 4, receiver.agent("b", 3, 5), send)
+    lone = Trace()
+    lone.chat(6, 7, lone.root(6, 7))
+    db = fill(store, [*sender.spans, *receiver.spans, *lone.spans])
+    assert db.handoffs().filter(receiver="(none)")["cost_usd"].to_list() == [0.002]
