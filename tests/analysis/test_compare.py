@@ -165,6 +165,15 @@ def test_one_side_may_be_in_batches_and_the_other_not(noisy, monkeypatch):
     assert batched["high"] - batched["low"] == pytest.approx(single["high"] - single["low"], 0.15)
 
 
+def test_runs_that_start_at_one_instant_are_not_one_batch(store, monkeypatch):
+    traces = [run_of(0, str(n % 2), writer=[call(1000 + n * 37 % 500)]) for n in range(80)]
+    db = fill(store, spans_of(traces))
+    single = row(db.compare("0", "1"), "writer")
+    monkeypatch.setattr(samples, "_MAX_SINGLE_RUNS", 10)
+    batched = row(db.compare("0", "1"), "writer")
+    assert batched["high"] - batched["low"] == pytest.approx(single["high"] - single["low"], 0.3)
+
+
 def test_a_planted_regression_is_found_and_nothing_else(noisy):
     _, db = noisy
     equal = db.compare("a", "b")

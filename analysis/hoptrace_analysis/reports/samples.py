@@ -15,6 +15,7 @@ from hoptrace_analysis.reports.sides import Sides
 # sums. Every run still counts, and millions of groups are saved.
 _MAX_SINGLE_RUNS = 4096
 _BATCHES = 2**9
+_UNEVEN = 3  # Chance makes no batch this many times too large.
 # For each level: its table, the columns that name a subject, its time, and whether it failed.
 _LEVELS = {
     "run": ("runs", (), "duration_ns", "status = 'error'"),
@@ -71,15 +72,8 @@ def measures(
 
 def _units(query: Query, sides: Sides, runs: tuple[int, int]) -> _Units:
     are_batched = [n > _MAX_SINGLE_RUNS for n in runs]
-    keys = [f"hash(run_id) & {_BATCHES - 1}" if each else "hash(run_id)" for each in are_batched]
-    sizes = [[0] * _BATCHES, [0] * _BATCHES]
-    if any(are_batched):
-        select = f"""
-            select is_after, hash(run_id) & {_BATCHES - 1}, count(*) from {sides.rows("runs")}
-            group by all
-        """
-        for is_after, batch, size in query(select, sides.parameters).iter_rows():
-            sizes[is_after][batch] = size
+    batch, sizes = _batches(query, sides) if any(are_batched) else ("", [[], []])
+    keys = [batch if each else "hash(run_id)" for each in are_batched]
     size_of = [
         f"{each}[unit::bigint + 1]" if b else "1"
         for each, b in zip(sizes, are_batched, strict=True)
@@ -89,6 +83,19 @@ def _units(query: Query, sides: Sides, runs: tuple[int, int]) -> _Units:
         for each, is_batched, n in zip(sizes, are_batched, runs, strict=True)
     ]
     return _Units(_by_side(keys), _by_side(size_of), crowding)
+
+
+def _batches(query: Query, sides: Sides) -> tuple[str, list[list[int]]]:
+    """A run's batch in SQL, and each side's sizes. Starts are quicker to read, if they differ."""
+    for column in ("run_start_ns", "run_id"):
+        batch = f"hash({column}) & {_BATCHES - 1}"
+        sizes = [[0] * _BATCHES, [0] * _BATCHES]
+        select = f"select is_after, {batch}, count(*) from {sides.rows('runs')} group by all"
+        for is_after, number, size in query(select, sides.parameters).iter_rows():
+            sizes[is_after][number] = size
+        if all(max(each) <= _UNEVEN * (sum(each) / _BATCHES + 4) for each in sizes):
+            break
+    return batch, sizes
 
 
 def _by_side(sql: list[str]) -> str:
@@ -132,15 +139,24 @@ def _sums(
         with units as (
             select {named} is_after, {units.key} as unit, coalesce(sum(cost_usd), 0) as cost,
                 coalesce(sum({time_ns}), 0) / 1e9 as time, sum(unpriced_calls) as unpriced,
-                max(cost_usd) as dearest, list_unique(list(run_id) filter ({failed})) as failures
+                max(cost_usd) as dearest
             from {sides.rows(table)} group by all
         )
         select {named} is_after, {", ".join(moments)}, sum(unpriced)::bigint as unpriced,
-            coalesce(sum(failures), 0)::bigint as failed, max(dearest) as dearest
+            max(dearest) as dearest
         from (select *, {units.size} as size from units) group by all
         """,
         sides.parameters,
     )
+    # Apart, so that only the ids of runs with a failure are read.
+    failures = query(
+        f"""
+        select {named} is_after, count(distinct run_id) as failed
+        from {sides.rows(table)} where {failed} group by all
+        """,
+        sides.parameters,
+    )
+    frame = frame.join(failures, [*keys, "is_after"], "left").fill_null(0)
     sums: dict[tuple[str, ...], list[_Row]] = defaultdict(lambda: [{}, {}])
     for row in frame.iter_rows(named=True):
         row["crowding"] = units.crowding[row["is_after"]]
