@@ -4,14 +4,17 @@ READY := .venv/.ready
 SPARK := .venv/.spark
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 
-.PHONY: demo test test-browser test-frameworks test-install test-scale soak lint format clean \
-	bench bench-pages bench-postmortem bench-scale bench-shim
+.PHONY: demo test test-browser test-frameworks test-install test-scale test-slow soak lint \
+	format clean bench bench-pages bench-postmortem bench-scale bench-shim
 
 demo: $(READY)
 	$(BIN)/hoptrace demo
 
 test: $(READY)
-	$(BIN)/pytest -n 2 -m "not (browser or frameworks or install or scale)"
+	$(BIN)/pytest -n 2 -m "not (browser or frameworks or install or scale or slow)"
+
+test-slow: $(READY)
+	$(BIN)/pytest -n 2 -m slow
 
 test-browser: $(READY)
 	$(BIN)/pytest -m browser tests/dashboards

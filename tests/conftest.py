@@ -25,6 +25,8 @@ def _clean_environment():
     for name in list(os.environ):
         if name.startswith(("HOPTRACE_", "OTEL_")):
             del os.environ[name]
+    # With it, each of the hundreds of commands that the tests run would compile the source anew.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 @pytest.fixture

@@ -55,6 +55,7 @@ def test_order_and_repetition_change_nothing(spans, data):
 
 @settings(max_examples=EXAMPLES // 2)
 @given(generated.spans(), st.data())
+@pytest.mark.slow
 def test_a_store_fed_request_by_request_has_the_facts_of_the_whole(spans, data):
     with closing(Store(None)) as store:
         for request in data.draw(generated.deliveries(spans)):

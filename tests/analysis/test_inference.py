@@ -9,6 +9,7 @@ from hoptrace_analysis.inference import Sample, mean_interval, rate_interval, t_
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("runs", [(10, 10), (300, 10), (200, 200)], ids=str)
 @pytest.mark.parametrize("agents", [3, 50])
+@pytest.mark.slow
 def test_equal_versions_are_seldom_flagged(agents, runs, shape):
     assert false_alarms(shape, agents, runs, 200 if agents == 3 else 100) <= 0.05
 

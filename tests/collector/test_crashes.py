@@ -16,6 +16,7 @@ from support.processes import collector, post
 @pytest.mark.parametrize(
     "moments", [("load", "load", "attribution"), ("import", "rebuild", "prune")], ids="-".join
 )
+@pytest.mark.slow
 def test_kills_at_random_moments(tmp_path, moments):
     assert soak.soak(tmp_path, moments, seed=3).acknowledged
 
@@ -33,6 +34,7 @@ def test_a_spool_file_with_a_torn_tail_gives_what_came_before(store, torn):
 # The lower limit stops a write to the log, and the higher a checkpoint, which is fatal to DuckDB.
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
 @pytest.mark.parametrize("megabytes", [2, 35])
+@pytest.mark.slow
 def test_a_full_disk_is_a_503_until_there_is_space(store, megabytes):
     acknowledged = 0
     with collector(store, stderr=subprocess.PIPE) as server:

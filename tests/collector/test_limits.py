@@ -77,6 +77,7 @@ def test_little_that_unfolds_to_much_is_refused(server):
         assert (status, cause in Status.FromString(reply).message) == (413, True)
 
 
+@pytest.mark.slow
 def test_large_spans_may_add_up_to_more_than_the_memory(store, monkeypatch):
     monkeypatch.setenv(limits.MEMORY_MB, "256")
     jobs = [job(10 * n) for n in range(150)]

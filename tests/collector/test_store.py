@@ -136,6 +136,7 @@ def test_workers_give_the_same_facts_even_if_one_is_killed(store, tmp_path):
 
 
 @pytest.mark.skipif(os.cpu_count() == 1, reason="one core has no workers")
+@pytest.mark.slow
 def test_a_run_that_keeps_killing_its_worker_is_set_aside(store, monkeypatch):
     jobs = [job(10 * n) for n in range(3)]
     fatal = jobs[1][0].trace_id

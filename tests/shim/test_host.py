@@ -62,6 +62,7 @@ def test_nothing_is_lost_at_the_end(tmp_path, body, status, calls):
     assert (row["turns"], row["model_calls"]) == (calls, calls)
 
 
+@pytest.mark.slow
 def test_a_burst_of_a_hundred_thousand_spans(tmp_path):
     program(tmp_path, "for _ in range(50_000): worker()")
     bodies = (
