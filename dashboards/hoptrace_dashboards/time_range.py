@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.figures import plural
-from hoptrace_analysis.reports.periods import DAY, MINUTE, Extent, Period, moment
+from hoptrace_analysis.reports.periods import DAY, MINUTE, SKEW, Extent, Period, moment
 from hoptrace_analysis.reports.scope import nanoseconds
 from hoptrace_dashboards.address import Address
 
@@ -62,12 +62,15 @@ def time_range(address: Address, store: Extent) -> TimeRange:
     now = time.time_ns()
     since, until = address.get("since"), address.get("until")
     if since is None:
-        fits = (name for name, age in _DEFAULTS.items() if now - store.last_ns < age - MINUTE)
+        fits = (name for name, age in _DEFAULTS.items() if now - store.last_past_ns < age - MINUTE)
         since = ALL if until else next(fits, ALL)
     first = None if since == ALL else nanoseconds(since)
     period = Period(first, None if until is None else nanoseconds(until), now)
     if period.until_ns is not None and period.until_ns < (period.since_ns or 0):
         raise HoptraceError("the time range ends before it begins; swap its two ends")
+    # If every run is in the future, it may be this clock that is wrong.
+    if until is None and first is not None and first < now and 0 < store.future_runs < store.runs:
+        period = replace(period, horizon_ns=now + SKEW)
     return TimeRange(since, until, period)
 
 

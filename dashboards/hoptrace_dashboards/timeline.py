@@ -1,7 +1,9 @@
 """Lays a run out as lanes, one for each agent, in SVG's coordinates."""
 
+import textwrap
 from dataclasses import dataclass, field
 from typing import Any
+from unicodedata import east_asian_width
 
 from hoptrace_analysis.figures import clipped, duration, money
 from hoptrace_collector import Postmortem
@@ -9,7 +11,8 @@ from hoptrace_dashboards.palette import Palette
 
 WIDTH = 1100
 _LEFT, _RIGHT, _TOP = 170, 20, 26
-_ROW, _BAR = 34, 18
+_ROW, _BAR, _LINE = 34, 18, 14
+_LETTERS_IN_LINE, _LONGEST_NAME = 22, 300
 _MAX_TURNS = 1500
 _MAX_LANES = 40
 _MAX_ROWS_IN_LANE = 4
@@ -46,7 +49,7 @@ def timeline(report: Postmortem, palette: Palette) -> Timeline:
     on_chain = {(hop["span_id"], hop["receiver"]) for hop in report.chain.iter_rows(named=True)}
     for turn in turns:
         start, end = x(turn["start_s"]), x(turn["start_s"] + turn["seconds"])
-        figures = f"{duration(turn['seconds'])}, {money(turn['cost_usd'])}"
+        figures = f"{duration(turn['seconds'])}, {money(turn['cost_usd'], turn['unpriced_calls'])}"
         title = f"{turn['agent']}: {figures} {turn['error'] or ''}"
         mark = "failed" if turn["error"] else "suspect" if turn["agent"] == suspect else ""
         drawn.bars.append(
@@ -95,8 +98,12 @@ def _lay_lanes(drawn: Timeline, turns: list[Shape], palette: Palette) -> dict[st
             ends[row] = turn["start_s"] + turn["seconds"]
             turn.update(y=top + row * _ROW + 6, colour=palette[agent])
         middles[agent] = top + 6 + _BAR / 2
-        drawn.height += len(ends) * _ROW
-        drawn.lanes.append(
-            {"name": agent, "label": clipped(agent, 22), "top": top, "y": middles[agent]}
-        )
+        lines = [(middles[agent] + 4 + n * _LINE, text) for n, text in enumerate(_wrapped(agent))]
+        drawn.height += max(len(ends) * _ROW, _ROW + (len(lines) - 1) * _LINE)
+        drawn.lanes.append({"name": agent, "lines": lines, "top": top})
     return middles
+
+
+def _wrapped(name: str) -> list[str]:
+    is_wide = name.isupper() or any(east_asian_width(letter) in "WF" for letter in name)
+    return textwrap.wrap(clipped(name, _LONGEST_NAME), 13 if is_wide else _LETTERS_IN_LINE)

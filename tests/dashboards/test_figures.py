@@ -56,6 +56,11 @@ def test_a_period_that_the_store_only_partly_has_is_not_the_headline(store):
     page = draw(store, f"/?{SECOND_DAY}")
     assert "more than" not in texts(page, "h1")[0]
     assert "of which the store has only a part" in text(page)
+    assert texts(page, "tile")[:3] == [
+        "Total cost$0.0100was $0.00100",
+        "Runs1was 1",
+        "Cost per run$0.0100↑ 900%was $0.00100",
+    ]
 
 
 def test_unpriced_calls_are_flagged_by_every_total_that_lacks_them(store):

@@ -24,6 +24,7 @@ def pulse(query: Query, scope: Scope) -> pl.DataFrame:
             select count(*) as runs, count(*) filter (status = 'error') as failed_runs,
                 count(*) filter (contains(tags, '"simulated":"true"')) as simulated_runs,
                 {RUNS_COST} as usd, coalesce(sum(unpriced_calls), 0)::bigint as unpriced_calls,
+                coalesce(sum(model_calls), 0)::bigint as model_calls,
                 quantile_cont(duration_ns, [0.5, 0.95]) as times
             from internal.runs where {scope.where}
         )

@@ -1,5 +1,6 @@
 """Stretches of time: what a store covers, a period of it, and that period in even steps."""
 
+import time
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
@@ -12,6 +13,8 @@ MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86_400 * SECOND
 _STEPS = (MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR, 3 * HOUR, 6 * HOUR, DAY, 7 * DAY)
 _MOST_STEPS = 45
 _FEWEST_STEPS = 12
+# A clock may be this far ahead before its runs are taken to be in the future.
+SKEW = 5 * MINUTE
 _MONDAY = 4 * DAY  # Weeks begin on one, and the epoch was a Thursday.
 
 
@@ -27,6 +30,9 @@ class Extent(NamedTuple):
     last_scored_ns: int = 0
     # Spans that were lost, and requests that were refused.
     mishaps: int = 0
+    future_runs: int = 0
+    # When the latest of the other runs began.
+    last_past_ns: int = 0
 
 
 def extent(query: Query) -> Extent:
@@ -36,10 +42,12 @@ def extent(query: Query) -> Extent:
             (sum(duration_ns) // 1000000000)::bigint, round(sum(cost_usd) * 1e6),
             (select max(scored_ns) from internal.scores),
             (select coalesce(sum(spans), 0) from internal.losses)
-                + (select coalesce(sum(cases), 0) from internal.incidents)
+                + (select coalesce(sum(cases), 0) from internal.incidents),
+            count(*) filter (run_start_ns >= $horizon),
+            max(run_start_ns) filter (run_start_ns < $horizon)
         from internal.runs
         """,
-        {},
+        {"horizon": time.time_ns() + SKEW},
     )
     return Extent(*(int(value or 0) for value in found.row(0)))
 
@@ -82,10 +90,12 @@ class Period:
     since_ns: int | None
     until_ns: int | None
     now_ns: int
+    # With an open end: runs dated from then on are left out.
+    horizon_ns: int | None = None
 
     @property
     def scope(self) -> Scope:
-        ends = {"since": self.since_ns, "until": self.until_ns}
+        ends = {"since": self.since_ns, "until": self.horizon_ns or self.until_ns}
         given = {name: ns for name, ns in ends.items() if ns is not None}
         tests = (f"run_start_ns {'>=' if name == 'since' else '<'} ${name}" for name in given)
         return Scope(" and ".join(("true", *tests)), given)
@@ -104,8 +114,9 @@ class Period:
     def steps(self, store: Extent) -> Steps:
         """Over the part of the period in which the store has runs."""
         first = max(self.since_ns or 0, store.first_ns)
-        is_live = self.until_ns is None and self.now_ns - store.last_ns < store.last_ns - first
-        last = max(self.now_ns, store.last_ns) if is_live else store.last_ns
+        latest = store.last_past_ns if self.horizon_ns else store.last_ns
+        is_live = self.until_ns is None and self.now_ns - latest < latest - first
+        last = max(self.now_ns, latest) if is_live else latest
         last = max(first, last if self.until_ns is None else min(last, self.until_ns - 1))
         needed = (last - first) // (_MOST_STEPS - 1) + 1
         weeks = -(-needed // _STEPS[-1]) * _STEPS[-1]

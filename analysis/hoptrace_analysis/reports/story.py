@@ -9,7 +9,10 @@ from hoptrace_analysis.causes import Hop
 from hoptrace_analysis.dialects import content, langgraph
 from hoptrace_analysis.findings.payloads import last_model_call
 from hoptrace_analysis.model import Bill, Channel, Handoff, Role, Turn
+from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.casefile import Case, preview
+from hoptrace_analysis.reports.scope import Scope
+from hoptrace_analysis.spans import EXPIRED
 
 _MAX_ITEMS = 20
 _PASSAGE = {
@@ -29,6 +32,7 @@ _STORY = {
     "received": pl.List(pl.Struct(_PASSAGE)),
     "produced": pl.List(pl.Struct({"what": pl.String, "span_id": pl.String, "payload": pl.String})),
     "cost_usd": pl.Float64,
+    "unpriced_calls": pl.Int64,
     "error": pl.String,
 }
 
@@ -49,6 +53,7 @@ def story(case: Case) -> pl.DataFrame:
                 "received": [_passage(case, handoff) for handoff in turn.inbound[:_MAX_ITEMS]],
                 "produced": _produced(turn),
                 "cost_usd": bill.usd,
+                "unpriced_calls": bill.unpriced,
                 "error": turn.failure.error if turn.failure else None,
             }
         )
@@ -79,6 +84,16 @@ def payload_of(case: Case, handoff: Handoff) -> str | None:
         # A framework hands over its whole state. What is new in that is what the sender said.
         return result_of(handoff.source.turn) if handoff.source else None
     return content.given(step).text
+
+
+def has_expired(query: Query, run: Scope) -> bool:
+    """Whether a run's content has been removed. Its first stored span stands for the rest."""
+    first = query(f"select min(first_seq) from internal.traces where {run.where}", run.parameters)
+    marked = query(
+        "select 1 from internal.spans where seq = $seq and (attributes ->> $mark) is not null",
+        {"seq": first.item(), "mark": f"/{EXPIRED}"},
+    )
+    return not marked.is_empty()
 
 
 def result_of(turn: Turn) -> str | None:

@@ -13,6 +13,11 @@ from hoptrace_analysis.views import VIEWS
 
 Worst = Literal["worst", "dearest", "slowest"]
 _RUN = ["run_id", "run_start_ns"]
+# A call that failed and cost nothing has no tokens to miss.
+_WITHOUT_USAGE = """
+    kind = 'model' and input_tokens is null and output_tokens is null
+    and (error is null or cost_usd is distinct from 0)
+"""
 
 
 def agents_by_arrival(query: Query) -> list[str]:
@@ -62,12 +67,36 @@ def calls(query: Query, scope: Scope, agent: str) -> pl.DataFrame:
             count(error) as errors, internal.usd(sum(cost_usd)) as usd,
             if(kind = 'model', count(*) - count(cost_usd), 0) as unpriced_calls,
             sum(input_tokens)::bigint as input_tokens, sum(output_tokens)::bigint as output_tokens,
-            avg(duration_ns) / 1e9 as mean_s
+            avg(duration_ns) / 1e9 as mean_s, count(*) filter ({_WITHOUT_USAGE}) as without_usage
         from internal.calls c where {own.where}
         group by kind, c.name order by usd desc nulls last, calls desc, name
         """,
         own.parameters,
     ).rename({"usd": "cost_usd"})
+
+
+def calls_without_usage(query: Query, scope: Scope) -> dict[str, int]:
+    """By agent: the model calls that its sums of tokens lack."""
+    found = query(
+        f"""
+        select agent, count(*) from internal.calls
+        where {scope.where} and {_WITHOUT_USAGE} group by agent
+        """,
+        scope.parameters,
+    )
+    return dict(found.iter_rows())
+
+
+def mean_payloads(query: Query, scope: Scope) -> dict[tuple[str, ...], int]:
+    """In bytes, of those whose size is known, by sender, receiver and channel."""
+    found = query(
+        f"""
+        select sender, receiver, channel, avg(payload_bytes)::bigint from internal.booked_handoffs
+        where {scope.where} and payload_bytes is not null group by all
+        """,
+        scope.parameters,
+    )
+    return {row[:3]: row[3] for row in found.iter_rows()}
 
 
 def worst_runs(query: Query, scope: Scope, agent: str, by: Worst, limit: int) -> pl.DataFrame:

@@ -27,6 +27,10 @@ def change(metric: str, amount: float | None) -> str:
     if not amount:
         return UNKNOWN if amount is None else "0"
     size = f"{abs(amount) * 100:.1f} pt" if metric == "error_rate" else value(metric, abs(amount))
+    if metric == "time_s" and size.startswith("<"):  # A bound cannot take a sign.
+        if abs(amount) <= 5e-7:
+            return "0"
+        size = f"{abs(amount) * 1000:.3f} ms"
     return f"{'+' if amount > 0 else '-'}{size}"
 
 

@@ -48,7 +48,7 @@ def connections(
     curves, others = [], []
     for handoff in sorted(drawn, key=is_fault):
         assert handoff.turn is not None
-        link, to = _link(visit, handoff, is_fault(handoff)), bands[handoff.turn]
+        link, to = _link(visit, run, handoff, is_fault(handoff)), bands[handoff.turn]
         is_queued = handoff.channel is Channel.MESSAGE
         if is_queued and handoff.wait_ns > window.length * _THINNEST:
             others.append(_wait(window, handoff, to, link, turns))
@@ -63,12 +63,12 @@ def connections(
     return [picture, others], len(crossing) - len(drawn)
 
 
-def _link(visit: Visit, handoff: Handoff, is_fault: bool) -> Link:
+def _link(visit: Visit, run: Opened, handoff: Handoff, is_fault: bool) -> Link:
     step = handoff.payload_step or handoff.source or handoff.target
     wait = f", waited {duration(handoff.wait_ns / 1e9)}" if handoff.wait_ns else ""
     inferred = " (inferred)" * (handoff.channel is Channel.ORDER)
     return {
-        "href": visit.address.but(span=step and step.span.span_id),
+        "href": run.url_of(visit.address, step and step.span.span_id),
         "kind": f"{handoff.channel.value}{' fault' * is_fault}",
         "tabindex": -1,
         "tip": [

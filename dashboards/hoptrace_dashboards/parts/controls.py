@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 
 from hoptrace_analysis.figures import clipped, count
+from hoptrace_analysis.reports.periods import moment
 from hoptrace_dashboards.address import Address, url
 from hoptrace_dashboards.markup import Content, Node, el
 
@@ -33,8 +34,13 @@ def form(address: Address, names: Collection[str], *content: Content, live: bool
     return el("form", content, kept, action=url(address.page), data_live=live, key=str(address))
 
 
-def field(label: str, control: Content, kind: str | None = None) -> Node:
-    return el("label.field", el("span", label), control, kind=kind)
+def field(label: str, control: Content) -> Node:
+    return el("label.field", el("span", label), control)
+
+
+def time_input(name: str, ns: int | None, is_required: bool = False) -> Node:
+    value = None if ns is None else f"{moment(ns):%Y-%m-%dT%H:%M}"
+    return el("input", type="datetime-local", name=name, value=value, required=is_required)
 
 
 def select(name: str, options: Mapping[str, str], chosen: str | None) -> Node:

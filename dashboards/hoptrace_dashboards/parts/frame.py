@@ -1,9 +1,8 @@
 """What every page has about it: the way to the others, and the time range."""
 
-from hoptrace_analysis.reports.periods import moment
 from hoptrace_dashboards.address import Address
 from hoptrace_dashboards.markup import Node, el
-from hoptrace_dashboards.parts.controls import field, form, switch
+from hoptrace_dashboards.parts.controls import field, form, switch, time_input
 from hoptrace_dashboards.time_range import PRESETS, TimeRange, in_url
 from hoptrace_dashboards.visit import View
 
@@ -42,7 +41,7 @@ def _time_range(address: Address, time: TimeRange) -> Node:
         label: address.but(since=name, until=None, page=None) for name, label in PRESETS.items()
     }
     ends = (
-        field(label, el("input", type="datetime-local", name=name, value=_local(ns)))
+        field(label, time_input(name, ns))
         for label, name, ns in (("From (UTC)", "since", since), ("To (UTC)", "until", until))
     )
     label = "Custom" if is_preset else time.phrase.removeprefix("from ").removeprefix("in the ")
@@ -71,7 +70,3 @@ def _steppers(address: Address, time: TimeRange) -> Node | None:
         step("\u2039", "The period before", earlier.since_ns),
         step("\u203a", "The period after", period.end_ns, period.end_ns < period.now_ns),
     )
-
-
-def _local(ns: int | None) -> str | None:
-    return None if ns is None else f"{moment(ns):%Y-%m-%dT%H:%M}"

@@ -55,7 +55,7 @@ class Column(NamedTuple):
     kind: str = "n"
     tip: str | None = None
     sorts: str | None = None  # The URL that sorts by it.
-    is_sorted: bool = False
+    order: str | None = None  # "ascending" or "descending", if the rows are sorted by it.
 
 
 WASTED = Column(
@@ -76,8 +76,9 @@ def table(
 
     def head(column: Column) -> Node:
         title = el("a", column.title, href=column.sorts) if column.sorts else column.title
-        order = "descending" if column.is_sorted else None
-        return el("th", title, kind=column.kind, tip=column.tip, scope="col", aria_sort=order)
+        return el(
+            "th", title, kind=column.kind, tip=column.tip, scope="col", aria_sort=column.order
+        )
 
     def line(row: Row) -> Node:
         cells = [column.cell(row) for column in columns]

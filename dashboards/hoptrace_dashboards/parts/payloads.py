@@ -17,9 +17,10 @@ _MOST_MESSAGES = 40
 _DATA_URL = re.compile(r"data:([\w/.+-]{0,60})(?:;[\w=-]{1,40}){0,3},[\w+/=%\\-]{200,}")
 
 
-def payload(text: str | None, limit: int = _LONGEST) -> Node:
+def payload(text: str | None, limit: int = _LONGEST, is_expired: bool = False) -> Node:
     if not text:
-        return el(".payload.faint", "Not recorded" if text is None else "Empty")
+        absent = "Expired" if is_expired else "Not recorded"
+        return el(".payload.faint", absent if text is None else "Empty")
     value = parsed(text)
     if said := messages(value):
         return chat(said)

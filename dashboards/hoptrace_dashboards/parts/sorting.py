@@ -13,13 +13,16 @@ _ROWS = 50
 
 
 def sortable(
-    address: Address, columns: Sequence[Column], keys: Mapping[str, str]
+    address: Address, columns: Sequence[Column], keys: Mapping[str, str], parameter: str = "sort"
 ) -> tuple[list[Column], str]:
     """`keys` gives the titles of the columns that sort, by their names in the URL."""
-    chosen = address.choice("sort", keys)
+    chosen = address.choice(parameter, keys)
     names = {title: name for name, title in keys.items()}
     linked = [
-        column._replace(sorts=address.but(sort=name, page=None), is_sorted=name == chosen)
+        column._replace(
+            sorts=address.but(**{parameter: name}, page=None),
+            order="descending" if name == chosen else None,
+        )
         if (name := names.get(column.title))
         else column
         for column in columns

@@ -54,7 +54,7 @@ class Window:
         left, right = max(self.x(start), 0), min(self.x(end), 1)
         return f"left:{percent(left)};width:{percent(right - left)}"
 
-    def url(self, start: float, end: float, **more: object) -> str:
+    def url(self, start: float, end: float) -> str:
         """Of this view, zoomed to that stretch, which is moved to lie within the run."""
         length = min(end - start, self.run.end - self.run.start)
         first = min(max(start - self.run.start, 0), self.run.end - self.run.start - length)
@@ -62,7 +62,7 @@ class Window:
         ends = {"from": first, "to": first + length}
         is_all = length == self.run.end - self.run.start
         given = {name: None if is_all else f"{ns / 1e9:.{digits}f}" for name, ns in ends.items()}
-        return self.address.but(**given, **more)
+        return self.address.but(**given)
 
     def ticks(self) -> Iterator[tuple[float, str]]:
         start_s, length_s = (self.start - self.run.start) / 1e9, self.length / 1e9

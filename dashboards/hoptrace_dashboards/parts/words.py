@@ -1,7 +1,9 @@
 """Names and figures, as they look on every page."""
 
 import math
+from collections.abc import Mapping
 from datetime import UTC, datetime
+from typing import Any
 from unicodedata import east_asian_width
 
 from hoptrace_analysis import figures
@@ -13,6 +15,7 @@ from hoptrace_dashboards.visit import Visit
 
 # Names wrap and are not cut off, short of one that would fill the page.
 _LONGEST_NAME = 300
+_MOST_LISTED = 3
 _EXPLAINED = {
     NOBODY: "What ran outside any agent",
     ENTRY: "Whatever started a turn that no agent started",
@@ -60,6 +63,10 @@ def channel(text: str) -> Node:
     return el("span.tag", text)
 
 
+def handoff(visit: Visit, row: Mapping[str, Any], is_link: bool = False) -> Content:
+    return [route(visit, row["sender"], row["receiver"], is_link), " ", channel(row["channel"])]
+
+
 def cost(usd: float | None, unpriced: int | None = 0, is_spelt: bool = True) -> Node:
     """With how many calls it lacks: beside it, or where there is no room, on hovering."""
     amount = el("span.amount", figures.money(usd, unpriced or 0))
@@ -82,10 +89,15 @@ def finding(kind: str, is_fatal: bool | None = False) -> Node:
     return el("span.tag", finding_name(kind), kind="bad" if is_fatal else "warn")
 
 
+def is_low(label: str, value: float | None) -> bool:
+    return value is not None and value < LOW and not is_lower_better(label)
+
+
 def score(label: str, value: float | None, tip: Content = None) -> Node:
-    is_low = value is not None and value < LOW and not is_lower_better(label)
     figure = el("b", figures.UNKNOWN if value is None else f"{value:,.2f}")
-    return el("span.tag", name(label), " ", figure, kind="bad" if is_low else None, tip=tip)
+    return el(
+        "span.tag", name(label), " ", figure, kind="bad" if is_low(label, value) else None, tip=tip
+    )
 
 
 def when(moment: datetime) -> Node:
@@ -94,7 +106,10 @@ def when(moment: datetime) -> Node:
     return el("time", text, datetime=moment.isoformat())
 
 
-def tokens(number: int | None) -> Node:
+def tokens(number: int | None, without_usage: int = 0) -> Node:
+    if number is not None and without_usage:
+        lack = f"{figures.plural(without_usage, 'call')} with no usage, not in this sum"
+        return el("span.partial", tokens(number).children, "+", tip=f"{number:,}; {lack}")
     if number is None or number < 10_000:
         return el("span", figures.count(number))
     size, unit = next(u for u in ((1e9, "B"), (1e6, "M"), (1e3, "k")) if number >= u[0] * 0.9995)
@@ -110,9 +125,9 @@ def alarm(number: int | None, kind: str = "bad") -> Node:
     return el("span", figures.count(number), kind=f"is-{kind}" if number else "faint")
 
 
-def listed(items: list[Content], most: int = 3) -> list[Content]:
+def listed(items: list[Content]) -> list[Content]:
     """As in "a, b and c"."""
-    if len(items) > most:
-        items = [*items[: most - 1], f"{len(items) - most + 1:,} more"]
+    if len(items) > _MOST_LISTED:
+        items = [*items[: _MOST_LISTED - 1], f"{len(items) - _MOST_LISTED + 1:,} more"]
     pieces = [piece for item in items[:-1] for piece in (item, ", ")][:-1]
     return [*pieces, " and " if pieces else None, *items[-1:]]

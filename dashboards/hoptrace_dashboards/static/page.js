@@ -66,7 +66,17 @@ function follow(root, event) {
   const link = event.target.closest("a[href]") ?? (row ? row.querySelector("a.opener") : null);
   if (!link || link.hasAttribute("download")) return;
   event.preventDefault();
-  go(root, link.getAttribute("href"));
+  go(root, link.closest(".range") ? withTimeOf(link) : link.getAttribute("href"));
+}
+
+// Leaving a field sends its form, so the address may have a filter that the link was drawn without.
+function withTimeOf(link) {
+  const [url, wanted] = [new URL(location), new URL(link.href).searchParams];
+  for (const name of ["since", "until", "page"]) {
+    if (wanted.has(name)) url.searchParams.set(name, wanted.get(name));
+    else url.searchParams.delete(name);
+  }
+  return url.href.replaceAll("%3A", ":");
 }
 
 function submit(root, event) {

@@ -37,7 +37,7 @@ def view(visit: Visit, name: str, totals: Row) -> View:
         words.name(name),
         [
             answer(_sentence(visit, own, totals), beside=[back, ways]),
-            _tiles(own, totals),
+            _tiles(own, totals, int(calls["without_usage"].sum())),
             el(".columns.even", _trend(visit, name)),
             _worst_runs(visit, name),
             el(".columns.even", _models(calls), _tools(calls)),
@@ -64,28 +64,30 @@ def _sentence(visit: Visit, own: Row, totals: Row) -> Content:
     return [who, " cost ", cost, f" {visit.time.phrase}, {part}."]
 
 
-def _tiles(own: Row, totals: Row) -> Node:
+def _tiles(own: Row, totals: Row, without_usage: int) -> Node:
     turns, usd, unpriced = own["turns"], own["cost_usd"], own["unpriced_calls"]
     per_turn: Content = (
         [words.cost(usd and usd / turns, unpriced, False), " a turn"] if turns else None
     )
-    times = f"a turn: p50 {duration(own['turn_p50_s'])}, p95 {duration(own['turn_p95_s'])}"
+    times = f"p50 {duration(own['turn_p50_s'])}, p95 {duration(own['turn_p95_s'])}"
+    made = el("span", plural(own["model_calls"], "model call"))
+    own_time = f"{duration(own['self_s'] / turns)} a turn" if turns else None
     critical = share(own["critical_s"], totals["duration_s"]) or "0%"
     return el(
         ".tiles",
         tile("Cost", words.cost(usd, unpriced), el("span", per_turn)),
-        tile("Turns", count(turns), plural(own["model_calls"], "model call")),
+        tile("Turns", count(turns), [made, el("span", times) if turns else None]),
         tile(
             "Input tokens",
-            words.tokens(own["input_tokens"]),
+            words.tokens(own["input_tokens"], without_usage),
             el(
                 "span",
                 f"{cache_hits(own) or '0%'} cache hits · ",
-                words.tokens(own["output_tokens"]),
+                words.tokens(own["output_tokens"], without_usage),
                 " out",
             ),
         ),
-        tile("Self time", duration(own["self_s"]), times if turns else None),
+        tile("Self time", duration(own["self_s"]), own_time),
         tile("Critical path", critical, duration(own["critical_s"])),
         tile("Errors", count(own["errors"]), plural(own["failed_turns"], "failed turn")),
     )
@@ -164,8 +166,8 @@ def _models(calls: pl.DataFrame) -> Node:
     columns = [
         Column("Model", lambda r: words.name(r["name"]), "name"),
         Column("Calls", lambda r: count(r["calls"])),
-        Column("Input", lambda r: words.tokens(r["input_tokens"])),
-        Column("Output", lambda r: words.tokens(r["output_tokens"])),
+        Column("Input", lambda r: words.tokens(r["input_tokens"], r["without_usage"])),
+        Column("Output", lambda r: words.tokens(r["output_tokens"], r["without_usage"])),
         Column("Mean time", lambda r: duration(r["mean_s"])),
         Column("Cost", lambda r: words.cost(r["cost_usd"], r["unpriced_calls"])),
     ]

@@ -6,7 +6,7 @@ import polars as pl
 
 from hoptrace_analysis.figures import count, duration, plural, share
 from hoptrace_analysis.model import NOBODY
-from hoptrace_analysis.reports import books
+from hoptrace_analysis.reports import books, team
 from hoptrace_analysis.reports.scores import scores
 from hoptrace_dashboards.markup import Content, Node, el
 from hoptrace_dashboards.parts import sorting, words
@@ -62,9 +62,11 @@ def _sentence(visit: Visit, agents: pl.DataFrame, totals: Row) -> Content:
     if not dearest["cost_usd"]:
         return [words.agent(visit, slowest["agent"]), f" takes the most time, {time}"]
     part = words.of_the_bill(dearest["cost_usd"], totals["cost_usd"], totals["unpriced_calls"])
+    rank = "has the highest known cost" if totals["unpriced_calls"] else "costs the most"
+    among = " of the priced agents" if agents["cost_usd"].has_nulls() else ""
     return [
         words.agent(visit, dearest["agent"]),
-        " costs the most: ",
+        f" {rank}{among}: ",
         words.cost(dearest["cost_usd"], dearest["unpriced_calls"]),
         f", {part}. ",
         "It also" if slowest == dearest else words.agent(visit, slowest["agent"]),
@@ -84,9 +86,10 @@ def _chart(visit: Visit, agents: pl.DataFrame, totals: Row) -> Node:
     def bar(row: Row, name: str, of: float | None) -> Node:
         return meter(row[name], of, words.tinted(visit, row["agent"]))
 
+    cost = "known cost" if totals["unpriced_calls"] else "cost"
     columns = [
         Column("", lambda r: words.agent(visit, r["agent"], False), "name"),
-        Column("Share of the cost", lambda r: bar(r, "cost_usd", whole), "bar"),
+        Column(f"Share of the {cost}", lambda r: bar(r, "cost_usd", whole), "bar"),
         Column("Share of the critical path", lambda r: bar(r, "critical_s", time), "bar"),
     ]
     rows = table(columns, notable.iter_rows(named=True), lambda r: _url(visit, r))
@@ -105,6 +108,13 @@ def _table(visit: Visit, agents: pl.DataFrame, totals: Row) -> Node:
     sums = {c.name: c.sum() if c.count() else None for c in agents if c.dtype.is_numeric()}
     total = sums | {name: totals[name] for name in ("cost_usd", "unpriced_calls")} | {"agent": None}
 
+    uncounted = visit.when_ready(team.calls_without_usage) or {}
+
+    def tokens(row: Row, name: str) -> Node:
+        is_total = row["agent"] is None
+        lacks = sum(uncounted.values()) if is_total else uncounted.get(row["agent"], 0)
+        return words.tokens(row[name], lacks)
+
     def own(row: Row, cell: Content) -> Content:
         return cell if row["agent"] is not None and row["turns"] else None
 
@@ -120,9 +130,9 @@ def _table(visit: Visit, agents: pl.DataFrame, totals: Row) -> Node:
             "n spare",
         ),
         Column("Turns", lambda r: count(r["turns"])),
-        Column("Input", lambda r: words.tokens(r["input_tokens"]), tip="Tokens, with cached ones"),
+        Column("Input", lambda r: tokens(r, "input_tokens"), tip="Tokens, with cached ones"),
         Column("Cache hits", agent.cache_hits, tip="The share of input tokens read from the cache"),
-        Column("Output", lambda r: words.tokens(r["output_tokens"]), tip="Tokens, with reasoning"),
+        Column("Output", lambda r: tokens(r, "output_tokens"), tip="Tokens, with reasoning"),
         Column("Self time", lambda r: duration(r["self_s"]), tip=agent.SELF_TIME),
         Column(
             "Critical path",

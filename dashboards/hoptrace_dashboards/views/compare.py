@@ -53,13 +53,9 @@ def view(visit: Visit) -> View:
             _tiles(found.changes.filter(level="run")),
             el(".columns.even", _by_agent(visit, agents), _split(visit, found)),
             _table("Agent by agent", agents, "Self time", lambda r: words.agent(visit, r["agent"])),
-            _table("Handoff by handoff", handoffs, "Wait", lambda r: _route(visit, r)),
+            _table("Handoff by handoff", handoffs, "Wait", lambda r: words.handoff(visit, r)),
         ],
     )
-
-
-def _route(visit: Visit, row: Row) -> Content:
-    return [words.route(visit, row["sender"], row["receiver"]), " ", words.channel(row["channel"])]
 
 
 def _value(row: Row, side: str) -> str:
@@ -100,7 +96,8 @@ def _tiles(rows: pl.DataFrame) -> Node:
             " ",
             el("span", _value(row, "after")),
         ]
-        foot = [_change(row), el("span", _interval(row), tip=_tip(row))]
+        interval = _interval(row)
+        foot = [_change(row), el("span", interval and f"interval {interval}", tip=_tip(row))]
         return tile(label, value, foot)
 
     return el(".tiles", map(one, rows.head(3 + _MOST_SCORES).iter_rows(named=True)))

@@ -5,7 +5,7 @@ from itertools import starmap
 import polars as pl
 
 from hoptrace_analysis.figures import count, duration, money, plural, size
-from hoptrace_analysis.reports import books, passages
+from hoptrace_analysis.reports import books, passages, story, team
 from hoptrace_analysis.reports.periods import moment
 from hoptrace_dashboards.markup import Content, Node, el, joined
 from hoptrace_dashboards.parts import sorting, words
@@ -21,6 +21,7 @@ _MOST_PENDING = 10
 _EXAMPLE = 1200
 _ROUTE = ("sender", "receiver", "channel")
 _WEIGHTS = {"cost": "cost_usd", "wait": "wait_s", "errors": "errors"}
+_TITLES = {name: name.title() for name in _WEIGHTS}
 
 
 def view(visit: Visit) -> View:
@@ -85,24 +86,33 @@ def _is_same(row: Row, other: Row) -> bool:
     return all(row[name] == other[name] for name in _ROUTE)
 
 
+def _wait(row: Row, name: str) -> str:
+    """What nobody received has no wait."""
+    return "" if row["wait_p95_s"] is None else duration(row[name])
+
+
 def _graph(visit: Visit, handoffs: pl.DataFrame, by: str, chosen: Row) -> Node:
     def edge(place: int, row: Row) -> Edge:
         labels = {
             "cost": money(row["cost_usd"], row["unpriced_calls"]),
-            "wait": duration(row["wait_s"]),
+            "wait": _wait(row, "wait_s"),
             "errors": count(row["errors"]),
         }
         tip: Content = [
             el(".title", words.route(visit, row["sender"], row["receiver"])),
             el(".faint", f"{row['channel']}, {plural(row['count'], 'time')}"),
-            [el(".pair", el("span", name.title()), el("b", text)) for name, text in labels.items()],
+            [
+                el(".pair", el("span", name.title()), el("b", text))
+                for name, text in labels.items()
+                if text
+            ],
         ]
         route = row["sender"], row["receiver"], row["channel"]
         weight = row[_WEIGHTS[by]] or 0
         return Edge(
             *route,
             weight,
-            labels[by] if place < _MOST_LABELS else None,
+            labels[by] if labels[by] and place < _MOST_LABELS else None,
             _url(visit, row),
             tip,
             _is_same(row, chosen),
@@ -112,7 +122,7 @@ def _graph(visit: Visit, handoffs: pl.DataFrame, by: str, chosen: Row) -> Node:
     note = "dashed: shared state, or inferred order"
     if len(edges) < handoffs.height:
         note = f"the {len(edges)} heaviest of {handoffs.height:,} handoffs"
-    weights = toggle(visit.address, "by", {name: name.title() for name in _WEIGHTS}, "Weight")
+    weights = toggle(visit.address, "by", _TITLES, "Weight")
     return card("The team", graph(visit, edges, by), note=note, tools=weights, kind="team")
 
 
@@ -126,59 +136,62 @@ def _examples(visit: Visit, chosen: Row, is_asked: bool) -> Node:
             row["wait_ns"] and f"waited {duration(row['wait_ns'] / 1e9)}",
         ]
         url = visit.address.to_run(row["run_id"], row["span_id"])
+        is_expired = row["payload"] is None and story.has_expired(
+            visit.query, team.these_runs(pl.DataFrame([row]))
+        )
         title = el("a.link", f"The {row['why']}", href=url)
         return el(
             ".item",
             el(".about", title, el("span.faint", joined(facts))),
-            payload(row["payload"], _EXAMPLE),
+            payload(row["payload"], _EXAMPLE, is_expired),
         )
 
     found = passages.examples(visit.query, visit.scope, route)
     return card(
         "Example payloads",
-        el("p.which", words.route(visit, *route[:2], True), " ", words.channel(route[2])),
+        el("p.which", words.handoff(visit, chosen, True)),
         el(".items", map(example, found.iter_rows(named=True))),
         kind="examples reveal" if is_asked else "examples",
     )
 
 
 def _table(visit: Visit, handoffs: pl.DataFrame, chosen: Row) -> Node:
-    def mean_size(row: Row) -> str:
-        return size(row["payload_bytes"] // row["count"]) if row["payload_bytes"] else ""
+    means = visit.when_ready(team.mean_payloads) or {}
+    unpriced = int(handoffs["unpriced_calls"].sum())
 
-    def lacks(row: Row, name: str) -> Content:
-        return words.cost(row[name], row["unpriced_calls"], name == "cost_usd")
+    def mean_size(row: Row) -> str:
+        mean = means.get(tuple(row[name] for name in _ROUTE))
+        return "" if mean is None else size(mean)
 
     columns = [
         Column("Handoff", lambda r: words.route(visit, r["sender"], r["receiver"]), "name"),
         Column("Channel", lambda r: words.channel(r["channel"]), "tight"),
         Column("Count", lambda r: count(r["count"])),
-        Column("Cost", lambda r: lacks(r, "cost_usd"), tip="What the receiver spent on it"),
+        Column(
+            "Cost",
+            lambda r: words.cost(r["cost_usd"], r["unpriced_calls"]),
+            tip="What the receiver spent on it",
+        ),
         Column(
             "Downstream",
-            lambda r: lacks(r, "downstream_cost_usd"),
+            # Which handoffs led to an unpriced call is not stored, so any of them may have.
+            lambda r: money(r["downstream_cost_usd"], unpriced),
             "n spare",
             "The known cost of all that it led to, so rows overlap",
         ),
-        Column("Wait", lambda r: duration(r["wait_s"]), tip="From sending to receipt, summed"),
-        Column("Wait, p95", lambda r: duration(r["wait_p95_s"] or 0), "n spare"),
+        Column("Wait", lambda r: _wait(r, "wait_s"), tip="From sending to receipt, summed"),
+        Column("Wait, p95", lambda r: _wait(r, "wait_p95_s"), "n spare"),
         Column(
             "Critical path", lambda r: duration(r["critical_s"]), tip="The wait that held runs up"
         ),
-        Column("Mean payload", mean_size, "n spare"),
+        Column("Mean payload", mean_size, "n spare", "Of those whose size is known"),
         Column("Errors", lambda r: words.alarm(r["errors"])),
         Column("Pending", lambda r: words.alarm(r["pending"], "warn")),
     ]
-    by = visit.address.choice("by", _WEIGHTS)
-    columns = [
-        column._replace(sorts=visit.address.but(by=name, page=None), is_sorted=name == by)
-        if (name := column.title.lower()) in _WEIGHTS
-        else column
-        for column in columns
-    ]
+    columns, _ = sorting.sortable(visit.address, columns, _TITLES, "by")
     rows, pager = sorting.paged(visit.address, handoffs)
     listing = table(columns, rows, lambda r: _url(visit, r), None, lambda r: _is_same(r, chosen))
-    note = "downstream costs lack unpriced calls" if handoffs["unpriced_calls"].sum() else None
+    note = "downstream costs may lack unpriced calls" if unpriced else None
     return card(
         "All handoffs", listing, pager, note=note, tools=download(visit.address, "handoffs.csv")
     )

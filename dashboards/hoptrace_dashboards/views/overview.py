@@ -26,6 +26,7 @@ from hoptrace_dashboards.visit import View, Visit
 
 _MOST_AGENTS = 7
 _MOST_FINDINGS = 6
+_SUMS = ("cost_usd", "runs")
 
 
 def view(visit: Visit) -> View:
@@ -48,8 +49,8 @@ def view(visit: Visit) -> View:
         "Overview",
         [
             opening,
-            _tiles(visit, now, before),
-            el(".columns", _spend(visit, spend, spenders), _shares(visit, now, spenders)),
+            _tiles(visit, now, before, is_whole),
+            el(".columns", _spend(visit, now, spend, spenders), _shares(visit, now, spenders)),
             el(".columns", _findings(visit, now), trends.card(visit)),
         ],
     )
@@ -58,7 +59,11 @@ def view(visit: Visit) -> View:
 def _sentence(visit: Visit, now: Row, before: Row | None, spenders: pl.DataFrame) -> Content:
     runs, usd = f"{plural(now['runs'], 'run')} {visit.time.phrase}", now["cost_usd"]
     if usd is None:
-        return f"{runs}, at a cost that is unknown: none of their model calls has a price."
+        why = "none of their model calls has a price"
+        if now["unpriced_calls"] < now["model_calls"]:
+            unpriced = plural(now["unpriced_calls"], "model call")
+            why = f"{unpriced} had no price, and the rest were free"
+        return f"{runs}, at a cost that is unknown: {why}."
     against = ""
     if before and before["cost_usd"] and not (now["unpriced_calls"] or before["unpriced_calls"]):
         change = usd / before["cost_usd"] - 1
@@ -68,10 +73,11 @@ def _sentence(visit: Visit, now: Row, before: Row | None, spenders: pl.DataFrame
     if not usd or spenders.height < 2:
         return spent
     first = spenders.row(0, named=True)
+    whole = "the known cost" if now["unpriced_calls"] else "it"
     return [
         spent,
         words.agent(visit, first["agent"]),
-        f" spent {share(first['cost_usd'], usd)} of it.",
+        f" spent {share(first['cost_usd'], usd)} of {whole}.",
     ]
 
 
@@ -84,13 +90,30 @@ def _note(visit: Visit, now: Row, before: Row | None, is_whole: bool) -> Content
     simulated = now["simulated_runs"]
     made_up = "All" if simulated == now["runs"] else count(simulated)
     return joined(
-        [compared, simulated and f"{made_up} of these runs are simulated", "Times in UTC"]
+        [
+            compared,
+            simulated and f"{made_up} of these runs are simulated",
+            _future(visit),
+            "Times in UTC",
+        ]
     )
 
 
-def _tiles(visit: Visit, now: Row, before: Row | None) -> Node:
+def _future(visit: Visit) -> Node | None:
+    period, runs = visit.time.period, visit.store.future_runs
+    if not runs or period.end_ns < period.now_ns:
+        return None
+    fate = ", and left out" if period.horizon_ns else ""
+    return el("span.is-warn", f"{plural(runs, 'run')} dated in the future{fate}")
+
+
+def _tiles(visit: Visit, now: Row, before: Row | None, is_whole: bool) -> Node:
     def one(label: str, name: str, write: Callable[[Row], Content], **runs: str) -> Node:
-        foot = [_change(name, before, now), el("span", "was ", write(before))] if before else None
+        foot = None
+        if before:
+            is_comparable = is_whole or name not in _SUMS
+            change = _change(name, before, now) if is_comparable else None
+            foot = [change, el("span", "was ", write(before))]
         return tile(label, write(now), foot, visit.address.to("runs", **runs))
 
     def total(row: Row) -> Node:
@@ -126,7 +149,7 @@ def _change(name: str, earlier: Row, later: Row) -> Node | None:
     return el("span.change", "↑ " if now > before else "↓ ", text, kind=kind)
 
 
-def _spend(visit: Visit, spend: pl.DataFrame, spenders: pl.DataFrame) -> Node:
+def _spend(visit: Visit, now: Row, spend: pl.DataFrame, spenders: pl.DataFrame) -> Node:
     named = _named(spenders)["agent"].to_list()
 
     def series(label: str, colour: str, rows: pl.DataFrame) -> charts.Series:
@@ -149,9 +172,8 @@ def _spend(visit: Visit, spend: pl.DataFrame, spenders: pl.DataFrame) -> Node:
         notes,
         frozenset(notes),
     )
-    body = (
-        charts.bars(visit, chart) if stacked else nothing("No model calls, so nothing was spent.")
-    )
+    why = "Every model call was free" if now["model_calls"] else "No model calls"
+    body = charts.bars(visit, chart) if stacked else nothing(f"{why}, so nothing was spent.")
     return card("Spend by agent", body, note=charts.per_step(visit.steps), kind="tall")
 
 
@@ -166,7 +188,8 @@ def _shares(visit: Visit, now: Row, spenders: pl.DataFrame) -> Node:
     if main.height and spenders.height > 1:
         verb = "makes" if main.height == 1 else "make"
         part = share(float(main["cost_usd"].sum()), whole)
-        title = f"{main.height:,} of {plural(spenders.height, 'agent')} {verb} {part} of the cost"
+        cost = "known cost" if now["unpriced_calls"] else "cost"
+        title = f"{main.height:,} of {plural(spenders.height, 'agent')} {verb} {part} of the {cost}"
     columns = [
         Column("Agent", lambda r: words.agent(visit, r["agent"], False), "name"),
         Column("Cost", lambda r: words.cost(r["cost_usd"], r["unpriced_calls"])),

@@ -134,17 +134,12 @@ def _money(visit: Visit, run: Opened, _: Step) -> Content:
         more = nothing(f"and {rest:,} more") if (rest := rows.height - _MOST_ROWS) > 0 else None
         return [table(columns, rows.head(_MOST_ROWS).iter_rows(named=True)), more]
 
-    def route(row: Row) -> Content:
-        return [
-            words.route(visit, row["sender"], row["receiver"]),
-            " ",
-            words.channel(row["channel"]),
-        ]
-
     return el(
         ".ledgers",
         figures("Agent", lambda r: words.agent(visit, r["agent"]), "agent", report.agents),
-        figures("Handoff", route, "receiver", report.handoffs) if report.handoffs.height else None,
+        figures("Handoff", lambda r: words.handoff(visit, r), "receiver", report.handoffs)
+        if report.handoffs.height
+        else None,
     )
 
 

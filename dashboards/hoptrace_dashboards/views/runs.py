@@ -1,5 +1,8 @@
 """Finding a run."""
 
+import math
+from itertools import starmap
+
 import polars as pl
 
 from hoptrace_analysis.figures import count, duration, plural
@@ -15,6 +18,7 @@ from hoptrace_dashboards.visit import View, Visit
 
 _ROWS = 50
 _DOTS = 8
+_MOST_SCORES = 2
 _COLOURS = {"ok": "--calm", "paused": "--accent", "incomplete": "--wait", "error": "--bad"}
 _SORTS = {"newest": "Began", "dearest": "Cost", "slowest": "Duration"}
 
@@ -106,6 +110,8 @@ def _table(visit: Visit, scope: Scope, total: int) -> Content:
         *(only(name) for name in ("session", "user", "version") if found[name].count()),
     ]
     columns, _ = sorting.sortable(address, columns, _SORTS)
+    if order == "oldest":
+        columns = [c._replace(order="ascending") if c.order else c for c in columns]
     rows = table(columns, found.iter_rows(named=True), lambda r: visit.address.to_run(r["run_id"]))
     return [rows, controls.pager(address, page, _ROWS, total)]
 
@@ -116,5 +122,10 @@ def _remarks(row: Row) -> Node:
         more = row["findings"] > 1 and el("span.faint", f"+{row['findings'] - 1:,}")
         chip = joined([words.finding(row["finding"], row["is_fatal"]), more or None], " ")
         chips.append(el("span", chip, tip=gist(row["summary"], 300)))
-    chips += [words.score(each["name"], each["value"]) for each in (row["scores"] or ())[:2]]
+    scores = [(each["name"], each["value"]) for each in row["scores"] or ()]
+    scores.sort(key=lambda score: score[1] if words.is_low(*score) else math.inf)
+    chips += starmap(words.score, scores[:_MOST_SCORES])
+    if rest := scores[_MOST_SCORES:]:
+        tip = [el("div", words.score(*score)) for score in rest[:20]]
+        chips.append(el("span.faint", f"+{len(rest):,}", tip=tip))
     return el(".chips", chips)

@@ -1,10 +1,11 @@
 """Choosing what to compare."""
 
+from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.reports.compare import Comparison
-from hoptrace_analysis.reports.scope import Scope
+from hoptrace_analysis.reports.scope import Scope, nanoseconds
 from hoptrace_analysis.reports.sides import versions
 from hoptrace_dashboards.markup import Content, Node, el
-from hoptrace_dashboards.parts.controls import field, form, select, switch
+from hoptrace_dashboards.parts.controls import field, form, select, switch, time_input
 from hoptrace_dashboards.visit import Visit
 
 _PERIODS = {"Day on day": "24h..", "Week on week": "7d..", "Month on month": "30d.."}
@@ -15,13 +16,17 @@ _VERSION = "version "
 
 def chooser(visit: Visit, found: Comparison | None, told: str = "", tools: Content = None) -> Node:
     address = visit.address
-    after = address.get("after") or ""
+    given = [side for side in map(address.get, _SIDES) if side]
+    # One side alone is the later, whichever name it has.
+    before, after = ["", "", *given][-2:]
     is_by_version = found.after.startswith(_VERSION) if found else ".." not in after
     picked = _versions(visit, found) if is_by_version else None
     modes = {"Versions": "", **_PERIODS}
     urls = {text: address.to("compare", after=side) for text, side in modes.items()}
-    mode = "Versions" if picked else next((t for t, s in _PERIODS.items() if s == after), None)
-    ways = el(".actions", switch(urls, mode, "What to compare"), _periods(visit), picked)
+    usual = (text for text, side in _PERIODS.items() if [side] == given)
+    mode = "Versions" if picked else next(usual, None)
+    periods = _periods(visit, before, after, mode is None and ".." in after)
+    ways = el(".actions", switch(urls, mode, "What to compare"), periods, picked)
     return el(".chooser", ways, el(".actions", el("span.note", told), tools))
 
 
@@ -41,7 +46,7 @@ def _versions(visit: Visit, found: Comparison | None) -> Node | None:
     def side(name: str) -> Node:
         label = getattr(found, name, "").removeprefix(_VERSION)
         shown = (v for v in options if label == v or label.startswith(f"{v} of "))
-        chosen = address.get(name) or next(shown, None)
+        chosen = next(shown, None) or address.get(name)
         return select(name, options if chosen else {"": "Choose"} | options, chosen)
 
     whose = form(address, ("agent", *_SIDES, "split"), select("agent", owners, agent), live=True)
@@ -49,15 +54,22 @@ def _versions(visit: Visit, found: Comparison | None) -> Node | None:
     return el(".actions.versions", whose if len(owners) > 1 else None, pair)
 
 
-def _periods(visit: Visit) -> Node:
+def _ends(side: str) -> list[int | None]:
+    """None for an end that is open, and for what is no period."""
+    since, dots, until = side.partition("..")
+    try:
+        return [nanoseconds(end) if dots and end else None for end in (since, until)]
+    except HoptraceError:
+        return [None, None]
+
+
+def _periods(visit: Visit, before: str, after: str, is_chosen: bool) -> Node:
     """The browser joins the two ends of a side, which have one name, with two dots."""
     ends = (
-        field(
-            f"{side.title()}: {end} (UTC)",
-            el("input", type="datetime-local", name=side, required=True),
-        )
-        for side in _SIDES
-        for end in ("from", "to")
+        field(f"{name.title()}: {end} (UTC)", time_input(name, ns, is_required=True))
+        for name, side in zip(_SIDES, (before, after), strict=True)
+        for end, ns in zip(("from", "to"), _ends(side), strict=True)
     )
     sheet = form(visit.address, ("agent", *_SIDES), ends, el("button.primary", "Compare"))
-    return el("details.menu.left", el("summary.button", "Other periods"), el(".sheet", sheet))
+    summary = el("summary.button", "Other periods", kind="chosen" if is_chosen else None)
+    return el("details.menu.left", summary, el(".sheet", sheet))

@@ -3,6 +3,7 @@
 import polars as pl
 
 from hoptrace_analysis.dialects import chat
+from hoptrace_analysis.expired import is_expired
 from hoptrace_analysis.figures import clipped, count, duration, plural
 from hoptrace_analysis.model import Bill, Request, Role, Step
 from hoptrace_analysis.reports.inspection import inspect_step
@@ -51,13 +52,16 @@ def panel(visit: Visit, run: Opened, step: Step) -> Node:
     # That a call's answer went back to its own turn goes without saying.
     users = found.used_by.filter((pl.col("channel") != "return") | step.starts_turn)
     is_bare = not (said or saw.height or produced.height)
+    absent = "Nothing was recorded of what it saw or produced."
+    if is_expired(step.span):
+        absent = "What it saw and produced has expired."
     return el(
         "aside.card.step",
         _heading(visit, run, step),
         _troubles(run, step),
         _section("Conversation", payloads.chat(said), 1) if said else None,
         sections,
-        nothing("Nothing was recorded of what it saw or produced.") if is_bare else None,
+        nothing(absent) if is_bare else None,
         _section("Used by", _users(visit, run, users), users.height),
         _attributes(visit, step),
         key=step.span.span_id,
@@ -144,7 +148,7 @@ def _items(visit: Visit, run: Opened, step: Step, rows: pl.DataFrame, is_seen: b
         what = el("a.link" if url else "b", row["kind"].capitalize(), href=url)
         by = el("span", "from ", words.agent(visit, row["agent"], False)) if is_seen else None
         is_others = row["agent"] != step.turn.agent or row["kind"] in ("message", "state")
-        body = _body(row, source)
+        body = _body(row, source, is_expired((source or step).span))
         return el(
             ".item", el(".about", el("span", what, " ", name), by if is_others else None), body
         )
@@ -154,14 +158,14 @@ def _items(visit: Visit, run: Opened, step: Step, rows: pl.DataFrame, is_seen: b
     return el(".items", more, map(item, rows.tail(_MOST_ITEMS).iter_rows(named=True)))
 
 
-def _body(row: Row, source: Step | None) -> Node:
+def _body(row: Row, source: Step | None, has_expired: bool) -> Node:
     """Each of a turn's prompts repeats the last, so they are folded."""
     if source is not None and source.role is Role.MODEL:
         if row["kind"] == "prompt" and (said := chat.prompt(source)):
             return el("details", el("summary", plural(len(said), "message")), payloads.chat(said))
         if row["kind"] == "answer" and not source.error and (said := chat.answer(source)):
             return payloads.chat(said)
-    return payloads.payload(row["text"])
+    return payloads.payload(row["text"], is_expired=has_expired)
 
 
 def _users(visit: Visit, run: Opened, users: pl.DataFrame) -> Node:

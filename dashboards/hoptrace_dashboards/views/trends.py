@@ -26,10 +26,20 @@ def card(visit: Visit) -> Node:
     except HoptraceError as error:
         return layout.card("Trends", layout.nothing(str(error)))
     items = [] if found is None else [el("li", item) for item in _items(visit, longer, found)]
-    absent = "Working them out…" if found is None else "Nothing is clearly changing or failing."
-    body = el("ul.trends", items) if items else layout.nothing(absent)
+    doubts = ["Working them out…"] if found is None else list(_doubts(visit, found))
+    body: Content = [el("ul.trends", items) if items else None, map(layout.nothing, doubts)]
+    if not items and not doubts:
+        body = layout.nothing("Nothing is clearly changing or failing.")
     more = el("a.more", "Compare versions or periods", href=visit.address.to("compare"))
     return layout.card("Trends", body, more, note=longer.time.phrase)
+
+
+def _doubts(visit: Visit, found: Trends) -> Iterator[Content]:
+    if found.before is None:
+        yield "Too few runs to tell a change from chance."
+    if found.unpriced_agents:
+        who = words.listed([words.agent(visit, name) for name in found.unpriced_agents])
+        yield ["The change in cost is unknown for ", who, ", for want of prices."]
 
 
 def _items(visit: Visit, longer: Visit, found: Trends) -> Iterator[Content]:
