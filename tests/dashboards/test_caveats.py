@@ -73,8 +73,8 @@ def test_handoffs_take_nothing_unknown_for_zero(partial):
     shown = {r["Handoff"]: r for r in rows(card(draw(partial, "/handoffs"), "All handoffs"))}
     assert shown["a → b"]["Mean payload"] == "1.0 kB"
     assert (shown["a → b"]["Cost"], shown["a → b"]["Downstream"]) == ("$0.0160", "$0.0200+")
-    [pending] = (row for row in shown.values() if row["Pending"] == "2")
-    assert (pending["Wait"], pending["Wait, p95"]) == ("", "")
+    [untaken] = (row for name, row in shown.items() if name.startswith("a → ("))
+    assert (untaken["Wait"], untaken["Wait, p95"]) == ("", "")
 
 
 def test_tokens_are_marked_where_they_lack_calls_without_usage(partial):

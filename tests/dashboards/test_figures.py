@@ -113,7 +113,7 @@ def test_the_demos_tables_are_the_commands(demo, since):
         (
             f"{h['sender']} → {h['receiver']}",
             money(h["cost_usd"]),
-            duration(h["wait_s"]),
+            "" if h["wait_p95_s"] is None else duration(h["wait_s"]),
             str(h["errors"]),
         )
         for h in db.handoffs(**scope).to_dicts()

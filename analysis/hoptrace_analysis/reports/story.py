@@ -87,13 +87,17 @@ def payload_of(case: Case, handoff: Handoff) -> str | None:
 
 
 def has_expired(query: Query, run: Scope) -> bool:
-    """Whether a run's content has been removed. Its first stored span stands for the rest."""
-    first = query(f"select min(first_seq) from internal.traces where {run.where}", run.parameters)
-    marked = query(
-        "select 1 from internal.spans where seq = $seq and (attributes ->> $mark) is not null",
-        {"seq": first.item(), "mark": f"/{EXPIRED}"},
+    """Whether a run's content has been removed. One of its spans stands for the rest."""
+    traces = query(
+        f"select trace_id, first_seq, last_seq from internal.traces where {run.where} limit 1",
+        run.parameters,
     )
-    return not marked.is_empty()
+    span = """
+        select attributes ->> $mark from internal.spans
+        where seq between $first_seq and $last_seq and trace_id = $trace_id limit 1
+    """
+    marks = (query(span, trace | {"mark": f"/{EXPIRED}"}) for trace in traces.to_dicts())
+    return any(mark.to_series().count() for mark in marks)
 
 
 def result_of(turn: Turn) -> str | None:

@@ -68,7 +68,7 @@ def _link(visit: Visit, run: Opened, handoff: Handoff, is_fault: bool) -> Link:
     wait = f", waited {duration(handoff.wait_ns / 1e9)}" if handoff.wait_ns else ""
     inferred = " (inferred)" * (handoff.channel is Channel.ORDER)
     return {
-        "href": run.url_of(visit.address, step and step.span.span_id),
+        "href": run.url_of(visit.address, step.span.span_id if step else None),
         "kind": f"{handoff.channel.value}{' fault' * is_fault}",
         "tabindex": -1,
         "tip": [
