@@ -29,7 +29,7 @@ def relay(at, size):
     first = trace.agent("a", at, at + 1, root)
     trace.chat(at, at + 0.5, first)
     sent = trace.send(at + 0.9, first, size)
-    trace.send(at + 0.9, first)
+    trace.send(at + 0.9, first, scope="hoptrace").attributes["hoptrace.message.to"] = "absent"
     second = trace.agent("b", at + 2, at + 6, root)
     trace.receive(at + 2, at + 2.1, second, sent)
     trace.chat(at + 2.2, at + 3, second, (4000, 0))
@@ -73,8 +73,7 @@ def test_handoffs_take_nothing_unknown_for_zero(partial):
     shown = {r["Handoff"]: r for r in rows(card(draw(partial, "/handoffs"), "All handoffs"))}
     assert shown["a → b"]["Mean payload"] == "1.0 kB"
     assert (shown["a → b"]["Cost"], shown["a → b"]["Downstream"]) == ("$0.0160", "$0.0200+")
-    [untaken] = (row for name, row in shown.items() if name.startswith("a → ("))
-    assert (untaken["Wait"], untaken["Wait, p95"]) == ("", "")
+    assert (shown["a → absent"]["Wait"], shown["a → absent"]["Wait, p95"]) == ("", "")
 
 
 def test_tokens_are_marked_where_they_lack_calls_without_usage(partial):
