@@ -165,3 +165,14 @@ def test_calls_outside_agents_keep_their_handoff_once_a_message_crosses_runs(sto
     lone.chat(6, 7, lone.root(6, 7))
     db = fill(store, [*sender.spans, *receiver.spans, *lone.spans])
     assert db.handoffs().filter(receiver="(none)")["cost_usd"].to_list() == [0.002]
+
+
+def test_a_span_that_cannot_be_stored_costs_other_senders_nothing(store):
+    lots = [job(n * 10) for n in range(64)]
+    for spans in lots[::8]:
+        spans[0].attributes["odd"] = object()
+    store.mkdir()
+    with closing(Store(store)) as opened, ThreadPoolExecutor(16) as senders:
+        sent = [senders.submit(opened.add, spans) for spans in lots]
+        assert [n for n, each in enumerate(sent) if each.exception()] == list(range(0, 64, 8))
+    assert connect(store).runs()["spans"].to_list() == [3] * 56

@@ -12,7 +12,7 @@ import pyarrow as pa
 from hoptrace_analysis.price_book import PriceBook
 from hoptrace_analysis.spans import Span
 from hoptrace_collector.removal import Removal, Removed
-from hoptrace_collector.store import queries, rows, schema
+from hoptrace_collector.store import queries, schema
 from hoptrace_collector.store.derive import Deriver
 from hoptrace_collector.store.file import FILE, File, StoreError
 from hoptrace_collector.store.intake import Intake
@@ -23,7 +23,6 @@ from hoptrace_collector.store.writer import Writer
 __all__ = ["FILE", "Store"]
 
 _log = logging.getLogger("hoptrace")
-_COMMIT_BYTES = 16 * 2**20
 _WORTH_A_WORD = 300_000
 _STOPPING = "the collector is stopping; ask again"
 
@@ -73,8 +72,7 @@ class Store:
     def add(self, spans: list[Span]) -> None:
         """Returns once the spans are on disk. Sending one again does no harm."""
         if spans:
-            for part in rows.slices(rows.with_sizes(rows.to_table(spans)), _COMMIT_BYTES):
-                self._writer.append(part)
+            self._writer.append(spans)
 
     def catch_up(self) -> None:
         """Take in the spool, and derive the facts of every span added so far.
