@@ -1,6 +1,7 @@
 """Writes a store anew. DuckDB reuses freed space, but neither gives it back nor wipes it."""
 
 import time
+from contextlib import ExitStack
 
 from duckdb import DuckDBPyConnection, Error
 
@@ -35,6 +36,7 @@ def compact(file: File, writer: Writer) -> None:
     """No facts may be derived meanwhile. Spans may be added."""
     assert file.path is not None
     is_locked = False
+    afterwards = ExitStack()
     try:
         with draft_of(file.path) as draft:
             for name in ("progress", "own_prices", *(table.name for table in facts.TABLES)):
@@ -48,7 +50,7 @@ def compact(file: File, writer: Writer) -> None:
                     break
             is_locked = writer.lock.acquire()
             _copy_spans(file, draft, copied, writer.last_seq)
-        file.replace_with(draft_path(file.path))
+        file.replace_with(draft_path(file.path), afterwards)
     except (Error, OSError) as error:
         raise StoreError(
             f"the data is removed, but {file.path} could not be written anew ({one_line(error)}); "
@@ -58,6 +60,7 @@ def compact(file: File, writer: Writer) -> None:
         discard_draft(file.path)
         if is_locked:
             writer.lock.release()
+        afterwards.close()
 
 
 def _copy_table(file: File, draft: DuckDBPyConnection, name: str) -> None:

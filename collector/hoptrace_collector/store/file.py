@@ -1,9 +1,10 @@
 """The store's DuckDB file: opened with no way out, and opened again after a fatal error."""
 
 import math
+import os
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 import duckdb
@@ -86,13 +87,19 @@ class File:
             if self._large_bytes > _MERGEABLE_BYTES:
                 db.execute("set max_vacuum_tasks = 0")
 
-    def replace_with(self, other: Path) -> None:
+    def replace_with(self, other: Path, afterwards: ExitStack) -> None:
+        """Freeing gigabytes takes seconds, so the old file stays open until `afterwards` closes."""
         assert self.path is not None
         with self._changed:
             self._shut(_INTERRUPTIONS)  # Senders are waiting.
             if _log_of(self.path).exists():  # It would be replayed on the wrong file.
                 raise StoreError(f"cannot checkpoint {self._location}; free space on its disk")
-            other.replace(self.path)
+            with ExitStack() as held:
+                # Not sooner: closing any handle on the live file would drop DuckDB's lock.
+                if os.name == "posix":
+                    held.enter_context(self.path.open("rb"))
+                other.replace(self.path)
+                afterwards.push(held.pop_all())
 
     def close(self) -> None:
         with self._changed:
