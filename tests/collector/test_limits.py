@@ -152,20 +152,25 @@ def test_nesting_in_json(server, seed, depth, kept):
 def test_overload_is_a_503_that_passes(server):
     body = one_run(10)[0].SerializeToString()
 
-    def answer_once(is_wanted):
-        for _ in range(200):
-            with begun(server, len(body), body) as connection:
-                if is_wanted(reply := connection.getresponse()):
-                    return reply
+    def answer(status, tries):
+        for _ in range(tries):
             time.sleep(0.05)
-        pytest.fail(f"the answer stayed {reply.status}")
+            with begun(server, len(body), body) as connection:
+                if (reply := connection.getresponse()).status == status:
+                    return reply
+        return None
 
-    with ExitStack() as slow:
-        for _ in range(2):
-            slow.enter_context(begun(server, 20 * MIB, bytes(20 * MIB - 1)))
-        connect(server.store).sql("select 1")  # Readers have room of their own.
-        assert answer_once(lambda reply: reply.status == 503).headers["Retry-After"] == "1"
-    answer_once(lambda reply: reply.status == 200)
+    def answer_when_full():
+        with ExitStack() as slow:
+            for _ in range(2):
+                slow.enter_context(begun(server, 20 * MIB, bytes(20 * MIB - 1)))
+            connect(server.store).sql("select 1")  # Readers have room of their own.
+            return answer(503, tries=20)
+
+    # If the small request comes before a slow one's last bytes, it is the slow one that is put off.
+    refusal = next(filter(None, (answer_when_full() for _ in range(10))))
+    assert refusal.headers["Retry-After"] == "1"
+    assert answer(200, tries=200)
     assert "deferred_requests" in connect(server.store).doctor()["check"]
 
 
