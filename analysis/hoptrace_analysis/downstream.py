@@ -27,7 +27,7 @@ def find_downstream(run: Run) -> None:
         running.append(running[-1] + (call.cost_usd or 0.0))
         if call.cost_usd is not None:
             priced |= 1 << index
-        elif call.request is not None:
+        elif call.is_unpriced:
             unpriced |= 1 << index
     for handoff in run.handoffs:
         mask = reach[receipts[handoff]] if handoff in receipts else 0

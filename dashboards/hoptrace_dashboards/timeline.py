@@ -5,14 +5,15 @@ from dataclasses import dataclass, field
 from typing import Any
 from unicodedata import east_asian_width
 
-from hoptrace_analysis.figures import clipped, duration, money
+from hoptrace_analysis.figures import duration, money
 from hoptrace_collector import Postmortem
 from hoptrace_dashboards.palette import Palette
+from hoptrace_dashboards.parts import words
 
 WIDTH = 1100
 _LEFT, _RIGHT, _TOP = 170, 20, 26
 _ROW, _BAR, _LINE = 34, 18, 14
-_LETTERS_IN_LINE, _LONGEST_NAME = 22, 300
+_LETTERS_IN_LINE = 22
 _MAX_TURNS = 1500
 _MAX_LANES = 40
 _MAX_ROWS_IN_LANE = 4
@@ -106,4 +107,4 @@ def _lay_lanes(drawn: Timeline, turns: list[Shape], palette: Palette) -> dict[st
 
 def _wrapped(name: str) -> list[str]:
     is_wide = name.isupper() or any(east_asian_width(letter) in "WF" for letter in name)
-    return textwrap.wrap(clipped(name, _LONGEST_NAME), 13 if is_wide else _LETTERS_IN_LINE)
+    return textwrap.wrap(words.name(name), 13 if is_wide else _LETTERS_IN_LINE)

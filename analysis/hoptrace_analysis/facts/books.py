@@ -38,7 +38,7 @@ def _tokens(calls: list[Call]) -> Row:
             given = (given or 0) + usage.input
         if usage.output is not None:
             made = (made or 0) + usage.output
-        if usage.input is not None or usage.output is not None:
+        if usage.is_reported:
             read += usage.cache_read or 0
             written += usage.cache_write or 0
     if not has_models:

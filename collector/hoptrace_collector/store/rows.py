@@ -13,6 +13,7 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection
+from numpy.typing import NDArray
 
 from hoptrace_analysis.spans import JSON_FIELDS, Span
 
@@ -60,7 +61,11 @@ def with_sizes(table: pa.Table) -> pa.Table:
 
 def slices(table: pa.Table, most_bytes: int) -> Iterator[pa.Table]:
     """Of a table with sizes: stretches of about that many bytes."""
-    numbers = table["bytes"].to_numpy().cumsum() // most_bytes
+    return stretches(table, table["bytes"].to_numpy().cumsum() // most_bytes)
+
+
+def stretches(table: pa.Table, numbers: NDArray[np.int64]) -> Iterator[pa.Table]:
+    """`numbers` has one for each row, and a new stretch begins wherever it changes."""
     starts = [0, *np.flatnonzero(np.diff(numbers)) + 1, table.num_rows]
     return (table.slice(start, end - start) for start, end in pairwise(starts))
 

@@ -8,7 +8,6 @@ import os
 import pickle
 import signal
 import sys
-from itertools import pairwise
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -19,6 +18,7 @@ from hoptrace_analysis import batch, no_pandas, price_list
 from hoptrace_analysis.price_book import NO_BOOK, PriceBook
 from hoptrace_analysis.spans import JSON_FIELDS
 from hoptrace_collector.store.records import Records
+from hoptrace_collector.store.rows import stretches
 
 # Small enough to stay in the processor's cache, which saves a tenth of the time.
 _PART_SPANS = 512
@@ -43,11 +43,10 @@ def split(rows: pa.Table, parts: int) -> list[pa.Table]:
     numbers = pc.index_in(rows["trace_id"], pc.unique(rows["trace_id"])).to_numpy()
     sizes = np.bincount(numbers)
     owners = ((np.cumsum(sizes) - sizes) * parts // rows.num_rows)[numbers]
-    order = owners.argsort(kind="stable")
     if (np.diff(owners) < 0).any():
-        rows = rows.take(order)
-    starts = [0, *np.flatnonzero(np.diff(owners[order])) + 1, rows.num_rows]
-    return [rows.slice(start, end - start) for start, end in pairwise(starts)]
+        order = owners.argsort(kind="stable")
+        rows, owners = rows.take(order), owners[order]
+    return list(stretches(rows, owners))
 
 
 def halves(rows: pa.Table) -> list[pa.Table]:
