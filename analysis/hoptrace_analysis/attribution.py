@@ -9,7 +9,7 @@ from hoptrace_analysis.calls import merge_calls
 from hoptrace_analysis.charges import charge
 from hoptrace_analysis.critical_path import find_critical_path
 from hoptrace_analysis.downstream import find_downstream
-from hoptrace_analysis.expired import is_expired
+from hoptrace_analysis.expired_format import is_expired
 from hoptrace_analysis.findings import detect
 from hoptrace_analysis.grouping import group
 from hoptrace_analysis.handoffs import find_handoffs

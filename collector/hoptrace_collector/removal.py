@@ -1,4 +1,7 @@
-"""What is to be removed from a store, and what was."""
+"""A request to remove data from a store, and its result.
+
+The field names are the JSON keys of the collector's removal route, so they must never change.
+"""
 
 import re
 from dataclasses import dataclass

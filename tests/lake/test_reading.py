@@ -4,7 +4,6 @@ import os
 import shutil
 import time
 from contextlib import contextmanager
-from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
@@ -93,19 +92,6 @@ def test_a_later_format_is_refused_untouched(lake, store):
             use()
     assert "is in format 2" in hoptrace("import", lake, "--store", store, check=False).stderr
     assert contents(lake) == before
-
-
-def test_a_lake_of_the_first_format_still_opens(tmp_path, store):
-    """Never make this fixture again: it stands for the lakes that users have."""
-    lake = shutil.copytree(Path(__file__).parent / "format_1", tmp_path / "lake")
-    attribute(lake)
-    hoptrace("import", lake, "--store", store)
-    lakes.assert_same_facts(lake, store)
-    db = connect(lake)
-    assert db.runs().height == 7
-    assert db.sql("select name, value from scores").rows() == [("helpful", 0)]
-    # 1,000 tokens at the lake's own $3 a million, reported in two traces.
-    assert db.runs().filter(name="asker")["cost_usd"].item() == 0.003
 
 
 def test_a_lake_is_only_read(lake):

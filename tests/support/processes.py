@@ -16,6 +16,7 @@ import pytest
 
 REPOSITORY = Path(__file__).parents[2]
 RECORDINGS = REPOSITORY / "tests" / "recordings"
+RELEASED = REPOSITORY / "tests" / "compatibility" / "fixtures"
 HOPTRACE = [sys.executable, "-m", "hoptrace_cli"]
 
 

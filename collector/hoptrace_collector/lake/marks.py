@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,26 @@ class Mark:
     prices: str = ""
     # False if the store was only restored from the lake, and may never export to it.
     is_exporting: bool = True
+
+    # exports.json is a stored format: its keys must never change, whatever the fields are called.
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "receipt": self.receipt,
+            "through_seq": self.through_seq,
+            "witnesses": self.witnesses,
+            "prices": self.prices,
+            "is_exporting": self.is_exporting,
+        }
+
+    @staticmethod
+    def from_json(stored: dict[str, Any]) -> "Mark":
+        return Mark(
+            receipt=stored["receipt"],
+            through_seq=stored["through_seq"],
+            witnesses=stored["witnesses"],
+            prices=stored["prices"],
+            is_exporting=stored["is_exporting"],
+        )
 
     def proven(self, select: Select) -> "Mark":
         """As far as the last witness that the store still has."""
@@ -75,7 +95,7 @@ def read(folder: Path) -> dict[str, Mark]:
         document = json.loads(path.read_bytes())
         if document["format"] > _FORMAT:
             raise HoptraceError(f"{path} was written by a later hoptrace; upgrade hoptrace")
-        return {address: Mark(**mark) for address, mark in document["lakes"].items()}
+        return {address: Mark.from_json(mark) for address, mark in document["lakes"].items()}
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
@@ -104,7 +124,7 @@ def _changing(folder: Path) -> Iterator[dict[str, Mark]]:
         with FileLock(folder / f"{FILE}.lock"):
             marks = read(folder)
             yield marks
-            lakes = {address: asdict(mark) for address, mark in marks.items()}
+            lakes = {address: mark.to_json() for address, mark in marks.items()}
             with draft.open("w") as file:
                 json.dump({"format": _FORMAT, "lakes": lakes}, file, indent=1)
                 file.flush()

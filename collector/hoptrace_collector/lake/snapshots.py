@@ -8,7 +8,7 @@ all. Readers take the latest. Each is complete in itself, so jobs need no lock.
 import hashlib
 import time
 from collections import defaultdict
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -91,6 +91,65 @@ class Snapshot:
     def covers(self, name: str, size: int) -> bool:
         return name in self.spans and self.spans[name].size == size
 
+    # A snapshot is a stored format: its keys must never change, whatever the fields are called.
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "number": self.number,
+            "versions": {
+                "analysis": self.versions.analysis,
+                "price_list": self.versions.price_list,
+                "own_prices": self.versions.own_prices,
+            },
+            "prices": self.prices,
+            "spans": {
+                name: {"size": file.size, "first_ns": file.first_ns, "last_ns": file.last_ns}
+                for name, file in self.spans.items()
+            },
+            "parts": [
+                {
+                    "folder": part.folder,
+                    "name": part.name,
+                    "tables": part.tables,
+                    "weight": part.weight,
+                    "first_ns": part.first_ns,
+                    "last_ns": part.last_ns,
+                    "has_lone_calls": part.has_lone_calls,
+                }
+                for part in self.parts
+            ],
+        }
+
+    @staticmethod
+    def from_json(stored: dict[str, Any]) -> "Snapshot":
+        """Keys that a later release added are ignored."""
+        return Snapshot(
+            number=stored["number"],
+            versions=Versions(
+                analysis=stored["versions"]["analysis"],
+                price_list=stored["versions"]["price_list"],
+                own_prices=stored["versions"]["own_prices"],
+            ),
+            prices=stored["prices"],
+            spans={
+                name: SpanFile(
+                    size=file["size"], first_ns=file["first_ns"], last_ns=file["last_ns"]
+                )
+                for name, file in stored["spans"].items()
+            },
+            parts=[
+                Part(
+                    folder=part["folder"],
+                    name=part["name"],
+                    tables=part["tables"],
+                    weight=part["weight"],
+                    first_ns=part["first_ns"],
+                    last_ns=part["last_ns"],
+                    has_lone_calls=part["has_lone_calls"],
+                )
+                for part in stored["parts"]
+            ],
+        )
+
 
 class DamagedError(HoptraceError):
     """The facts cannot be read, and must be made again."""
@@ -106,7 +165,7 @@ def next_number(lake: Lake) -> int:
 
 
 def commit(lake: Lake, snapshot: Snapshot, job: str) -> None:
-    lake.put(f"{_FOLDER}/{snapshot.number:010}-{job}.json", orjson.dumps(snapshot))
+    lake.put(f"{_FOLDER}/{snapshot.number:010}-{job}.json", orjson.dumps(snapshot.to_json()))
 
 
 def is_whole(lake: Lake, snapshot: Snapshot) -> bool:
@@ -150,20 +209,8 @@ def _names(lake: Lake) -> dict[str, float]:
 
 def _read(lake: Lake, name: str) -> Snapshot:
     try:
-        said = orjson.loads(lake.read(name) or b"")
-        return Snapshot(
-            said["number"],
-            _made(Versions, said["versions"]),
-            said["prices"],
-            {file: _made(SpanFile, about) for file, about in said["spans"].items()},
-            [_made(Part, part) for part in said["parts"]],
-        )
+        return Snapshot.from_json(orjson.loads(lake.read(name) or b""))
     except (ValueError, LookupError, TypeError, AttributeError):
         raise DamagedError(
             f"{lake.address}/{name} is damaged; run `hoptrace attribute {lake.address}`"
         ) from None
-
-
-def _made(kind: type, said: dict[str, Any]) -> Any:
-    """A later release may say more."""
-    return kind(**{field.name: said[field.name] for field in fields(kind)})

@@ -11,6 +11,7 @@ from hoptrace import _names
 from hoptrace._scrub import is_content
 from hoptrace_analysis import expired
 from hoptrace_analysis.attribution import keep_books
+from hoptrace_analysis.expired_format import is_expired
 from hoptrace_analysis.model import Finding
 from hoptrace_analysis.price_book import PriceBook
 from hoptrace_analysis.spans import EXPIRED, Span, SpanRef
@@ -59,7 +60,7 @@ def _expired(
             findings[finding.step.ref].append(finding)
     for step in (step for trace_id in trace_ids for step in around.traces[trace_id].steps):
         bare = _without_content(step.span)
-        if not expired.is_expired(step.span):
+        if not is_expired(step.span):
             expired.remember(step, findings[step.ref], bare)
         yield bare
 

@@ -3,7 +3,7 @@
 import polars as pl
 
 from hoptrace_analysis.dialects import chat
-from hoptrace_analysis.expired import is_expired
+from hoptrace_analysis.expired_format import is_expired
 from hoptrace_analysis.figures import clipped, count, duration, plural
 from hoptrace_analysis.model import Bill, Request, Role, Step
 from hoptrace_analysis.reports.inspection import inspect_step

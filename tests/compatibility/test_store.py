@@ -1,23 +1,19 @@
-"""Every release opens, whole, what an earlier one stored. Never make a folder here anew.
-
-`format_1` is a store whose collector was killed, with each file gzipped. It has expired and whole
-runs, own prices, a late score, a refused request, a run in the log and one in the spool.
-"""
+"""A store that a released version wrote still opens, with all of its data."""
 
 import gzip
-from pathlib import Path
 
 import pytest
 
 from hoptrace_analysis import attribution
 from hoptrace_collector import connect
 from support.literal import job
+from support.processes import RELEASED
 from support.stores import assert_balanced, fill
 
 
 @pytest.mark.parametrize("is_rebuilt", [False, True])
 def test_format_1(store, monkeypatch, is_rebuilt):
-    source = Path(__file__).with_name("format_1")
+    source = RELEASED / "store_1"
     for packed in source.rglob("*.gz"):
         file = store / packed.relative_to(source).with_suffix("")
         file.parent.mkdir(parents=True, exist_ok=True)

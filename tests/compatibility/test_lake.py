@@ -1,0 +1,51 @@
+"""A lake and its metadata, as a released version wrote them, are still read and written alike."""
+
+import json
+import shutil
+from dataclasses import asdict
+
+from hoptrace_collector import connect
+from hoptrace_collector.lake import marks
+from hoptrace_collector.lake.snapshots import Snapshot
+from hoptrace_collector.removal import Removal, Removed
+from support import lakes
+from support.lakes import attribute
+from support.processes import RELEASED, hoptrace
+
+METADATA = RELEASED / "lake_metadata_1"
+
+
+def test_a_lake_of_the_first_format_still_opens(tmp_path, store):
+    lake = shutil.copytree(RELEASED / "lake_1", tmp_path / "lake")
+    attribute(lake)
+    hoptrace("import", lake, "--store", store)
+    lakes.assert_same_facts(lake, store)
+    db = connect(lake)
+    assert db.runs().height == 7
+    assert db.sql("select name, value from scores").rows() == [("helpful", 0)]
+    # 1,000 tokens at the lake's own $3 a million, reported in two traces.
+    assert db.runs().filter(name="asker")["cost_usd"].item() == 0.003
+
+
+def test_the_export_watermarks_keep_their_keys(tmp_path):
+    [(address, watermark)] = marks.read(METADATA).items()
+    assert marks.exported_through(METADATA) == watermark.through_seq == 12
+    assert (watermark.receipt[:8], watermark.prices[:8]) == ("0b39bb0b", "ee1c89af")
+    assert list(watermark.witnesses) == ["4", "8", "12"]
+    marks.save(tmp_path, address, watermark)
+    assert (tmp_path / "exports.json").read_text() == (METADATA / "exports.json").read_text()
+
+
+def test_a_snapshot_keeps_its_keys():
+    stored = json.loads((METADATA / "snapshot.json").read_text())
+    snapshot = Snapshot.from_json(stored | {"added_by_a_later_release": 1})
+    [part], [file] = snapshot.parts, snapshot.spans.values()
+    assert (part.weight, part.last_ns, file.size) == (24_696, 1798192613200154347, 5905)
+    assert part.file("runs") == "facts/20261226T120758Z-d8ef2f80/runs/3b5bd24b42599054.parquet"
+    assert snapshot.to_json() == stored
+
+
+def test_the_removal_route_keeps_its_keys():
+    request = "older_than content_older_than run user is_dry_run is_routine"
+    reply = "runs spans expired_runs unexported_runs bytes_before bytes_after"
+    assert (list(asdict(Removal())), list(asdict(Removed()))) == (request.split(), reply.split())
