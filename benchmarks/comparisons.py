@@ -10,9 +10,9 @@ import itertools
 
 import numpy as np
 
-from hoptrace_analysis.inference import Sample
-from hoptrace_analysis.reports.changes import CLEAR, changes
-from hoptrace_analysis.reports.samples import Measure
+from hoptrace_analysis.reports.compare.changes import CLEAR, changes
+from hoptrace_analysis.reports.compare.confidence_intervals import Sample
+from hoptrace_analysis.reports.compare.samples import Measure
 
 SHAPES = {
     "mild": lambda random, size: random.lognormal(0, 0.3, size),

@@ -9,7 +9,9 @@ import hashlib
 from contextlib import closing
 from pathlib import Path
 
-from hoptrace_analysis import attribution, facts, prices
+from hoptrace_analysis import facts
+from hoptrace_analysis.attribution import pipeline
+from hoptrace_analysis.pricing import calculator
 from hoptrace_collector.otlp import protobuf
 from hoptrace_collector.store.database import FILE, Store
 from hoptrace_collector.store.file import File
@@ -44,7 +46,11 @@ def copied(column, copy):
 
 def layout():
     """Changes whenever a store that was built earlier would have to rebuild its facts."""
-    tables = [attribution.VERSION, prices.version(), *(str(table.schema) for table in facts.TABLES)]
+    tables = [
+        pipeline.VERSION,
+        calculator.version(),
+        *(str(table.schema) for table in facts.TABLES),
+    ]
     return hashlib.sha256(str(tables).encode()).hexdigest()[:8]
 
 

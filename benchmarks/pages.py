@@ -10,9 +10,9 @@ import time
 from pathlib import Path
 
 from hoptrace_analysis.reports.periods import extent
-from hoptrace_collector.reading import reading
-from hoptrace_dashboards.address import Address, url
-from hoptrace_dashboards.site import Site
+from hoptrace_collector.client.query import reading
+from hoptrace_dashboards.router import Site
+from hoptrace_dashboards.state.url import Address, url
 
 
 class Stopwatch:

@@ -19,7 +19,7 @@ import duckdb
 import psutil
 
 from hoptrace_collector import connect
-from hoptrace_collector.lake import record
+from hoptrace_collector.lake import span_files
 from hoptrace_collector.lake.storage import Lake
 from hoptrace_collector.otlp import protobuf
 from hoptrace_collector.store import rows
@@ -53,13 +53,13 @@ def build(lake, sample, copies):
     """A lake that is there already is reused."""
     place = Lake(lake).create()
     if not (lake / "_built").exists():
-        place.delete_folder(record.FOLDER)
+        place.delete_folder(span_files.FOLDER)
         with duckdb.connect() as db:
             db.execute(MACROS)
             db.register("sample", sample)
             for copy in range(copies):
                 columns = ", ".join(f'{copied(name, copy)} as "{name}"' for name in rows.COLUMNS)
-                record.write(place, db.sql(f"select {columns} from sample").to_arrow_table())
+                span_files.write(place, db.sql(f"select {columns} from sample").to_arrow_table())
         (lake / "_built").touch()
 
 

@@ -11,7 +11,7 @@ from playwright.sync_api import sync_playwright
 
 from hoptrace_collector import connect
 from hoptrace_collector.server.access import Access
-from hoptrace_dashboards.launch import dashboards
+from hoptrace_dashboards.server.launch import dashboards
 
 WIDTH = 1360
 CUT_OFF_RUN = """

@@ -8,7 +8,8 @@ from hypothesis import Phase, settings
 from opentelemetry import context
 
 import hoptrace
-from hoptrace import _guard, _values
+from hoptrace import _guard
+from hoptrace._tracing import returned_values
 from hoptrace_collector import connect
 
 pytest.register_assert_rewrite("support")
@@ -42,7 +43,7 @@ def traced(store, caplog, request):
     """
     hoptrace.init(store=store)
     _guard._warned.clear()
-    _values._returned.clear()
+    returned_values._returned.clear()
     token = context.attach(context.Context())
 
     def read():

@@ -8,8 +8,8 @@ from fault_suite.faults import FAULTS
 from fault_suite.plans import Plan, plans
 from fault_suite.play import Play
 from fault_suite.teams import TEAMS
-from hoptrace_analysis.reports.postmortem import postmortem
-from hoptrace_collector.reading import reading
+from hoptrace_analysis.reports.run.postmortem import postmortem
+from hoptrace_collector.client.query import reading
 
 MIN_RIGHT = 0.90
 MAX_ACCUSED = 0.02

@@ -17,12 +17,12 @@ from hoptrace_cli.commands import (
     investigate,
     lake,
     reports,
+    retention,
     serve,
     trends,
     ui,
-    upkeep,
 )
-from hoptrace_cli.show.text import note
+from hoptrace_cli.render.text import note
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(demo.demo)
@@ -39,7 +39,7 @@ app.command()(doctor.doctor)
 app.command()(reports.sql)
 app.command("import")(importing.import_)
 app.command()(serve.serve)
-for group in (ui, trends, upkeep, lake):
+for group in (ui, trends, retention, lake):
     app.add_typer(group.app)
 
 

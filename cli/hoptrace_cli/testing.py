@@ -11,12 +11,13 @@ from typing import Any
 import pytest
 
 import hoptrace
-from hoptrace import _runtime, _settings, _values
-from hoptrace._delivery import Delivery
-from hoptrace_analysis.figures import nearest, plural
-from hoptrace_analysis.price_book import FILE
+from hoptrace import _runtime, _settings
+from hoptrace._export.delivery import Delivery
+from hoptrace._tracing import returned_values
+from hoptrace_analysis.formatting.humanize import nearest, plural
+from hoptrace_analysis.pricing.custom_prices import FILE
 from hoptrace_analysis.reports import Query
-from hoptrace_cli.show.budgets import sentence
+from hoptrace_cli.render.budgets import sentence
 from hoptrace_collector import Client
 
 _UNPRICED = ("no_usage", "totals_only", "unpriced_models")  # The doctor's checks that say why.
@@ -76,7 +77,7 @@ class TracedRuns(Client):
 def isolated(store: Path) -> Iterator[TracedRuns]:
     """Every span goes to this store, even if the code under test calls `init` with another."""
     hoptrace.flush()
-    _values.forget()  # Or what an earlier test's agent returned would seem to be handed over.
+    returned_values.forget()  # Or an earlier test's return values would look like handoffs.
     _runtime.tracer()
     if (prices := _settings.store_path(_settings.current.store) / FILE).is_file():
         shutil.copy(prices, store)
@@ -92,4 +93,4 @@ def isolated(store: Path) -> Iterator[TracedRuns]:
             yield TracedRuns(store)
         finally:
             hoptrace.flush()
-            _values.forget()
+            returned_values.forget()

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from hoptrace_analysis.cells import printable_lines
+from hoptrace_analysis.formatting.escape import printable_lines
 
 Content: TypeAlias = "Node | str | Iterable[Content] | None"
 

@@ -3,18 +3,18 @@
 The names in `__all__` are the public interface. Everything else is private.
 """
 
-from hoptrace import markdown
-from hoptrace._agent import agent
-from hoptrace._bus import Bus
-from hoptrace._llm import ModelCall, llm
-from hoptrace._messages import dead_letter, delivered, receive, send
-from hoptrace._queue import Queue
-from hoptrace._run import Run, run, score
+from hoptrace import _pickle_compat, markdown
+from hoptrace._messaging.bus import Bus
+from hoptrace._messaging.messages import dead_letter, delivered, receive, send
+from hoptrace._messaging.queue import Queue
+from hoptrace._messaging.transfer import transfer
 from hoptrace._runtime import flush, init
 from hoptrace._state.blackboard import Blackboard, Memory
 from hoptrace._state.mapping import State
-from hoptrace._tool import tool
-from hoptrace._transfer import transfer
+from hoptrace._tracing.agent import agent
+from hoptrace._tracing.llm import ModelCall, llm
+from hoptrace._tracing.run import Run, run, score
+from hoptrace._tracing.tool import tool
 
 __all__ = [
     "Blackboard",
@@ -38,3 +38,5 @@ __all__ = [
     "tool",
     "transfer",
 ]
+
+_pickle_compat.register_released_names()

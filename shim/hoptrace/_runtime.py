@@ -11,12 +11,14 @@ from typing import TYPE_CHECKING
 
 from opentelemetry import context, trace
 
-from hoptrace import _exits, _names, _settings
+from hoptrace import _settings
+from hoptrace._export import exit_hooks
 from hoptrace._guard import Guard
+from hoptrace._protocol import semconv
 
 if TYPE_CHECKING:
-    from hoptrace._delivery import Delivery
-    from hoptrace._processor import Processor
+    from hoptrace._export.delivery import Delivery
+    from hoptrace._export.processor import Processor
 
 _MAX_ATTRIBUTES = 10_000
 _lock = threading.RLock()
@@ -90,7 +92,7 @@ def keep_quiet(span: trace.Span, is_quiet: bool) -> None:
 
 def prepare() -> None:
     """For decorators, which usually run on the main thread, where signals can be hooked."""
-    _exits.watch_sigterm(_shutdown)
+    exit_hooks.watch_sigterm(_shutdown)
 
 
 def settings_for_child() -> _settings.Settings:
@@ -126,8 +128,9 @@ def _start() -> trace.Tracer:
     from opentelemetry.sdk.resources import Resource
     from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 
-    from hoptrace import _clients, _propagation
-    from hoptrace._processor import Processor
+    from hoptrace._export.processor import Processor
+    from hoptrace._integrations import model_clients
+    from hoptrace._tracing import propagation
 
     global _processor
     provider = trace.get_tracer_provider()
@@ -143,13 +146,13 @@ def _start() -> trace.Tracer:
             trace.set_tracer_provider(provider)
     _processor = Processor(_delivery(), _tell_listeners)
     provider.add_span_processor(_processor)
-    _exits.watch(_shutdown)
+    exit_hooks.watch(_shutdown)
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=_after_fork)
-    _propagation.install()
+    propagation.install()
     if _settings.current.instrument_clients:
-        _clients.instrument(provider)
-    return provider.get_tracer(_names.SCOPE)
+        model_clients.instrument(provider)
+    return provider.get_tracer(semconv.SCOPE)
 
 
 def _after_fork() -> None:
@@ -172,7 +175,7 @@ def _service() -> dict[str, str]:
 
 
 def _delivery() -> "Delivery":
-    from hoptrace._delivery import Delivery
+    from hoptrace._export.delivery import Delivery
 
     url = _settings.current.endpoint
     endpoint = os.environ.get("HOPTRACE_ENDPOINT") or _settings.store_url(_settings.current.store)

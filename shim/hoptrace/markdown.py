@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 
-from hoptrace import _headers
+from hoptrace._protocol import headers as _headers
 
 __all__ = ["headers", "stamp"]
 

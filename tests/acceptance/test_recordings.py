@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from hoptrace_collector import files
+from hoptrace_collector.importers import reader
 from support import stores
 from support.processes import RECORDINGS
 
@@ -62,7 +62,7 @@ def test_any_traces_id_finds_its_run(store):
 
 
 def spans_of(case):
-    return [span for part in files.read(RECORDINGS / case / "traces.otlp.jsonl") for span in part]
+    return [span for part in reader.read(RECORDINGS / case / "traces.otlp.jsonl") for span in part]
 
 
 def test_an_interrupt_is_paused_until_it_is_resumed_and_updates_are_state_writes(store):

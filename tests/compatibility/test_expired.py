@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from hoptrace_analysis import dialects, expired_format
-from hoptrace_analysis.model import Access, Call, Message, Role, Step, Usage
-from hoptrace_analysis.spans import Span
+from hoptrace_analysis import dialects
+from hoptrace_analysis.model import Access, Call, Message, Role, Step, Usage, expired_format
+from hoptrace_analysis.model.span import Span
 from support import stores
 from support.processes import RELEASED
 

@@ -5,9 +5,9 @@ import shutil
 from dataclasses import asdict
 
 from hoptrace_collector import connect
-from hoptrace_collector.lake import marks
 from hoptrace_collector.lake.snapshots import Snapshot
-from hoptrace_collector.removal import Removal, Removed
+from hoptrace_collector.store import watermarks
+from hoptrace_collector.store.retention.removal import Removal, Removed
 from support import lakes
 from support.lakes import attribute
 from support.processes import RELEASED, hoptrace
@@ -28,11 +28,11 @@ def test_a_lake_of_the_first_format_still_opens(tmp_path, store):
 
 
 def test_the_export_watermarks_keep_their_keys(tmp_path):
-    [(address, watermark)] = marks.read(METADATA).items()
-    assert marks.exported_through(METADATA) == watermark.through_seq == 12
+    [(address, watermark)] = watermarks.read(METADATA).items()
+    assert watermarks.exported_through(METADATA) == watermark.through_seq == 12
     assert (watermark.receipt[:8], watermark.prices[:8]) == ("0b39bb0b", "ee1c89af")
     assert list(watermark.witnesses) == ["4", "8", "12"]
-    marks.save(tmp_path, address, watermark)
+    watermarks.save(tmp_path, address, watermark)
     assert (tmp_path / "exports.json").read_text() == (METADATA / "exports.json").read_text()
 
 

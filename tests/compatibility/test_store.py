@@ -4,7 +4,7 @@ import gzip
 
 import pytest
 
-from hoptrace_analysis import attribution
+from hoptrace_analysis.attribution import pipeline
 from hoptrace_collector import connect
 from support.literal import job
 from support.processes import RELEASED
@@ -18,7 +18,7 @@ def test_format_1(store, monkeypatch, is_rebuilt):
         file = store / packed.relative_to(source).with_suffix("")
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(gzip.decompress(packed.read_bytes()))
-    monkeypatch.setattr(attribution, "VERSION", attribution.VERSION + is_rebuilt)
+    monkeypatch.setattr(pipeline, "VERSION", pipeline.VERSION + is_rebuilt)
     db = connect(store)
 
     assert db.sql("select count(*) from spans").item() == 208

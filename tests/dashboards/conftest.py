@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from hoptrace_collector.server.access import Access
-from hoptrace_dashboards.launch import dashboards
+from hoptrace_dashboards.server.launch import dashboards
 from support.processes import hoptrace, needed
 
 

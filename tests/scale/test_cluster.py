@@ -9,8 +9,8 @@ import psutil
 import pytest
 
 from hoptrace_collector import connect
-from hoptrace_collector.lake.export import export_store
-from hoptrace_collector.remote import Remote
+from hoptrace_collector.client.remote import Remote
+from hoptrace_collector.sync.export import export_store
 from spark_cluster import kill
 from support import lakes
 from support.processes import collector, hoptrace, script

@@ -5,9 +5,9 @@ import subprocess
 import pytest
 
 from hoptrace_collector import HoptraceError, connect
-from hoptrace_collector.lake import record, snapshots
-from hoptrace_collector.lake.marks import exported_through
+from hoptrace_collector.lake import snapshots, span_files
 from hoptrace_collector.lake.storage import Lake
+from hoptrace_collector.store.watermarks import exported_through
 from spark_cluster import free_ports
 from support import lakes
 from support.processes import HOPTRACE, hoptrace, report
@@ -36,7 +36,7 @@ def test_outdated_figures_are_swept_up(s3, monkeypatch):
         lakes.put(lake, share)
         lakes.attribute(lake)
     assert Lake(lake).files("facts").keys() == snapshots.latest(Lake(lake)).files()
-    assert (len(record.files(Lake(lake))), connect(lake).runs().height) == (2, 2)
+    assert (len(span_files.files(Lake(lake))), connect(lake).runs().height) == (2, 2)
 
 
 def test_a_missing_lake_is_not_an_empty_one(s3):

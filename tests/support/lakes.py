@@ -8,12 +8,14 @@ from polars.testing import assert_frame_equal
 
 from hoptrace_analysis import facts
 from hoptrace_analysis.views import VIEWS
-from hoptrace_collector import connect, files
-from hoptrace_collector.lake import job, record
-from hoptrace_collector.lake.engine import in_process
+from hoptrace_collector import connect
+from hoptrace_collector.client.query import reading
+from hoptrace_collector.importers import reader
+from hoptrace_collector.lake import span_files
+from hoptrace_collector.lake.job import driver
+from hoptrace_collector.lake.job.engine import in_process
 from hoptrace_collector.lake.storage import Lake
 from hoptrace_collector.otlp import protobuf
-from hoptrace_collector.reading import reading
 from hoptrace_collector.store import rows
 from support.literal import Trace
 from support.processes import RECORDINGS
@@ -28,11 +30,11 @@ _PERIODS = ("2020-01-01", "2026-12-01T00:00:20"), ("2026-12-01T00:00:20", None)
 
 def put(lake, spans):
     """As if some store had exported them."""
-    record.write(Lake(lake).create(), rows.to_table(list(spans)))
+    span_files.write(Lake(lake).create(), rows.to_table(list(spans)))
 
 
 def attribute(lake, batch_weight=2**25, since_ns=None):
-    return job.attribute(Lake(lake), in_process, batch_weight, since_ns)
+    return driver.attribute(Lake(lake), in_process, batch_weight, since_ns)
 
 
 def workload(runs):
@@ -42,7 +44,7 @@ def workload(runs):
 
 def recordings(names="*"):
     paths = sorted(RECORDINGS.glob(f"{names}/traces.*"))
-    return [span for path in paths for part in files.read(path, lambda _: None) for span in part]
+    return [span for path in paths for part in reader.read(path, lambda _: None) for span in part]
 
 
 def score(span, at, value=0.0):

@@ -2,8 +2,8 @@
 
 import itertools
 
-from hoptrace_analysis.attribution import attribute
-from hoptrace_analysis.spans import Kind, Span
+from hoptrace_analysis.attribution.pipeline import attribute
+from hoptrace_analysis.model.span import Kind, Span
 
 ORIGIN_NS = 1_796_083_200 * 10**9  # 2026-12-01T00:00Z
 _ids = itertools.count(1)

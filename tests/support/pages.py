@@ -2,8 +2,8 @@
 
 import orjson
 
-from hoptrace_dashboards.address import Address
-from hoptrace_dashboards.site import Site
+from hoptrace_dashboards.router import Site
+from hoptrace_dashboards.state.url import Address
 from support.literal import Trace
 
 HOSTILE = (

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from hoptrace_collector import connect
-from hoptrace_collector.importing import import_files
-from hoptrace_collector.sessions import session
+from hoptrace_collector.client.sessions import session
+from hoptrace_collector.importers.import_files import import_files
 
 
 def fill(folder, *batches):

@@ -3,18 +3,18 @@
 from collections.abc import Callable
 from functools import lru_cache
 
-from hoptrace import _names
+from hoptrace._protocol import semconv
 from hoptrace_analysis.dialects import (
     adk,
     agent_framework,
     anthropic,
     autogen,
     crewai,
-    events,
+    expired,
     genai,
     langfuse,
     langgraph,
-    memo,
+    log_records,
     messaging,
     monocle,
     openai_agents,
@@ -26,16 +26,16 @@ from hoptrace_analysis.dialects import (
     strands,
 )
 from hoptrace_analysis.model import Step
-from hoptrace_analysis.spans import Span
+from hoptrace_analysis.model.span import Span
 
 # From the general to the particular: each may correct those before it, and ignores others' spans.
 # Each has `read(span, step)`, and may have `concerns(scope, keys)` to be spared most spans.
 _DIALECTS = (
     *(otel, messaging, genai, openinference, openllmetry, langfuse, monocle, anthropic, adk),
     *(agent_framework, autogen, crewai, langgraph, openai_agents, smolagents, strands),
-    *(shim, events, memo),
+    *(shim, log_records, expired),
 )
-_OWN = (otel, messaging, genai, shim, memo)
+_OWN = (otel, messaging, genai, shim, expired)
 
 
 def read(span: Span) -> list[Step]:
@@ -45,7 +45,7 @@ def read(span: Span) -> list[Step]:
         reader(span, step)
     if not span.events:
         return [step]
-    return [step, *(each for record in events.evaluations(span) for each in read(record))]
+    return [step, *(each for record in log_records.evaluations(span) for each in read(record))]
 
 
 @lru_cache(maxsize=1024)
@@ -54,6 +54,6 @@ def _readers(scope: str, keys: tuple[str, ...]) -> list[Callable[[Span, Step], N
     present = set(keys)
     return [
         dialect.read
-        for dialect in (_OWN if scope == _names.SCOPE else _DIALECTS)
+        for dialect in (_OWN if scope == semconv.SCOPE else _DIALECTS)
         if not hasattr(dialect, "concerns") or dialect.concerns(scope, present)
     ]

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 
-from hoptrace_analysis.dialects.values import record, text
 from hoptrace_analysis.model import Role, Step
-from hoptrace_analysis.spans import Span
+from hoptrace_analysis.model.attributes import record, text
+from hoptrace_analysis.model.span import Span
 
 
 def concerns(scope: str, keys: Collection[str]) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from hoptrace_analysis.model import Role, Step
-from hoptrace_analysis.spans import Span
+from hoptrace_analysis.model.span import Span
 
 _BOOKKEEPING = ("executor.process", "edge_group.process", "message.send")
 

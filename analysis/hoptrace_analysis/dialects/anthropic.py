@@ -2,11 +2,11 @@
 
 from collections.abc import Collection
 
-from hoptrace import _names
+from hoptrace._protocol import semconv
 from hoptrace_analysis.model import Step
-from hoptrace_analysis.spans import STATUS_OK, Span
+from hoptrace_analysis.model.span import STATUS_OK, Span
 
-_STOP_REASONS = ("anthropic.message.stop_reason", "llm.finish_reason", _names.FINISH_REASONS)
+_STOP_REASONS = ("anthropic.message.stop_reason", "llm.finish_reason", semconv.FINISH_REASONS)
 _PLACEHOLDER_TOKENS = 10
 
 

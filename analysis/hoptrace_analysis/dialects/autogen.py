@@ -3,9 +3,9 @@
 import re
 from collections.abc import Collection
 
-from hoptrace_analysis.dialects.values import text
 from hoptrace_analysis.model import Role, Step
-from hoptrace_analysis.spans import Span
+from hoptrace_analysis.model.attributes import text
+from hoptrace_analysis.model.span import Span
 
 _TEAM_ID = re.compile(r"_[0-9a-f-]{36}$")
 _NOT_AGENTS = ("GroupChatManager", "ChatAgentContainer", "GraphFlowManager")

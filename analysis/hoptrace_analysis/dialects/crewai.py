@@ -2,9 +2,9 @@
 
 import re
 
-from hoptrace_analysis.dialects.values import record, text
 from hoptrace_analysis.model import Role, Step
-from hoptrace_analysis.spans import Span
+from hoptrace_analysis.model.attributes import record, text
+from hoptrace_analysis.model.span import Span
 
 _DELEGATION = re.compile(r"(delegate.work|ask.question).to.co.?worker", re.IGNORECASE)
 _ARGUMENTS = ("input.value", "gen_ai.tool.call.arguments", "traceloop.entity.input")

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from hoptrace import _names
-from hoptrace_analysis.dialects.values import amount, count, number, size, text
+from hoptrace._protocol import semconv
 from hoptrace_analysis.model import Request, Role, Step, Usage
-from hoptrace_analysis.spans import Span
+from hoptrace_analysis.model.attributes import amount, count, number, size, text
+from hoptrace_analysis.model.span import Span
 
 _ROLES = {
     "invoke_agent": Role.AGENT,
@@ -17,16 +17,16 @@ _ROLES = {
     "text_completion": Role.MODEL,
     "embeddings": Role.MODEL,
 }
-_INPUT = (_names.INPUT_TOKENS, "gen_ai.usage.prompt_tokens")
-_OUTPUT = (_names.OUTPUT_TOKENS, "gen_ai.usage.completion_tokens")
+_INPUT = (semconv.INPUT_TOKENS, "gen_ai.usage.prompt_tokens")
+_OUTPUT = (semconv.OUTPUT_TOKENS, "gen_ai.usage.completion_tokens")
 _CACHE_READ = (
-    _names.CACHE_READ_TOKENS,
+    semconv.CACHE_READ_TOKENS,
     "gen_ai.usage.cache_read_input_tokens",
     "gen_ai.usage.details.cache_read_input_tokens",
     "gen_ai.usage.details.cache_read_tokens",
 )
 _CACHE_WRITE = (
-    _names.CACHE_WRITE_TOKENS,
+    semconv.CACHE_WRITE_TOKENS,
     "gen_ai.usage.cache_creation.input_tokens",
     "gen_ai.usage.cache_creation_input_tokens",
     "gen_ai.usage.cache_write_input_tokens",
@@ -34,10 +34,10 @@ _CACHE_WRITE = (
     "gen_ai.usage.details.cache_write_tokens",
 )
 _CACHE_WRITE_1H = (
-    _names.CACHE_WRITE_1H_TOKENS,
+    semconv.CACHE_WRITE_1H_TOKENS,
     "anthropic.usage.cache_creation.ephemeral_1h_input_tokens",
 )
-_REASONING = (_names.REASONING_TOKENS, "gen_ai.usage.details.reasoning_tokens")
+_REASONING = (semconv.REASONING_TOKENS, "gen_ai.usage.details.reasoning_tokens")
 _TOTAL = ("gen_ai.usage.total_tokens", "llm.usage.total_tokens")
 _COST = ("gen_ai.usage.cost", "operation.cost", "gen_ai.usage.cost.total", "gen_ai.cost.total_cost")
 _CACHE_BLIND = "opentelemetry.instrumentation.openai_v2"
@@ -51,42 +51,44 @@ _TRANSFER_PREFIXES = ("transfer_to_", "handoff_to_")
 
 def read(span: Span, step: Step) -> None:
     attributes = span.attributes
-    operation = text(attributes, _names.OPERATION)
+    operation = text(attributes, semconv.OPERATION)
     role = _ROLES.get(operation) if operation else _implied_role(attributes)
     if role is None:
         if operation in ("invoke_workflow", "invoke_swarm", "invoke_graph"):
-            step.label = text(attributes, _names.WORKFLOW_NAME) or operation.removeprefix("invoke_")
+            step.label = text(attributes, semconv.WORKFLOW_NAME) or operation.removeprefix(
+                "invoke_"
+            )
         return
     step.role = role
-    step.agent = text(attributes, _names.AGENT_NAME, "agent_name")
+    step.agent = text(attributes, semconv.AGENT_NAME, "agent_name")
     if role is Role.MODEL:
         step.request = _request(span, is_embedding=operation == "embeddings")
     elif role is Role.AGENT:
         step.agent = step.agent or span.name.removeprefix("invoke_agent").strip() or "agent"
-        if step.agent.lower() in _WRAPPERS and span.scope != _names.SCOPE:
+        if step.agent.lower() in _WRAPPERS and span.scope != semconv.SCOPE:
             step.role, step.label, step.agent = Role.OTHER, step.agent, None
-        step.agent_version = text(attributes, _names.AGENT_VERSION)
+        step.agent_version = text(attributes, semconv.AGENT_VERSION)
         step.has_usage_total = bool(count(attributes, *_INPUT))
         step.input_size = size(attributes, "gen_ai.input.messages")
     elif role is Role.TOOL:
-        step.label = text(attributes, _names.TOOL_NAME) or span.name.removeprefix("execute_tool ")
+        step.label = text(attributes, semconv.TOOL_NAME) or span.name.removeprefix("execute_tool ")
         step.transfers_to = _transfer(attributes, step.label)
     elif role is Role.SCORE:
-        step.label = text(attributes, _names.SCORE_NAME)
-        step.value = number(attributes.get(_names.SCORE_VALUE))
+        step.label = text(attributes, semconv.SCORE_NAME)
+        step.value = number(attributes.get(semconv.SCORE_VALUE))
 
 
 def _implied_role(attributes: Mapping[str, Any]) -> Role | None:
     """Releases from before `gen_ai.operation.name` show a span's type by what else it has."""
-    if _names.REQUEST_MODEL in attributes or _names.RESPONSE_MODEL in attributes:
+    if semconv.REQUEST_MODEL in attributes or semconv.RESPONSE_MODEL in attributes:
         return Role.MODEL
-    if _names.TOOL_NAME in attributes:
+    if semconv.TOOL_NAME in attributes:
         return Role.TOOL
-    if _names.SCORE_NAME in attributes:
+    if semconv.SCORE_NAME in attributes:
         return Role.SCORE
     if "agent_name" in attributes and "model_name" in attributes:  # Pydantic AI before 1.0.
         return Role.AGENT
-    if _names.AGENT_NAME in attributes and _names.LANE not in attributes:
+    if semconv.AGENT_NAME in attributes and semconv.LANE not in attributes:
         return Role.AGENT
     return Role.MODEL if count(attributes, *_INPUT) is not None else None
 
@@ -103,10 +105,10 @@ def _request(span: Span, is_embedding: bool) -> Request:
             count(attributes, *_CACHE_WRITE_1H),
             count(attributes, *_REASONING),
         ).made_inclusive(count(attributes, *_TOTAL)),
-        provider=text(attributes, _names.PROVIDER, "gen_ai.system"),
-        asked_model=text(attributes, _names.REQUEST_MODEL),
-        answered_model=text(attributes, _names.RESPONSE_MODEL),
-        response_id=text(attributes, _names.RESPONSE_ID),
+        provider=text(attributes, semconv.PROVIDER, "gen_ai.system"),
+        asked_model=text(attributes, semconv.REQUEST_MODEL),
+        answered_model=text(attributes, semconv.RESPONSE_MODEL),
+        response_id=text(attributes, semconv.RESPONSE_ID),
         service_tier=text(attributes, *_SERVICE_TIER),
         emitter=span.scope,
         reported_cost_usd=amount(attributes, *_COST),

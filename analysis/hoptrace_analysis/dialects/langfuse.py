@@ -3,9 +3,9 @@
 from collections.abc import Collection
 from typing import Any
 
-from hoptrace_analysis.dialects.values import amount, count, record, size, text
 from hoptrace_analysis.model import Request, Role, Step, Usage
-from hoptrace_analysis.spans import Span
+from hoptrace_analysis.model.attributes import amount, count, record, size, text
+from hoptrace_analysis.model.span import Span
 
 _PREFIX = "langfuse.observation."
 _READ = ("cache_read_input_tokens", "input_cached_tokens", "input_cache_read", "cached_tokens")

@@ -6,9 +6,9 @@ Every instrumentor passes LangGraph's metadata on, each in its own way.
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from hoptrace_analysis.dialects.values import count, record, text
 from hoptrace_analysis.model import Role, Step
-from hoptrace_analysis.spans import Span
+from hoptrace_analysis.model.attributes import count, record, text
+from hoptrace_analysis.model.span import Span
 
 _NAMESPACE = "langgraph_checkpoint_ns"
 _AS_JSON = ("metadata", "langfuse.observation.metadata")

@@ -1,9 +1,9 @@
 """OpenTelemetry's messaging conventions."""
 
-from hoptrace import _names
-from hoptrace_analysis.dialects.values import count, text
+from hoptrace._protocol import semconv
 from hoptrace_analysis.model import Role, Step
-from hoptrace_analysis.spans import Kind, Span
+from hoptrace_analysis.model.attributes import count, text
+from hoptrace_analysis.model.span import Kind, Span
 
 _OLD_OPERATION = "messaging.operation"
 _BY_OPERATION = {
@@ -21,12 +21,14 @@ _BY_KIND: dict[int, Role] = {Kind.PRODUCER: Role.SEND, Kind.CONSUMER: Role.PROCE
 def read(span: Span, step: Step) -> None:
     attributes = span.attributes
     role = _BY_KIND.get(span.kind)
-    if _names.MESSAGING_OPERATION in attributes or _OLD_OPERATION in attributes:
-        operation = text(attributes, _names.MESSAGING_OPERATION, _OLD_OPERATION)
+    if semconv.MESSAGING_OPERATION in attributes or _OLD_OPERATION in attributes:
+        operation = text(attributes, semconv.MESSAGING_OPERATION, _OLD_OPERATION)
         role = _BY_OPERATION.get(operation or "", role)
     if role is None:
         return
     step.role = role
-    step.label = text(attributes, _names.DESTINATION, "messaging.destination")
-    step.message_id = text(attributes, _names.MESSAGE_ID, "messaging.message_id")
-    step.input_size = count(attributes, _names.MESSAGE_SIZE, "messaging.message.payload_size_bytes")
+    step.label = text(attributes, semconv.DESTINATION, "messaging.destination")
+    step.message_id = text(attributes, semconv.MESSAGE_ID, "messaging.message_id")
+    step.input_size = count(
+        attributes, semconv.MESSAGE_SIZE, "messaging.message.payload_size_bytes"
+    )

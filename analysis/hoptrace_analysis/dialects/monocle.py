@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 
-from hoptrace_analysis.dialects.values import count, text
 from hoptrace_analysis.model import Request, Role, Step, Usage
-from hoptrace_analysis.spans import Span
+from hoptrace_analysis.model.attributes import count, text
+from hoptrace_analysis.model.span import Span
 
 
 def concerns(scope: str, keys: Collection[str]) -> bool:

@@ -1,8 +1,8 @@
 """The OpenAI Agents SDK, as OpenInference writes it."""
 
-from hoptrace_analysis.dialects.values import text
 from hoptrace_analysis.model import Role, Step
-from hoptrace_analysis.spans import Span
+from hoptrace_analysis.model.attributes import text
+from hoptrace_analysis.model.span import Span
 
 _SCOPE = "openinference.instrumentation.openai_agents"
 

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from hoptrace_analysis.dialects.values import amount, count, dig, record, size, text
 from hoptrace_analysis.model import Request, Role, Step, Usage
-from hoptrace_analysis.spans import Span
+from hoptrace_analysis.model.attributes import amount, count, dig, record, size, text
+from hoptrace_analysis.model.span import Span
 
 KIND = "openinference.span.kind"
 # Where a response's id is within `output.value`: a client's own response, or LangChain's.

@@ -2,22 +2,22 @@
 
 from collections.abc import Collection
 
-from hoptrace import _names
-from hoptrace_analysis.dialects.values import size, text
+from hoptrace._protocol import semconv
 from hoptrace_analysis.model import Role, Step
-from hoptrace_analysis.spans import Span
+from hoptrace_analysis.model.attributes import size, text
+from hoptrace_analysis.model.span import Span
 
 _PROPERTIES = "traceloop.association.properties."
 USER = f"{_PROPERTIES}user_id"
 
 
 def concerns(scope: str, keys: Collection[str]) -> bool:
-    return "traceloop.span.kind" in keys or _names.PROVIDER in keys
+    return "traceloop.span.kind" in keys or semconv.PROVIDER in keys
 
 
 def read(span: Span, step: Step) -> None:
     attributes = span.attributes
-    if step.role is Role.AGENT and attributes.get(_names.PROVIDER) == "langgraph":
+    if step.role is Role.AGENT and attributes.get(semconv.PROVIDER) == "langgraph":
         # It says so of each graph, and of a childless span beside a subgraph's real one.
         step.role, step.label, step.agent = Role.OTHER, step.agent, None
     kind = attributes.get("traceloop.span.kind")

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from hoptrace import _names
-from hoptrace_analysis.dialects.values import text
+from hoptrace._protocol import semconv
 from hoptrace_analysis.model import Link, Step
-from hoptrace_analysis.spans import STATUS_ERROR, Span
+from hoptrace_analysis.model.attributes import text
+from hoptrace_analysis.model.span import STATUS_ERROR, Span
 
 _MAX_ERROR = 500
 
@@ -15,9 +15,9 @@ def read(span: Span, step: Step) -> None:
         step.links = tuple(Link((link["trace_id"], link["span_id"])) for link in valid_links(span))
     if span.status_code == STATUS_ERROR:
         step.error = _error(span)[:_MAX_ERROR]
-    if _names.SESSION in span.attributes or _names.USER in span.attributes:
-        step.session = text(span.attributes, _names.SESSION)
-        step.user = text(span.attributes, _names.USER)
+    if semconv.SESSION in span.attributes or semconv.USER in span.attributes:
+        step.session = text(span.attributes, semconv.SESSION)
+        step.user = text(span.attributes, semconv.USER)
 
 
 def valid_links(span: Span) -> list[dict[str, Any]]:
@@ -31,4 +31,4 @@ def _error(span: Span) -> str:
             message = text(event["attributes"], "exception.message")
             kind = kind.rpartition(".")[2]
             return f"{kind}: {message}" if message else kind
-    return span.status_message or text(span.attributes, _names.ERROR_TYPE) or "error"
+    return span.status_message or text(span.attributes, semconv.ERROR_TYPE) or "error"

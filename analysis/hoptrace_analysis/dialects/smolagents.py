@@ -3,9 +3,9 @@
 import re
 from collections.abc import Collection
 
-from hoptrace_analysis.dialects.values import text
 from hoptrace_analysis.model import Step
-from hoptrace_analysis.spans import Span
+from hoptrace_analysis.model.attributes import text
+from hoptrace_analysis.model.span import Span
 
 _CACHED = re.compile(r"PromptTokensDetails\w*\([^()]*\bcached_tokens=(\d{1,12})\b")
 

@@ -2,20 +2,20 @@
 
 from collections.abc import Collection
 
-from hoptrace import _names
-from hoptrace_analysis.dialects.values import dig, record, text
+from hoptrace._protocol import semconv
 from hoptrace_analysis.model import Step
-from hoptrace_analysis.spans import Span
+from hoptrace_analysis.model.attributes import dig, record, text
+from hoptrace_analysis.model.span import Span
 
 
 def concerns(scope: str, keys: Collection[str]) -> bool:
-    return "gen_ai.system" in keys or _names.PROVIDER in keys
+    return "gen_ai.system" in keys or semconv.PROVIDER in keys
 
 
 def read(span: Span, step: Step) -> None:
     if "strands-agents" not in (
         span.attributes.get("gen_ai.system"),
-        span.attributes.get(_names.PROVIDER),
+        span.attributes.get(semconv.PROVIDER),
     ):
         return
     if request := step.request:
@@ -24,7 +24,7 @@ def read(span: Span, step: Step) -> None:
         # Releases that give no finish reason also drop the cache counts.
         if (
             usage.cache_read is usage.cache_write is None
-            and _names.FINISH_REASONS not in span.attributes
+            and semconv.FINISH_REASONS not in span.attributes
         ):
             request.is_cache_unknown = True
             # What they report of Claude's input is only the part that was not cached.

@@ -6,12 +6,12 @@ calls are unpriced. Every row has its run's id and start, by which it is filtere
 
 import pyarrow as pa
 
-from hoptrace_analysis.facts import books, events, incidents, keys
+from hoptrace_analysis.facts import costs, events, incidents, keys
 from hoptrace_analysis.facts.tables import TABLES
 from hoptrace_analysis.model import Role, Run
 
 # Importing these modules declares their tables.
-__all__ = ["TABLES", "books", "events", "incidents", "keys", "tabulate"]
+__all__ = ["TABLES", "costs", "events", "incidents", "keys", "tabulate"]
 
 _NOT_A_RUN = (Role.SETUP, Role.SCORE, Role.STATE_READ, Role.STATE_WRITE)
 

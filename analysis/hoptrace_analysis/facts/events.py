@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from hoptrace_analysis.dialects import content, shim
+from hoptrace_analysis.content import payloads
+from hoptrace_analysis.dialects import shim
 from hoptrace_analysis.facts.tables import BOOL, INT, TEXT, USD, Row, table
-from hoptrace_analysis.findings import drift
+from hoptrace_analysis.findings import schema_drift
+from hoptrace_analysis.findings.scores import low_scores, standing
 from hoptrace_analysis.model import Message, Role, Run
-from hoptrace_analysis.scores import low_scores, standing
 
 _PREVIEW = 300
 
@@ -33,9 +34,11 @@ def _shapes(run: Run) -> Iterator[Row]:
     """What each handoff carries in a healthy run: what drift is measured against."""
     is_unwell = run.status != "ok" or any(f.kind == "malformed_payload" for f in run.findings)
     if not is_unwell and not low_scores(run):
-        shapes = ((handoff, drift.shape(handoff)) for handoff in run.handoffs if handoff.source)
+        shapes = (
+            (handoff, schema_drift.shape(handoff)) for handoff in run.handoffs if handoff.source
+        )
         yield from dict.fromkeys(
-            (*drift.route(handoff), shape) for handoff, shape in shapes if shape
+            (*schema_drift.route(handoff), shape) for handoff, shape in shapes if shape
         )
 
 
@@ -57,7 +60,7 @@ def _messages(run: Run) -> Iterator[Row]:
     statuses = {handoff.source_ref: handoff.status or "read" for handoff in run.handoffs}
     for step in run.steps:
         if step.role is Role.SEND:
-            payload = content.given(step).text if step.lane is not None else None
+            payload = payloads.given(step).text if step.lane is not None else None
             yield (
                 step.span.span_id,
                 step.turn.agent,

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from hoptrace_analysis.dialects.values import count, text
 from hoptrace_analysis.facts.tables import INT, TEXT, Row, table
 from hoptrace_analysis.model import Run
-from hoptrace_analysis.spans import INCIDENT, LOG_SCOPE
+from hoptrace_analysis.model.attributes import count, text
+from hoptrace_analysis.model.span import INCIDENT, LOG_SCOPE
 
 
 @table("incidents", True, kind=TEXT, cases=INT, cause=TEXT)

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
 
+from hoptrace_analysis.attribution.grouping import join_keys, needs
 from hoptrace_analysis.facts.tables import BOOL, INT, TEXT, Row, table
-from hoptrace_analysis.grouping import join_keys, needs
 from hoptrace_analysis.model import Run, Trace
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from hoptrace_analysis.expired import with_remembered
+from hoptrace_analysis.attribution.expiry import with_remembered
 from hoptrace_analysis.findings import errors, messages, payloads, repeats, spending, state
 from hoptrace_analysis.findings.waste import count_waste
 from hoptrace_analysis.model import Finding, Run

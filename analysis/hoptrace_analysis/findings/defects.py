@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
-from hoptrace_analysis.dialects.values import parsed
+from hoptrace_analysis.model.attributes import parsed
 
 _MAX_TEXTS = 200
 _OPENS_AS_JSON = re.compile(

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from hoptrace_analysis.dialects import content
+from hoptrace_analysis.content import payloads
 from hoptrace_analysis.findings.defects import defect
 from hoptrace_analysis.findings.payloads import last_model_call
 from hoptrace_analysis.model import Finding, Role, Run, Step
@@ -32,7 +32,7 @@ def errors(run: Run) -> Iterator[Finding]:
             first.end,
             fails_run=run.errors[first],
             evidence=more,
-            excerpt=None if cause is first else content.words(cause).text,
+            excerpt=None if cause is first else payloads.words(cause).text,
         )
 
 
@@ -44,7 +44,7 @@ def _model_call_behind(run: Run, failed: Step) -> Step | None:
     if call is None or failed.role is Role.MODEL:
         return None
     kind, _, message = (failed.error or "").partition(":")
-    said = content.words(call).text
+    said = payloads.words(call).text
     if said and defect(said):
         return call
     # What it was handed is the likelier thing to have choked on.
@@ -53,7 +53,7 @@ def _model_call_behind(run: Run, failed: Step) -> Step | None:
         return None
     if _PARSING.search(kind) or any(c.hit_token_limit and c.step is call for c in turn.calls):
         return call
-    whole = content.gave(call).text
+    whole = payloads.gave(call).text
     if whole is None or not _MISUSE.search(kind):
         return None
     is_quoted = any(quoted in whole for quoted in _QUOTED.findall(message))

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from hoptrace_analysis.dialects import content
+from hoptrace_analysis.content import payloads
+from hoptrace_analysis.findings.scores import low_scores
 from hoptrace_analysis.model import Finding, Handoff, Role, Run, Step
-from hoptrace_analysis.scores import low_scores
 
 _KIND = "unread_message"
 
@@ -53,13 +53,13 @@ def unread_messages(run: Run) -> Iterator[Finding]:
 
 def _is_settled_or_failed(send: Step) -> bool:
     is_dead = any(child.role is Role.SETTLE and child.error for child in send.children)
-    return is_dead or send.error is not None or content.given(send).text == "null"
+    return is_dead or send.error is not None or payloads.given(send).text == "null"
 
 
 def _finding(send: Step, shown_at: Step, fate: str, fails_run: bool = False) -> Finding:
     to = send.addressee or send.label
     summary = f"{send.turn.agent}'s message{f' to {to}' if to else ''} {fate}"
-    excerpt = content.given(send).text
+    excerpt = payloads.given(send).text
     return Finding(
         _KIND, shown_at, send, summary, shown_at.end, fails_run=fails_run, excerpt=excerpt
     )

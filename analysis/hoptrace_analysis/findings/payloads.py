@@ -4,12 +4,12 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 
-from hoptrace import _names
-from hoptrace_analysis.dialects import content
-from hoptrace_analysis.dialects.content import Content
-from hoptrace_analysis.dialects.values import parsed
+from hoptrace._protocol import semconv
+from hoptrace_analysis.content import payloads
+from hoptrace_analysis.content.payloads import Content
 from hoptrace_analysis.findings.defects import Defect, defect, holds
 from hoptrace_analysis.model import Channel, Finding, Handoff, Role, Run, Step, Turn
+from hoptrace_analysis.model.attributes import parsed
 
 _KIND = "malformed_payload"
 _LOOK_BACK = 50
@@ -46,7 +46,7 @@ def _cut_off(run: Run) -> Iterator[Finding]:
             ):
                 continue
             summary = f"{turn.agent}'s output was cut off by the model's token limit"
-            yield Finding(_KIND, step, step, summary, step.end, excerpt=content.words(step).text)
+            yield Finding(_KIND, step, step, summary, step.end, excerpt=payloads.words(step).text)
 
 
 def _answers(run: Run) -> Iterator[Finding]:
@@ -55,13 +55,13 @@ def _answers(run: Run) -> Iterator[Finding]:
         return  # Reading every answer of every run would slow ingestion, for little.
     for turn in run.turns:
         step = last_model_call(turn, turn.end)
-        said = content.words(step) if step else Content()
+        said = payloads.words(step) if step else Content()
         if step and said.text and not said.is_cut and (found := defect(said.text)):
             summary = f"{turn.agent}'s answer {found.what}"
             yield Finding(_KIND, step, step, summary, step.end, excerpt=said.text)
     for handoff in run.handoffs:
         sent = (
-            content.given(handoff.source)
+            payloads.given(handoff.source)
             if handoff.source and handoff.source.role is Role.SEND
             else Content()
         )
@@ -104,13 +104,13 @@ class _Payloads:
         for handoff in turn.inbound:
             links = handoff.target.span.links if handoff.target else []
             for link in links:
-                breach = link["attributes"].get(_names.INPUT + _names.BREACH)
+                breach = link["attributes"].get(semconv.INPUT + semconv.BREACH)
                 if breach and handoff.source and link["span_id"] == handoff.source.span.span_id:
                     self._breaches[handoff.source] = str(breach)
         head = turn.head
         if head is None or head.lane is None:
             return
-        given = content.given(head)
+        given = payloads.given(head)
         passed = (
             h for h in turn.inbound if h.channel is Channel.VALUE or (h.starts_turn and h.status)
         )
@@ -131,7 +131,7 @@ class _Payloads:
             )
 
     def _sent(self, step: Step) -> Iterator[Finding]:
-        payload = content.given(step)._replace(breach=self._breaches.get(step))
+        payload = payloads.given(step)._replace(breach=self._breaches.get(step))
         via = self._carriers.get(step, [])
         if step.role is Role.STATE_WRITE:
             what = f"{step.turn.agent}'s write to {step.label}"
@@ -149,7 +149,7 @@ class _Payloads:
         yield from self._check(step, step, step.end, payload, what, via)
 
     def _returned(self, step: Step) -> Iterator[Finding]:
-        result = content.gave(step)
+        result = payloads.gave(step)
         result = result._replace(breach=result.breach or self._breaches.get(step))
         # Finding nothing is often the right answer. It is a fault if its taker then fails.
         takers = [step.turn.caller, *(handoff.turn for handoff in self._carriers.get(step, ()))]
@@ -162,10 +162,10 @@ class _Payloads:
 
     def _was_all_it_got(self, step: Step) -> bool:
         """An empty list is often a true answer. An empty record that is handed on is not."""
-        if content.gave(step).text != "{}":
+        if payloads.gave(step).text != "{}":
             return False
         heads = (h.turn.head for h in self._run.handoffs if h.source is step and h.turn)
-        given = (parsed(content.given(head).text) for head in heads if head)
+        given = (parsed(payloads.given(head).text) for head in heads if head)
         return any(isinstance(v, dict) and list(v.values()) in ([], [{}]) for v in given)
 
     def _check(
@@ -191,7 +191,7 @@ class _Payloads:
         if found and payload.breach:
             problem += f", and is {payload.breach}"
         call = last_model_call(turn, at_ns)
-        said = content.words(call).text if call else None
+        said = payloads.words(call).text if call else None
         is_models = said is not None and (holds(said, found) if found else said == payload.text)
         cause = call if call and is_models else source
         yield Finding(
@@ -209,12 +209,12 @@ class _Payloads:
     def _had_received(self, turn: Turn, by_ns: int, found: Defect) -> bool:
         count = bisect_right(turn.inbound, by_ns, key=lambda handoff: handoff.received_ns)
         sources = (h.payload_step for h in turn.inbound[max(count - _LOOK_BACK, 0) : count])
-        seen = [content.given(s) for s in sources if s and s.role in (Role.SEND, Role.STATE_WRITE)]
+        seen = [payloads.given(s) for s in sources if s and s.role in (Role.SEND, Role.STATE_WRITE)]
         if turn.head is not None:
-            seen.append(content.given(turn.head))
+            seen.append(payloads.given(turn.head))
         callees = self._callees[turn if turn.head else None]
         count = bisect_right(callees, by_ns, key=lambda callee: callee.end)
         seen += [
-            content.gave(c.tail) for c in callees[max(count - _LOOK_BACK, 0) : count] if c.tail
+            payloads.gave(c.tail) for c in callees[max(count - _LOOK_BACK, 0) : count] if c.tail
         ]
         return any(holds(each.text, found) for each in seen)

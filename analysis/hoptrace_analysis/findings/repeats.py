@@ -6,11 +6,11 @@ from itertools import pairwise
 
 import orjson
 
-from hoptrace_analysis.dialects import content
-from hoptrace_analysis.dialects.values import parsed
-from hoptrace_analysis.figures import duration
+from hoptrace_analysis.content import payloads
 from hoptrace_analysis.findings.payloads import last_model_call
+from hoptrace_analysis.formatting.humanize import duration
 from hoptrace_analysis.model import Call, Channel, Finding, Handoff, Role, Run, Step
+from hoptrace_analysis.model.attributes import parsed
 
 _LOOP_ROUNDS = 3
 _STORM_FAILURES = 4
@@ -40,10 +40,10 @@ def duplicate_work(run: Run) -> Iterator[Finding]:
         step = call.step
         if counts[kind] < 2 or step.error is not None or step.transfers_to:
             continue
-        asked = content.given(step)
+        asked = payloads.given(step)
         if asked.identity is not None and not asked.is_cut:
             # A tool that gives a new answer to the same question is being polled.
-            answer = None if call.request else content.gave(step).identity
+            answer = None if call.request else payloads.gave(step).identity
             instructions = str(step.span.attributes.get("gen_ai.system_instructions"))
             alike[kind, asked.identity, answer, instructions].append(call)
     for first, *again in alike.values():
@@ -108,12 +108,12 @@ def _substance(handoff: Handoff) -> object:
     if turn is None or turn.tail is None or turn.failure is not None:
         return None
     if carrier is not None and carrier.role is Role.SEND:
-        return _without_counters(content.given(carrier).identity)
+        return _without_counters(payloads.given(carrier).identity)
     if turn.tail.lane is not None:
-        answer = _without_counters(content.gave(turn.tail).identity)
-        return answer and (_without_counters(content.given(turn.tail).identity), answer)
+        answer = _without_counters(payloads.gave(turn.tail).identity)
+        return answer and (_without_counters(payloads.given(turn.tail).identity), answer)
     call = last_model_call(turn, turn.end)
-    return content.words(call).text if call else None
+    return payloads.words(call).text if call else None
 
 
 def _without_counters(text: str | None) -> str | bytes | None:
@@ -152,7 +152,7 @@ def _circle(same: list[Handoff], passes: list[Handoff]) -> list[str] | None:
 def retry_storms(run: Run) -> Iterator[Finding]:
     attempts: dict[object, list[Step]] = defaultdict(list)
     for origin in run.errors:
-        asked = content.given(origin).identity if origin.role is not Role.MODEL else None
+        asked = payloads.given(origin).identity if origin.role is not Role.MODEL else None
         attempts[origin.turn.agent, origin.span.name, asked].append(origin)
     for failed in attempts.values():
         if len(failed) >= _STORM_FAILURES:

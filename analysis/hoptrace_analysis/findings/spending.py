@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from hoptrace_analysis import figures
-from hoptrace_analysis.dialects import content
+from hoptrace_analysis.content import payloads
+from hoptrace_analysis.formatting import humanize
 from hoptrace_analysis.model import Channel, Finding, Role, Run, Turn
 
 _BLOATED_BYTES = 8000
@@ -44,7 +44,7 @@ def queue_waits(run: Run) -> Iterator[Finding]:
         is_long = waited >= _WAIT_NS and waited >= duration * _WAIT_SHARE
         if is_long and handoff.channel is Channel.MESSAGE and handoff.target is not None:
             summary = (
-                f"{handoff.sender}'s message waited {figures.duration(waited / 1e9)} "
+                f"{handoff.sender}'s message waited {humanize.duration(waited / 1e9)} "
                 f"for {handoff.receiver}: {waited / duration:.0%} of the run"
             )
             cause = handoff.source or handoff.target
@@ -75,9 +75,9 @@ def idle_spend(run: Run) -> Iterator[Finding]:
 
 
 def _sign_of_idling(run: Run, turn: Turn) -> str | None:
-    result = content.gave(turn.tail) if turn.tail else content.Content()
+    result = payloads.gave(turn.tail) if turn.tail else payloads.Content()
     last = turn.calls[-1]
-    said = result.text or (content.words(last.step).text if last.request else None) or ""
+    said = result.text or (payloads.words(last.step).text if last.request else None) or ""
     if len(said) < 200 and _NOTHING_TO_DO.search(said):
         return "it found nothing to do"
     if result.identity not in (None, "", "[]", "{}", "false", "0"):

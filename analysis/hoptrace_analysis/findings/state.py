@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from hoptrace_analysis.dialects import content
+from hoptrace_analysis.content import payloads
 from hoptrace_analysis.model import Channel, Finding, Handoff, Role, Run, Step, Turn
 
 _GIVING = (Channel.CALL, Channel.MESSAGE, Channel.TRANSFER)
@@ -47,7 +47,7 @@ def lost_updates(run: Run) -> Iterator[Finding]:
             summary = (
                 f"{turn.agent} overwrote {lost.turn.agent}'s {write.label} without having read it"
             )
-            excerpt = content.given(lost).text
+            excerpt = payloads.given(lost).text
             via = readers[write]
             yield Finding(
                 "lost_update",
@@ -73,7 +73,7 @@ def _is_a_loss(lost: Step, write: Step) -> bool:
     if earlier.agent == later.agent and (earlier is later or earlier.end <= later.start):
         return False
     # Filling in a blank that someone has set up loses nothing.
-    is_blank = content.given(lost).text in ("", "[]", "{}", "null")
+    is_blank = payloads.given(lost).text in ("", "[]", "{}", "null")
     return not is_blank and not (lost.access and lost.access.operation == "delete")
 
 
@@ -124,5 +124,5 @@ def _acts_after(turn: Turn, at_ns: int) -> bool:
     ):
         return True
     return turn.tail is not None and (
-        turn.failure is not None or content.gave(turn.tail).identity is not None
+        turn.failure is not None or payloads.gave(turn.tail).identity is not None
     )

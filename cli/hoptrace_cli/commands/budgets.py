@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from hoptrace_analysis.errors import HoptraceError
-from hoptrace_cli.commands.covering import covering
 from hoptrace_cli.commands.options import Format, Output, RunId, Since, Store, Until
-from hoptrace_cli.show.text import note
+from hoptrace_cli.commands.report_scope import covering
+from hoptrace_cli.render.text import note
 
 app = typer.Typer()
 _BREACHED, _MISTAKE, _UNKNOWN = 1, 2, 3
@@ -32,9 +32,9 @@ def whatif(
 
     Example: hoptrace whatif gpt-4.1-mini --agent researcher --since 7d
     """
-    from hoptrace_analysis.reports import whatif as report
-    from hoptrace_cli.show import data
-    from hoptrace_cli.show.whatif import show
+    from hoptrace_analysis.reports.summary import whatif as report
+    from hoptrace_cli.render import data
+    from hoptrace_cli.render.whatif import show
 
     with covering(store, run, since, until) as covered:
         frame = report.whatif(covered.query, covered.scope, model, agent)
@@ -62,10 +62,10 @@ def check(
     It exits with 1 if one is breached, 2 for a mistake, and 3 if the runs cannot show that all are
     kept. Example: hoptrace check budgets.toml --since 24h
     """
-    from hoptrace_analysis.reports import budgets as report
-    from hoptrace_cli.show import data
-    from hoptrace_cli.show.budgets import show
-    from hoptrace_collector.budgets import load
+    from hoptrace_analysis.reports.budgets import check as report
+    from hoptrace_cli.render import data
+    from hoptrace_cli.render.budgets import show
+    from hoptrace_collector.client.budgets import load
 
     try:
         budgets = load(file)

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from hoptrace_cli.commands.covering import covering
 from hoptrace_cli.commands.options import Format, Output, RunId, Since, Store, Until
+from hoptrace_cli.commands.report_scope import covering
 
 _BY_HELP = (
     "agent, model, handoff, tool, day, session, user, version or a tag's name."
@@ -25,9 +25,9 @@ def cost(
 
     Example: hoptrace cost --by day,model --since 7d
     """
-    from hoptrace_analysis.reports import cost as report
-    from hoptrace_cli.show import data
-    from hoptrace_cli.show.cost import show
+    from hoptrace_analysis.reports.summary import cost as report
+    from hoptrace_cli.render import data
+    from hoptrace_cli.render.cost import show
 
     with covering(store, run, since, until) as covered:
         frame = report.cost(covered.query, covered.scope, by or "agent")

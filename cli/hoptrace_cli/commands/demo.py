@@ -19,10 +19,10 @@ def demo(no_ui: NoUi = False, store: Store = None) -> None:
     """
     import hoptrace
     from hoptrace_cli.demo import brief, history, newsroom
-    from hoptrace_cli.show.tables import heading, say
-    from hoptrace_collector.client import connect
-    from hoptrace_collector.reading import locate
-    from hoptrace_collector.sessions import session
+    from hoptrace_cli.render.tables import heading, say
+    from hoptrace_collector.client.api import connect
+    from hoptrace_collector.client.query import locate
+    from hoptrace_collector.client.sessions import session
 
     # Made-up costs stay out of real ones, unless the user has chosen the store.
     if not store and not os.environ.get("HOPTRACE_STORE") and connect().sql(_REAL_RUNS).height:

@@ -1,7 +1,7 @@
 """The `doctor` command."""
 
 from hoptrace_cli.commands.options import Format, Output, RunId, Since, Store, Until
-from hoptrace_cli.show.text import note
+from hoptrace_cli.render.text import note
 
 
 def doctor(
@@ -15,18 +15,18 @@ def doctor(
 
     Example: hoptrace doctor --since 24h
     """
-    from hoptrace_analysis.reports import books
-    from hoptrace_analysis.reports import doctor as report
+    from hoptrace_analysis.reports import totals
     from hoptrace_analysis.reports.scope import scope
-    from hoptrace_cli.show import data
-    from hoptrace_cli.show.doctor import all_is_well, show
-    from hoptrace_cli.show.hints import note_no_runs
-    from hoptrace_collector.reading import locate, reading
+    from hoptrace_analysis.reports.summary import doctor as report
+    from hoptrace_cli.render import data
+    from hoptrace_cli.render.doctor import all_is_well, show
+    from hoptrace_cli.render.hints import note_no_runs
+    from hoptrace_collector.client.query import locate, reading
 
     with reading(target := locate(store)) as query:
         covered = scope(query, run, since, until)
         frame = report.doctor(query, covered)
-        runs = books.totals(query, covered).item(0, "runs")
+        runs = totals.totals(query, covered).item(0, "runs")
     if output is not Format.TABLE:
         data.write_rows(frame, output)
     if not runs and frame.is_empty():

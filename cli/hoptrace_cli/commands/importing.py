@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hoptrace_analysis.errors import HoptraceError
-from hoptrace_analysis.figures import plural
+from hoptrace_analysis.formatting.humanize import plural
 from hoptrace_cli.commands.options import Store
-from hoptrace_cli.show.text import note, printable
+from hoptrace_cli.render.text import note, printable
 
 if TYPE_CHECKING:
-    from hoptrace_analysis.spans import Span
-    from hoptrace_collector.importing import FileReport, Progress
+    from hoptrace_analysis.model.span import Span
+    from hoptrace_collector.client.sessions import Session
+    from hoptrace_collector.importers.import_files import FileReport, Progress
     from hoptrace_collector.lake.storage import Lake
-    from hoptrace_collector.sessions import Session
 
 _FILES_HELP = (
     "Files or folders, or - for standard input. OTLP (protobuf, JSON, JSON lines), Jaeger's or"
@@ -35,12 +35,12 @@ def import_(
 
     Example: hoptrace import traces.jsonl
     """
-    from hoptrace_analysis.price_file import PricesError
-    from hoptrace_collector.files import STANDARD_INPUT
-    from hoptrace_collector.importing import import_files
+    from hoptrace_analysis.pricing.price_file import PricesError
+    from hoptrace_collector.client.query import locate
+    from hoptrace_collector.client.sessions import session
+    from hoptrace_collector.importers.import_files import import_files
+    from hoptrace_collector.importers.reader import STANDARD_INPUT
     from hoptrace_collector.lake.address import is_lake
-    from hoptrace_collector.reading import locate
-    from hoptrace_collector.sessions import session
 
     paths = [Path(name) for name in files or [str(STANDARD_INPUT)] if not is_lake(name)]
     lakes = [_checked(name) for name in files or [] if is_lake(name)]
@@ -76,7 +76,7 @@ def _checked(lake: str) -> "Lake":
 def _restore(
     lake: "Lake", store: "Session", target: str | Path, progress: "Progress"
 ) -> "FileReport":
-    from hoptrace_collector.lake.restore import restore
+    from hoptrace_collector.sync.restore import restore
 
     return restore(lake, store, target, progress)
 
@@ -88,7 +88,7 @@ class _Visitor:
     target: str | Path
 
     def add(self, spans: "list[Span]") -> None:
-        from hoptrace_collector.sessions import session
+        from hoptrace_collector.client.sessions import session
 
         with session(self.target, create=True) as opened:
             opened.add(spans)
@@ -122,7 +122,7 @@ def _progress_bar() -> "Iterator[Progress]":
 
 
 def _show(reports: "list[FileReport]") -> None:
-    from hoptrace_collector.files.folders import is_named_like_data
+    from hoptrace_collector.importers.folders import is_named_like_data
 
     unlisted = 0
     for report in reports:

@@ -10,14 +10,14 @@ import typer
 
 from hoptrace_analysis.errors import HoptraceError, NoRunsError
 from hoptrace_cli.commands.options import Format, RunId, Since, Store, Until
-from hoptrace_cli.show.hints import note_no_runs
-from hoptrace_cli.show.text import note
+from hoptrace_cli.render.hints import note_no_runs
+from hoptrace_cli.render.text import note
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from hoptrace_analysis.reports.postmortem import Postmortem
-    from hoptrace_cli.show.pages import Page
+    from hoptrace_analysis.reports.run.postmortem import Postmortem
+    from hoptrace_cli.render.pages import Page
     from hoptrace_collector import Client
 
 _LATEST = "Any unique prefix. Default: the latest run."
@@ -53,7 +53,7 @@ def postmortem(
 
     As CSV, it is the critical path. Example: hoptrace postmortem 4bf92f --format html -o run.html
     """
-    from hoptrace_cli.show.postmortem import show as present
+    from hoptrace_cli.render.postmortem import show as present
 
     with _or_empty(store, output, {}) as db:
         report = db.postmortem(run_id, from_span=from_span)
@@ -80,7 +80,7 @@ def show(
 
     Example: hoptrace show 7c57a1d2
     """
-    from hoptrace_cli.show import details
+    from hoptrace_cli.render import details
     from hoptrace_collector import connect
 
     step = connect(store).show(span)
@@ -104,7 +104,7 @@ def messages(
 
     Example: hoptrace messages --task brief-1
     """
-    from hoptrace_cli.show import details
+    from hoptrace_cli.render import details
     from hoptrace_collector import connect
 
     found = connect(store).messages(run, task=task, agent=agent, since=since, until=until)
@@ -124,7 +124,7 @@ def state(
 
     Example: hoptrace state 4bf92f findings
     """
-    from hoptrace_cli.show import details
+    from hoptrace_cli.render import details
 
     with _or_empty(store, output, []) as db:
         writes = db.state(run_id, key)
@@ -144,7 +144,7 @@ def diff(
 
     Example: hoptrace diff 4bf92f 9c01aa
     """
-    from hoptrace_cli.show import details
+    from hoptrace_cli.render import details
     from hoptrace_collector import connect
 
     found = connect(store).diff(a, b)
@@ -154,7 +154,7 @@ def diff(
 def _print(
     output: Document, record: Any, rows: "pl.DataFrame", present: Callable[["Page"], None]
 ) -> None:
-    from hoptrace_cli.show import data, pages
+    from hoptrace_cli.render import data, pages
 
     if output is Document.HTML:
         raise HoptraceError("only a post-mortem can be HTML; use --format markdown")
@@ -168,10 +168,10 @@ def _print(
 
 def _as_html(report: "Postmortem", store: str | None) -> str:
     """With the colours that the store's agents have in the dashboards."""
-    from hoptrace_analysis.reports.team import agents_by_arrival
-    from hoptrace_collector.reading import locate, reading
+    from hoptrace_analysis.reports.summary.agent_details import agents_by_arrival
+    from hoptrace_collector.client.query import locate, reading
+    from hoptrace_dashboards.export.postmortem_html import render
     from hoptrace_dashboards.palette import Palette
-    from hoptrace_dashboards.postmortem_page import render
 
     with reading(locate(store)) as query:
         return render(report, Palette(agents_by_arrival(query)))
@@ -179,9 +179,9 @@ def _as_html(report: "Postmortem", store: str | None) -> str:
 
 @contextmanager
 def _or_empty(store: str | None, output: Document, nothing: object) -> Iterator["Client"]:
-    from hoptrace_cli.show import data
-    from hoptrace_collector.client import connect
-    from hoptrace_collector.reading import locate
+    from hoptrace_cli.render import data
+    from hoptrace_collector.client.api import connect
+    from hoptrace_collector.client.query import locate
 
     try:
         yield connect(store)

@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from hoptrace_analysis.errors import HoptraceError
-from hoptrace_analysis.figures import plural
-from hoptrace_cli.show.text import note, printable
+from hoptrace_analysis.formatting.humanize import plural
+from hoptrace_cli.render.text import note, printable
 
 app = typer.Typer()
 
@@ -31,16 +31,16 @@ def export(
 
     It is safe to repeat and to interrupt. Example: hoptrace export s3://traces/lake
     """
-    from hoptrace_collector.lake import marks
+    from hoptrace_collector.client.query import locate
     from hoptrace_collector.lake.address import address_of, is_lake
-    from hoptrace_collector.lake.export import export_store
-    from hoptrace_collector.reading import locate
+    from hoptrace_collector.store import watermarks
+    from hoptrace_collector.sync.export import export_store
 
     folder, address = locate(store), address_of(lake)
     if isinstance(folder, str) or is_lake(folder):
         raise HoptraceError(f"{folder} is not a store's folder; give --store the folder to export")
     if forget:
-        marks.forget(folder, address)
+        watermarks.forget(folder, address)
         print(printable(f"{folder} no longer keeps spans for {address}"))
         return
     done = export_store(folder, address)
@@ -81,15 +81,15 @@ def attribute(
     from functools import partial
 
     from hoptrace_analysis.reports.scope import nanoseconds
-    from hoptrace_collector.lake import job
-    from hoptrace_collector.lake.engine import in_process
-    from hoptrace_collector.lake.spark import is_submitted, on_spark
+    from hoptrace_collector.lake.job import driver
+    from hoptrace_collector.lake.job.engine import in_process
+    from hoptrace_collector.lake.job.spark import is_submitted, on_spark
     from hoptrace_collector.lake.storage import Lake
 
     engine = partial(on_spark, spark) if spark is not None or is_submitted() else in_process
     place = Lake(lake)
     since_ns = None if since is None else nanoseconds(since)
-    done = job.attribute(place, engine, int(batch_mb * 2**20), since_ns)
+    done = driver.attribute(place, engine, int(batch_mb * 2**20), since_ns)
     said = f"attributed {done.taken:,} of {plural(done.total, 'file')} of spans"
     if done.gone:
         said += f", and dropped the figures of {plural(done.gone, 'deleted file')}"

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from hoptrace_cli.commands.covering import covering
 from hoptrace_cli.commands.options import Format, Output, RunId, Since, Store, Until
-from hoptrace_cli.show.hints import note_no_runs
+from hoptrace_cli.commands.report_scope import covering
+from hoptrace_cli.render.hints import note_no_runs
 
 _RUNS_IN_A_TABLE = 40
 
@@ -69,11 +69,11 @@ def _report(
     until: str | None,
     **options: object,
 ) -> None:
-    from hoptrace_analysis.reports import books
-    from hoptrace_cli.show import data, reports
+    from hoptrace_analysis.reports import totals
+    from hoptrace_cli.render import data, reports
 
     with covering(store, run, since, until) as covered:
-        frame = getattr(books, name)(covered.query, covered.scope, **options)
+        frame = getattr(totals, name)(covered.query, covered.scope, **options)
     if output is not Format.TABLE:
         data.write_rows(frame, output)
     elif frame.height:
@@ -95,8 +95,8 @@ def sql(
 
     Example: hoptrace sql "select name, sum(cost_usd) from calls group by 1"
     """
-    from hoptrace_cli.show import data, reports
-    from hoptrace_collector.reading import locate, reading
+    from hoptrace_cli.render import data, reports
+    from hoptrace_collector.client.query import locate, reading
 
     with reading(target := locate(store)) as run:
         frame = run(query, {})

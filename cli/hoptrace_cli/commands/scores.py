@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from hoptrace_analysis.errors import HoptraceError
-from hoptrace_cli.commands.covering import covering
 from hoptrace_cli.commands.options import Format, Output, RunId, Since, Store, Until
+from hoptrace_cli.commands.report_scope import covering
 
 app = typer.Typer()
 
@@ -35,7 +35,7 @@ def score(
     """
     import polars as pl
 
-    from hoptrace_cli.show import data, trends
+    from hoptrace_cli.render import data, trends
     from hoptrace_collector import connect
 
     if run is None and span is None:
@@ -63,8 +63,8 @@ def scores(
 
     Example: hoptrace scores --since 7d
     """
-    from hoptrace_analysis.reports import scores as report
-    from hoptrace_cli.show import data, reports, trends
+    from hoptrace_analysis.reports.summary import scores as report
+    from hoptrace_cli.render import data, reports, trends
 
     with covering(store, run, since, until) as covered:
         frame = report.scores(covered.query, covered.scope)

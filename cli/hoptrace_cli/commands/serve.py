@@ -8,7 +8,7 @@ from hoptrace_analysis.errors import HoptraceError
 from hoptrace_cli.commands.options import AllowHost, Host, NoAuth, NoUi, Store, Token
 
 if TYPE_CHECKING:
-    from hoptrace_collector.server.run import Addresses
+    from hoptrace_collector.server.serve import Addresses
 
 
 def serve(
@@ -47,12 +47,12 @@ def serve(
 
     Commands work while it runs. Example: hoptrace serve --retain 30d
     """
+    from hoptrace_collector.client.query import locate
     from hoptrace_collector.lake.address import is_lake
-    from hoptrace_collector.reading import locate
-    from hoptrace_collector.removal import Removal
-    from hoptrace_collector.server import run
+    from hoptrace_collector.server import serve as run
     from hoptrace_collector.server.access import Access
-    from hoptrace_dashboards.launch import dashboards
+    from hoptrace_collector.store.retention.removal import Removal
+    from hoptrace_dashboards.server.launch import dashboards
 
     folder = locate(store)
     if isinstance(folder, str) or is_lake(folder):

@@ -7,8 +7,8 @@ import typer
 
 from hoptrace_analysis.errors import NoRunsError
 from hoptrace_cli.commands import budgets, scores
-from hoptrace_cli.commands.covering import covering
 from hoptrace_cli.commands.options import Format, Output, Since, Store, Until
+from hoptrace_cli.commands.report_scope import covering
 
 app = typer.Typer()
 app.add_typer(scores.app)
@@ -38,8 +38,8 @@ def compare(
     By default, the two latest versions, or else the last week and the one before.
     Example: hoptrace compare 1.4 1.5
     """
-    from hoptrace_analysis.reports import compare as report
-    from hoptrace_cli.show import changes, data
+    from hoptrace_analysis.reports.compare import comparison as report
+    from hoptrace_cli.render import changes, data
 
     found = None
     with covering(store) as covered, suppress(NoRunsError):
@@ -60,9 +60,9 @@ def trends(
 
     It sets the later half of the runs against the earlier. Example: hoptrace trends --since 14d
     """
-    from hoptrace_analysis.reports import trends as report
-    from hoptrace_cli.show import data
-    from hoptrace_cli.show import trends as show
+    from hoptrace_analysis.reports.compare import trends as report
+    from hoptrace_cli.render import data
+    from hoptrace_cli.render import trends as show
 
     with covering(store, None, since, until) as covered:
         found = report.trends(covered.query, covered.scope)

@@ -39,10 +39,10 @@ def ui(
 
 def serve_pages(store: str | None, access: "Access | None" = None, port: int | None = None) -> None:
     """Prints their URL, and blocks until Ctrl-C."""
-    from hoptrace_collector.reading import locate, reading
+    from hoptrace_collector.client.query import locate, reading
     from hoptrace_collector.server.access import Access
-    from hoptrace_collector.server.listening import local_url
-    from hoptrace_dashboards.launch import started
+    from hoptrace_collector.server.sockets import local_url
+    from hoptrace_dashboards.server.launch import started
 
     access = access or Access()
     with reading(target := locate(store)):

@@ -9,8 +9,8 @@ import json
 from contextlib import suppress
 from random import Random
 
-from hoptrace import _names
-from hoptrace_analysis.spans import Span
+from hoptrace._protocol import semconv
+from hoptrace_analysis.model.span import Span
 from hoptrace_cli.demo.recorder import Parcel, Recorder
 
 EARLIER, LATER = "1.4", "1.5"
@@ -48,11 +48,11 @@ class Brief:
         user = self._random.choices(list(_USERS), list(_USERS.values()))[0]
         tags = {"simulated": "true", "version": self._version, "desk": self._desk}
         attributes = {
-            _names.OPERATION: "invoke_workflow",
-            _names.WORKFLOW_NAME: self._topic,
-            _names.USER: user,
-            _names.SESSION: f"{user}-{sitting}",
-            **{_names.TAG_PREFIX + name: value for name, value in tags.items()},
+            semconv.OPERATION: "invoke_workflow",
+            semconv.WORKFLOW_NAME: self._topic,
+            semconv.USER: user,
+            semconv.SESSION: f"{user}-{sitting}",
+            **{semconv.TAG_PREFIX + name: value for name, value in tags.items()},
         }
         with suppress(json.JSONDecodeError, ConnectionError):
             with self._tape.span(f"invoke_workflow {self._topic}", attributes):
@@ -95,7 +95,7 @@ class Brief:
             growth = f"{'minus ' if 'falling' in trend else ''}{random.randint(2, 24)} percent"
             with tape.tool("statistics", {"series": self._topic}, 0.0) as call:
                 tape.wait(self._about(0.4))
-                call.attributes[_names.OUTPUT] = f"Year on year: {growth}"
+                call.attributes[semconv.OUTPUT] = f"Year on year: {growth}"
             answer = json.dumps({"growth": growth, "trend": trend})
             answer = answer[:-9] if self._mishap == "cut off" else answer
             self._ask("analyst", "gpt-4o", f"{task}. Year on year: {growth}.", answer)
@@ -131,7 +131,7 @@ class Brief:
                 if attempt < refusals:
                     raise ConnectionError("429 Too Many Requests")
                 found = [f"Trade report on {query}", f"Regulator's figures on {query}"]
-                call.attributes[_names.OUTPUT] = json.dumps(found)
+                call.attributes[semconv.OUTPUT] = json.dumps(found)
                 return found
             self._tape.wait(2**attempt / 4)
         raise ConnectionError("429 Too Many Requests")
@@ -145,7 +145,7 @@ class Brief:
             self._ask("writer", model, f"Write an opening from: {notes}", opening)
             trend = json.loads(sized)
             draft = f"{opening} Growth was {trend['growth']}, {trend['trend']}."
-            turn.attributes[_names.OUTPUT] = draft
+            turn.attributes[semconv.OUTPUT] = draft
         return Parcel(turn, "value", draft)
 
     def _edit(self, draft: Parcel, asks_follow_up: bool) -> None:
@@ -155,7 +155,7 @@ class Brief:
             if asks_follow_up:
                 task = f"Plan a follow-up on {self._topic} for next week"
                 self._tape.send("follow-ups", "planner", {"task": task})
-            turn.attributes[_names.OUTPUT] = draft.text
+            turn.attributes[semconv.OUTPUT] = draft.text
 
     def _review(self, research: Span, draft: Span) -> None:
         """A judge scores two steps of each brief, and some readers the whole."""

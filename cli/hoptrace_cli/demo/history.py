@@ -8,7 +8,7 @@ from bisect import bisect_right
 from itertools import accumulate
 from random import Random
 
-from hoptrace_analysis.spans import Span
+from hoptrace_analysis.model.span import Span
 from hoptrace_cli.demo.brief import EARLIER, LATER, Brief
 
 RUNS = 400

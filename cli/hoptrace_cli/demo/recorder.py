@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any
 
-from hoptrace import _names
-from hoptrace_analysis.spans import STATUS_ERROR, Kind, Span
+from hoptrace._protocol import semconv
+from hoptrace_analysis.model.span import STATUS_ERROR, Kind, Span
 
 _RESOURCE = {"service.name": "newsroom"}
 _TICK_S = 0.0002
@@ -25,10 +25,10 @@ class Parcel:
 
     def link(self) -> dict[str, Any]:
         attributes = {
-            _names.LINK_CHANNEL: self.channel,
-            _names.LINK_SENDER: self.span.attributes[_names.AGENT_NAME],
-            _names.LINK_SENT_NS: self.span.end_ns,
-            _names.LINK_SIZE: len(self.text.encode()),
+            semconv.LINK_CHANNEL: self.channel,
+            semconv.LINK_SENDER: self.span.attributes[semconv.AGENT_NAME],
+            semconv.LINK_SENT_NS: self.span.end_ns,
+            semconv.LINK_SIZE: len(self.text.encode()),
         }
         ids = {"trace_id": self.span.trace_id, "span_id": self.span.span_id}
         return ids | {"attributes": attributes}
@@ -53,7 +53,7 @@ class Recorder:
     ) -> Iterator[Span]:
         self.wait(_TICK_S)
         parent = self._open[-1] if self._open else None
-        passed_down = (_names.LANE, _names.AGENT_NAME)
+        passed_down = (semconv.LANE, semconv.AGENT_NAME)
         inherited = (
             {k: v for k, v in parent.attributes.items() if k in passed_down} if parent else {}
         )
@@ -65,8 +65,8 @@ class Recorder:
             self.now_ns,
             0,
             kind,
-            scope=_names.SCOPE,
-            attributes={_names.LANE: "main", **inherited, **attributes},
+            scope=semconv.SCOPE,
+            attributes={semconv.LANE: "main", **inherited, **attributes},
             resource=_RESOURCE,
         )
         self.spans.append(span)
@@ -74,7 +74,7 @@ class Recorder:
         try:
             yield span
         except Exception as error:
-            span.attributes[_names.ERROR_TYPE] = type(error).__name__
+            span.attributes[semconv.ERROR_TYPE] = type(error).__name__
             span.status_code, span.status_message = STATUS_ERROR, f"{type(error).__name__}: {error}"
             raise
         finally:
@@ -85,20 +85,20 @@ class Recorder:
     @contextmanager
     def agent(self, name: str, version: str, given: object, lane: str = "main") -> Iterator[Span]:
         attributes = {
-            _names.OPERATION: "invoke_agent",
-            _names.AGENT_NAME: name,
-            _names.AGENT_VERSION: version,
-            _names.LANE: lane,
-            _names.INPUT: _text(given),
+            semconv.OPERATION: "invoke_agent",
+            semconv.AGENT_NAME: name,
+            semconv.AGENT_VERSION: version,
+            semconv.LANE: lane,
+            semconv.INPUT: _text(given),
         }
         with self.span(f"invoke_agent {name}", attributes) as span:
             yield span
 
     @contextmanager
     def tool(self, name: str, arguments: object, usd: float) -> Iterator[Span]:
-        attributes = {_names.OPERATION: "execute_tool", _names.TOOL_NAME: name, _names.COST: usd}
+        attributes = {semconv.OPERATION: "execute_tool", semconv.TOOL_NAME: name, semconv.COST: usd}
         with self.span(
-            f"execute_tool {name}", attributes | {_names.INPUT: _text(arguments)}
+            f"execute_tool {name}", attributes | {semconv.INPUT: _text(arguments)}
         ) as span:
             yield span
 
@@ -106,53 +106,53 @@ class Recorder:
         self, model: str, prompt: object, answer: str, tokens: tuple[int, int, int], seconds: float
     ) -> Span:
         """The tokens are those of the input, of its cached part, and of the output."""
-        counts = (_names.INPUT_TOKENS, _names.CACHE_READ_TOKENS, _names.OUTPUT_TOKENS)
+        counts = (semconv.INPUT_TOKENS, semconv.CACHE_READ_TOKENS, semconv.OUTPUT_TOKENS)
         attributes = {
-            _names.OPERATION: "chat",
-            _names.REQUEST_MODEL: model,
-            _names.RESPONSE_MODEL: model,
-            _names.FINISH_REASONS: ["stop"],
+            semconv.OPERATION: "chat",
+            semconv.REQUEST_MODEL: model,
+            semconv.RESPONSE_MODEL: model,
+            semconv.FINISH_REASONS: ["stop"],
             **dict(zip(counts, tokens, strict=True)),
-            **_captured(_names.INPUT, prompt),
-            **_captured(_names.OUTPUT, answer),
+            **_captured(semconv.INPUT, prompt),
+            **_captured(semconv.OUTPUT, answer),
         }
         with self.span(f"chat {model}", attributes, Kind.CLIENT) as span:
             self.wait(seconds)
         return span
 
     def send(self, topic: str, to: str, payload: object) -> Parcel:
-        attributes = _messaging("send", topic) | _captured(_names.INPUT, payload)
+        attributes = _messaging("send", topic) | _captured(semconv.INPUT, payload)
         with self.span(
-            f"send {topic}", attributes | {_names.MESSAGE_TO: to}, Kind.PRODUCER
+            f"send {topic}", attributes | {semconv.MESSAGE_TO: to}, Kind.PRODUCER
         ) as span:
             return Parcel(span, "message", _text(payload))
 
     def receive(self, message: Parcel) -> Any:
-        topic = message.span.attributes[_names.DESTINATION]
+        topic = message.span.attributes[semconv.DESTINATION]
         with self.span(f"receive {topic}", _messaging("receive", topic), Kind.CLIENT) as span:
             span.links.append(message.link())
         return json.loads(message.text)
 
     def write(self, key: str, text: str) -> Parcel:
-        attributes = _state("write", key) | {_names.STATE_REPLACES: ""}
-        with self.span("write board", attributes | _captured(_names.INPUT, text)) as span:
+        attributes = _state("write", key) | {semconv.STATE_REPLACES: ""}
+        with self.span("write board", attributes | _captured(semconv.INPUT, text)) as span:
             return Parcel(span, "state", text)
 
     def read(self, written: Parcel) -> str:
-        attributes = _state("read", written.span.attributes[_names.STATE_KEY])
+        attributes = _state("read", written.span.attributes[semconv.STATE_KEY])
         with self.span(
-            "read board", attributes | {_names.STATE_VERSION: written.span.span_id}
+            "read board", attributes | {semconv.STATE_VERSION: written.span.span_id}
         ) as span:
             span.links.append(written.link())
         return written.text
 
     def score(self, name: str, value: float, comment: str | None, step: Span | None = None) -> None:
-        attributes: dict[str, Any] = {_names.SCORE_NAME: name, _names.SCORE_VALUE: value}
+        attributes: dict[str, Any] = {semconv.SCORE_NAME: name, semconv.SCORE_VALUE: value}
         if comment:
-            attributes[_names.SCORE_EXPLANATION] = comment
+            attributes[semconv.SCORE_EXPLANATION] = comment
         if step:
-            attributes[_names.SCORE_AGENT] = step.attributes[_names.AGENT_NAME]
-            attributes[_names.SCORE_SPAN] = step.span_id
+            attributes[semconv.SCORE_AGENT] = step.attributes[semconv.AGENT_NAME]
+            attributes[semconv.SCORE_SPAN] = step.span_id
         with self.span(f"score {name}", attributes) as span:
             span.parent_span_id = self.spans[0].span_id
 
@@ -164,16 +164,16 @@ def _text(value: object) -> str:
 def _captured(name: str, value: object) -> dict[str, Any]:
     data = (text := _text(value)).encode()
     digest = hashlib.sha256(data).hexdigest()[:16]
-    return {name: text, name + _names.SIZE: len(data), name + _names.DIGEST: digest}
+    return {name: text, name + semconv.SIZE: len(data), name + semconv.DIGEST: digest}
 
 
 def _messaging(operation: str, topic: str) -> dict[str, Any]:
     return {
-        _names.MESSAGING_SYSTEM: "hoptrace",
-        _names.MESSAGING_OPERATION: operation,
-        _names.DESTINATION: topic,
+        semconv.MESSAGING_SYSTEM: "hoptrace",
+        semconv.MESSAGING_OPERATION: operation,
+        semconv.DESTINATION: topic,
     }
 
 
 def _state(operation: str, key: str) -> dict[str, Any]:
-    return {_names.STATE_OPERATION: operation, _names.STATE_NAME: "board", _names.STATE_KEY: key}
+    return {semconv.STATE_OPERATION: operation, semconv.STATE_NAME: "board", semconv.STATE_KEY: key}

@@ -15,10 +15,10 @@ from pyarrow import dataset
 
 from hoptrace_analysis import facts, views
 from hoptrace_analysis.errors import HoptraceError
-from hoptrace_analysis.figures import plural
-from hoptrace_analysis.spans import Span
+from hoptrace_analysis.formatting.humanize import plural
+from hoptrace_analysis.model.span import Span
 from hoptrace_collector import limits
-from hoptrace_collector.lake import own_prices, record, snapshots
+from hoptrace_collector.lake import custom_prices, snapshots, span_files
 from hoptrace_collector.lake.snapshots import TABLES, Snapshot, Versions
 from hoptrace_collector.lake.storage import Lake
 from hoptrace_collector.store import queries
@@ -27,7 +27,7 @@ _log = logging.getLogger("hoptrace")
 _SPANS = f"""
 create view internal.spans as select start_ns as seq, * from (
     from lake_spans anti join lake_repeats using (trace_id, span_id)
-    union all select {", ".join(record.SCHEMA.names)} from lake_repeats
+    union all select {", ".join(span_files.SCHEMA.names)} from lake_repeats
 )
 """
 
@@ -38,11 +38,11 @@ class Standing:
     def __init__(self, lake: Lake) -> None:
         self.lake = lake.check()
         self.snapshot = _snapshot(lake)
-        self.sizes = record.files(lake)
+        self.sizes = span_files.files(lake)
 
     def caveats(self) -> list[str]:
         lake, made = self.lake, self.snapshot
-        now = Versions.current(own_prices.of_lake(lake).version())
+        now = Versions.current(custom_prices.of_lake(lake).version())
         causes = []
         if new := [name for name, size in self.sizes.items() if not made.covers(name, size)]:
             day = new[0].split("/")[1].removeprefix("day=")
@@ -99,7 +99,7 @@ class LakeSession:
             # Facts can be made again. Spans are the only record.
             folder = self._lake.address + "/" + snapshots.FACTS
             remake = f"if its facts are damaged, delete {folder} and {_remedy(self._lake)}"
-            remedy = record.REMEDY if found[1] == "lake_spans" else remake
+            remedy = span_files.REMEDY if found[1] == "lake_spans" else remake
             raise HoptraceError(f"cannot read the lake ({found[2]}); {remedy}") from None
 
     def _make_views(self) -> None:
@@ -110,7 +110,7 @@ class LakeSession:
             for name, file in made.spans.items()
             if name in self._standing.sizes
         ]
-        db.register("lake_spans", self._dataset(record.SCHEMA, "start_ns", spans))
+        db.register("lake_spans", self._dataset(span_files.SCHEMA, "start_ns", spans))
         db.register("lake_repeats", self._facts("lake_repeats"))
         db.execute(_SPANS)
         for table in facts.TABLES:
@@ -161,8 +161,8 @@ def refusal(address: object) -> HoptraceError:
 
 def _snapshot(lake: Lake) -> Snapshot:
     found, now = snapshots.latest(lake), Versions.current("")
-    if found is None and not record.files(lake):
-        prices = own_prices.of_lake(lake)
+    if found is None and not span_files.files(lake):
+        prices = custom_prices.of_lake(lake)
         return Snapshot(0, Versions.current(prices.version()), prices.text(), {}, [])
     if found is None:
         raise HoptraceError(f"the lake has spans, but no figures yet; {_remedy(lake)}")

@@ -15,10 +15,12 @@ from typing import Any
 import orjson
 import pyarrow as pa
 
-from hoptrace_analysis import attribution, facts, prices
+from hoptrace_analysis import facts
+from hoptrace_analysis.attribution import pipeline
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.facts.tables import INT, TEXT
-from hoptrace_collector.lake import record
+from hoptrace_analysis.pricing import calculator as prices
+from hoptrace_collector.lake import span_files
 from hoptrace_collector.lake.storage import INCOMING, Lake
 
 FACTS = "facts"
@@ -34,7 +36,7 @@ TABLES["traces"] = pa.schema([*TABLES["traces"], ("first_seq", INT), ("last_seq"
 # The files that hold each trace's spans.
 TABLES["lake_places"] = pa.schema([*_RUN, *PLACES])
 # For each span that the lake holds more than once, the record that counts.
-TABLES["lake_repeats"] = pa.schema([*_RUN, *record.SCHEMA])
+TABLES["lake_repeats"] = pa.schema([*_RUN, *span_files.SCHEMA])
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +75,7 @@ class Versions:
     def current(own_prices: str) -> "Versions":
         layout = [(name, field.name, str(field.type)) for name in TABLES for field in TABLES[name]]
         digest = hashlib.sha256(repr(sorted(layout)).encode()).hexdigest()[:8]
-        return Versions(f"{attribution.VERSION}-{digest}", prices.version(), own_prices)
+        return Versions(f"{pipeline.VERSION}-{digest}", prices.version(), own_prices)
 
 
 @dataclass(frozen=True, slots=True)

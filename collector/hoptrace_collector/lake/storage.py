@@ -12,8 +12,8 @@ from typing import NamedTuple
 import pyarrow as pa
 from pyarrow import fs
 
-from hoptrace_analysis import price_book
 from hoptrace_analysis.errors import HoptraceError
+from hoptrace_analysis.pricing import custom_prices
 from hoptrace_collector.lake.address import MARKER, S3, address_of
 
 FORMAT = 1
@@ -75,7 +75,7 @@ class Lake:
             found = self.filesystem.get_file_info(fs.FileSelector(self._root, allow_not_found=True))
         names = {each.base_name for each in found if not each.base_name.startswith((".", "_"))}
         if MARKER not in names and self.read(MARKER) is None:
-            if names - {price_book.FILE, "lost+found"}:
+            if names - {custom_prices.FILE, "lost+found"}:
                 raise HoptraceError(
                     f"{self.address} holds other files, and is no lake; name a new or empty place"
                 )

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 from hoptrace_analysis.errors import HoptraceError
-from hoptrace_analysis.spans import Span
+from hoptrace_analysis.model.span import Span
 
 MAX_NESTING = 100
 # Kept in a span's `extra`, where set.

@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from hoptrace_analysis.spans import Span
+from hoptrace_analysis.model.span import Span
 from hoptrace_collector.otlp.json import RARE_KEYS
 
 _MAX_REQUEST_BYTES = 8 * 2**20

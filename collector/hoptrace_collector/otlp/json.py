@@ -12,7 +12,7 @@ from typing import Any
 
 import orjson
 
-from hoptrace_analysis.spans import Span
+from hoptrace_analysis.model.span import Span
 from hoptrace_collector.otlp.decoded import (
     MAX_NESTING,
     RARE_FIELDS,

@@ -10,7 +10,7 @@ import orjson
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 
-from hoptrace_analysis.spans import LOG_SCOPE, Span
+from hoptrace_analysis.model.span import LOG_SCOPE, Span
 from hoptrace_collector.otlp import json as otlp_json
 from hoptrace_collector.otlp import protobuf
 from hoptrace_collector.otlp.decoded import Decoded, NotOtlpError

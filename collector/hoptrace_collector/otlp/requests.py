@@ -9,7 +9,7 @@ import pyarrow as pa
 from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
-from hoptrace_analysis.spans import Span
+from hoptrace_analysis.model.span import Span
 from hoptrace_collector import limits
 from hoptrace_collector.otlp import json as otlp_json
 from hoptrace_collector.otlp import logs, protobuf, wire

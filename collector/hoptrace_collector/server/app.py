@@ -15,16 +15,16 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
 
+from hoptrace_collector.client.remote import INSTANCE_HEADER, QUERY_ROUTE, REMOVE_ROUTE
 from hoptrace_collector.otlp.requests import ENCODINGS, SIGNALS
-from hoptrace_collector.remote import INSTANCE_HEADER, QUERY_ROUTE, REMOVE_ROUTE
-from hoptrace_collector.removal import Removal
-from hoptrace_collector.server import memory_cap, replies
-from hoptrace_collector.server.doorman import Doorman
+from hoptrace_collector.server import memory_cap, responses
+from hoptrace_collector.server.auth import Doorman
+from hoptrace_collector.server.errors import RefusedError, refusal_for
 from hoptrace_collector.server.ingest import Ingest, Room
-from hoptrace_collector.server.journal import Journal
-from hoptrace_collector.server.refusals import RefusedError, refusal_for
-from hoptrace_collector.server.replies import JSON, PROTOBUF
+from hoptrace_collector.server.metrics import Journal
+from hoptrace_collector.server.responses import JSON, PROTOBUF
 from hoptrace_collector.store.database import Store
+from hoptrace_collector.store.retention.removal import Removal
 
 _PREFIXES = ("", "/api/public/otel")  # The second is Langfuse's.
 _METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
@@ -77,10 +77,10 @@ class Collector:
             except Exception as error:
                 refusal = refusal_for(error)
             # OTLP that is sent to the wrong path is the commonest way to lose it.
-            is_astray = refusal.status == 404 and replies.media_type(request) == PROTOBUF
+            is_astray = refusal.status == 404 and responses.media_type(request) == PROTOBUF
             if request.method == "POST" and (signal or is_astray or path == "/"):
                 self.journal.refused(signal or "unknown", refusal)
-            return await replies.refuse(request, refusal)
+            return await responses.refuse(request, refusal)
 
         return Route(path, guarded, methods=_METHODS)
 
@@ -88,7 +88,7 @@ class Collector:
         if request.method != "POST":
             raise RefusedError(405, f"OTLP is sent with POST, not {request.method}")
         self.doorman.let_send(request.headers.get("authorization"))
-        media_type = replies.media_type(request)
+        media_type = responses.media_type(request)
         if media_type not in (PROTOBUF, JSON):
             raise RefusedError(415, f"Content-Type must be {PROTOBUF} or {JSON}")
         encoding = request.headers.get("content-encoding", "").strip().lower()
@@ -96,13 +96,13 @@ class Collector:
             raise RefusedError(
                 415, f"Content-Encoding {encoding[:40]!r} is unknown; use gzip, deflate or zstd"
             )
-        async with replies.body_of(request, self.senders_room) as body:
+        async with responses.body_of(request, self.senders_room) as body:
             response = await asyncio.get_running_loop().run_in_executor(
                 self.senders,
                 self.ingest.take,
                 *(body, signal, time.monotonic(), media_type == JSON, encoding),
             )
-        return replies.reply(request, response)
+        return responses.reply(request, response)
 
     async def _health(self, request: Request) -> Response:
         return PlainTextResponse("ok\n", headers={INSTANCE_HEADER: self.instance})
@@ -124,9 +124,9 @@ class Collector:
     async def _read(self, answer: Callable[[Any], Response], request: Request) -> Response:
         self.doorman.let_read(request.headers.get("authorization"))
         # A page cannot send this type to another origin without asking first.
-        if request.method != "POST" or replies.media_type(request) != JSON:
+        if request.method != "POST" or responses.media_type(request) != JSON:
             raise RefusedError(415, f"this route takes a POST of {JSON}")
-        async with replies.body_of(request, self.readers_room) as body:
+        async with responses.body_of(request, self.readers_room) as body:
             try:
                 asked = json.loads(body)
             except (ValueError, RecursionError):

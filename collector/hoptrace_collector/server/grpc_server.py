@@ -13,10 +13,10 @@ from google.rpc import error_details_pb2, status_pb2
 
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_collector import limits
-from hoptrace_collector.server.doorman import Doorman
+from hoptrace_collector.server.auth import Doorman
+from hoptrace_collector.server.errors import RETRY_AFTER_S, RefusedError, refusal_for
 from hoptrace_collector.server.ingest import PATIENCE_S, Ingest, overloaded
-from hoptrace_collector.server.journal import Journal
-from hoptrace_collector.server.refusals import RETRY_AFTER_S, RefusedError, refusal_for
+from hoptrace_collector.server.metrics import Journal
 
 _SERVICES = {
     "traces": "opentelemetry.proto.collector.trace.v1.TraceService",

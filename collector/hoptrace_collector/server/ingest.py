@@ -12,8 +12,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from hoptrace_collector import limits
 from hoptrace_collector.otlp import requests
 from hoptrace_collector.otlp.decoded import Decoded
-from hoptrace_collector.server.journal import Journal
-from hoptrace_collector.server.refusals import RefusedError
+from hoptrace_collector.server.errors import RefusedError
+from hoptrace_collector.server.metrics import Journal
 from hoptrace_collector.store.database import Store
 
 # Longer than this, a sender is better off being told to come back.

@@ -9,15 +9,15 @@ from typing import Any
 
 import pyarrow as pa
 
-from hoptrace_analysis.price_book import PriceBook
-from hoptrace_analysis.spans import Span
-from hoptrace_collector.removal import Removal, Removed
+from hoptrace_analysis.model.span import Span
+from hoptrace_analysis.pricing.custom_prices import PriceBook
 from hoptrace_collector.store import queries, schema
-from hoptrace_collector.store.derive import Deriver
+from hoptrace_collector.store.custom_prices import OwnPrices
+from hoptrace_collector.store.derive.deriver import Deriver
 from hoptrace_collector.store.file import FILE, File, StoreError
-from hoptrace_collector.store.intake import Intake
-from hoptrace_collector.store.own_prices import OwnPrices
-from hoptrace_collector.store.remover import Remover
+from hoptrace_collector.store.retention.removal import Removal, Removed
+from hoptrace_collector.store.retention.remover import Remover
+from hoptrace_collector.store.spool_reader import Intake
 from hoptrace_collector.store.writer import Writer
 
 __all__ = ["FILE", "Store"]

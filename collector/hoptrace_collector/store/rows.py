@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection
 from numpy.typing import NDArray
 
-from hoptrace_analysis.spans import JSON_FIELDS, Span
+from hoptrace_analysis.model.span import JSON_FIELDS, Span
 
 _PLAIN = {
     "trace_id": pa.string(),

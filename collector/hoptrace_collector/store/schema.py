@@ -6,8 +6,10 @@ derived from it, and is dropped and rebuilt when the analysis or the prices chan
 
 from duckdb import DuckDBPyConnection
 
-from hoptrace_analysis import attribution, facts, prices, views
+from hoptrace_analysis import facts, views
+from hoptrace_analysis.attribution import pipeline
 from hoptrace_analysis.errors import HoptraceError
+from hoptrace_analysis.pricing import calculator
 
 FORMAT = 1
 
@@ -77,7 +79,7 @@ def own_prices_version(db: DuckDBPyConnection) -> str:
 
 
 def _analysis() -> str:
-    return f"analysis {attribution.VERSION}, {prices.version()}"
+    return f"analysis {pipeline.VERSION}, {calculator.version()}"
 
 
 def _derived_by(db: DuckDBPyConnection) -> tuple[str, str]:

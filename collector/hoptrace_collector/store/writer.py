@@ -4,10 +4,10 @@ from itertools import chain
 
 import pyarrow as pa
 
-from hoptrace_analysis.spans import Span
+from hoptrace_analysis.model.span import Span
 from hoptrace_collector.store import rows
 from hoptrace_collector.store.file import File
-from hoptrace_collector.store.gathering import Gathering
+from hoptrace_collector.store.group_commit import Gathering
 
 _COMMIT_BYTES = 16 * 2**20
 # Up to this many, making a table costs more than filling it, so senders share that too.

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any, Protocol
 
 from hoptrace._guard import Guard
-from hoptrace._state.ledger import MISSING, Text, key_text
+from hoptrace._state.access_spans import MISSING, Text, key_text
 
 _STAMPING = Guard("keep track of who wrote shared state")
 _MAX_TOMBSTONES = 1024

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, MutableMapping
 from itertools import takewhile
 from typing import Any
 
-from hoptrace._proxy import Around, Call, Proxy
-from hoptrace._state import ledger
+from hoptrace._state import access_spans
+from hoptrace._state.access_spans import MISSING, key_text
 from hoptrace._state.backends import InMapping
 from hoptrace._state.in_place import Watch
-from hoptrace._state.ledger import MISSING, key_text
 from hoptrace._state.mapping import untraced
+from hoptrace._tracing.proxy import Around, Call, Proxy
 
 _WRITES = {"write": "write", "set": "write", "put": "write", "append": "append", "delete": "delete"}
 _READS = ("read", "get")
@@ -58,7 +58,7 @@ class Blackboard(Proxy):
         self._watch.before_use(key, is_write=True)
         payload = MISSING if operation == "delete" else value
         # The board may wrap or copy what it is given, so the value that it holds is unknown.
-        with ledger.write(self._name, operation, key, payload, MISSING) as write:
+        with access_spans.write(self._name, operation, key, payload, MISSING) as write:
             result = yield call.arguments()
             if result is False:
                 write.rejected()
@@ -81,7 +81,7 @@ class Blackboard(Proxy):
         result = yield call.arguments()
         with self._watch.lock:
             # If a write came between, there is no telling which of the two was read.
-            ledger.read(
+            access_spans.read(
                 self._name, key, result, before if before == self._stamps.stamp(key) else None
             )
             self._watch.hand_out(key, result)
@@ -91,7 +91,7 @@ class Blackboard(Proxy):
         result = yield call.arguments()
         with self._watch.lock:
             for key in self._stamps.stamped():
-                ledger.read(self._name, key, None, self._stamps.stamp(key))
+                access_spans.read(self._name, key, None, self._stamps.stamp(key))
         return result
 
 
@@ -119,10 +119,12 @@ class Memory:
 
     def wrote(self, record_id: object, content: object = None) -> None:
         """Say that the running agent has stored this record."""
-        with ledger.write(self._name, "write", record_id, content, MISSING) as write:
+        with access_spans.write(self._name, "write", record_id, content, MISSING) as write:
             write.replaced(self._stamps.stamp(record_id))
             self._stamps.restamp(record_id, write.stamp)
 
     def searched(self, query: object, record_ids: Iterable[object]) -> None:
         """Say that the running agent's search has returned these records."""
-        ledger.search(self._name, query, ((key_text(i), self._stamps.stamp(i)) for i in record_ids))
+        access_spans.search(
+            self._name, query, ((key_text(i), self._stamps.stamp(i)) for i in record_ids)
+        )

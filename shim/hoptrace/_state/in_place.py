@@ -10,13 +10,13 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
-from hoptrace import _turns
-from hoptrace._capture import digest, fields_of
+from hoptrace._capture.serialize import digest, fields_of
 from hoptrace._guard import Guard
-from hoptrace._state import ledger
+from hoptrace._state import access_spans
+from hoptrace._state.access_spans import MISSING
 from hoptrace._state.backends import InMapping
-from hoptrace._state.ledger import MISSING
-from hoptrace._turns import Turn
+from hoptrace._tracing import turns
+from hoptrace._tracing.turns import Turn
 
 _WATCHING = Guard("look for changes to shared state")
 
@@ -47,7 +47,7 @@ class Watch:
         with _WATCHING, self.lock:
             held = self._held.get(key)
             # A turn that keeps coming back to a large value does not pay for a digest each time.
-            if held and (is_write or held.likeliest is not _turns.current_turn()):
+            if held and (is_write or held.likeliest is not turns.current_turn()):
                 self._check(held, held.likeliest or next(reversed(held.holders)))
 
     def forget(self, key: Any) -> None:
@@ -55,7 +55,7 @@ class Watch:
 
     def hand_out(self, key: Any, value: Any) -> None:
         with _WATCHING:
-            held, turn = self._held.get(key), _turns.current_turn()
+            held, turn = self._held.get(key), turns.current_turn()
             if held is not None and held.value is not value:
                 held = None
                 del self._held[key]
@@ -91,7 +91,7 @@ class Watch:
             ("append", held.value[length:]) if is_append else ("change", held.value)
         )
         previous = self._backend.stamp(held.key)
-        with ledger.write(
+        with access_spans.write(
             self._name,
             operation,
             held.key,

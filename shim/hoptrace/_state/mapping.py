@@ -4,10 +4,11 @@ import threading
 from collections.abc import Iterator, MutableMapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from hoptrace._state import ledger, stamps
+from hoptrace._protocol import stamps
+from hoptrace._state import access_spans
+from hoptrace._state.access_spans import MISSING, Text
 from hoptrace._state.backends import Backend, InMapping, InRedis, InSqlite, RejectedError
 from hoptrace._state.in_place import Watch
-from hoptrace._state.ledger import MISSING, Text
 
 if TYPE_CHECKING:
     import sqlite3
@@ -62,7 +63,7 @@ class State(MutableMapping[K, V]):
                 self._watch.before_use(key)
             value: V
             value, stamp = self._backend.get(key)
-            ledger.read(self._name, key, value, stamp)
+            access_spans.read(self._name, key, value, stamp)
             if value is MISSING:
                 raise KeyError(key)
             if self._watch:
@@ -90,7 +91,7 @@ class State(MutableMapping[K, V]):
         with self._lock:
             if self._watch:
                 self._watch.before_use(key, is_write=True)
-            with ledger.write(self._name, operation, key, value, value) as write:
+            with access_spans.write(self._name, operation, key, value, value) as write:
 
                 def is_unchanged(stamp: Text) -> bool:
                     return stamps.parse(stamp).version == (write.based_on or "")
@@ -118,7 +119,7 @@ class State(MutableMapping[K, V]):
             found = self._has(key)
             if not found:  # An agent that polls for a key is waiting for its write.
                 stamp = self._backend.stamp(key) if isinstance(self._backend, InMapping) else None
-                ledger.read(self._name, key, MISSING, stamp)
+                access_spans.read(self._name, key, MISSING, stamp)
             return found
 
     def get(self, key: K, default: Any = None) -> Any:

@@ -1,0 +1,98 @@
+"""When two spans, wherever they are, report the same model call."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from hoptrace._protocol import semconv
+from hoptrace_analysis.model import Request, Step
+
+# How far apart two reports of one response may lie: clocks differ, and some record afterwards.
+SAME_RESPONSE_NS = 60 * 10**9
+_NESTING_SLACK_NS = 2_000_000
+# Copies start close together. This keeps the search linear when thousands of calls look alike.
+_NEIGHBOURS = 64
+
+
+class Report(NamedTuple):
+    step: Step
+    request: Request
+
+
+class Match(NamedTuple):
+    # Uncertain matches pair reports one to one, so two true calls with equal counts stay two.
+    is_uncertain: bool
+    distance_ns: int
+    first: Report
+    second: Report
+
+
+def matches(steps: Iterable[Step]) -> list[Match]:
+    """The pairs of steps that may report one call, the likeliest first."""
+    buckets: dict[object, list[Step]] = defaultdict(list)
+    for step in steps:
+        if (request := step.request) is not None:
+            if request.response_id:
+                buckets[request.response_id].append(step)
+            if request.usage.input:
+                buckets[request.usage[:2]].append(step)
+    found = [
+        match
+        for bucket in buckets.values()
+        if len(bucket) > 1
+        for match in _pairs([Report(step, step.request) for step in bucket if step.request])
+    ]
+    return sorted(found, key=lambda m: (*m[:2], m.first.step.ref, m.second.step.ref))
+
+
+def _pairs(bucket: list[Report]) -> Iterator[Match]:
+    if len({r.request.emitter for r in bucket}) == 1:
+        ids = {r.request.response_id for r in bucket}
+        if bucket[0].request.emitter == semconv.SCOPE or len(ids) == len(bucket) or ids == {None}:
+            return
+    bucket.sort(key=lambda report: (report.step.start, report.step.ref))
+    for index, first in enumerate(bucket):
+        for second in bucket[index + 1 : index + 1 + _NEIGHBOURS]:
+            if second.step.start > first.step.end + SAME_RESPONSE_NS:
+                break
+            if (is_certain := _compare(first, second)) is not None:
+                distance = (
+                    second.step.start - first.step.start + abs(second.step.end - first.step.end)
+                )
+                yield Match(not is_certain, distance, first, second)
+
+
+def _compare(first: Report, second: Report) -> bool | None:
+    """True if they are one call, False if they may be, else None. `first` starts first."""
+    a, b = first.request, second.request
+    same_emitter = a.emitter == b.emitter
+    if same_emitter and a.emitter == semconv.SCOPE:
+        return None
+    if a.response_id and b.response_id:
+        # Mock servers and caches repeat ids, so an id alone is not enough.
+        if a.response_id != b.response_id or _counts_disagree(a, b):
+            return None
+        if second.step.start < first.step.end or second.step.start == first.step.start:
+            return True
+        return None if same_emitter else False
+    is_nested = (
+        second.step.end <= first.step.end + _NESTING_SLACK_NS
+        or second.step.start <= first.step.start + _NESTING_SLACK_NS
+    )
+    return False if is_nested and not same_emitter and models_agree(a, b) else None
+
+
+def _counts_disagree(a: Request, b: Request) -> bool:
+    pairs = zip(a.usage[:2], b.usage[:2], strict=True)
+    return all(x is not None and y is not None and x != y for x, y in pairs)
+
+
+def models_agree(a: Request, b: Request) -> bool:
+    """Whether the names could be one model's: one may have a provider's prefix, or a date."""
+    ours, theirs = _model_names(a), _model_names(b)
+    return not ours or not theirs or any(x in y or y in x for x in ours for y in theirs)
+
+
+def _model_names(request: Request) -> list[str]:
+    names = (request.asked_model, request.answered_model)
+    return [name.lower().rpartition("/")[2] for name in names if name]

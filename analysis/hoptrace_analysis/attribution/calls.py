@@ -1,0 +1,190 @@
+"""Makes one call of all the spans that report it."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from hoptrace._protocol import semconv
+from hoptrace_analysis.attribution.call_identity import Report, matches, models_agree
+from hoptrace_analysis.attribution.union_find import DisjointSets
+from hoptrace_analysis.content import payloads
+from hoptrace_analysis.model import Call, Repair, Request, Role, Run, Step, Turn, Usage
+
+
+def merge_calls(run: Run) -> None:
+    models = [step for step in run.steps if step.role is Role.MODEL]
+    calls = [
+        Call(step, None, cost_usd=step.cost_usd) for step in run.steps if step.role is Role.TOOL
+    ]
+    for copies in _copies(run, models):
+        call = _call_of(copies)
+        is_billed = call.request is not None and any(call.request.usage[:2])
+        if is_billed or call.step.error is None:  # Else it is a failed attempt.
+            calls.append(call)
+    calls += _unseen_calls(run, calls)
+    run.calls = sorted(calls, key=lambda call: (call.step.start, call.step.ref))
+    for call in run.calls:
+        call.step.turn.calls.append(call)
+    if blind := [call.step for call in run.calls if call.request and call.request.is_cache_unknown]:
+        others = f" (nor do {len(blind) - 1} more)" if len(blind) > 1 else ""
+        note = f"has no cache counts{others}; it is priced as uncached, which may be too high"
+        run.repairs.append(Repair("no_cache_counts", blind[0], note))
+
+
+def _call_of(copies: list[Step]) -> Call:
+    if len(copies) == 1 and (request := copies[0].request):
+        usage = _with_cache_included(request.usage)
+        whole = request if usage is request.usage else replace(request, usage=usage)
+        is_cut = payloads.hit_token_limit(copies[0])
+        return Call(copies[0], whole, 1, is_cut, emitters=(request.emitter,))
+    # The copy in the innermost turn knows best whose call it was.
+    chief = max(copies, key=lambda step: (step.turn.depth, step.end - step.start))
+    for step in copies:
+        if step is not chief:
+            step.role = Role.COPY
+    reports = [Report(step, step.request) for step in copies if step.request]
+    emitters = tuple(sorted({report.request.emitter for report in reports}))
+    is_cut = any(payloads.hit_token_limit(step) for step in copies)
+    return Call(chief, _combine(reports), len(copies), is_cut, emitters=emitters)
+
+
+def _copies(run: Run, models: list[Step]) -> list[list[Step]]:
+    """The model steps, grouped by the call that they report. Totals over several are left out."""
+    inner = _inner_models(run) if any(step.children for step in models) else {}
+    found = matches(models)
+    if not inner and not found:
+        return [[step] for step in models]
+    sets = DisjointSets[Step]()
+    emitters = {step: {step.request.emitter} for step in models if step.request}
+
+    def join(step: Step, other: Step) -> None:
+        step, other = sets.find(step), sets.find(other)
+        emitters[other] |= emitters[step]
+        sets.join(step, other)
+
+    for match in found:
+        first, second = sets.find(match.first.step), sets.find(match.second.step)
+        is_taken = bool(emitters[first] & emitters[second])
+        if not match.is_uncertain or (
+            not is_taken and _may_share(match.first.step, match.second.step)
+        ):
+            join(first, second)
+
+    totals: set[Step] = set()
+    for step in reversed(models):  # Children first.
+        billed = [each for each in inner.get(step, ()) if _may_be_billed(each)]
+        if not _adds_up(step, list({sets.find(each): each for each in billed}.values())):
+            billed = [each for each in billed if not _is_another_call(step, each)]
+        if any(each in totals for each in billed) or len({sets.find(each) for each in billed}) > 1:
+            totals.add(step)
+            step.role = Role.OTHER
+        elif billed:
+            join(step, billed[0])
+
+    groups: dict[Step, list[Step]] = defaultdict(list)
+    for step in models:
+        if step not in totals:
+            groups[sets.find(step)].append(step)
+    return list(groups.values())
+
+
+def _may_share(first: Step, second: Step) -> bool:
+    """A copy may lie above its call's turn, or outside all turns, but not in a turn beside it."""
+    outer, inner = sorted((first.turn, second.turn), key=lambda turn: turn.depth)
+    while inner.depth > outer.depth and inner.caller is not None:
+        inner = inner.caller
+    return outer.head is None or inner is outer
+
+
+def _adds_up(outer: Step, inner: list[Step]) -> bool:
+    usages = [step.request.usage for step in inner if step.request]
+    sums = sum(usage.input or 0 for usage in usages), sum(usage.output or 0 for usage in usages)
+    return outer.request is not None and outer.request.usage[:2] == sums
+
+
+def _inner_models(run: Run) -> dict[Step, list[Step]]:
+    """For each model step, the nearest ones beneath it, short of any tool or other turn."""
+    above: dict[Step, Step] = {}
+    inner: dict[Step, list[Step]] = defaultdict(list)
+    for step in run.steps:
+        parent = step.parent
+        if parent is None or step.role in (Role.TOOL, Role.AGENT):
+            continue
+        outer = parent if parent.role is Role.MODEL else above.get(parent)
+        if outer is not None:
+            above[step] = outer
+            if step.role is Role.MODEL:
+                inner[outer].append(step)
+    return inner
+
+
+def _may_be_billed(step: Step) -> bool:
+    return step.error is None or (step.request is not None and any(step.request.usage[:2]))
+
+
+def _is_another_call(outer: Step, inner: Step) -> bool:
+    """A call can be made while another is still streaming."""
+    a, b = outer.request, inner.request
+    if a is None or b is None or not a.usage.is_reported or not b.usage.is_reported:
+        return False
+    if a.usage[:2] == b.usage[:2]:
+        return False
+    ids_differ = a.response_id and b.response_id and a.response_id != b.response_id
+    return bool(ids_differ) or not models_agree(a, b) or a.emitter == b.emitter == semconv.SCOPE
+
+
+def _combine(reports: list[Report]) -> Request:
+    """The report nearest the wire has the last word. The others fill in what it lacks."""
+    reports.reverse()  # Of two that take equally long, the child is the nearer.
+    reports.sort(key=lambda r: (not any(r.request.usage[:2]), r.step.end - r.step.start))
+    requests = [report.request for report in reports]
+    output = next((r.usage.output for r in requests if r.usage.output is not None), None)
+    # Some leave the cache out of the input, or lose a cache count. None makes one up.
+    agreeing = [r.usage for r in requests if r.usage.output in (output, None)]
+    columns = zip(*agreeing, strict=True)
+    usage = Usage(*(max((n for n in counts if n is not None), default=None) for counts in columns))
+
+    def first(name: str) -> str | None:
+        return next((value for request in requests if (value := getattr(request, name))), None)
+
+    return Request(
+        _with_cache_included(usage),
+        provider=first("provider"),
+        asked_model=first("asked_model"),
+        answered_model=first("answered_model"),
+        response_id=first("response_id"),
+        service_tier=first("service_tier"),
+        is_cache_unknown=all(request.is_cache_unknown for request in requests),
+        reported_cost_usd=next(
+            (r.reported_cost_usd for r in requests if r.reported_cost_usd), None
+        ),
+    )
+
+
+def _with_cache_included(usage: Usage) -> Usage:
+    """An input count below its cache counts is a provider's raw one, which leaves them out."""
+    cached = (usage.cache_read or 0) + (usage.cache_write or 0)
+    if usage.input is not None and usage.input < cached:
+        return usage._replace(input=usage.input + cached)
+    return usage
+
+
+def _unseen_calls(run: Run, calls: list[Call]) -> list[Call]:
+    """A turn that reports a total but shows no call did not run for free: its cost is unknown."""
+    claiming = [turn for turn in run.turns if turn.head and turn.head.has_usage_total]
+    if not claiming:
+        return []
+    accounted: set[Turn] = set()
+    for call in calls:
+        turn: Turn | None = call.step.turn if call.request else None
+        while turn is not None and turn not in accounted:
+            accounted.add(turn)
+            turn = turn.caller
+    unseen = []
+    for turn in reversed(claiming):
+        if turn not in accounted and turn.head is not None:
+            note = "reports token totals but has no model calls beneath it; its cost is unknown"
+            run.repairs.append(Repair("totals_only", turn.head, note))
+            unseen.append(Call(turn.head, Request(Usage())))
+        if turn.caller is not None:
+            accounted.add(turn.caller)
+    return unseen

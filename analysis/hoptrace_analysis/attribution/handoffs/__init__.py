@@ -1,0 +1,32 @@
+"""Finds every handoff of a run, and which of them started each turn."""
+
+from collections.abc import Mapping
+
+from hoptrace_analysis.attribution.handoffs.control import find_calls, find_relays, find_transfers
+from hoptrace_analysis.attribution.handoffs.data import find_state_reads, find_values
+from hoptrace_analysis.attribution.handoffs.messages import find_messages, find_unreceived
+from hoptrace_analysis.attribution.handoffs.order import find_entries, find_order
+from hoptrace_analysis.attribution.handoffs.waiting import mark_blocked, mark_openers
+from hoptrace_analysis.model import Run, Step
+from hoptrace_analysis.model.span import SpanRef
+
+
+def find_handoffs(run: Run, known: Mapping[SpanRef, Step]) -> None:
+    """`known` has the steps of this run and of those that it links to.
+
+    The surest evidence comes first. Each finder skips a passage that an earlier one has seen.
+    """
+    find_messages(run, known)
+    find_transfers(run)
+    find_unreceived(run)
+    find_relays(run, known)
+    find_calls(run)
+    find_values(run, known)
+    find_state_reads(run, known)
+    for turn in (run.nobody, *run.turns):
+        turn.inbound.sort(key=lambda handoff: handoff.received_ns)
+        mark_openers(turn)
+    mark_blocked(run)
+    find_order(run)
+    find_entries(run)
+    run.handoffs.sort(key=lambda handoff: handoff.received_ns)

@@ -1,0 +1,62 @@
+"""Putting a handoff in a run's books."""
+
+from collections.abc import Mapping
+
+from hoptrace_analysis.model import Channel, Handoff, Link, Repair, Run, Step, Turn
+from hoptrace_analysis.model.span import SpanRef
+
+
+def book(run: Run, handoff: Handoff) -> None:
+    run.handoffs.append(handoff)
+    if handoff.turn is not None:
+        handoff.turn.inbound.append(handoff)
+
+
+def book_start(run: Run, channel: Channel, source: Step, turn: Turn, sent_ns: int) -> None:
+    """Book a handoff that starts `turn`, and whose payload is that turn's input."""
+    handoff = Handoff(
+        channel,
+        source.turn.agent,
+        turn.agent,
+        turn,
+        turn.head,
+        sent_ns,
+        turn.start,
+        source,
+        source.ref,
+        turn.head,
+        size=turn.head.input_size if turn.head else None,
+        starts_turn=True,
+    )
+    book(run, handoff)
+
+
+def linked(
+    run: Run,
+    channel: Channel,
+    link: Link,
+    known: Mapping[SpanRef, Step],
+    turn: Turn,
+    target: Step,
+    at_ns: int,
+) -> Handoff | None:
+    """The handoff that a link stands for, or None if its sender cannot be told."""
+    source = known.get(link.ref)
+    is_here = source is not None and source.span.trace_id in run.trace_ids
+    if source is not None and (is_here or not link.is_self_contained):
+        size = link.size if channel is Channel.VALUE else source.input_size
+        sender, sent_ns = source.turn.agent, source.end
+        if channel is Channel.VALUE and source.turn.head:
+            sent_ns = source.turn.end
+        if at_ns < source.start:
+            early_ms = (source.start - at_ns) / 1e6
+            note = f"received a {channel} {early_ms:,.1f} ms before it was sent (clock skew)"
+            run.repairs.append(Repair("clock_skew", target, note))
+    elif link.sender is not None:
+        sender, sent_ns, size = link.sender, link.sent_ns or at_ns, link.size
+    else:
+        return None
+    source = source if is_here else None
+    return Handoff(
+        channel, sender, turn.agent, turn, target, sent_ns, at_ns, source, link.ref, source, size
+    )

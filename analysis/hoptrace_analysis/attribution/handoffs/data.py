@@ -1,0 +1,43 @@
+"""Handoffs of data that the shim has recorded: values passed on, and state that was read."""
+
+from collections.abc import Mapping
+
+from hoptrace_analysis.attribution.handoffs.build import book, linked
+from hoptrace_analysis.model import NOBODY, Channel, Role, Run, Step, Turn
+from hoptrace_analysis.model.span import SpanRef
+
+
+def find_values(run: Run, known: Mapping[SpanRef, Step]) -> None:
+    for turn in run.turns:
+        # With a second view of the turn, the shim's span need not be the head.
+        for step in turn.steps:
+            if step.links and step.role is Role.AGENT:
+                _book_values(run, known, turn, step)
+
+
+def _book_values(run: Run, known: Mapping[SpanRef, Step], turn: Turn, step: Step) -> None:
+    senders = {handoff.source.turn for handoff in turn.inbound if handoff.source}
+    for link in step.links:
+        if link.channel is not Channel.VALUE:
+            continue
+        handoff = linked(run, Channel.VALUE, link, known, turn, step, step.start)
+        if handoff is None or (handoff.source and handoff.source.turn in senders):
+            continue
+        if handoff.sender != turn.agent:
+            handoff.starts_turn = turn.caller is None
+            book(run, handoff)
+        elif handoff.source and handoff.source.turn is not turn and not turn.inbound:
+            turn.continues = handoff.source.turn
+
+
+def find_state_reads(run: Run, known: Mapping[SpanRef, Step]) -> None:
+    seen: set[tuple[SpanRef, Turn]] = set()
+    reads = [step for step in run.steps if step.role is Role.STATE_READ and step.turn.head]
+    for step in sorted(reads, key=lambda read: read.start):
+        for link in step.links:
+            if (link.ref, step.turn) in seen:
+                continue
+            seen.add((link.ref, step.turn))
+            handoff = linked(run, Channel.STATE, link, known, step.turn, step, step.start)
+            if handoff is not None and handoff.sender not in (NOBODY, step.turn.agent):
+                book(run, handoff)

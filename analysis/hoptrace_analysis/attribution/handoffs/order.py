@@ -1,0 +1,71 @@
+"""For turns that nothing recorded feeds: who went before them, or else the entry."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import accumulate, pairwise
+
+from hoptrace_analysis.attribution.handoffs.build import book, book_start
+from hoptrace_analysis.model import ENTRY, Channel, Handoff, Run, Step, Turn
+
+_MAX_PREDECESSORS = 32
+
+
+def find_order(run: Run) -> None:
+    if all(turn.inbound for turn in run.turns[1:]):
+        return
+    for turn, before in (*_by_stage(run), *_by_time(run)):
+        if turn.inbound or turn.continues is not None or not before:
+            continue
+        others = [each for each in before if each.agent != turn.agent]
+        if not others:
+            turn.continues = before[-1]
+        for other in others[-_MAX_PREDECESSORS:]:
+            if other.tail is not None:
+                book_start(run, Channel.ORDER, other.tail, turn, other.end)
+
+
+def _by_stage(run: Run) -> Iterator[tuple[Turn, list[Turn]]]:
+    """In a graph, each turn follows those of the stage before."""
+    graphs: dict[Step | None, dict[int, list[Turn]]] = defaultdict(lambda: defaultdict(list))
+    for turn in run.turns:
+        if turn.head is not None and turn.head.stage is not None:
+            graphs[turn.head.parent][turn.head.stage].append(turn)
+    for stages in graphs.values():
+        in_order = [stages[stage] for stage in sorted(stages)]
+        for before, turns in pairwise(in_order):
+            yield from ((turn, before) for turn in turns)
+
+
+def _by_time(run: Run) -> Iterator[tuple[Turn, list[Turn]]]:
+    """A turn follows those that ended before it began, with no whole turn in between."""
+    turns = [turn for turn in run.turns if turn.caller is None]
+    ended = sorted(turns, key=lambda turn: turn.end)
+    ends = [turn.end for turn in ended]
+    position = {turn: index for index, turn in enumerate(ended)}
+    latest_starts = list(accumulate((turn.start for turn in ended), max))
+    for turn in turns:
+        count = min(bisect_right(ends, turn.start), position[turn])
+        if turn.inbound or not count:
+            continue
+        first = min(bisect_right(ends, latest_starts[count - 1]), count - 1)
+        before = ended[max(first, count - _MAX_PREDECESSORS) : count]
+        lane = turn.head.lane if turn.head else None
+        # Of several lines of work side by side, it follows its own.
+        same_lane = [each for each in before if lane and each.head and each.head.lane == lane]
+        yield turn, same_lane or before
+
+
+def find_entries(run: Run) -> None:
+    for turn in run.turns:
+        if turn.continues is None and not any(handoff.starts_turn for handoff in turn.inbound):
+            book_entry(run, turn)
+
+
+def book_entry(run: Run, turn: Turn) -> Handoff:
+    head = turn.head
+    entry = Handoff(Channel.ENTRY, ENTRY, turn.agent, turn, head, turn.start, turn.start)
+    entry.starts_turn = True
+    entry.size = head.input_size if head else None
+    book(run, entry)
+    return entry

@@ -1,0 +1,134 @@
+"""How a run went: where each error began, which of them failed it, and its status."""
+
+from collections import defaultdict
+
+from hoptrace_analysis.attribution.grouping import ties
+from hoptrace_analysis.model import Role, Run, Step, Turn
+
+_RECEIPTS = (Role.RECEIVE, Role.PROCESS)
+
+
+def judge(run: Run) -> None:
+    failed = [step for step in run.steps if step.error is not None and step.role is not Role.SCORE]
+    if failed:
+        _find_errors(run, failed)
+    if any(run.errors.values()):
+        run.status = "error"
+    elif any(repair.means_incomplete for repair in run.repairs):
+        run.status = "incomplete"
+    elif _is_paused(run):
+        run.status = "paused"
+
+
+def _is_paused(run: Run) -> bool:
+    paused_at = max((step.end for step in run.steps if step.is_paused), default=None)
+    return paused_at is not None and all(turn.start < paused_at for turn in run.turns)
+
+
+def _find_errors(run: Run, failed: list[Step]) -> None:
+    origins: dict[Step, Step] = {}
+    for step in reversed(failed):  # Children first.
+        child = _passed_up_from(step)
+        origins[step] = origins.get(child, step) if child else step
+        turn = step.turn
+        if step is turn.tail or (step.role is Role.AGENT and turn.head):
+            turn.failure = step
+    retries = _Retries(run)
+    last_starts = {turn.agent: turn.start for turn in run.turns if turn.failure is None}
+    fatal = {
+        origins[step]
+        for step in failed
+        if _is_unhandled(step)
+        and not (
+            retries.made_good(step) or _was_done_without(step) or _was_caught(step, last_starts)
+        )
+    }
+    for turn in run.turns:
+        turn.was_redone = turn.failure is not None and retries.made_good(turn.failure)
+    for origin in sorted(set(origins.values()), key=lambda step: (step.end, step.ref)):
+        if origin.role is not Role.COPY or (origin.parent and origin.parent.error is not None):
+            origin.turn.errors += 1
+            run.errors[origin] = origin in fatal
+
+
+def _passed_up_from(step: Step) -> Step | None:
+    """The child whose failure this one repeats or wraps, if any."""
+    children = [child for child in step.children if child.role is not Role.SCORE]
+    failed = [child for child in children if child.error is not None]
+    if same := [child for child in failed if child.error == step.error]:
+        return max(same, key=lambda child: child.end)
+    last = max(failed, key=lambda child: child.end, default=None)
+    went_on = last is not None and any(c.start >= last.end and c is not last for c in children)
+    return None if went_on or (last and last.is_detached) else last
+
+
+def _is_unhandled(step: Step) -> bool:
+    """Whether no agent stood above the failure to deal with it."""
+    if step.role in (Role.COPY, Role.RUNTIME):
+        return False
+    if step.parent is None:
+        # The missing parent of a mere call may well have retried it.
+        return step.span.parent_span_id is None or step.role not in (Role.MODEL, Role.TOOL)
+    if step.role is Role.SETTLE:
+        return True
+    if step.role is Role.PROCESS:
+        return step.turn.caller is None
+    return step is step.turn.failure and step.turn.caller is None
+
+
+def _was_caught(step: Step, last_starts: dict[str, int]) -> bool:
+    """Whether the run's own code caught it, and went on to another agent, which did its work."""
+    parent = step.parent
+    if parent is None or step.lane is None or parent.lane != step.lane or step.is_detached:
+        return False
+    if parent.role is not Role.OTHER or parent.error is not None:
+        return False
+    return any(agent != step.turn.agent and at >= step.end for agent, at in last_starts.items())
+
+
+def _was_done_without(step: Step) -> bool:
+    """Whether all who sent this turn its work went on working after it failed, and ended well."""
+    if step.role is Role.SETTLE:
+        return False
+    senders = {h.source.turn for h in step.turn.inbound if h.status and h.source}
+    return bool(senders) and all(
+        sender.head is not None
+        and sender.failure is None
+        and any(c.step.start >= step.turn.end and c.step.error is None for c in sender.calls)
+        for sender in senders
+    )
+
+
+class _Retries:
+    """Whether failed work was later done again, with success."""
+
+    def __init__(self, run: Run) -> None:
+        self._turns: dict[object, int] = defaultdict(int)
+        self._messages: dict[object, int] = defaultdict(int)
+        # When the run's graph was last taken up again from a checkpoint.
+        tops = (trace.tops[0] for trace in run.traces if ties(trace))
+        self._resumed_at = max((top.start for top in tops), default=0)
+        for turn in run.turns:
+            if turn.failure is None:
+                self._turns[_task(turn)] = turn.start
+        for step in run.steps:
+            if step.role in _RECEIPTS and step.error is None:
+                for link in step.links:
+                    self._messages[link.ref] = max(self._messages[link.ref], step.start)
+
+    def made_good(self, step: Step) -> bool:
+        if step.role in (Role.PROCESS, Role.SETTLE):
+            return any(self._messages[link.ref] >= step.end for link in step.links)
+        if step.parent is None and step.turn.head is None:
+            return self._resumed_at >= step.end
+        return step is step.turn.failure and self._turns[_task(step.turn)] >= step.end
+
+
+def _task(turn: Turn) -> object:
+    """What a turn was asked to do, so that the same agent's next job is not taken for a retry."""
+    messages = frozenset(
+        (handoff.source and handoff.source.input_digest) or handoff.source_ref
+        for handoff in turn.inbound
+        if handoff.status is not None
+    )
+    return turn.agent, messages or (turn.head and (turn.head.task or turn.head.input_digest))

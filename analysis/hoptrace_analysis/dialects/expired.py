@@ -1,0 +1,22 @@
+"""Spans whose content has expired: restores what the other dialects had read from that content."""
+
+from collections.abc import Collection
+
+from hoptrace_analysis.model import Request, Step, Usage, expired_format
+from hoptrace_analysis.model.span import EXPIRED, Span
+
+
+def concerns(scope: str, keys: Collection[str]) -> bool:
+    return EXPIRED in keys
+
+
+def read(span: Span, step: Step) -> None:
+    stored = expired_format.record_of(span)
+    for field, value in expired_format.decode(expired_format.STEP, stored.get("step", {})).items():
+        setattr(step, field, value)
+    if "request" in stored:
+        step.request = step.request or Request(Usage())
+        for field, value in expired_format.decode(
+            expired_format.REQUEST, stored["request"]
+        ).items():
+            setattr(step.request, field, value)

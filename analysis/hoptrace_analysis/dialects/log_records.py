@@ -1,0 +1,55 @@
+"""What is said about a span in its events, or in log records, which are stored as its children."""
+
+import hashlib
+from collections.abc import Collection
+from typing import Any
+
+from hoptrace._protocol import semconv
+from hoptrace_analysis.model import Role, Step
+from hoptrace_analysis.model.attributes import number, text
+from hoptrace_analysis.model.span import LOG_SCOPE, Span
+
+_EVALUATION = "gen_ai.evaluation.result"
+_LABELS = {
+    "pass": 1.0,
+    "correct": 1.0,
+    "relevant": 1.0,
+    "fail": 0.0,
+    "incorrect": 0.0,
+    "not_relevant": 0.0,
+}
+
+
+def concerns(scope: str, keys: Collection[str]) -> bool:
+    return scope == LOG_SCOPE
+
+
+def read(span: Span, step: Step) -> None:
+    attributes = span.attributes
+    step.role, step.request, step.agent, step.label = Role.SCORE, None, None, None
+    if span.name == _EVALUATION:
+        label = text(attributes, "gen_ai.evaluation.score.label") or ""
+        value = number(attributes.get(semconv.SCORE_VALUE))
+        step.label = text(attributes, semconv.SCORE_NAME) or "score"
+        step.value = _LABELS.get(label.lower()) if value is None else value
+        step.message_id = text(attributes, semconv.RESPONSE_ID)
+
+
+def evaluations(span: Span) -> list[Span]:
+    """A span's evaluation events, in the form that log records have."""
+    found = []
+    for index, event in enumerate(span.events):
+        if event["name"] == _EVALUATION:
+            span_id = hashlib.sha256(f"{span.span_id} {index}".encode()).hexdigest()[:16]
+            at_ns = min(event["time_ns"], 2**63 - 1) or span.start_ns
+            record = Span(span.trace_id, span_id, span.span_id, _EVALUATION, at_ns, at_ns)
+            record.scope, record.attributes = LOG_SCOPE, event["attributes"]
+            found.append(record)
+    return found
+
+
+def of(step: Step) -> list[tuple[str, dict[str, Any]]]:
+    """The name and attributes of each of its events and log records."""
+    logs = (child.span for child in step.children if child.span.scope == LOG_SCOPE)
+    own = [(event["name"], event["attributes"]) for event in step.span.events]
+    return own + [(record.name, record.attributes) for record in logs]

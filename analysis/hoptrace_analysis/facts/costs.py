@@ -1,0 +1,318 @@
+"""A run's books: its turns, calls, handoffs and critical path."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import orjson
+import pyarrow as pa
+
+from hoptrace_analysis.facts.tables import BOOL, INT, TEXT, USD, Row, table
+from hoptrace_analysis.model import Bill, Call, Role, Run, Step, Turn
+from hoptrace_analysis.model.span import LOG_SCOPE
+
+_MAX_REPAIRS = 20
+
+
+def _bill(calls: list[Call]) -> Row:
+    bill = Bill()
+    model_calls = 0
+    for call in calls:
+        bill.add(call)
+        model_calls += call.request is not None
+    return bill.usd, model_calls, bill.unpriced
+
+
+def _tokens(calls: list[Call]) -> Row:
+    """Sums of what is known. With calls but no count known, the sum is unknown too."""
+    given: int | None = None
+    made: int | None = None
+    read = written = 0
+    has_models = is_cache_known = False
+    for call in calls:
+        if (request := call.request) is None:
+            continue
+        usage = request.usage
+        has_models = True
+        is_cache_known |= not request.is_cache_unknown
+        if usage.input is not None:
+            given = (given or 0) + usage.input
+        if usage.output is not None:
+            made = (made or 0) + usage.output
+        if usage.is_reported:
+            read += usage.cache_read or 0
+            written += usage.cache_write or 0
+    if not has_models:
+        return 0, 0, 0, 0
+    if is_cache_known and (given is not None or made is not None):
+        return given, made, read, written
+    return given, made, None, None
+
+
+_BILL = {"cost_usd": USD, "model_calls": INT, "unpriced_calls": INT}
+_TOKENS = dict.fromkeys(
+    ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"), INT
+)
+
+
+def _name(run: Run) -> str:
+    root = run.traces[0].tops[0]
+    named = (step.label for step in run.steps if step.role is Role.OTHER and step.label)
+    if label := next(named, None):
+        return label
+    if run.turns and (root.role is not Role.OTHER or root.span.parent_span_id):
+        return run.turns[0].agent
+    return root.span.name
+
+
+def _repairs(run: Run) -> list[str]:
+    notes = [
+        f"{r.step.span.name} ({r.step.span.span_id}) {r.note}" for r in run.repairs[:_MAX_REPAIRS]
+    ]
+    if len(run.repairs) > _MAX_REPAIRS:
+        notes.append(f"and {len(run.repairs) - _MAX_REPAIRS} more")
+    return notes
+
+
+@table(
+    "runs",
+    name=TEXT,
+    duration_ns=INT,
+    status=TEXT,
+    **_BILL,
+    **_TOKENS,
+    agent_count=INT,
+    spans=INT,
+    errors=INT,
+    service=TEXT,
+    session=TEXT,
+    user=TEXT,
+    tags=TEXT,
+    repairs=pa.list_(TEXT),
+    version=TEXT,
+)
+def _runs(run: Run) -> Iterator[Row]:
+    tags: dict[str, str] = {}
+    session = user = None
+    for step in run.steps:
+        session, user = session or step.session, user or step.user
+        if step.tags:
+            tags = step.tags | tags
+    resource = run.steps[0].span.resource
+    service, version = resource.get("service.name"), resource.get("service.version")
+    yield (
+        _name(run),
+        run.end - run.start,
+        run.status,
+        *_bill(run.calls),
+        *_tokens(run.calls),
+        len({turn.agent for turn in run.turns}),
+        len([step for step in run.steps if step.span.scope != LOG_SCOPE]),
+        run.nobody.errors + sum(turn.errors for turn in run.turns),
+        service if isinstance(service, str) else None,
+        session,
+        user,
+        orjson.dumps(tags).decode(),
+        _repairs(run),
+        tags.get("version") or (version if isinstance(version, str) else None),
+    )
+
+
+def _turn_id(turn: Turn | None) -> str | None:
+    return turn.head.span.span_id if turn and turn.head else None
+
+
+@table(
+    "turns",
+    turn_id=TEXT,
+    agent=TEXT,
+    version=TEXT,
+    start_ns=INT,
+    duration_ns=INT,
+    self_ns=INT,
+    critical_ns=INT,
+    errors=INT,
+    error=TEXT,
+    **_BILL,
+    **_TOKENS,
+)
+def _turns(run: Run) -> Iterator[Row]:
+    nobody = run.nobody
+    has_share = nobody.calls or nobody.critical_ns or nobody.errors
+    for turn in (*run.turns, nobody) if has_share else run.turns:
+        yield (
+            _turn_id(turn),
+            turn.agent,
+            turn.head.agent_version if turn.head else None,
+            turn.start,
+            turn.end - turn.start,
+            turn.self_ns,
+            turn.critical_ns,
+            turn.errors,
+            turn.failure.error if turn.failure else None,
+            *_bill(turn.calls),
+            *_tokens(turn.calls),
+        )
+
+
+_PAYER = pa.struct({"sender": TEXT, "receiver": TEXT, "channel": TEXT, "share": USD})
+
+
+def _payers(run: Run) -> dict[Call, list[Row]]:
+    """For each call, the rows of handoffs that it is charged to, with their shares."""
+    # Handoffs that share calls hold the same list of them, so its first call stands for it.
+    sharing: dict[Call, dict[Row, int]] = defaultdict(dict)
+    stretches: dict[Call, list[Call]] = {}
+    for handoff in run.handoffs:
+        for calls in handoff.paid_for:
+            stretches[calls[0]] = calls
+            rows, row = sharing[calls[0]], handoff.row
+            rows[row] = rows.get(row, 0) + 1
+    payers: dict[Call, list[Row]] = {}
+    for first, rows in sharing.items():
+        whole = sum(rows.values())
+        shares = [(*row, count / whole) for row, count in rows.items()]
+        for call in stretches[first]:
+            payers[call] = shares
+    return payers
+
+
+@table(
+    "calls",
+    span_id=TEXT,
+    turn_id=TEXT,
+    agent=TEXT,
+    kind=TEXT,
+    name=TEXT,
+    start_ns=INT,
+    duration_ns=INT,
+    cost_usd=USD,
+    error=TEXT,
+    provider=TEXT,
+    priced_as=TEXT,
+    reports=INT,
+    **_TOKENS,
+    reasoning_tokens=INT,
+    priced_by=TEXT,
+    price_source=TEXT,
+    discount=USD,
+    reported_cost_usd=USD,
+    version=TEXT,
+    emitters=pa.list_(TEXT),
+    payers=pa.list_(_PAYER),
+    input_cost_usd=USD,
+    cache_read_cost_usd=USD,
+    cache_write_cost_usd=USD,
+    cache_write_1h_tokens=INT,
+    service_tier=TEXT,
+)
+def _calls(run: Run) -> Iterator[Row]:
+    payers = _payers(run)
+    for call in run.calls:
+        step, request = call.step, call.request
+        yield (
+            step.span.span_id,
+            _turn_id(step.turn),
+            step.turn.agent,
+            "model" if request else "tool",
+            (request.answered_model or request.asked_model) if request else step.label,
+            step.start,
+            step.end - step.start,
+            call.cost_usd,
+            step.error,
+            request.provider if request else None,
+            call.priced_as,
+            call.reports,
+            *((*request.usage[:4], request.usage.reasoning) if request else (None,) * 5),
+            call.priced_by,
+            call.price_source,
+            call.discount,
+            request.reported_cost_usd if request else step.cost_usd,
+            step.turn.head.agent_version if step.turn.head else None,
+            call.emitters,
+            payers.get(call),
+            call.input_cost_usd,
+            *call.cache_costs_usd,
+            request.usage.cache_write_1h if request else None,
+            request.service_tier if request else None,
+        )
+
+
+def _span_id(step: Step | None) -> str | None:
+    return step.span.span_id if step else None
+
+
+@table(
+    "handoffs",
+    sender=TEXT,
+    receiver=TEXT,
+    channel=TEXT,
+    status=TEXT,
+    failed=BOOL,
+    from_span_id=TEXT,
+    to_span_id=TEXT,
+    turn_id=TEXT,
+    from_other_run=BOOL,
+    sent_ns=INT,
+    wait_ns=INT,
+    critical_ns=INT,
+    payload_bytes=INT,
+    cost_usd=USD,
+    unpriced_calls=INT,
+    has_cost=BOOL,
+    carry_cost_usd=USD,
+    # On one handoff for each sender, receiver and channel: that of all of them in this run.
+    row_downstream_usd=USD,
+    row_downstream_unknown=BOOL,
+)
+def _handoffs(run: Run) -> Iterator[Row]:
+    unplaced = dict(run.downstream)
+    for handoff in run.handoffs:
+        is_received = handoff.turn is not None
+        downstream = unplaced.pop(handoff.row, 0.0) if is_received else 0.0
+        yield (
+            handoff.sender,
+            handoff.receiver,
+            handoff.channel,
+            handoff.status,
+            handoff.failed,
+            handoff.source_ref[1] if handoff.source_ref else None,
+            _span_id(handoff.target),
+            _turn_id(handoff.turn),
+            handoff.source is None and handoff.source_ref is not None,
+            handoff.sent_ns,
+            handoff.wait_ns if is_received else None,
+            handoff.critical_ns,
+            handoff.size,
+            handoff.bill.usd,
+            handoff.bill.unpriced,
+            handoff.bill.priced > 0,
+            handoff.carry_usd,
+            downstream,
+            downstream is None,
+        )
+
+
+@table(
+    "segments",
+    kind=TEXT,
+    agent=TEXT,
+    span_id=TEXT,
+    name=TEXT,
+    sender=TEXT,
+    channel=TEXT,
+    offset_ns=INT,
+    duration_ns=INT,
+)
+def _segments(run: Run) -> Iterator[Row]:
+    for segment in run.path:
+        step, handoff = segment.step, segment.handoff
+        yield (
+            segment.kind,
+            segment.turn.agent,
+            step.span.span_id,
+            "(runtime)" if step.role is Role.RUNTIME else step.span.name,
+            handoff.sender if handoff else None,
+            handoff.channel if handoff else None,
+            segment.start - run.start,
+            segment.end - segment.start,
+        )

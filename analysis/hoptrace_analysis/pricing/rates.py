@@ -1,0 +1,94 @@
+"""What a model charges, and what some usage comes to.
+
+genai-prices' own calculator takes 100 µs or more a call, so the rates are taken out of it once.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from hoptrace_analysis.model import Usage
+from hoptrace_analysis.pricing.price_list import Listing
+
+# Dollars per million tokens: for all input counts above a threshold, highest threshold first.
+_Tiers = tuple[tuple[int, float], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Rates:
+    input: _Tiers
+    cache_read: _Tiers
+    cache_write: _Tiers
+    cache_write_1h: _Tiers
+    output: _Tiers
+    reasoning: _Tiers
+    per_request: float
+
+    def thresholds(self) -> set[int]:
+        """The sizes of input above which some rate is another."""
+        inputs = self.input, self.cache_read, self.cache_write, self.cache_write_1h
+        return {above for tiers in (*inputs, self.output, self.reasoning) for above, _ in tiers}
+
+    def costs(self, usage: Usage) -> tuple[float, float, float, float] | None:
+        """The cost of the input, of the whole call, of its cache reads and of its cache writes."""
+        given, made = usage.input, usage.output
+        if given is None or made is None:
+            return None
+        read, written = usage.cache_read or 0, usage.cache_write or 0
+        written_1h = min(usage.cache_write_1h or 0, written)
+        reasoning = min(usage.reasoning or 0, made)
+
+        def cost(tokens: int, tiers: _Tiers) -> float:
+            for above, rate in tiers if tokens else ():
+                if given > above:
+                    return tokens * rate
+            return 0.0
+
+        reads = cost(read, self.cache_read)
+        writes = cost(written - written_1h, self.cache_write) + cost(
+            written_1h, self.cache_write_1h
+        )
+        input_cost = cost(given - read - written, self.input) + reads + writes
+        output_cost = cost(made - reasoning, self.output) + cost(reasoning, self.reasoning)
+        whole = (input_cost + output_cost) / 1e6 + self.per_request
+        return input_cost / 1e6, whole, reads / 1e6, writes / 1e6
+
+
+def listed_rates(listing: Listing, service_tier: str | None, when: datetime) -> Rates | None:
+    seller, model = listing
+    is_sellers_own = any(model is each for each in seller.models)
+    context = {"service_tier": service_tier} if service_tier and is_sellers_own else None
+    price = model.get_prices(when, context)
+    # A listing with no token rates is free only where its name says so.
+    if price.input_mtok is None and price.output_mtok is None and not model.id.endswith(":free"):
+        return None
+
+    def rate(name: str) -> Any:
+        return getattr(price, "output_reasoning_mtok" if name == "reasoning" else f"{name}_mtok")
+
+    return _flatten(rate, _tiers(price.requests_kcount or 0)[-1][1] / 1000)
+
+
+def own_rates(rates: Mapping[str, float]) -> Rates:
+    return _flatten(rates.get, rates.get("per_call", 0.0))
+
+
+def _flatten(rate: Callable[[str], Any], per_request: float) -> Rates:
+    def first(*names: str) -> _Tiers:
+        return _tiers(next((r for name in names if (r := rate(name)) is not None), 0))
+
+    return Rates(
+        first("input"),
+        first("cache_read", "input"),
+        first("cache_write", "input"),
+        first("cache_write_1h", "cache_write", "input"),
+        first("output"),
+        first("reasoning", "output"),
+        per_request,
+    )
+
+
+def _tiers(rate: Any) -> _Tiers:
+    steps = [(tier.start, float(tier.price)) for tier in reversed(getattr(rate, "tiers", ()))]
+    return (*steps, (-1, float(getattr(rate, "base", rate))))

@@ -1,0 +1,47 @@
+"""A comparison's figures, written for people."""
+
+from typing import Any
+
+from hoptrace_analysis.formatting.humanize import UNKNOWN, duration, money, percent
+
+_TIMES = {"run": "duration", "agent": "self time", "handoff": "wait"}
+
+
+def figure(row: dict[str, Any]) -> str:
+    """What a row of changes measures."""
+    names = {"cost_usd": "cost", "time_s": _TIMES[row["level"]], "error_rate": "error rate"}
+    return names.get(row["metric"]) or f"{row['score']} score"
+
+
+def value(metric: str, amount: float | None, unpriced: int = 0) -> str:
+    if amount is None:
+        return UNKNOWN
+    if metric == "cost_usd":
+        return money(amount, unpriced)
+    if metric == "time_s":
+        return duration(amount)
+    return percent(amount) if metric == "error_rate" else f"{amount:.3g}"
+
+
+def change(metric: str, amount: float | None) -> str:
+    if not amount:
+        return UNKNOWN if amount is None else "0"
+    size = f"{abs(amount) * 100:.1f} pt" if metric == "error_rate" else value(metric, abs(amount))
+    if metric == "time_s" and size.startswith("<"):  # A bound cannot take a sign.
+        if abs(amount) <= 5e-7:
+            return "0"
+        size = f"{abs(amount) * 1000:.3f} ms"
+    return f"{'+' if amount > 0 else '-'}{size}"
+
+
+def relative(row: dict[str, Any]) -> str:
+    """Rates and scores are left out: a share of either misleads."""
+    if not row["relative"] or row["metric"] not in ("cost_usd", "time_s"):
+        return ""
+    return f"{row['relative']:+,.{0 if abs(row['relative']) >= 0.0995 else 1}%}"
+
+
+def interval(row: dict[str, Any]) -> str:
+    if row["low"] is None and row["high"] is None:
+        return UNKNOWN
+    return f"{change(row['metric'], row['low'])} to {change(row['metric'], row['high'])}"

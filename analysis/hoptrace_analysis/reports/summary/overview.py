@@ -1,0 +1,97 @@
+"""The runs of a period at a glance: their totals, their course, and where the waste is."""
+
+import polars as pl
+
+from hoptrace_analysis.reports import Query
+from hoptrace_analysis.reports.periods import Steps
+from hoptrace_analysis.reports.scope import Scope
+from hoptrace_analysis.reports.totals import known
+
+RUNS_COST = f"internal.usd({known('cost_usd', 'cost_usd > 0', 'cost_usd is null')})"
+TURNS_COST = "internal.usd({})".format(
+    known("cost_usd", "cost_usd > 0 or model_calls > unpriced_calls", "cost_usd is null")
+)
+MOST_OF_THE_COST = 0.8
+
+
+def pulse(query: Query, scope: Scope) -> pl.DataFrame:
+    """One row."""
+    return query(
+        f"""
+        select * exclude (times), times[1] / 1e9 as p50_s, times[2] / 1e9 as p95_s,
+            usd / runs as run_cost_usd, failed_runs / runs as failure_rate
+        from (
+            select count(*) as runs, count(*) filter (status = 'error') as failed_runs,
+                count(*) filter (contains(tags, '"simulated":"true"')) as simulated_runs,
+                {RUNS_COST} as usd, coalesce(sum(unpriced_calls), 0)::bigint as unpriced_calls,
+                coalesce(sum(model_calls), 0)::bigint as model_calls,
+                quantile_cont(duration_ns, [0.5, 0.95]) as times
+            from internal.runs where {scope.where}
+        )
+        """,
+        scope.parameters,
+    ).rename({"usd": "cost_usd"})
+
+
+def runs_over_time(query: Query, scope: Scope, steps: Steps) -> pl.DataFrame:
+    """A row for each step and status that has runs, and one with neither for them all."""
+    return query(
+        f"""
+        select {steps.sql} as step, status, count(*) as runs, {RUNS_COST} as usd,
+            coalesce(sum(unpriced_calls), 0)::bigint as unpriced_calls
+        from internal.runs where {scope.where}
+        group by grouping sets ((step, status), ()) order by step nulls first
+        """,
+        scope.parameters,
+    ).rename({"usd": "cost_usd"})
+
+
+def spend_over_time(query: Query, scope: Scope, steps: Steps) -> pl.DataFrame:
+    """A row for each step and agent."""
+    return query(
+        f"""
+        select {steps.sql} as step, agent, {TURNS_COST} as usd,
+            sum(unpriced_calls)::bigint as unpriced_calls
+        from internal.turns where {scope.where} group by step, agent
+        """,
+        scope.parameters,
+    ).rename({"usd": "cost_usd"})
+
+
+def spenders(spend: pl.DataFrame) -> pl.DataFrame:
+    """Those that spent, dearest first. `is_main` marks the fewest that make 80% of the cost."""
+    cost = pl.col("cost_usd")
+    is_unknown = (cost.sum() == 0) & cost.is_null().any()
+    before = (cost.cum_sum() - cost).round(12)
+    return (
+        spend.group_by("agent")
+        .agg(pl.when(~is_unknown).then(cost.sum().round(12)), pl.col("unpriced_calls").sum())
+        .filter((cost > 0) | (pl.col("unpriced_calls") > 0))
+        .sort("cost_usd", "agent", descending=[True, False], nulls_last=True)
+        .with_columns(
+            is_main=((cost > 0) & (before < (cost.sum() * MOST_OF_THE_COST).round(12))).fill_null(
+                False
+            )
+        )
+    )
+
+
+def top_findings(query: Query, scope: Scope, limit: int) -> pl.DataFrame:
+    """A row for each kind and agent, most wasteful first, with its worst case."""
+    return query(
+        f"""
+        select kind, agent, runs, failed_runs, usd as wasted_usd, unnest(worst)
+        from (
+            select kind, agent, count(distinct run_id) as runs,
+                count(distinct run_id) filter (fails_run) as failed_runs,
+                internal.usd(sum(wasted_usd)) as usd,
+                arg_max(
+                    {{run_id: run_id, span_id: cause_span_id, summary: summary}},
+                    coalesce(wasted_usd, 0)
+                ) as worst
+            from internal.findings where {scope.where} group by kind, agent
+        )
+        order by coalesce(usd, 0) desc, failed_runs desc, runs desc, kind, agent limit $limit
+        """,
+        scope.parameters | {"limit": limit},
+    )

@@ -1,0 +1,34 @@
+"""Scores, by agent and name."""
+
+import polars as pl
+
+from hoptrace_analysis.findings.scores import LOW, is_lower_better
+from hoptrace_analysis.reports import Query
+from hoptrace_analysis.reports.scope import Scope
+
+
+def scores(query: Query, scope: Scope) -> pl.DataFrame:
+    """Those that are most often low come first. A null `agent` stands for the whole run."""
+    frame = query(
+        f"""
+        select agent, name, count(*) as scores, count(distinct run_id) as runs,
+            round(avg(value), 12) as mean, min(value) as lowest, max(value) as highest,
+            count(*) filter (value < {LOW}) as low,
+            arg_min(run_id, (value, -scored_ns)) as lowest_run_id,
+            arg_max(run_id, (value, scored_ns)) as highest_run_id
+        from internal.booked_scores
+        where isfinite(value) and {scope.where}
+            and run_id in (select run_id from internal.runs where {scope.where})
+        group by all
+        """,
+        scope.parameters,
+    )
+    is_inverted = pl.col("name").is_in([name for name in frame["name"] if is_lower_better(name)])
+    return (
+        frame.with_columns(
+            low=pl.when(~is_inverted).then("low"),
+            worst_run_id=pl.when(is_inverted).then("highest_run_id").otherwise("lowest_run_id"),
+        )
+        .drop("lowest_run_id", "highest_run_id")
+        .sort(-pl.col("low") / pl.col("scores"), "mean", "agent", "name", nulls_last=True)
+    )

@@ -1,0 +1,23 @@
+"""Budgets, from a file or a dict like one."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from hoptrace_analysis.errors import HoptraceError
+from hoptrace_analysis.reports.budgets import budget_file
+from hoptrace_collector.store.custom_prices import decoded
+
+
+def load(source: str | os.PathLike[str] | Mapping[str, Any]) -> budget_file.Budgets:
+    if isinstance(source, Mapping):
+        return budget_file.read(source, "the budgets")
+    try:
+        data = Path(source).read_bytes()
+    except OSError as error:
+        raise HoptraceError(
+            f"cannot read {source} ({error.strerror}); "
+            "give a TOML file of budgets, with lines such as run_cost_usd = 0.50"
+        ) from None
+    return budget_file.parse(decoded(data, str(source)), str(source))

@@ -1,0 +1,72 @@
+"""Files to take away: tables as CSV, a post-mortem as HTML, and a span as JSON."""
+
+import csv
+import io
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import partial
+
+import orjson
+import polars as pl
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
+
+from hoptrace_analysis.errors import HoptraceError
+from hoptrace_analysis.formatting.escape import csv_rows
+from hoptrace_analysis.reports import totals
+from hoptrace_analysis.reports.periods import extent
+from hoptrace_collector.client.query import reading
+from hoptrace_dashboards.export.postmortem_html import render
+from hoptrace_dashboards.pages import compare, runs
+from hoptrace_dashboards.router import Site
+from hoptrace_dashboards.state.page_context import Visit
+from hoptrace_dashboards.state.url import Address
+
+File = tuple[str, bytes]  # What to add to its name, and its content.
+
+
+def _csv(frame: pl.DataFrame) -> File:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(csv_rows(frame))
+    return "", text.getvalue().encode()
+
+
+def _postmortem(visit: Visit) -> File:
+    report = visit.run().report
+    return f"-{report.run_id[:8]}", render(report, visit.palette).encode()
+
+
+def _span(visit: Visit) -> File:
+    span = visit.run().case.step(visit.address.get("span") or "").span
+    return f"-{span.span_id}", orjson.dumps(asdict(span), option=orjson.OPT_INDENT_2)
+
+
+_FILES: dict[str, Callable[[Visit], File]] = {
+    "agents.csv": lambda visit: _csv(totals.agents(visit.query, visit.scope)),
+    "handoffs.csv": lambda visit: _csv(totals.handoffs(visit.query, visit.scope)),
+    "runs.csv": lambda visit: _csv(totals.runs(visit.query, runs.matched(visit))),
+    "compare.csv": lambda visit: _csv(compare.comparison(visit).changes),
+    "postmortem.html": _postmortem,
+    "span.json": _span,
+}
+
+
+def routes(site: Site) -> list[Route]:
+    return [Route(f"/download/{name}", partial(_serve, site, name)) for name in _FILES]
+
+
+def _serve(site: Site, name: str, request: Request) -> Response:
+    address = Address(name, dict(request.query_params))
+    try:
+        with reading(site.target) as query:
+            mark, content = _FILES[name](site.visit(query, address, extent(query)))
+    except HoptraceError as error:
+        return PlainTextResponse(f"{error}\n", 400)
+    stem, _, suffix = name.partition(".")
+    headers = {
+        "Content-Disposition": f'attachment; filename="{stem}{mark}.{suffix}"',
+        "X-Content-Type-Options": "nosniff",
+        "Cache-Control": "no-store",
+    }
+    return Response(content, headers=headers, media_type="application/octet-stream")

@@ -1,0 +1,79 @@
+"""Recording a model call by hand."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from opentelemetry import trace
+
+from hoptrace._capture import responses
+from hoptrace._capture.serialize import capture, encodable
+from hoptrace._guard import Guard, warn_once
+from hoptrace._protocol import semconv
+from hoptrace._tracing import spans, turns
+
+_RECORDING = Guard("record a model call")
+
+
+class ModelCall:
+    """What `llm` yields. A call whose usage is never given counts as unpriced, not as free."""
+
+    def __init__(self, span: trace.Span) -> None:
+        self._span = span
+
+    def usage(
+        self,
+        input_tokens: int | None = None,
+        output_tokens: int | None = None,
+        cache_read_tokens: int | None = None,
+        cache_write_tokens: int | None = None,
+        reasoning_tokens: int | None = None,
+    ) -> None:
+        """Input includes cache reads and writes, and output includes reasoning."""
+        counts = {
+            semconv.INPUT_TOKENS: input_tokens,
+            semconv.OUTPUT_TOKENS: output_tokens,
+            semconv.CACHE_READ_TOKENS: cache_read_tokens,
+            semconv.CACHE_WRITE_TOKENS: cache_write_tokens,
+            semconv.REASONING_TOKENS: reasoning_tokens,
+        }
+        for name, count in counts.items():
+            if count is not None:
+                with _RECORDING:
+                    if count < 0 or count != int(count):
+                        raise ValueError(f"{count!r} is not a number of tokens")
+                    self._span.set_attribute(name, int(count))
+
+    def record(self, response: object) -> None:
+        """Take usage, model and output from a response, as an object or a dict.
+
+        It reads those of OpenAI, Anthropic, Gemini, Bedrock, Ollama and LangChain.
+        """
+        with _RECORDING:
+            attributes = responses.attributes(response)
+            if semconv.INPUT_TOKENS not in attributes:
+                kind = type(response).__name__
+                warn_once("record", f"found no usage in a {kind}; give it with call.usage(...)")
+            if (output := responses.output(response)) is not None:
+                attributes |= capture(semconv.OUTPUT, output)
+            self._span.set_attributes(attributes)
+
+
+@contextmanager
+def llm(model: str, *, provider: str | None = None, prompt: object = None) -> Iterator[ModelCall]:
+    """Trace one request to a model, for clients that no instrumentor covers.
+
+    Args:
+        model: The model's name, as its provider knows it.
+        provider: Who bills the call, such as `groq`; by default the model's maker.
+        prompt: What was sent, to show in post-mortems.
+    """
+    span: trace.Span = trace.INVALID_SPAN
+    with _RECORDING:
+        attributes = {semconv.OPERATION: "chat", semconv.REQUEST_MODEL: encodable(str(model))}
+        if provider:
+            attributes[semconv.PROVIDER] = str(provider)
+        if prompt is not None:
+            attributes |= capture(semconv.INPUT, prompt)
+        span = spans.start(f"chat {model}", attributes | turns.owner(), kind=trace.SpanKind.CLIENT)
+    with spans.current(span):
+        yield ModelCall(span)

@@ -1,0 +1,70 @@
+"""The `tool` decorator."""
+
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar, overload
+
+from opentelemetry import context, trace
+
+from hoptrace._capture.arguments import Parameters
+from hoptrace._capture.serialize import capture, encodable
+from hoptrace._guard import Guard
+from hoptrace._protocol import semconv
+from hoptrace._tracing import spans, turns
+from hoptrace._tracing.agent import name_of
+from hoptrace._tracing.wrap import wrap
+
+F = TypeVar("F", bound=Callable[..., Any])
+_TRACING = Guard("trace a tool")
+
+
+@overload
+def tool(name: F, /) -> F: ...
+@overload
+def tool(name: str | None = None, *, cost_usd: float | None = None) -> Callable[[F], F]: ...
+def tool(name: Any = None, *, cost_usd: float | None = None) -> Any:
+    """Trace each call as a tool call of the running agent. Use it bare, or with arguments.
+
+    Args:
+        name: The tool's name; by default the function's.
+        cost_usd: What one call costs. It is charged for every call, failed ones too.
+    """
+    if cost_usd is not None and not (math.isfinite(cost_usd) and cost_usd >= 0):
+        raise ValueError(f"cost_usd must be zero or more, not {cost_usd!r}")
+
+    def decorate(function: Any) -> Any:
+        if isinstance(function, classmethod | staticmethod):
+            return type(function)(decorate(function.__func__))
+        if not callable(function) or inspect.isclass(function):
+            raise TypeError(f"@hoptrace.tool needs a function or a method, not {function!r}")
+        label = encodable(name if isinstance(name, str) and name else name_of(function))
+        identity: spans.Attributes = {semconv.OPERATION: "execute_tool", semconv.TOOL_NAME: label}
+        if cost_usd is not None:
+            identity[semconv.COST] = float(cost_usd)
+        parameters = Parameters(function)
+        traced: Any = wrap(function, lambda a, k: _Invocation(identity, parameters.name(a, k)))
+        traced.__hoptrace__ = True
+        return traced
+
+    return decorate if name is None or isinstance(name, str) else decorate(name)
+
+
+class _Invocation:
+    __slots__ = ("_span", "context")
+
+    def __init__(self, identity: spans.Attributes, arguments: dict[str, Any]) -> None:
+        self._span: trace.Span = trace.INVALID_SPAN
+        self.context = context.get_current()
+        with _TRACING:
+            attributes = (
+                identity | turns.owner() | capture(semconv.INPUT, arguments, measured=False)
+            )
+            self._span = spans.start(f"execute_tool {identity[semconv.TOOL_NAME]}", attributes)
+            self.context = trace.set_span_in_context(self._span)
+
+    def finish(self, result: object, error: BaseException | None) -> None:
+        if result is not None:
+            with _TRACING:
+                self._span.set_attributes(capture(semconv.OUTPUT, result, measured=False))
+        spans.end(self._span, error)

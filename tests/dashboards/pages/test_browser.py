@@ -1,0 +1,300 @@
+"""The dashboards in Chromium."""
+
+import csv
+import re
+import sys
+from datetime import date, timedelta
+
+import pytest
+from playwright.sync_api import expect
+
+from hoptrace_analysis.formatting.humanize import duration, money
+from hoptrace_collector import connect
+from hoptrace_collector.server.access import Access
+from hoptrace_dashboards.server.launch import dashboards
+from hoptrace_dashboards.state.url import url
+from support.literal import Trace
+from support.pages import HOSTILE, hostile_run
+from support.processes import REPOSITORY, collector, hoptrace, needed, report, run, script
+from support.stores import fill
+
+pytestmark = pytest.mark.browser
+PAGES = ("/", "/agents", "/handoffs", "/runs", "/postmortem", "/compare", "/doctor")
+
+
+@pytest.fixture(scope="module")
+def site(demo):
+    with dashboards(demo, Access(), 0) as port:
+        yield f"http://127.0.0.1:{port}"
+
+
+def settle(page):
+    expect(page.locator(".root")).to_have_attribute("aria-busy", "false")
+
+
+def visit(page, address):
+    page.goto(address)
+    settle(page)
+
+
+def click(page, target):
+    (page.locator(target) if isinstance(target, str) else target).first.click()
+    settle(page)
+
+
+def tile(page, label):
+    return page.locator(".tile", has=page.get_by_text(label, exact=True)).locator(".value")
+
+
+def test_three_clicks_lead_from_the_overview_to_the_offending_message(page, serve, store):
+    for example in ("quickstart.py", "garbled_task.py"):
+        source = (REPOSITORY / "examples" / example).read_text().replace("else 7", "else 0.2")
+        script(store.parent, source, HOPTRACE_STORE=store)
+    runs, agents = report("runs", "--store", store), report("agents", "--store", store)
+    failed = report("postmortem", "--store", store)
+
+    visit(page, serve(store))
+    expect(tile(page, "Total cost")).to_have_text(money(sum(run["cost_usd"] for run in runs)))
+    expect(tile(page, "Failure rate")).to_have_text("50%")
+    click(page, ".shares tbody tr")
+    expect(page.locator("h1 .agent")).to_have_text(agents[0]["agent"])
+    expect(tile(page, "Cost")).to_have_text(money(agents[0]["cost_usd"]))
+    expect(tile(page, "Self time")).to_have_text(duration(agents[0]["self_s"]))
+    click(page, ".worst tbody tr")
+    expect(page.locator("h1")).to_have_text(failed["verdict"])
+    expect(page.locator(".heading .amount")).to_have_text(money(failed["cost_usd"]))
+    click(page, ".mark.send.suspect")
+    assert f"span={failed['chain'][0]['span_id']}" in page.url
+    expect(page.locator(".step .payload").first).to_contain_text("Find subsidies for {topic}")
+    expect(page.locator(".step")).to_contain_text("researcher")
+
+
+def test_the_demo_leads_from_its_costliest_agent_to_the_message_that_misled_it(page, site, demo):
+    [costliest, *_] = report("agents", "--since", "7d", "--store", demo)
+    visit(page, site)
+    click(page, "h1 .agent")
+    expect(tile(page, "Cost")).to_have_text(money(costliest["cost_usd"]))
+    click(page, ".worst tbody tr")
+    run_id = re.search(r"run=(\w+)", page.url)[1]
+    expect(page.locator("h1")).to_have_text(
+        report("postmortem", run_id, "--store", demo)["verdict"]
+    )
+    click(page, ".excerpt")
+    expect(page.locator(".step .kind")).to_have_text("Message")
+    expect(page.locator(".step .payload").first).to_contain_text("Find sources on {topic}")
+
+
+def test_every_view_has_a_url_that_restores_it(page, site):
+    seen = []
+
+    def remember():
+        settle(page)
+        seen.append((page.url, page.locator(".view").inner_text()))
+
+    visit(page, f"{site}/runs?since=all")
+    page.locator("select[name=finding]").select_option("malformed_payload")
+    remember()
+    page.locator(".filters [name=text]").fill("template")
+    page.keyboard.press("Enter")
+    remember()
+    expect(page.locator(".filters [name=text]")).to_be_focused()
+    for target in ("th >> text=Cost", "tbody tr", ".mark.work", ".tabs >> text=State"):
+        click(page, target)
+        remember()
+    box = page.locator(".lanes .track").first.bounding_box()
+    page.mouse.move(box["x"] + 20, box["y"] + 3)
+    page.mouse.down()
+    page.mouse.move(box["x"] + 300, box["y"] + 3)
+    page.mouse.up()
+    remember()
+    assert re.search(r"from=[\d.]+&to=[\d.]+", page.url)
+    assert len({shown for _, shown in seen}) == len(seen)
+
+    for address, shown in reversed(seen[:-1]):
+        page.go_back()
+        expect(page.locator(".view")).to_have_text(shown, use_inner_text=True)
+        assert page.url == address
+    for address, shown in seen:
+        visit(page, address)
+        assert page.locator(".view").inner_text() == shown
+
+
+def test_the_time_range_goes_from_page_to_page(page, site, demo):
+    visit(page, site)
+    click(page, ".range >> text=30d")
+    click(page, "nav >> text=Runs")
+    runs = len(report("runs", "--since", "30d", "--store", demo))
+    expect(page.locator("h1")).to_contain_text(f"{runs} runs in the last 30 days")
+    page.get_by_text("Custom").click()
+    page.get_by_label("From (UTC)").fill("2001-02-03T04:05")
+    page.get_by_label("To (UTC)").fill("2001-02-04T00:00")
+    click(page, "text=Apply")
+    expect(page.locator("h1")).to_have_text("No run began from 3 Feb 2001 04:05 to 4 Feb 2001.")
+
+
+def test_two_versions_or_periods_can_be_chosen(page, site, demo):
+    visit(page, f"{site}/compare")
+    page.locator("select[name=agent]").select_option("researcher")
+    expect(page.locator(".chooser")).to_contain_text("version 1 of researcher")
+    days = [f"{date.today() - timedelta(days)}T00:00" for days in (20, 10, 10, 1)]
+    page.get_by_text("Other periods").click()
+    for field, day in zip(page.locator(".sheet [type=datetime-local]").all(), days, strict=True):
+        field.fill(day)
+    click(page, ".sheet button")
+    found = report("compare", "..".join(days[:2]), "..".join(days[2:]), "--store", demo)
+    expect(page.locator(".chooser")).to_contain_text(
+        f"{found['after']}, {found['runs_after']} runs"
+    )
+
+
+def test_an_agent_has_one_colour_everywhere_in_light_and_dark(page, site):
+    swatch = "agent => getComputedStyle(agent, '::before').backgroundColor"
+    colours, inks = set(), set()
+    for scheme in ("light", "dark"):
+        page.emulate_media(color_scheme=scheme)
+        for path in ("/", "/agents?since=1h", "/handoffs", "/compare", "/postmortem"):
+            visit(page, site + path)
+            colours.add(page.locator(".agent", has_text="researcher").first.evaluate(swatch))
+            inks.add(page.locator("h1").evaluate("h1 => getComputedStyle(h1).color"))
+        bar = page.locator(".lane", has_text="researcher").locator(".mark.work:not(.tool)").first
+        colours.add(bar.evaluate("bar => getComputedStyle(bar).backgroundColor"))
+    assert (len(colours), len(inks)) == (1, 2)
+
+
+def test_a_run_of_twenty_spans_fits_one_screen_and_no_page_is_wider_than_a_phone(page, site, demo):
+    scroller = page.get_by_test_id("stMain")
+    [run_id] = connect(demo).sql("select min(run_id) from runs where spans = 20 and errors = 0")
+    visit(page, f"{site}/postmortem?run={run_id[0]}")
+    assert scroller.evaluate("main => main.scrollHeight <= main.clientHeight")
+    page.set_viewport_size({"width": 400, "height": 800})
+    for path in PAGES:
+        visit(page, site + path)
+        assert scroller.evaluate("main => main.scrollWidth <= main.clientWidth"), path
+
+
+def test_trace_text_stays_text(page, serve, store):
+    db = fill(store, hostile_run().spans, hostile_run(60).spans)
+    call = db.sql("select min(span_id), arg_min(run_id, span_id) from calls").row(0)
+    address = serve(store)
+    for path in (*PAGES, url("postmortem", span=call[0], run=call[1])):
+        visit(page, address + path)
+        assert page.locator(".view :is(img, script, strong, em, .katex)").count() == 0
+    expect(page.locator(".said .words")).to_have_text(list(HOSTILE))
+    expect(page.locator(".lanes .name")).to_have_text(list(HOSTILE))
+    visit(page, f"{address}/agents")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="CSV").click()
+    names = [row["agent"] for row in csv.DictReader(download.value.path().open())]
+    assert f"'{HOSTILE[2]}" in names
+    for name in HOSTILE:
+        click(page, page.locator("tbody tr", has_text=name))
+        expect(page.locator("h1 .agent")).to_have_text(name)
+        click(page, "text=All agents")
+
+
+def test_the_first_trace_appears_by_itself_behind_a_collectors_root(page, store):
+    with collector(store, ui=True) as server:
+        page.goto(page.request.get(server.url).url)
+        expect(page.locator("h1")).to_contain_text("No runs yet")
+        expect(page.locator(".view")).to_contain_text(f"OTEL_EXPORTER_OTLP_ENDPOINT={server.url}")
+        example = page.locator("pre").first.inner_text()
+        script(store.parent, example)
+        expect(tile(page, "Total cost")).to_have_text("$0.00480")
+        click(page, "nav >> text=Post-mortem")
+        first = connect(store).runs()["run_id"][0]
+        expect(page).to_have_url(re.compile(f"run={first}"))
+        click(page, "nav >> text=Runs")
+        page.locator("input[name=user]").fill("half typed")
+        script(store.parent, example)
+        expect(page.locator("tbody tr")).to_have_count(2)
+        expect(page.locator("input[name=user]")).to_have_value("half typed")
+
+
+def give_score(page, subject, value):
+    page.get_by_text("Give a score").click()
+    page.locator("select[name=subject]").select_option(label=subject)
+    page.locator("input[name=value]").fill(value)
+    page.locator("input[name=comment]").fill("**wrong** year")
+    click(page, "text=Save the score")
+
+
+def test_a_score_given_on_the_page_is_stored_and_changes_the_verdict(page, serve, store):
+    trace = Trace()
+    call = trace.chat(0, 1, trace.agent("writer", 0, 1))
+    db = fill(store, trace.spans)
+    visit(page, f"{serve(store)}/postmortem?tab=scores")
+    expect(page.locator("h1")).to_contain_text("Healthy")
+    give_score(page, "This step: chat gpt-4.1", "0.2")
+    expect(page.get_by_role("status")).to_have_text("Saved: quality = 0.2")
+    expect(page.locator("h1")).to_have_text(db.postmortem().verdict)
+    expect(page.locator("tbody")).to_contain_text("**wrong** year")
+    give_score(page, "The whole run", "1")
+    expect(page.locator("tbody tr")).to_have_count(2)
+    stored = db.sql("select value, agent, step_id from scores order by value").rows()
+    assert stored == [(0.2, "writer", call.span_id), (1, None, None)]
+
+    with page.expect_download() as download:
+        page.get_by_role("link", name="HTML").click()
+    assert download.value.suggested_filename == f"postmortem-{trace.id[:8]}.html"
+    assert "scored 0.2" in download.value.path().read_text()
+
+
+def test_a_lake_is_shown_and_refuses_a_score_in_words(page, serve, store):
+    lake = store.parent / "lake"
+    fill(store, hostile_run().spans)
+    hoptrace("export", lake, "--store", store)
+    hoptrace("attribute", lake)
+    fill(store, hostile_run(60).spans)
+    hoptrace("export", lake, "--store", store)
+    address = serve(lake)
+    for path in ("/", "/agents", "/handoffs", "/runs", "/doctor", "/postmortem"):
+        visit(page, address + path)
+        expect(page.locator(".caveats")).to_contain_text("hoptrace attribute")
+        expect(page.locator("h1")).not_to_contain_text("cannot be shown")
+    give_score(page, "The whole run", "1")
+    expect(page.get_by_role("alert")).to_contain_text("The score was not saved")
+
+
+def test_a_token_is_asked_for_and_the_link_survives(page, serve, demo):
+    address = serve(demo, token="open-sesame")
+    assert page.request.get(f"{address}/download/runs.csv").status == 401
+    page.goto(f"{address}/agents?agent=writer")
+    page.locator("input").fill("open-sesame")
+    page.keyboard.press("Enter")
+    expect(page.locator("h1")).to_contain_text("writer cost")
+
+
+def test_a_run_of_35000_spans_stays_usable(page, serve, store):
+    source = """
+        import hoptrace
+        from large_run import JOBS, planner, researcher, writer
+
+        with hoptrace.run("large"):
+            planner()
+            for _ in range(JOBS):
+                researcher()
+            writer()
+    """
+    script(
+        store.parent,
+        source,
+        check=False,
+        PYTHONPATH=REPOSITORY / "benchmarks",
+        HOPTRACE_STORE=store,
+    )
+    visit(page, f"{serve(store)}/postmortem?tab=steps")
+    expect(page.locator("h1")).to_contain_text("unfilled template")
+    expect(page.locator(".pager")).to_contain_text("1 to 50 of 35,004")
+    assert page.locator(".view *").count() < 3000
+    lane = page.locator(".lane", has_text="researcher")
+    while lane.locator(".summed").count():
+        click(page, lane.locator(".summed").nth(lane.locator(".summed").count() // 2))
+    click(page, lane.locator(".mark.work").last)  # Its neighbours may cover any other.
+    expect(page.locator(".said")).to_contain_text("Research job")
+
+
+def test_the_script_makes_the_readmes_screenshots(tmp_path):
+    needed("chromium")
+    run([sys.executable, REPOSITORY / "docs" / "screenshots.py", tmp_path])
+    made = sorted(path.name for path in tmp_path.iterdir())
+    assert made == sorted(path.name for path in (REPOSITORY / "docs").glob("*.png"))

@@ -1,0 +1,84 @@
+"""From a script with no set-up to the store."""
+
+import socket
+
+import pytest
+
+import hoptrace
+from hoptrace._protocol import spool
+from hoptrace_collector import connect
+from support.agents import think
+from support.processes import collector, report, run, script
+
+PROGRAM = """
+    import sys, hoptrace
+
+    @hoptrace.agent
+    def writer():
+        with hoptrace.llm("gpt-4.1") as call:
+            call.usage(input_tokens=1000, output_tokens=0)
+
+    writer()
+    assert not {"duckdb", "polars", "pyarrow", "streamlit"} & sys.modules.keys()
+"""
+
+
+def test_no_server_and_no_init(tmp_path):
+    run(["git", "init", "--quiet"], cwd=tmp_path)
+    assert script(tmp_path, PROGRAM).stderr == ""
+    [row] = report("runs", cwd=tmp_path)
+    assert (row["name"], row["service"], row["cost_usd"]) == ("writer", "app", 0.002)
+    assert run(["git", "status", "--short"], cwd=tmp_path).stdout == "?? app.py\n"
+    assert list((tmp_path / ".hoptrace" / "spool").iterdir()) == []
+
+
+def test_the_endpoint_is_hoptraces_own_setting_and_not_opentelemetrys(tmp_path, store):
+    with collector(store) as server:
+        script(tmp_path, PROGRAM, HOPTRACE_ENDPOINT=server.url)
+        assert not (tmp_path / ".hoptrace").exists()
+        script(tmp_path, PROGRAM, OTEL_EXPORTER_OTLP_ENDPOINT=server.url)
+        assert connect(store).runs().height == connect(tmp_path / ".hoptrace").runs().height == 1
+
+
+def test_what_cannot_be_delivered_waits_and_is_sent_later(tmp_path, store):
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        port = reserved.getsockname()[1]
+        endpoint = f"http://127.0.0.1:{port}"
+        assert "they wait in" in script(tmp_path, PROGRAM, HOPTRACE_ENDPOINT=endpoint).stderr
+    assert len(report("runs", cwd=tmp_path)) == 1
+    with collector(store, "--port", port):
+        script(tmp_path, PROGRAM + "    hoptrace.flush()", HOPTRACE_ENDPOINT=endpoint)
+        assert connect(store).runs().height == 2
+
+
+def test_a_running_collector_follows_the_spool(traced, store):
+    with collector(store):
+        for count in (1, 2, 3):
+            think()
+            assert traced().runs().height == count
+
+
+@pytest.mark.warns
+def test_a_torn_tail_costs_only_itself(traced, store, caplog):
+    for _ in range(3):
+        think()
+        hoptrace.flush()
+    [file] = (store / "spool").iterdir()
+    file.write_bytes(file.read_bytes()[:-5])
+    assert traced().runs().height == 2
+    assert "damaged" in caplog.text
+    assert [path.suffix for path in (store / "spool").iterdir()] == [".damaged"]
+
+
+@pytest.mark.warns
+def test_a_later_format_is_left_alone(traced, store, caplog):
+    file = spool.prepare(store) / "local-1.claimed"
+    file.write_bytes(b"hoptrace-spool 2\n...")
+    assert traced().runs().is_empty()
+    assert (file.exists(), "upgrade" in caplog.text) == (True, True)
+
+
+def test_init_refuses_an_endpoint_that_is_no_url():
+    with pytest.raises(ValueError, match="must be a URL"):
+        hoptrace.init(endpoint="localhost:4318")
