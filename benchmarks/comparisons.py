@@ -10,7 +10,7 @@ import itertools
 
 import numpy as np
 
-from hoptrace_analysis.reports.compare.changes import CLEAR, changes
+from hoptrace_analysis.reports.compare.changes import SIGNIFICANT, changes
 from hoptrace_analysis.reports.compare.confidence_intervals import Sample
 from hoptrace_analysis.reports.compare.samples import Measure
 
@@ -49,7 +49,7 @@ def _flagged(random, shape, agents, runs, dearer):
                 whole = (_samples((x.max if is_rate else x.sum)(0)[None])[0] for x in sides)
                 measures.append(Measure("run", {}, metric, *whole, is_rate=is_rate))
     rows = changes(measures).select("subject", "metric", "verdict").rows()
-    return [row for row in rows if row[2] in CLEAR]
+    return [row for row in rows if row[2] in SIGNIFICANT]
 
 
 def _figures(random, shape, agents, runs, dearer):

@@ -9,8 +9,8 @@ import statistics
 import time
 from pathlib import Path
 
-from hoptrace_analysis.reports.periods import extent
-from hoptrace_collector.client.query import reading
+from hoptrace_analysis.reports.periods import store_stats
+from hoptrace_collector.client.query import open_query
 from hoptrace_dashboards.router import Site
 from hoptrace_dashboards.state.url import Address, url
 
@@ -57,9 +57,9 @@ def views(query):
 def draw(store, address):
     """As on a first visit: nothing is kept from the last round, and the store is opened afresh."""
     began = time.perf_counter()
-    with reading(store) as query:
+    with open_query(store) as query:
         stopwatch = Stopwatch(query)
-        page = Site(store).drawn(stopwatch, address, extent(stopwatch))
+        page = Site(store).drawn(stopwatch, address, store_stats(stopwatch))
     return stopwatch, time.perf_counter() - began, page.awaited
 
 
@@ -70,8 +70,8 @@ def main():
     parser.add_argument("--only", default="", help="the pages whose names have this in them")
     parser.add_argument("--queries", action="store_true", help="list each page's queries too")
     options = parser.parse_args()
-    with reading(options.store) as query:
-        size, addresses = extent(query), views(query)
+    with open_query(options.store) as query:
+        size, addresses = store_stats(query), views(query)
     print(f"{size.spans:,} spans in {size.runs:,} runs; medians of {options.rounds}, in seconds")
     print(f"{'page':20}{'queries':>8}{'their time':>12}{'whole page':>12}")
     later = {}
@@ -87,7 +87,7 @@ def main():
             print(f"    {took:6.3f}  {sql[:110]}")
         later |= {job.key: job for job in awaited[-1]}
     for job in later.values():
-        with reading(options.store) as query:
+        with open_query(options.store) as query:
             job.make(stopwatch := Stopwatch(query))
         name = f"{job.key[0]}, later"
         print(f"{name:20}{len(stopwatch.times):8}{stopwatch.seconds:12.2f}")

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def left_alone() -> Iterator[None]:
+def gc_paused() -> Iterator[None]:
     """Pause the cycle collector, which would spend a third of the time finding nothing."""
     was_enabled = gc.isenabled()
     gc.disable()

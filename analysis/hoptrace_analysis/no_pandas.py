@@ -10,6 +10,6 @@ class _Refusal:
             raise ModuleNotFoundError("this process does without pandas", name=name)
 
 
-def from_now_on() -> None:
+def block_pandas_import() -> None:
     """Only for hoptrace's own processes, never for a program that uses it as a library."""
     sys.meta_path.insert(0, _Refusal)

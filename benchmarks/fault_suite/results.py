@@ -9,7 +9,7 @@ from fault_suite.plans import Plan, plans
 from fault_suite.play import Play
 from fault_suite.teams import TEAMS
 from hoptrace_analysis.reports.run.postmortem import postmortem
-from hoptrace_collector.client.query import reading
+from hoptrace_collector.client.query import open_query
 
 MIN_RIGHT = 0.90
 MAX_ACCUSED = 0.02
@@ -37,7 +37,7 @@ def measure(store, seed, runs):
         played.append(Play(plan).run())
         if not hoptrace.flush():  # Scripted agents make spans faster than any real ones.
             raise RuntimeError("the spans were not saved")
-    with reading(Path(store)) as query:
+    with open_query(Path(store)) as query:
         return [_result(play, postmortem(query, play.run_id)) for play in played]
 
 

@@ -68,7 +68,7 @@ class _Notes(logging.Handler):
 def main() -> None:
     logging.getLogger("hoptrace").addHandler(_Notes())
     if "attribute" not in sys.argv:  # Spark is no code of ours.
-        no_pandas.from_now_on()
+        no_pandas.block_pandas_import()
     if reconfigure := getattr(sys.stdout, "reconfigure", None):
         reconfigure(errors="backslashreplace")
     try:

@@ -14,7 +14,7 @@ import hoptrace
 from hoptrace import _runtime, _settings
 from hoptrace._export.delivery import Delivery
 from hoptrace._tracing import returned_values
-from hoptrace_analysis.formatting.humanize import nearest, plural
+from hoptrace_analysis.formatting.humanize import did_you_mean, plural
 from hoptrace_analysis.pricing.custom_prices import FILE
 from hoptrace_analysis.reports import Query
 from hoptrace_cli.render.budgets import sentence
@@ -32,7 +32,7 @@ class TracedRuns(Client):
         rows = self._traced().agents()
         if agent is not None:
             if agent not in (known := rows["agent"].to_list()):
-                remedy = nearest(agent, known) or f"those that did are {known}"
+                remedy = did_you_mean(agent, known) or f"those that did are {known}"
                 raise AssertionError(f"no agent named {agent!r} ran; {remedy}")
             rows = rows.filter(agent=agent)
         if unpriced := int(rows["unpriced_calls"].sum()):

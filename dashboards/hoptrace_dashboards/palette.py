@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from hoptrace_analysis.model import ENTRY, NOBODY
+from hoptrace_analysis.model import ENTRY, NO_AGENT
 
 GREY = "#8b949e"
 _COLOURS = (
@@ -24,7 +24,7 @@ class Palette:
     """The same agents in the same order have the same colours, whoever comes after them."""
 
     def __init__(self, agents: Iterable[str]) -> None:
-        named = dict.fromkeys(agent for agent in agents if agent not in (NOBODY, ENTRY))
+        named = dict.fromkeys(agent for agent in agents if agent not in (NO_AGENT, ENTRY))
         self._places = {agent: place for place, agent in enumerate(named)}
 
     def __contains__(self, agent: str) -> bool:

@@ -5,7 +5,16 @@ import json
 import pytest
 
 from hoptrace_analysis import dialects
-from hoptrace_analysis.model import Access, Call, Message, Role, Step, Usage, expired_format
+from hoptrace_analysis.findings import KINDS
+from hoptrace_analysis.model import (
+    Call,
+    MessageInfo,
+    Role,
+    StateAccess,
+    Step,
+    Usage,
+    expired_format,
+)
 from hoptrace_analysis.model.span import Span
 from support import stores
 from support.processes import RELEASED
@@ -31,15 +40,17 @@ def test_expired_spans_give_the_facts_that_they_gave_then(store):
 def test_every_key_of_a_step_and_a_request_is_read_and_written_back():
     [step] = dialects.read(span("a", {"hoptrace.expired": EVERY_KEY}))
     request = step.request
-    assert (step.role, step.fallback_role, step.addressee) == (Role.AGENT, Role.TOOL, "reader")
-    assert step.message == Message(type="draft", schema_version="2", reply_to="m0", task_id="t1")
-    assert step.access == Access(
+    assert (step.role, step.fallback_role, step.recipient) == (Role.AGENT, Role.TOOL, "reader")
+    assert step.message == MessageInfo(
+        type="draft", schema_version="2", reply_to="m0", task_id="t1"
+    )
+    assert step.state_access == StateAccess(
         "write", "board", "notes", version="v3", based_on="v1", replaces="v2", is_rejected=True
     )
     assert request.usage == Usage(
         input=60, output=50, cache_read=40, cache_write=30, cache_write_1h=20, reasoning=10
     )
-    assert (request.asked_model, request.answered_model) == ("gpt-4.1", "gpt-4.1-2025-04-14")
+    assert (request.request_model, request.response_model) == ("gpt-4.1", "gpt-4.1-2025-04-14")
     stored = json.loads(EVERY_KEY)
     assert as_json(expired_format.encode(expired_format.STEP, step)) == stored["step"]
     assert as_json(expired_format.encode(expired_format.REQUEST, request)) == stored["request"]
@@ -49,8 +60,8 @@ def test_every_key_of_a_finding_is_read_and_written_back():
     [stored] = json.loads(EVERY_KEY)["findings"]
     steps = {letter * 16: Step(span(letter), 1, 2) for letter in "abcd"}
     calls = {"d" * 16: Call(steps["d" * 16], None)}
-    finding = expired_format.decode_finding(stored, steps["a" * 16], steps, calls)
-    assert (finding.kind, finding.agent, finding.cause) == (
+    finding = expired_format.decode_finding(stored, steps["a" * 16], steps, calls, KINDS)
+    assert (finding.kind.name, finding.agent, finding.cause) == (
         "lost_update",
         "writer",
         steps["b" * 16],

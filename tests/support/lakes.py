@@ -9,11 +9,11 @@ from polars.testing import assert_frame_equal
 from hoptrace_analysis import facts
 from hoptrace_analysis.views import VIEWS
 from hoptrace_collector import connect
-from hoptrace_collector.client.query import reading
+from hoptrace_collector.client.query import open_query
 from hoptrace_collector.importers import reader
 from hoptrace_collector.lake import span_files
 from hoptrace_collector.lake.job import driver
-from hoptrace_collector.lake.job.engine import in_process
+from hoptrace_collector.lake.job.engine import in_process_engine
 from hoptrace_collector.lake.storage import Lake
 from hoptrace_collector.otlp import protobuf
 from hoptrace_collector.store import rows
@@ -34,7 +34,7 @@ def put(lake, spans):
 
 
 def attribute(lake, batch_weight=2**25, since_ns=None):
-    return driver.attribute(Lake(lake), in_process, batch_weight, since_ns)
+    return driver.attribute(Lake(lake), in_process_engine, batch_weight, since_ns)
 
 
 def workload(runs):
@@ -83,7 +83,7 @@ def assert_same_facts(lake, store):
     """Every row that any report can read."""
     tables = [f"select {_quoted(t.schema.names)} from internal.{t.name}" for t in facts.TABLES]
     spans = f"select {_quoted(rows.COLUMNS)} from internal.spans"
-    with reading(lake) as ours, reading(store) as theirs:
+    with open_query(lake) as ours, open_query(store) as theirs:
         for select in (*tables, spans, *(f"from {view}" for view in VIEWS)):
             ordered = f"{select} order by all"
             assert_frame_equal(ours(ordered, {}), theirs(ordered, {}), check_exact=True)

@@ -109,14 +109,14 @@ def costs(run):
     rows = {}
     for handoff in run.handoffs:
         key = f"{handoff.sender}>{handoff.receiver}"
-        rows[key] = round(rows.get(key, 0) + handoff.bill.known_usd * 1000, 9)
+        rows[key] = round(rows.get(key, 0) + handoff.cost.known_usd * 1000, 9)
     return rows
 
 
 def path(run):
     """The critical path, with each agent's unbroken work as one stretch."""
     stretches = []
-    for segment in run.path:
+    for segment in run.critical_path:
         label = segment.turn.agent if segment.kind == "work" else f"wait {segment.turn.agent}"
         if segment.handoff:
             label = f"{segment.handoff.sender}>{segment.handoff.receiver}"

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from hoptrace._protocol import semconv
-from hoptrace_analysis.model import Request, Step
+from hoptrace_analysis.model import ModelRequest, Step
 
 # How far apart two reports of one response may lie: clocks differ, and some record afterwards.
 SAME_RESPONSE_NS = 60 * 10**9
@@ -14,20 +14,20 @@ _NESTING_SLACK_NS = 2_000_000
 _NEIGHBOURS = 64
 
 
-class Report(NamedTuple):
+class CallSpan(NamedTuple):
     step: Step
-    request: Request
+    request: ModelRequest
 
 
 class Match(NamedTuple):
     # Uncertain matches pair reports one to one, so two true calls with equal counts stay two.
     is_uncertain: bool
     distance_ns: int
-    first: Report
-    second: Report
+    first: CallSpan
+    second: CallSpan
 
 
-def matches(steps: Iterable[Step]) -> list[Match]:
+def find_matches(steps: Iterable[Step]) -> list[Match]:
     """The pairs of steps that may report one call, the likeliest first."""
     buckets: dict[object, list[Step]] = defaultdict(list)
     for step in steps:
@@ -40,12 +40,12 @@ def matches(steps: Iterable[Step]) -> list[Match]:
         match
         for bucket in buckets.values()
         if len(bucket) > 1
-        for match in _pairs([Report(step, step.request) for step in bucket if step.request])
+        for match in _pairs([CallSpan(step, step.request) for step in bucket if step.request])
     ]
     return sorted(found, key=lambda m: (*m[:2], m.first.step.ref, m.second.step.ref))
 
 
-def _pairs(bucket: list[Report]) -> Iterator[Match]:
+def _pairs(bucket: list[CallSpan]) -> Iterator[Match]:
     if len({r.request.emitter for r in bucket}) == 1:
         ids = {r.request.response_id for r in bucket}
         if bucket[0].request.emitter == semconv.SCOPE or len(ids) == len(bucket) or ids == {None}:
@@ -62,7 +62,7 @@ def _pairs(bucket: list[Report]) -> Iterator[Match]:
                 yield Match(not is_certain, distance, first, second)
 
 
-def _compare(first: Report, second: Report) -> bool | None:
+def _compare(first: CallSpan, second: CallSpan) -> bool | None:
     """True if they are one call, False if they may be, else None. `first` starts first."""
     a, b = first.request, second.request
     same_emitter = a.emitter == b.emitter
@@ -82,17 +82,17 @@ def _compare(first: Report, second: Report) -> bool | None:
     return False if is_nested and not same_emitter and models_agree(a, b) else None
 
 
-def _counts_disagree(a: Request, b: Request) -> bool:
+def _counts_disagree(a: ModelRequest, b: ModelRequest) -> bool:
     pairs = zip(a.usage[:2], b.usage[:2], strict=True)
     return all(x is not None and y is not None and x != y for x, y in pairs)
 
 
-def models_agree(a: Request, b: Request) -> bool:
+def models_agree(a: ModelRequest, b: ModelRequest) -> bool:
     """Whether the names could be one model's: one may have a provider's prefix, or a date."""
     ours, theirs = _model_names(a), _model_names(b)
     return not ours or not theirs or any(x in y or y in x for x in ours for y in theirs)
 
 
-def _model_names(request: Request) -> list[str]:
-    names = (request.asked_model, request.answered_model)
+def _model_names(request: ModelRequest) -> list[str]:
+    names = (request.request_model, request.response_model)
     return [name.lower().rpartition("/")[2] for name in names if name]

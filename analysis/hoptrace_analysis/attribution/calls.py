@@ -4,10 +4,10 @@ from collections import defaultdict
 from dataclasses import replace
 
 from hoptrace._protocol import semconv
-from hoptrace_analysis.attribution.call_identity import Report, matches, models_agree
+from hoptrace_analysis.attribution.call_identity import CallSpan, find_matches, models_agree
 from hoptrace_analysis.attribution.union_find import DisjointSets
 from hoptrace_analysis.content import payloads
-from hoptrace_analysis.model import Call, Repair, Request, Role, Run, Step, Turn, Usage
+from hoptrace_analysis.model import Call, ModelRequest, Repair, Role, Run, Step, Turn, Usage
 
 
 def merge_calls(run: Run) -> None:
@@ -41,7 +41,7 @@ def _call_of(copies: list[Step]) -> Call:
     for step in copies:
         if step is not chief:
             step.role = Role.COPY
-    reports = [Report(step, step.request) for step in copies if step.request]
+    reports = [CallSpan(step, step.request) for step in copies if step.request]
     emitters = tuple(sorted({report.request.emitter for report in reports}))
     is_cut = any(payloads.hit_token_limit(step) for step in copies)
     return Call(chief, _combine(reports), len(copies), is_cut, emitters=emitters)
@@ -50,7 +50,7 @@ def _call_of(copies: list[Step]) -> Call:
 def _copies(run: Run, models: list[Step]) -> list[list[Step]]:
     """The model steps, grouped by the call that they report. Totals over several are left out."""
     inner = _inner_models(run) if any(step.children for step in models) else {}
-    found = matches(models)
+    found = find_matches(models)
     if not inner and not found:
         return [[step] for step in models]
     sets = DisjointSets[Step]()
@@ -92,7 +92,7 @@ def _may_share(first: Step, second: Step) -> bool:
     outer, inner = sorted((first.turn, second.turn), key=lambda turn: turn.depth)
     while inner.depth > outer.depth and inner.caller is not None:
         inner = inner.caller
-    return outer.head is None or inner is outer
+    return outer.start_step is None or inner is outer
 
 
 def _adds_up(outer: Step, inner: list[Step]) -> bool:
@@ -132,7 +132,7 @@ def _is_another_call(outer: Step, inner: Step) -> bool:
     return bool(ids_differ) or not models_agree(a, b) or a.emitter == b.emitter == semconv.SCOPE
 
 
-def _combine(reports: list[Report]) -> Request:
+def _combine(reports: list[CallSpan]) -> ModelRequest:
     """The report nearest the wire has the last word. The others fill in what it lacks."""
     reports.reverse()  # Of two that take equally long, the child is the nearer.
     reports.sort(key=lambda r: (not any(r.request.usage[:2]), r.step.end - r.step.start))
@@ -146,11 +146,11 @@ def _combine(reports: list[Report]) -> Request:
     def first(name: str) -> str | None:
         return next((value for request in requests if (value := getattr(request, name))), None)
 
-    return Request(
+    return ModelRequest(
         _with_cache_included(usage),
         provider=first("provider"),
-        asked_model=first("asked_model"),
-        answered_model=first("answered_model"),
+        request_model=first("request_model"),
+        response_model=first("response_model"),
         response_id=first("response_id"),
         service_tier=first("service_tier"),
         is_cache_unknown=all(request.is_cache_unknown for request in requests),
@@ -170,7 +170,7 @@ def _with_cache_included(usage: Usage) -> Usage:
 
 def _unseen_calls(run: Run, calls: list[Call]) -> list[Call]:
     """A turn that reports a total but shows no call did not run for free: its cost is unknown."""
-    claiming = [turn for turn in run.turns if turn.head and turn.head.has_usage_total]
+    claiming = [turn for turn in run.turns if turn.start_step and turn.start_step.has_usage_total]
     if not claiming:
         return []
     accounted: set[Turn] = set()
@@ -181,10 +181,10 @@ def _unseen_calls(run: Run, calls: list[Call]) -> list[Call]:
             turn = turn.caller
     unseen = []
     for turn in reversed(claiming):
-        if turn not in accounted and turn.head is not None:
+        if turn not in accounted and turn.start_step is not None:
             note = "reports token totals but has no model calls beneath it; its cost is unknown"
-            run.repairs.append(Repair("totals_only", turn.head, note))
-            unseen.append(Call(turn.head, Request(Usage())))
+            run.repairs.append(Repair("totals_only", turn.start_step, note))
+            unseen.append(Call(turn.start_step, ModelRequest(Usage())))
         if turn.caller is not None:
             accounted.add(turn.caller)
     return unseen

@@ -4,8 +4,8 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from hoptrace_analysis.attribution.handoffs.order import book_entry
-from hoptrace_analysis.model import Bill, Call, Channel, Handoff, Run, Turn
+from hoptrace_analysis.attribution.handoffs.order import add_entry_handoff
+from hoptrace_analysis.model import Call, Channel, CostSum, Handoff, Run, Turn
 
 _BYTES_PER_TOKEN = 4
 _DATA = (Channel.STATE, Channel.VALUE)
@@ -20,10 +20,10 @@ class _Stretch:
     calls: list[Call] = field(default_factory=list)
 
 
-def charge(run: Run) -> None:
+def charge_handoffs(run: Run) -> None:
     # For each turn, who pays from when on.
     payers: dict[Turn, list[tuple[int, list[Handoff]]]] = {}
-    for turn in (run.nobody, *run.turns):
+    for turn in (run.unowned, *run.turns):
         received = [handoff for handoff in turn.inbound if handoff.channel is not Channel.ENTRY]
         paying = [h for h in turn.inbound if h.channel is Channel.ENTRY] or _inherited(turn, payers)
         started_by_agent = any(_is_agents_start(handoff) for handoff in (*paying, *received))
@@ -35,7 +35,7 @@ def charge(run: Run) -> None:
                 if not (started_by_agent and handoff.channel in _DATA)
             ] or paying
             if stretch.calls and not paying:
-                paying = [book_entry(run, turn)]
+                paying = [add_entry_handoff(run, turn)]
             history.append((max(stretch.start, turn.start), paying))
             _split(stretch.calls, paying)
             _estimate_carry(stretch)
@@ -79,12 +79,12 @@ def _stretches(turn: Turn, received: list[Handoff]) -> Iterator[_Stretch]:
 
 def _split(calls: list[Call], paying: list[Handoff]) -> None:
     if calls:
-        bill = Bill()
+        bill = CostSum()
         for call in calls:
             bill.add(call)
         for handoff in paying:
-            handoff.bill.add_share(bill, 1 / len(paying))
-            handoff.paid_for.append(calls)
+            handoff.cost.add_share(bill, 1 / len(paying))
+            handoff.charged_calls.append(calls)
 
 
 def _estimate_carry(stretch: _Stretch) -> None:

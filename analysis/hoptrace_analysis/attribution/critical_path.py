@@ -12,8 +12,8 @@ _MODELS = (Role.MODEL, Role.COPY)
 
 
 def find_critical_path(run: Run) -> None:
-    run.path = _Walk(run).segments()
-    for segment in run.path:
+    run.critical_path = _Walk(run).segments()
+    for segment in run.critical_path:
         (segment.handoff or segment.turn).critical_ns += segment.end - segment.start
 
 
@@ -36,8 +36,8 @@ class _Walk:
         self._joined: set[Step] = set()
         self._lanes: dict[str, list[Step]] = defaultdict(list)
         for step in self._everything:
-            if step.lane is not None:
-                self._lanes[step.lane].append(step)
+            if step.thread is not None:
+                self._lanes[step.thread].append(step)
 
     def segments(self) -> list[Segment]:
         step = self._next_awaited(None)
@@ -53,9 +53,9 @@ class _Walk:
             self._lent[target] = turn
         elif handoff.blocked_from_ns is None and not (target.starts_turn or target.is_detached):
             # It was there before the turn asked for it, so at most it held up the turn's start.
-            if not handoff.starts_turn or handoff.sent_ns > turn.start or turn.head is None:
+            if not handoff.starts_turn or handoff.sent_ns > turn.start or turn.start_step is None:
                 return
-            target = turn.head
+            target = turn.start_step
         self._arrivals[target].append(handoff)
 
     def _find_awaited(self) -> None:
@@ -73,7 +73,7 @@ class _Walk:
             end, above = step.end, parent
             outside[step] = None
             if parent is not None:
-                is_outside = parent.turn.head is None and not parent.is_detached
+                is_outside = parent.turn.start_step is None and not parent.is_detached
                 outside[step] = parent if is_outside else outside[parent]
                 if step.starts_turn and (step.is_detached or parent.is_detached):
                     handed.add(step.turn)
@@ -154,11 +154,11 @@ class _Walk:
     def _busy_before(self, step: Step, handoff: Handoff) -> Step | None:
         """What the step's own thread was still doing when the handoff was already there."""
         is_push = handoff.channel is Channel.MESSAGE and handoff.target is step
-        if step.lane is None or is_push or handoff.blocked_from_ns is not None:
+        if step.thread is None or is_push or handoff.blocked_from_ns is not None:
             return None
-        if step.parent is not None and step.parent.lane != step.lane:
+        if step.parent is not None and step.parent.thread != step.thread:
             return None  # Waiting for a thread of a pool is waiting in the queue.
-        lane = self._lanes[step.lane]
+        lane = self._lanes[step.thread]
         index = bisect_right(lane, min(step.start, self._now), key=self._ends.__getitem__)
         latest = lane[index - 1] if index else None
         if latest is None or latest is step or self._ends[latest] <= handoff.sent_ns:
@@ -187,7 +187,7 @@ class _Walk:
         step = steps.pop() if steps else None
         anchor = self._path[-1].step if self._path else self._run.steps[0]
         since_ns = self._ends[step] if step else self._run.start
-        self._spend("wait", anchor, since_ns, turn=self._run.nobody)
+        self._spend("wait", anchor, since_ns, turn=self._run.unowned)
         return step
 
     def _spend(

@@ -13,7 +13,7 @@ from hoptrace_analysis.model import Call, Channel, Handoff, Run, Turn
 _RECEIPT, _CALL, _SEND = range(3)
 
 
-def find_downstream(run: Run) -> None:
+def find_downstream_cost(run: Run) -> None:
     if not run.handoffs:
         return
     receipts, bits, successors = _graph(run)
@@ -32,13 +32,13 @@ def find_downstream(run: Run) -> None:
     for handoff in run.handoffs:
         mask = reach[receipts[handoff]] if handoff in receipts else 0
         # Its own calls count even where skewed clocks put them out of its reach.
-        for calls in handoff.paid_for:
+        for calls in handoff.charged_calls:
             for call in calls:
                 mask |= 1 << bit_of[call]
-        masks[handoff.row] |= mask
+        masks[handoff.key] |= mask
     for row, mask in masks.items():
         is_unknown = mask & unpriced and not mask & priced
-        run.downstream[row] = None if is_unknown else _total(mask, running)
+        run.downstream_usd[row] = None if is_unknown else _total(mask, running)
 
 
 def _graph(run: Run) -> tuple[dict[Handoff, int], list[int | None], list[list[int]]]:

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 
-from hoptrace_analysis.attribution.call_identity import matches
+from hoptrace_analysis.attribution.call_identity import find_matches
 from hoptrace_analysis.attribution.union_find import DisjointSets
 from hoptrace_analysis.model import Channel, Repair, Run, Step, Trace
 
 
-def joins(trace: Trace) -> str | None:
+def parent_trace_id(trace: Trace) -> str | None:
     """The one other trace that this trace's root links to, if it links to just one."""
     links = [link for root in _roots(trace) for link in root.links]
     linked = {link.ref[0] for link in links if link.channel is not Channel.STATE}
@@ -16,10 +16,10 @@ def joins(trace: Trace) -> str | None:
 
 
 def _roots(trace: Trace) -> list[Step]:
-    return [step for step in trace.tops if step.span.parent_span_id is None]
+    return [step for step in trace.roots if step.span.parent_span_id is None]
 
 
-def ties(trace: Trace) -> set[str]:
+def resume_keys(trace: Trace) -> set[str]:
     """Keys that a trace shares with one that resumes it, or that it resumes."""
     tasks = [step for step in trace.steps if step.task is not None]
     if not tasks:
@@ -35,11 +35,11 @@ def ties(trace: Trace) -> set[str]:
 
 def join_keys(trace: Trace) -> set[str]:
     """Traces that share one of these, or whose id is one, are in one run."""
-    host = joins(trace)
-    return ties(trace) | ({host} if host else set())
+    host = parent_trace_id(trace)
+    return resume_keys(trace) | ({host} if host else set())
 
 
-def needs(trace: Trace) -> set[str]:
+def linked_trace_ids(trace: Trace) -> set[str]:
     """The other traces whose spans this one's handoffs depend on."""
     return {
         link.ref[0]
@@ -50,15 +50,15 @@ def needs(trace: Trace) -> set[str]:
     }
 
 
-def group(traces: list[Trace]) -> list[Run]:
+def group_into_runs(traces: list[Trace]) -> list[Run]:
     sets = DisjointSets[str]()
     by_id = {trace.trace_id: trace for trace in traces}
-    hosts = {trace.trace_id: host for trace in traces if (host := joins(trace))}
+    hosts = {trace.trace_id: host for trace in traces if (host := parent_trace_id(trace))}
     hosts |= _hosts_of_copies(traces)
     for trace_id, host in hosts.items():
         sets.join(trace_id, host)
     for trace in traces:
-        for key in ties(trace):
+        for key in resume_keys(trace):
             sets.join(key, trace.trace_id)
     members: dict[str, list[Trace]] = defaultdict(list)
     for trace in traces:
@@ -67,7 +67,7 @@ def group(traces: list[Trace]) -> list[Run]:
     runs = []
     for together in members.values():
         # A trace that joins another is not the first, whatever the clocks say.
-        together.sort(key=lambda t: (hosts.get(t.trace_id) in by_id, t.tops[0].start, t.trace_id))
+        together.sort(key=lambda t: (hosts.get(t.trace_id) in by_id, t.roots[0].start, t.trace_id))
         run = Run(
             together,
             [step for trace in together for step in trace.steps],
@@ -87,7 +87,7 @@ def _hosts_of_copies(traces: list[Trace]) -> dict[str, str]:
     if not lone:
         return hosts
     paired: set[tuple[Step, str]] = set()
-    found = matches(step for trace in traces for step in trace.steps)
+    found = find_matches(step for trace in traces for step in trace.steps)
     # A trace with agents in it is a better host than another lone call.
     found.sort(key=lambda m: all(report.step.span.trace_id in lone for report in m[2:]))
     for match in found:

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 
-from hoptrace_analysis.attribution.grouping import ties
+from hoptrace_analysis.attribution.grouping import resume_keys
 from hoptrace_analysis.model import Role, Run, Step, Turn
 
 _RECEIPTS = (Role.RECEIVE, Role.PROCESS)
 
 
-def judge(run: Run) -> None:
+def set_outcome(run: Run) -> None:
     failed = [step for step in run.steps if step.error is not None and step.role is not Role.SCORE]
     if failed:
         _find_errors(run, failed)
@@ -31,7 +31,7 @@ def _find_errors(run: Run, failed: list[Step]) -> None:
         child = _passed_up_from(step)
         origins[step] = origins.get(child, step) if child else step
         turn = step.turn
-        if step is turn.tail or (step.role is Role.AGENT and turn.head):
+        if step is turn.end_step or (step.role is Role.AGENT and turn.start_step):
             turn.failure = step
     retries = _Retries(run)
     last_starts = {turn.agent: turn.start for turn in run.turns if turn.failure is None}
@@ -44,7 +44,7 @@ def _find_errors(run: Run, failed: list[Step]) -> None:
         )
     }
     for turn in run.turns:
-        turn.was_redone = turn.failure is not None and retries.made_good(turn.failure)
+        turn.was_retried = turn.failure is not None and retries.made_good(turn.failure)
     for origin in sorted(set(origins.values()), key=lambda step: (step.end, step.ref)):
         if origin.role is not Role.COPY or (origin.parent and origin.parent.error is not None):
             origin.turn.errors += 1
@@ -79,7 +79,7 @@ def _is_unhandled(step: Step) -> bool:
 def _was_caught(step: Step, last_starts: dict[str, int]) -> bool:
     """Whether the run's own code caught it, and went on to another agent, which did its work."""
     parent = step.parent
-    if parent is None or step.lane is None or parent.lane != step.lane or step.is_detached:
+    if parent is None or step.thread is None or parent.thread != step.thread or step.is_detached:
         return False
     if parent.role is not Role.OTHER or parent.error is not None:
         return False
@@ -92,7 +92,7 @@ def _was_done_without(step: Step) -> bool:
         return False
     senders = {h.source.turn for h in step.turn.inbound if h.status and h.source}
     return bool(senders) and all(
-        sender.head is not None
+        sender.start_step is not None
         and sender.failure is None
         and any(c.step.start >= step.turn.end and c.step.error is None for c in sender.calls)
         for sender in senders
@@ -106,7 +106,7 @@ class _Retries:
         self._turns: dict[object, int] = defaultdict(int)
         self._messages: dict[object, int] = defaultdict(int)
         # When the run's graph was last taken up again from a checkpoint.
-        tops = (trace.tops[0] for trace in run.traces if ties(trace))
+        tops = (trace.roots[0] for trace in run.traces if resume_keys(trace))
         self._resumed_at = max((top.start for top in tops), default=0)
         for turn in run.turns:
             if turn.failure is None:
@@ -119,7 +119,7 @@ class _Retries:
     def made_good(self, step: Step) -> bool:
         if step.role in (Role.PROCESS, Role.SETTLE):
             return any(self._messages[link.ref] >= step.end for link in step.links)
-        if step.parent is None and step.turn.head is None:
+        if step.parent is None and step.turn.start_step is None:
             return self._resumed_at >= step.end
         return step is step.turn.failure and self._turns[_task(step.turn)] >= step.end
 
@@ -131,4 +131,6 @@ def _task(turn: Turn) -> object:
         for handoff in turn.inbound
         if handoff.status is not None
     )
-    return turn.agent, messages or (turn.head and (turn.head.task or turn.head.input_digest))
+    return turn.agent, messages or (
+        turn.start_step and (turn.start_step.task or turn.start_step.input_digest)
+    )

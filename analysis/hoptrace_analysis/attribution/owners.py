@@ -16,15 +16,15 @@ def find_owners(run: Run) -> None:
         _settle_role(step)
         parent = step.parent
         step.is_detached = parent is not None and _is_handed_over(step, parent)
-        around = run.nobody if parent is None or step.is_detached else parent.turn
+        around = run.unowned if parent is None or step.is_detached else parent.turn
         step.turn = _turn_of(step, around, keyed, run)
         step.turn.steps.append(step)
     for turn in run.turns:
         _set_extent(turn)
     run.turns.sort(key=lambda turn: (turn.start, turn.depth))
     timed = [step for step in run.steps if step.role not in _UNTIMED] or run.steps
-    run.start = run.nobody.start = min(step.start for step in timed)
-    run.end = run.nobody.end = max(step.end for step in timed)
+    run.start = run.unowned.start = min(step.start for step in timed)
+    run.end = run.unowned.end = max(step.end for step in timed)
 
 
 def _settle_stand_ins(run: Run, stand_ins: list[Step]) -> None:
@@ -71,7 +71,7 @@ def _turn_of(step: Step, around: Turn, keyed: dict[object, Turn], run: Run) -> T
         return around
     key: object = step.turn_key
     if key is None and step.role is not Role.AGENT:
-        if around is not run.nobody:
+        if around is not run.unowned:
             return around
         # The agent's own span is missing, but its work names it.
         key = (step.agent, step.span.trace_id, step.span.parent_span_id)
@@ -80,7 +80,7 @@ def _turn_of(step: Step, around: Turn, keyed: dict[object, Turn], run: Run) -> T
     if _is_second_view(step, around):
         turn = around
     else:
-        caller = None if around is run.nobody else around
+        caller = None if around is run.unowned else around
         turn = Turn(step.agent, step, caller, around.depth + 1)
         run.turns.append(turn)
     if key is not None:
@@ -90,7 +90,7 @@ def _turn_of(step: Step, around: Turn, keyed: dict[object, Turn], run: Run) -> T
 
 def _is_second_view(step: Step, around: Turn) -> bool:
     """Whether two instrumentations, or a client and its server, report one invocation."""
-    head = around.head
+    head = around.start_step
     if head is None or around.agent != step.agent:
         return False
     is_remote = head.span.kind == Kind.CLIENT and step.span.kind != Kind.CLIENT
@@ -98,12 +98,12 @@ def _is_second_view(step: Step, around: Turn) -> bool:
 
 
 def _set_extent(turn: Turn) -> None:
-    head = turn.head
+    head = turn.start_step
     assert head is not None
     if head.role is Role.AGENT:
         spans = [step for step in turn.steps if step.role is Role.AGENT]
     else:
         spans = [step for step in turn.steps if step.role not in _UNTIMED]
     turn.start = min(step.start for step in spans)
-    turn.tail = max(spans, key=lambda step: step.end)
-    turn.end = turn.tail.end
+    turn.end_step = max(spans, key=lambda step: step.end)
+    turn.end = turn.end_step.end

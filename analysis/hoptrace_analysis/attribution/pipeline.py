@@ -1,70 +1,88 @@
-"""Attribution: one pure function from the spans of whole runs to their facts."""
+"""The attribution pipeline: from the spans of whole runs to runs with all their figures.
+
+`read_traces` turns spans into steps and repairs each trace. `attribute_runs` groups the traces into
+runs and applies `STAGES` in order. The store, the lake's job and the post-mortem all use these two.
+They do no I/O, but the stages write on the steps, so each attempt needs freshly read traces.
+"""
 
 from collections import defaultdict
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable, Mapping
+from typing import NamedTuple
 
 from hoptrace_analysis import dialects
 from hoptrace_analysis.attribution.calls import merge_calls
-from hoptrace_analysis.attribution.charges import charge
+from hoptrace_analysis.attribution.charges import charge_handoffs
 from hoptrace_analysis.attribution.critical_path import find_critical_path
-from hoptrace_analysis.attribution.downstream import find_downstream
-from hoptrace_analysis.attribution.grouping import group
+from hoptrace_analysis.attribution.downstream import find_downstream_cost
+from hoptrace_analysis.attribution.grouping import group_into_runs
 from hoptrace_analysis.attribution.handoffs import find_handoffs
-from hoptrace_analysis.attribution.outcome import judge
+from hoptrace_analysis.attribution.outcome import set_outcome
 from hoptrace_analysis.attribution.owners import find_owners
-from hoptrace_analysis.attribution.repair import repair
+from hoptrace_analysis.attribution.repair import repair_trace
 from hoptrace_analysis.attribution.self_time import find_self_time
-from hoptrace_analysis.findings import detect
+from hoptrace_analysis.findings import detect_findings
 from hoptrace_analysis.model import Run, Step, Trace
-from hoptrace_analysis.model.expired_format import is_expired
-from hoptrace_analysis.model.span import Span, distinct
+from hoptrace_analysis.model.span import Span, SpanRef, deduplicate
 from hoptrace_analysis.pricing.calculator import price_calls
-from hoptrace_analysis.pricing.custom_prices import NO_BOOK, PriceBook
-from hoptrace_analysis.rootcause.suspects import blame
+from hoptrace_analysis.pricing.custom_prices import NO_CUSTOM_PRICES, CustomPrices
+from hoptrace_analysis.rootcause.suspects import charge_root_cause
 
-# Raise it with any change to what attribution finds, to the facts' tables or to the views.
-# Every store then rebuilds its facts from its spans.
-VERSION = 8
+# Raise this with any change to the facts, their tables or the views. Every store then rebuilds its
+# facts from its spans. tests/analysis/facts/test_version.py fails if you forget.
+VERSION = 9
 
 
-def attribute(spans: Iterable[Span], prices: PriceBook = NO_BOOK) -> list[Run]:
-    """The spans may be in any order, and repeated."""
-    return keep_books(read_traces(distinct(spans)), prices=prices)
+class Inputs(NamedTuple):
+    """What a stage may use besides its run."""
+
+    steps_by_ref: Mapping[SpanRef, Step]  # Of every trace given, so links can cross runs.
+    prices: CustomPrices
+
+
+Stage = Callable[[Run, Inputs], None]
+
+STAGES: Mapping[str, Stage] = {
+    "owners": lambda run, _: find_owners(run),
+    "calls": lambda run, _: merge_calls(run),
+    "handoffs": lambda run, inputs: find_handoffs(run, inputs.steps_by_ref),
+    "outcome": lambda run, _: set_outcome(run),
+    "prices": lambda run, inputs: price_calls(run, inputs.prices),
+    "charges": lambda run, _: charge_handoffs(run),
+    "downstream_cost": lambda run, _: find_downstream_cost(run),
+    "self_time": lambda run, _: find_self_time(run),
+    "critical_path": lambda run, _: find_critical_path(run),
+    "findings": lambda run, _: detect_findings(run),
+    "root_cause": lambda run, _: charge_root_cause(run),
+}
+
+
+def attribute(spans: Iterable[Span], prices: CustomPrices = NO_CUSTOM_PRICES) -> list[Run]:
+    """Run the whole pipeline. The spans may be in any order, and may be repeated."""
+    return attribute_runs(read_traces(deduplicate(spans)), prices=prices)
 
 
 def read_traces(spans: Iterable[Span]) -> list[Trace]:
     by_trace: dict[str, list[Step]] = defaultdict(list)
     for span in spans:
         by_trace[span.trace_id].extend(dialects.read(span))
-    return [repair(trace_id, steps) for trace_id, steps in by_trace.items()]
+    return [repair_trace(trace_id, steps) for trace_id, steps in by_trace.items()]
 
 
-def keep_books(
-    traces: list[Trace], only_for_reference: Container[str] = (), prices: PriceBook = NO_BOOK
+def attribute_runs(
+    traces: list[Trace],
+    only_for_reference: Container[str] = (),
+    prices: CustomPrices = NO_CUSTOM_PRICES,
+    stages: Mapping[str, Stage] = STAGES,
 ) -> list[Run]:
-    """Traces given only for reference say who sent a message to another run, and get no books."""
-    runs = trace_causes(traces, only_for_reference)
-    for run in runs:
-        price_calls(run, prices)
-        charge(run)
-        find_downstream(run)
-        find_self_time(run)
-        find_critical_path(run)
-        detect(run)
-        if run.findings and not any(is_expired(step.span) for step in run.steps):
-            blame(run)  # For what the first suspect wasted. An expired run remembers that.
-    return runs
+    """Group traces into runs, apply the stages, and return the runs by start time.
 
-
-def trace_causes(traces: list[Trace], only_for_reference: Container[str] = ()) -> list[Run]:
-    """The runs with their turns, calls, handoffs and errors, but no money or time yet."""
-    runs = group(traces)
-    for run in runs:
-        find_owners(run)
-    known = {step.ref: step for trace in traces for step in trace.steps}
-    runs = [run for run in runs if run.id not in only_for_reference]
-    for run in runs:
-        merge_calls(run)
-        find_handoffs(run, known)
-        judge(run)
+    The runs in `only_for_reference` are there to name who sent a message to another run. They only
+    get owners, and are not returned.
+    """
+    inputs = Inputs({step.ref: step for trace in traces for step in trace.steps}, prices)
+    every_run = group_into_runs(traces)
+    runs = [run for run in every_run if run.id not in only_for_reference]
+    for name, stage in stages.items():
+        for run in every_run if name == "owners" else runs:
+            stage(run, inputs)
     return sorted(runs, key=lambda run: (run.start, run.id))

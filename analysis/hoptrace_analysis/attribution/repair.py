@@ -5,7 +5,7 @@ from hoptrace_analysis.model import Repair, Role, Step, Trace
 _YEAR_1971_NS = 365 * 86_400 * 10**9
 
 
-def repair(trace_id: str, steps: list[Step]) -> Trace:
+def repair_trace(trace_id: str, steps: list[Step]) -> Trace:
     repairs: list[Repair] = []
     unfinished = _mend_times(steps, repairs)
     steps.sort(key=_order)

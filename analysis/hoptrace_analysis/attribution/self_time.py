@@ -12,11 +12,11 @@ _NOT_WORK = (Role.RECEIVE, Role.SETTLE, Role.COPY, Role.SCORE, Role.SETUP)
 def find_self_time(run: Run) -> None:
     away: dict[Turn, list[Interval]] = defaultdict(list)
     for turn in run.turns:
-        away[run.nobody].append((turn.start, turn.end))
+        away[run.unowned].append((turn.start, turn.end))
         if turn.caller is not None:
             away[turn.caller].append((turn.start, turn.end))
     for handoff in run.handoffs:
-        away[run.nobody].append((handoff.sent_ns, handoff.received_ns))
+        away[run.unowned].append((handoff.sent_ns, handoff.received_ns))
         if handoff.channel is not Channel.MESSAGE:
             continue
         if handoff.turn is not None and handoff.blocked_from_ns is not None:
@@ -25,7 +25,7 @@ def find_self_time(run: Run) -> None:
         # A request whose send lasts until it is answered is as good as a call.
         if source and receiver and source.role is Role.SEND and receiver.end <= source.end:
             away[source.turn].append((max(receiver.start, source.start), receiver.end))
-    for turn in (run.nobody, *run.turns):
+    for turn in (run.unowned, *run.turns):
         own = []
         for step in turn.steps:
             if step.role in _WAITS and step.message_status is None:

@@ -7,7 +7,7 @@ import orjson
 
 from hoptrace_analysis.content import payloads
 from hoptrace_analysis.model import Step
-from hoptrace_analysis.model.attributes import dig, parsed, record
+from hoptrace_analysis.model.attributes import dig, parse_json, parse_object
 
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "tool-response": "tool"}
 _LANGCHAIN_TYPES = ("human", "ai", "system", "tool")
@@ -27,31 +27,31 @@ class Part(NamedTuple):
     name: str | None = None
 
 
-class Said(NamedTuple):
+class ChatMessage(NamedTuple):
     role: str
     parts: list[Part]
 
 
-def prompt(step: Step) -> list[Said]:
+def prompt(step: Step) -> list[ChatMessage]:
     """None at all if it was not recorded, or is in no shape that is known."""
-    text, attributes = payloads.given(step).text, step.span.attributes
-    request = record(text) or record(attributes.get("gcp.vertex.agent.llm_request"))
+    text, attributes = payloads.input_of(step).text, step.span.attributes
+    request = parse_object(text) or parse_object(attributes.get("gcp.vertex.agent.llm_request"))
     said = _conversation(request or text, "user") or _flattened(attributes, "input")
     instructions = attributes.get("gen_ai.system_instructions") or _first(
-        request | record(request.get("config")), _INSTRUCTIONS
+        request | parse_object(request.get("config")), _INSTRUCTIONS
     )
     if said and instructions and said[0].role != "system":
-        said.insert(0, Said("system", list(_parts(instructions))))
+        said.insert(0, ChatMessage("system", list(_parts(instructions))))
     return said
 
 
-def answer(step: Step) -> list[Said]:
+def answer(step: Step) -> list[ChatMessage]:
     attributes = step.span.attributes
-    text = payloads.gave(step).text or attributes.get("gcp.vertex.agent.llm_response")
+    text = payloads.output_of(step).text or attributes.get("gcp.vertex.agent.llm_response")
     return _conversation(text, "assistant") or _flattened(attributes, "output")
 
 
-def messages(value: object) -> list[Said]:
+def messages(value: object) -> list[ChatMessage]:
     """A message, or a list of nothing else, such as a graph's state has. Of anything else, none."""
     if isinstance(value, dict) and value.get("type") in _LANGCHAIN_TYPES and "data" in value:
         value = [value]
@@ -62,14 +62,14 @@ def messages(value: object) -> list[Said]:
     return [one for said in each for one in said] if is_whole else []
 
 
-def _conversation(value: object, role: str) -> list[Said]:
-    whole = parsed(value)
+def _conversation(value: object, role: str) -> list[ChatMessage]:
+    whole = parse_json(value)
     if isinstance(whole, list | dict):
         return list(_messages(whole, role))
-    return [Said(role, [Part("text", value)])] if isinstance(value, str) and value else []
+    return [ChatMessage(role, [Part("text", value)])] if isinstance(value, str) and value else []
 
 
-def _messages(value: Any, role: str, depth: int = 0) -> Iterator[Said]:
+def _messages(value: Any, role: str, depth: int = 0) -> Iterator[ChatMessage]:
     if isinstance(value, list) and depth < _DEPTH:
         for item in value:
             yield from _messages(item, role, depth + 1)
@@ -77,23 +77,23 @@ def _messages(value: Any, role: str, depth: int = 0) -> Iterator[Said]:
         return
     kind = value.get("type")
     if speaker := value.get("role") or (kind if kind in _LANGCHAIN_TYPES else None):
-        value = value if "content" in value else record(value.get("data")) or value
+        value = value if "content" in value else parse_object(value.get("data")) or value
         said = _first(value, ("parts", "content"))
         parts = [*_parts(said), *_parts(value.get("tool_calls"))]
         is_result = bool(parts) and all(part.kind == "result" for part in parts)
-        yield Said("tool" if is_result else _ROLES.get(str(speaker), str(speaker)), parts)
+        yield ChatMessage("tool" if is_result else _ROLES.get(str(speaker), str(speaker)), parts)
     elif kind in _CALL_TYPES or kind in _RESULT_TYPES:
-        yield Said("assistant" if kind in _CALL_TYPES else "tool", list(_parts(value)))
+        yield ChatMessage("assistant" if kind in _CALL_TYPES else "tool", list(_parts(value)))
     elif isinstance(inner := _first(value, ("message", *_LISTS, "kwargs", "content")), str):
         if "model" in value:  # A request with plain text for its input.
-            yield Said(role, [Part("text", inner)])
+            yield ChatMessage(role, [Part("text", inner)])
     else:
         yield from _messages(inner, role, depth + 1)
 
 
 def _parts(value: Any, depth: int = 0) -> Iterator[Part]:
-    if isinstance(value, str) and value.startswith("[{") and isinstance(parsed(value), list):
-        inner = list(_parts(parsed(value), depth + 1))
+    if isinstance(value, str) and value.startswith("[{") and isinstance(parse_json(value), list):
+        inner = list(_parts(parse_json(value), depth + 1))
         yield from inner if all(part.name != "data" for part in inner) else [Part("text", value)]
     elif isinstance(value, list) and depth < _DEPTH:
         for item in value:
@@ -106,10 +106,12 @@ def _parts(value: Any, depth: int = 0) -> Iterator[Part]:
 
 def _part(value: dict[str, Any], depth: int) -> Iterator[Part]:
     kind = value.get("type")
-    if call := record(_first(value, _CALLS)) or (value if kind in _CALL_TYPES else None):
+    if call := parse_object(_first(value, _CALLS)) or (value if kind in _CALL_TYPES else None):
         arguments = _first(call, ("arguments", "args", "input"))
         yield Part("call", _text(arguments), _text(call.get("name")))
-    elif result := record(_first(value, _RESULTS)) or (value if kind in _RESULT_TYPES else None):
+    elif result := parse_object(_first(value, _RESULTS)) or (
+        value if kind in _RESULT_TYPES else None
+    ):
         said = _first(result, ("response", "result", "output", "content"))
         words = (part.text for part in _parts(said, depth + 1))
         yield Part("result", "\n".join(words), _text(result.get("name")))
@@ -122,16 +124,18 @@ def _part(value: dict[str, Any], depth: int) -> Iterator[Part]:
         yield Part("text", url if isinstance(url, str) else _text(value), "data")
 
 
-def _flattened(attributes: dict[str, Any], side: str) -> list[Said]:
+def _flattened(attributes: dict[str, Any], side: str) -> list[ChatMessage]:
     """OpenInference's, for when the request itself is only Python's picture of it."""
-    said: list[Said] = []
+    said: list[ChatMessage] = []
     while role := attributes.get((at := f"llm.{side}_messages.{len(said)}.message.") + "role"):
         words = (
             str(value)
             for key, value in attributes.items()
             if key.startswith(at + "content") and key.endswith((".content", ".text"))
         )
-        said.append(Said(_ROLES.get(str(role), str(role)), [Part("text", each) for each in words]))
+        said.append(
+            ChatMessage(_ROLES.get(str(role), str(role)), [Part("text", each) for each in words])
+        )
     return said
 
 

@@ -5,35 +5,11 @@ from typing import Any, NamedTuple
 import orjson
 
 from hoptrace._protocol import semconv
-from hoptrace_analysis.dialects import log_records
+from hoptrace._protocol.content_keys import PAYLOAD_KEYS
 from hoptrace_analysis.model import Role, Step
-from hoptrace_analysis.model.attributes import dig, parsed, text
+from hoptrace_analysis.model.attributes import dig, parse_json, text
+from hoptrace_analysis.model.span import LOG_SCOPE
 
-_KEYS = {
-    semconv.INPUT: (
-        semconv.INPUT,
-        "gen_ai.input.messages",
-        "gen_ai.tool.call.arguments",
-        "input.value",
-        "traceloop.entity.input",
-        "langfuse.observation.input",
-        "gcp.vertex.agent.tool_call_args",
-        "tool_arguments",
-        "gen_ai.prompt",
-    ),
-    semconv.OUTPUT: (
-        semconv.OUTPUT,
-        "gen_ai.output.messages",
-        "gen_ai.tool.call.result",
-        "output.value",
-        "traceloop.entity.output",
-        "langfuse.observation.output",
-        "gcp.vertex.agent.tool_response",
-        "tool_response",
-        "final_result",
-        "gen_ai.completion",
-    ),
-}
 _FLATTENED = {
     semconv.INPUT: ("llm.input_messages.{}.message.", "gen_ai.prompt.{}."),
     semconv.OUTPUT: ("llm.output_messages.{}.message.", "gen_ai.completion.{}."),
@@ -58,10 +34,10 @@ _WORDS: tuple[tuple[str | int, ...], ...] = (
 )
 
 
-class Content(NamedTuple):
+class Payload(NamedTuple):
     text: str | None = None
-    is_cut: bool = False
-    breach: str | None = None
+    is_truncated: bool = False
+    violation: str | None = None
     digest: str | None = None
 
     @property
@@ -70,30 +46,30 @@ class Content(NamedTuple):
         return self.digest or self.text
 
 
-def given(step: Step) -> Content:
+def input_of(step: Step) -> Payload:
     """Its arguments, its prompt, or the payload that it sends or writes."""
     return _side(step, semconv.INPUT)
 
 
-def gave(step: Step) -> Content:
+def output_of(step: Step) -> Payload:
     return _side(step, semconv.OUTPUT)
 
 
-def _side(step: Step, side: str) -> Content:
+def _side(step: Step, side: str) -> Payload:
     attributes = step.span.attributes
-    if step.lane is not None:
+    if step.from_shim:
         own = attributes.get(side)
         own = own if isinstance(own, str) else None
         digest = text(attributes, side + semconv.DIGEST) if own is None else None
         breach = text(attributes, side + semconv.BREACH)
-        return Content(own, side + semconv.CUT in attributes, breach, digest)
-    found = _first(attributes, _KEYS[side])
+        return Payload(own, side + semconv.CUT in attributes, breach, digest)
+    found = _first(attributes, PAYLOAD_KEYS[side])
     if found is None:
         found = _flattened(attributes, side) or _from_events(step, side)
     if found is not None and not isinstance(found, str):
         found = orjson.dumps(found).decode()
     is_cut = found is not None and found.endswith("…[cut]")
-    return Content(found, is_cut, digest=text(attributes, side + semconv.DIGEST))
+    return Payload(found, is_cut, digest=text(attributes, side + semconv.DIGEST))
 
 
 def _first(attributes: dict[str, Any], keys: tuple[str, ...]) -> Any:
@@ -111,10 +87,17 @@ def _flattened(attributes: dict[str, Any], side: str) -> list[dict[str, Any]]:
     return messages
 
 
+def _events_of(step: Step) -> list[tuple[str, dict[str, Any]]]:
+    """The name and attributes of each of the step's events and log records."""
+    logs = (child.span for child in step.children if child.span.scope == LOG_SCOPE)
+    events = [(event["name"], event["attributes"]) for event in step.span.events]
+    return events + [(record.name, record.attributes) for record in logs]
+
+
 def _from_events(step: Step, side: str) -> Any:
     messages = []
-    for name, attributes in log_records.of(step):
-        if whole := _first(attributes, _KEYS[side]):
+    for name, attributes in _events_of(step):
+        if whole := _first(attributes, PAYLOAD_KEYS[side]):
             return whole
         is_output = name == "gen_ai.choice"
         if (is_output or name.endswith(".message")) and is_output == (side == semconv.OUTPUT):
@@ -128,12 +111,12 @@ def _from_events(step: Step, side: str) -> Any:
     return messages or None
 
 
-def words(step: Step) -> Content:
+def answer_of(step: Step) -> Payload:
     """A model's answer, without the envelope that it came in."""
-    output = gave(step)
-    if step.lane is not None or output.text is None:
+    output = output_of(step)
+    if step.from_shim or output.text is None:
         return output
-    whole = parsed(output.text)
+    whole = parse_json(output.text)
     if not isinstance(whole, list | dict):
         return output
     found = (dig(whole, *path) for path in _WORDS)

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from hoptrace_analysis.model import Role, Step
-from hoptrace_analysis.model.attributes import record, text
+from hoptrace_analysis.model.attributes import parse_object, text
 from hoptrace_analysis.model.span import Span
 
 
@@ -15,13 +15,13 @@ def read(span: Span, step: Step) -> None:
     if request := step.request:
         made, reasoning = request.usage.output, request.usage.reasoning
         # It adds thoughts to the output, as Gemini needs. LiteLLM's count already has them.
-        is_litellm = "/" in (request.asked_model or "").removeprefix("models/")
-        is_vertex = (request.asked_model or "").startswith(("projects/", "publishers/"))
+        is_litellm = "/" in (request.request_model or "").removeprefix("models/")
+        is_vertex = (request.request_model or "").startswith(("projects/", "publishers/"))
         if is_litellm and not is_vertex and made and reasoning and made >= 2 * reasoning:
             request.usage = request.usage._replace(output=made - reasoning)
         # The older schema's wrapper repeats the usage, and stays open while tools run.
         if span.name == "call_llm":
             step.fallback_role = Role.OTHER
     elif step.transfers_to == ("",):
-        arguments = record(span.attributes.get("gcp.vertex.agent.tool_call_args"))
+        arguments = parse_object(span.attributes.get("gcp.vertex.agent.tool_call_args"))
         step.transfers_to = (text(arguments, "agent_name") or "",)

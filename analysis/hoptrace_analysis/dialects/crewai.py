@@ -3,7 +3,7 @@
 import re
 
 from hoptrace_analysis.model import Role, Step
-from hoptrace_analysis.model.attributes import record, text
+from hoptrace_analysis.model.attributes import parse_object, text
 from hoptrace_analysis.model.span import Span
 
 _DELEGATION = re.compile(r"(delegate.work|ask.question).to.co.?worker", re.IGNORECASE)
@@ -12,8 +12,8 @@ _ARGUMENTS = ("input.value", "gen_ai.tool.call.arguments", "traceloop.entity.inp
 
 def read(span: Span, step: Step) -> None:
     if step.role is Role.TOOL and _DELEGATION.match(step.label or ""):
-        arguments = record(text(span.attributes, *_ARGUMENTS))
-        arguments = record(arguments.get("kwargs")) or arguments
+        arguments = parse_object(text(span.attributes, *_ARGUMENTS))
+        arguments = parse_object(arguments.get("kwargs")) or arguments
         coworker = text(arguments, "coworker", "co_worker") or "(coworker)"
         step.role, step.fallback_role = Role.AGENT, Role.TOOL
         step.agent = " ".join(coworker.strip("[]").split()).strip("\"'")

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from hoptrace_analysis.model import Request, Step, Usage, expired_format
+from hoptrace_analysis.model import ModelRequest, Step, Usage, expired_format
 from hoptrace_analysis.model.span import EXPIRED, Span
 
 
@@ -15,7 +15,7 @@ def read(span: Span, step: Step) -> None:
     for field, value in expired_format.decode(expired_format.STEP, stored.get("step", {})).items():
         setattr(step, field, value)
     if "request" in stored:
-        step.request = step.request or Request(Usage())
+        step.request = step.request or ModelRequest(Usage())
         for field, value in expired_format.decode(
             expired_format.REQUEST, stored["request"]
         ).items():

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from hoptrace._protocol import semconv
-from hoptrace_analysis.model import Request, Role, Step, Usage
-from hoptrace_analysis.model.attributes import amount, count, number, size, text
+from hoptrace_analysis.model import ModelRequest, Role, Step, Usage
+from hoptrace_analysis.model.attributes import byte_size, cost_usd, count, number, text
 from hoptrace_analysis.model.span import Span
 
 _ROLES = {
@@ -69,7 +69,7 @@ def read(span: Span, step: Step) -> None:
             step.role, step.label, step.agent = Role.OTHER, step.agent, None
         step.agent_version = text(attributes, semconv.AGENT_VERSION)
         step.has_usage_total = bool(count(attributes, *_INPUT))
-        step.input_size = size(attributes, "gen_ai.input.messages")
+        step.input_size = byte_size(attributes, "gen_ai.input.messages")
     elif role is Role.TOOL:
         step.label = text(attributes, semconv.TOOL_NAME) or span.name.removeprefix("execute_tool ")
         step.transfers_to = _transfer(attributes, step.label)
@@ -93,10 +93,10 @@ def _implied_role(attributes: Mapping[str, Any]) -> Role | None:
     return Role.MODEL if count(attributes, *_INPUT) is not None else None
 
 
-def _request(span: Span, is_embedding: bool) -> Request:
+def _request(span: Span, is_embedding: bool) -> ModelRequest:
     attributes = span.attributes
     given, made = count(attributes, *_INPUT), count(attributes, *_OUTPUT)
-    return Request(
+    return ModelRequest(
         Usage(
             given,
             0 if is_embedding and made is None and given is not None else made,
@@ -104,14 +104,14 @@ def _request(span: Span, is_embedding: bool) -> Request:
             count(attributes, *_CACHE_WRITE),
             count(attributes, *_CACHE_WRITE_1H),
             count(attributes, *_REASONING),
-        ).made_inclusive(count(attributes, *_TOTAL)),
+        ).normalized(count(attributes, *_TOTAL)),
         provider=text(attributes, semconv.PROVIDER, "gen_ai.system"),
-        asked_model=text(attributes, semconv.REQUEST_MODEL),
-        answered_model=text(attributes, semconv.RESPONSE_MODEL),
+        request_model=text(attributes, semconv.REQUEST_MODEL),
+        response_model=text(attributes, semconv.RESPONSE_MODEL),
         response_id=text(attributes, semconv.RESPONSE_ID),
         service_tier=text(attributes, *_SERVICE_TIER),
         emitter=span.scope,
-        reported_cost_usd=amount(attributes, *_COST),
+        reported_cost_usd=cost_usd(attributes, *_COST),
         is_cache_unknown=span.scope == _CACHE_BLIND and count(attributes, *_CACHE_READ) is None,
     )
 

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from typing import Any
 
-from hoptrace_analysis.model import Request, Role, Step, Usage
-from hoptrace_analysis.model.attributes import amount, count, record, size, text
+from hoptrace_analysis.model import ModelRequest, Role, Step, Usage
+from hoptrace_analysis.model.attributes import byte_size, cost_usd, count, parse_object, text
 from hoptrace_analysis.model.span import Span
 
 _PREFIX = "langfuse.observation."
@@ -22,21 +22,23 @@ def read(span: Span, step: Step) -> None:
     kind = attributes.get("langfuse.observation.type")
     if kind == "agent":
         step.role, step.agent = Role.AGENT, span.name or "agent"
-        step.input_size = size(attributes, f"{_PREFIX}input")
+        step.input_size = byte_size(attributes, f"{_PREFIX}input")
     elif kind == "tool":
         step.role, step.label = Role.TOOL, span.name
     elif kind in ("generation", "embedding") and not (
         step.request and step.request.usage.is_reported
     ):
-        usage = _usage(record(attributes.get(f"{_PREFIX}usage_details")))
+        usage = _usage(parse_object(attributes.get(f"{_PREFIX}usage_details")))
         if kind == "embedding" and usage.input is not None:
             usage = usage._replace(output=usage.output or 0)
         step.role = Role.MODEL
-        step.request = Request(
+        step.request = ModelRequest(
             usage,
-            answered_model=text(attributes, f"{_PREFIX}model.name"),
+            response_model=text(attributes, f"{_PREFIX}model.name"),
             emitter=span.scope or "langfuse",
-            reported_cost_usd=amount(record(attributes.get(f"{_PREFIX}cost_details")), "total"),
+            reported_cost_usd=cost_usd(
+                parse_object(attributes.get(f"{_PREFIX}cost_details")), "total"
+            ),
         )
 
 
@@ -44,8 +46,10 @@ def _usage(details: dict[str, Any]) -> Usage:
     """OpenAI's own object, or else Langfuse's flat counts, of which none includes another."""
     given = count(details, "input", "input_tokens", "prompt_tokens")
     made = count(details, "output", "output_tokens", "completion_tokens")
-    inputs = record(details.get("prompt_tokens_details") or details.get("input_tokens_details"))
-    outputs = record(
+    inputs = parse_object(
+        details.get("prompt_tokens_details") or details.get("input_tokens_details")
+    )
+    outputs = parse_object(
         details.get("completion_tokens_details") or details.get("output_tokens_details")
     )
     read, written = count(details, *_READ), count(details, *_WRITTEN)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from hoptrace_analysis.model import Role, Step
-from hoptrace_analysis.model.attributes import count, record, text
+from hoptrace_analysis.model.attributes import count, parse_object, text
 from hoptrace_analysis.model.span import Span
 
 _NAMESPACE = "langgraph_checkpoint_ns"
@@ -64,7 +64,7 @@ def _metadata(attributes: Mapping[str, Any]) -> dict[str, Any]:
         return {key: value for key, value in pairs if value is not None}
     for key in _AS_JSON:
         if key in attributes:
-            found = record(attributes[key])
+            found = parse_object(attributes[key])
             return found if _NAMESPACE in found or "ls_integration" in found else {}
     return {}
 
@@ -84,9 +84,9 @@ def _read_control_flow(span: Span, step: Step) -> None:
 
 def _command(span: Span, keys: tuple[str, ...], wrapper: str, sign: str = "") -> dict[str, Any]:
     raw = text(span.attributes, *keys) or ""
-    found = record(raw) if sign in raw else {}
+    found = parse_object(raw) if sign in raw else {}
     # OpenLLMetry puts it beside the call's keyword arguments.
-    return record(found.get(wrapper)) if "traceloop.span.kind" in span.attributes else found
+    return parse_object(found.get(wrapper)) if "traceloop.span.kind" in span.attributes else found
 
 
 def _goto(span: Span) -> tuple[str, ...]:
@@ -104,4 +104,4 @@ def state_update(step: Step) -> dict[str, Any]:
         return {}
     output = _command(step.span, _OUTPUT, "outputs")
     is_command = output.keys() >= {"update", "goto"}
-    return record(output["update"]) if is_command else output
+    return parse_object(output["update"]) if is_command else output

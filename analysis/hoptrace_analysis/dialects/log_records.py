@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Collection
-from typing import Any
 
 from hoptrace._protocol import semconv
 from hoptrace_analysis.model import Role, Step
@@ -46,10 +45,3 @@ def evaluations(span: Span) -> list[Span]:
             record.scope, record.attributes = LOG_SCOPE, event["attributes"]
             found.append(record)
     return found
-
-
-def of(step: Step) -> list[tuple[str, dict[str, Any]]]:
-    """The name and attributes of each of its events and log records."""
-    logs = (child.span for child in step.children if child.span.scope == LOG_SCOPE)
-    own = [(event["name"], event["attributes"]) for event in step.span.events]
-    return own + [(record.name, record.attributes) for record in logs]

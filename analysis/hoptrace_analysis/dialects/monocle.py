@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from hoptrace_analysis.model import Request, Role, Step, Usage
+from hoptrace_analysis.model import ModelRequest, Role, Step, Usage
 from hoptrace_analysis.model.attributes import count, text
 from hoptrace_analysis.model.span import Span
 
@@ -25,10 +25,10 @@ def read(span: Span, step: Step) -> None:
             k: v for e in span.events if e["name"] == "metadata" for k, v in e["attributes"].items()
         }
         step.role = Role.MODEL
-        step.request = Request(
+        step.request = ModelRequest(
             Usage(count(counts, "prompt_tokens"), count(counts, "completion_tokens")),
             provider=(text(attributes, "entity.1.type") or "").removeprefix("inference.") or None,
-            asked_model=text(attributes, "entity.2.name"),
+            request_model=text(attributes, "entity.2.name"),
             emitter="monocle",
             is_cache_unknown=True,
         )

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from hoptrace_analysis.model import Request, Role, Step, Usage
-from hoptrace_analysis.model.attributes import amount, count, dig, record, size, text
+from hoptrace_analysis.model import ModelRequest, Role, Step, Usage
+from hoptrace_analysis.model.attributes import byte_size, cost_usd, count, dig, parse_object, text
 from hoptrace_analysis.model.span import Span
 
 KIND = "openinference.span.kind"
@@ -36,10 +36,10 @@ def read(span: Span, step: Step) -> None:
         if not named and step.agent.lower() in ("agent workflow", "langgraph"):
             step.role, step.label, step.agent = Role.OTHER, span.name, None
         step.has_usage_total = bool(count(attributes, "llm.token_count.prompt"))
-    step.input_size = size(attributes, "input.value")
+    step.input_size = byte_size(attributes, "input.value")
 
 
-def _request(span: Span, also: Request | None, is_embedding: bool) -> Request:
+def _request(span: Span, also: ModelRequest | None, is_embedding: bool) -> ModelRequest:
     attributes = span.attributes
     given = count(attributes, "llm.token_count.prompt")
     made = count(attributes, "llm.token_count.completion")
@@ -49,21 +49,21 @@ def _request(span: Span, also: Request | None, is_embedding: bool) -> Request:
         cache_read=count(attributes, "llm.token_count.prompt_details.cache_read"),
         cache_write=count(attributes, "llm.token_count.prompt_details.cache_write"),
         reasoning=count(attributes, "llm.token_count.completion_details.reasoning"),
-    ).made_inclusive(count(attributes, "llm.token_count.total"))
+    ).normalized(count(attributes, "llm.token_count.total"))
     if also is not None and also.usage.is_reported and not usage.is_reported:
         return also
-    return Request(
+    return ModelRequest(
         usage,
         provider=text(attributes, "llm.provider", "llm.system"),
-        answered_model=text(attributes, "llm.model_name", "embedding.model_name"),
-        asked_model=also.asked_model if also else None,
+        response_model=text(attributes, "llm.model_name", "embedding.model_name"),
+        request_model=also.request_model if also else None,
         response_id=(also and also.response_id) or _response_id(attributes),
-        reported_cost_usd=amount(attributes, "llm.cost.total"),
+        reported_cost_usd=cost_usd(attributes, "llm.cost.total"),
         emitter=f"{span.scope} (OpenInference)",
     )
 
 
 def _response_id(attributes: Mapping[str, Any]) -> str | None:
-    output = record(attributes.get("output.value"))
+    output = parse_object(attributes.get("output.value"))
     ids = (dig(output, *path) for path in _ID_PATHS)
     return next((found for found in ids if isinstance(found, str) and found), None)

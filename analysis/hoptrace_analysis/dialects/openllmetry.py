@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from hoptrace._protocol import semconv
 from hoptrace_analysis.model import Role, Step
-from hoptrace_analysis.model.attributes import size, text
+from hoptrace_analysis.model.attributes import byte_size, text
 from hoptrace_analysis.model.span import Span
 
 _PROPERTIES = "traceloop.association.properties."
@@ -30,6 +30,6 @@ def read(span: Span, step: Step) -> None:
         step.role, step.label = Role.TOOL, name or span.name.removesuffix(".tool")
     elif kind == "workflow":
         step.label = name
-    step.input_size = size(attributes, "traceloop.entity.input")
+    step.input_size = byte_size(attributes, "traceloop.entity.input")
     step.session = step.session or text(attributes, f"{_PROPERTIES}session_id")
     step.user = step.user or text(attributes, USER)

@@ -6,7 +6,7 @@ from typing import Any
 
 from hoptrace._protocol import semconv
 from hoptrace_analysis.dialects.otel import valid_links
-from hoptrace_analysis.model import Access, Channel, Link, Message, Role, Step
+from hoptrace_analysis.model import Channel, Link, MessageInfo, Role, StateAccess, Step
 from hoptrace_analysis.model.attributes import count, number, text
 from hoptrace_analysis.model.span import Span
 
@@ -41,20 +41,20 @@ def read(span: Span, step: Step) -> None:
         step.input_size, step.input_digest = len(data), hashlib.sha256(data).hexdigest()[:16]
     if span.scope != semconv.SCOPE:
         return
-    step.lane = text(attributes, semconv.LANE)
+    step.thread = text(attributes, semconv.LANE)
     step.agent = step.agent or text(attributes, semconv.AGENT_NAME)
-    step.addressee = text(attributes, semconv.MESSAGE_TO)
+    step.recipient = text(attributes, semconv.MESSAGE_TO)
     step.links = tuple(_link(link) for link in valid_links(span))
     if step.role is Role.SEND:
-        step.message = Message(*(text(attributes, name) for name in _MESSAGE))
+        step.message = MessageInfo(*(text(attributes, name) for name in _MESSAGE))
     if step.role is Role.AGENT:
         step.turn_key = text(attributes, semconv.TURN_ID) or span.span_id
         step.is_idle = attributes.get(semconv.TURN_IDLE) is True
     elif step.role is Role.SCORE:
-        step.addressee = text(attributes, semconv.SCORE_AGENT)
+        step.recipient = text(attributes, semconv.SCORE_AGENT)
     elif operation := text(attributes, semconv.STATE_OPERATION):
         step.role = Role.STATE_READ if operation in ("read", "search") else Role.STATE_WRITE
-        step.access = access = _access(operation, attributes)
+        step.state_access = access = _access(operation, attributes)
         step.label = f"{access.store}[{access.key}]" if access.key else access.store
     elif target := text(attributes, semconv.TRANSFER_TARGET):
         step.transfers_to = (target,)
@@ -87,12 +87,12 @@ def score_comment(score: Step) -> str | None:
     return text(score.span.attributes, semconv.SCORE_EXPLANATION)
 
 
-def _access(operation: str, attributes: dict[str, Any]) -> Access:
+def _access(operation: str, attributes: dict[str, Any]) -> StateAccess:
     store, key = text(attributes, semconv.STATE_NAME), text(attributes, semconv.STATE_KEY)
     version, based_on, replaces = (
         str(attributes[n]) if n in attributes else None for n in _VERSIONS
     )
-    return Access(
+    return StateAccess(
         operation, store, key, version, based_on, replaces, semconv.STATE_REJECTED in attributes
     )
 

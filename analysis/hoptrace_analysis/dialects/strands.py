@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from hoptrace._protocol import semconv
 from hoptrace_analysis.model import Step
-from hoptrace_analysis.model.attributes import dig, record, text
+from hoptrace_analysis.model.attributes import dig, parse_object, text
 from hoptrace_analysis.model.span import Span
 
 
@@ -28,11 +28,11 @@ def read(span: Span, step: Step) -> None:
         ):
             request.is_cache_unknown = True
             # What they report of Claude's input is only the part that was not cached.
-            if "claude" in (request.asked_model or "").lower():
+            if "claude" in (request.request_model or "").lower():
                 request.usage = usage._replace(input=None)
     elif step.transfers_to == ("",):
         events = (
             event["attributes"] for event in span.events if event["name"] == "gen_ai.tool.message"
         )
-        arguments = record(dig(next(events, None), "content"))
+        arguments = parse_object(dig(next(events, None), "content"))
         step.transfers_to = (text(arguments, "agent_name") or "",)

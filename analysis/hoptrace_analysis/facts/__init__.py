@@ -18,12 +18,14 @@ _NOT_A_RUN = (Role.SETUP, Role.SCORE, Role.STATE_READ, Role.STATE_WRITE)
 
 def tabulate(runs: list[Run]) -> dict[str, pa.Table]:
     listed = [run for run in runs if is_listed(run)]
-    return {table.name: table.of(runs if table.covers_all else listed) for table in TABLES}
+    return {
+        table.name: table.to_arrow(runs if table.includes_unlisted else listed) for table in TABLES
+    }
 
 
 def is_listed(run: Run) -> bool:
     """A trace that only sets things up, or only holds a score, is not a run."""
-    if run.fault:
+    if run.analysis_error:
         return False
-    tops = (step for trace in run.traces for step in trace.tops)
+    tops = (step for trace in run.traces for step in trace.roots)
     return bool(run.turns or run.calls) or any(step.role not in _NOT_A_RUN for step in tops)

@@ -10,16 +10,16 @@ import pyarrow as pa
 
 from hoptrace_analysis import facts
 from hoptrace_analysis.attribution import pipeline
-from hoptrace_analysis.attribution.grouping import group, join_keys, needs
+from hoptrace_analysis.attribution.grouping import group_into_runs, join_keys, linked_trace_ids
 from hoptrace_analysis.dialects.log_records import evaluations
 from hoptrace_analysis.model import Role, Run, Step, Trace
 from hoptrace_analysis.model.span import Span
-from hoptrace_analysis.pricing.custom_prices import PriceBook
+from hoptrace_analysis.pricing.custom_prices import CustomPrices
 
 _MAX_FAULT = 200
 
 
-def read(spans: Iterable[Span]) -> list[Trace]:
+def read_traces(spans: Iterable[Span]) -> list[Trace]:
     by_trace: dict[str, list[Span]] = defaultdict(list)
     for span in spans:
         by_trace[span.trace_id].append(span)
@@ -27,24 +27,24 @@ def read(spans: Iterable[Span]) -> list[Trace]:
     for trace_id, own in by_trace.items():
         try:
             [trace] = pipeline.read_traces(own)
-            is_solitary(trace)  # Callers read its keys too.
+            is_standalone(trace)  # Callers read its keys too.
         except Exception as error:
             trace = _unread(trace_id, own, _fault(error))
         traces.append(trace)
     return traces
 
 
-def is_solitary(trace: Trace) -> bool:
+def is_standalone(trace: Trace) -> bool:
     """Whether it points to no other trace. Another may still point to it."""
-    return not (trace.is_lone_call or join_keys(trace) or needs(trace))
+    return not (trace.is_lone_call or join_keys(trace) or linked_trace_ids(trace))
 
 
-def facts_of(
-    traces: list[Trace], only_for_reference: Container[str], prices: PriceBook
+def compute_facts(
+    traces: list[Trace], only_for_reference: Container[str], prices: CustomPrices
 ) -> dict[str, pa.Table]:
-    if not any(trace.fault for trace in traces):
+    if not any(trace.analysis_error for trace in traces):
         try:
-            return facts.tabulate(pipeline.keep_books(traces, only_for_reference, prices))
+            return facts.tabulate(pipeline.attribute_runs(traces, only_for_reference, prices))
         except Exception:
             traces = _afresh(traces)
     by_id = {trace.trace_id: trace for trace in traces}
@@ -57,19 +57,23 @@ def facts_of(
 
 def _runs(traces: list[Trace]) -> list[Run]:
     try:
-        return group(traces)
+        return group_into_runs(traces)
     except Exception:
         return [Run([trace], trace.steps, []) for trace in traces]
 
 
-def _alone(run: Run, by_id: dict[str, Trace], prices: PriceBook) -> dict[str, pa.Table]:
-    fault = next((trace.fault for trace in run.traces if trace.fault), None)
+def _alone(run: Run, by_id: dict[str, Trace], prices: CustomPrices) -> dict[str, pa.Table]:
+    fault = next((trace.analysis_error for trace in run.traces if trace.analysis_error), None)
     if fault is None:
-        wanted = {trace_id for trace in run.traces for trace_id in needs(trace)} - run.trace_ids
-        senders = [by_id[each] for each in wanted if each in by_id and not by_id[each].fault]
+        wanted = {
+            trace_id for trace in run.traces for trace_id in linked_trace_ids(trace)
+        } - run.trace_ids
+        senders = [
+            by_id[each] for each in wanted if each in by_id and not by_id[each].analysis_error
+        ]
         try:
             together = _afresh([*run.traces, *senders])
-            return facts.tabulate(pipeline.keep_books(together, wanted, prices))
+            return facts.tabulate(pipeline.attribute_runs(together, wanted, prices))
         except Exception as error:
             fault = _fault(error)
     try:
@@ -82,7 +86,9 @@ def _set_aside(traces: list[Trace], fault: str) -> dict[str, pa.Table]:
     steps = [step for trace in traces for step in trace.steps]
     for step in steps:  # Of what it says, only its keys are kept.
         step.role, step.value = Role.SETUP, None
-    return facts.tabulate([Run(traces, steps, [], min(step.start for step in steps), fault=fault)])
+    return facts.tabulate(
+        [Run(traces, steps, [], min(step.start for step in steps), analysis_error=fault)]
+    )
 
 
 def _unread(trace_id: str, spans: Iterable[Span], fault: str) -> Trace:
@@ -93,7 +99,7 @@ def _unread(trace_id: str, spans: Iterable[Span], fault: str) -> Trace:
 
 def _afresh(traces: list[Trace]) -> list[Trace]:
     """Attribution writes on the steps, so a second attempt needs new ones."""
-    return read(span for trace in traces for span in _spans(trace))
+    return read_traces(span for trace in traces for span in _spans(trace))
 
 
 def _spans(trace: Trace) -> Iterator[Span]:

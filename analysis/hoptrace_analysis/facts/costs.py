@@ -7,14 +7,14 @@ import orjson
 import pyarrow as pa
 
 from hoptrace_analysis.facts.tables import BOOL, INT, TEXT, USD, Row, table
-from hoptrace_analysis.model import Bill, Call, Role, Run, Step, Turn
+from hoptrace_analysis.model import Call, CostSum, Role, Run, Step, Turn
 from hoptrace_analysis.model.span import LOG_SCOPE
 
 _MAX_REPAIRS = 20
 
 
 def _bill(calls: list[Call]) -> Row:
-    bill = Bill()
+    bill = CostSum()
     model_calls = 0
     for call in calls:
         bill.add(call)
@@ -55,7 +55,7 @@ _TOKENS = dict.fromkeys(
 
 
 def _name(run: Run) -> str:
-    root = run.traces[0].tops[0]
+    root = run.traces[0].roots[0]
     named = (step.label for step in run.steps if step.role is Role.OTHER and step.label)
     if label := next(named, None):
         return label
@@ -107,7 +107,7 @@ def _runs(run: Run) -> Iterator[Row]:
         *_tokens(run.calls),
         len({turn.agent for turn in run.turns}),
         len([step for step in run.steps if step.span.scope != LOG_SCOPE]),
-        run.nobody.errors + sum(turn.errors for turn in run.turns),
+        run.unowned.errors + sum(turn.errors for turn in run.turns),
         service if isinstance(service, str) else None,
         session,
         user,
@@ -118,7 +118,7 @@ def _runs(run: Run) -> Iterator[Row]:
 
 
 def _turn_id(turn: Turn | None) -> str | None:
-    return turn.head.span.span_id if turn and turn.head else None
+    return turn.start_step.span.span_id if turn and turn.start_step else None
 
 
 @table(
@@ -136,13 +136,13 @@ def _turn_id(turn: Turn | None) -> str | None:
     **_TOKENS,
 )
 def _turns(run: Run) -> Iterator[Row]:
-    nobody = run.nobody
+    nobody = run.unowned
     has_share = nobody.calls or nobody.critical_ns or nobody.errors
     for turn in (*run.turns, nobody) if has_share else run.turns:
         yield (
             _turn_id(turn),
             turn.agent,
-            turn.head.agent_version if turn.head else None,
+            turn.start_step.agent_version if turn.start_step else None,
             turn.start,
             turn.end - turn.start,
             turn.self_ns,
@@ -163,9 +163,9 @@ def _payers(run: Run) -> dict[Call, list[Row]]:
     sharing: dict[Call, dict[Row, int]] = defaultdict(dict)
     stretches: dict[Call, list[Call]] = {}
     for handoff in run.handoffs:
-        for calls in handoff.paid_for:
+        for calls in handoff.charged_calls:
             stretches[calls[0]] = calls
-            rows, row = sharing[calls[0]], handoff.row
+            rows, row = sharing[calls[0]], handoff.key
             rows[row] = rows.get(row, 0) + 1
     payers: dict[Call, list[Row]] = {}
     for first, rows in sharing.items():
@@ -214,20 +214,20 @@ def _calls(run: Run) -> Iterator[Row]:
             _turn_id(step.turn),
             step.turn.agent,
             "model" if request else "tool",
-            (request.answered_model or request.asked_model) if request else step.label,
+            (request.response_model or request.request_model) if request else step.label,
             step.start,
             step.end - step.start,
             call.cost_usd,
             step.error,
             request.provider if request else None,
             call.priced_as,
-            call.reports,
+            call.span_count,
             *((*request.usage[:4], request.usage.reasoning) if request else (None,) * 5),
             call.priced_by,
             call.price_source,
             call.discount,
             request.reported_cost_usd if request else step.cost_usd,
-            step.turn.head.agent_version if step.turn.head else None,
+            step.turn.start_step.agent_version if step.turn.start_step else None,
             call.emitters,
             payers.get(call),
             call.input_cost_usd,
@@ -265,10 +265,10 @@ def _span_id(step: Step | None) -> str | None:
     row_downstream_unknown=BOOL,
 )
 def _handoffs(run: Run) -> Iterator[Row]:
-    unplaced = dict(run.downstream)
+    unplaced = dict(run.downstream_usd)
     for handoff in run.handoffs:
         is_received = handoff.turn is not None
-        downstream = unplaced.pop(handoff.row, 0.0) if is_received else 0.0
+        downstream = unplaced.pop(handoff.key, 0.0) if is_received else 0.0
         yield (
             handoff.sender,
             handoff.receiver,
@@ -283,9 +283,9 @@ def _handoffs(run: Run) -> Iterator[Row]:
             handoff.wait_ns if is_received else None,
             handoff.critical_ns,
             handoff.size,
-            handoff.bill.usd,
-            handoff.bill.unpriced,
-            handoff.bill.priced > 0,
+            handoff.cost.usd,
+            handoff.cost.unpriced,
+            handoff.cost.priced > 0,
             handoff.carry_usd,
             downstream,
             downstream is None,
@@ -304,7 +304,7 @@ def _handoffs(run: Run) -> Iterator[Row]:
     duration_ns=INT,
 )
 def _segments(run: Run) -> Iterator[Row]:
-    for segment in run.path:
+    for segment in run.critical_path:
         step, handoff = segment.step, segment.handoff
         yield (
             segment.kind,

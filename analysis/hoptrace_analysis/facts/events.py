@@ -6,8 +6,9 @@ from hoptrace_analysis.content import payloads
 from hoptrace_analysis.dialects import shim
 from hoptrace_analysis.facts.tables import BOOL, INT, TEXT, USD, Row, table
 from hoptrace_analysis.findings import schema_drift
-from hoptrace_analysis.findings.scores import low_scores, standing
-from hoptrace_analysis.model import Message, Role, Run
+from hoptrace_analysis.findings.payloads import MALFORMED_PAYLOAD
+from hoptrace_analysis.findings.scores import current_scores, low_scores
+from hoptrace_analysis.model import MessageInfo, Role, Run
 
 _PREVIEW = 300
 
@@ -26,13 +27,13 @@ _PREVIEW = 300
 def _findings(run: Run) -> Iterator[Row]:
     for rank, f in enumerate(run.findings, 1):
         ids = f.step.span.span_id, f.cause.span.span_id
-        yield rank, f.kind, f.blamed, *ids, f.summary, f.wasted_usd, f.fails_run
+        yield rank, f.kind.name, f.blamed_agent, *ids, f.summary, f.wasted_usd, f.fails_run
 
 
 @table("shapes", sender=TEXT, receiver=TEXT, channel=TEXT, topic=TEXT, shape=TEXT)
 def _shapes(run: Run) -> Iterator[Row]:
     """What each handoff carries in a healthy run: what drift is measured against."""
-    is_unwell = run.status != "ok" or any(f.kind == "malformed_payload" for f in run.findings)
+    is_unwell = run.status != "ok" or any(f.kind is MALFORMED_PAYLOAD for f in run.findings)
     if not is_unwell and not low_scores(run):
         shapes = (
             (handoff, schema_drift.shape(handoff)) for handoff in run.handoffs if handoff.source
@@ -52,7 +53,7 @@ def _shapes(run: Run) -> Iterator[Row]:
     status=TEXT,
     payload_bytes=INT,
     message_id=TEXT,
-    **dict.fromkeys(Message._fields, TEXT),
+    **dict.fromkeys(MessageInfo._fields, TEXT),
     preview=TEXT,
 )
 def _messages(run: Run) -> Iterator[Row]:
@@ -60,17 +61,17 @@ def _messages(run: Run) -> Iterator[Row]:
     statuses = {handoff.source_ref: handoff.status or "read" for handoff in run.handoffs}
     for step in run.steps:
         if step.role is Role.SEND:
-            payload = payloads.given(step).text if step.lane is not None else None
+            payload = payloads.input_of(step).text if step.from_shim else None
             yield (
                 step.span.span_id,
                 step.turn.agent,
-                step.addressee,
+                step.recipient,
                 step.label,
                 step.end,
                 statuses.get(step.ref, "pending"),
                 step.input_size,
                 step.message_id,
-                *(step.message or Message()),
+                *(step.message or MessageInfo()),
                 payload and payload[:_PREVIEW],
             )
 
@@ -88,7 +89,7 @@ def _messages(run: Run) -> Iterator[Row]:
     comment=TEXT,
 )
 def _scores(run: Run) -> Iterator[Row]:
-    for step, agent, judged in standing(run):
+    for step, agent, judged in current_scores(run):
         yield (
             step.span.span_id,
             step.label,

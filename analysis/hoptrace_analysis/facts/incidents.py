@@ -11,8 +11,8 @@ from hoptrace_analysis.model.span import INCIDENT, LOG_SCOPE
 @table("incidents", True, kind=TEXT, cases=INT, cause=TEXT)
 def _incidents(run: Run) -> Iterator[Row]:
     span = run.steps[0].span
-    if run.fault:
-        yield "set_aside", len(run.steps), run.fault
+    if run.analysis_error:
+        yield "set_aside", len(run.steps), run.analysis_error
     elif span.name == INCIDENT and span.scope == LOG_SCOPE:
         said = span.attributes
         yield text(said, "kind"), count(said, "count"), text(said, "cause")

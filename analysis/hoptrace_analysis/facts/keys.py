@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
 
-from hoptrace_analysis.attribution.grouping import join_keys, needs
+from hoptrace_analysis.attribution.grouping import join_keys, linked_trace_ids
 from hoptrace_analysis.facts.tables import BOOL, INT, TEXT, Row, table
 from hoptrace_analysis.model import Run, Trace
 
@@ -18,7 +18,7 @@ def _traces(run: Run) -> Iterator[Row]:
 def _links(run: Run) -> Iterator[Row]:
     for trace in run.traces:
         keys = join_keys(trace)
-        for linked_id in sorted(needs(trace) | keys):
+        for linked_id in sorted(linked_trace_ids(trace) | keys):
             yield trace.trace_id, linked_id, linked_id in keys
 
 

@@ -19,9 +19,9 @@ class Table:
     schema: pa.Schema
     rows: Callable[[Run], Iterable[Row]]
     # Whether it has rows even for traces that are not listed as runs.
-    covers_all: bool
+    includes_unlisted: bool
 
-    def of(self, runs: list[Run]) -> pa.Table:
+    def to_arrow(self, runs: list[Run]) -> pa.Table:
         rows = [
             keys + row for run in runs for keys in [(run.id, run.start)] for row in self.rows(run)
         ]

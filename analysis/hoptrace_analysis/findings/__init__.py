@@ -1,44 +1,52 @@
-"""Findings: one small detector for each kind, with spans as its evidence. No model is asked."""
+"""Findings: problems that small rule-based detectors see in a run's spans. No model is called.
 
-from collections.abc import Callable, Iterable
+To add a kind, write its detector, declare a `FindingKind` beside it, and list that in `KINDS`.
+"""
 
-from hoptrace_analysis.attribution.expiry import with_remembered
-from hoptrace_analysis.findings import errors, messages, payloads, repeats, spending, state
-from hoptrace_analysis.findings.waste import count_waste
-from hoptrace_analysis.model import Finding, Run
-
-_DETECTORS: tuple[Callable[[Run], Iterable[Finding]], ...] = (
-    payloads.malformed_payloads,
-    errors.errors,
-    errors.incomplete_trace,
-    messages.unread_messages,
-    state.lost_updates,
-    state.stale_reads,
-    repeats.loops,
-    repeats.retry_storms,
-    repeats.duplicate_work,
-    spending.bloated_handoffs,
-    spending.queue_waits,
-    spending.idle_spend,
+from hoptrace_analysis.findings import (
+    errors,
+    messages,
+    payloads,
+    repeats,
+    schema_drift,
+    spending,
+    state,
 )
-# Gravest first. An error that failed the run comes before them all.
-_GRAVITY = {
-    **dict.fromkeys(("malformed_payload", "schema_drift", "lost_update", "unread_message"), 1),
-    **dict.fromkeys(("loop", "retry_storm", "stale_read", "incomplete_trace"), 2),
-    **dict.fromkeys(("duplicate_work", "idle_spend", "bloated_handoff", "queue_wait"), 3),
-    "error": 4,
+from hoptrace_analysis.findings.expired import with_saved_findings
+from hoptrace_analysis.findings.waste import count_waste
+from hoptrace_analysis.model import FindingKind, Run
+
+# Detectors run in this order, and each can read what the earlier ones put in `run.findings`.
+KINDS: dict[str, FindingKind] = {
+    kind.name: kind
+    for kind in (
+        payloads.MALFORMED_PAYLOAD,
+        errors.ERROR,
+        errors.INCOMPLETE_TRACE,
+        messages.UNREAD_MESSAGE,
+        state.LOST_UPDATE,
+        state.STALE_READ,
+        repeats.LOOP,
+        repeats.RETRY_STORM,
+        repeats.DUPLICATE_WORK,
+        spending.BLOATED_HANDOFF,
+        spending.QUEUE_WAIT,
+        spending.IDLE_SPEND,
+        schema_drift.SCHEMA_DRIFT,
+    )
 }
-KINDS = tuple(_GRAVITY)
 
 
-def detect(run: Run) -> None:
+def detect_findings(run: Run) -> None:
     run.findings = []
-    for detector in _DETECTORS:
-        run.findings += detector(run)
-    run.findings = with_remembered(run, run.findings)
-    rank(run)
+    for kind in KINDS.values():
+        if not kind.needs_other_runs:
+            run.findings += kind.detector(run)
+    run.findings = with_saved_findings(run, KINDS)
+    sort_findings(run)
     count_waste(run)
 
 
-def rank(run: Run) -> None:
-    run.findings.sort(key=lambda f: (0 if f.fails_run else _GRAVITY[f.kind], f.at_ns, f.step.ref))
+def sort_findings(run: Run) -> None:
+    """Those that failed the run come first, then the rest by severity and time."""
+    run.findings.sort(key=lambda f: (0 if f.fails_run else f.kind.severity, f.at_ns, f.step.ref))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
-from hoptrace_analysis.model.attributes import parsed
+from hoptrace_analysis.model.attributes import parse_json
 
 _MAX_TEXTS = 200
 _OPENS_AS_JSON = re.compile(
@@ -45,13 +45,13 @@ _SUBSTANCE = (
 
 
 class Defect(NamedTuple):
-    what: str  # Reads after "that": "is empty".
+    description: str  # Reads after "that": "is empty".
     text: str  # The offending text, by which the same defect is known as it is passed on.
 
 
-def defect(text: str) -> Defect | None:
+def find_defect(text: str) -> Defect | None:
     """`text` is a captured value: plain text, or else JSON."""
-    value = parsed(text)
+    value = parse_json(text)
     if not isinstance(value, dict | list):
         return _in_text(text)
     if not value:
@@ -65,7 +65,11 @@ def defect(text: str) -> Defect | None:
             is_optional = not leaf.strip() and name not in _SUBSTANCE and any(v for _, v in texts)
             is_optional |= leaf in ("None", "null") and name not in _SUBSTANCE and len(texts) > 1
             if found and not is_optional:
-                return found._replace(what=f"{found.what} (in `{name}`)") if name else found
+                return (
+                    found._replace(description=f"{found.description} (in `{name}`)")
+                    if name
+                    else found
+                )
     return None
 
 
@@ -106,12 +110,12 @@ def _parses(text: str, start: int) -> bool:
     return True
 
 
-def holds(text: str | None, found: Defect) -> bool:
+def contains_defect(text: str | None, found: Defect) -> bool:
     """Whether the same offending text is in this captured value."""
     if text is None:
         return False
-    value = parsed(text)
-    if isinstance(parsed(found.text), dict | list):
+    value = parse_json(text)
+    if isinstance(parse_json(found.text), dict | list):
         return found.text in text
     if not isinstance(value, dict | list):
         parts = [text]

@@ -5,12 +5,10 @@ from collections.abc import Iterator
 
 from hoptrace_analysis.content import payloads
 from hoptrace_analysis.findings.scores import low_scores
-from hoptrace_analysis.model import Finding, Handoff, Role, Run, Step
-
-_KIND = "unread_message"
+from hoptrace_analysis.model import Finding, FindingKind, Handoff, Role, Run, Severity, Step
 
 
-def unread_messages(run: Run) -> Iterator[Finding]:
+def detect_unread_messages(run: Run) -> Iterator[Finding]:
     sends = {step.ref: step for step in run.steps if step.role is Role.SEND}
     for origin, is_fatal in run.errors.items():
         if origin.role is Role.SETTLE and origin.links and (send := sends.get(origin.links[0].ref)):
@@ -25,7 +23,7 @@ def unread_messages(run: Run) -> Iterator[Finding]:
     by_route: dict[object, list[Handoff]] = defaultdict(list)
     for handoff in received:
         if (taken := handoff.payload_step) is not None:
-            by_route[taken.label, taken.addressee].append(handoff)
+            by_route[taken.label, taken.recipient].append(handoff)
     # A worker that a message started may well go on to the next one.
     last_ends = {
         t.agent: t.end
@@ -37,29 +35,39 @@ def unread_messages(run: Run) -> Iterator[Finding]:
     agents = {turn.agent for turn in run.turns}
     went_wrong = run.status == "error" or bool(low_scores(run))
     for send in sends.values():
-        route = by_route.get((send.label, send.addressee), [])
-        readers = {send.addressee} if send.addressee else {h.receiver for h in route}
+        route = by_route.get((send.label, send.recipient), [])
+        readers = {send.recipient} if send.recipient else {h.receiver for h in route}
         if any(h.sent_ns > send.end for h in route[-1:]):
             yield _finding(send, send, "was never read, though a later one was")
         elif gone := sorted(r for r in readers if r and last_ends.get(r, 0) > send.end):
             yield _finding(send, send, f"was never read: {', '.join(gone)} finished without it")
-        elif went_wrong and send.addressee and send.addressee not in agents:
+        elif went_wrong and send.recipient and send.recipient not in agents:
             finding = _finding(send, send, "is unread, and no agent of that name took part")
-            finding.is_astray = True
+            finding.has_unknown_recipient = True
             yield finding
-        elif run.status == "error" and (send.addressee or route):
+        elif run.status == "error" and (send.recipient or route):
             yield _finding(send, send, "was still unread when the run failed")
 
 
 def _is_settled_or_failed(send: Step) -> bool:
     is_dead = any(child.role is Role.SETTLE and child.error for child in send.children)
-    return is_dead or send.error is not None or payloads.given(send).text == "null"
+    return is_dead or send.error is not None or payloads.input_of(send).text == "null"
 
 
 def _finding(send: Step, shown_at: Step, fate: str, fails_run: bool = False) -> Finding:
-    to = send.addressee or send.label
+    to = send.recipient or send.label
     summary = f"{send.turn.agent}'s message{f' to {to}' if to else ''} {fate}"
-    excerpt = payloads.given(send).text
+    excerpt = payloads.input_of(send).text
     return Finding(
-        _KIND, shown_at, send, summary, shown_at.end, fails_run=fails_run, excerpt=excerpt
+        UNREAD_MESSAGE, shown_at, send, summary, shown_at.end, fails_run=fails_run, excerpt=excerpt
     )
+
+
+UNREAD_MESSAGE = FindingKind(
+    name="unread_message",
+    severity=Severity.HIGH,
+    title="Unread message",
+    advice="Check the recipient's name, and that the recipient reads its messages before it "
+    "finishes.",
+    detector=detect_unread_messages,
+)

@@ -6,18 +6,27 @@ from collections.abc import Iterator
 
 from hoptrace._protocol import semconv
 from hoptrace_analysis.content import payloads
-from hoptrace_analysis.content.payloads import Content
-from hoptrace_analysis.findings.defects import Defect, defect, holds
-from hoptrace_analysis.model import Channel, Finding, Handoff, Role, Run, Step, Turn
-from hoptrace_analysis.model.attributes import parsed
+from hoptrace_analysis.content.payloads import Payload
+from hoptrace_analysis.findings.defects import Defect, contains_defect, find_defect
+from hoptrace_analysis.model import (
+    Channel,
+    Finding,
+    FindingKind,
+    Handoff,
+    Role,
+    Run,
+    Severity,
+    Step,
+    Turn,
+)
+from hoptrace_analysis.model.attributes import parse_json
 
-_KIND = "malformed_payload"
 _LOOK_BACK = 50
 
 
-def malformed_payloads(run: Run) -> Iterator[Finding]:
+def detect_malformed_payloads(run: Run) -> Iterator[Finding]:
     yield from _cut_off(run)
-    if any(step.lane is not None for step in run.steps):
+    if any(step.from_shim for step in run.steps):
         yield from _Payloads(run).findings()
     else:
         yield from _answers(run)
@@ -32,7 +41,7 @@ def last_model_call(turn: Turn, before_ns: int) -> Step | None:
 
 def _cut_off(run: Run) -> Iterator[Finding]:
     for turn in dict.fromkeys([call.step.turn for call in run.calls if call.hit_token_limit]):
-        if turn.head is None:
+        if turn.start_step is None:
             continue
         models = [call for call in turn.calls if call.request is not None]
         for call, following in zip(models, [*models[1:], None], strict=False):
@@ -46,7 +55,14 @@ def _cut_off(run: Run) -> Iterator[Finding]:
             ):
                 continue
             summary = f"{turn.agent}'s output was cut off by the model's token limit"
-            yield Finding(_KIND, step, step, summary, step.end, excerpt=payloads.words(step).text)
+            yield Finding(
+                MALFORMED_PAYLOAD,
+                step,
+                step,
+                summary,
+                step.end,
+                excerpt=payloads.answer_of(step).text,
+            )
 
 
 def _answers(run: Run) -> Iterator[Finding]:
@@ -55,20 +71,20 @@ def _answers(run: Run) -> Iterator[Finding]:
         return  # Reading every answer of every run would slow ingestion, for little.
     for turn in run.turns:
         step = last_model_call(turn, turn.end)
-        said = payloads.words(step) if step else Content()
-        if step and said.text and not said.is_cut and (found := defect(said.text)):
-            summary = f"{turn.agent}'s answer {found.what}"
-            yield Finding(_KIND, step, step, summary, step.end, excerpt=said.text)
+        said = payloads.answer_of(step) if step else Payload()
+        if step and said.text and not said.is_truncated and (found := find_defect(said.text)):
+            summary = f"{turn.agent}'s answer {found.description}"
+            yield Finding(MALFORMED_PAYLOAD, step, step, summary, step.end, excerpt=said.text)
     for handoff in run.handoffs:
         sent = (
-            payloads.given(handoff.source)
+            payloads.input_of(handoff.source)
             if handoff.source and handoff.source.role is Role.SEND
-            else Content()
+            else Payload()
         )
-        if handoff.source and sent.text is not None and (found := defect(sent.text)):
-            summary = f"{handoff.sender}'s message to {handoff.receiver} {found.what}"
+        if handoff.source and sent.text is not None and (found := find_defect(sent.text)):
+            summary = f"{handoff.sender}'s message to {handoff.receiver} {found.description}"
             yield Finding(
-                _KIND,
+                MALFORMED_PAYLOAD,
                 handoff.source,
                 handoff.source,
                 summary,
@@ -107,31 +123,37 @@ class _Payloads:
                 breach = link["attributes"].get(semconv.INPUT + semconv.BREACH)
                 if breach and handoff.source and link["span_id"] == handoff.source.span.span_id:
                     self._breaches[handoff.source] = str(breach)
-        head = turn.head
-        if head is None or head.lane is None:
+        head = turn.start_step
+        if head is None or not head.from_shim:
             return
-        given = payloads.given(head)
+        given = payloads.input_of(head)
         passed = (
             h for h in turn.inbound if h.channel is Channel.VALUE or (h.starts_turn and h.status)
         )
         source = next((h.payload_step or h.source for h in passed if h.source), None)
         call = [handoff for handoff in turn.inbound if handoff.channel is Channel.CALL]
-        if given.breach and source is not None:
-            self._breaches[source] = given.breach
+        if given.violation and source is not None:
+            self._breaches[source] = given.violation
         elif call and call[0].source is not None:
             what = f"{call[0].sender}'s call to {turn.agent}"
             # An empty argument is often a default.
             yield from self._check(
                 call[0].source, head, head.start, given, what, call, lenient=True
             )
-        elif given.breach:
-            summary = f"{turn.agent}'s input is {given.breach}"
+        elif given.violation:
+            summary = f"{turn.agent}'s input is {given.violation}"
             yield Finding(
-                _KIND, head, head, summary, head.start, agent="(entry)", excerpt=given.text
+                MALFORMED_PAYLOAD,
+                head,
+                head,
+                summary,
+                head.start,
+                agent="(entry)",
+                excerpt=given.text,
             )
 
     def _sent(self, step: Step) -> Iterator[Finding]:
-        payload = payloads.given(step)._replace(breach=self._breaches.get(step))
+        payload = payloads.input_of(step)._replace(violation=self._breaches.get(step))
         via = self._carriers.get(step, [])
         if step.role is Role.STATE_WRITE:
             what = f"{step.turn.agent}'s write to {step.label}"
@@ -144,28 +166,28 @@ class _Payloads:
         )
         if payload.text == "null" and any(h.turn and h.turn.failure for h in via):
             payload = payload._replace(text="")
-        elif is_blank and not payload.breach:
+        elif is_blank and not payload.violation:
             return
         yield from self._check(step, step, step.end, payload, what, via)
 
     def _returned(self, step: Step) -> Iterator[Finding]:
-        result = payloads.gave(step)
-        result = result._replace(breach=result.breach or self._breaches.get(step))
+        result = payloads.output_of(step)
+        result = result._replace(violation=result.violation or self._breaches.get(step))
         # Finding nothing is often the right answer. It is a fault if its taker then fails.
         takers = [step.turn.caller, *(handoff.turn for handoff in self._carriers.get(step, ()))]
         is_choked_on = any(turn and turn.failure for turn in takers)
         is_felt = is_choked_on or self._was_all_it_got(step)
-        if result.breach or result.text not in ("[]", "{}") or is_felt:
+        if result.violation or result.text not in ("[]", "{}") or is_felt:
             yield from self._check(
                 step, step, step.end, result, f"{step.turn.agent}'s result", None
             )
 
     def _was_all_it_got(self, step: Step) -> bool:
         """An empty list is often a true answer. An empty record that is handed on is not."""
-        if payloads.gave(step).text != "{}":
+        if payloads.output_of(step).text != "{}":
             return False
-        heads = (h.turn.head for h in self._run.handoffs if h.source is step and h.turn)
-        given = (parsed(payloads.given(head).text) for head in heads if head)
+        heads = (h.turn.start_step for h in self._run.handoffs if h.source is step and h.turn)
+        given = (parse_json(payloads.input_of(head).text) for head in heads if head)
         return any(isinstance(v, dict) and list(v.values()) in ([], [{}]) for v in given)
 
     def _check(
@@ -173,29 +195,35 @@ class _Payloads:
         source: Step,
         shown_at: Step,
         at_ns: int,
-        payload: Content,
+        payload: Payload,
         what: str,
         via: list[Handoff] | None,
         lenient: bool = False,
     ) -> Iterator[Finding]:
         turn = source.turn
-        found = defect(payload.text) if payload.text is not None and not payload.is_cut else None
+        found = (
+            find_defect(payload.text)
+            if payload.text is not None and not payload.is_truncated
+            else None
+        )
         if found and (
             self._had_received(turn, at_ns, found)
             or (lenient and not found.text.strip() and not shown_at.turn.failure)
         ):
             return
-        if found is None and payload.breach is None:
+        if found is None and payload.violation is None:
             return
-        problem = found.what if found else f"is {payload.breach}"
-        if found and payload.breach:
-            problem += f", and is {payload.breach}"
+        problem = found.description if found else f"is {payload.violation}"
+        if found and payload.violation:
+            problem += f", and is {payload.violation}"
         call = last_model_call(turn, at_ns)
-        said = payloads.words(call).text if call else None
-        is_models = said is not None and (holds(said, found) if found else said == payload.text)
+        said = payloads.answer_of(call).text if call else None
+        is_models = said is not None and (
+            contains_defect(said, found) if found else said == payload.text
+        )
         cause = call if call and is_models else source
         yield Finding(
-            _KIND,
+            MALFORMED_PAYLOAD,
             shown_at,
             cause,
             f"{what} {problem}",
@@ -203,18 +231,32 @@ class _Payloads:
             via=via,
             is_return=via is None,
             excerpt=payload.text,
-            marker=found.text if found else payload.text,
+            bad_text=found.text if found else payload.text,
         )
 
     def _had_received(self, turn: Turn, by_ns: int, found: Defect) -> bool:
         count = bisect_right(turn.inbound, by_ns, key=lambda handoff: handoff.received_ns)
         sources = (h.payload_step for h in turn.inbound[max(count - _LOOK_BACK, 0) : count])
-        seen = [payloads.given(s) for s in sources if s and s.role in (Role.SEND, Role.STATE_WRITE)]
-        if turn.head is not None:
-            seen.append(payloads.given(turn.head))
-        callees = self._callees[turn if turn.head else None]
+        seen = [
+            payloads.input_of(s) for s in sources if s and s.role in (Role.SEND, Role.STATE_WRITE)
+        ]
+        if turn.start_step is not None:
+            seen.append(payloads.input_of(turn.start_step))
+        callees = self._callees[turn if turn.start_step else None]
         count = bisect_right(callees, by_ns, key=lambda callee: callee.end)
         seen += [
-            payloads.gave(c.tail) for c in callees[max(count - _LOOK_BACK, 0) : count] if c.tail
+            payloads.output_of(c.end_step)
+            for c in callees[max(count - _LOOK_BACK, 0) : count]
+            if c.end_step
         ]
-        return any(holds(each.text, found) for each in seen)
+        return any(contains_defect(each.text, found) for each in seen)
+
+
+MALFORMED_PAYLOAD = FindingKind(
+    name="malformed_payload",
+    severity=Severity.HIGH,
+    title="Malformed payload",
+    advice="Validate the payload where it is produced, and retry or fail there.",
+    detector=detect_malformed_payloads,
+    is_bad_data=True,
+)

@@ -9,8 +9,18 @@ import orjson
 from hoptrace_analysis.content import payloads
 from hoptrace_analysis.findings.payloads import last_model_call
 from hoptrace_analysis.formatting.humanize import duration
-from hoptrace_analysis.model import Call, Channel, Finding, Handoff, Role, Run, Step
-from hoptrace_analysis.model.attributes import parsed
+from hoptrace_analysis.model import (
+    Call,
+    Channel,
+    Finding,
+    FindingKind,
+    Handoff,
+    Role,
+    Run,
+    Severity,
+    Step,
+)
+from hoptrace_analysis.model.attributes import parse_json
 
 _LOOP_ROUNDS = 3
 _STORM_FAILURES = 4
@@ -32,7 +42,7 @@ _COUNTERS = frozenset(
 )
 
 
-def duplicate_work(run: Run) -> Iterator[Finding]:
+def detect_duplicate_work(run: Run) -> Iterator[Finding]:
     kinds = [_kind(call) for call in run.calls]
     counts = Counter(kinds)
     alike: dict[object, list[Call]] = defaultdict(list)
@@ -40,10 +50,10 @@ def duplicate_work(run: Run) -> Iterator[Finding]:
         step = call.step
         if counts[kind] < 2 or step.error is not None or step.transfers_to:
             continue
-        asked = payloads.given(step)
-        if asked.identity is not None and not asked.is_cut:
+        asked = payloads.input_of(step)
+        if asked.identity is not None and not asked.is_truncated:
             # A tool that gives a new answer to the same question is being polled.
-            answer = None if call.request else payloads.gave(step).identity
+            answer = None if call.request else payloads.output_of(step).identity
             instructions = str(step.span.attributes.get("gen_ai.system_instructions"))
             alike[kind, asked.identity, answer, instructions].append(call)
     for first, *again in alike.values():
@@ -53,7 +63,13 @@ def duplicate_work(run: Run) -> Iterator[Finding]:
             summary = f"{agents} made the same call {len(again) + 1} times: {step.span.name}"
             evidence = [call.step for call in (first, *again)]
             yield Finding(
-                "duplicate_work", step, step, summary, step.start, evidence=evidence, wastes=again
+                DUPLICATE_WORK,
+                step,
+                step,
+                summary,
+                step.start,
+                evidence=evidence,
+                wasted_calls=again,
             )
 
 
@@ -61,20 +77,20 @@ def _kind(call: Call) -> object:
     return (
         call.step.label
         if call.request is None
-        else (call.request.asked_model or call.request.answered_model,)
+        else (call.request.request_model or call.request.response_model,)
     )
 
 
-def loops(run: Run) -> Iterator[Finding]:
+def detect_loops(run: Run) -> Iterator[Finding]:
     """A supervisor may rightly visit a worker many times. In a loop, what passes never changes."""
     passes = [h for h in run.handoffs if h.turn is not None and h.channel not in _DATA]
     if len(passes) < _LOOP_ROUNDS:
         return
-    rows = Counter(handoff.row for handoff in passes)
+    rows = Counter(handoff.key for handoff in passes)
     alike: dict[object, list[Handoff]] = defaultdict(list)
     for handoff in passes:
-        if rows[handoff.row] >= _LOOP_ROUNDS and (substance := _substance(handoff)) is not None:
-            alike[handoff.row, substance].append(handoff)
+        if rows[handoff.key] >= _LOOP_ROUNDS and (substance := _substance(handoff)) is not None:
+            alike[handoff.key, substance].append(handoff)
     reported: set[str] = set()
     for same in alike.values():
         first, second = same[0], same[min(1, len(same) - 1)]
@@ -92,32 +108,32 @@ def loops(run: Run) -> Iterator[Finding]:
         ]
         evidence = [h.payload_step or h.source for h in same if h.source]
         yield Finding(
-            "loop",
+            LOOP,
             second.source,
             second.source,
             summary,
             second.sent_ns,
             evidence=evidence,
-            wastes=wastes,
+            wasted_calls=wastes,
         )
 
 
 def _substance(handoff: Handoff) -> object:
     """What was passed, and for a call what came of it. None if that is unknown."""
     turn, carrier = handoff.turn, handoff.payload_step
-    if turn is None or turn.tail is None or turn.failure is not None:
+    if turn is None or turn.end_step is None or turn.failure is not None:
         return None
     if carrier is not None and carrier.role is Role.SEND:
-        return _without_counters(payloads.given(carrier).identity)
-    if turn.tail.lane is not None:
-        answer = _without_counters(payloads.gave(turn.tail).identity)
-        return answer and (_without_counters(payloads.given(turn.tail).identity), answer)
+        return _without_counters(payloads.input_of(carrier).identity)
+    if turn.end_step.from_shim:
+        answer = _without_counters(payloads.output_of(turn.end_step).identity)
+        return answer and (_without_counters(payloads.input_of(turn.end_step).identity), answer)
     call = last_model_call(turn, turn.end)
-    return payloads.words(call).text if call else None
+    return payloads.answer_of(call).text if call else None
 
 
 def _without_counters(text: str | None) -> str | bytes | None:
-    value = parsed(text)
+    value = parse_json(text)
     if not isinstance(value, dict):
         return text
     if len(value) == 1 and isinstance(only := next(iter(value.values())), dict):
@@ -149,10 +165,10 @@ def _circle(same: list[Handoff], passes: list[Handoff]) -> list[str] | None:
     return circle
 
 
-def retry_storms(run: Run) -> Iterator[Finding]:
+def detect_retry_storms(run: Run) -> Iterator[Finding]:
     attempts: dict[object, list[Step]] = defaultdict(list)
     for origin in run.errors:
-        asked = payloads.given(origin).identity if origin.role is not Role.MODEL else None
+        asked = payloads.input_of(origin).identity if origin.role is not Role.MODEL else None
         attempts[origin.turn.agent, origin.span.name, asked].append(origin)
     for failed in attempts.values():
         if len(failed) >= _STORM_FAILURES:
@@ -163,5 +179,38 @@ def retry_storms(run: Run) -> Iterator[Finding]:
             summary = f"{first.span.name} failed {times} in {first.turn.agent}: {first.error}"
             wastes = [call for call in run.calls if call.step in steps or call.step.turn in turns]
             yield Finding(
-                "retry_storm", first, first, summary, first.end, evidence=failed, wastes=wastes
+                RETRY_STORM,
+                first,
+                first,
+                summary,
+                first.end,
+                evidence=failed,
+                wasted_calls=wastes,
             )
+
+
+LOOP = FindingKind(
+    name="loop",
+    severity=Severity.MEDIUM,
+    title="Loop",
+    advice="Limit the number of rounds, or stop when a round changes nothing.",
+    detector=detect_loops,
+    is_repetition=True,
+)
+
+RETRY_STORM = FindingKind(
+    name="retry_storm",
+    severity=Severity.MEDIUM,
+    title="Retry storm",
+    advice="Limit the retries and back off between them. Do not retry what cannot succeed.",
+    detector=detect_retry_storms,
+    is_repetition=True,
+)
+
+DUPLICATE_WORK = FindingKind(
+    name="duplicate_work",
+    severity=Severity.WASTE,
+    title="Duplicate work",
+    advice="Cache the result, or pass it on to the agent that repeats the call.",
+    detector=detect_duplicate_work,
+)

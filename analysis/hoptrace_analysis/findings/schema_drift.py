@@ -5,8 +5,17 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from hoptrace_analysis.content import payloads
-from hoptrace_analysis.model import Channel, Finding, Handoff, Role, Run, Step
-from hoptrace_analysis.model.attributes import parsed
+from hoptrace_analysis.model import (
+    Channel,
+    Finding,
+    FindingKind,
+    Handoff,
+    Role,
+    Run,
+    Severity,
+    Step,
+)
+from hoptrace_analysis.model.attributes import parse_json
 
 _MIN_HEALTHY_RUNS = 3
 _MAX_FIELDS = 64
@@ -25,27 +34,29 @@ def route(handoff: Handoff) -> Route:
 def shape(handoff: Handoff) -> str | None:
     """Its fields' paths and types, and its declared version, one to a line."""
     step = handoff.payload_step
-    if step is None or step.lane is None or handoff.channel is Channel.ORDER:
+    if step is None or not step.from_shim or handoff.channel is Channel.ORDER:
         return None
-    payload = payloads.gave(step) if handoff.channel is Channel.VALUE else payloads.given(step)
+    payload = (
+        payloads.output_of(step) if handoff.channel is Channel.VALUE else payloads.input_of(step)
+    )
     if step.role is Role.SEND and payload.text == "null":  # The usual signal to stop.
         return None
     lines = _lines(payload, step.message.schema_version if step.message else None)
     if answer := _answer(handoff):
-        lines += [_RESULT + line for line in _lines(payloads.gave(answer), None)]
+        lines += [_RESULT + line for line in _lines(payloads.output_of(answer), None)]
     return "\n".join(lines) or None
 
 
 def _answer(handoff: Handoff) -> Step | None:
     """A call carries a payload each way."""
     turn = handoff.turn
-    return turn.tail if turn and handoff.channel is Channel.CALL and not turn.failure else None
+    return turn.end_step if turn and handoff.channel is Channel.CALL and not turn.failure else None
 
 
-def _lines(payload: payloads.Content, version: object) -> list[str]:
+def _lines(payload: payloads.Payload, version: object) -> list[str]:
     lines: set[str] = set()
-    if payload.text is not None and not payload.is_cut:
-        value = parsed(payload.text)
+    if payload.text is not None and not payload.is_truncated:
+        value = parse_json(payload.text)
         lines = set(_fields(value, "", 0)) if isinstance(value, dict | list) else {"(whole): text"}
         if isinstance(value, dict):
             # A call's arguments are one level down, under their parameters' names.
@@ -75,7 +86,7 @@ def _fields(value: Any, path: str, depth: int) -> Iterator[str]:
         yield from _fields(value[0], f"{path}[]", depth + 1)
 
 
-def schema_drift(run: Run, healthy: Mapping[Route, Counter[str]]) -> Iterator[Finding]:
+def detect_schema_drift(run: Run, healthy: Mapping[Route, Counter[str]]) -> Iterator[Finding]:
     """`healthy` has, for each route, the number of other healthy runs that carried each shape."""
     reported: set[object] = set()
     for handoff in run.handoffs:
@@ -94,9 +105,9 @@ def schema_drift(run: Run, healthy: Mapping[Route, Counter[str]]) -> Iterator[Fi
                 f"{handoff.receiver}'s result for {handoff.sender} is unlike that of "
                 f"{usual.total():,} healthy runs: {change}"
             )
-            excerpt = payloads.gave(answer).text
+            excerpt = payloads.output_of(answer).text
             yield Finding(
-                "schema_drift", answer, answer, summary, answer.end, is_return=True, excerpt=excerpt
+                SCHEMA_DRIFT, answer, answer, summary, answer.end, is_return=True, excerpt=excerpt
             )
         if change := _change(sent, list(usual_sent)):
             reported.add((route(handoff), own))
@@ -105,9 +116,9 @@ def schema_drift(run: Run, healthy: Mapping[Route, Counter[str]]) -> Iterator[Fi
                 f"{usual.total():,} healthy runs: {change}"
             )
             is_value = handoff.channel is Channel.VALUE
-            excerpt = (payloads.gave(step) if is_value else payloads.given(step)).text
+            excerpt = (payloads.output_of(step) if is_value else payloads.input_of(step)).text
             yield Finding(
-                "schema_drift",
+                SCHEMA_DRIFT,
                 step,
                 handoff.source,
                 summary,
@@ -135,3 +146,14 @@ def _change(own: set[str], usual: list[set[str]]) -> str | None:
         if lines
     ]
     return "; ".join(parts)
+
+
+SCHEMA_DRIFT = FindingKind(
+    name="schema_drift",
+    severity=Severity.HIGH,
+    title="Schema drift",
+    advice="Restore the missing field, or update the receiver to accept the new form.",
+    detector=detect_schema_drift,
+    needs_other_runs=True,
+    is_bad_data=True,
+)

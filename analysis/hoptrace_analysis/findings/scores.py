@@ -18,10 +18,10 @@ _VIRTUES = {"no", "non", "not", "free", "efficiency", "handling", "recovery"}
 class Score(NamedTuple):
     step: Step  # The score's own.
     agent: str | None  # None if it is of the whole run.
-    judged: Step | None
+    scored_step: Step | None
 
 
-def standing(run: Run) -> list[Score]:
+def current_scores(run: Run) -> list[Score]:
     """A later score replaces one of the same name for the same run, agent or step."""
     given = [step for step in run.steps if step.role is Role.SCORE and step.label is not None]
     if not given:
@@ -30,9 +30,9 @@ def standing(run: Run) -> list[Score]:
     latest = {}
     for step in sorted(given, key=lambda step: (step.start, step.ref)):
         # Another's evaluation is of the span that it is attached to.
-        span_id = shim.scored_span(step) if step.lane is not None else step.span.parent_span_id
+        span_id = shim.scored_span(step) if step.from_shim else step.span.parent_span_id
         judged = steps.get(span_id or "")
-        agent = judged.turn.agent if judged and judged.turn.head else step.addressee
+        agent = judged.turn.agent if judged and judged.turn.start_step else step.recipient
         latest[step.label, agent, span_id, step.message_id] = Score(step, agent, judged)
     return list(latest.values())
 
@@ -40,7 +40,7 @@ def standing(run: Run) -> list[Score]:
 def low_scores(run: Run) -> list[Score]:
     return [
         score
-        for score in standing(run)
+        for score in current_scores(run)
         if (value := score.step.value) is not None
         and value < LOW
         and not is_lower_better(score.step.label or "")

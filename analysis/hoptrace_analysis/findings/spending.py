@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from hoptrace_analysis.content import payloads
 from hoptrace_analysis.formatting import humanize
-from hoptrace_analysis.model import Channel, Finding, Role, Run, Turn
+from hoptrace_analysis.model import Channel, Finding, FindingKind, Role, Run, Severity, Turn
 
 _BLOATED_BYTES = 8000
 _BLOATED_SHARE = 0.5
@@ -19,13 +19,13 @@ _NOTHING_TO_DO = re.compile(
 )
 
 
-def bloated_handoffs(run: Run) -> Iterator[Finding]:
+def detect_bloated_handoffs(run: Run) -> Iterator[Finding]:
     for handoff in run.handoffs:
         turn, source = handoff.turn, handoff.payload_step or handoff.source
         if (handoff.size or 0) < _BLOATED_BYTES or not handoff.carry_usd or not turn or not source:
             continue
         # A framework's input is its whole state, and says little of what the model was given.
-        if source.lane is None and source.role is not Role.SEND:
+        if not source.from_shim and source.role is not Role.SEND:
             continue
         share = handoff.carry_usd / (sum(call.input_cost_usd or 0 for call in turn.calls) or 1)
         if share >= _BLOATED_SHARE:
@@ -34,10 +34,10 @@ def bloated_handoffs(run: Run) -> Iterator[Finding]:
                 f"estimated {share:.0%} of {handoff.receiver}'s input cost"
             )
             cause = handoff.source or source
-            yield Finding("bloated_handoff", source, cause, summary, handoff.sent_ns, via=[handoff])
+            yield Finding(BLOATED_HANDOFF, source, cause, summary, handoff.sent_ns, via=[handoff])
 
 
-def queue_waits(run: Run) -> Iterator[Finding]:
+def detect_queue_waits(run: Run) -> Iterator[Finding]:
     duration = run.end - run.start
     for handoff in run.handoffs:
         waited = handoff.critical_ns
@@ -49,7 +49,7 @@ def queue_waits(run: Run) -> Iterator[Finding]:
             )
             cause = handoff.source or handoff.target
             yield Finding(
-                "queue_wait",
+                QUEUE_WAIT,
                 handoff.target,
                 cause,
                 summary,
@@ -58,11 +58,11 @@ def queue_waits(run: Run) -> Iterator[Finding]:
             )
 
 
-def idle_spend(run: Run) -> Iterator[Finding]:
+def detect_idle_spend(run: Run) -> Iterator[Finding]:
     """A turn that nobody fed paid for calls, passed nothing on, and shows that it was idle."""
     senders = {handoff.source.turn for handoff in run.handoffs if handoff.source}
     for turn in run.turns:
-        if turn in senders or turn.failure or turn.head is None or not turn.calls:
+        if turn in senders or turn.failure or turn.start_step is None or not turn.calls:
             continue
         if any(h.channel not in (Channel.ENTRY, Channel.CALL) for h in turn.inbound):
             continue
@@ -71,13 +71,15 @@ def idle_spend(run: Run) -> Iterator[Finding]:
         paid = [call for call in turn.calls if call.cost_usd or call.request]
         if paid and (sign := _sign_of_idling(run, turn)):
             summary = f"{turn.agent} paid for a call and passed nothing on: {sign}"
-            yield Finding("idle_spend", turn.head, paid[0].step, summary, turn.start, wastes=paid)
+            yield Finding(
+                IDLE_SPEND, turn.start_step, paid[0].step, summary, turn.start, wasted_calls=paid
+            )
 
 
 def _sign_of_idling(run: Run, turn: Turn) -> str | None:
-    result = payloads.gave(turn.tail) if turn.tail else payloads.Content()
+    result = payloads.output_of(turn.end_step) if turn.end_step else payloads.Payload()
     last = turn.calls[-1]
-    said = result.text or (payloads.words(last.step).text if last.request else None) or ""
+    said = result.text or (payloads.answer_of(last.step).text if last.request else None) or ""
     if len(said) < 200 and _NOTHING_TO_DO.search(said):
         return "it found nothing to do"
     if result.identity not in (None, "", "[]", "{}", "false", "0"):
@@ -86,3 +88,32 @@ def _sign_of_idling(run: Run, turn: Turn) -> str | None:
         return "its inbox was empty"
     is_scheduled = _SCHEDULED.search(f"{turn.agent} {run.steps[0].span.name}")
     return "it ran on a schedule, and nothing came in" if is_scheduled else None
+
+
+BLOATED_HANDOFF = FindingKind(
+    name="bloated_handoff",
+    severity=Severity.WASTE,
+    title="Bloated handoff",
+    advice="Send a summary or a reference, or only the fields that the receiver needs.",
+    detector=detect_bloated_handoffs,
+    wastes_calls=False,
+)
+
+QUEUE_WAIT = FindingKind(
+    name="queue_wait",
+    severity=Severity.WASTE,
+    title="Queue wait",
+    advice="Add workers for the receiver, or have it check for messages more often.",
+    detector=detect_queue_waits,
+    needs_content=False,
+    wastes_calls=False,
+)
+
+IDLE_SPEND = FindingKind(
+    name="idle_spend",
+    severity=Severity.WASTE,
+    title="Idle spend",
+    advice="Check in code whether there is work before calling a model, or run the agent less "
+    "often.",
+    detector=detect_idle_spend,
+)

@@ -5,7 +5,17 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from hoptrace_analysis.content import payloads
-from hoptrace_analysis.model import Channel, Finding, Handoff, Role, Run, Step, Turn
+from hoptrace_analysis.model import (
+    Channel,
+    Finding,
+    FindingKind,
+    Handoff,
+    Role,
+    Run,
+    Severity,
+    Step,
+    Turn,
+)
 
 _GIVING = (Channel.CALL, Channel.MESSAGE, Channel.TRANSFER)
 # Keys that each agent sets in its turn, whatever they held.
@@ -18,11 +28,11 @@ def _writes(run: Run) -> dict[str, Step]:
     return {
         step.span.span_id: step
         for step in run.steps
-        if step.role is Role.STATE_WRITE and step.access and not step.access.is_rejected
+        if step.role is Role.STATE_WRITE and step.state_access and not step.state_access.is_rejected
     }
 
 
-def lost_updates(run: Run) -> Iterator[Finding]:
+def detect_lost_updates(run: Run) -> Iterator[Finding]:
     writes = _writes(run)
     if not writes:
         return
@@ -30,7 +40,7 @@ def lost_updates(run: Run) -> Iterator[Finding]:
     for handoff in run.handoffs:
         readers[handoff.source].append(handoff)
     for write in writes.values():
-        access, turn = write.access, write.turn
+        access, turn = write.state_access, write.turn
         if (
             not access
             or access.operation not in ("write", "delete")
@@ -42,15 +52,15 @@ def lost_updates(run: Run) -> Iterator[Finding]:
             # A version from another run counts only if this turn had seen an older one.
             if access.based_on is not None:
                 summary = f"{turn.agent} overwrote a version of {write.label} that it had not read"
-                yield Finding("lost_update", write, write, summary, write.end, via=readers[write])
+                yield Finding(LOST_UPDATE, write, write, summary, write.end, via=readers[write])
         elif _is_a_loss(lost, write):
             summary = (
                 f"{turn.agent} overwrote {lost.turn.agent}'s {write.label} without having read it"
             )
-            excerpt = payloads.given(lost).text
+            excerpt = payloads.input_of(lost).text
             via = readers[write]
             yield Finding(
-                "lost_update",
+                LOST_UPDATE,
                 write,
                 write,
                 summary,
@@ -63,18 +73,18 @@ def lost_updates(run: Run) -> Iterator[Finding]:
 
 def _is_a_loss(lost: Step, write: Step) -> bool:
     earlier, later = lost.turn, write.turn
-    if earlier.head is None or later.head is None or write.access is None:
+    if earlier.start_step is None or later.start_step is None or write.state_access is None:
         return False
     # Two increments of one count write the same value, so that excuses only a blind write.
-    if write.access.based_on is None:
+    if write.state_access.based_on is None:
         is_same = lost.input_digest == write.input_digest
-        if is_same or _SIGNAL.fullmatch(write.access.key or "") or _was_told(later, lost):
+        if is_same or _SIGNAL.fullmatch(write.state_access.key or "") or _was_told(later, lost):
             return False
     if earlier.agent == later.agent and (earlier is later or earlier.end <= later.start):
         return False
     # Filling in a blank that someone has set up loses nothing.
-    is_blank = payloads.given(lost).text in ("", "[]", "{}", "null")
-    return not is_blank and not (lost.access and lost.access.operation == "delete")
+    is_blank = payloads.input_of(lost).text in ("", "[]", "{}", "null")
+    return not is_blank and not (lost.state_access and lost.state_access.operation == "delete")
 
 
 def _was_told(turn: Turn, write: Step) -> bool:
@@ -87,42 +97,62 @@ def _was_told(turn: Turn, write: Step) -> bool:
     )
 
 
-def stale_reads(run: Run) -> Iterator[Finding]:
+def detect_stale_reads(run: Run) -> Iterator[Finding]:
     """A turn went on with a version that had been replaced, and never looked again."""
     writes = _writes(run)
-    replaced_by = {(w.label, w.access.replaces): w for w in writes.values() if w.access}
+    replaced_by = {(w.label, w.state_access.replaces): w for w in writes.values() if w.state_access}
     if not replaced_by:
         return
     last_reads: dict[tuple[Turn, str | None], Step] = {}
-    for step in sorted((s for s in run.steps if s.access), key=lambda each: each.start):
+    for step in sorted((s for s in run.steps if s.state_access), key=lambda each: each.start):
         if step.role is Role.STATE_READ:
             last_reads[step.turn, step.label] = step
     for (turn, label), read in last_reads.items():
-        newer = replaced_by.get((label, read.access.version)) if read.access else None
+        newer = replaced_by.get((label, read.state_access.version)) if read.state_access else None
         if (
             newer is None
-            or newer.access is None
-            or newer.access.operation not in ("write", "delete")
+            or newer.state_access is None
+            or newer.state_access.operation not in ("write", "delete")
         ):
             continue
-        if _SIGNAL.fullmatch(newer.access.key or ""):
+        if _SIGNAL.fullmatch(newer.state_access.key or ""):
             continue
-        if turn.head is None or newer.turn is turn or newer.turn.caller is turn:
+        if turn.start_step is None or newer.turn is turn or newer.turn.caller is turn:
             continue
         if newer.end < turn.end and _acts_after(turn, newer.end):
             summary = f"{turn.agent} went on with a {label} that {newer.turn.agent} had replaced"
             yield Finding(
-                "stale_read", read, read, summary, max(newer.end, read.end), evidence=[newer]
+                STALE_READ, read, read, summary, max(newer.end, read.end), evidence=[newer]
             )
 
 
 def _acts_after(turn: Turn, at_ns: int) -> bool:
     acts = (Role.MODEL, Role.TOOL, Role.SEND, Role.STATE_WRITE)
     if any(
-        s.role in acts and s.start >= at_ns and not (s.access and s.access.is_rejected)
+        s.role in acts and s.start >= at_ns and not (s.state_access and s.state_access.is_rejected)
         for s in turn.steps
     ):
         return True
-    return turn.tail is not None and (
-        turn.failure is not None or payloads.gave(turn.tail).identity is not None
+    return turn.end_step is not None and (
+        turn.failure is not None or payloads.output_of(turn.end_step).identity is not None
     )
+
+
+LOST_UPDATE = FindingKind(
+    name="lost_update",
+    severity=Severity.HIGH,
+    title="Lost update",
+    advice="Give each agent its own key, or make the read and the write one atomic update.",
+    detector=detect_lost_updates,
+    is_bad_data=True,
+)
+
+STALE_READ = FindingKind(
+    name="stale_read",
+    severity=Severity.MEDIUM,
+    title="Stale read",
+    advice="Read the key again before acting on it, or start the reader after the writer has "
+    "finished.",
+    detector=detect_stale_reads,
+    is_bad_data=True,
+)

@@ -24,7 +24,7 @@ def printable_lines(text: str) -> str:
     return "\n".join(map(printable, text.split("\n")))
 
 
-def plain(value: Any) -> Any:
+def to_json_value(value: Any) -> Any:
     """The same, in JSON's types. It has none for NaN or infinity, which become null."""
     match value:
         case None | str() | int():
@@ -32,9 +32,9 @@ def plain(value: Any) -> Any:
         case float():
             return value if math.isfinite(value) else None
         case dict():
-            return {str(key): plain(item) for key, item in value.items()}
+            return {str(key): to_json_value(item) for key, item in value.items()}
         case list():
-            return [plain(item) for item in value]
+            return [to_json_value(item) for item in value]
         case date() | time():
             return value.isoformat()
         case timedelta():
@@ -52,7 +52,7 @@ def csv_rows(frame: "pl.DataFrame") -> Iterator[list[Any]]:
 
 
 def _csv_cell(value: Any) -> Any:
-    value = plain(value)
+    value = to_json_value(value)
     if isinstance(value, list | dict):
         return json.dumps(value)
     if not isinstance(value, str):

@@ -58,11 +58,11 @@ def percent(rate: float) -> str:
     return "<0.1%" if 0 < rate < 0.0005 else f"{rate:.1%}".replace(".0%", "%")
 
 
-def clipped(text: str, limit: int) -> str:
+def truncate(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"{text[: limit - 1]}…"
 
 
-def nearest(name: str, known: Iterable[str]) -> str | None:
+def did_you_mean(name: str, known: Iterable[str]) -> str | None:
     """A remedy for a mistyped name, if one is near it."""
     spellings = {each.casefold(): each for each in sorted(known)}
     near = get_close_matches(name.casefold(), spellings, 1, 0.7)

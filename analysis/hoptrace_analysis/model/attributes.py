@@ -44,7 +44,7 @@ def number(value: object) -> float | None:
     return amount if math.isfinite(amount) else None
 
 
-def size(attributes: Mapping[str, Any], *keys: str) -> int | None:
+def byte_size(attributes: Mapping[str, Any], *keys: str) -> int | None:
     """The bytes in the first of these that holds text."""
     content = text(attributes, *keys)
     if content is None:
@@ -52,7 +52,7 @@ def size(attributes: Mapping[str, Any], *keys: str) -> int | None:
     return len(content) if content.isascii() else len(content.encode())
 
 
-def parsed(value: object) -> Any:
+def parse_json(value: object) -> Any:
     """A structure, whether it came as one or as JSON text."""
     if not isinstance(value, str):
         return value
@@ -62,8 +62,8 @@ def parsed(value: object) -> Any:
         return None
 
 
-def record(value: object) -> dict[str, Any]:
-    found = parsed(value)
+def parse_object(value: object) -> dict[str, Any]:
+    found = parse_json(value)
     return found if isinstance(found, dict) else {}
 
 
@@ -76,7 +76,7 @@ def dig(value: Any, *path: str | int) -> Any:
     return value
 
 
-def amount(attributes: Mapping[str, Any], *keys: str) -> float | None:
+def cost_usd(attributes: Mapping[str, Any], *keys: str) -> float | None:
     """A cost. Emitters write zero when they know no price, so zero is unknown."""
     for key in keys:
         if key in attributes and (found := number(attributes[key])) is not None and found > 0:

@@ -11,8 +11,17 @@ the Python side may be renamed.
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from hoptrace_analysis.model import Access, Call, Finding, Message, Role, Step, Usage
-from hoptrace_analysis.model.attributes import MAX_COUNT, record
+from hoptrace_analysis.model import (
+    Call,
+    Finding,
+    FindingKind,
+    MessageInfo,
+    Role,
+    StateAccess,
+    Step,
+    Usage,
+)
+from hoptrace_analysis.model.attributes import MAX_COUNT, parse_object
 from hoptrace_analysis.model.span import EXPIRED, Span
 
 _ROLES = {
@@ -76,9 +85,9 @@ _COUNT = _optional(_checked(int, lambda count: 0 <= count <= MAX_COUNT))
 _ROLE = _Type(_ROLES.__getitem__, {role: name for name, role in _ROLES.items()}.__getitem__)
 _NAMES = _Type(lambda names: tuple(map(_STRING.decode, names)))
 _TAGS = _checked(dict, lambda tags: all(type(value) is str for value in tags.values()))
-_MESSAGE = _array(Message, type=_TEXT, schema_version=_TEXT, reply_to=_TEXT, task_id=_TEXT)
+_MESSAGE = _array(MessageInfo, type=_TEXT, schema_version=_TEXT, reply_to=_TEXT, task_id=_TEXT)
 _STATE_ACCESS = _array(
-    Access,
+    StateAccess,
     operation=_STRING,
     store=_TEXT,
     key=_TEXT,
@@ -108,10 +117,10 @@ STEP: Schema = {
     "task": ("task", _TEXT),
     "resumes": ("resumes", _FLAG),
     "transfers_to": ("transfers_to", _NAMES),
-    "addressee": ("addressee", _TEXT),
+    "addressee": ("recipient", _TEXT),
     "message_id": ("message_id", _TEXT),
     "message": ("message", _optional(_MESSAGE)),
-    "access": ("access", _optional(_STATE_ACCESS)),
+    "access": ("state_access", _optional(_STATE_ACCESS)),
     "input_size": ("input_size", _COUNT),
     "input_digest": ("input_digest", _TEXT),
     "error": ("error", _TEXT),
@@ -123,24 +132,23 @@ STEP: Schema = {
 REQUEST: Schema = {
     "usage": ("usage", _USAGE),
     "provider": ("provider", _TEXT),
-    "asked_model": ("asked_model", _TEXT),
-    "answered_model": ("answered_model", _TEXT),
+    "asked_model": ("request_model", _TEXT),
+    "answered_model": ("response_model", _TEXT),
     "response_id": ("response_id", _TEXT),
     "service_tier": ("service_tier", _TEXT),
     "reported_cost_usd": ("reported_cost_usd", _optional(_checked(float))),
     "is_cache_unknown": ("is_cache_unknown", _FLAG),
     "emitter": ("emitter", _STRING),
 }
-# A finding also has `cause`, `evidence` and `wastes`, which hold span ids.
+# A finding also has `kind`, and span ids in `cause`, `evidence` and `wastes`.
 _FINDING: Schema = {
-    "kind": ("kind", _STRING),
     "summary": ("summary", _STRING),
     "at_ns": ("at_ns", _checked(int)),
     "agent": ("agent", _TEXT),
     "fails_run": ("fails_run", _FLAG),
     "is_return": ("is_return", _FLAG),
-    "is_astray": ("is_astray", _FLAG),
-    "is_prime": ("is_prime", _FLAG),
+    "is_astray": ("has_unknown_recipient", _FLAG),
+    "is_prime": ("is_root_cause", _FLAG),
 }
 
 
@@ -150,7 +158,7 @@ def is_expired(span: Span) -> bool:
 
 def record_of(span: Span) -> dict[str, Any]:
     """The span's parsed `hoptrace.expired` record, which is empty if it has none."""
-    return record(span.attributes.get(EXPIRED))
+    return parse_object(span.attributes.get(EXPIRED))
 
 
 def encode(schema: Schema, value: object, baseline: object = None) -> dict[str, Any]:
@@ -175,21 +183,28 @@ def decode(schema: Schema, stored: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def encode_finding(finding: Finding) -> dict[str, Any]:
-    return encode(_FINDING, finding) | {
+    return {
+        "kind": finding.kind.name,
+        **encode(_FINDING, finding),
         "cause": finding.cause.span.span_id,
         "evidence": [step.span.span_id for step in finding.evidence],
-        "wastes": [call.step.span.span_id for call in finding.wastes],
+        "wastes": [call.step.span.span_id for call in finding.wasted_calls],
     }
 
 
 def decode_finding(
-    stored: Mapping[str, Any], step: Step, steps: Mapping[str, Step], calls: Mapping[str, Call]
+    stored: Mapping[str, Any],
+    step: Step,
+    steps: Mapping[str, Step],
+    calls: Mapping[str, Call],
+    kinds: Mapping[str, FindingKind],
 ) -> Finding:
     """A finding that was stored on `step`. `steps` and `calls` are the run's, by span id."""
     return Finding(
+        kind=kinds[stored["kind"]],
         step=step,
         cause=steps.get(stored["cause"], step),
         evidence=[steps[each] for each in stored["evidence"] if each in steps],
-        wastes=[calls[each] for each in stored["wastes"] if each in calls],
+        wasted_calls=[calls[each] for each in stored["wastes"] if each in calls],
         **decode(_FINDING, stored),
     )

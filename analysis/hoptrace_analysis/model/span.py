@@ -56,7 +56,7 @@ class Span:
 JSON_FIELDS = ("attributes", "events", "links", "resource", "extra")
 
 
-def distinct(spans: Iterable[Span]) -> list[Span]:
+def deduplicate(spans: Iterable[Span]) -> list[Span]:
     """One record of each span: the same one, in whatever order they arrived."""
     kept: dict[SpanRef, Span] = {}
     for span in spans:

@@ -5,11 +5,11 @@ from functools import cache, lru_cache
 from importlib import metadata
 from typing import NamedTuple
 
-from hoptrace_analysis.model import Call, Request, Run, Usage
+from hoptrace_analysis.model import Call, ModelRequest, Run, Usage
 from hoptrace_analysis.pricing import price_list
-from hoptrace_analysis.pricing.custom_prices import FILE, PriceBook, key_for
+from hoptrace_analysis.pricing.custom_prices import FILE, CustomPrices, key_for
 from hoptrace_analysis.pricing.price_list import Listing
-from hoptrace_analysis.pricing.rates import Rates, listed_rates, own_rates
+from hoptrace_analysis.pricing.rates import Rates, custom_rates, listed_rates
 
 MINUTE_NS = 60 * 10**9
 _LIST = "genai-prices"
@@ -32,7 +32,7 @@ def version() -> str:
     return f"{_LIST} {metadata.version(_LIST)}"
 
 
-def price_calls(run: Run, book: PriceBook) -> None:
+def price_calls(run: Run, book: CustomPrices) -> None:
     for call in run.calls:
         if call.request is not None:
             _price_model(call, call.request, book)
@@ -43,7 +43,7 @@ def price_calls(run: Run, book: PriceBook) -> None:
 
 
 def quote(
-    book: PriceBook, model: str, usage: Usage, service_tier: str | None, at_ns: int
+    book: CustomPrices, model: str, usage: Usage, service_tier: str | None, at_ns: int
 ) -> float | None:
     """What a call that asked for this model would have cost."""
     price = _price(book, None, model, None, service_tier, at_ns // MINUTE_NS)
@@ -51,14 +51,16 @@ def quote(
     return costs[1] * (1 - (price.discount or 0)) if price and costs else None
 
 
-def quoted_rates(book: PriceBook, model: str, service_tier: str | None, at_ns: int) -> Rates | None:
+def quoted_rates(
+    book: CustomPrices, model: str, service_tier: str | None, at_ns: int
+) -> Rates | None:
     """The rates behind `quote`. While they stay the same, so does it."""
     price = _price(book, None, model, None, service_tier, at_ns // MINUTE_NS)
     return price.rates if price else None
 
 
-def _price_model(call: Call, request: Request, book: PriceBook) -> None:
-    names = request.provider, request.asked_model, request.answered_model
+def _price_model(call: Call, request: ModelRequest, book: CustomPrices) -> None:
+    names = request.provider, request.request_model, request.response_model
     if price := _price(book, *names, request.service_tier, call.step.start // MINUTE_NS):
         call.priced_as, call.priced_by = price.model, price.found_by
         if costs := price.rates.costs(Usage(0, 0) if price.is_flat else request.usage):
@@ -74,7 +76,7 @@ def _price_model(call: Call, request: Request, book: PriceBook) -> None:
 
 @lru_cache(maxsize=4096)
 def _price(
-    book: PriceBook,
+    book: CustomPrices,
     provider: str | None,
     asked: str | None,
     answered: str | None,
@@ -89,7 +91,7 @@ def _price(
     if isinstance(entry, str):
         own = book.models[entry]
         is_flat = not any(rate for name, rate in own.items() if name != "per_call")
-        return _Price(entry, found_by, FILE, own_rates(own), is_flat=is_flat)
+        return _Price(entry, found_by, FILE, custom_rates(own), is_flat=is_flat)
     rates = listed_rates(entry, service_tier, datetime.fromtimestamp(minute * 60, UTC))
     if rates is None:
         return None
@@ -100,7 +102,7 @@ def _price(
 
 
 def _entry(
-    book: PriceBook, seller: str | None, asked: str | None, answered: str | None
+    book: CustomPrices, seller: str | None, asked: str | None, answered: str | None
 ) -> tuple[_Entry | None, str]:
     """The model that answered is billed, unless the user says otherwise."""
     if alias := key_for(book.aliases, answered, asked):

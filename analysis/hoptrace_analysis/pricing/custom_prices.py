@@ -8,7 +8,7 @@ FILE = "prices.toml"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class PriceBook:
+class CustomPrices:
     """Keys are in lower case, and `*` in one stands for any text."""
 
     aliases: Mapping[str, str] = field(default_factory=dict)
@@ -18,7 +18,7 @@ class PriceBook:
     tools: Mapping[str, float] = field(default_factory=dict)
 
 
-NO_BOOK = PriceBook()
+NO_CUSTOM_PRICES = CustomPrices()
 
 
 def key_for(table: Mapping[str, object], *names: str | None) -> str | None:
@@ -28,9 +28,11 @@ def key_for(table: Mapping[str, object], *names: str | None) -> str | None:
     wanted = [name.lower() for name in names if name]
     if exact := next((name for name in wanted if name in table), None):
         return exact
-    fitting = (key for key in table if "*" in key and any(fits(key, name) for name in wanted))
+    fitting = (
+        key for key in table if "*" in key and any(matches_pattern(key, name) for name in wanted)
+    )
     return max(fitting, key=len, default=None)
 
 
-def fits(pattern: str, name: str) -> bool:
+def matches_pattern(pattern: str, name: str) -> bool:
     return re.fullmatch(".*".join(map(re.escape, pattern.split("*"))), name) is not None

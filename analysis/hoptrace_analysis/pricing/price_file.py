@@ -11,7 +11,7 @@ from typing import Any
 
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.pricing import price_list
-from hoptrace_analysis.pricing.custom_prices import FILE, PriceBook, fits, key_for
+from hoptrace_analysis.pricing.custom_prices import FILE, CustomPrices, key_for, matches_pattern
 from hoptrace_analysis.pricing.rates import listed_rates
 
 _SECTIONS = ("aliases", "models", "discounts", "tools")
@@ -37,7 +37,7 @@ def version(text: str, location: str = FILE) -> str:
     return hashlib.sha256(repr(document).encode()).hexdigest()[:16] if document else ""
 
 
-def read(text: str, location: str = FILE) -> PriceBook:
+def read(text: str, location: str = FILE) -> CustomPrices:
     document = _load(text, location)
     try:
         _require_known((), document, _SECTIONS)
@@ -53,7 +53,7 @@ def read(text: str, location: str = FILE) -> PriceBook:
         tools = {name: _dollars(keys, value) for name, keys, value in _entries(document, "tools")}
     except _MistakeError as mistake:
         raise PricesError(f"{location}, line {_line(text, mistake.keys)}: {mistake}") from None
-    return PriceBook(aliases, models, discounts, tools)
+    return CustomPrices(aliases, models, discounts, tools)
 
 
 def _load(text: str, location: str) -> dict[str, Any]:
@@ -156,7 +156,10 @@ def _is_listed(name: str) -> bool:
 def _discounted(name: str, keys: _Keys) -> str:
     """The key as pricing looks it up. One that could never apply is a mistake."""
     listings = list(price_list.listings())
-    if any(fits(name, each.id.lower()) or fits(name, each.model.id.lower()) for each in listings):
+    if any(
+        matches_pattern(name, each.id.lower()) or matches_pattern(name, each.model.id.lower())
+        for each in listings
+    ):
         return name
     if listing := price_list.find_named(name):
         return listing.id.lower()
@@ -165,7 +168,7 @@ def _discounted(name: str, keys: _Keys) -> str:
     if (
         (cloud := price_list.seller_id(route))
         and "*" in bare
-        and any(fits(bare, each.model.id.lower()) for each in listings)
+        and any(matches_pattern(bare, each.model.id.lower()) for each in listings)
     ):
         return f"{cloud}/{bare}"
     sellers = {each.seller.id for each in listings}

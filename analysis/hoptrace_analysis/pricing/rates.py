@@ -70,7 +70,7 @@ def listed_rates(listing: Listing, service_tier: str | None, when: datetime) -> 
     return _flatten(rate, _tiers(price.requests_kcount or 0)[-1][1] / 1000)
 
 
-def own_rates(rates: Mapping[str, float]) -> Rates:
+def custom_rates(rates: Mapping[str, float]) -> Rates:
     return _flatten(rates.get, rates.get("per_call", 0.0))
 
 

@@ -18,7 +18,7 @@ SKEW = 5 * MINUTE
 _MONDAY = 4 * DAY  # Weeks begin on one, and the epoch was a Thursday.
 
 
-class Extent(NamedTuple):
+class StoreStats(NamedTuple):
     """Of the whole store. It changes whenever a run, a span, a price or a score does."""
 
     runs: int = 0
@@ -29,13 +29,13 @@ class Extent(NamedTuple):
     microdollars: int = 0
     last_scored_ns: int = 0
     # Spans that were lost, and requests that were refused.
-    mishaps: int = 0
+    incidents: int = 0
     future_runs: int = 0
     # When the latest of the other runs began.
     last_past_ns: int = 0
 
 
-def extent(query: Query) -> Extent:
+def store_stats(query: Query) -> StoreStats:
     found = query(
         """
         select count(*), min(run_start_ns), max(run_start_ns), sum(spans)::bigint,
@@ -49,10 +49,10 @@ def extent(query: Query) -> Extent:
         """,
         {"horizon": time.time_ns() + SKEW},
     )
-    return Extent(*(int(value or 0) for value in found.row(0)))
+    return StoreStats(*(int(value or 0) for value in found.row(0)))
 
 
-def edition(query: Query, run_id: str, start_ns: int) -> tuple[object, ...]:
+def run_fingerprint(query: Query, run_id: str, start_ns: int) -> tuple[object, ...]:
     """Of one run. It changes when the run gains a span or is repriced."""
     own = "where run_id = $run and run_start_ns = $start"
     return query(
@@ -66,7 +66,7 @@ def edition(query: Query, run_id: str, start_ns: int) -> tuple[object, ...]:
 
 
 @dataclass(frozen=True, slots=True)
-class Steps:
+class TimeBuckets:
     """Even steps of time, which begin on round times in UTC."""
 
     start_ns: int
@@ -111,7 +111,7 @@ class Period:
             return None
         return Period(max(2 * self.since_ns - self.end_ns, 0), self.since_ns, self.now_ns)
 
-    def steps(self, store: Extent) -> Steps:
+    def buckets(self, store: StoreStats) -> TimeBuckets:
         """Over the part of the period in which the store has runs."""
         first = max(self.since_ns or 0, store.first_ns)
         latest = store.last_past_ns if self.horizon_ns else store.last_ns
@@ -124,8 +124,8 @@ class Period:
         start = first - (first - _MONDAY) % width
         count = (last - start) // width + 1
         padding = min(max(_FEWEST_STEPS - count, 0), (start - (self.since_ns or 0)) // width + 1)
-        return Steps(start - padding * width, width, count + padding)
+        return TimeBuckets(start - padding * width, width, count + padding)
 
 
-def moment(ns: int) -> datetime:
+def to_datetime(ns: int) -> datetime:
     return datetime.fromtimestamp(0, UTC) + timedelta(microseconds=ns // 1000)

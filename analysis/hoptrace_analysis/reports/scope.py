@@ -8,7 +8,7 @@ from typing import Any
 from hoptrace_analysis.errors import HoptraceError, NoRunsError
 from hoptrace_analysis.reports import Query
 
-Moment = str | date | timedelta
+TimeSpec = str | date | timedelta
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -22,14 +22,17 @@ class Scope:
 
 
 def scope(
-    query: Query, run: str | None = None, since: Moment | None = None, until: Moment | None = None
+    query: Query,
+    run: str | None = None,
+    since: TimeSpec | None = None,
+    until: TimeSpec | None = None,
 ) -> Scope:
     conditions = ["true"]
     parameters: dict[str, Any] = {}
     for name, comparison, moment in (("since", ">=", since), ("until", "<", until)):
         if moment is not None:
             conditions.append(f"run_start_ns {comparison} ${name}")
-            parameters[name] = nanoseconds(moment)
+            parameters[name] = parse_time_ns(moment)
     if run is not None:
         parameters["run"], parameters["start"] = find_run(query, run)
         conditions.append("run_id = $run and run_start_ns = $start")
@@ -73,7 +76,7 @@ def as_prefix(given: str) -> str:
     return given.strip().lower().removeprefix("0x").replace("-", "") or "?"
 
 
-def nanoseconds(moment: Moment) -> int:
+def parse_time_ns(moment: TimeSpec) -> int:
     """An age such as `7d`, or a date or time, which is in UTC unless it says otherwise."""
     try:
         when = _parse(moment) if isinstance(moment, str) else moment

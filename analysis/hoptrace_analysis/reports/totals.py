@@ -3,7 +3,7 @@
 import polars as pl
 
 from hoptrace_analysis.errors import HoptraceError
-from hoptrace_analysis.formatting.humanize import clipped, nearest
+from hoptrace_analysis.formatting.humanize import did_you_mean, truncate
 from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.scope import Scope
 from hoptrace_analysis.views import VIEWS
@@ -51,7 +51,7 @@ def require_agent(query: Query, agent: str) -> None:
     """A store with no turns at all can tell nothing of a name."""
     names = query("select distinct agent from internal.turns order by 1", {})["agent"].to_list()
     if names and agent not in names:
-        remedy = nearest(agent, names) or f"the agents are {clipped(', '.join(names), 200)}"
+        remedy = did_you_mean(agent, names) or f"the agents are {truncate(', '.join(names), 200)}"
         raise HoptraceError(f"no run has an agent named {agent!r}; {remedy}")
 
 

@@ -13,7 +13,7 @@ _ENDINGS = (Channel.VALUE, Channel.TRANSFER, Channel.ORDER)
 _MAX_SKIPPED = 64
 
 
-class Hop(NamedTuple):
+class Edge(NamedTuple):
     """A handoff or, with none, the return of a call or a turn's going on as another."""
 
     sender: Turn
@@ -25,31 +25,31 @@ class Hop(NamedTuple):
     is_doubtful: bool = False
 
 
-def hops(run: Run) -> list[Hop]:
+def build_graph(run: Run) -> list[Edge]:
     found = []
     for h in run.handoffs:
         if h.source is not None and h.turn is not None:
-            is_doubtful = h.channel is Channel.ORDER and h.source.lane is not None
+            is_doubtful = h.channel is Channel.ORDER and h.source.from_shim
             at_ns = (
                 h.turn.start
                 if h.starts_turn and h.channel is not Channel.MESSAGE
                 else h.received_ns
             )
             found.append(
-                Hop(h.source.turn, h.turn, h.sent_ns, min(at_ns, h.received_ns), h, is_doubtful)
+                Edge(h.source.turn, h.turn, h.sent_ns, min(at_ns, h.received_ns), h, is_doubtful)
             )
     for turn in run.turns:
-        if turn.caller is not None and turn.tail is not None:
+        if turn.caller is not None and turn.end_step is not None:
             # One that returned nothing gave its caller nothing.
             has_result = (
-                turn.tail.lane is None
+                not turn.end_step.from_shim
                 or turn.failure
-                or payloads.gave(turn.tail).identity is not None
+                or payloads.output_of(turn.end_step).identity is not None
             )
             if has_result:
-                found.append(Hop(turn, turn.caller, turn.end, turn.end, None))
+                found.append(Edge(turn, turn.caller, turn.end, turn.end, None))
         if turn.continues is not None:
-            found.append(Hop(turn.continues, turn, turn.start, turn.start, None))
+            found.append(Edge(turn.continues, turn, turn.start, turn.start, None))
     return found
 
 
@@ -58,13 +58,13 @@ class Reach(NamedTuple):
 
     until_ns: int
     is_doubtful: bool
-    hop: Hop | None
+    edge: Edge | None
     onward: "Reach | None"
 
-    def chain(self) -> list[Hop]:
+    def chain(self) -> list[Edge]:
         chain, at = [], self
-        while at.hop is not None and at.onward is not None:
-            chain.append(at.hop)
+        while at.edge is not None and at.onward is not None:
+            chain.append(at.edge)
             at = at.onward
         return chain
 
@@ -72,11 +72,11 @@ class Reach(NamedTuple):
 class Upstream:
     """Everything that could have reached a turn by some moment."""
 
-    def __init__(self, graph: list[Hop], turn: Turn, at_ns: int) -> None:
+    def __init__(self, graph: list[Edge], turn: Turn, at_ns: int) -> None:
         self.turns: dict[Turn, list[Reach]] = defaultdict(list)
         self.handoffs: dict[Handoff, Reach] = {}
         self.returns: dict[Turn, Reach] = {}
-        self._into: dict[Turn, list[Hop]] = defaultdict(list)
+        self._into: dict[Turn, list[Edge]] = defaultdict(list)
         for hop in sorted(graph, key=lambda hop: hop.received_ns, reverse=True):
             self._into[hop.receiver].append(hop)
         self._doubtful: list[tuple[Turn, Reach]] = []
@@ -98,7 +98,7 @@ class Upstream:
                     kept.append(hop)
                     continue
                 is_doubtful = (
-                    reach.is_doubtful or hop.is_doubtful or (is_return and reach.hop is not None)
+                    reach.is_doubtful or hop.is_doubtful or (is_return and reach.edge is not None)
                 )
                 earlier = Reach(hop.sent_ns, is_doubtful, hop, reach)
                 if hop.handoff is not None:
@@ -116,17 +116,17 @@ class Upstream:
 
 def _came_from_elsewhere(reach: Reach) -> bool:
     """Whether a call's arguments are known not to hold what the caller's other callees returned."""
-    handoff = reach.hop.handoff if reach.hop else None
-    head = handoff.turn.head if handoff and handoff.turn else None
-    if handoff is None or head is None or handoff.channel is not Channel.CALL or head.lane is None:
+    handoff = reach.edge.handoff if reach.edge else None
+    head = handoff.turn.start_step if handoff and handoff.turn else None
+    if handoff is None or head is None or handoff.channel is not Channel.CALL or not head.from_shim:
         return False
     is_value = any(h.channel is Channel.VALUE for h in head.turn.inbound)
-    return is_value or payloads.given(head).identity is None
+    return is_value or payloads.input_of(head).identity is None
 
 
-def downstream(graph: list[Hop], starts: list[tuple[Turn, int]]) -> list[Call]:
+def downstream_calls(graph: list[Edge], starts: list[tuple[Turn, int]]) -> list[Call]:
     """The calls made, from those moments on, by those turns and by all that they then fed."""
-    out_of: dict[Turn, list[Hop]] = defaultdict(list)
+    out_of: dict[Turn, list[Edge]] = defaultdict(list)
     for hop in graph:
         out_of[hop.sender].append(hop)
     since: dict[Turn, int] = {}

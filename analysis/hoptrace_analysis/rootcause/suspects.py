@@ -6,13 +6,24 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from hoptrace_analysis.content import payloads
-from hoptrace_analysis.findings import rank
-from hoptrace_analysis.findings.defects import Defect, holds
-from hoptrace_analysis.findings.payloads import malformed_payloads
+from hoptrace_analysis.findings import sort_findings
+from hoptrace_analysis.findings.defects import Defect, contains_defect
+from hoptrace_analysis.findings.errors import ERROR
+from hoptrace_analysis.findings.messages import UNREAD_MESSAGE
+from hoptrace_analysis.findings.payloads import MALFORMED_PAYLOAD, detect_malformed_payloads
+from hoptrace_analysis.findings.repeats import LOOP
 from hoptrace_analysis.findings.scores import low_scores
+from hoptrace_analysis.findings.spending import BLOATED_HANDOFF
 from hoptrace_analysis.findings.waste import count_waste
 from hoptrace_analysis.model import Channel, Finding, Role, Run, Step, Turn
-from hoptrace_analysis.rootcause.causal_graph import Hop, Reach, Upstream, downstream, hops
+from hoptrace_analysis.model.expired_format import is_expired
+from hoptrace_analysis.rootcause.causal_graph import (
+    Edge,
+    Reach,
+    Upstream,
+    build_graph,
+    downstream_calls,
+)
 
 _TOO_LARGE = re.compile(
     r"context|too (?:long|large|many tokens)|token limit|\b413\b", re.IGNORECASE
@@ -20,8 +31,6 @@ _TOO_LARGE = re.compile(
 _OUTAGE = re.compile(
     r"^\w*(?:Connect|Timeout|RateLimit|Unavailable|Overloaded|Authenticat|InternalServer)"
 )
-_BAD_DATA = ("malformed_payload", "schema_drift", "lost_update", "stale_read")
-_GOING_ROUND = ("loop", "retry_storm")
 _MAX_SYMPTOMS = 5
 _MAX_SUSPECTS = 5
 
@@ -37,26 +46,26 @@ class Symptom(NamedTuple):
 class Suspect(NamedTuple):
     finding: Finding
     symptom: Symptom
-    chain: list[Hop]
+    chain: list[Edge]
     confidence: str
 
 
 @dataclass(slots=True)
-class Blame:
+class Diagnosis:
     symptoms: list[Symptom]
     suspects: list[Suspect] = field(default_factory=list)
     # With no suspect: the hops into the symptom, nearest first.
-    leads: list[Hop] = field(default_factory=list)
+    leads: list[Edge] = field(default_factory=list)
 
 
-def blame(run: Run, start: Step | None = None, feeders: Sequence[Run] = ()) -> Blame:
+def find_suspects(run: Run, start: Step | None = None, feeders: Sequence[Run] = ()) -> Diagnosis:
     """`feeders` are other runs that this one took values, messages or state from."""
     symptoms = [_asked_about(run, start)] if start else _symptoms(run)
-    result = Blame(symptoms)
+    result = Diagnosis(symptoms)
     if not symptoms:
         return result
     wider = _with_feeders(run, feeders) if feeders else run
-    graph = hops(wider)
+    graph = build_graph(wider)
     ranked: list[tuple[tuple[int, bool, int], Suspect]] = []
     for symptom in symptoms[:_MAX_SYMPTOMS]:
         upstream = Upstream(graph, symptom.turn, symptom.at_ns)
@@ -68,16 +77,22 @@ def blame(run: Run, start: Step | None = None, feeders: Sequence[Run] = ()) -> B
         if not result.leads:
             reaches = (*upstream.handoffs.values(), *upstream.returns.values())
             nearest = sorted(reaches, key=lambda reach: -reach.until_ns)
-            result.leads = list(dict.fromkeys(r.hop for r in nearest if r.hop))[:_MAX_SUSPECTS]
+            result.leads = list(dict.fromkeys(r.edge for r in nearest if r.edge))[:_MAX_SUSPECTS]
     by_agent: dict[str, Suspect] = {}
     for _, suspect in sorted(ranked, key=lambda entry: entry[0]):
-        by_agent.setdefault(suspect.finding.blamed, suspect)
+        by_agent.setdefault(suspect.finding.blamed_agent, suspect)
     result.suspects = list(by_agent.values())[:_MAX_SUSPECTS]
     run.findings += (s.finding for s in result.suspects if s.finding not in run.findings)
-    rank(run)
+    sort_findings(run)
     if result.suspects:
         _charge_waste(run, graph, result.suspects[0].finding)
     return result
+
+
+def charge_root_cause(run: Run) -> None:
+    """Charge the first suspect for the calls that it wasted. An expired run has that saved."""
+    if run.findings and not any(is_expired(step.span) for step in run.steps):
+        find_suspects(run)
 
 
 def _with_feeders(run: Run, feeders: Sequence[Run]) -> Run:
@@ -93,7 +108,9 @@ def _with_feeders(run: Run, feeders: Sequence[Run]) -> Run:
     wider.status = run.status
     wider.turns = [turn for each in runs for turn in each.turns]
     wider.handoffs = [handoff for each in runs for handoff in each.handoffs]
-    theirs = (f for f in malformed_payloads(wider) if f.cause.span.trace_id not in run.trace_ids)
+    theirs = (
+        f for f in detect_malformed_payloads(wider) if f.cause.span.trace_id not in run.trace_ids
+    )
     wider.findings = [*run.findings, *theirs]
     return wider
 
@@ -103,7 +120,7 @@ def _symptoms(run: Run) -> list[Symptom]:
     last_turns = {turn.agent: turn for turn in sorted(run.turns, key=lambda turn: turn.end)}
     for step, agent, judged in low_scores(run):
         turn = judged.turn if judged else last_turns.get(agent or "")
-        if turn is None or turn.head is None:
+        if turn is None or turn.start_step is None:
             turn = max(run.turns, key=lambda each: each.end, default=step.turn)
         text = f"{agent or 'the run'} scored {step.value:g} on {step.label}"
         symptoms.append(Symptom(step, turn, turn.end, text))
@@ -112,7 +129,7 @@ def _symptoms(run: Run) -> list[Symptom]:
 
 def _failure(finding: Finding) -> Symptom:
     step = finding.step
-    if finding.kind != "error":
+    if finding.kind is not ERROR:
         # A dead letter's trouble shows where it was last tried.
         return Symptom(step, finding.cause.turn, finding.cause.end, finding.summary, finding)
     return Symptom(
@@ -121,7 +138,7 @@ def _failure(finding: Finding) -> Symptom:
 
 
 def _asked_about(run: Run, step: Step) -> Symptom:
-    error = next((f for f in run.findings if f.kind == "error" and f.step is step), None)
+    error = next((f for f in run.findings if f.kind is ERROR and f.step is step), None)
     if error is not None:
         return _failure(error)
     return Symptom(step, step.turn, step.end, f"{step.turn.agent} got to {step.span.name}")
@@ -136,9 +153,9 @@ def _suspect(finding: Finding, symptom: Symptom, upstream: Upstream) -> tuple[in
     if reach is None:
         return None
     chain = reach.chain()
-    if finding.kind == "unread_message" and not _addressees(finding.cause, upstream):
+    if finding.kind is UNREAD_MESSAGE and not _addressees(finding.cause, upstream):
         return 2, Suspect(finding, symptom, chain, "low")
-    if finding.kind in _BAD_DATA or finding.kind == "unread_message":
+    if finding.kind.is_bad_data or finding.kind is UNREAD_MESSAGE:
         is_sure = not reach.is_doubtful or _was_passed_on(finding, chain)
         # Bad data does not take a server down, and a result that was made anew was not used.
         if _OUTAGE.search(symptom.step.error or "") and symptom.step.role in (
@@ -147,23 +164,23 @@ def _suspect(finding: Finding, symptom: Symptom, upstream: Upstream) -> tuple[in
         ):
             return None
         is_handed_on = bool(chain and chain[0].handoff)
-        is_blank = finding.marker == "[]" or (finding.marker == "{}" and not is_handed_on)
+        is_blank = finding.bad_text == "[]" or (finding.bad_text == "{}" and not is_handed_on)
         if (
             finding.is_return
             and not is_sure
             and (is_blank or _was_asked_again(finding.cause.turn, upstream))
         ):
             return None
-        is_plain = finding.kind == "malformed_payload" and symptom.error is not None
+        is_plain = finding.kind is MALFORMED_PAYLOAD and symptom.error is not None
         confidence = "low" if not is_sure else "high" if is_plain else "medium"
         return 0 if is_sure else 1, Suspect(finding, symptom, chain, confidence)
-    is_too_large = finding.kind == "bloated_handoff" and _TOO_LARGE.search(symptom.step.error or "")
-    if is_too_large or (finding.kind in _GOING_ROUND and not _was_overcome(finding)):
+    is_too_large = finding.kind is BLOATED_HANDOFF and _TOO_LARGE.search(symptom.step.error or "")
+    if is_too_large or (finding.kind.is_repetition and not _was_overcome(finding)):
         return 2, Suspect(finding, symptom, chain, "medium")
     # An agent whose failure was swallowed, and who was not asked again, left a hole.
     turn = finding.step.turn
     if (
-        finding.kind == "error"
+        finding.kind is ERROR
         and turn.failure
         and not _was_overcome(finding)
         and turn is not symptom.turn
@@ -171,7 +188,7 @@ def _suspect(finding: Finding, symptom: Symptom, upstream: Upstream) -> tuple[in
         is_felt = symptom.error is None or not reach.is_doubtful or _lacked_input(symptom.turn)
         return 2 if is_felt else 4, Suspect(finding, symptom, chain, "medium" if is_felt else "low")
     is_apart = turn is not symptom.turn or symptom.error is None
-    if finding.kind == "error" and is_apart and _was_swallowed(finding):
+    if finding.kind is ERROR and is_apart and _was_swallowed(finding):
         # Agents get by without a tool all the time, so this alone does not outrank a failure.
         is_felt = symptom.error is None or _lacked_input(symptom.turn)
         return 2 if is_felt else 4, Suspect(finding, symptom, chain, "low")
@@ -188,17 +205,17 @@ def _was_swallowed(finding: Finding) -> bool:
 
 
 def _addressees(send: Step, upstream: Upstream) -> list[Turn]:
-    return [t for t in upstream.turns if t.agent == send.addressee and t.end > send.end]
+    return [t for t in upstream.turns if t.agent == send.recipient and t.end > send.end]
 
 
 def _reach(finding: Finding, symptom: Symptom, upstream: Upstream) -> Reach | None:
-    if finding.kind == "unread_message":
+    if finding.kind is UNREAD_MESSAGE:
         # It did its harm by not arriving, so what counts is whether its addressee mattered.
         send = finding.cause
         if missed := _addressees(send, upstream):
             return upstream.of(missed[0], send.end)
         # A wrong address names nobody, so all there is to go on is that its sender mattered.
-        return upstream.of(send.turn, send.end) if finding.is_astray else None
+        return upstream.of(send.turn, send.end) if finding.has_unknown_recipient else None
     if finding.via is not None:
         reaches = [upstream.handoffs[h] for h in finding.via if h in upstream.handoffs]
         return min(reaches, key=lambda reach: reach.is_doubtful, default=None)
@@ -208,41 +225,43 @@ def _reach(finding: Finding, symptom: Symptom, upstream: Upstream) -> Reach | No
     return upstream.of(turn, min(finding.at_ns, turn.end))
 
 
-def _was_passed_on(finding: Finding, chain: list[Hop]) -> bool:
+def _was_passed_on(finding: Finding, chain: list[Edge]) -> bool:
     """Whether the offending text itself shows in what the next agent was given."""
-    if finding.marker is None:
+    if finding.bad_text is None:
         return False
-    marker = Defect("", finding.marker)
+    marker = Defect("", finding.bad_text)
     # The handoff in which it was found holds it anyway, and says nothing of the doubtful hop.
     own = set(finding.via or ())
     carriers = (h.handoff.payload_step for h in chain if h.handoff and h.handoff not in own)
-    return any(step and holds(payloads.given(step).text, marker) for step in carriers)
+    return any(step and contains_defect(payloads.input_of(step).text, marker) for step in carriers)
 
 
 def _was_asked_again(turn: Turn, upstream: Upstream) -> bool:
     same = (t for t in upstream.returns if t.agent == turn.agent and t.caller is turn.caller)
-    digest = turn.head and turn.head.input_digest
-    return any(t.start >= turn.end and t.head and t.head.input_digest == digest for t in same)
+    digest = turn.start_step and turn.start_step.input_digest
+    return any(
+        t.start >= turn.end and t.start_step and t.start_step.input_digest == digest for t in same
+    )
 
 
 def _was_overcome(finding: Finding) -> bool:
     """Whether what failed, once or many times, went well in the end."""
-    if finding.kind == "loop":
+    if finding.kind is LOOP:
         return False
     last = (finding.step, *finding.evidence)[-1]
     again = (s for s in last.turn.steps if s.span.name == last.span.name and s.start >= last.end)
-    return last.turn.was_redone or any(step.error is None for step in again)
+    return last.turn.was_retried or any(step.error is None for step in again)
 
 
 def _lacked_input(turn: Turn) -> bool:
     missed_state = any(s.role is Role.STATE_READ and not s.links for s in turn.steps)
-    arguments = (payloads.given(turn.head).text if turn.head else None) or ""
+    arguments = (payloads.input_of(turn.start_step).text if turn.start_step else None) or ""
     return missed_state or any(blank in arguments for blank in (":null", ':""', ":[]", ":{}"))
 
 
-def _charge_waste(run: Run, graph: list[Hop], fault: Finding) -> None:
+def _charge_waste(run: Run, graph: list[Edge], fault: Finding) -> None:
     """All that was done with the fault's result was done in vain."""
-    if fault.kind not in _BAD_DATA and fault.kind != "error":
+    if not fault.kind.is_bad_data and fault.kind is not ERROR:
         return
     if fault.via is not None:
         starts = [
@@ -253,8 +272,8 @@ def _charge_waste(run: Run, graph: list[Hop], fault: Finding) -> None:
     else:
         starts = [(fault.cause.turn, fault.at_ns)]
     own = [call for call in fault.cause.turn.calls if call.step is fault.cause]
-    spoiled = (*own, *fault.wastes, *downstream(graph, starts))
-    fault.wastes = [call for call in spoiled if call.step.span.trace_id in run.trace_ids]
+    spoiled = (*own, *fault.wasted_calls, *downstream_calls(graph, starts))
+    fault.wasted_calls = [call for call in spoiled if call.step.span.trace_id in run.trace_ids]
     for finding in run.findings:
-        finding.is_prime = finding is fault
+        finding.is_root_cause = finding is fault
     count_waste(run)

@@ -21,9 +21,9 @@ def doctor(
     from hoptrace_cli.render import data
     from hoptrace_cli.render.doctor import all_is_well, show
     from hoptrace_cli.render.hints import note_no_runs
-    from hoptrace_collector.client.query import locate, reading
+    from hoptrace_collector.client.query import locate, open_query
 
-    with reading(target := locate(store)) as query:
+    with open_query(target := locate(store)) as query:
         covered = scope(query, run, since, until)
         frame = report.doctor(query, covered)
         runs = totals.totals(query, covered).item(0, "runs")

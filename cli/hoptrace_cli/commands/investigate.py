@@ -168,13 +168,13 @@ def _print(
 
 def _as_html(report: "Postmortem", store: str | None) -> str:
     """With the colours that the store's agents have in the dashboards."""
-    from hoptrace_analysis.reports.summary.agent_details import agents_by_arrival
-    from hoptrace_collector.client.query import locate, reading
+    from hoptrace_analysis.reports.summary.agent_details import agents_by_first_seen
+    from hoptrace_collector.client.query import locate, open_query
     from hoptrace_dashboards.export.postmortem_html import render
     from hoptrace_dashboards.palette import Palette
 
-    with reading(locate(store)) as query:
-        return render(report, Palette(agents_by_arrival(query)))
+    with open_query(locate(store)) as query:
+        return render(report, Palette(agents_by_first_seen(query)))
 
 
 @contextmanager

@@ -80,15 +80,17 @@ def attribute(
     """
     from functools import partial
 
-    from hoptrace_analysis.reports.scope import nanoseconds
+    from hoptrace_analysis.reports.scope import parse_time_ns
     from hoptrace_collector.lake.job import driver
-    from hoptrace_collector.lake.job.engine import in_process
-    from hoptrace_collector.lake.job.spark import is_submitted, on_spark
+    from hoptrace_collector.lake.job.engine import in_process_engine
+    from hoptrace_collector.lake.job.spark import is_submitted, spark_engine
     from hoptrace_collector.lake.storage import Lake
 
-    engine = partial(on_spark, spark) if spark is not None or is_submitted() else in_process
+    engine = (
+        partial(spark_engine, spark) if spark is not None or is_submitted() else in_process_engine
+    )
     place = Lake(lake)
-    since_ns = None if since is None else nanoseconds(since)
+    since_ns = None if since is None else parse_time_ns(since)
     done = driver.attribute(place, engine, int(batch_mb * 2**20), since_ns)
     said = f"attributed {done.taken:,} of {plural(done.total, 'file')} of spans"
     if done.gone:

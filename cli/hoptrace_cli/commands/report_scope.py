@@ -32,9 +32,9 @@ def covering(
     """Open the store, and afterwards say if it has lost spans, or has no such runs."""
     from hoptrace_analysis.reports import totals as books
     from hoptrace_analysis.reports.scope import scope
-    from hoptrace_collector.client.query import locate, reading
+    from hoptrace_collector.client.query import locate, open_query
 
-    with reading(target := locate(store)) as query:
+    with open_query(target := locate(store)) as query:
         chosen = scope(query, run, since, until)
         totals = books.totals(query, chosen).row(0, named=True)
         losses = books.losses(query)

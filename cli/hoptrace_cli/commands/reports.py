@@ -96,9 +96,9 @@ def sql(
     Example: hoptrace sql "select name, sum(cost_usd) from calls group by 1"
     """
     from hoptrace_cli.render import data, reports
-    from hoptrace_collector.client.query import locate, reading
+    from hoptrace_collector.client.query import locate, open_query
 
-    with reading(target := locate(store)) as run:
+    with open_query(target := locate(store)) as run:
         frame = run(query, {})
         is_empty = run("select 1 from internal.spans limit 1", {}).is_empty()
     if output is Format.TABLE:

@@ -39,13 +39,13 @@ def ui(
 
 def serve_pages(store: str | None, access: "Access | None" = None, port: int | None = None) -> None:
     """Prints their URL, and blocks until Ctrl-C."""
-    from hoptrace_collector.client.query import locate, reading
+    from hoptrace_collector.client.query import locate, open_query
     from hoptrace_collector.server.access import Access
     from hoptrace_collector.server.sockets import local_url
     from hoptrace_dashboards.server.launch import started
 
     access = access or Access()
-    with reading(target := locate(store)):
+    with open_query(target := locate(store)):
         pass  # A store that cannot be read is better told of here than in the browser.
     # Set afresh: under the handler that a native library leaves, Ctrl-C would not end the wait.
     for stop in (signal.SIGINT, signal.SIGTERM):

@@ -4,12 +4,12 @@ import polars as pl
 
 from hoptrace_analysis.formatting.humanize import (
     UNKNOWN,
-    clipped,
     count,
     duration,
     money,
     percent,
     plural,
+    truncate,
 )
 from hoptrace_cli.render.tables import Column, Row, say, table
 
@@ -26,7 +26,7 @@ def show(frame: pl.DataFrame) -> None:
         Column("limit", lambda r: _amount(r, "limit")),
         Column("actual", lambda r: _amount(r, "actual")),
         Column("run", lambda r: (r["run_id"] or "")[:8], True, expendable=1),
-        Column("detail", lambda r: clipped(r["detail"] or "", 80), True, "dim", 2),
+        Column("detail", lambda r: truncate(r["detail"] or "", 80), True, "dim", 2),
     ]
     if rows:
         table(columns, rows)

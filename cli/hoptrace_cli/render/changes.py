@@ -7,7 +7,7 @@ import polars as pl
 
 from hoptrace_analysis.formatting.humanize import count, plural
 from hoptrace_analysis.reports.compare import change_text
-from hoptrace_analysis.reports.compare.changes import CLEAR
+from hoptrace_analysis.reports.compare.changes import SIGNIFICANT
 from hoptrace_analysis.reports.compare.comparison import Comparison
 from hoptrace_analysis.reports.compare.cost_split import PARTS
 from hoptrace_cli.render.tables import Column, Row, heading, say, table
@@ -23,7 +23,7 @@ def comparison(found: Comparison, totals: Row, is_full: bool) -> None:
         "bold",
     )
     say(found.summary)
-    is_news = pl.col("verdict").is_in([*CLEAR, "unpriced"])
+    is_news = pl.col("verdict").is_in([*SIGNIFICANT, "unpriced"])
     # With too few runs for any verdict, the agents' costs are still what one came to see.
     is_bare = (pl.col("verdict") == "too few runs") & (pl.col("metric") == "cost_usd")
     is_shown = is_news | (pl.col("level") == "run") | (is_bare & (pl.col("level") == "agent"))
@@ -57,7 +57,7 @@ def change_table(rows: list[Row]) -> None:
 
     columns = [
         Column("", lambda r: r["subject"] if id(r) in firsts else "", is_text=True),
-        Column("", change_text.figure, is_text=True),
+        Column("", change_text.metric_name, is_text=True),
         side("before", 2),
         side("after", 2),
         Column("change", lambda r: change_text.change(r["metric"], r["change"]), style=style),

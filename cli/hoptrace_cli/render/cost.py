@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from hoptrace_analysis.formatting.humanize import clipped, count, money, plural, share
-from hoptrace_analysis.model import NOBODY
+from hoptrace_analysis.formatting.humanize import count, money, plural, share, truncate
+from hoptrace_analysis.model import NO_AGENT
 from hoptrace_analysis.reports.summary.cost import FIGURES
 from hoptrace_cli.render.reports import channel
 from hoptrace_cli.render.tables import Column, Row, bar, say, table
@@ -64,7 +64,7 @@ def _key_column(name: str) -> Column:
 
     def cell(row: Row) -> str:
         if row[name] is None:
-            return _ABSENT.get(name, NOBODY)
-        return channel(row[name]) if name == "channel" else clipped(str(row[name]), _MAX_KEY)
+            return _ABSENT.get(name, NO_AGENT)
+        return channel(row[name]) if name == "channel" else truncate(str(row[name]), _MAX_KEY)
 
     return Column("day (UTC)" if name == "day" else name, cell, is_text=True)

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from hoptrace_analysis.formatting.humanize import clipped, duration, plural, share
+from hoptrace_analysis.formatting.humanize import duration, plural, share, truncate
 from hoptrace_cli.render import reports
 from hoptrace_cli.render.pages import Page
 from hoptrace_cli.render.tables import Column, Row
@@ -65,4 +65,4 @@ def _what(row: Row) -> str:
     if row["kind"] == "wait":
         return f"wait: {row['agent']}"
     is_telling = row["is_mostly"] and not row["name"].endswith(row["agent"])
-    return f"{row['agent']}: {clipped(row['name'], 50)}" if is_telling else str(row["agent"])
+    return f"{row['agent']}: {truncate(row['name'], 50)}" if is_telling else str(row["agent"])

@@ -9,7 +9,7 @@ from typing import Any
 import orjson
 import polars as pl
 
-from hoptrace_analysis.formatting.escape import csv_rows, plain
+from hoptrace_analysis.formatting.escape import csv_rows, to_json_value
 from hoptrace_cli.commands.options import Format
 
 _NOT_ASCII = re.compile("[^\x00-\x7f]+")
@@ -23,7 +23,9 @@ def write_rows(frame: pl.DataFrame, output: Format) -> None:
 
 
 def write_json(value: Any) -> None:
-    text = orjson.dumps(value, plain, orjson.OPT_INDENT_2 | orjson.OPT_NON_STR_KEYS).decode()
+    text = orjson.dumps(
+        value, to_json_value, orjson.OPT_INDENT_2 | orjson.OPT_NON_STR_KEYS
+    ).decode()
     # ASCII only, so that no encoding can spoil it and no terminal can act on it.
     if not text.isascii():
         text = _NOT_ASCII.sub(lambda match: json.dumps(match[0])[1:-1], text)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import polars as pl
 
-from hoptrace_analysis.formatting.humanize import clipped, duration, money, plural
+from hoptrace_analysis.formatting.humanize import duration, money, plural, truncate
 from hoptrace_cli.render.pages import Page
 from hoptrace_cli.render.tables import Column, Row
 from hoptrace_collector import Difference, Inspection
@@ -77,7 +77,7 @@ def history(page: Page, writes: pl.DataFrame, is_full: bool) -> None:
 
 
 def _text_column(name: str) -> Column:
-    return Column(name, lambda row: clipped(row[name], 50), is_text=True)
+    return Column(name, lambda row: truncate(row[name], 50), is_text=True)
 
 
 def _change(a: float | None, b: float | None, written: Callable[[float | None], str]) -> str:

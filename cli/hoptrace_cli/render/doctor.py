@@ -5,7 +5,7 @@ import textwrap
 
 import polars as pl
 
-from hoptrace_analysis.formatting.humanize import clipped, plural
+from hoptrace_analysis.formatting.humanize import plural, truncate
 from hoptrace_cli.render.tables import say
 from hoptrace_cli.render.text import printable
 
@@ -26,7 +26,7 @@ def show(frame: pl.DataFrame, runs: int) -> None:
         style = "bold yellow" if row["severity"] == "warning" else "bold"
         say(f"{row['severity']}: {plural(row['count'], row['unit'])} {row['problem']}", style)
         # One to a line and unbroken, so that a name can be copied into prices.toml.
-        examples = (printable(clipped(each, _MAX_EXAMPLE)) for each in row["examples"])
+        examples = (printable(truncate(each, _MAX_EXAMPLE)) for each in row["examples"])
         say("  such as " + f"\n{_INDENT}".join(examples))
         if row["run_id"]:
             span = f", span {row['span_id']}" if row["span_id"] else ""

@@ -2,7 +2,8 @@
 
 import polars as pl
 
-from hoptrace_analysis.formatting.humanize import clipped, duration, money, plural, share
+from hoptrace_analysis.formatting.humanize import duration, money, plural, share, truncate
+from hoptrace_analysis.rootcause.verdict import VerdictKind
 from hoptrace_cli.render import critical_path, reports
 from hoptrace_cli.render.pages import Page
 from hoptrace_cli.render.tables import Row
@@ -14,6 +15,7 @@ _MAX_ITEMS = 3
 _MAX_HOPS = 8
 _MAX_ROWS = 30
 _SHORT_WAIT_S = 0.01
+_COLOURS = {VerdictKind.FAILED: "red", VerdictKind.HEALTHY: "green"}
 
 
 def show(page: Page, report: Postmortem, is_full: bool) -> None:
@@ -36,10 +38,8 @@ def show(page: Page, report: Postmortem, is_full: bool) -> None:
 
 
 def _verdict(page: Page, report: Postmortem) -> None:
-    colour = (
-        "red" if report.symptom else "green" if report.verdict.startswith("Healthy") else "yellow"
-    )
-    page.line(clipped(report.verdict, 600), f"bold {colour}")
+    colour = _COLOURS.get(report.verdict_kind, "yellow")
+    page.line(truncate(report.verdict, 600), f"bold {colour}")
     if report.suspects.height:
         first, *others = report.suspects.to_dicts()
         if first["excerpt"] is not None:
@@ -71,7 +71,7 @@ def _chain(hops: list[Row]) -> str:
 def _with_payload(page: Page, lead: str, row: Row) -> str:
     if row["payload"] is None:
         return lead
-    return f"{lead}: {clipped(row['payload'] or '(empty)', max(page.room - len(lead) - 8, 24))}"
+    return f"{lead}: {truncate(row['payload'] or '(empty)', max(page.room - len(lead) - 8, 24))}"
 
 
 def _findings(page: Page, report: Postmortem, limit: int | None) -> None:
@@ -83,7 +83,7 @@ def _findings(page: Page, report: Postmortem, limit: int | None) -> None:
         kind = "handled error" if f["kind"] == "error" and not f["fails_run"] else f["kind"]
         where = f" in {f['agent']}" if f["kind"] == "error" else ""
         wasted = f", {money(f['wasted_usd'])} wasted" if f["wasted_usd"] else ""
-        text = f"{kind}{where}: {clipped(f['summary'], 300)} [{f['span_id'][:8]}{wasted}]"
+        text = f"{kind}{where}: {truncate(f['summary'], 300)} [{f['span_id'][:8]}{wasted}]"
         page.line(text, "red" if f["fails_run"] else "", 1)
     if limit and findings.height > limit:
         page.line(f"… and {findings.height - limit:,} more; --full shows them", "dim", 1)
@@ -109,7 +109,7 @@ def _story(page: Page, report: Postmortem, is_full: bool) -> None:
         for line in _doings(page, turn, None if is_full else _MAX_ITEMS):
             page.line(line, indent=2)
         if turn["error"]:
-            page.line(clipped(f"failed: {turn['error']}", page.room - 6), "red", 2)
+            page.line(truncate(f"failed: {turn['error']}", page.room - 6), "red", 2)
     if left_out := report.story.height - turns.height:
         page.line(f"… and {plural(left_out, 'other turn')}; --full shows them", "dim", 1)
 

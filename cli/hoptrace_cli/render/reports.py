@@ -6,15 +6,15 @@ from typing import Any
 import orjson
 import polars as pl
 
-from hoptrace_analysis.formatting.escape import plain
+from hoptrace_analysis.formatting.escape import to_json_value
 from hoptrace_analysis.formatting.humanize import (
-    clipped,
     count,
     duration,
     money,
     plural,
     share,
     size,
+    truncate,
 )
 from hoptrace_cli.render.tables import Column, Row, bar, say, table
 
@@ -73,7 +73,7 @@ def runs(frame: pl.DataFrame, totals: Row) -> None:
     digits = next(n for n in (8, 12, 16, 32) if ids.str.head(n).n_unique() == ids.len())
     columns = [
         Column("run", lambda r: r["run_id"][:digits], is_text=True),
-        Column("name", lambda r: clipped(r["name"], 60), is_text=True),
+        Column("name", lambda r: truncate(r["name"], 60), is_text=True),
         Column(
             "started (UTC)", lambda r: f"{r['started_at']:%Y-%m-%d %H:%M:%S}", True, expendable=1
         ),
@@ -197,5 +197,5 @@ def _cell(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.10g}"
     if isinstance(value, list | dict):
-        value = orjson.dumps(value, plain, orjson.OPT_NON_STR_KEYS).decode()
-    return "NULL" if value is None else clipped(str(value), _MAX_CELL)
+        value = orjson.dumps(value, to_json_value, orjson.OPT_NON_STR_KEYS).decode()
+    return "NULL" if value is None else truncate(str(value), _MAX_CELL)

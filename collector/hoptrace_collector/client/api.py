@@ -9,14 +9,14 @@ import polars as pl
 
 from hoptrace_analysis.reports import Query, totals
 from hoptrace_analysis.reports.budgets.check import check
-from hoptrace_analysis.reports.compare.cohorts import Side
+from hoptrace_analysis.reports.compare.cohorts import Cohort
 from hoptrace_analysis.reports.compare.comparison import Comparison, compare
 from hoptrace_analysis.reports.compare.trends import Trends, trends
 from hoptrace_analysis.reports.run.difference import Difference, difference
 from hoptrace_analysis.reports.run.inspection import Inspection, inspect
 from hoptrace_analysis.reports.run.postmortem import Postmortem, postmortem
 from hoptrace_analysis.reports.run.state_history import state_history
-from hoptrace_analysis.reports.scope import Moment, scope
+from hoptrace_analysis.reports.scope import TimeSpec, scope
 from hoptrace_analysis.reports.summary.cost import cost
 from hoptrace_analysis.reports.summary.doctor import doctor
 from hoptrace_analysis.reports.summary.messages import messages
@@ -24,7 +24,7 @@ from hoptrace_analysis.reports.summary.scores import scores
 from hoptrace_analysis.reports.summary.whatif import whatif
 from hoptrace_collector.client import scoring
 from hoptrace_collector.client.budgets import load
-from hoptrace_collector.client.query import locate, reading
+from hoptrace_collector.client.query import locate, open_query
 from hoptrace_collector.client.sessions import session
 
 
@@ -48,8 +48,8 @@ class Client:
         self,
         run: str | None = None,
         *,
-        since: Moment | None = None,
-        until: Moment | None = None,
+        since: TimeSpec | None = None,
+        until: TimeSpec | None = None,
         limit: int | None = None,
     ) -> pl.DataFrame:
         """A row for each run, newest first."""
@@ -57,14 +57,22 @@ class Client:
             return totals.runs(query, scope(query, run, since, until), limit)
 
     def agents(
-        self, run: str | None = None, *, since: Moment | None = None, until: Moment | None = None
+        self,
+        run: str | None = None,
+        *,
+        since: TimeSpec | None = None,
+        until: TimeSpec | None = None,
     ) -> pl.DataFrame:
         """A row for each agent, dearest first."""
         with self._reading() as query:
             return totals.agents(query, scope(query, run, since, until))
 
     def handoffs(
-        self, run: str | None = None, *, since: Moment | None = None, until: Moment | None = None
+        self,
+        run: str | None = None,
+        *,
+        since: TimeSpec | None = None,
+        until: TimeSpec | None = None,
     ) -> pl.DataFrame:
         """A row for each sender, receiver and channel, dearest first."""
         with self._reading() as query:
@@ -75,8 +83,8 @@ class Client:
         by: str | Iterable[str] = "agent",
         *,
         run: str | None = None,
-        since: Moment | None = None,
-        until: Moment | None = None,
+        since: TimeSpec | None = None,
+        until: TimeSpec | None = None,
     ) -> pl.DataFrame:
         """A row for each agent, model, handoff, tool, day, session, user, version or tag's value.
 
@@ -86,7 +94,11 @@ class Client:
             return cost(query, scope(query, run, since, until), by)
 
     def doctor(
-        self, run: str | None = None, *, since: Moment | None = None, until: Moment | None = None
+        self,
+        run: str | None = None,
+        *,
+        since: TimeSpec | None = None,
+        until: TimeSpec | None = None,
     ) -> pl.DataFrame:
         """A row for each thing that the spans lack, with its remedy. None if all is well."""
         with self._reading() as query:
@@ -108,8 +120,8 @@ class Client:
         *,
         task: str | None = None,
         agent: str | None = None,
-        since: Moment | None = None,
-        until: Moment | None = None,
+        since: TimeSpec | None = None,
+        until: TimeSpec | None = None,
     ) -> pl.DataFrame:
         """A row for each message, in order, with each reply after what it answers."""
         with self._reading() as query:
@@ -146,7 +158,11 @@ class Client:
         return given
 
     def scores(
-        self, run: str | None = None, *, since: Moment | None = None, until: Moment | None = None
+        self,
+        run: str | None = None,
+        *,
+        since: TimeSpec | None = None,
+        until: TimeSpec | None = None,
     ) -> pl.DataFrame:
         """A row for each agent and score's name; those that are most often low first."""
         with self._reading() as query:
@@ -154,12 +170,12 @@ class Client:
 
     def compare(
         self,
-        before: Side | None = None,
-        after: Side | None = None,
+        before: Cohort | None = None,
+        after: Cohort | None = None,
         *,
         agent: str | None = None,
-        since: Moment | None = None,
-        until: Moment | None = None,
+        since: TimeSpec | None = None,
+        until: TimeSpec | None = None,
     ) -> Comparison:
         """Two versions, or two periods, each as `(since, until)` or `"14d..7d"`.
 
@@ -169,7 +185,7 @@ class Client:
         with self._reading() as query:
             return compare(query, before, after, agent=agent, since=since, until=until)
 
-    def trends(self, *, since: Moment | None = None, until: Moment | None = None) -> Trends:
+    def trends(self, *, since: TimeSpec | None = None, until: TimeSpec | None = None) -> Trends:
         """Who is getting slower or dearer, who gets low scores, and which handoffs fail most."""
         with self._reading() as query:
             return trends(query, scope(query, None, since, until))
@@ -180,8 +196,8 @@ class Client:
         *,
         agent: str | None = None,
         run: str | None = None,
-        since: Moment | None = None,
-        until: Moment | None = None,
+        since: TimeSpec | None = None,
+        until: TimeSpec | None = None,
     ) -> pl.DataFrame:
         """What an agent's model calls, or all, would cost with `model` and the same tokens."""
         with self._reading() as query:
@@ -192,8 +208,8 @@ class Client:
         budgets: str | os.PathLike[str] | Mapping[str, Any],
         *,
         run: str | None = None,
-        since: Moment | None = None,
-        until: Moment | None = None,
+        since: TimeSpec | None = None,
+        until: TimeSpec | None = None,
     ) -> pl.DataFrame:
         """A row for each budget, of a TOML file or a dict like one.
 
@@ -209,7 +225,7 @@ class Client:
             return run(query, parameters or {})
 
     def _reading(self) -> AbstractContextManager[Query]:
-        return reading(self._target)
+        return open_query(self._target)
 
     def __enter__(self) -> Self:
         return self

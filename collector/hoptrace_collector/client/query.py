@@ -37,7 +37,7 @@ def caveats(target: str | Path) -> list[str]:
 
 
 @contextmanager
-def reading(target: str | Path) -> Iterator[Query]:
+def open_query(target: str | Path) -> Iterator[Query]:
     with session(target) as store:
         store.catch_up()
         yield lambda sql, parameters: _frame(store.query(sql, parameters))

@@ -7,11 +7,11 @@ from typing import Any
 from hoptrace._protocol import semconv
 from hoptrace._tracing.run import NO_PARENT, score_attributes
 from hoptrace_analysis.errors import HoptraceError
-from hoptrace_analysis.formatting.humanize import clipped, nearest
+from hoptrace_analysis.formatting.humanize import did_you_mean, truncate
 from hoptrace_analysis.model import Role
 from hoptrace_analysis.model.span import Span
 from hoptrace_analysis.reports import Query
-from hoptrace_analysis.reports.run.load_run import open_case, run_of_span
+from hoptrace_analysis.reports.run.load_run import load_run, run_of_span
 from hoptrace_analysis.reports.scope import Scope, scope
 
 
@@ -52,9 +52,9 @@ def _subject(
 ) -> tuple[Scope, str | None, str | None]:
     """The run, and the agent and step in it."""
     if span is not None:
-        case = open_case(query, run_of_span(query, span) if run is None else run)
+        case = load_run(query, run_of_span(query, span) if run is None else run)
         step = case.step(span)
-        owner = step.turn.agent if step.turn.head else None
+        owner = step.turn.agent if step.turn.start_step else None
         if step.role is Role.SCORE:
             raise HoptraceError(f"{span} is itself a score; give the step that it is of")
         if agent not in (None, owner):
@@ -68,6 +68,8 @@ def _subject(
     )
     agents = sorted(query(took_part, one.parameters)["agent"])
     if agent is not None and agent not in agents:
-        listed = f"its agents are {clipped(', '.join(agents), 200)}" if agents else "it has none"
-        raise HoptraceError(f"run {run} has no agent {agent!r}; {nearest(agent, agents) or listed}")
+        listed = f"its agents are {truncate(', '.join(agents), 200)}" if agents else "it has none"
+        raise HoptraceError(
+            f"run {run} has no agent {agent!r}; {did_you_mean(agent, agents) or listed}"
+        )
     return one, agent, None

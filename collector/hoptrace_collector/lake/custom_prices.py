@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hoptrace_analysis.pricing import price_file
-from hoptrace_analysis.pricing.custom_prices import FILE, PriceBook
+from hoptrace_analysis.pricing.custom_prices import FILE, CustomPrices
 from hoptrace_collector.lake.storage import Lake
 from hoptrace_collector.store.custom_prices import decoded
 
@@ -24,7 +24,7 @@ class Prices(NamedTuple):
     def version(self) -> str:
         return price_file.version(self.text(), self.location)
 
-    def book(self) -> PriceBook:
+    def book(self) -> CustomPrices:
         return price_file.read(self.text(), self.location)
 
 

@@ -18,10 +18,10 @@ from starlette.routing import Route
 from hoptrace_collector.client.remote import INSTANCE_HEADER, QUERY_ROUTE, REMOVE_ROUTE
 from hoptrace_collector.otlp.requests import ENCODINGS, SIGNALS
 from hoptrace_collector.server import memory_cap, responses
-from hoptrace_collector.server.auth import Doorman
+from hoptrace_collector.server.auth import Authenticator
 from hoptrace_collector.server.errors import RefusedError, refusal_for
 from hoptrace_collector.server.ingest import Ingest, Room
-from hoptrace_collector.server.metrics import Journal
+from hoptrace_collector.server.metrics import IngestMetrics
 from hoptrace_collector.server.responses import JSON, PROTOBUF
 from hoptrace_collector.store.database import Store
 from hoptrace_collector.store.retention.removal import Removal
@@ -40,8 +40,8 @@ _Handler = Callable[[Request], Awaitable[Response]]
 class Collector:
     store: Store
     ingest: Ingest
-    journal: Journal
-    doorman: Doorman
+    journal: IngestMetrics
+    doorman: Authenticator
     instance: str
     ui_port: int | None
     # Apart, so that slow queries never hold up an acknowledgement.

@@ -7,7 +7,7 @@ from hoptrace_collector.server.access import Access, offered_token, same
 from hoptrace_collector.server.errors import RefusedError
 
 
-class Doorman:
+class Authenticator:
     def __init__(self, access: Access) -> None:
         self._access = access
         # Left in the store with the address: whoever can read that could open the file too.

@@ -13,10 +13,10 @@ from google.rpc import error_details_pb2, status_pb2
 
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_collector import limits
-from hoptrace_collector.server.auth import Doorman
+from hoptrace_collector.server.auth import Authenticator
 from hoptrace_collector.server.errors import RETRY_AFTER_S, RefusedError, refusal_for
 from hoptrace_collector.server.ingest import PATIENCE_S, Ingest, overloaded
-from hoptrace_collector.server.metrics import Journal
+from hoptrace_collector.server.metrics import IngestMetrics
 
 _SERVICES = {
     "traces": "opentelemetry.proto.collector.trace.v1.TraceService",
@@ -33,8 +33,8 @@ _CODES = {code.value[0]: code for code in grpc.StatusCode}
 @dataclass(frozen=True)
 class _Exports(grpc.GenericRpcHandler):  # type: ignore[misc]
     ingest: Ingest
-    journal: Journal
-    doorman: Doorman
+    journal: IngestMetrics
+    doorman: Authenticator
 
     def service(self, call: grpc.HandlerCallDetails) -> grpc.RpcMethodHandler | None:
         """As a stream, which is alike on the wire, so that a call can be refused unread."""
@@ -78,7 +78,9 @@ def _first(messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
         watchdog.cancel()
 
 
-def start(ingest: Ingest, journal: Journal, doorman: Doorman, address: str) -> grpc.Server:
+def start(
+    ingest: Ingest, journal: IngestMetrics, doorman: Authenticator, address: str
+) -> grpc.Server:
     handlers = [_Exports(ingest, journal, doorman)]
     options = {
         "grpc.max_receive_message_length": min(limits.request_bytes(), 2**31 - 1),

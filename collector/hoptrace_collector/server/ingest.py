@@ -13,7 +13,7 @@ from hoptrace_collector import limits
 from hoptrace_collector.otlp import requests
 from hoptrace_collector.otlp.decoded import Decoded
 from hoptrace_collector.server.errors import RefusedError
-from hoptrace_collector.server.metrics import Journal
+from hoptrace_collector.server.metrics import IngestMetrics
 from hoptrace_collector.store.database import Store
 
 # Longer than this, a sender is better off being told to come back.
@@ -57,7 +57,7 @@ class Room:
 
 
 class Ingest:
-    def __init__(self, store: Store, journal: Journal) -> None:
+    def __init__(self, store: Store, journal: IngestMetrics) -> None:
         self._store = store
         self._journal = journal
         # A decoded request is many times its size, so few are decoded, and one large one, at once.

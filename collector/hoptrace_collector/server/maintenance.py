@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from hoptrace_analysis.errors import HoptraceError
-from hoptrace_collector.server.metrics import Journal
+from hoptrace_collector.server.metrics import IngestMetrics
 from hoptrace_collector.store.database import Store
 
 _log = logging.getLogger("hoptrace")
@@ -21,7 +21,7 @@ _GATHER_SPANS = 6144
 class Follower:
     """Keeps taking in the spool and deriving facts, so that queries find little left to do."""
 
-    def __init__(self, store: Store, journal: Journal) -> None:
+    def __init__(self, store: Store, journal: IngestMetrics) -> None:
         self._store = store
         self._journal = journal
         self._due_at = 0.0

@@ -41,7 +41,7 @@ class _Entry:
     logged_at: float | None = None
 
 
-class Journal:
+class IngestMetrics:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._lock = threading.Lock()

@@ -21,10 +21,10 @@ from hoptrace_collector.client import store_lock
 from hoptrace_collector.server import grpc_server
 from hoptrace_collector.server.access import Access
 from hoptrace_collector.server.app import Collector
-from hoptrace_collector.server.auth import Doorman
+from hoptrace_collector.server.auth import Authenticator
 from hoptrace_collector.server.ingest import Ingest
 from hoptrace_collector.server.maintenance import Follower, repeating
-from hoptrace_collector.server.metrics import Journal
+from hoptrace_collector.server.metrics import IngestMetrics
 from hoptrace_collector.server.sockets import listen, local_url
 from hoptrace_collector.store.database import Store
 from hoptrace_collector.store.retention.removal import Removal
@@ -83,7 +83,7 @@ def serve(folder: Path, options: Options, on_ready: Callable[[Addresses], None])
 
 
 def _assemble(stack: ExitStack, folder: Path, store: Store, options: Options) -> Collector:
-    journal = Journal(store)
+    journal = IngestMetrics(store)
 
     def retain() -> float:
         if options.retention and (summary := store.remove(options.retention).summary()):
@@ -103,7 +103,13 @@ def _assemble(stack: ExitStack, folder: Path, store: Store, options: Options) ->
     readers = ThreadPoolExecutor(6, "query")
     stack.callback(readers.shutdown, wait=False, cancel_futures=True)
     return Collector(
-        *(store, Ingest(store, journal), journal, Doorman(options.access), secrets.token_hex(8)),
+        *(
+            store,
+            Ingest(store, journal),
+            journal,
+            Authenticator(options.access),
+            secrets.token_hex(8),
+        ),
         ui_port=stack.enter_context(options.dashboards) if options.dashboards else None,
         senders=stack.enter_context(ThreadPoolExecutor(32, "ingest")),
         readers=readers,

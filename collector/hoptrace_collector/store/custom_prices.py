@@ -4,7 +4,7 @@ import codecs
 from pathlib import Path
 
 from hoptrace_analysis.pricing import price_file
-from hoptrace_analysis.pricing.custom_prices import FILE, NO_BOOK, PriceBook
+from hoptrace_analysis.pricing.custom_prices import FILE, NO_CUSTOM_PRICES, CustomPrices
 from hoptrace_analysis.pricing.price_file import PricesError
 
 
@@ -12,7 +12,7 @@ class OwnPrices:
     def __init__(self, folder: Path | None) -> None:
         self._path = folder / FILE if folder else None
         self.text = ""
-        self._book: PriceBook | None = NO_BOOK
+        self._book: CustomPrices | None = NO_CUSTOM_PRICES
         self._mistake: str | None = None
         self.version = ""
 
@@ -22,7 +22,7 @@ class OwnPrices:
             self.version = price_file.version(text, str(self._path))
             self.text, self._book, self._mistake = text, None, None
 
-    def book(self) -> PriceBook:
+    def book(self) -> CustomPrices:
         """Checked only when needed, since that loads the price list."""
         if self._book is None and self._mistake is None:
             try:

@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from hoptrace_analysis.model.span import Span
-from hoptrace_analysis.pricing.custom_prices import PriceBook
+from hoptrace_analysis.pricing.custom_prices import CustomPrices
 from hoptrace_collector.store import queries, schema
 from hoptrace_collector.store.custom_prices import OwnPrices
 from hoptrace_collector.store.derive.deriver import Deriver
@@ -132,7 +132,7 @@ class Store:
         return removed
 
     @contextmanager
-    def _settled(self) -> Iterator[PriceBook]:
+    def _settled(self) -> Iterator[CustomPrices]:
         while True:
             if self._is_closing:
                 raise StoreError(_STOPPING)

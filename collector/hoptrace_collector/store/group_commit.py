@@ -15,7 +15,7 @@ class _Share(Generic[T]):
     error: BaseException | None = None
 
 
-class Gathering(Generic[T]):
+class GroupCommit(Generic[T]):
     def __init__(self, work: Callable[[list[T]], None]) -> None:
         self._work = work
         # Held during each round.

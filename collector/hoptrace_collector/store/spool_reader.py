@@ -24,7 +24,7 @@ class Intake:
         self._add = add
         self._too_new: set[Path] = set()
 
-    @gc_pause.left_alone()
+    @gc_pause.gc_paused()
     def take(self) -> None:
         """A file is removed only once its spans are committed."""
         spans: list[Span] = []

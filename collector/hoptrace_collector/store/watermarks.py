@@ -22,7 +22,7 @@ select greatest(highest_seq, (select max(seq) from internal.spans)) from interna
 
 
 @dataclass(frozen=True, slots=True)
-class Mark:
+class Watermark:
     # Names a file left in the lake. One made anew in the same place lacks it, and the spans too.
     receipt: str | None = None
     through_seq: int = 0
@@ -45,8 +45,8 @@ class Mark:
         }
 
     @staticmethod
-    def from_json(stored: dict[str, Any]) -> "Mark":
-        return Mark(
+    def from_json(stored: dict[str, Any]) -> "Watermark":
+        return Watermark(
             receipt=stored["receipt"],
             through_seq=stored["through_seq"],
             witnesses=stored["witnesses"],
@@ -54,7 +54,7 @@ class Mark:
             is_exporting=stored["is_exporting"],
         )
 
-    def proven(self, select: Select) -> "Mark":
+    def proven(self, select: Select) -> "Watermark":
         """As far as the last witness that the store still has."""
         found = self._found(select)
         last = max((int(seq) for seq in found if found[seq] == self.witnesses[seq]), default=0)
@@ -88,14 +88,14 @@ def exported_through(folder: Path, select: Select | None = None) -> int | None:
     return min((mark.through_seq for mark in checked), default=None)
 
 
-def read(folder: Path) -> dict[str, Mark]:
+def read(folder: Path) -> dict[str, Watermark]:
     """The marks, by their lakes' addresses."""
     path = folder / FILE
     try:
         document = json.loads(path.read_bytes())
         if document["format"] > _FORMAT:
             raise HoptraceError(f"{path} was written by a later hoptrace; upgrade hoptrace")
-        return {address: Mark.from_json(mark) for address, mark in document["lakes"].items()}
+        return {address: Watermark.from_json(mark) for address, mark in document["lakes"].items()}
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
@@ -104,7 +104,7 @@ def read(folder: Path) -> dict[str, Mark]:
         ) from None
 
 
-def save(folder: Path, address: str, mark: Mark) -> None:
+def save(folder: Path, address: str, mark: Watermark) -> None:
     with _changing(folder) as marks:
         marks[address] = mark
 
@@ -118,7 +118,7 @@ def forget(folder: Path, address: str) -> None:
 
 
 @contextmanager
-def _changing(folder: Path) -> Iterator[dict[str, Mark]]:
+def _changing(folder: Path) -> Iterator[dict[str, Watermark]]:
     draft = folder / f"{FILE}.draft"
     try:
         with FileLock(folder / f"{FILE}.lock"):

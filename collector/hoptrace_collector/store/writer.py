@@ -7,7 +7,7 @@ import pyarrow as pa
 from hoptrace_analysis.model.span import Span
 from hoptrace_collector.store import rows
 from hoptrace_collector.store.file import File
-from hoptrace_collector.store.group_commit import Gathering
+from hoptrace_collector.store.group_commit import GroupCommit
 
 _COMMIT_BYTES = 16 * 2**20
 # Up to this many, making a table costs more than filling it, so senders share that too.
@@ -20,8 +20,8 @@ select greatest(highest_seq, (select max(seq) from internal.spans)) from interna
 class Writer:
     def __init__(self, file: File) -> None:
         self._file = file
-        self._commits = Gathering(self._commit)
-        self._few = Gathering[list[Span]](lambda lots: self._append(list(chain(*lots))))
+        self._commits = GroupCommit(self._commit)
+        self._few = GroupCommit[list[Span]](lambda lots: self._append(list(chain(*lots))))
         # Whoever holds it may count on no span being added.
         self.lock = self._commits.lock
         with file.cursor("read") as db:

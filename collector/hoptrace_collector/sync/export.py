@@ -20,7 +20,7 @@ from hoptrace_collector.lake import custom_prices, span_files
 from hoptrace_collector.lake.fact_files import in_lots
 from hoptrace_collector.lake.storage import Lake, UnreachableError
 from hoptrace_collector.store import watermarks
-from hoptrace_collector.store.watermarks import Mark
+from hoptrace_collector.store.watermarks import Watermark
 
 Query = Callable[[str, Mapping[str, Any]], pa.Table]
 
@@ -96,7 +96,7 @@ def note_restored(folder: Path, query: Query, lake: Lake) -> None:
     receipt = min(lake.files(_RECEIPTS), default=None)
     if last and receipt:
         witnesses = _ids(query(newest, {"after": last - _WITNESSES}))
-        known = watermarks.read(folder).get(lake.address, Mark(is_exporting=False))
+        known = watermarks.read(folder).get(lake.address, Watermark(is_exporting=False))
         name = receipt.removeprefix(f"{_RECEIPTS}/")
         watermarks.save(
             folder,
@@ -105,13 +105,13 @@ def note_restored(folder: Path, query: Query, lake: Lake) -> None:
         )
 
 
-def _credible(folder: Path, query: Query, lake: Lake) -> Mark:
+def _credible(folder: Path, query: Query, lake: Lake) -> Watermark:
     """The lake's mark, put back if the store's file has been replaced."""
-    mark = replace(watermarks.read(folder).get(lake.address, Mark()), is_exporting=True)
+    mark = replace(watermarks.read(folder).get(lake.address, Watermark()), is_exporting=True)
     return mark.proven(_select(query)) if mark.is_belied(_select(query)) else mark
 
 
-def _receipted(mark: Mark, lake: Lake) -> Mark:
+def _receipted(mark: Watermark, lake: Lake) -> Watermark:
     """The same, or a new one if this is not the lake that it was made for."""
     if _has_receipt(mark, lake):
         return mark
@@ -120,12 +120,12 @@ def _receipted(mark: Mark, lake: Lake) -> Mark:
             "%s is not the lake that was there before, and gets all that the store still holds",
             lake.address,
         )
-    mark = Mark(secrets.token_hex(16))
+    mark = Watermark(secrets.token_hex(16))
     lake.put(f"{_RECEIPTS}/{mark.receipt}", b"A store exports to this lake.\n")
     return mark
 
 
-def _has_receipt(mark: Mark, lake: Lake) -> bool:
+def _has_receipt(mark: Watermark, lake: Lake) -> bool:
     return mark.receipt is not None and lake.read(f"{_RECEIPTS}/{mark.receipt}") is not None
 
 
@@ -226,7 +226,7 @@ class _Exporter:
         # Even with no new spans, the prices or the lake may have changed.
         if self._has_failed or self._wait_s + overdue_s >= _LONGEST_WAIT_S:
             return is_time
-        mark = watermarks.read(self._folder).get(self._lake.address, Mark())
+        mark = watermarks.read(self._folder).get(self._lake.address, Watermark())
         [(_, _, waiting)] = _rows(self._query(_WAITING, {"after": mark.through_seq}))
         return bool(waiting >= (1 if is_time else _WORTH_A_FILE))
 

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from hoptrace_analysis.formatting.humanize import money
-from hoptrace_analysis.reports.periods import DAY, HOUR, MINUTE, Steps, moment
+from hoptrace_analysis.reports.periods import DAY, HOUR, MINUTE, TimeBuckets, to_datetime
 from hoptrace_dashboards.markup import Content, Node, el, percent
-from hoptrace_dashboards.state.page_context import Visit
+from hoptrace_dashboards.state.page_context import PageContext
 from hoptrace_dashboards.state.time_range import in_url, written
 
 Write = Callable[[float], str]
@@ -33,7 +33,7 @@ class Chart(NamedTuple):
     is_whole_numbers: bool = False
 
 
-def bars(visit: Visit, chart: Chart) -> Node:
+def bars(visit: PageContext, chart: Chart) -> Node:
     """Stacked, the first series at the foot."""
     steps = visit.steps
     totals = [sum(s.values.get(n) or 0 for s in chart.series) for n in range(steps.count)]
@@ -49,7 +49,7 @@ def bars(visit: Visit, chart: Chart) -> Node:
     return _plot(visit, chart, levels, stack, None, True)
 
 
-def lines(visit: Visit, chart: Chart, shaded_until: int | None) -> Node:
+def lines(visit: PageContext, chart: Chart, shaded_until: int | None) -> Node:
     """What came before the period in question is shaded."""
     steps = visit.steps
     known = [value for s in chart.series for value in s.values.values() if value is not None]
@@ -85,7 +85,7 @@ def legend(entries: Iterable[tuple[Content, str]]) -> Node:
     return el(".legend", (el("span.agent", text, style=f"--agent:{c}") for text, c in entries))
 
 
-def per_step(steps: Steps) -> str:
+def per_step(steps: TimeBuckets) -> str:
     """As in "per day"."""
     units = ((7 * DAY, "week"), (DAY, "day"), (HOUR, "hour"), (MINUTE, "minute"))
     size, unit = next(pair for pair in units if steps.width_ns % pair[0] == 0)
@@ -118,7 +118,7 @@ def _levels(low: float, high: float, is_whole_numbers: bool) -> list[float]:
 
 
 def _plot(
-    visit: Visit,
+    visit: PageContext,
     chart: Chart,
     levels: list[float],
     marks: Callable[[int], Content],
@@ -153,11 +153,12 @@ def _plot(
     return el(".chart", area, el(".times", _times(steps)), style=margin)
 
 
-def _tip(steps: Steps, step: int, chart: Chart, is_stacked: bool) -> Content:
+def _tip(steps: TimeBuckets, step: int, chart: Chart, is_stacked: bool) -> Content:
     start, end = steps.start(step), steps.start(step + 1)
     title = written(start) if steps.width_ns == DAY else f"{written(start)} to {written(end)}"
     if steps.width_ns < DAY:
-        title = f"{written(start - start % DAY)}, {moment(start):%H:%M} to {moment(end):%H:%M}"
+        hours = f"{to_datetime(start):%H:%M} to {to_datetime(end):%H:%M}"
+        title = f"{written(start - start % DAY)}, {hours}"
     values = [(s, value) for s in chart.series if (value := s.values.get(step)) is not None]
     rows = [
         el(".pair", el("span.agent", s.label, style=f"--agent:{s.colour}"), el("b", chart.write(v)))
@@ -169,7 +170,7 @@ def _tip(steps: Steps, step: int, chart: Chart, is_stacked: bool) -> Content:
     return [el(".title", title), rows, el(".faint", chart.notes.get(step))]
 
 
-def _times(steps: Steps) -> Iterable[Node]:
+def _times(steps: TimeBuckets) -> Iterable[Node]:
     """Labels that fall on round times."""
     round_ones = (n for n in _LABEL_WIDTHS if _is_round(n * steps.width_ns))
     every = next((n for n in round_ones if steps.count <= n * _MOST_TIME_LABELS), 12)
@@ -177,7 +178,7 @@ def _times(steps: Steps) -> Iterable[Node]:
     for step in range(steps.count):
         start = steps.start(step)
         if (step if is_daily else start // steps.width_ns) % every == 0:
-            when = moment(start)
+            when = to_datetime(start)
             text = f"{when.day} {when:%b}" if start % DAY == 0 else f"{when:%H:%M}"
             yield el("span", text, style=f"left:{percent((step + 0.5) / steps.count)}")
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Iterable, Mapping
 
-from hoptrace_analysis.formatting.humanize import clipped, count
-from hoptrace_analysis.reports.periods import moment
+from hoptrace_analysis.formatting.humanize import count, truncate
+from hoptrace_analysis.reports.periods import to_datetime
 from hoptrace_dashboards.markup import Content, Node, el
 from hoptrace_dashboards.state.url import Address, url
 
@@ -39,14 +39,14 @@ def field(label: str, control: Content) -> Node:
 
 
 def time_input(name: str, ns: int | None, is_required: bool = False) -> Node:
-    value = None if ns is None else f"{moment(ns):%Y-%m-%dT%H:%M}"
+    value = None if ns is None else f"{to_datetime(ns):%Y-%m-%dT%H:%M}"
     return el("input", type="datetime-local", name=name, value=value, required=is_required)
 
 
 def select(name: str, options: Mapping[str, str], chosen: str | None) -> Node:
     listed = dict(options) | ({chosen: chosen} if chosen and chosen not in options else {})
     each = (
-        el("option", clipped(text, _LONGEST_OPTION), value=value, selected=value == (chosen or ""))
+        el("option", truncate(text, _LONGEST_OPTION), value=value, selected=value == (chosen or ""))
         for value, text in listed.items()
     )
     return el("select", each, name=name, kind="set" if chosen else None)

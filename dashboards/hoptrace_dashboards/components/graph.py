@@ -9,7 +9,7 @@ from hoptrace_analysis.model import ENTRY
 from hoptrace_dashboards.components import labels as words
 from hoptrace_dashboards.components.graph_layout import Box, Layout, layered
 from hoptrace_dashboards.markup import Content, Node, el
-from hoptrace_dashboards.state.page_context import Visit
+from hoptrace_dashboards.state.page_context import PageContext
 
 _LABEL = (70, 24)
 _CHARACTER, _LINE, _WIDEST = 7.6, 18, 22
@@ -32,7 +32,7 @@ class Edge(NamedTuple):
     is_chosen: bool
 
 
-def graph(visit: Visit, edges: Sequence[Edge], kind: str) -> Node:
+def graph(visit: PageContext, edges: Sequence[Edge], kind: str) -> Node:
     agents = {name for edge in edges for name in (edge.sender, edge.receiver)}
     order = sorted(agents, key=lambda name: (name != ENTRY, visit.palette.place(name), name))
     layout, is_turned = _laid_out(order, edges)
@@ -76,7 +76,7 @@ def _size(agent: str) -> Point:
     return max(width, 70), words.lines(agent, _WIDEST) * _LINE + 22
 
 
-def _node(visit: Visit, agent: str, box: Box) -> Node:
+def _node(visit: PageContext, agent: str, box: Box) -> Node:
     href = None if agent == ENTRY else visit.address.to("agents", agent=agent)
     return el(
         "foreignObject",

@@ -6,25 +6,27 @@ from datetime import UTC, datetime
 from typing import Any
 from unicodedata import east_asian_width
 
+from hoptrace_analysis.findings import KINDS
 from hoptrace_analysis.findings.scores import LOW, is_lower_better
 from hoptrace_analysis.formatting import humanize
 from hoptrace_analysis.formatting.escape import printable
-from hoptrace_analysis.model import ENTRY, NOBODY
+from hoptrace_analysis.model import ENTRY, NO_AGENT
+from hoptrace_analysis.rootcause.verdict import VerdictKind
 from hoptrace_dashboards.markup import Content, Node, el
-from hoptrace_dashboards.state.page_context import Visit
+from hoptrace_dashboards.state.page_context import PageContext
 
 # Names wrap and are not cut off, short of one that would fill the page.
 _LONGEST_NAME = 300
 _MOST_LISTED = 3
 _EXPLAINED = {
-    NOBODY: "What ran outside any agent",
+    NO_AGENT: "What ran outside any agent",
     ENTRY: "Whatever started a turn that no agent started",
 }
 STATUSES = {"ok": "ok", "error": "failed", "incomplete": "incomplete", "paused": "paused"}
 
 
 def name(text: str) -> str:
-    return humanize.clipped(text, _LONGEST_NAME)
+    return humanize.truncate(text, _LONGEST_NAME)
 
 
 def width(text: str) -> float:
@@ -37,12 +39,12 @@ def lines(text: str, room: float) -> int:
     return 1 if width(text) <= room else math.ceil(width(text) / (room * 0.85))
 
 
-def tinted(visit: Visit, agent: str) -> str:
+def tinted(visit: PageContext, agent: str) -> str:
     return f"--agent:{visit.palette[agent]}"
 
 
-def agent(visit: Visit, who: str, is_link: bool = True) -> Node:
-    is_link = is_link and (who in visit.palette or who == NOBODY)
+def agent(visit: PageContext, who: str, is_link: bool = True) -> Node:
+    is_link = is_link and (who in visit.palette or who == NO_AGENT)
     return el(
         "a.agent" if is_link else "span.agent",
         name(who),
@@ -52,7 +54,7 @@ def agent(visit: Visit, who: str, is_link: bool = True) -> Node:
     )
 
 
-def route(visit: Visit, sender: str, receiver: str, is_link: bool = False) -> Node:
+def route(visit: PageContext, sender: str, receiver: str, is_link: bool = False) -> Node:
     ends = agent(visit, sender, is_link), agent(visit, receiver, is_link)
     return el("span.route", ends[0], el("span.to", " → "), ends[1])
 
@@ -63,7 +65,7 @@ def channel(text: str) -> Node:
     return el("span.tag", text)
 
 
-def handoff(visit: Visit, row: Mapping[str, Any], is_link: bool = False) -> Content:
+def handoff(visit: PageContext, row: Mapping[str, Any], is_link: bool = False) -> Content:
     return [route(visit, row["sender"], row["receiver"], is_link), " ", channel(row["channel"])]
 
 
@@ -82,7 +84,13 @@ def status(text: str) -> Node:
 
 
 def finding_name(kind: str) -> str:
-    return kind.replace("_", " ").capitalize()
+    """The title of a kind of finding. An unknown kind, as in a mistyped URL, is shown as it is."""
+    return KINDS[kind].title if kind in KINDS else kind
+
+
+def verdict_tone(kind: VerdictKind) -> str:
+    """The CSS class that colours a verdict."""
+    return {VerdictKind.FAILED: "bad", VerdictKind.HEALTHY: "good"}.get(kind, "warn")
 
 
 def finding(kind: str, is_fatal: bool | None = False) -> Node:

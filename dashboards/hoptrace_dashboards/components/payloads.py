@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import orjson
 
-from hoptrace_analysis.content.chat import Part, Said, messages
-from hoptrace_analysis.formatting.humanize import clipped, plural, size
-from hoptrace_analysis.model.attributes import parsed
+from hoptrace_analysis.content.chat import ChatMessage, Part, messages
+from hoptrace_analysis.formatting.humanize import plural, size, truncate
+from hoptrace_analysis.model.attributes import parse_json
 from hoptrace_dashboards.markup import Content, Node, el
 
 _LONGEST = 4000
@@ -21,7 +21,7 @@ def payload(text: str | None, limit: int = _LONGEST, is_expired: bool = False) -
     if not text:
         absent = "Expired" if is_expired else "Not recorded"
         return el(".payload.faint", absent if text is None else "Empty")
-    value = parsed(text)
+    value = parse_json(text)
     if said := messages(value):
         return chat(said)
     if isinstance(value, dict) and value:
@@ -42,7 +42,7 @@ def fields(record: dict[str, object], limit: int, most: int = _MOST_FIELDS) -> N
         )
         text = _flat(value) if value and isinstance(value, list) and kind is None else value
         body = chat(said) if said else _text(text, each)
-        return [el("dt", clipped(name, _LONGEST_LINE), kind=kind), el("dd", body, kind=kind)]
+        return [el("dt", truncate(name, _LONGEST_LINE), kind=kind), el("dd", body, kind=kind)]
 
     rows = (row(name, value) for name, value in shown)
     rest = len(record) - len(shown)
@@ -58,10 +58,10 @@ def _is_short(value: object) -> bool:
 
 def gist(text: str | None, limit: int = _LONGEST_LINE) -> str:
     """One line, with no braces or quotes in it if it is a record."""
-    value = parsed(text)
+    value = parse_json(text)
     if isinstance(value, dict | list | str) and value:
         text = _flat(value)
-    return clipped(" ".join(_without_data(text or "")[: 4 * limit].split()), limit)
+    return truncate(" ".join(_without_data(text or "")[: 4 * limit].split()), limit)
 
 
 def _flat(value: object, depth: int = 0) -> str:
@@ -76,7 +76,7 @@ def _flat(value: object, depth: int = 0) -> str:
     return "…" if isinstance(value, dict | list) else _written(value)
 
 
-def chat(conversation: Sequence[Said]) -> Node:
+def chat(conversation: Sequence[ChatMessage]) -> Node:
     """Of a long one, its first message and its last."""
     skipped = len(conversation) - _MOST_MESSAGES
     said: list[Content] = [_said(each) for each in conversation[max(skipped + 1, 1) :]]
@@ -84,16 +84,16 @@ def chat(conversation: Sequence[Said]) -> Node:
     return el(".chat", _said(conversation[0]), gap, said)
 
 
-def _said(said: Said) -> Node:
+def _said(said: ChatMessage) -> Node:
     role = said.role if said.role in ("system", "user", "assistant", "tool") else "other"
-    return el(".said", el(".role", clipped(said.role, 40)), map(_part, said.parts), kind=role)
+    return el(".said", el(".role", truncate(said.role, 40)), map(_part, said.parts), kind=role)
 
 
 def _part(part: Part) -> Node:
     if part.kind == "text":
         return el(".words", _text(part.text.strip("\n"), _LONGEST))
     verb = "Calls " if part.kind == "call" else "Result of " if part.name else None
-    title = el(".calls", verb, el("b", clipped(part.name or "", 200))) if verb else None
+    title = el(".calls", verb, el("b", truncate(part.name or "", 200))) if verb else None
     return el("div", title, None if part.text in ("", "{}") else payload(part.text))
 
 

@@ -15,12 +15,12 @@ from starlette.routing import Route
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.formatting.escape import csv_rows
 from hoptrace_analysis.reports import totals
-from hoptrace_analysis.reports.periods import extent
-from hoptrace_collector.client.query import reading
+from hoptrace_analysis.reports.periods import store_stats
+from hoptrace_collector.client.query import open_query
 from hoptrace_dashboards.export.postmortem_html import render
 from hoptrace_dashboards.pages import compare, runs
 from hoptrace_dashboards.router import Site
-from hoptrace_dashboards.state.page_context import Visit
+from hoptrace_dashboards.state.page_context import PageContext
 from hoptrace_dashboards.state.url import Address
 
 File = tuple[str, bytes]  # What to add to its name, and its content.
@@ -32,17 +32,17 @@ def _csv(frame: pl.DataFrame) -> File:
     return "", text.getvalue().encode()
 
 
-def _postmortem(visit: Visit) -> File:
+def _postmortem(visit: PageContext) -> File:
     report = visit.run().report
     return f"-{report.run_id[:8]}", render(report, visit.palette).encode()
 
 
-def _span(visit: Visit) -> File:
+def _span(visit: PageContext) -> File:
     span = visit.run().case.step(visit.address.get("span") or "").span
     return f"-{span.span_id}", orjson.dumps(asdict(span), option=orjson.OPT_INDENT_2)
 
 
-_FILES: dict[str, Callable[[Visit], File]] = {
+_FILES: dict[str, Callable[[PageContext], File]] = {
     "agents.csv": lambda visit: _csv(totals.agents(visit.query, visit.scope)),
     "handoffs.csv": lambda visit: _csv(totals.handoffs(visit.query, visit.scope)),
     "runs.csv": lambda visit: _csv(totals.runs(visit.query, runs.matched(visit))),
@@ -59,8 +59,8 @@ def routes(site: Site) -> list[Route]:
 def _serve(site: Site, name: str, request: Request) -> Response:
     address = Address(name, dict(request.query_params))
     try:
-        with reading(site.target) as query:
-            mark, content = _FILES[name](site.visit(query, address, extent(query)))
+        with open_query(site.target) as query:
+            mark, content = _FILES[name](site.visit(query, address, store_stats(query)))
     except HoptraceError as error:
         return PlainTextResponse(f"{error}\n", 400)
     stem, _, suffix = name.partition(".")

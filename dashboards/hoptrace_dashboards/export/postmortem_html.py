@@ -6,6 +6,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from hoptrace_analysis.formatting import humanize
 from hoptrace_collector import Postmortem
+from hoptrace_dashboards.components.labels import verdict_tone
 from hoptrace_dashboards.export.timeline import WIDTH, timeline
 from hoptrace_dashboards.palette import Palette
 
@@ -29,7 +30,13 @@ def render(report: Postmortem, palette: Palette | None = None) -> str:
     )
     page = environment.get_template("postmortem.html")
     drawn = timeline(report, palette or Palette(report.story["agent"]))
-    html = page.render(r=report.to_dict(), timeline=drawn, width=WIDTH, most=_MAX_ROWS)
+    html = page.render(
+        r=report.to_dict(),
+        tone=verdict_tone(report.verdict_kind),
+        timeline=drawn,
+        width=WIDTH,
+        most=_MAX_ROWS,
+    )
     # The page may well be printed to a terminal, or saved in any encoding.
     html = _CONTROL.sub(lambda match: ascii(match[0])[1:-1], html)
     return html.encode("ascii", "xmlcharrefreplace").decode()

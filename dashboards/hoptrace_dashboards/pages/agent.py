@@ -24,7 +24,7 @@ from hoptrace_dashboards.components.layout import (
 from hoptrace_dashboards.components.payloads import gist
 from hoptrace_dashboards.markup import Content, Node, el, joined
 from hoptrace_dashboards.palette import GREY
-from hoptrace_dashboards.state.page_context import View, Visit
+from hoptrace_dashboards.state.page_context import PageContext, View
 
 SELF_TIME = "Its own time, less the agents that it called and its waits for messages"
 _WORST_RUNS = 8
@@ -33,7 +33,7 @@ _MOST_SCORES = 3
 _ORDERS = {"worst": "Worst", "dearest": "Dearest", "slowest": "Slowest"}
 
 
-def view(visit: Visit, name: str, totals: Row) -> View:
+def view(visit: PageContext, name: str, totals: Row) -> View:
     found = books.agents(visit.query, agent_details.of_agent(visit.scope, name))
     if found.is_empty():
         raise HoptraceError(
@@ -62,7 +62,7 @@ def cache_hits(row: Row) -> str:
     return share(cached, row["input_tokens"]) or ("0%" if row["input_tokens"] else "")
 
 
-def _sentence(visit: Visit, own: Row, totals: Row) -> Content:
+def _sentence(visit: PageContext, own: Row, totals: Row) -> Content:
     who = labels.agent(visit, own["agent"], False)
     if own["cost_usd"] is None:
         return [
@@ -103,11 +103,11 @@ def _tiles(own: Row, totals: Row, without_usage: int) -> Node:
     )
 
 
-def _trend(visit: Visit, name: str) -> list[Node]:
+def _trend(visit: PageContext, name: str) -> list[Node]:
     shown_from = visit.time.period.since_ns
     visit = visit.with_period_before()
     steps, colour = visit.steps, visit.palette[name]
-    course = agent_details.course(visit.query, visit.scope, name, steps)
+    course = agent_details.turns_over_time(visit.query, visit.scope, name, steps)
     notes = {step: plural(turns, "turn") for step, turns in course.select("step", "turns").rows()}
     lacking = frozenset(course.filter(pl.col("unpriced_calls") > 0)["step"])
 
@@ -129,7 +129,7 @@ def _trend(visit: Visit, name: str) -> list[Node]:
         line("Cost per turn", "cost_usd", money, lacking),
         line("Self time per turn", "self_s", duration, frozenset()),
     ]
-    scored = agent_details.score_course(visit.query, visit.scope, name, steps)
+    scored = agent_details.scores_over_time(visit.query, visit.scope, name, steps)
     groups = scored.partition_by("name")[:_MOST_SCORES]
     series = [
         charts.Series(labels.name(rows["name"][0]), tint, dict(rows.select("step", "mean").rows()))
@@ -145,8 +145,8 @@ def _trend(visit: Visit, name: str) -> list[Node]:
     return cards
 
 
-def _worst_runs(visit: Visit, name: str) -> Node:
-    order = cast(agent_details.Worst, visit.address.choice("runs", _ORDERS))
+def _worst_runs(visit: PageContext, name: str) -> Node:
+    order = cast(agent_details.RunOrder, visit.address.choice("runs", _ORDERS))
     runs = agent_details.worst_runs(visit.query, visit.scope, name, order, _WORST_RUNS)
 
     def why(row: Row) -> Content:

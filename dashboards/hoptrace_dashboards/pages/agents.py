@@ -5,7 +5,7 @@ from collections import defaultdict
 import polars as pl
 
 from hoptrace_analysis.formatting.humanize import count, duration, plural, share
-from hoptrace_analysis.model import NOBODY
+from hoptrace_analysis.model import NO_AGENT
 from hoptrace_analysis.reports import totals as books
 from hoptrace_analysis.reports.summary import agent_details
 from hoptrace_analysis.reports.summary.scores import scores
@@ -14,7 +14,7 @@ from hoptrace_dashboards.components.controls import download
 from hoptrace_dashboards.components.layout import Column, Row, answer, card, meter, nothing, table
 from hoptrace_dashboards.markup import Content, Node, el
 from hoptrace_dashboards.pages import agent, empty, trends
-from hoptrace_dashboards.state.page_context import View, Visit
+from hoptrace_dashboards.state.page_context import PageContext, View
 
 _CHARTED = 8
 _SORTS = {
@@ -31,7 +31,7 @@ _SORTS = {
 }
 
 
-def view(visit: Visit) -> View:
+def view(visit: PageContext) -> View:
     totals = books.totals(visit.query, visit.scope).row(0, named=True)
     if not totals["runs"]:
         return empty.no_runs(visit)
@@ -44,7 +44,7 @@ def view(visit: Visit) -> View:
     if agents.is_empty():
         hint = "Put @hoptrace.agent on each agent's function."
         return View("Agents", [answer("These runs have no agents."), nothing(hint)])
-    named = agents.filter(pl.col("agent") != NOBODY).height
+    named = agents.filter(pl.col("agent") != NO_AGENT).height
     note = f"{plural(named, 'agent')} in {plural(totals['runs'], 'run')} {visit.time.phrase}"
     return View(
         "Agents",
@@ -56,7 +56,7 @@ def view(visit: Visit) -> View:
     )
 
 
-def _sentence(visit: Visit, agents: pl.DataFrame, totals: Row) -> Content:
+def _sentence(visit: PageContext, agents: pl.DataFrame, totals: Row) -> Content:
     dearest = agents.row(0, named=True)
     slowest = sorting.largest_first(agents, "critical_s").row(0, named=True)
     time = f"{share(slowest['critical_s'], totals['duration_s']) or '0%'} of the critical path."
@@ -75,13 +75,13 @@ def _sentence(visit: Visit, agents: pl.DataFrame, totals: Row) -> Content:
     ]
 
 
-def _chart(visit: Visit, agents: pl.DataFrame, totals: Row) -> Node:
+def _chart(visit: PageContext, agents: pl.DataFrame, totals: Row) -> Node:
     whole, time = totals["cost_usd"], totals["duration_s"]
     weight = pl.max_horizontal(
         pl.col("cost_usd") / (whole or 1), pl.col("critical_s") / (time or 1)
     )
     notable = agents.filter(weight.rank("ordinal", descending=True) <= _CHARTED).filter(
-        (pl.col("agent") != NOBODY) | (weight >= 0.005) | (pl.len() == 1)
+        (pl.col("agent") != NO_AGENT) | (weight >= 0.005) | (pl.len() == 1)
     )
 
     def bar(row: Row, name: str, of: float | None) -> Node:
@@ -97,11 +97,11 @@ def _chart(visit: Visit, agents: pl.DataFrame, totals: Row) -> Node:
     return card("Money and time", rows, kind="bars")
 
 
-def _url(visit: Visit, row: Row) -> str:
+def _url(visit: PageContext, row: Row) -> str:
     return visit.address.to("agents", agent=row["agent"])
 
 
-def _table(visit: Visit, agents: pl.DataFrame, totals: Row) -> Node:
+def _table(visit: PageContext, agents: pl.DataFrame, totals: Row) -> Node:
     scored: dict[str, list[Node]] = defaultdict(list)
     for row in scores(visit.query, visit.scope).iter_rows(named=True):
         mean = f"The mean of {plural(row['scores'], 'score')}"

@@ -3,10 +3,10 @@
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.reports.compare.cohorts import versions
 from hoptrace_analysis.reports.compare.comparison import Comparison
-from hoptrace_analysis.reports.scope import Scope, nanoseconds
+from hoptrace_analysis.reports.scope import Scope, parse_time_ns
 from hoptrace_dashboards.components.controls import field, form, select, switch, time_input
 from hoptrace_dashboards.markup import Content, Node, el
-from hoptrace_dashboards.state.page_context import Visit
+from hoptrace_dashboards.state.page_context import PageContext
 
 _PERIODS = {"Day on day": "24h..", "Week on week": "7d..", "Month on month": "30d.."}
 _SIDES = ("before", "after")
@@ -14,7 +14,9 @@ _MOST_OPTIONS = 100
 _VERSION = "version "
 
 
-def chooser(visit: Visit, found: Comparison | None, told: str = "", tools: Content = None) -> Node:
+def chooser(
+    visit: PageContext, found: Comparison | None, told: str = "", tools: Content = None
+) -> Node:
     address = visit.address
     given = [side for side in map(address.get, _SIDES) if side]
     # One side alone is the later, whichever name it has.
@@ -30,7 +32,7 @@ def chooser(visit: Visit, found: Comparison | None, told: str = "", tools: Conte
     return el(".chooser", ways, el(".actions", el("span.note", told), tools))
 
 
-def _versions(visit: Visit, found: Comparison | None) -> Node | None:
+def _versions(visit: PageContext, found: Comparison | None) -> Node | None:
     address = visit.address
     known = versions(visit.query, Scope("true", {}))
     if known.is_empty():
@@ -58,12 +60,12 @@ def _ends(side: str) -> list[int | None]:
     """None for an end that is open, and for what is no period."""
     since, dots, until = side.partition("..")
     try:
-        return [nanoseconds(end) if dots and end else None for end in (since, until)]
+        return [parse_time_ns(end) if dots and end else None for end in (since, until)]
     except HoptraceError:
         return [None, None]
 
 
-def _periods(visit: Visit, before: str, after: str, is_chosen: bool) -> Node:
+def _periods(visit: PageContext, before: str, after: str, is_chosen: bool) -> Node:
     """The browser joins the two ends of a side, which have one name, with two dots."""
     ends = (
         field(f"{name.title()}: {end} (UTC)", time_input(name, ns, is_required=True))

@@ -14,7 +14,7 @@ from hoptrace_dashboards.components.controls import download, form, select
 from hoptrace_dashboards.components.layout import Column, Row, answer, card, nothing, table, tile
 from hoptrace_dashboards.markup import Content, Node, el, joined, percent
 from hoptrace_dashboards.pages.cohort_picker import chooser
-from hoptrace_dashboards.state.page_context import View, Visit
+from hoptrace_dashboards.state.page_context import PageContext, View
 
 _CHARTED = 8
 _MOST_ROWS = 100
@@ -28,12 +28,12 @@ _DOUBTS = {
 _METRICS = {"cost_usd": "Cost", "time_s": "Time", "error_rate": "Error rate", "score": "Scores"}
 
 
-def comparison(visit: Visit) -> Comparison:
+def comparison(visit: PageContext) -> Comparison:
     before, after, agent = map(visit.address.get, ("before", "after", "agent"))
     return compare(visit.query, before, after, agent=agent)
 
 
-def view(visit: Visit) -> View:
+def view(visit: PageContext) -> View:
     try:
         found = comparison(visit)
     except HoptraceError as error:
@@ -91,7 +91,7 @@ def _tip(row: Row) -> Content:
 
 def _tiles(rows: pl.DataFrame) -> Node:
     def one(row: Row) -> Node:
-        name = labels.name(change_text.figure(dict(row)))
+        name = labels.name(change_text.metric_name(dict(row)))
         label = name[0].upper() + name[1:] + " per run" * (row["metric"] == "cost_usd")
         value: Content = [
             el("span.faint", _value(row, "before"), " →"),
@@ -116,7 +116,7 @@ def _stretch(name: str, x: Callable[[float], float], a: float, b: float, kind: s
     return el(name, style=f"left:{percent(left)};width:{percent(right - left)}", kind=kind)
 
 
-def _by_agent(visit: Visit, agents: pl.DataFrame) -> Node:
+def _by_agent(visit: PageContext, agents: pl.DataFrame) -> Node:
     costs = agents.filter(pl.col("change").is_not_null(), metric="cost_usd")
     costs = costs.sort(pl.col("change").abs(), descending=True).head(_CHARTED)
     x = _scale(*costs["change"], *costs["low"], *costs["high"])
@@ -145,7 +145,7 @@ def _by_agent(visit: Visit, agents: pl.DataFrame) -> Node:
     return card("Whose cost changed", body, note="per run, with its interval", kind="bars bare")
 
 
-def _split(visit: Visit, found: Comparison) -> Node:
+def _split(visit: PageContext, found: Comparison) -> Node:
     split = found.cost_split
     asked = split.filter(agent=visit.address.get("split") or "")
     whose = asked if asked.height else split

@@ -8,10 +8,10 @@ from hoptrace_analysis.reports.summary.doctor import doctor
 from hoptrace_dashboards.components import labels
 from hoptrace_dashboards.components.layout import Row, answer, card
 from hoptrace_dashboards.markup import Content, Node, el
-from hoptrace_dashboards.state.page_context import View, Visit
+from hoptrace_dashboards.state.page_context import PageContext, View
 
 
-def notice(visit: Visit) -> Node | None:
+def notice(visit: PageContext) -> Node | None:
     href = visit.address.to("doctor")
     try:
         found = visit.when_ready(doctor)
@@ -27,7 +27,7 @@ def notice(visit: Visit) -> Node | None:
     return el("a.notice.warn", text, href=href, tip=tip)
 
 
-def view(visit: Visit) -> View:
+def view(visit: PageContext) -> View:
     found = visit.when_ready(doctor)
     if found is None:
         return View("Doctor", answer("Checking the traces…", note="A large store takes a moment."))
@@ -50,7 +50,7 @@ def _problem(row: Row) -> str:
     return f"{plural(row['count'], row['unit'])} {row['problem']}"
 
 
-def _case(visit: Visit, row: Row) -> Node:
+def _case(visit: PageContext, row: Row) -> Node:
     severity = el(
         "span.tag", row["severity"], kind="warn" if row["severity"] == "warning" else None
     )

@@ -4,11 +4,11 @@ import shlex
 from pathlib import Path
 
 from hoptrace_analysis.errors import HoptraceError
-from hoptrace_analysis.reports.periods import Extent, moment
+from hoptrace_analysis.reports.periods import StoreStats, to_datetime
 from hoptrace_dashboards.components import labels
 from hoptrace_dashboards.components.layout import answer, card
 from hoptrace_dashboards.markup import Content, Node, el
-from hoptrace_dashboards.state.page_context import View, Visit
+from hoptrace_dashboards.state.page_context import PageContext, View
 from hoptrace_dashboards.state.time_range import ALL
 from hoptrace_dashboards.state.url import Address, url
 
@@ -26,7 +26,7 @@ def researcher(topic):
 researcher("heat pumps")"""
 
 
-def welcome(target: str | Path, collector: str | None, store: Extent) -> View:
+def welcome(target: str | Path, collector: str | None, store: StoreStats) -> View:
     """`collector` is the URL of the one that is running, if one is."""
     where = f"store={str(target)!r}" if isinstance(target, Path) else f"endpoint={target!r}"
     flag = f"--store {shlex.quote(str(target))}"
@@ -54,7 +54,7 @@ def welcome(target: str | Path, collector: str | None, store: Extent) -> View:
     opening = answer(
         "No runs yet. Send the first trace, and it will appear here.",
         note=["This page is watching ", el("code", str(target))],
-        beside=lost if store.mishaps else None,
+        beside=lost if store.incidents else None,
     )
     return View("Send the first trace", [opening, el(".columns.even", ways)])
 
@@ -71,8 +71,12 @@ def failure(address: Address, error: HoptraceError) -> View:
     return _alone("This cannot be shown", el("p", text[:1000], role="alert"), ways)
 
 
-def no_runs(visit: Visit) -> View:
-    latest: Content = ["The latest began on ", labels.when(moment(visit.store.last_ns)), " UTC."]
+def no_runs(visit: PageContext) -> View:
+    latest: Content = [
+        "The latest began on ",
+        labels.when(to_datetime(visit.store.last_ns)),
+        " UTC.",
+    ]
     everything = visit.address.but(since=ALL, until=None)
     way = el("a.button.primary", "Show all time", href=everything)
     return _alone(f"No run began {visit.time.phrase}", el("p", latest), way)

@@ -6,7 +6,7 @@ import polars as pl
 
 from hoptrace_analysis.formatting.humanize import count, duration, money, plural, size
 from hoptrace_analysis.reports import totals
-from hoptrace_analysis.reports.periods import moment
+from hoptrace_analysis.reports.periods import to_datetime
 from hoptrace_analysis.reports.run import turn_table
 from hoptrace_analysis.reports.summary import agent_details, handoff_details
 from hoptrace_dashboards.components import labels as words
@@ -17,7 +17,7 @@ from hoptrace_dashboards.components.layout import Column, Row, answer, card, not
 from hoptrace_dashboards.components.payloads import gist, payload
 from hoptrace_dashboards.markup import Content, Node, el, joined
 from hoptrace_dashboards.pages import empty
-from hoptrace_dashboards.state.page_context import View, Visit
+from hoptrace_dashboards.state.page_context import PageContext, View
 
 _MOST_EDGES, _MOST_LABELS = 40, 14
 _MOST_PENDING = 10
@@ -27,7 +27,7 @@ _WEIGHTS = {"cost": "cost_usd", "wait": "wait_s", "errors": "errors"}
 _TITLES = {name: name.title() for name in _WEIGHTS}
 
 
-def view(visit: Visit) -> View:
+def view(visit: PageContext) -> View:
     handoffs = totals.handoffs(visit.query, visit.scope)
     if handoffs.is_empty():
         if not totals.runs(visit.query, visit.scope, 1).height:
@@ -59,7 +59,9 @@ def view(visit: Visit) -> View:
     )
 
 
-def _sentence(visit: Visit, handoffs: pl.DataFrame, between: pl.DataFrame, by: str) -> Content:
+def _sentence(
+    visit: PageContext, handoffs: pl.DataFrame, between: pl.DataFrame, by: str
+) -> Content:
     if between.is_empty():
         return "No agent handed anything to another."
     first = between.row(0, named=True)
@@ -81,7 +83,7 @@ def _sentence(visit: Visit, handoffs: pl.DataFrame, between: pl.DataFrame, by: s
     return [route, " is the dearest handoff between agents: ", cost, f", {part}."]
 
 
-def _url(visit: Visit, row: Row) -> str:
+def _url(visit: PageContext, row: Row) -> str:
     return visit.address.but(**{name: row[name] for name in _ROUTE})
 
 
@@ -94,7 +96,7 @@ def _wait(row: Row, name: str) -> str:
     return "" if row["wait_p95_s"] is None else duration(row[name])
 
 
-def _graph(visit: Visit, handoffs: pl.DataFrame, by: str, chosen: Row) -> Node:
+def _graph(visit: PageContext, handoffs: pl.DataFrame, by: str, chosen: Row) -> Node:
     def edge(place: int, row: Row) -> Edge:
         labels = {
             "cost": money(row["cost_usd"], row["unpriced_calls"]),
@@ -129,18 +131,18 @@ def _graph(visit: Visit, handoffs: pl.DataFrame, by: str, chosen: Row) -> Node:
     return card("The team", graph(visit, edges, by), note=note, tools=weights, kind="team")
 
 
-def _examples(visit: Visit, chosen: Row, is_asked: bool) -> Node:
+def _examples(visit: PageContext, chosen: Row, is_asked: bool) -> Node:
     route = chosen["sender"], chosen["receiver"], chosen["channel"]
 
     def example(row: Row) -> Node:
         facts = [
-            words.when(moment(row["sent_ns"])),
+            words.when(to_datetime(row["sent_ns"])),
             row["payload_bytes"] and size(row["payload_bytes"]),
             row["wait_ns"] and f"waited {duration(row['wait_ns'] / 1e9)}",
         ]
         url = visit.address.to_run(row["run_id"], row["span_id"])
         is_expired = row["payload"] is None and turn_table.has_expired(
-            visit.query, agent_details.these_runs(pl.DataFrame([row]))
+            visit.query, agent_details.scope_of_runs(pl.DataFrame([row]))
         )
         title = el("a.link", f"The {row['why']}", href=url)
         return el(
@@ -158,7 +160,7 @@ def _examples(visit: Visit, chosen: Row, is_asked: bool) -> Node:
     )
 
 
-def _table(visit: Visit, handoffs: pl.DataFrame, chosen: Row) -> Node:
+def _table(visit: PageContext, handoffs: pl.DataFrame, chosen: Row) -> Node:
     means = visit.when_ready(agent_details.mean_payloads) or {}
     unpriced = int(handoffs["unpriced_calls"].sum())
 
@@ -200,7 +202,7 @@ def _table(visit: Visit, handoffs: pl.DataFrame, chosen: Row) -> Node:
     )
 
 
-def _pending(visit: Visit, total: int) -> Node:
+def _pending(visit: PageContext, total: int) -> Node:
     title = "Messages still pending"
     if not total:
         return card(title, nothing("None is waiting for its receiver."))
@@ -209,7 +211,7 @@ def _pending(visit: Visit, total: int) -> Node:
     columns = [
         Column("Message", lambda r: words.route(visit, r["sender"], r["receiver"]), "name"),
         Column("Says", lambda r: gist(r["preview"]), "prose"),
-        Column("Sent", lambda r: words.when(moment(r["sent_ns"])), "tight"),
+        Column("Sent", lambda r: words.when(to_datetime(r["sent_ns"])), "tight"),
         Column("Waiting for", lambda r: duration(max(now - r["sent_ns"], 0) / 1e9)),
     ]
     rows = table(

@@ -22,19 +22,23 @@ from hoptrace_dashboards.components.payloads import gist
 from hoptrace_dashboards.markup import Content, Node, el, joined
 from hoptrace_dashboards.pages import doctor, empty, trends
 from hoptrace_dashboards.palette import GREY
-from hoptrace_dashboards.state.page_context import View, Visit
+from hoptrace_dashboards.state.page_context import PageContext, View
 
 _MOST_AGENTS = 7
 _MOST_FINDINGS = 6
 _SUMS = ("cost_usd", "runs")
 
 
-def view(visit: Visit) -> View:
-    now = overview.pulse(visit.query, visit.scope).row(0, named=True)
+def view(visit: PageContext) -> View:
+    now = overview.headline_figures(visit.query, visit.scope).row(0, named=True)
     if not now["runs"]:
         return empty.no_runs(visit)
     earlier = visit.time.period.previous
-    before = overview.pulse(visit.query, earlier.scope).row(0, named=True) if earlier else None
+    before = (
+        overview.headline_figures(visit.query, earlier.scope).row(0, named=True)
+        if earlier
+        else None
+    )
     before = before if before and before["runs"] else None
     # A period that began before the store did has less in it for that reason alone.
     is_whole = bool(earlier and (earlier.since_ns or 0) >= visit.store.first_ns)
@@ -56,7 +60,7 @@ def view(visit: Visit) -> View:
     )
 
 
-def _sentence(visit: Visit, now: Row, before: Row | None, spenders: pl.DataFrame) -> Content:
+def _sentence(visit: PageContext, now: Row, before: Row | None, spenders: pl.DataFrame) -> Content:
     runs, usd = f"{plural(now['runs'], 'run')} {visit.time.phrase}", now["cost_usd"]
     if usd is None:
         why = "none of their model calls has a price"
@@ -81,7 +85,7 @@ def _sentence(visit: Visit, now: Row, before: Row | None, spenders: pl.DataFrame
     ]
 
 
-def _note(visit: Visit, now: Row, before: Row | None, is_whole: bool) -> Content:
+def _note(visit: PageContext, now: Row, before: Row | None, is_whole: bool) -> Content:
     compared = f"Compared with {visit.time.before}"
     if before is None:
         compared = "No earlier runs to compare with" if visit.time.period.previous else ""
@@ -99,7 +103,7 @@ def _note(visit: Visit, now: Row, before: Row | None, is_whole: bool) -> Content
     )
 
 
-def _future(visit: Visit) -> Node | None:
+def _future(visit: PageContext) -> Node | None:
     period, runs = visit.time.period, visit.store.future_runs
     if not runs or period.end_ns < period.now_ns:
         return None
@@ -107,7 +111,7 @@ def _future(visit: Visit) -> Node | None:
     return el("span.is-warn", f"{plural(runs, 'run')} dated in the future{fate}")
 
 
-def _tiles(visit: Visit, now: Row, before: Row | None, is_whole: bool) -> Node:
+def _tiles(visit: PageContext, now: Row, before: Row | None, is_whole: bool) -> Node:
     def one(label: str, name: str, write: Callable[[Row], Content], **runs: str) -> Node:
         foot = None
         if before:
@@ -149,7 +153,7 @@ def _change(name: str, earlier: Row, later: Row) -> Node | None:
     return el("span.change", "↑ " if now > before else "↓ ", text, kind=kind)
 
 
-def _spend(visit: Visit, now: Row, spend: pl.DataFrame, spenders: pl.DataFrame) -> Node:
+def _spend(visit: PageContext, now: Row, spend: pl.DataFrame, spenders: pl.DataFrame) -> Node:
     named = _named(spenders)["agent"].to_list()
 
     def series(label: str, colour: str, rows: pl.DataFrame) -> charts.Series:
@@ -182,7 +186,7 @@ def _named(spenders: pl.DataFrame) -> pl.DataFrame:
     return spenders.head(_MOST_AGENTS + (spenders.height == _MOST_AGENTS + 1))
 
 
-def _shares(visit: Visit, now: Row, spenders: pl.DataFrame) -> Node:
+def _shares(visit: PageContext, now: Row, spenders: pl.DataFrame) -> Node:
     main, whole = spenders.filter("is_main"), now["cost_usd"]
     title = "Who spends"
     if main.height and spenders.height > 1:
@@ -211,7 +215,7 @@ def _shares(visit: Visit, now: Row, spenders: pl.DataFrame) -> Node:
     return card(title, [rows, more] if named.height else nothing("Nobody."), kind="shares")
 
 
-def _findings(visit: Visit, now: Row) -> Node:
+def _findings(visit: PageContext, now: Row) -> Node:
     found = overview.top_findings(visit.query, visit.scope, _MOST_FINDINGS)
 
     def runs(row: Row) -> Node:

@@ -4,14 +4,14 @@ from hoptrace_analysis.reports.summary import search
 from hoptrace_dashboards.components import labels
 from hoptrace_dashboards.components.controls import download, field, form, select, text_input
 from hoptrace_dashboards.markup import Node, el
-from hoptrace_dashboards.state.page_context import Visit
+from hoptrace_dashboards.state.page_context import PageContext
 from hoptrace_dashboards.state.url import Address
 
 _MOST_AGENTS = 200
 _TYPED = {"session": "All", "user": "All", "version": "All", "tag": "name=value"}
 
 
-def filters(visit: Visit, is_filtered: bool) -> Node:
+def filters(visit: PageContext, is_filtered: bool) -> Node:
     address = visit.address
     known = search.choices(visit.query, visit.scope)
     findings = {kind: labels.finding_name(kind) for kind in known.get("finding", ())}

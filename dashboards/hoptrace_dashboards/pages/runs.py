@@ -14,7 +14,7 @@ from hoptrace_dashboards.components.payloads import gist
 from hoptrace_dashboards.markup import Content, Node, el, joined
 from hoptrace_dashboards.pages import empty
 from hoptrace_dashboards.pages.run_filters import filters
-from hoptrace_dashboards.state.page_context import View, Visit
+from hoptrace_dashboards.state.page_context import PageContext, View
 
 _ROWS = 50
 _DOTS = 8
@@ -23,12 +23,12 @@ _COLOURS = {"ok": "--calm", "paused": "--accent", "incomplete": "--wait", "error
 _SORTS = {"newest": "Began", "dearest": "Cost", "slowest": "Duration"}
 
 
-def matched(visit: Visit) -> Scope:
+def matched(visit: PageContext) -> Scope:
     given = {name: visit.address.get(name) for name in search.FILTERS}
     return search.matching(visit.scope, search.Filters(**given))
 
 
-def view(visit: Visit) -> View:
+def view(visit: PageContext) -> View:
     scope = matched(visit)
     course = overview.runs_over_time(visit.query, scope, visit.steps)
     total, course = course.row(0, named=True), course[1:]
@@ -43,7 +43,7 @@ def view(visit: Visit) -> View:
     return View("Runs", [opening, _chart(visit, course), listing])
 
 
-def _sentence(visit: Visit, total: Row, course: pl.DataFrame, is_filtered: bool) -> Content:
+def _sentence(visit: PageContext, total: Row, course: pl.DataFrame, is_filtered: bool) -> Content:
     runs = total["runs"]
     if not runs:
         return f"No run matches {visit.time.phrase}."
@@ -56,7 +56,7 @@ def _sentence(visit: Visit, total: Row, course: pl.DataFrame, is_filtered: bool)
     return [f"{found} {visit.time.phrase} cost ", cost, f", and {outcome} failed."]
 
 
-def _chart(visit: Visit, course: pl.DataFrame) -> Node:
+def _chart(visit: PageContext, course: pl.DataFrame) -> Node:
     series = [
         charts.Series(
             labels.STATUSES[status], f"var({colour})", dict(rows.select("step", "runs").rows())
@@ -75,7 +75,7 @@ def _chart(visit: Visit, course: pl.DataFrame) -> Node:
     return card("Runs", charts.bars(visit, chart), note=note, tools=key, kind="low")
 
 
-def _table(visit: Visit, scope: Scope, total: int) -> Content:
+def _table(visit: PageContext, scope: Scope, total: int) -> Content:
     address = visit.address
 
     def only(name: str) -> Column:

@@ -8,7 +8,7 @@ from hoptrace_analysis.reports.compare import change_text
 from hoptrace_analysis.reports.compare.trends import Trends, trends
 from hoptrace_dashboards.components import labels, layout
 from hoptrace_dashboards.markup import Content, Node, el
-from hoptrace_dashboards.state.page_context import Visit
+from hoptrace_dashboards.state.page_context import PageContext
 
 _MOST_CHANGES, _MOST_SCORES, _MOST_HANDOFFS = 4, 1, 1
 _WORDS = {
@@ -19,7 +19,7 @@ _WORDS = {
 }
 
 
-def card(visit: Visit) -> Node:
+def card(visit: PageContext) -> Node:
     longer = visit.with_period_before()
     try:
         found = longer.when_ready(trends)
@@ -34,7 +34,7 @@ def card(visit: Visit) -> Node:
     return layout.card("Trends", body, more, note=longer.time.phrase)
 
 
-def _doubts(visit: Visit, found: Trends) -> Iterator[Content]:
+def _doubts(visit: PageContext, found: Trends) -> Iterator[Content]:
     if found.before is None:
         yield "Too few runs to tell a change from chance."
     if found.unpriced_agents:
@@ -42,7 +42,7 @@ def _doubts(visit: Visit, found: Trends) -> Iterator[Content]:
         yield ["The change in cost is unknown for ", who, ", for want of prices."]
 
 
-def _items(visit: Visit, longer: Visit, found: Trends) -> Iterator[Content]:
+def _items(visit: PageContext, longer: PageContext, found: Trends) -> Iterator[Content]:
     spare = found.changes.height < _MOST_CHANGES - 1
     for row in found.changes.head(_MOST_CHANGES).iter_rows(named=True):
         metric, is_worse = row["metric"], row["verdict"] == "worse"

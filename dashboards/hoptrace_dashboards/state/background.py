@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.reports import Query
-from hoptrace_analysis.reports.periods import Extent
-from hoptrace_collector.client.query import reading
+from hoptrace_analysis.reports.periods import StoreStats
+from hoptrace_collector.client.query import open_query
 
 _SMALL_STORE_SPANS = 200_000
 _KEPT = 32
@@ -20,13 +20,13 @@ _STALE_S = 300  # "The last 7 days" moves on even if the store does not.
 
 class Job(NamedTuple):
     key: tuple[str | None, ...]
-    store: Extent
+    store: StoreStats
     make: Callable[[Query], object]
 
 
 class _Answer(NamedTuple):
     value: object
-    store: Extent
+    store: StoreStats
     made_at: float
     took_s: float
 
@@ -64,7 +64,7 @@ class Background:
 
     def _work(self, job: Job) -> None:
         try:
-            with reading(self._target) as query:
+            with open_query(self._target) as query:
                 self._make(job, query)
         except HoptraceError:
             pass  # The store cannot be opened, which the page finds out for itself.

@@ -6,12 +6,12 @@ from typing import TypeVar, cast
 
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.reports import Query
-from hoptrace_analysis.reports.periods import Extent, Steps
+from hoptrace_analysis.reports.periods import StoreStats, TimeBuckets
 from hoptrace_analysis.reports.scope import Scope
 from hoptrace_dashboards.markup import Content
 from hoptrace_dashboards.palette import Palette
 from hoptrace_dashboards.state.background import Background, Job
-from hoptrace_dashboards.state.run_cache import Opened, OpenRuns
+from hoptrace_dashboards.state.run_cache import CachedRun, RunCache
 from hoptrace_dashboards.state.time_range import TimeRange
 from hoptrace_dashboards.state.url import Address
 
@@ -19,14 +19,14 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
-class Visit:
+class PageContext:
     query: Query
     address: Address
-    store: Extent
+    store: StoreStats
     time: TimeRange
     palette: Palette
     background: Background
-    open_runs: OpenRuns
+    open_runs: RunCache
     # The slow reports that the page did without, or had only older answers of.
     awaited: list[Job] = field(default_factory=list)
 
@@ -35,10 +35,10 @@ class Visit:
         return self.time.period.scope
 
     @property
-    def steps(self) -> Steps:
-        return self.time.period.steps(self.store)
+    def steps(self) -> TimeBuckets:
+        return self.time.period.buckets(self.store)
 
-    def run(self) -> Opened:
+    def run(self) -> CachedRun:
         return self.open_runs.open(self.query, self.address)
 
     def when_ready(self, report: Callable[[Query, Scope], T]) -> T | None:
@@ -56,11 +56,11 @@ class Visit:
             raise HoptraceError(str(answer))
         return cast("T | None", answer)
 
-    def at(self, **parameters: str) -> "Visit":
+    def at(self, **parameters: str) -> "PageContext":
         address = Address(self.address.page, {**self.address.parameters, **parameters})
         return replace(self, address=address)
 
-    def with_period_before(self) -> "Visit":
+    def with_period_before(self) -> "PageContext":
         """For trends, which show only against what went before."""
         return replace(self, time=self.time.doubled(self.store))
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.formatting.humanize import plural
-from hoptrace_analysis.reports.periods import DAY, MINUTE, SKEW, Extent, Period, moment
-from hoptrace_analysis.reports.scope import nanoseconds
+from hoptrace_analysis.reports.periods import DAY, MINUTE, SKEW, Period, StoreStats, to_datetime
+from hoptrace_analysis.reports.scope import parse_time_ns
 from hoptrace_dashboards.state.url import Address
 
 ALL = "all"
@@ -47,7 +47,7 @@ class TimeRange:
     def before(self) -> str:
         return f"the {self.length or 'period'} before"
 
-    def doubled(self, store: Extent) -> "TimeRange":
+    def doubled(self, store: StoreStats) -> "TimeRange":
         """With the period before it, if the store has runs from then."""
         earlier = self.period.previous
         if earlier is None or store.first_ns >= (self.period.since_ns or 0):
@@ -57,15 +57,15 @@ class TimeRange:
         return TimeRange(since, self.until, replace(self.period, since_ns=earlier.since_ns))
 
 
-def time_range(address: Address, store: Extent) -> TimeRange:
+def time_range(address: Address, store: StoreStats) -> TimeRange:
     """If none is asked for, the shortest usual one that has runs."""
     now = time.time_ns()
     since, until = address.get("since"), address.get("until")
     if since is None:
         fits = (name for name, age in _DEFAULTS.items() if now - store.last_past_ns < age - MINUTE)
         since = ALL if until else next(fits, ALL)
-    first = None if since == ALL else nanoseconds(since)
-    period = Period(first, None if until is None else nanoseconds(until), now)
+    first = None if since == ALL else parse_time_ns(since)
+    period = Period(first, None if until is None else parse_time_ns(until), now)
     if period.until_ns is not None and period.until_ns < (period.since_ns or 0):
         raise HoptraceError("the time range ends before it begins; swap its two ends")
     # If every run is in the future, it may be this clock that is wrong.
@@ -75,10 +75,10 @@ def time_range(address: Address, store: Extent) -> TimeRange:
 
 
 def written(ns: int) -> str:
-    when = moment(ns)
+    when = to_datetime(ns)
     day = f"{when.day} {when:%b}" + ("" if when.year == time.gmtime().tm_year else f" {when.year}")
     return day if ns % DAY == 0 else f"{day} {when:%H:%M}"
 
 
 def in_url(ns: int) -> str:
-    return f"{moment(ns):%Y-%m-%d}" if ns % DAY == 0 else f"{moment(ns):%Y-%m-%dT%H:%M}"
+    return f"{to_datetime(ns):%Y-%m-%d}" if ns % DAY == 0 else f"{to_datetime(ns):%Y-%m-%dT%H:%M}"

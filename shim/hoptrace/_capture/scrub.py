@@ -8,63 +8,9 @@ from hoptrace import _settings
 from hoptrace._capture.redact import is_secret_name, redact
 from hoptrace._capture.serialize import clean, digest_of_bytes
 from hoptrace._protocol import semconv
+from hoptrace._protocol.content_keys import is_content
 from hoptrace._settings import MASK
 
-# Attributes that hold prompts, answers, arguments or results begin with one of these.
-_CONTENT = (
-    "input.value",
-    "output.value",
-    "llm.input_messages",
-    "llm.output_messages",
-    "llm.prompt",
-    "llm.invocation_parameters",
-    "embedding.embeddings",
-    "retrieval.documents",
-    "gen_ai.input",
-    "gen_ai.output.messages",
-    "gen_ai.system_instructions",
-    "gen_ai.prompt",
-    "gen_ai.completion",
-    "gen_ai.task.input",
-    "gen_ai.task.output",
-    "gen_ai.tool.call.arguments",
-    "gen_ai.tool.call.result",
-    "gen_ai.tool.args",
-    "gen_ai.memory.query",
-    "gen_ai.memory.records",
-    "gen_ai.retrieval.query",
-    "gen_ai.retrieval.documents",
-    "reranker.query",
-    "reranker.input_documents",
-    "reranker.output_documents",
-    "ai.prompt",
-    "ai.response.text",
-    "ai.response.object",
-    "ai.response.toolCalls",
-    "ai.toolCall.args",
-    "ai.toolCall.result",
-    "all_messages_events",
-    "tool.result",
-    "tool_calls",
-    "traceloop.entity.input",
-    "traceloop.entity.output",
-    "langfuse.observation.input",
-    "langfuse.observation.output",
-    "langfuse.trace.input",
-    "langfuse.trace.output",
-    "gcp.vertex.agent.llm_",
-    "gcp.vertex.agent.tool_",
-    "pydantic_ai.all_messages",
-    "pydantic_ai.instructions",
-    "crew_inputs",
-    "exception.message",
-    "exception.stacktrace",
-    "final_result",
-    "system_prompt",
-    "tool_arguments",
-    "tool_response",
-)
-_CONTENT_KEYS = ("content", "message")
 _SIDES = {
     "input.value": semconv.INPUT,
     "gen_ai.input.messages": semconv.INPUT,
@@ -73,8 +19,6 @@ _SIDES = {
 }
 # These are long, but the books need them whole.
 _STRUCTURE = ("metadata", "langfuse.observation.usage_details")
-# With no content allowed, any other text longer than this is taken to be content.
-_MAX_LABEL = 256
 _COWORKER = re.compile(r'"coworker": ?"[^"\\]{1,100}"')
 
 
@@ -87,10 +31,6 @@ def allowed(key: str, text: str) -> str | None:
     if _settings.current.capture_content:
         return clean(text)
     return None if is_content(key, text) else redact(text)
-
-
-def is_content(key: str, text: str) -> bool:
-    return key.startswith(_CONTENT) or key in _CONTENT_KEYS or len(text) > _MAX_LABEL
 
 
 def scrubbed(attributes: Mapping[str, Any]) -> dict[str, Any]:

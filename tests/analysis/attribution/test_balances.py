@@ -25,15 +25,15 @@ def in_order(table):
 @given(generated.spans())
 def test_cost_and_time_balance(spans):
     for run in attribute(spans):
-        turns = [run.nobody, *run.turns]
+        turns = [run.unowned, *run.turns]
         cost = pytest.approx(sum(call.cost_usd or 0 for call in run.calls))
         assert sum(call.cost_usd or 0 for turn in turns for call in turn.calls) == cost
-        assert sum(handoff.bill.known_usd for handoff in run.handoffs) == cost
+        assert sum(handoff.cost.known_usd for handoff in run.handoffs) == cost
 
         critical_ns = sum(each.critical_ns for each in (*turns, *run.handoffs))
         assert critical_ns == run.end - run.start
-        assert all(before.end == after.start for before, after in pairwise(run.path))
-        assert all(segment.start < segment.end for segment in run.path)
+        assert all(before.end == after.start for before, after in pairwise(run.critical_path))
+        assert all(segment.start < segment.end for segment in run.critical_path)
 
 
 @settings(max_examples=2 * EXAMPLES)
@@ -41,8 +41,8 @@ def test_cost_and_time_balance(spans):
 def test_downstream_lies_between_a_rows_own_cost_and_the_runs(spans):
     for run in attribute(spans):
         whole = sum(call.cost_usd or 0 for call in run.calls)
-        for row, downstream in run.downstream.items():
-            own = sum(handoff.bill.known_usd for handoff in run.handoffs if handoff.row == row)
+        for row, downstream in run.downstream_usd.items():
+            own = sum(handoff.cost.known_usd for handoff in run.handoffs if handoff.key == row)
             assert own - 1e-12 <= (downstream or 0) <= whole + 1e-12
 
 

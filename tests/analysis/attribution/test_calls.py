@@ -44,7 +44,7 @@ def test_nested_model_spans_are_one_call():
     t = Trace()
     t.chat(1, 2, t.span("http", 1, 2, t.chat(0, 3, tokens=(100, 5))), (100, 5))
     [call] = run_of(t).calls
-    assert (call.request.usage.input, call.reports) == (100, 2)
+    assert (call.request.usage.input, call.span_count) == (100, 2)
 
 
 def test_a_call_made_while_another_streams_is_its_own():
@@ -79,7 +79,7 @@ def test_true_calls_with_equal_counts_stay_apart_even_when_each_is_copied():
     assert inputs(run_of(t)) == [100, 100]
     t.chat(1.1, 7.9, agent, (100, 7), scope="client")
     t.chat(2.1, 6.9, agent, (100, 7), scope="client")
-    assert [call.reports for call in run_of(t).calls] == [2, 2]
+    assert [call.span_count for call in run_of(t).calls] == [2, 2]
 
 
 def test_an_id_that_a_server_repeats_does_not_merge_calls_or_runs():

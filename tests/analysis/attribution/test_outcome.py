@@ -9,7 +9,7 @@ def errors(run):
     return [
         (f.step.turn.agent, f.step.span.name, f.fails_run)
         for f in run.findings
-        if f.kind == "error"
+        if f.kind.name == "error"
     ]
 
 

@@ -20,7 +20,7 @@ def test_a_missing_root():
     run = run_of(t)
     assert (run.status, repairs(run)) == ("incomplete", ["missing_parent"] * 2)
     assert path(run) == [("a", 2), ("a>b", 2), ("b", 3)]
-    assert [finding.kind for finding in run.findings] == ["incomplete_trace"]
+    assert [finding.kind.name for finding in run.findings] == ["incomplete_trace"]
 
 
 def test_a_call_whose_agent_is_missing_still_names_it():
@@ -91,7 +91,7 @@ def test_a_run_five_thousand_spans_deep(joined_by):
     run = run_of(t)
     assert sum(costs(run).values()) == pytest.approx(2 * depth)
     assert sum(seconds for _, seconds in path(run)) == (run.end - run.start) / 1e9
-    assert max(run.downstream.values()) == pytest.approx(0.002 * depth)
+    assert max(run.downstream_usd.values()) == pytest.approx(0.002 * depth)
 
 
 def test_a_link_to_nothing_joins_nothing():

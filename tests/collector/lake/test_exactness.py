@@ -30,9 +30,11 @@ def batches(monkeypatch):
 
     def watched(spans):
         seen.append({span.trace_id for span in spans})
-        return batch.read(spans)
+        return batch.read_traces(spans)
 
-    monkeypatch.setattr(tasks, "batch", SimpleNamespace(read=watched, facts_of=batch.facts_of))
+    monkeypatch.setattr(
+        tasks, "batch", SimpleNamespace(read_traces=watched, compute_facts=batch.compute_facts)
+    )
     return seen
 
 

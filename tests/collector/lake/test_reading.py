@@ -10,10 +10,10 @@ import pytest
 
 from hoptrace_analysis.attribution import pipeline
 from hoptrace_collector import HoptraceError, connect
-from hoptrace_collector.client.query import caveats, reading
+from hoptrace_collector.client.query import caveats, open_query
 from hoptrace_collector.lake import snapshots
 from hoptrace_collector.lake.job import driver, tasks
-from hoptrace_collector.lake.job.engine import in_process
+from hoptrace_collector.lake.job.engine import in_process_engine
 from hoptrace_collector.lake.storage import Lake
 from hoptrace_collector.sync.export import export_store
 from support import lakes
@@ -126,7 +126,7 @@ def test_queries_have_the_stores_limits(lake, monkeypatch):
 
 def test_a_reader_keeps_its_snapshot_while_a_job_commits(lake):
     age(lake)
-    with reading(lake) as query:
+    with open_query(lake) as query:
         put(lake, SECOND)
         attribute(lake)
         assert [query(f"from {view}", {}).height for view in ("runs", "spans")] == [1, 16]
@@ -168,7 +168,7 @@ def test_a_slow_job_does_not_undo_one_that_overtook_it(lake, store):
     def overtaken(shares):
         put(lake, THIRD)
         attribute(lake)
-        with in_process(shares) as engine:
+        with in_process_engine(shares) as engine:
             yield engine
 
     put(lake, SECOND)

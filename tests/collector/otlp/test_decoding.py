@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import workload
 from hoptrace_analysis.facts import batch
-from hoptrace_analysis.model.span import distinct
-from hoptrace_analysis.pricing.custom_prices import NO_BOOK
+from hoptrace_analysis.model.span import deduplicate
+from hoptrace_analysis.pricing.custom_prices import NO_CUSTOM_PRICES
 from hoptrace_collector import HoptraceError
 from hoptrace_collector.importers import reader
 from hoptrace_collector.otlp import encode, requests
@@ -110,7 +110,7 @@ def assert_usable(spans):
     """They can be stored and read back, and the analysis copes with them."""
     stored = rows.to_spans(rows.with_sizes(rows.to_table(spans)))
     assert list(map(asdict, stored)) == list(map(asdict, spans))
-    facts = batch.facts_of(batch.read(distinct(stored)), (), NO_BOOK)
+    facts = batch.compute_facts(batch.read_traces(deduplicate(stored)), (), NO_CUSTOM_PRICES)
     assert facts["incidents"].to_pylist() == []
 
 

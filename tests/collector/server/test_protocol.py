@@ -119,7 +119,9 @@ def test_statuses(server, body, content_type, headers, status):
 
 @pytest.mark.install
 def test_nodes_json_exporter(server, tmp_path):
-    shutil.copytree(REPOSITORY / "tests" / "collector" / "server" / "node", tmp_path, dirs_exist_ok=True)
+    shutil.copytree(
+        REPOSITORY / "tests" / "collector" / "server" / "node", tmp_path, dirs_exist_ok=True
+    )
     run([needed("npm"), "install", "--ignore-scripts", "--no-audit", "--no-fund"], cwd=tmp_path)
     for compression in ("none", "gzip"):
         trace_id = run(["node", "agent.mjs", server.traces, compression], cwd=tmp_path).stdout

@@ -184,7 +184,7 @@ def test_the_runs_that_stay_have_the_facts_of_a_rebuild(store, monkeypatch):
 
 def test_nothing_expires_before_every_lake_has_it(store):
     db = fill(store, job(0), job(10))
-    watermarks.save(store, "s3://bucket/lake", watermarks.Mark(through_seq=4))
+    watermarks.save(store, "s3://bucket/lake", watermarks.Watermark(through_seq=4))
     assert remove(store, content_older_than=EVERYTHING).expired_runs == 1
     removed = remove(store, older_than=EVERYTHING)
     assert (removed.runs, removed.unexported_runs, db.runs().height) == (1, 1, 1)

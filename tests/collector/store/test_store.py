@@ -86,7 +86,7 @@ def test_a_prefix_must_be_unique(store):
 def test_a_run_that_breaks_the_analysis_is_set_aside_until_it_is_mended(store, monkeypatch, stage):
     bad, late = job(5), Trace()
     late.agent("b", 9, 10, links=[bad[0]])
-    module, name = (dialects, "read") if stage == "reading" else (pipeline, "charge")
+    module, name = (dialects, "read") if stage == "reading" else (pipeline, "charge_handoffs")
     real = getattr(module, name)
 
     def faulty(given):

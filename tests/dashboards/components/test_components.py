@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hoptrace_analysis.content import chat
-from hoptrace_analysis.reports.periods import DAY, Extent, Period
+from hoptrace_analysis.reports.periods import DAY, Period, StoreStats
 from hoptrace_analysis.reports.run.lanes import lanes
 from hoptrace_dashboards.components.graph_layout import layered
 from hoptrace_dashboards.components.payloads import gist, payload
@@ -94,7 +94,7 @@ def test_nothing_in_a_graph_overlaps(edges):
 def test_a_charts_steps_are_few_and_hold_every_run(times, is_bounded):
     first, last, now = (ORIGIN_NS + each for each in times)
     period = Period(first if is_bounded else None, None, now)
-    steps = period.steps(Extent(2, first, last))
+    steps = period.buckets(StoreStats(2, first, last))
     assert steps.start_ns <= first <= last < steps.start(steps.count)
     assert steps.count <= 46
 

@@ -5,8 +5,8 @@ from contextlib import closing
 import orjson
 import pytest
 
-from hoptrace_analysis.reports.periods import extent
-from hoptrace_collector.client.query import reading
+from hoptrace_analysis.reports.periods import store_stats
+from hoptrace_collector.client.query import open_query
 from hoptrace_collector.store.database import FILE
 from hoptrace_collector.store.file import File
 from hoptrace_dashboards.router import PAGES, Site
@@ -23,7 +23,7 @@ FAILED = "This cannot be shown."
 
 def drawn(site, query, address):
     """It raises what a page would only show."""
-    tree = site.drawn(query, Address.of(address), extent(query)).tree
+    tree = site.drawn(query, Address.of(address), store_stats(query)).tree
     orjson.dumps(tree)
     return tree
 
@@ -32,7 +32,7 @@ def test_every_recording_can_be_read_down_to_its_prompts(store):
     db, site = load(store, *RECORDINGS.glob("*/*.jsonl")), Site(store)
     calls = "select run_id, max(span_id), max(turn_id) from calls where kind = 'model' group by 1"
     runs, as_chat = db.sql(calls).rows(), 0
-    with reading(store) as query:
+    with open_query(store) as query:
         for page in PAGES:
             drawn(site, query, url(page))
         for place, (run_id, call, turn) in enumerate(runs):
@@ -72,7 +72,7 @@ def test_a_million_rows_are_paged_in_sql_and_their_total_is_shown(store):
             ) from internal.runs, range(1, 1000000) copies (n)
         """)
     fetched = []
-    with reading(store) as query:
+    with open_query(store) as query:
 
         def counted(sql, parameters):
             fetched.append((frame := query(sql, parameters)).height)

@@ -6,7 +6,7 @@ from hoptrace_analysis.attribution.handoffs.control import find_calls, find_rela
 from hoptrace_analysis.attribution.handoffs.data import find_state_reads, find_values
 from hoptrace_analysis.attribution.handoffs.messages import find_messages, find_unreceived
 from hoptrace_analysis.attribution.handoffs.order import find_entries, find_order
-from hoptrace_analysis.attribution.handoffs.waiting import mark_blocked, mark_openers
+from hoptrace_analysis.attribution.handoffs.waiting import mark_blocked, mark_starting_handoffs
 from hoptrace_analysis.model import Run, Step
 from hoptrace_analysis.model.span import SpanRef
 
@@ -23,9 +23,9 @@ def find_handoffs(run: Run, known: Mapping[SpanRef, Step]) -> None:
     find_calls(run)
     find_values(run, known)
     find_state_reads(run, known)
-    for turn in (run.nobody, *run.turns):
+    for turn in (run.unowned, *run.turns):
         turn.inbound.sort(key=lambda handoff: handoff.received_ns)
-        mark_openers(turn)
+        mark_starting_handoffs(turn)
     mark_blocked(run)
     find_order(run)
     find_entries(run)

@@ -6,32 +6,34 @@ from hoptrace_analysis.model import Channel, Handoff, Link, Repair, Run, Step, T
 from hoptrace_analysis.model.span import SpanRef
 
 
-def book(run: Run, handoff: Handoff) -> None:
+def add_handoff(run: Run, handoff: Handoff) -> None:
     run.handoffs.append(handoff)
     if handoff.turn is not None:
         handoff.turn.inbound.append(handoff)
 
 
-def book_start(run: Run, channel: Channel, source: Step, turn: Turn, sent_ns: int) -> None:
+def add_starting_handoff(
+    run: Run, channel: Channel, source: Step, turn: Turn, sent_ns: int
+) -> None:
     """Book a handoff that starts `turn`, and whose payload is that turn's input."""
     handoff = Handoff(
         channel,
         source.turn.agent,
         turn.agent,
         turn,
-        turn.head,
+        turn.start_step,
         sent_ns,
         turn.start,
         source,
         source.ref,
-        turn.head,
-        size=turn.head.input_size if turn.head else None,
+        turn.start_step,
+        size=turn.start_step.input_size if turn.start_step else None,
         starts_turn=True,
     )
-    book(run, handoff)
+    add_handoff(run, handoff)
 
 
-def linked(
+def handoff_from_link(
     run: Run,
     channel: Channel,
     link: Link,
@@ -46,7 +48,7 @@ def linked(
     if source is not None and (is_here or not link.is_self_contained):
         size = link.size if channel is Channel.VALUE else source.input_size
         sender, sent_ns = source.turn.agent, source.end
-        if channel is Channel.VALUE and source.turn.head:
+        if channel is Channel.VALUE and source.turn.start_step:
             sent_ns = source.turn.end
         if at_ns < source.start:
             early_ms = (source.start - at_ns) / 1e6

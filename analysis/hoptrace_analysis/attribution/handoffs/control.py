@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Mapping
 
-from hoptrace_analysis.attribution.handoffs.build import book_start
+from hoptrace_analysis.attribution.handoffs.build import add_starting_handoff
 from hoptrace_analysis.model import Channel, Handoff, Role, Run, Step, Turn
 from hoptrace_analysis.model.span import SpanRef
 
@@ -26,14 +26,18 @@ def find_transfers(run: Run) -> None:
             turns = by_name[_plain(name) if name else ""]
             later = range(bisect_left(turns, after_ns, key=lambda turn: turn.start), len(turns))
             receiver = next((turns[i] for i in later if turns[i] is not sender), None)
-            if receiver is None or sender.tail is None or receiver.agent == sender.agent:
+            if receiver is None or sender.end_step is None or receiver.agent == sender.agent:
                 continue
             if not any(h.source and h.source.turn is sender for h in receiver.inbound):
                 # Some frameworks run the receiver within the sender's span.
                 if sender.end <= receiver.start:
-                    book_start(run, Channel.TRANSFER, sender.tail, receiver, sender.end)
+                    add_starting_handoff(
+                        run, Channel.TRANSFER, sender.end_step, receiver, sender.end
+                    )
                 else:
-                    book_start(run, Channel.TRANSFER, step, receiver, min(step.end, receiver.start))
+                    add_starting_handoff(
+                        run, Channel.TRANSFER, step, receiver, min(step.end, receiver.start)
+                    )
                 if step.role is Role.SEND:
                     booked = run.handoffs[-1]
                     booked.source_ref, booked.payload_step, booked.size = (
@@ -52,7 +56,7 @@ def find_relays(run: Run, known: Mapping[SpanRef, Step]) -> None:
     """A runtime tells every agent of everything. What counts is who spoke to start each turn."""
     causes: dict[Step, Step | None] = {}
     for turn in run.turns:
-        parent = turn.head.parent if turn.head else None
+        parent = turn.start_step.parent if turn.start_step else None
         if parent is None or parent.role is not Role.RUNTIME or turn.inbound:
             continue
         published = (known.get(link.ref) for link in parent.links if link.ref[0] in run.trace_ids)
@@ -61,7 +65,7 @@ def find_relays(run: Run, known: Mapping[SpanRef, Step]) -> None:
             if step.turn.agent == turn.agent:
                 turn.continues = step.turn
             else:
-                book_start(run, Channel.MESSAGE, step, turn, step.end)
+                add_starting_handoff(run, Channel.MESSAGE, step, turn, step.end)
                 turn.inbound[-1].status = "read"
 
 
@@ -79,7 +83,7 @@ def _cause(
             ref = at.links[0].ref
             at = known.get(ref) if ref[0] in run.trace_ids else None
         elif parent is None or parent.role is not Role.RUNTIME:
-            causes[at] = at if at.turn.head is not None else None
+            causes[at] = at if at.turn.start_step is not None else None
         # The runtime may publish on an agent's behalf, once that has finished.
         elif spoke := [c for c in parent.children if c.starts_turn and c.end <= at.start]:
             causes[at] = spoke[-1]
@@ -93,7 +97,7 @@ def _cause(
 def find_calls(run: Run) -> None:
     first_stages: dict[Step | None, int] = {}
     for turn in run.turns:
-        caller, head = turn.caller, turn.head
+        caller, head = turn.caller, turn.start_step
         if caller is None or head is None or turn.continues is not None:
             continue
         # A graph's caller starts its first nodes. The later ones follow those.
@@ -104,7 +108,7 @@ def find_calls(run: Run) -> None:
         if caller.agent == turn.agent:
             turn.continues = caller
         elif head.parent is not None:
-            book_start(run, Channel.CALL, head.parent, turn, turn.start)
+            add_starting_handoff(run, Channel.CALL, head.parent, turn, turn.start)
 
 
 def _accounts_for_start(handoff: Handoff, turn: Turn) -> bool:
@@ -115,7 +119,7 @@ def _accounts_for_start(handoff: Handoff, turn: Turn) -> bool:
     is_relayed = (
         handoff.status is not None
         and source.role is not Role.SEND
-        and not (turn.head and turn.head.links)
+        and not (turn.start_step and turn.start_step.links)
     )
     if handoff.channel is Channel.TRANSFER or is_relayed:
         return True

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from hoptrace_analysis.attribution.handoffs.build import book, linked
-from hoptrace_analysis.model import NOBODY, Channel, Role, Run, Step, Turn
+from hoptrace_analysis.attribution.handoffs.build import add_handoff, handoff_from_link
+from hoptrace_analysis.model import NO_AGENT, Channel, Role, Run, Step, Turn
 from hoptrace_analysis.model.span import SpanRef
 
 
@@ -20,24 +20,26 @@ def _book_values(run: Run, known: Mapping[SpanRef, Step], turn: Turn, step: Step
     for link in step.links:
         if link.channel is not Channel.VALUE:
             continue
-        handoff = linked(run, Channel.VALUE, link, known, turn, step, step.start)
+        handoff = handoff_from_link(run, Channel.VALUE, link, known, turn, step, step.start)
         if handoff is None or (handoff.source and handoff.source.turn in senders):
             continue
         if handoff.sender != turn.agent:
             handoff.starts_turn = turn.caller is None
-            book(run, handoff)
+            add_handoff(run, handoff)
         elif handoff.source and handoff.source.turn is not turn and not turn.inbound:
             turn.continues = handoff.source.turn
 
 
 def find_state_reads(run: Run, known: Mapping[SpanRef, Step]) -> None:
     seen: set[tuple[SpanRef, Turn]] = set()
-    reads = [step for step in run.steps if step.role is Role.STATE_READ and step.turn.head]
+    reads = [step for step in run.steps if step.role is Role.STATE_READ and step.turn.start_step]
     for step in sorted(reads, key=lambda read: read.start):
         for link in step.links:
             if (link.ref, step.turn) in seen:
                 continue
             seen.add((link.ref, step.turn))
-            handoff = linked(run, Channel.STATE, link, known, step.turn, step, step.start)
-            if handoff is not None and handoff.sender not in (NOBODY, step.turn.agent):
-                book(run, handoff)
+            handoff = handoff_from_link(
+                run, Channel.STATE, link, known, step.turn, step, step.start
+            )
+            if handoff is not None and handoff.sender not in (NO_AGENT, step.turn.agent):
+                add_handoff(run, handoff)

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from hoptrace_analysis.attribution.handoffs.build import book, linked
-from hoptrace_analysis.model import NOBODY, Channel, Handoff, Link, Role, Run, Step, Turn
+from hoptrace_analysis.attribution.handoffs.build import add_handoff, handoff_from_link
+from hoptrace_analysis.model import NO_AGENT, Channel, Handoff, Link, Role, Run, Step, Turn
 from hoptrace_analysis.model.span import SpanRef
 
 _RECEIPTS = (Role.RECEIVE, Role.PROCESS)
@@ -30,9 +30,9 @@ def find_messages(run: Run, known: Mapping[SpanRef, Step]) -> None:
         at_ns = step.end if step.role is Role.RECEIVE else step.start
         for link in links:
             turn = _receiver(step, known.get(link.ref), beneath.get(step, []))
-            if handoff := linked(run, Channel.MESSAGE, link, known, turn, step, at_ns):
+            if handoff := handoff_from_link(run, Channel.MESSAGE, link, known, turn, step, at_ns):
                 handoff.starts_turn = step.starts_turn or turn is not step.turn
-                is_read = turn.head is not None or step.role is not Role.RECEIVE
+                is_read = turn.start_step is not None or step.role is not Role.RECEIVE
                 handoff.status = "read" if is_read else "delivered"
                 if step.error is not None and step.role in _RECEIPTS:
                     handoff.status = "failed"
@@ -42,7 +42,7 @@ def find_messages(run: Run, known: Mapping[SpanRef, Step]) -> None:
     for (ref, _), handoff in found.items():
         if not (_is_only_fetched(handoff) and ref in passed_on):
             _as_transfer(handoff, known.get(ref))
-            book(run, handoff)
+            add_handoff(run, handoff)
 
 
 def _is_only_fetched(handoff: Handoff) -> bool:
@@ -56,8 +56,12 @@ def _as_transfer(handoff: Handoff, send: Step | None) -> None:
     """An explicit transfer travels as a message does, but waits from its sender's end."""
     if send is not None and send.transfers_to:
         handoff.channel, handoff.status = Channel.TRANSFER, None
-        if handoff.source is not None and send.turn.tail and send.turn.end <= handoff.received_ns:
-            handoff.source, handoff.sent_ns = send.turn.tail, send.turn.end
+        if (
+            handoff.source is not None
+            and send.turn.end_step
+            and send.turn.end <= handoff.received_ns
+        ):
+            handoff.source, handoff.sent_ns = send.turn.end_step, send.turn.end
 
 
 def find_unreceived(run: Run) -> None:
@@ -72,12 +76,12 @@ def find_unreceived(run: Run) -> None:
         if handoff := last.get(send.ref):
             if settle and status == "failed" and settle.start >= handoff.received_ns:
                 handoff.status = status
-        elif send.addressee or status != "pending":
+        elif send.recipient or status != "pending":
             channel = Channel.TRANSFER if send.transfers_to else Channel.MESSAGE
-            ends = send.turn.agent, send.addressee or NOBODY
+            ends = send.turn.agent, send.recipient or NO_AGENT
             handoff = Handoff(channel, *ends, None, None, send.end, send.end, send, send.ref, send)
             handoff.size, handoff.status = send.input_size, status
-            book(run, handoff)
+            add_handoff(run, handoff)
 
 
 def _sources(
@@ -102,7 +106,7 @@ def _is_message(step: Step, link: Link, source: Step | None) -> bool:
         return True
     # With no span for the send, a consumer links to whatever the sender was doing.
     is_consumer = step.starts_turn or step.role in _RECEIPTS or step.parent is None
-    is_from_agent = source.turn.head is not None and source.turn.agent != step.turn.agent
+    is_from_agent = source.turn.start_step is not None and source.turn.agent != step.turn.agent
     return is_consumer and is_from_agent and source.role not in (Role.RUNTIME, *_RECEIPTS)
 
 
@@ -129,12 +133,12 @@ def _receiver(receipt: Step, send: Step | None, beneath: list[Turn]) -> Turn:
     owner = receipt.turn
     if not beneath:
         return owner
-    addressee = send.addressee if send else None
+    addressee = send.recipient if send else None
     if addressee != owner.agent:
         for turn in beneath:
             if turn.agent == addressee:
                 return turn
-    is_only_a_carrier = owner.head is None or (send is not None and send.turn is owner)
+    is_only_a_carrier = owner.start_step is None or (send is not None and send.turn is owner)
     return min(beneath, key=lambda turn: turn.start) if is_only_a_carrier else owner
 
 

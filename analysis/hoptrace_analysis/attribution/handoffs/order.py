@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import accumulate, pairwise
 
-from hoptrace_analysis.attribution.handoffs.build import book, book_start
+from hoptrace_analysis.attribution.handoffs.build import add_handoff, add_starting_handoff
 from hoptrace_analysis.model import ENTRY, Channel, Handoff, Run, Step, Turn
 
 _MAX_PREDECESSORS = 32
@@ -21,16 +21,16 @@ def find_order(run: Run) -> None:
         if not others:
             turn.continues = before[-1]
         for other in others[-_MAX_PREDECESSORS:]:
-            if other.tail is not None:
-                book_start(run, Channel.ORDER, other.tail, turn, other.end)
+            if other.end_step is not None:
+                add_starting_handoff(run, Channel.ORDER, other.end_step, turn, other.end)
 
 
 def _by_stage(run: Run) -> Iterator[tuple[Turn, list[Turn]]]:
     """In a graph, each turn follows those of the stage before."""
     graphs: dict[Step | None, dict[int, list[Turn]]] = defaultdict(lambda: defaultdict(list))
     for turn in run.turns:
-        if turn.head is not None and turn.head.stage is not None:
-            graphs[turn.head.parent][turn.head.stage].append(turn)
+        if turn.start_step is not None and turn.start_step.stage is not None:
+            graphs[turn.start_step.parent][turn.start_step.stage].append(turn)
     for stages in graphs.values():
         in_order = [stages[stage] for stage in sorted(stages)]
         for before, turns in pairwise(in_order):
@@ -50,22 +50,24 @@ def _by_time(run: Run) -> Iterator[tuple[Turn, list[Turn]]]:
             continue
         first = min(bisect_right(ends, latest_starts[count - 1]), count - 1)
         before = ended[max(first, count - _MAX_PREDECESSORS) : count]
-        lane = turn.head.lane if turn.head else None
+        lane = turn.start_step.thread if turn.start_step else None
         # Of several lines of work side by side, it follows its own.
-        same_lane = [each for each in before if lane and each.head and each.head.lane == lane]
+        same_lane = [
+            each for each in before if lane and each.start_step and each.start_step.thread == lane
+        ]
         yield turn, same_lane or before
 
 
 def find_entries(run: Run) -> None:
     for turn in run.turns:
         if turn.continues is None and not any(handoff.starts_turn for handoff in turn.inbound):
-            book_entry(run, turn)
+            add_entry_handoff(run, turn)
 
 
-def book_entry(run: Run, turn: Turn) -> Handoff:
-    head = turn.head
+def add_entry_handoff(run: Run, turn: Turn) -> Handoff:
+    head = turn.start_step
     entry = Handoff(Channel.ENTRY, ENTRY, turn.agent, turn, head, turn.start, turn.start)
     entry.starts_turn = True
     entry.size = head.input_size if head else None
-    book(run, entry)
+    add_handoff(run, entry)
     return entry

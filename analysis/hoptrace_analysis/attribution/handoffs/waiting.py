@@ -6,9 +6,9 @@ from collections import defaultdict
 from hoptrace_analysis.model import Channel, Handoff, Role, Run, Turn
 
 
-def mark_openers(turn: Turn) -> None:
+def mark_starting_handoffs(turn: Turn) -> None:
     """A turn that nothing else started, and that takes work before doing any, began with that."""
-    if turn.head is None or any(handoff.starts_turn for handoff in turn.inbound):
+    if turn.start_step is None or any(handoff.starts_turn for handoff in turn.inbound):
         return
     first_call_ns = turn.calls[0].step.start if turn.calls else turn.end
     for handoff in turn.inbound:
@@ -32,7 +32,7 @@ def mark_blocked(run: Run) -> None:
     for turn in run.turns:
         callees[turn.caller].append(turn.end)
     for turn, handoffs in waiting.items():
-        _infer_waits(turn, handoffs, callees[turn if turn.head else None])
+        _infer_waits(turn, handoffs, callees[turn if turn.start_step else None])
 
 
 def _infer_waits(turn: Turn, handoffs: list[Handoff], callee_ends: list[int]) -> None:

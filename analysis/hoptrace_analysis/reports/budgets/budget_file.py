@@ -10,8 +10,8 @@ from typing import Any
 
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.findings import KINDS
-from hoptrace_analysis.formatting.humanize import nearest
-from hoptrace_analysis.reports.scope import Moment, nanoseconds
+from hoptrace_analysis.formatting.humanize import did_you_mean
+from hoptrace_analysis.reports.scope import TimeSpec, parse_time_ns
 
 EVERY_AGENT = "*"
 COSTS = ("run_cost_usd", "mean_run_cost_usd", "daily_cost_usd")
@@ -27,7 +27,7 @@ class Budgets:
     location: str
     of_runs: Limits
     of_agents: dict[str, Limits]
-    since: Moment | None
+    since: TimeSpec | None
     min_runs: int
     allow_unpriced: bool
 
@@ -76,7 +76,7 @@ def _agents_limits(name: str, value: Any) -> Limits:
 def _require_known(path: str, table: Iterable[str], known: tuple[str, ...]) -> None:
     for key in table:
         if key not in known:
-            remedy = nearest(str(key), known) or f"the keys here are {', '.join(known)}"
+            remedy = did_you_mean(str(key), known) or f"the keys here are {', '.join(known)}"
             raise HoptraceError(f"unknown key {f'{path}{key}'!r}; {remedy}")
 
 
@@ -108,20 +108,18 @@ def _kinds(path: str, value: Any) -> list[str]:
     if not isinstance(value, list | tuple) or not value or not all(type(k) is str for k in value):
         raise HoptraceError(f'{path} is {value!r}; list kinds of finding, as in ["loop"]')
     for kind in value:
-        if kind == "schema_drift":
-            raise HoptraceError(
-                f"{path} has schema_drift, which only a post-mortem finds; remove it"
-            )
+        if kind in KINDS and KINDS[kind].needs_other_runs:
+            raise HoptraceError(f"{path} has {kind}, which only a post-mortem finds; remove it")
         if kind not in KINDS:
-            remedy = nearest(kind, KINDS) or f"the kinds are {', '.join(sorted(KINDS))}"
+            remedy = did_you_mean(kind, KINDS) or f"the kinds are {', '.join(sorted(KINDS))}"
             raise HoptraceError(f"{path} has {kind!r}, which is no kind of finding; {remedy}")
     return list(dict.fromkeys(value))
 
 
-def _settings(document: Mapping[str, Any]) -> tuple[Moment | None, int, bool]:
+def _settings(document: Mapping[str, Any]) -> tuple[TimeSpec | None, int, bool]:
     since = document.get("since")
     if since is not None:
-        nanoseconds(since if isinstance(since, str | date | timedelta) else f"since = {since}")
+        parse_time_ns(since if isinstance(since, str | date | timedelta) else f"since = {since}")
     min_runs = document.get("min_runs", 1)
     if type(min_runs) is not int or not 0 <= min_runs < 2**63:
         raise HoptraceError(f"min_runs is {min_runs!r}; give a whole number, 0 or more")

@@ -7,7 +7,7 @@ import polars as pl
 
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.formatting.humanize import plural
-from hoptrace_analysis.model import NOBODY
+from hoptrace_analysis.model import NO_AGENT
 from hoptrace_analysis.reports import Query, totals
 from hoptrace_analysis.reports.budgets.budget_file import (
     COSTS,
@@ -16,7 +16,7 @@ from hoptrace_analysis.reports.budgets.budget_file import (
     Budgets,
     Limits,
 )
-from hoptrace_analysis.reports.scope import Moment, Scope, scope
+from hoptrace_analysis.reports.scope import Scope, TimeSpec, scope
 
 _COLUMNS = {
     **dict.fromkeys(("status", "agent", "budget"), pl.String),
@@ -105,7 +105,7 @@ class _Books:
 
 
 def check(
-    query: Query, budgets: Budgets, run: str | None, since: Moment | None, until: Moment | None
+    query: Query, budgets: Budgets, run: str | None, since: TimeSpec | None, until: TimeSpec | None
 ) -> pl.DataFrame:
     """A row for each budget: `ok`, `breached`, or `unknown` where the runs cannot show it."""
     for agent in budgets.of_agents.keys() - {EVERY_AGENT}:
@@ -128,7 +128,7 @@ def check(
     return pl.DataFrame(rows, _COLUMNS)
 
 
-def _whole_days(query: Query, covered: Scope, run: str | None, until: Moment | None) -> Scope:
+def _whole_days(query: Query, covered: Scope, run: str | None, until: TimeSpec | None) -> Scope:
     """From the midnight before, or a check of the last 24 hours would never see a day whole."""
     since = covered.parameters.get("since", 0)
     earlier = scope(query, run, None, until)
@@ -145,7 +145,7 @@ def _agents_limits(budgets: Budgets, active: list[str]) -> dict[str, Limits]:
     """An agent's own limit goes before that for every agent."""
     named = dict(budgets.of_agents)
     common = named.pop(EVERY_AGENT, {})
-    others = [agent for agent in active if common and agent != NOBODY]
+    others = [agent for agent in active if common and agent != NO_AGENT]
     # Where no agent ran, the budgets for all of them are still to be seen.
     agents = [*named, *others] or ([EVERY_AGENT] if common else [])
     return {agent: common | named.get(agent, {}) for agent in agents}

@@ -7,7 +7,7 @@ from hoptrace_analysis.formatting.humanize import UNKNOWN, duration, money, perc
 _TIMES = {"run": "duration", "agent": "self time", "handoff": "wait"}
 
 
-def figure(row: dict[str, Any]) -> str:
+def metric_name(row: dict[str, Any]) -> str:
     """What a row of changes measures."""
     names = {"cost_usd": "cost", "time_s": _TIMES[row["level"]], "error_rate": "error rate"}
     return names.get(row["metric"]) or f"{row['score']} score"

@@ -9,7 +9,7 @@ from hoptrace_analysis.findings.scores import is_lower_better
 from hoptrace_analysis.reports.compare import confidence_intervals
 from hoptrace_analysis.reports.compare.samples import Measure
 
-CLEAR = ("worse", "better")
+SIGNIFICANT = ("worse", "better")
 _LEVELS = ("run", "agent", "handoff")
 # The chance that any interval misses. It leaves room under 5% for what they only approximate.
 _ALPHA = 0.03

@@ -10,12 +10,12 @@ from typing import Any
 import polars as pl
 
 from hoptrace_analysis.errors import HoptraceError
-from hoptrace_analysis.formatting.humanize import clipped
+from hoptrace_analysis.formatting.humanize import truncate
 from hoptrace_analysis.reports import Query
-from hoptrace_analysis.reports.scope import Moment, Scope, find_run, nanoseconds, scope
+from hoptrace_analysis.reports.scope import Scope, TimeSpec, find_run, parse_time_ns, scope
 
 # A version, or a period: `(since, until)` or `"since..until"`, of which either may be left out.
-Side = str | tuple[Moment | None, Moment | None]
+Cohort = str | tuple[TimeSpec | None, TimeSpec | None]
 _Period = tuple[int, int]
 _WEEK_NS = 7 * 86_400 * 10**9
 _FOR_EVER = 2**63 - 1
@@ -23,7 +23,7 @@ _PERIODS = "give two versions, or two periods such as 14d..7d 7d.."
 
 
 @dataclass(frozen=True, slots=True)
-class Sides:
+class Cohorts:
     before: str
     after: str
     # SQL for the rows of `{table}` that are on either side, with the column `is_after`.
@@ -56,14 +56,14 @@ def versions(query: Query, covered: Scope) -> pl.DataFrame:
     )
 
 
-def choose(
+def choose_cohorts(
     query: Query,
-    before: Side | None,
-    after: Side | None,
+    before: Cohort | None,
+    after: Cohort | None,
     agent: str | None,
-    since: Moment | None,
-    until: Moment | None,
-) -> Sides:
+    since: TimeSpec | None,
+    until: TimeSpec | None,
+) -> Cohorts:
     """One side alone is the later, and is set against the one before it."""
     _, latest_ns = find_run(query, None)
     sides = _chosen(query, [s for s in (before, after) if s is not None], agent, since, until)
@@ -73,10 +73,14 @@ def choose(
 
 
 def _chosen(
-    query: Query, given: list[Side], agent: str | None, since: Moment | None, until: Moment | None
-) -> Sides:
+    query: Query,
+    given: list[Cohort],
+    agent: str | None,
+    since: TimeSpec | None,
+    until: TimeSpec | None,
+) -> Cohorts:
     # Each moment is read once, so that 14d..7d ends just where 7d.. starts.
-    read = cache(nanoseconds)
+    read = cache(parse_time_ns)
     periods = [period for side in given if (period := _period(side, read))]
     if not periods:
         covered = scope(query, None, since, date.max if until is None else until)
@@ -91,13 +95,13 @@ def _chosen(
     return of_periods(periods[0], periods[1]) if periods[1:] else _against_previous(periods[0])
 
 
-def of_periods(before: _Period, after: _Period) -> Sides:
+def of_periods(before: _Period, after: _Period) -> Cohorts:
     if _overlap(before, after):
         raise HoptraceError(f"the periods overlap, so runs would be on both sides; {_PERIODS}")
     return _in_periods(_period_label(before), _period_label(after), before, after)
 
 
-def _in_periods(before_label: str, after_label: str, before: _Period, after: _Period) -> Sides:
+def _in_periods(before_label: str, after_label: str, before: _Period, after: _Period) -> Cohorts:
     rows = """(
         select *, run_start_ns >= $after_since and run_start_ns < $after_until as is_after
         from {table} where run_start_ns >= $since and run_start_ns < $until
@@ -105,10 +109,10 @@ def _in_periods(before_label: str, after_label: str, before: _Period, after: _Pe
     )"""
     names = ("before_since", "before_until", "after_since", "after_until", "since", "until")
     bounds = (*before, *after, min(before[0], after[0]), max(before[1], after[1]))
-    return Sides(before_label, after_label, rows, dict(zip(names, bounds, strict=True)))
+    return Cohorts(before_label, after_label, rows, dict(zip(names, bounds, strict=True)))
 
 
-def _period(side: Side, read: Callable[[Moment], int] = nanoseconds) -> _Period | None:
+def _period(side: Cohort, read: Callable[[TimeSpec], int] = parse_time_ns) -> _Period | None:
     if isinstance(side, str):
         since, dots, until = side.partition("..")
         if not dots:
@@ -123,15 +127,15 @@ def _period(side: Side, read: Callable[[Moment], int] = nanoseconds) -> _Period 
     return period
 
 
-def _against_previous(period: _Period) -> Sides:
+def _against_previous(period: _Period) -> Cohorts:
     start, end = period
-    length = (nanoseconds(timedelta(0)) if end == _FOR_EVER else end) - start
+    length = (parse_time_ns(timedelta(0)) if end == _FOR_EVER else end) - start
     if not start or length <= 0:
         raise HoptraceError("a period alone needs a start in the past, as 7d.. has")
     return of_periods((max(start - length, 0), start), period)
 
 
-def _of_latest_period(query: Query, since: Moment | None, until: Moment | None) -> Sides:
+def _of_latest_period(query: Query, since: TimeSpec | None, until: TimeSpec | None) -> Cohorts:
     """The week up to the latest run, or half of the time with runs if that is less."""
     if since is not None and (period := _period((since, until))):
         return _against_previous(period)
@@ -163,7 +167,9 @@ def _period_label(period: _Period) -> str:
     return f"since {start:{form}}" if period[1] == _FOR_EVER else f"{start:{form}} to {end:{form}}"
 
 
-def _of_versions(query: Query, covered: Scope, given: list[str], agent: str | None) -> Sides | None:
+def _of_versions(
+    query: Query, covered: Scope, given: list[str], agent: str | None
+) -> Cohorts | None:
     if len(given) == 2 and given[0] == given[1]:
         raise HoptraceError(f"both sides are {given[0]!r}; {_PERIODS}")
     of_runs = _seen(query, covered, "runs", "null::varchar", "service")
@@ -217,7 +223,7 @@ def _pair(history: pl.DataFrame, given: list[str]) -> tuple[str, str] | None:
 
 def _why_not(given: list[str], agent: str | None, known: list[str]) -> str:
     whose = "no run or agent has" if agent is None else f"no turn of {agent!r} has"
-    listed = f"the versions are {clipped(', '.join(known), 200)}"
+    listed = f"the versions are {truncate(', '.join(known), 200)}"
     if not known:
         listed = 'set one with tags={"version": ...} on a run, or version= on an agent'
     if missing := next((name for name in given if name not in known), None):
@@ -229,7 +235,7 @@ def _why_not(given: list[str], agent: str | None, known: list[str]) -> str:
     return f"{whose} {'an earlier' if known else 'a'} version to compare with; {listed}"
 
 
-def _of_run_versions(covered: Scope, seen: pl.DataFrame, pair: tuple[str, str]) -> Sides:
+def _of_run_versions(covered: Scope, seen: pl.DataFrame, pair: tuple[str, str]) -> Cohorts:
     """A run is taken to be on the side that its time suggests. Only the exceptions are joined."""
     both = seen.filter(pl.col("version").is_in(pair))
     first, last = both.select(pl.min("first_ns"), pl.max("last_ns")).row(0)
@@ -248,10 +254,10 @@ def _of_run_versions(covered: Scope, seen: pl.DataFrame, pair: tuple[str, str]) 
         where {within} and is_after is not null
     )"""
     parameters = covered.parameters | {"before": pair[0], "after": pair[1]}
-    return Sides(f"version {pair[0]}", f"version {pair[1]}", rows, parameters, runs)
+    return Cohorts(f"version {pair[0]}", f"version {pair[1]}", rows, parameters, runs)
 
 
-def _of_agent_versions(covered: Scope, agents: list[str], pair: tuple[str, str]) -> Sides:
+def _of_agent_versions(covered: Scope, agents: list[str], pair: tuple[str, str]) -> Cohorts:
     """A run in which they had both versions is on neither side."""
     members = f"""
         select run_id, bool_or(version = $after) as is_after from internal.turns
@@ -261,10 +267,10 @@ def _of_agent_versions(covered: Scope, agents: list[str], pair: tuple[str, str])
     before, after = (f"version {name} of {', '.join(agents)}" for name in pair)
     parameters = covered.parameters | {"agents": agents, "before": pair[0], "after": pair[1]}
     rows = f"(from {{table}} join ({members}) using (run_id) where {covered.where})"
-    return Sides(before, after, rows, parameters)
+    return Cohorts(before, after, rows, parameters)
 
 
-def _by_time_if_apart(query: Query, sides: Sides) -> Sides:
+def _by_time_if_apart(query: Query, sides: Cohorts) -> Cohorts:
     """Where each version had its time to itself, a run's start tells its side, with no join."""
     extents = query(
         f"""

@@ -8,11 +8,11 @@ import polars as pl
 from hoptrace_analysis.formatting.humanize import money, plural
 from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.compare import change_text, samples
-from hoptrace_analysis.reports.compare.changes import CLEAR, changes
-from hoptrace_analysis.reports.compare.cohorts import Side, choose
+from hoptrace_analysis.reports.compare.changes import SIGNIFICANT, changes
+from hoptrace_analysis.reports.compare.cohorts import Cohort, choose_cohorts
 from hoptrace_analysis.reports.compare.cost_split import PARTS, cost_split
 from hoptrace_analysis.reports.record import Record
-from hoptrace_analysis.reports.scope import Moment
+from hoptrace_analysis.reports.scope import TimeSpec
 
 # A cause is named in the summary if it made this much of an agent's change.
 _NOTABLE = 0.2
@@ -33,14 +33,14 @@ class Comparison(Record):
 
 def compare(
     query: Query,
-    before: Side | None = None,
-    after: Side | None = None,
+    before: Cohort | None = None,
+    after: Cohort | None = None,
     *,
     agent: str | None = None,
-    since: Moment | None = None,
-    until: Moment | None = None,
+    since: TimeSpec | None = None,
+    until: TimeSpec | None = None,
 ) -> Comparison:
-    sides = choose(query, before, after, agent, since, until)
+    sides = choose_cohorts(query, before, after, agent, since, until)
     runs = samples.sizes(query, sides)
     found = changes(samples.measures(query, sides, runs))
     split = cost_split(query, sides, runs)
@@ -49,17 +49,17 @@ def compare(
 
 def _summary(found: pl.DataFrame, split: pl.DataFrame) -> str:
     cost = found.row(0, named=True)
-    clear = found.filter(pl.col("verdict").is_in(CLEAR))
+    clear = found.filter(pl.col("verdict").is_in(SIGNIFICANT))
     sentences = [_about_cost(cost)]
     movers = clear.filter(level="agent", metric="cost_usd")
-    if cost["verdict"] in CLEAR:
+    if cost["verdict"] in SIGNIFICANT:
         movers = movers.filter(verdict=cost["verdict"])
     if movers.height:
         mover = movers.row(0, named=True)
         sentences.append(_about_agent(mover, split.filter(agent=mover["agent"]).row(0, named=True)))
     others = clear.filter(pl.col("metric") != "cost_usd", pl.col("level") != "handoff")
     others = others if others.height else clear.filter(pl.col("metric") != "cost_usd")
-    for verdict in CLEAR:
+    for verdict in SIGNIFICANT:
         if named := [_name(row) for row in others.filter(verdict=verdict).to_dicts()]:
             more = f", and {len(named) - 3} more" if len(named) > 3 else ""
             sentences.append(f"{verdict.capitalize()}: {', '.join(named[:3])}{more}.")
@@ -97,4 +97,4 @@ def _about_agent(cost: dict[str, Any], split: dict[str, Any]) -> str:
 
 def _name(row: dict[str, Any]) -> str:
     whose = "the run" if row["level"] == "run" else row["subject"]
-    return f"{whose}'s {change_text.figure(row)}"
+    return f"{whose}'s {change_text.metric_name(row)}"

@@ -13,7 +13,7 @@ from typing import Any
 import polars as pl
 
 from hoptrace_analysis.reports import Query
-from hoptrace_analysis.reports.compare.cohorts import Sides
+from hoptrace_analysis.reports.compare.cohorts import Cohorts
 
 PARTS = {
     "calls_usd": "number of calls",
@@ -42,7 +42,7 @@ _Sums = dict[str, dict[str, Any]]  # By how the calls were billed.
 _Factors = dict[str, float]
 
 
-def cost_split(query: Query, sides: Sides, runs: tuple[int, int]) -> pl.DataFrame:
+def cost_split(query: Query, sides: Cohorts, runs: tuple[int, int]) -> pl.DataFrame:
     """Dollars per run: first for the run, whose `agent` is null, then for each agent."""
     rows = []
     for agent, sums in _sums(query, sides).items():
@@ -58,7 +58,7 @@ def cost_split(query: Query, sides: Sides, runs: tuple[int, int]) -> pl.DataFram
     )
 
 
-def _sums(query: Query, sides: Sides) -> dict[str, list[_Sums]]:
+def _sums(query: Query, sides: Cohorts) -> dict[str, list[_Sums]]:
     frame = query(
         f"""
         select agent, is_after,

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from hoptrace_analysis.errors import HoptraceError
-from hoptrace_analysis.model import NOBODY
+from hoptrace_analysis.model import NO_AGENT
 from hoptrace_analysis.reports import Query
-from hoptrace_analysis.reports.compare.cohorts import Sides
+from hoptrace_analysis.reports.compare.cohorts import Cohorts
 from hoptrace_analysis.reports.compare.confidence_intervals import Sample
 
 # More runs than this are dealt into batches at random, and the variance is found from the batches'
@@ -46,7 +46,7 @@ class _Units(NamedTuple):
     crowding: list[int]  # For each side, the sum of the sizes' squares.
 
 
-def sizes(query: Query, sides: Sides) -> tuple[int, int]:
+def sizes(query: Query, sides: Cohorts) -> tuple[int, int]:
     select = f"select is_after, count(*) from {sides.rows('runs')} group by all"
     found = dict(query(select, sides.parameters).iter_rows())
     for is_after, label in enumerate((sides.before, sides.after)):
@@ -56,7 +56,7 @@ def sizes(query: Query, sides: Sides) -> tuple[int, int]:
 
 
 def measures(
-    query: Query, sides: Sides, runs: tuple[int, int], levels: tuple[str, ...] = tuple(_LEVELS)
+    query: Query, sides: Cohorts, runs: tuple[int, int], levels: tuple[str, ...] = tuple(_LEVELS)
 ) -> list[Measure]:
     """A run in which an agent or a handoff has no part counts as zero, so their costs add up."""
     units = _units(query, sides, runs)
@@ -65,12 +65,12 @@ def measures(
         for key, pair in _sums(query, sides, level, units).items():
             subject = dict(zip(_LEVELS[level][1], key, strict=True))
             is_idle = not any(row.get(x) for row in pair for x in ("cost", "unpriced", "failed"))
-            if key != (NOBODY,) or not is_idle:
+            if key != (NO_AGENT,) or not is_idle:
                 found += _of_subject(level, subject, pair, runs)
     return [*found, *_scores(query, sides)]
 
 
-def _units(query: Query, sides: Sides, runs: tuple[int, int]) -> _Units:
+def _units(query: Query, sides: Cohorts, runs: tuple[int, int]) -> _Units:
     are_batched = [n > _MAX_SINGLE_RUNS for n in runs]
     batch, sizes = _batches(query, sides) if any(are_batched) else ("", [[], []])
     keys = [batch if each else "hash(run_id)" for each in are_batched]
@@ -85,7 +85,7 @@ def _units(query: Query, sides: Sides, runs: tuple[int, int]) -> _Units:
     return _Units(_by_side(keys), _by_side(size_of), crowding)
 
 
-def _batches(query: Query, sides: Sides) -> tuple[str, list[list[int]]]:
+def _batches(query: Query, sides: Cohorts) -> tuple[str, list[list[int]]]:
     """A run's batch in SQL, and each side's sizes. Starts are quicker to read, if they differ."""
     for column in ("run_start_ns", "run_id"):
         batch = f"hash({column}) & {_BATCHES - 1}"
@@ -125,7 +125,7 @@ def _sample(row: _Row, name: str, runs: int) -> Sample:
 
 
 def _sums(
-    query: Query, sides: Sides, level: str, units: _Units
+    query: Query, sides: Cohorts, level: str, units: _Units
 ) -> dict[tuple[str, ...], list[_Row]]:
     """For each subject and side, the sums over its units."""
     table, keys, time_ns, failed = _LEVELS[level]
@@ -164,7 +164,7 @@ def _sums(
     return sums
 
 
-def _scores(query: Query, sides: Sides) -> Iterator[Measure]:
+def _scores(query: Query, sides: Cohorts) -> Iterator[Measure]:
     """Only scored runs count, and each once, by the mean of its scores."""
     frame = query(
         f"""

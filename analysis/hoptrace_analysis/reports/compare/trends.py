@@ -6,7 +6,7 @@ import polars as pl
 
 from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.compare import cohorts, samples
-from hoptrace_analysis.reports.compare.changes import CLEAR, changes
+from hoptrace_analysis.reports.compare.changes import SIGNIFICANT, changes
 from hoptrace_analysis.reports.record import Record
 from hoptrace_analysis.reports.scope import Scope
 from hoptrace_analysis.reports.summary.scores import scores
@@ -35,7 +35,7 @@ def trends(query: Query, scope: Scope) -> Trends:
     runs = samples.sizes(query, halves)
     measures = samples.measures(query, halves, runs, ("agent",))
     found = changes([each for each in measures if each.level == "agent"])
-    clear = found.filter(pl.col("verdict").is_in(CLEAR)).sort(
+    clear = found.filter(pl.col("verdict").is_in(SIGNIFICANT)).sort(
         "verdict", descending=True, maintain_order=True
     )
     unpriced = found.filter(verdict="unpriced")["agent"].to_list()
@@ -44,7 +44,7 @@ def trends(query: Query, scope: Scope) -> Trends:
     return Trends(halves.before, halves.after, *runs, clear, unpriced, scored, failing)
 
 
-def _halves(query: Query, scope: Scope) -> cohorts.Sides | None:
+def _halves(query: Query, scope: Scope) -> cohorts.Cohorts | None:
     first, middle, last = query(
         f"""
         select min(run_start_ns), quantile_disc(run_start_ns, 0.5), max(run_start_ns)

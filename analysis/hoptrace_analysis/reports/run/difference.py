@@ -11,7 +11,7 @@ from hoptrace_analysis.model import Role, Run, Step
 from hoptrace_analysis.reports import Query, totals
 from hoptrace_analysis.reports.record import Record
 from hoptrace_analysis.reports.run import turn_table
-from hoptrace_analysis.reports.run.load_run import Case, open_case, preview
+from hoptrace_analysis.reports.run.load_run import LoadedRun, load_run, preview
 
 _COMPARED = (Role.MODEL, Role.TOOL, Role.SEND, Role.STATE_WRITE)
 _STEPS = {
@@ -33,7 +33,7 @@ class Difference(Record):
 
 
 def difference(query: Query, a: str, b: str) -> Difference:
-    cases = open_case(query, a), open_case(query, b)
+    cases = load_run(query, a), load_run(query, b)
     first, second = (_keyed(case.run) for case in cases)
     costs = {call.step: call.cost_usd for case in cases for call in case.run.calls}
     timed = []
@@ -65,7 +65,7 @@ def _keyed(run: Run) -> dict[_Key, Step]:
                 "turn"
                 if step.starts_turn
                 else f"write {step.label}"
-                if step.access
+                if step.state_access
                 else step.span.name
             )
             # A change of model is a change to the step, not another step.
@@ -86,14 +86,18 @@ def _compare(a: Step | None, b: Step | None) -> tuple[str, tuple[str | None, str
 
 def _traits(step: Step) -> list[tuple[str, str | None]]:
     # A framework's state and prompts hold ids and times, which would differ in any two runs.
-    is_plain = step.lane is not None or step.role in (Role.TOOL, Role.SEND)
+    is_plain = step.from_shim or step.role in (Role.TOOL, Role.SEND)
     request = step.request
     output = (
-        payloads.words(step).text if request else payloads.gave(step).identity if is_plain else None
+        payloads.answer_of(step).text
+        if request
+        else payloads.output_of(step).identity
+        if is_plain
+        else None
     )
     return [
-        ("model", (request.asked_model or request.answered_model) if request else None),
-        ("input", payloads.given(step).identity if is_plain else None),
+        ("model", (request.request_model or request.response_model) if request else None),
+        ("input", payloads.input_of(step).identity if is_plain else None),
         ("error", step.error),
         ("output", output),
     ]
@@ -106,13 +110,15 @@ def _where_they_part(a: str | None, b: str | None) -> tuple[str | None, str | No
     return preview(ours), preview(theirs)
 
 
-def _when(cases: tuple[Case, Case], pair: tuple[Step | None, Step | None], change: str) -> float:
+def _when(
+    cases: tuple[LoadedRun, LoadedRun], pair: tuple[Step | None, Step | None], change: str
+) -> float:
     """An output differs when its step ends, so what went on within the step comes first."""
     case, step = next((case, step) for case, step in zip(cases, pair, strict=True) if step)
     return case.offset_s(step.end if change in ("output", "error") else step.start)
 
 
-def _agents(query: Query, cases: tuple[Case, Case]) -> pl.DataFrame:
+def _agents(query: Query, cases: tuple[LoadedRun, LoadedRun]) -> pl.DataFrame:
     figures = ("turns", "model_calls", "cost_usd", "self_s", "critical_s")
     a, b = (
         totals.agents(query, case.scope).select(

@@ -11,7 +11,7 @@ from hoptrace_analysis.model import Channel, Role, Step
 from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.record import Record
 from hoptrace_analysis.reports.run import turn_table
-from hoptrace_analysis.reports.run.load_run import Case, open_case, run_of_span
+from hoptrace_analysis.reports.run.load_run import LoadedRun, load_run, run_of_span
 
 _SEEN = dict.fromkeys(("kind", "name", "agent", "span_id", "text"), pl.String)
 _USED = dict.fromkeys(("agent", "channel", "span_id", "run_id"), pl.String)
@@ -39,11 +39,11 @@ class Inspection(Record):
 
 
 def inspect(query: Query, span: str) -> Inspection:
-    case = open_case(query, run_of_span(query, span))
+    case = load_run(query, run_of_span(query, span))
     return inspect_step(query, case, case.step(span))
 
 
-def inspect_step(query: Query, case: Case, step: Step) -> Inspection:
+def inspect_step(query: Query, case: LoadedRun, step: Step) -> Inspection:
     outputs = list(_outputs(step))
     produced = [row for _, row in outputs if row["kind"] != "result" or row["text"] is not None]
     return Inspection(
@@ -67,9 +67,9 @@ def _row(kind: str, name: str | None, by: Step | None, text: str | None) -> dict
     return {"kind": kind, "name": name, "agent": agent, "span_id": span_id, "text": text}
 
 
-def _seen(case: Case, step: Step) -> Iterator[tuple[int, dict[str, Any]]]:
+def _seen(case: LoadedRun, step: Step) -> Iterator[tuple[int, dict[str, Any]]]:
     """A turn sees all that comes to it. A step within it sees what had come by its start."""
-    turn, head = step.turn, step.turn.head
+    turn, head = step.turn, step.turn.start_step
     is_turn = step.starts_turn or step.role is Role.AGENT
     by_ns = (
         turn.end
@@ -78,7 +78,7 @@ def _seen(case: Case, step: Step) -> Iterator[tuple[int, dict[str, Any]]]:
         if step.role in (Role.RECEIVE, Role.STATE_READ)
         else step.start
     )
-    if head is not None and (arguments := payloads.given(head).text) is not None:
+    if head is not None and (arguments := payloads.input_of(head).text) is not None:
         feeds = (
             h.source
             for h in turn.inbound
@@ -88,7 +88,7 @@ def _seen(case: Case, step: Step) -> Iterator[tuple[int, dict[str, Any]]]:
         yield 0, _row("arguments", None, next(iter(sources), None), arguments)
     for handoff in turn.inbound:
         if handoff.channel not in (Channel.ENTRY, Channel.CALL) and handoff.received_ns <= by_ns:
-            source = case.known.get(handoff.source_ref) if handoff.source_ref else None
+            source = case.steps_by_ref.get(handoff.source_ref) if handoff.source_ref else None
             row = _row(
                 handoff.channel.value,
                 source.label if source else None,
@@ -110,24 +110,24 @@ def _seen(case: Case, step: Step) -> Iterator[tuple[int, dict[str, Any]]]:
                 _row(
                     "result",
                     None,
-                    callee.tail,
+                    callee.end_step,
                     callee.failure.error if callee.failure else turn_table.result_of(callee),
                 ),
             )
     for call in turn.calls:
         made = call.step
         if made is not step and made.end <= by_ns:
-            if is_turn and call.request and (prompt := payloads.given(made).text):
+            if is_turn and call.request and (prompt := payloads.input_of(made).text):
                 yield made.start, _row("prompt", made.span.name, made, prompt)
-            answer = (payloads.words(made).text if call.request else None) or payloads.gave(
-                made
-            ).text
+            answer = (
+                payloads.answer_of(made).text if call.request else None
+            ) or payloads.output_of(made).text
             if made.error or answer is not None:
                 yield made.end, _row("answer", made.span.name, made, made.error or answer)
     if (
         not is_turn
         and step.role not in (Role.SEND, Role.STATE_WRITE)
-        and (own := payloads.given(step).text)
+        and (own := payloads.input_of(step).text)
     ):
         yield (
             step.start,
@@ -140,19 +140,21 @@ def _outputs(step: Step) -> Iterator[tuple[Step, dict[str, Any]]]:
     for each in step.turn.steps if is_turn else [step]:
         if each.role in (Role.SEND, Role.STATE_WRITE):
             kind = "message" if each.role is Role.SEND else "state"
-            yield each, _row(kind, each.label, each, payloads.given(each).text)
-    last = step.turn.tail if is_turn else step
+            yield each, _row(kind, each.label, each, payloads.input_of(each).text)
+    last = step.turn.end_step if is_turn else step
     if last is not None and last.role not in (Role.SEND, Role.STATE_WRITE):
         text = (
             turn_table.result_of(step.turn)
             if is_turn
-            else payloads.words(last).text or payloads.gave(last).text
+            else payloads.answer_of(last).text or payloads.output_of(last).text
         )
         if text is not None or is_turn:
             yield last, _row("result", None, last, text)
 
 
-def _users(query: Query, case: Case, step: Step, sources: list[Step]) -> Iterator[dict[str, Any]]:
+def _users(
+    query: Query, case: LoadedRun, step: Step, sources: list[Step]
+) -> Iterator[dict[str, Any]]:
     turn = step.turn
     used = query(
         """
@@ -168,7 +170,7 @@ def _users(query: Query, case: Case, step: Step, sources: list[Step]) -> Iterato
     )
     yield from used.iter_rows(named=True)
     is_call = step.role in (Role.MODEL, Role.TOOL)
-    user = turn if is_call else turn.caller if turn.tail in sources else None
+    user = turn if is_call else turn.caller if turn.end_step in sources else None
     if user is not None:
-        span_id = user.head and user.head.span.span_id
+        span_id = user.start_step and user.start_step.span.span_id
         yield {"agent": user.agent, "channel": "return", "span_id": span_id, "run_id": case.run.id}

@@ -10,7 +10,7 @@ _MOST_ROWS = 6
 _MOST_TIERS = 8
 
 
-class Mark(NamedTuple):
+class Bar(NamedTuple):
     kind: str  # "turn", "work", or for a moment, "send" or "write".
     step: Step
     start: int
@@ -23,7 +23,7 @@ class Row:
     """Turns that follow one another."""
 
     turns: list[Turn] = field(default_factory=list)
-    marks: list[Mark] = field(default_factory=list)
+    bars: list[Bar] = field(default_factory=list)
     tiers: int = 1
 
 
@@ -35,8 +35,8 @@ class Lane(NamedTuple):
 def lanes(run: Run) -> list[Lane]:
     """In the order in which the agents began. `(none)` has one only if it did something."""
     by_agent: dict[str, list[Turn]] = {}
-    is_nobody_busy = any(_marks(run, run.nobody)) or not run.turns
-    for turn in (run.nobody, *run.turns) if is_nobody_busy else run.turns:
+    is_nobody_busy = any(_marks(run, run.unowned)) or not run.turns
+    for turn in (run.unowned, *run.turns) if is_nobody_busy else run.turns:
         by_agent.setdefault(turn.agent, []).append(turn)
     return [Lane(agent, _rows(run, turns)) for agent, turns in by_agent.items()]
 
@@ -47,29 +47,29 @@ def _rows(run: Run, turns: list[Turn]) -> list[Row]:
     for turn, place in zip(turns, places, strict=True):
         row = rows[place]
         row.turns.append(turn)
-        row.marks += _marks(run, turn)
+        row.bars += _marks(run, turn)
     for row in rows:
-        row.tiers = 1 + max((mark.tier for mark in row.marks), default=0)
+        row.tiers = 1 + max((mark.tier for mark in row.bars), default=0)
     return rows
 
 
-def _marks(run: Run, turn: Turn) -> Iterable[Mark]:
-    if turn.head is not None:
-        yield Mark("turn", turn.head, turn.start, turn.end)
+def _marks(run: Run, turn: Turn) -> Iterable[Bar]:
+    if turn.start_step is not None:
+        yield Bar("turn", turn.start_step, turn.start, turn.end)
     work = [
         step
         for step in turn.steps
         if step.role in (Role.MODEL, Role.TOOL)
-        or (step is not turn.head and step in run.errors)
+        or (step is not turn.start_step and step in run.errors)
         or (not run.turns and step.role is Role.OTHER)
     ]
     work.sort(key=lambda step: (step.start, -step.end))
     tiers = _packed(((step.start, step.end) for step in work), _MOST_TIERS)
     for step, tier in zip(work, tiers, strict=True):
-        yield Mark("work", step, step.start, step.end, tier)
+        yield Bar("work", step, step.start, step.end, tier)
     for step in turn.steps:
         if step.role in (Role.SEND, Role.STATE_WRITE):
-            yield Mark("send" if step.role is Role.SEND else "write", step, step.end, step.end)
+            yield Bar("send" if step.role is Role.SEND else "write", step, step.end, step.end)
 
 
 def _packed(stretches: Iterable[tuple[int, int]], most: int) -> list[int]:

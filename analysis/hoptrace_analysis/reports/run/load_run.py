@@ -1,18 +1,22 @@
 """Loads one run's spans and links them up again, for the reports that need its causal graph."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from typing import Any
 
 import orjson
 
 from hoptrace_analysis import gc_pause
-from hoptrace_analysis.attribution.pipeline import read_traces, trace_causes
+from hoptrace_analysis.attribution.pipeline import (
+    STAGES,
+    Inputs,
+    Stage,
+    attribute_runs,
+    read_traces,
+)
 from hoptrace_analysis.errors import HoptraceError
-from hoptrace_analysis.findings import detect
-from hoptrace_analysis.formatting.humanize import clipped
+from hoptrace_analysis.formatting.humanize import truncate
 from hoptrace_analysis.model import Run, Step
-from hoptrace_analysis.model.span import Span, SpanRef, distinct
+from hoptrace_analysis.model.span import Span, SpanRef, deduplicate
 from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.scope import Scope, find_run, scope
 
@@ -21,12 +25,12 @@ _PREVIEW = 200
 
 
 @dataclass(frozen=True, slots=True)
-class Case:
+class LoadedRun:
     run: Run
     scope: Scope
     # The run's steps, and those of other runs that it links to.
-    known: dict[SpanRef, Step]
-    feeders: list[Run]
+    steps_by_ref: dict[SpanRef, Step]
+    upstream_runs: list[Run]
 
     def offset_s(self, at_ns: int) -> float:
         return (at_ns - self.run.start) / 1e9
@@ -42,8 +46,8 @@ class Case:
         return found[0]
 
 
-@gc_pause.left_alone()
-def open_case(query: Query, run: str | None) -> Case:
+@gc_pause.gc_paused()
+def load_run(query: Query, run: str | None) -> LoadedRun:
     one = scope(query, run if run is not None else find_run(query, None)[0])
     spans = _spans(query, one.where, one.parameters)
     own = {span.trace_id for span in spans}
@@ -53,34 +57,33 @@ def open_case(query: Query, run: str | None) -> Case:
             query, "list_contains($ids, trace_id)", {"ids": linked[:_MAX_LINKED_TRACES]}
         )
     traces = read_traces(spans)
-    runs = trace_causes(traces)
+    runs = attribute_runs(traces, stages=_stages(query, one))
     ours = [each for each in runs if each.trace_ids & own]
     if len(ours) != 1:
         raise HoptraceError("the run changed while it was being read; ask again")
-    _add_figures(query, one, ours[0])
-    detect(ours[0])
     known = {step.ref: step for trace in traces for step in trace.steps}
-    return Case(ours[0], one, known, [each for each in runs if each is not ours[0]])
+    return LoadedRun(ours[0], one, known, [each for each in runs if each is not ours[0]])
 
 
-def _add_figures(query: Query, one: Scope, run: Run) -> None:
-    """From the stored facts, which have the store's own prices in them, and are quicker to read."""
+def _stages(query: Query, one: Scope) -> dict[str, Stage]:
+    """The pipeline's stages, with each call priced at its stored cost.
 
-    def stored(columns: str, table: str, where: str = "true") -> Iterator[tuple[Any, ...]]:
-        select = f"select {columns} from internal.{table} where {one.where} and {where}"
-        return query(select, one.parameters).iter_rows()
+    That keeps the report equal to the stored facts, and saves a second for loading the price list.
+    """
+    stored = query(
+        f"select span_id, cost_usd, input_cost_usd from internal.calls where {one.where}",
+        one.parameters,
+    )
+    costs = {span_id: pair for span_id, *pair in stored.iter_rows()}
 
-    costs = {
-        span_id: pair for span_id, *pair in stored("span_id, cost_usd, input_cost_usd", "calls")
-    }
-    for call in run.calls:
-        call.cost_usd, call.input_cost_usd = costs.get(call.step.span.span_id, (None, None))
-    columns = "from_span_id, to_span_id, channel, critical_ns, carry_cost_usd"
-    figures = {row[:3]: row[3:] for row in stored(columns, "handoffs", "to_span_id is not null")}
-    for handoff in run.handoffs:
-        source_id = handoff.source_ref and handoff.source_ref[1]
-        key = source_id, handoff.target and handoff.target.span.span_id, handoff.channel
-        handoff.critical_ns, handoff.carry_usd = figures.get(key, (0, None))
+    def use_stored_costs(run: Run, _: Inputs) -> None:
+        for call in run.calls:
+            call.cost_usd, call.input_cost_usd = costs.get(call.step.span.span_id, (None, None))
+
+    stages = {**STAGES, "prices": use_stored_costs}
+    # Reports read the first two from the facts. The post-mortem does the last with more evidence.
+    del stages["downstream_cost"], stages["self_time"], stages["root_cause"]
+    return stages
 
 
 def _spans(query: Query, where: str, parameters: dict[str, Any]) -> list[Span]:
@@ -102,7 +105,7 @@ def _spans(query: Query, where: str, parameters: dict[str, Any]) -> list[Span]:
     empties = ("{}", "[]", "[]", "{}", "{}")
     for index, empty in enumerate(empties, len(columns) - len(empties)):
         columns[index] = [orjson.loads(text or empty) for text in columns[index]]
-    return distinct(map(Span, *columns))
+    return deduplicate(map(Span, *columns))
 
 
 def run_of_span(query: Query, prefix: str) -> str:
@@ -121,4 +124,4 @@ def run_of_span(query: Query, prefix: str) -> str:
 
 
 def preview(text: str | None) -> str | None:
-    return text if text is None else clipped(" ".join(text[: 4 * _PREVIEW].split()), _PREVIEW)
+    return text if text is None else truncate(" ".join(text[: 4 * _PREVIEW].split()), _PREVIEW)

@@ -2,25 +2,27 @@
 
 import json
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 import polars as pl
 
 from hoptrace_analysis import findings, gc_pause
 from hoptrace_analysis.findings import schema_drift
-from hoptrace_analysis.formatting.humanize import clipped, plural
-from hoptrace_analysis.model import Bill, Run
+from hoptrace_analysis.findings.payloads import MALFORMED_PAYLOAD
+from hoptrace_analysis.findings.schema_drift import SCHEMA_DRIFT
+from hoptrace_analysis.formatting.humanize import truncate
+from hoptrace_analysis.model import CostSum, Run
 from hoptrace_analysis.reports import Query, totals
-from hoptrace_analysis.reports.record import Record
+from hoptrace_analysis.reports.record import INTERNAL, Record
 from hoptrace_analysis.reports.run import turn_table as story
-from hoptrace_analysis.reports.run.load_run import Case, open_case, run_of_span
-from hoptrace_analysis.rootcause.suspects import Blame, blame
+from hoptrace_analysis.reports.run.load_run import LoadedRun, load_run, run_of_span
+from hoptrace_analysis.rootcause.suspects import Diagnosis, find_suspects
+from hoptrace_analysis.rootcause.verdict import VerdictKind, verdict_on
 from hoptrace_analysis.views import VIEWS
 
 _MAX_EXCERPT = 2000
 _MAX_EVIDENCE = 50
-_COSTLY = ("duplicate_work", "idle_spend", "bloated_handoff", "queue_wait")
 _FINDINGS = {
     **dict.fromkeys(("kind", "agent", "span_id", "cause_span_id", "summary"), pl.String),
     "wasted_usd": pl.Float64,
@@ -71,28 +73,34 @@ class Postmortem(Record):
     agents: pl.DataFrame
     handoffs: pl.DataFrame
     critical_path: pl.DataFrame
+    # For hoptrace's own pages and terminal output. It is not part of the public interface.
+    verdict_kind: VerdictKind = field(default=VerdictKind.WARNING, repr=False, metadata=INTERNAL)
 
 
-@gc_pause.left_alone()
+@gc_pause.gc_paused()
 def postmortem(query: Query, run: str | None, from_span: str | None = None) -> Postmortem:
-    case = open_case(query, run_of_span(query, from_span) if run is None and from_span else run)
-    return explain(query, case, from_span)
+    case = load_run(query, run_of_span(query, from_span) if run is None and from_span else run)
+    return build_postmortem(query, case, from_span)
 
 
-@gc_pause.left_alone()
-def explain(query: Query, case: Case, from_span: str | None = None) -> Postmortem:
+@gc_pause.gc_paused()
+def build_postmortem(query: Query, case: LoadedRun, from_span: str | None = None) -> Postmortem:
     _add_drift(query, case)
-    blamed = blame(case.run, case.step(from_span) if from_span else None, case.feeders)
+    blamed = find_suspects(
+        case.run, case.step(from_span) if from_span else None, case.upstream_runs
+    )
     first = blamed.suspects[0] if blamed.suspects else None
     symptom = first.symptom if first else next(iter(blamed.symptoms), None)
     is_plain = first is not None and first.finding is not first.symptom.error
 
+    verdict = verdict_on(case.run, blamed)
     one = case.scope
     path = query(f"{VIEWS['critical_path']} where {one.where} order by offset_ns", one.parameters)
     row = totals.runs(query, one).row(0, named=True)
     return Postmortem(
         **row | {"tags": json.loads(row["tags"])},
-        verdict=_verdict(case.run, blamed),
+        verdict=verdict.text,
+        verdict_kind=verdict.kind,
         symptom=symptom.text if symptom else None,
         wasted_usd=_wasted(case.run),
         suspects=_suspects(blamed),
@@ -106,11 +114,9 @@ def explain(query: Query, case: Case, from_span: str | None = None) -> Postmorte
     )
 
 
-def _add_drift(query: Query, case: Case) -> None:
+def _add_drift(query: Query, case: LoadedRun) -> None:
     """This one finding depends on other runs, so it is made when asked for."""
-    senders = sorted(
-        {h.sender for h in case.run.handoffs if h.source and h.source.lane is not None}
-    )
+    senders = sorted({h.sender for h in case.run.handoffs if h.source and h.source.from_shim})
     if not senders:
         return
     shapes = query(
@@ -123,50 +129,16 @@ def _add_drift(query: Query, case: Case) -> None:
     healthy: dict[schema_drift.Route, Counter[str]] = defaultdict(Counter)
     for sender, receiver, channel, topic, shape, runs in shapes.iter_rows():
         healthy[sender, receiver, channel, topic][shape] = runs
-    malformed = {f.step for f in case.run.findings if f.kind == "malformed_payload"}
+    malformed = {f.step for f in case.run.findings if f.kind is MALFORMED_PAYLOAD}
     case.run.findings += (
-        f for f in schema_drift.schema_drift(case.run, healthy) if f.step not in malformed
+        f for f in SCHEMA_DRIFT.detector(case.run, healthy) if f.step not in malformed
     )
-    findings.rank(case.run)
-
-
-def _verdict(run: Run, blamed: Blame) -> str:
-    if blamed.suspects:
-        finding, symptom, *_ = blamed.suspects[0]
-        if finding is not symptom.error:
-            lead = "Possible cause" if blamed.suspects[0].confidence == "low" else "Likely cause"
-            about = f"{finding.blamed} failed with " if finding.kind == "error" else ""
-            return f"{lead}: {about}{finding.summary}. Then {symptom.text.rstrip('.')}."
-        if finding.kind != "error":
-            return f"{finding.summary}."
-        if finding.cause is not finding.step:
-            call = f"{finding.blamed}'s {finding.cause.span.name}"
-            return f"Likely cause: the answer of {call}. Then {symptom.text.rstrip('.')}."
-        began = f"The failure began in {finding.blamed}: {finding.summary}."
-        return began if blamed.suspects[1:] else f"{began} Nothing that fed it shows a fault."
-    if blamed.symptoms:
-        return f"{blamed.symptoms[0].text}, but the evidence does not single out an agent."
-    notable = [f for f in run.findings if f.kind not in ("error", "incomplete_trace")]
-    if run.status == "incomplete":
-        return (
-            f"Incomplete: {next(f.summary for f in run.findings if f.kind == 'incomplete_trace')}."
-        )
-    if run.status == "paused":
-        return "Paused: it is waiting to be resumed, and nothing has failed."
-    if notable and all(finding.kind in _COSTLY for finding in notable):
-        return f"Healthy, with {plural(len(notable), 'finding')} on its cost or time."
-    if notable:
-        return f"It finished without failing, with {plural(len(notable), 'finding')} to look at."
-    return (
-        "Healthy: it dealt with its errors."
-        if run.findings
-        else "Healthy: no error, and no finding."
-    )
+    findings.sort_findings(case.run)
 
 
 def _wasted(run: Run) -> float | None:
-    bill = Bill()
-    for call in dict.fromkeys(call for finding in run.findings for call in finding.wastes):
+    bill = CostSum()
+    for call in dict.fromkeys(call for finding in run.findings for call in finding.wasted_calls):
         bill.add(call)
     return _rounded(bill.usd)
 
@@ -178,8 +150,8 @@ def _rounded(usd: float | None) -> float | None:
 def _findings(run: Run) -> pl.DataFrame:
     rows = [
         {
-            "kind": f.kind,
-            "agent": f.blamed,
+            "kind": f.kind.name,
+            "agent": f.blamed_agent,
             "span_id": f.step.span.span_id,
             "cause_span_id": f.cause.span.span_id,
             "summary": f.summary,
@@ -189,24 +161,24 @@ def _findings(run: Run) -> pl.DataFrame:
                 s.span.span_id
                 for s in dict.fromkeys((f.step, f.cause, *f.evidence[:_MAX_EVIDENCE]))
             ],
-            "excerpt": f.excerpt and clipped(f.excerpt, _MAX_EXCERPT),
+            "excerpt": f.excerpt and truncate(f.excerpt, _MAX_EXCERPT),
         }
         for f in run.findings
     ]
     return story.frame(rows, _FINDINGS)
 
 
-def _suspects(blamed: Blame) -> pl.DataFrame:
+def _suspects(blamed: Diagnosis) -> pl.DataFrame:
     rows = [
         {
-            "agent": finding.blamed,
+            "agent": finding.blamed_agent,
             "span_id": finding.cause.span.span_id,
             "reason": f"the failure began here: {finding.summary}"
             if finding is symptom.error
             else finding.summary,
-            "kind": finding.kind,
+            "kind": finding.kind.name,
             "confidence": confidence,
-            "excerpt": finding.excerpt and clipped(finding.excerpt, _MAX_EXCERPT),
+            "excerpt": finding.excerpt and truncate(finding.excerpt, _MAX_EXCERPT),
         }
         for finding, symptom, _, confidence in blamed.suspects
     ]

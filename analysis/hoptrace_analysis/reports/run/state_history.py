@@ -11,11 +11,12 @@ import polars as pl
 from hoptrace_analysis.content import payloads
 from hoptrace_analysis.dialects import langgraph
 from hoptrace_analysis.errors import HoptraceError
-from hoptrace_analysis.model import Access, Role, Run, Step
-from hoptrace_analysis.model.attributes import parsed
+from hoptrace_analysis.findings.state import LOST_UPDATE
+from hoptrace_analysis.model import Role, Run, StateAccess, Step
+from hoptrace_analysis.model.attributes import parse_json
 from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.run import turn_table
-from hoptrace_analysis.reports.run.load_run import Case, open_case
+from hoptrace_analysis.reports.run.load_run import LoadedRun, load_run
 
 _MAX_LINES = 2000
 _COLUMNS = {
@@ -36,10 +37,10 @@ _COLUMNS = {
 
 
 def state_history(query: Query, run: str | None, key: str | None) -> pl.DataFrame:
-    return history_of(query, open_case(query, run), key)
+    return history_of(query, load_run(query, run), key)
 
 
-def history_of(query: Query, case: Case, key: str | None = None) -> pl.DataFrame:
+def history_of(query: Query, case: LoadedRun, key: str | None = None) -> pl.DataFrame:
     writes = sorted(_writes(case), key=lambda w: (w[1].store or "", w[1].key or "", w[0].end))
     if key is not None:
         keys = sorted({access.key or "" for _, access, _ in writes})
@@ -48,7 +49,7 @@ def history_of(query: Query, case: Case, key: str | None = None) -> pl.DataFrame
             known = f"its keys are {', '.join(keys[:20])}" if keys else "it has no traced state"
             raise HoptraceError(f"run {case.run.id[:8]} wrote no key {key!r}; {known}")
     readers = _readers(query, case.run, [step for step, _, _ in writes])
-    lost = {f.step for f in case.run.findings if f.kind == "lost_update"}
+    lost = {f.step for f in case.run.findings if f.kind is LOST_UPDATE}
     versions: Counter[object] = Counter()
     last: dict[object, str | None] = {}
     rows = []
@@ -68,7 +69,7 @@ def history_of(query: Query, case: Case, key: str | None = None) -> pl.DataFrame
                 "rejected": access.is_rejected,
                 "based_on": access.based_on or None,
                 "overwrote_unread": step in lost,
-                "readers": list(readers[step.span.span_id]) if step.access else [],
+                "readers": list(readers[step.span.span_id]) if step.state_access else [],
                 "value": value,
                 "diff": _difference(None if is_append else last.get(name), value),
             }
@@ -78,16 +79,16 @@ def history_of(query: Query, case: Case, key: str | None = None) -> pl.DataFrame
     return turn_table.frame(rows, _COLUMNS)
 
 
-def _writes(case: Case) -> Iterator[tuple[Step, Access, str | None]]:
+def _writes(case: LoadedRun) -> Iterator[tuple[Step, StateAccess, str | None]]:
     """The run's own writes, and those of other runs that it read."""
     reads = (step for step in case.run.steps if step.role is Role.STATE_READ)
-    earlier = (case.known.get(link.ref) for read in reads for link in read.links)
+    earlier = (case.steps_by_ref.get(link.ref) for read in reads for link in read.links)
     for step in dict.fromkeys((*case.run.steps, *filter(None, earlier))):
-        if step.role is Role.STATE_WRITE and step.access is not None:
-            yield step, step.access, payloads.given(step).text
+        if step.role is Role.STATE_WRITE and step.state_access is not None:
+            yield step, step.state_access, payloads.input_of(step).text
         for key, value in langgraph.state_update(step).items():
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-            yield step, Access("update", "state", key), text
+            yield step, StateAccess("update", "state", key), text
 
 
 def _readers(query: Query, run: Run, writes: list[Step]) -> dict[str, dict[str, None]]:
@@ -106,7 +107,7 @@ def _readers(query: Query, run: Run, writes: list[Step]) -> dict[str, dict[str, 
 
 
 def _appended(before: str | None, added: str | None) -> str | None:
-    old, new = parsed(before or "[]"), parsed(added)
+    old, new = parse_json(before or "[]"), parse_json(added)
     if not isinstance(old, list):
         return None
     return json.dumps(old + (new if isinstance(new, list) else [added]), ensure_ascii=False)
@@ -121,7 +122,7 @@ def _difference(before: str | None, after: str | None) -> str | None:
 
 def _lines(text: str | None) -> list[str]:
     """A field or an item to a line, so that a difference shows just what changed."""
-    value: Any = parsed(text)
+    value: Any = parse_json(text)
     if isinstance(value, dict):
         lines = [f"{name}: {json.dumps(item, ensure_ascii=False)}" for name, item in value.items()]
     elif isinstance(value, list):

@@ -8,12 +8,12 @@ import pyarrow as pa
 from hoptrace_analysis.content import payloads
 from hoptrace_analysis.dialects import langgraph
 from hoptrace_analysis.findings.payloads import last_model_call
-from hoptrace_analysis.model import Bill, Channel, Handoff, Role, Turn
+from hoptrace_analysis.model import Channel, CostSum, Handoff, Role, Turn
 from hoptrace_analysis.model.span import EXPIRED
 from hoptrace_analysis.reports import Query
-from hoptrace_analysis.reports.run.load_run import Case, preview
+from hoptrace_analysis.reports.run.load_run import LoadedRun, preview
 from hoptrace_analysis.reports.scope import Scope
-from hoptrace_analysis.rootcause.causal_graph import Hop
+from hoptrace_analysis.rootcause.causal_graph import Edge
 
 _MAX_ITEMS = 20
 _PASSAGE = {
@@ -38,11 +38,11 @@ _STORY = {
 }
 
 
-def story(case: Case) -> pl.DataFrame:
+def story(case: LoadedRun) -> pl.DataFrame:
     """A row for each turn, in order."""
     rows = []
     for turn in case.run.turns:
-        bill = Bill()
+        bill = CostSum()
         for call in turn.calls:
             bill.add(call)
         rows.append(
@@ -50,7 +50,7 @@ def story(case: Case) -> pl.DataFrame:
                 "start_s": case.offset_s(turn.start),
                 "seconds": (turn.end - turn.start) / 1e9,
                 "agent": turn.agent,
-                "span_id": turn.head and turn.head.span.span_id,
+                "span_id": turn.start_step and turn.start_step.span.span_id,
                 "received": [_passage(case, handoff) for handoff in turn.inbound[:_MAX_ITEMS]],
                 "produced": _produced(turn),
                 "cost_usd": bill.usd,
@@ -67,24 +67,24 @@ def frame(rows: list[dict[str, Any]], schema: dict[str, Any]) -> pl.DataFrame:
     return pl.DataFrame(pa.Table.from_pylist(rows, layout))
 
 
-def passages(case: Case, hops: list[Hop]) -> pl.DataFrame:
+def passages(case: LoadedRun, hops: list[Edge]) -> pl.DataFrame:
     return frame(
         [_passage(case, h.handoff) if h.handoff else _return(case, h) for h in hops], _PASSAGE
     )
 
 
-def payload_of(case: Case, handoff: Handoff) -> str | None:
+def payload_of(case: LoadedRun, handoff: Handoff) -> str | None:
     step = handoff.payload_step or (
-        case.known.get(handoff.source_ref) if handoff.source_ref else handoff.target
+        case.steps_by_ref.get(handoff.source_ref) if handoff.source_ref else handoff.target
     )
     if step is None:
         return None
     if handoff.channel is Channel.VALUE:
-        return payloads.gave(step).text
-    if step.lane is None and step.role is not Role.SEND and handoff.channel is not Channel.CALL:
+        return payloads.output_of(step).text
+    if not step.from_shim and step.role is not Role.SEND and handoff.channel is not Channel.CALL:
         # A framework hands over its whole state. What is new in that is what the sender said.
         return result_of(handoff.source.turn) if handoff.source else None
-    return payloads.given(step).text
+    return payloads.input_of(step).text
 
 
 def has_expired(query: Query, run: Scope) -> bool:
@@ -102,14 +102,14 @@ def has_expired(query: Query, run: Scope) -> bool:
 
 
 def result_of(turn: Turn) -> str | None:
-    if turn.tail is None:
+    if turn.end_step is None:
         return None
-    if turn.tail.lane is None and (call := last_model_call(turn, turn.end)):
-        return payloads.words(call).text
-    return payloads.gave(turn.tail).text
+    if not turn.end_step.from_shim and (call := last_model_call(turn, turn.end)):
+        return payloads.answer_of(call).text
+    return payloads.output_of(turn.end_step).text
 
 
-def _passage(case: Case, handoff: Handoff) -> dict[str, Any]:
+def _passage(case: LoadedRun, handoff: Handoff) -> dict[str, Any]:
     return {
         "sender": handoff.sender,
         "receiver": handoff.receiver,
@@ -121,12 +121,12 @@ def _passage(case: Case, handoff: Handoff) -> dict[str, Any]:
     }
 
 
-def _return(case: Case, hop: Hop) -> dict[str, Any]:
+def _return(case: LoadedRun, hop: Edge) -> dict[str, Any]:
     return {
         "sender": hop.sender.agent,
         "receiver": hop.receiver.agent,
         "channel": "return" if hop.sender.caller is hop.receiver else "continuation",
-        "span_id": hop.sender.tail and hop.sender.tail.span.span_id,
+        "span_id": hop.sender.end_step and hop.sender.end_step.span.span_id,
         "sent_s": case.offset_s(hop.sent_ns),
         "wait_s": 0.0,
         "payload": preview(result_of(hop.sender)),
@@ -139,18 +139,20 @@ def _produced(turn: Turn) -> list[dict[str, Any]]:
         if step.role is Role.SEND:
             outputs.append(
                 (
-                    f"sent to {step.addressee or step.label or 'a queue'}",
+                    f"sent to {step.recipient or step.label or 'a queue'}",
                     step,
-                    payloads.given(step).text,
+                    payloads.input_of(step).text,
                 )
             )
         elif step.role is Role.STATE_WRITE:
-            verb = "tried to write" if step.access and step.access.is_rejected else "wrote"
-            outputs.append((f"{verb} {step.label}", step, payloads.given(step).text))
-    if turn.tail is not None and (result := result_of(turn)) is not None:
-        outputs.append(("returned", turn.tail, result))
-    if turn.head is not None and (keys := ", ".join(langgraph.state_update(turn.head))):
-        outputs.append((f"wrote state[{keys}]", turn.head, None))
+            verb = (
+                "tried to write" if step.state_access and step.state_access.is_rejected else "wrote"
+            )
+            outputs.append((f"{verb} {step.label}", step, payloads.input_of(step).text))
+    if turn.end_step is not None and (result := result_of(turn)) is not None:
+        outputs.append(("returned", turn.end_step, result))
+    if turn.start_step is not None and (keys := ", ".join(langgraph.state_update(turn.start_step))):
+        outputs.append((f"wrote state[{keys}]", turn.start_step, None))
     return [
         {"what": what, "span_id": step.span.span_id, "payload": preview(text)}
         for what, step, text in outputs[:_MAX_ITEMS]

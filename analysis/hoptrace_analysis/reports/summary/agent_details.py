@@ -6,12 +6,12 @@ import polars as pl
 
 from hoptrace_analysis.findings.scores import LOW, is_lower_better
 from hoptrace_analysis.reports import Query
-from hoptrace_analysis.reports.periods import Steps
+from hoptrace_analysis.reports.periods import TimeBuckets
 from hoptrace_analysis.reports.scope import Scope
 from hoptrace_analysis.reports.summary.overview import TURNS_COST
 from hoptrace_analysis.views import VIEWS
 
-Worst = Literal["worst", "dearest", "slowest"]
+RunOrder = Literal["worst", "dearest", "slowest"]
 _RUN = ["run_id", "run_start_ns"]
 # A call that failed and cost nothing has no tokens to miss.
 _WITHOUT_USAGE = """
@@ -20,7 +20,7 @@ _WITHOUT_USAGE = """
 """
 
 
-def agents_by_arrival(query: Query) -> list[str]:
+def agents_by_first_seen(query: Query) -> list[str]:
     """In an order that no later run changes."""
     found = query("select agent from internal.turns group by 1 order by min(start_ns), 1", {})
     return found["agent"].to_list()
@@ -31,7 +31,7 @@ def of_agent(scope: Scope, agent: str) -> Scope:
     return Scope(f"{scope.where} and agent = $agent", scope.parameters | {"agent": agent})
 
 
-def course(query: Query, scope: Scope, agent: str, steps: Steps) -> pl.DataFrame:
+def turns_over_time(query: Query, scope: Scope, agent: str, steps: TimeBuckets) -> pl.DataFrame:
     """A row for each step in which the agent had turns."""
     own = of_agent(scope, agent)
     return query(
@@ -45,7 +45,7 @@ def course(query: Query, scope: Scope, agent: str, steps: Steps) -> pl.DataFrame
     ).rename({"usd": "cost_usd"})
 
 
-def score_course(query: Query, scope: Scope, agent: str, steps: Steps) -> pl.DataFrame:
+def scores_over_time(query: Query, scope: Scope, agent: str, steps: TimeBuckets) -> pl.DataFrame:
     """A row for each step and name of score."""
     own = of_agent(scope, agent)
     return query(
@@ -99,7 +99,7 @@ def mean_payloads(query: Query, scope: Scope) -> dict[tuple[str, ...], int]:
     return {row[:3]: row[3] for row in found.iter_rows()}
 
 
-def worst_runs(query: Query, scope: Scope, agent: str, by: Worst, limit: int) -> pl.DataFrame:
+def worst_runs(query: Query, scope: Scope, agent: str, by: RunOrder, limit: int) -> pl.DataFrame:
     """With the agent's own figures in each, and the gravest finding against it.
 
     The worst are the runs that it failed, then those in which it scored lowest, if that is low,
@@ -113,7 +113,7 @@ def worst_runs(query: Query, scope: Scope, agent: str, by: Worst, limit: int) ->
     if chosen.height < limit:
         ranked = _ranked(query, own, "self_ns" if by == "slowest" else "cost_usd", limit)
         chosen = pl.concat([chosen, ranked]).unique(maintain_order=True).head(limit)
-    picked = these_runs(chosen)
+    picked = scope_of_runs(chosen)
     mine = of_agent(picked, agent)
     runs = f"{VIEWS['runs']} where {picked.where}"
     spent = f"""
@@ -137,7 +137,7 @@ def worst_runs(query: Query, scope: Scope, agent: str, by: Worst, limit: int) ->
     return chosen.join(low.drop("run_start_ns"), "run_id", "left", maintain_order="left")
 
 
-def these_runs(runs: pl.DataFrame) -> Scope:
+def scope_of_runs(runs: pl.DataFrame) -> Scope:
     """Of a few rows with `run_id` and `run_start_ns`. With starts, a scan skips most of a table."""
     starts = ", ".join(str(int(start)) for start in runs["run_start_ns"]) or "null"
     return Scope(

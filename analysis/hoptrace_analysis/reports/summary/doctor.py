@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from hoptrace_analysis.model import NOBODY
+from hoptrace_analysis.model import NO_AGENT
 from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.scope import Scope
 
@@ -161,10 +161,10 @@ _CHECKS = (
         "no_agent_names",
         "warning",
         "model call",
-        f"outside any agent, and booked to {NOBODY}",
+        f"outside any agent, and booked to {NO_AGENT}",
         "Put @hoptrace.agent on each agent's function, or set gen_ai.agent.name on its spans. "
         "If the calls are made in other threads or processes, pass the trace context to them.",
-        _calls(f"agent = '{NOBODY}'"),
+        _calls(f"agent = '{NO_AGENT}'"),
     ),
     _Check(
         "broken_parents",

@@ -6,9 +6,9 @@ import polars as pl
 
 from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.run import turn_table
-from hoptrace_analysis.reports.run.load_run import open_case
+from hoptrace_analysis.reports.run.load_run import load_run
 from hoptrace_analysis.reports.scope import Scope
-from hoptrace_analysis.reports.summary.agent_details import these_runs
+from hoptrace_analysis.reports.summary.agent_details import scope_of_runs
 
 Route = tuple[str, str, str]  # Sender, receiver and channel.
 # A payload is read from its run's spans, and a larger run would hold the report up.
@@ -53,7 +53,7 @@ def examples(query: Query, scope: Scope, route: Route) -> pl.DataFrame:
 
 def _payload(query: Query, row: dict[str, Any], channel: str) -> tuple[str, str | None]:
     """The step to open for it, and its text."""
-    one = these_runs(pl.DataFrame([row]))
+    one = scope_of_runs(pl.DataFrame([row]))
     span_id = row["target"] or row["source"]
     spans, preview = query(
         f"""
@@ -66,7 +66,7 @@ def _payload(query: Query, row: dict[str, Any], channel: str) -> tuple[str, str 
         return row["source"], preview
     if (spans or 0) > _MOST_SPANS:
         return span_id, preview
-    case = open_case(query, row["run_id"])
+    case = load_run(query, row["run_id"])
     for handoff in case.run.handoffs:
         source = handoff.source_ref and handoff.source_ref[1]
         target = handoff.target and handoff.target.span.span_id
@@ -86,7 +86,7 @@ def pending(query: Query, scope: Scope, limit: int) -> pl.DataFrame:
         """,
         scope.parameters | {"limit": limit},
     )
-    picked = these_runs(oldest)
+    picked = scope_of_runs(oldest)
     previews = query(
         f"""
         select span_id, preview from internal.messages

@@ -3,7 +3,7 @@
 import polars as pl
 
 from hoptrace_analysis.reports import Query
-from hoptrace_analysis.reports.periods import Steps
+from hoptrace_analysis.reports.periods import TimeBuckets
 from hoptrace_analysis.reports.scope import Scope
 from hoptrace_analysis.reports.totals import known
 
@@ -14,7 +14,7 @@ TURNS_COST = "internal.usd({})".format(
 MOST_OF_THE_COST = 0.8
 
 
-def pulse(query: Query, scope: Scope) -> pl.DataFrame:
+def headline_figures(query: Query, scope: Scope) -> pl.DataFrame:
     """One row."""
     return query(
         f"""
@@ -33,7 +33,7 @@ def pulse(query: Query, scope: Scope) -> pl.DataFrame:
     ).rename({"usd": "cost_usd"})
 
 
-def runs_over_time(query: Query, scope: Scope, steps: Steps) -> pl.DataFrame:
+def runs_over_time(query: Query, scope: Scope, steps: TimeBuckets) -> pl.DataFrame:
     """A row for each step and status that has runs, and one with neither for them all."""
     return query(
         f"""
@@ -46,7 +46,7 @@ def runs_over_time(query: Query, scope: Scope, steps: Steps) -> pl.DataFrame:
     ).rename({"usd": "cost_usd"})
 
 
-def spend_over_time(query: Query, scope: Scope, steps: Steps) -> pl.DataFrame:
+def spend_over_time(query: Query, scope: Scope, steps: TimeBuckets) -> pl.DataFrame:
     """A row for each step and agent."""
     return query(
         f"""

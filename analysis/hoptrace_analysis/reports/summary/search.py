@@ -7,7 +7,7 @@ import polars as pl
 
 from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.scope import Scope
-from hoptrace_analysis.reports.summary.agent_details import these_runs
+from hoptrace_analysis.reports.summary.agent_details import scope_of_runs
 from hoptrace_analysis.views import VIEWS
 
 ORDERS = {
@@ -96,7 +96,7 @@ def page(query: Query, matched: Scope, order: str, offset: int, limit: int) -> p
         """,
         matched.parameters | {"limit": limit, "offset": offset},
     )
-    picked = these_runs(chosen)
+    picked = scope_of_runs(chosen)
     details = query(
         f"""
         from ({VIEWS["runs"]} where {picked.where})

@@ -10,13 +10,13 @@ from typing import Any
 import polars as pl
 
 from hoptrace_analysis.errors import HoptraceError
-from hoptrace_analysis.formatting.humanize import nearest
-from hoptrace_analysis.model import Bill, Usage
+from hoptrace_analysis.formatting.humanize import did_you_mean
+from hoptrace_analysis.model import CostSum, Usage
 from hoptrace_analysis.pricing import price_file, price_list
 from hoptrace_analysis.pricing.calculator import MINUTE_NS, quote, quoted_rates
-from hoptrace_analysis.pricing.custom_prices import FILE, PriceBook
+from hoptrace_analysis.pricing.custom_prices import FILE, CustomPrices
 from hoptrace_analysis.reports import Query, totals
-from hoptrace_analysis.reports.scope import Scope, nanoseconds
+from hoptrace_analysis.reports.scope import Scope, parse_time_ns
 
 _COLUMNS = {
     **dict.fromkeys(("agent", "model", "whatif_model"), pl.String),
@@ -29,8 +29,8 @@ _COLUMNS = {
 
 @dataclass(slots=True)
 class _Tally:
-    paid: Bill = field(default_factory=Bill)
-    quoted: Bill = field(default_factory=Bill)
+    paid: CostSum = field(default_factory=CostSum)
+    quoted: CostSum = field(default_factory=CostSum)
     # Sums that lack different calls have no difference.
     are_alike: bool = True
 
@@ -65,20 +65,20 @@ def whatif(query: Query, scope: Scope, model: str, agent: str | None = None) -> 
     return frame.sort(-pl.col("cost_usd"), "agent", "model", nulls_last=True)
 
 
-def _priced_name(book: PriceBook, model: str) -> str:
+def _priced_name(book: CustomPrices, model: str) -> str:
     listing = price_list.find_named(model.lower().strip())
     for name in (model, *([listing.id] if listing else [])):
-        if quote(book, name, Usage(1, 1), None, nanoseconds("0s")) is not None:
+        if quote(book, name, Usage(1, 1), None, parse_time_ns("0s")) is not None:
             return name
     listed = (each.id if "/" in model else each.model.id for each in price_list.listings())
-    remedy = nearest(model, {*book.models, *book.aliases, *listed})
+    remedy = did_you_mean(model, {*book.models, *book.aliases, *listed})
     raise HoptraceError(
         f"no price is known for the model {model!r}; {remedy or f'give its rates in {FILE}'}"
     )
 
 
 def _alike_calls(
-    query: Query, scope: Scope, agent: str | None, book: PriceBook, model: str
+    query: Query, scope: Scope, agent: str | None, book: CustomPrices, model: str
 ) -> Iterator[tuple[Any, ...]]:
     """Calls that the very same rates apply to cost what as many of their mean would."""
     calls = f"""

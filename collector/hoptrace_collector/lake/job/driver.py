@@ -14,7 +14,7 @@ import pyarrow as pa
 from hoptrace_analysis.attribution.call_identity import SAME_RESPONSE_NS
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.facts.tables import TEXT
-from hoptrace_analysis.pricing.custom_prices import PriceBook
+from hoptrace_analysis.pricing.custom_prices import CustomPrices
 from hoptrace_collector.lake import custom_prices, snapshots, span_files
 from hoptrace_collector.lake.job import plan, tasks
 from hoptrace_collector.lake.job.engine import Engine, Frame
@@ -92,7 +92,7 @@ def _publish(lake: Lake, job: str, made: Snapshot) -> None:
 
 
 class _Job:
-    def __init__(self, space: Workspace, folder: str, base: Snapshot, prices: PriceBook) -> None:
+    def __init__(self, space: Workspace, folder: str, base: Snapshot, prices: CustomPrices) -> None:
         self._space, self._engine, self._lake = space, space.engine, space.lake
         self._folder, self._base = folder, base
         self._derive = partial(tasks.derive, space.lake, space.scratch, base.versions, prices)

@@ -50,7 +50,7 @@ def stretches(rows: pa.RecordBatch, key: str) -> Iterator[tuple[object, slice]]:
 
 
 @contextmanager
-def in_process(shares: int = 1) -> Iterator[Engine]:
+def in_process_engine(shares: int = 1) -> Iterator[Engine]:
     with TemporaryDirectory(prefix="hoptrace-") as folder:
         config: dict[str, Any] = {"memory_limit": "1GB", "autoinstall_known_extensions": False}
         try:

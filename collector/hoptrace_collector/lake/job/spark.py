@@ -43,7 +43,7 @@ def is_submitted() -> bool:
 
 
 @contextmanager
-def on_spark(master: str | None, shares: int) -> Iterator[Engine]:
+def spark_engine(master: str | None, shares: int) -> Iterator[Engine]:
     """With no master, it is the one that spark-submit was given. SQL is divided `shares` ways."""
     try:
         from py4j.protocol import Py4JError

@@ -11,8 +11,8 @@ from hoptrace_analysis import gc_pause
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.facts import batch
 from hoptrace_analysis.facts.tables import BOOL, INT, TEXT
-from hoptrace_analysis.model.span import Span, distinct
-from hoptrace_analysis.pricing.custom_prices import PriceBook
+from hoptrace_analysis.model.span import Span, deduplicate
+from hoptrace_analysis.pricing.custom_prices import CustomPrices
 from hoptrace_collector.lake import fact_files, span_files
 from hoptrace_collector.lake.job.engine import stretches
 from hoptrace_collector.lake.snapshots import PLACES, TABLES, Part, Versions
@@ -67,14 +67,14 @@ def fetch(lake: Lake, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
 
 
 def derive(
-    lake: Lake, folder: str, versions: Versions, prices: PriceBook, packets: Iterator[pa.Table]
+    lake: Lake, folder: str, versions: Versions, prices: CustomPrices, packets: Iterator[pa.Table]
 ) -> Iterator[pa.Table]:
     """Takes the packets of one batch, and writes its facts as a part."""
     if Versions.current(versions.own_prices) != versions:
         raise HoptraceError(
             "a worker has another version of hoptrace or of genai-prices; install the same on all"
         )
-    with gc_pause.left_alone():
+    with gc_pause.gc_paused():
         tables = _facts(lake, packets, prices)
     name = secrets.token_hex(8)
     moments = [
@@ -88,7 +88,7 @@ def derive(
     yield _written(lake, part, {table: [held] for table, held in tables.items()})
 
 
-def _facts(lake: Lake, packets: Iterator[pa.Table], prices: PriceBook) -> dict[str, pa.Table]:
+def _facts(lake: Lake, packets: Iterator[pa.Table], prices: CustomPrices) -> dict[str, pa.Table]:
     records: list[Span] = []
     places: list[pa.Table] = []
     only_for_reference: set[str] = set()
@@ -97,8 +97,8 @@ def _facts(lake: Lake, packets: Iterator[pa.Table], prices: PriceBook) -> dict[s
         records += span_files.spans_in(lake, row["file"], spans)
         places.append(_places(row["file"], spans, spans.nbytes // len(spans)))
         only_for_reference.update(spans["trace_id"].filter(spans["is_reference"]).to_pylist())
-    kept = distinct(records)
-    tables = batch.facts_of(batch.read(kept), only_for_reference, prices)
+    kept = deduplicate(records)
+    tables = batch.compute_facts(batch.read_traces(kept), only_for_reference, prices)
     runs = tables["traces"].select(["run_id", "run_start_ns", "trace_id"])
     located = pa.concat_tables(places)
     starts = located.group_by("trace_id", use_threads=False).aggregate(

@@ -16,10 +16,10 @@ from duckdb import DuckDBPyConnection
 
 from hoptrace_analysis import facts, gc_pause
 from hoptrace_analysis.facts import batch
-from hoptrace_analysis.pricing.custom_prices import PriceBook
+from hoptrace_analysis.pricing.custom_prices import CustomPrices
 from hoptrace_collector.store import schema
 from hoptrace_collector.store.derive import single_trace
-from hoptrace_collector.store.derive.related_traces import Neighbourhood
+from hoptrace_collector.store.derive.related_traces import RelatedTraces
 from hoptrace_collector.store.derive.single_trace import Attributed
 from hoptrace_collector.store.derive.trace_index import Keys, Seen, select_records
 from hoptrace_collector.store.derive.workers import Workers
@@ -43,7 +43,7 @@ from (
 class _Pass:
     after: int
     through: int
-    prices: PriceBook
+    prices: CustomPrices
     fresh: pa.Table
     trace_ids: set[str]
     # The traces that were begun early, since nothing stored could have a part of them.
@@ -61,10 +61,10 @@ class Deriver:
         self._passes = 0
         self._next: _Pass | None = None
 
-    def advance(self, last_seq: Callable[[], int], prices: PriceBook) -> int:
+    def advance(self, last_seq: Callable[[], int], prices: CustomPrices) -> int:
         """One pass towards the last span. Returns how far the facts then reach."""
         this, self._next = self._next, None
-        with gc_pause.left_alone(), self._file.cursor() as db:
+        with gc_pause.gc_paused(), self._file.cursor() as db:
             # Read anew each time, since a commit can be durable and yet fail.
             after, target = schema.derived_seq(db), last_seq()
             if after >= target:
@@ -80,9 +80,11 @@ class Deriver:
             self._carry_out(this, self.keys(db, after), last_seq)
             return this.through
 
-    def redo(self, around: Neighbourhood, db: DuckDBPyConnection, prices: PriceBook) -> None:
+    def redo(self, around: RelatedTraces, db: DuckDBPyConnection, prices: CustomPrices) -> None:
         """Replace the facts of a neighbourhood, within the caller's transaction."""
-        tables = batch.facts_of(list(around.traces.values()), around.only_for_reference, prices)
+        tables = batch.compute_facts(
+            list(around.traces.values()), around.only_for_reference, prices
+        )
         done = Attributed(
             around.records.placed(tables), around.records.superseded(around.traces), []
         )
@@ -111,7 +113,7 @@ class Deriver:
         keys.db.begin()  # The facts, and the mark of how far they reach, change together.
         self._store(keys.db, stale, done)
         if tangled or linked:
-            around = Neighbourhood(keys, tangled | linked, _of(this.fresh, tangled))
+            around = RelatedTraces(keys, tangled | linked, _of(this.fresh, tangled))
             self.redo(around, keys.db, this.prices)
         schema.mark_derived(keys.db, this.through)
         keys.db.commit()
@@ -155,7 +157,7 @@ def drop_facts(db: DuckDBPyConnection, runs: dict[str, int]) -> None:
             )
 
 
-def _plan(db: DuckDBPyConnection, after: int, target: int, prices: PriceBook) -> _Pass:
+def _plan(db: DuckDBPyConnection, after: int, target: int, prices: CustomPrices) -> _Pass:
     most = min(after + _PASS_SPANS, target)
     if most + _PASS_SPANS // 2 > target:  # A run may be attributed again in each pass.
         most = target

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from hoptrace_analysis.facts import batch
 from hoptrace_analysis.model import Trace
-from hoptrace_analysis.model.span import Span, distinct
+from hoptrace_analysis.model.span import Span, deduplicate
 from hoptrace_collector.store import rows
 
 
@@ -26,7 +26,9 @@ class Records:
         return list(self._unread)
 
     def read(self, trace_ids: Iterable[str]) -> list[Trace]:
-        return batch.read(span for trace_id in trace_ids for span in self._distinct(trace_id))
+        return batch.read_traces(
+            span for trace_id in trace_ids for span in self._distinct(trace_id)
+        )
 
     def superseded(self, trace_ids: Iterable[str]) -> list[int]:
         return [seq for trace_id in trace_ids for seq in self._superseded.get(trace_id, ())]
@@ -41,7 +43,7 @@ class Records:
 
     def _distinct(self, trace_id: str) -> Iterator[Span]:
         records = sorted(self._unread.pop(trace_id, {}).items())
-        kept = distinct(span for _, span in records)
+        kept = deduplicate(span for _, span in records)
         if len(kept) < len(records):
             winners = set(kept)
             self._superseded[trace_id] = [seq for seq, span in records if span not in winners]

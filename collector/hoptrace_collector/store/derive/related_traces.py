@@ -5,13 +5,13 @@ from collections.abc import Iterable
 import pyarrow as pa
 
 from hoptrace_analysis import facts
-from hoptrace_analysis.attribution.grouping import join_keys, needs
+from hoptrace_analysis.attribution.grouping import join_keys, linked_trace_ids
 from hoptrace_analysis.model import Trace
 from hoptrace_collector.store.derive.records import Records
 from hoptrace_collector.store.derive.trace_index import Keys
 
 
-class Neighbourhood:
+class RelatedTraces:
     def __init__(self, keys: Keys, trace_ids: Iterable[str], fresh: pa.Table | None = None) -> None:
         """`fresh` has those of their rows that have not been attributed yet."""
         self._keys = keys
@@ -31,7 +31,9 @@ class Neighbourhood:
             wanted = hosts | joiners | self._same_call(loaded)
         # One step only along links that join nothing, or every run might lead to every other.
         self._load(self._linking(set(self.traces), joins=False))
-        senders = {trace_id for trace in self.traces.values() for trace_id in needs(trace)}
+        senders = {
+            trace_id for trace in self.traces.values() for trace_id in linked_trace_ids(trace)
+        }
         self.only_for_reference = {t.trace_id for t in self._load(senders, is_stale=False)}
 
     def _load(self, trace_ids: set[str], is_stale: bool = True) -> list[Trace]:

@@ -18,7 +18,7 @@ from hoptrace_analysis import no_pandas
 from hoptrace_analysis.facts import batch
 from hoptrace_analysis.model.span import JSON_FIELDS
 from hoptrace_analysis.pricing import price_list
-from hoptrace_analysis.pricing.custom_prices import NO_BOOK, PriceBook
+from hoptrace_analysis.pricing.custom_prices import NO_CUSTOM_PRICES, CustomPrices
 from hoptrace_collector.store.derive.records import Records
 from hoptrace_collector.store.rows import stretches
 
@@ -33,7 +33,7 @@ class Attributed(NamedTuple):
     others: list[str]
 
 
-def attribute(rows: pa.Table, prices: PriceBook) -> Attributed:
+def attribute(rows: pa.Table, prices: CustomPrices) -> Attributed:
     """`rows` has every stored record of its traces."""
     return joined([_attribute(part, prices) for part in split(rows, rows.num_rows // _PART_SPANS)])
 
@@ -68,8 +68,8 @@ def set_aside(rows: pa.Table, fault: str) -> Attributed:
     records.add(rows)
     traces = records.read(records.unread())
     for trace in traces:
-        trace.fault = fault
-    facts = records.placed(batch.facts_of(traces, (), NO_BOOK))
+        trace.analysis_error = fault
+    facts = records.placed(batch.compute_facts(traces, (), NO_CUSTOM_PRICES))
     # Without their content, there is no telling which of two records is the better. All stay.
     for name, bound in (("first_seq", pc.min), ("last_seq", pc.max)):
         at = facts["traces"].column_names.index(name)
@@ -86,21 +86,21 @@ def joined(parts: list[Attributed]) -> Attributed:
     )
 
 
-def _attribute(rows: pa.Table, prices: PriceBook) -> Attributed:
+def _attribute(rows: pa.Table, prices: CustomPrices) -> Attributed:
     gc.collect(0)  # The part before this one.
     records = Records()
     records.add(rows)
     solitary, others = [], []
     for trace in records.read(records.unread()):
-        if batch.is_solitary(trace):
+        if batch.is_standalone(trace):
             solitary.append(trace)
         else:
             others.append(trace.trace_id)
-    facts = records.placed(batch.facts_of(solitary, (), prices))
+    facts = records.placed(batch.compute_facts(solitary, (), prices))
     return Attributed(facts, records.superseded(trace.trace_id for trace in solitary), others)
 
 
-def write_job(pipe: IO[bytes], rows: pa.Table, prices: PriceBook) -> None:
+def write_job(pipe: IO[bytes], rows: pa.Table, prices: CustomPrices) -> None:
     pickle.dump(prices, pipe)
     # Pickled, a slice would bring the whole table with it.
     with pa.ipc.new_stream(pipe, rows.schema) as stream:
@@ -108,7 +108,7 @@ def write_job(pipe: IO[bytes], rows: pa.Table, prices: PriceBook) -> None:
     pipe.flush()
 
 
-def _read_job(pipe: IO[bytes]) -> tuple[pa.Table, PriceBook]:
+def _read_job(pipe: IO[bytes]) -> tuple[pa.Table, CustomPrices]:
     prices = pickle.load(pipe)
     return pa.ipc.open_stream(pipe).read_all(), prices
 
@@ -119,7 +119,7 @@ def _serve() -> None:
         signal.signal(stop, signal.SIG_IGN)
     if hasattr(os, "nice"):
         os.nice(7)  # Acknowledgements come first.
-    no_pandas.from_now_on()
+    no_pandas.block_pandas_import()
     price_list.find(None, "gpt-4o")  # Loads the list while there is nothing else to do.
     gc.disable()
     gc.freeze()

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import pyarrow as pa
 
-from hoptrace_analysis.pricing.custom_prices import PriceBook
+from hoptrace_analysis.pricing.custom_prices import CustomPrices
 from hoptrace_collector.store.derive import single_trace
 from hoptrace_collector.store.derive.single_trace import Attributed
 
@@ -39,7 +39,7 @@ class Workers:
         if not self._workers and cores > 1 and sys.executable:
             self._workers = [_Worker() for _ in range(min(cores, _MOST))]
 
-    def begin(self, rows: pa.Table, prices: PriceBook) -> list[Future[Attributed]]:
+    def begin(self, rows: pa.Table, prices: CustomPrices) -> list[Future[Attributed]]:
         """What is too little to be worth sharing is done here and now."""
         if not self._workers or rows.num_rows < _WORTH_SHARING:
             done = Future[Attributed]()
@@ -58,7 +58,7 @@ class _Worker:
         self.thread = ThreadPoolExecutor(1, "worker")
         self._process = _spawn()
 
-    def attribute(self, rows: pa.Table, prices: PriceBook) -> Attributed:
+    def attribute(self, rows: pa.Table, prices: CustomPrices) -> Attributed:
         """A trace that keeps killing the process, as by its size, is found and set aside."""
         for _ in range(2):
             if answer := self._ask(rows, prices):
@@ -71,7 +71,7 @@ class _Worker:
             return single_trace.set_aside(rows, "its process ended, perhaps for want of memory")
         return single_trace.joined([self.attribute(half, prices) for half in halves])
 
-    def _ask(self, rows: pa.Table, prices: PriceBook) -> Attributed | None:
+    def _ask(self, rows: pa.Table, prices: CustomPrices) -> Attributed | None:
         self._process = process = self._process or _spawn()
         if process is None or process.stdin is None or process.stdout is None:
             return None

@@ -7,24 +7,18 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection
 
-from hoptrace._capture.scrub import is_content
-from hoptrace._protocol import semconv
+from hoptrace._protocol.content_keys import is_content
 from hoptrace_analysis.attribution import expiry
-from hoptrace_analysis.attribution.pipeline import keep_books
+from hoptrace_analysis.attribution.pipeline import attribute_runs
 from hoptrace_analysis.model import Finding
 from hoptrace_analysis.model.expired_format import is_expired
 from hoptrace_analysis.model.span import EXPIRED, Span, SpanRef
-from hoptrace_analysis.pricing.custom_prices import PriceBook
+from hoptrace_analysis.pricing.custom_prices import CustomPrices
 from hoptrace_collector.store import rows
 from hoptrace_collector.store.derive.deriver import Deriver
-from hoptrace_collector.store.derive.related_traces import Neighbourhood
+from hoptrace_collector.store.derive.related_traces import RelatedTraces
 from hoptrace_collector.store.derive.trace_index import Keys, Stored, stretch
 
-# Beside what the shim withholds from others' spans: its own content, logs' and Monocle's.
-_ALSO_CONTENT = frozenset(
-    {semconv.INPUT, semconv.OUTPUT, semconv.SCORE_EXPLANATION, "body", "input", "response"}
-    | {side + semconv.BREACH for side in (semconv.INPUT, semconv.OUTPUT)}
-)
 _SEQS_AT_ONCE = 4096
 _SET_ASIDE = """
 select trace_id from internal.traces
@@ -32,7 +26,7 @@ where run_id in (select run_id from internal.incidents where kind = 'set_aside')
 """
 
 
-def expire(deriver: Deriver, keys: Keys, traces: list[Stored], prices: PriceBook) -> None:
+def expire(deriver: Deriver, keys: Keys, traces: list[Stored], prices: CustomPrices) -> None:
     """Within the caller's transaction. `traces` are those of whole runs."""
     set_aside = {trace_id for (trace_id,) in keys.db.execute(_SET_ASIDE).fetchall()}
     for trace in traces:
@@ -45,23 +39,23 @@ def expire(deriver: Deriver, keys: Keys, traces: list[Stored], prices: PriceBook
                 _rewrite(keys.db, [part], list(map(_without_content, rows.to_spans(table))))
     if sound := [trace for trace in traces if trace.trace_id not in set_aside]:
         trace_ids = {trace.trace_id for trace in sound}
-        around = Neighbourhood(keys, trace_ids)
+        around = RelatedTraces(keys, trace_ids)
         _rewrite(keys.db, sound, list(_expired(around, trace_ids, set_aside, prices)))
-        deriver.redo(Neighbourhood(keys, trace_ids), keys.db, prices)  # Facts quote content too.
+        deriver.redo(RelatedTraces(keys, trace_ids), keys.db, prices)  # Facts quote content too.
 
 
 def _expired(
-    around: Neighbourhood, trace_ids: set[str], set_aside: set[str], prices: PriceBook
+    around: RelatedTraces, trace_ids: set[str], set_aside: set[str], prices: CustomPrices
 ) -> Iterator[Span]:
     sound = [trace for trace in around.traces.values() if trace.trace_id not in set_aside]
     findings: dict[SpanRef, list[Finding]] = defaultdict(list)
-    for run in keep_books(sound, around.only_for_reference, prices):
+    for run in attribute_runs(sound, around.only_for_reference, prices):
         for finding in run.findings:
             findings[finding.step.ref].append(finding)
     for step in (step for trace_id in trace_ids for step in around.traces[trace_id].steps):
         bare = _without_content(step.span)
         if not is_expired(step.span):
-            expiry.remember(step, findings[step.ref], bare)
+            expiry.save_expired_record(step, findings[step.ref], bare)
         yield bare
 
 
@@ -90,5 +84,5 @@ def _kept(attributes: dict[str, Any]) -> dict[str, Any]:
     return {
         key: value
         for key, value in attributes.items()
-        if key == EXPIRED or not (key in _ALSO_CONTENT or is_content(key, str(value)))
+        if key == EXPIRED or not is_content(key, str(value))
     }

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.formatting.humanize import plural
-from hoptrace_analysis.reports.scope import nanoseconds
+from hoptrace_analysis.reports.scope import parse_time_ns
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +26,7 @@ class Removal:
     def __post_init__(self) -> None:
         for moment in (self.older_than, self.content_older_than):
             if moment is not None:
-                nanoseconds(moment)
+                parse_time_ns(moment)
                 if self.is_routine and not re.fullmatch(r"[\d.]+ ?[a-z]", moment.strip()):
                     raise HoptraceError(f"{moment!r} is a date; retention takes an age such as 30d")
 

@@ -10,11 +10,11 @@ from pathlib import Path
 from duckdb import DuckDBPyConnection
 
 from hoptrace_analysis import gc_pause
-from hoptrace_analysis.pricing.custom_prices import PriceBook
-from hoptrace_analysis.reports.scope import nanoseconds
+from hoptrace_analysis.pricing.custom_prices import CustomPrices
+from hoptrace_analysis.reports.scope import parse_time_ns
 from hoptrace_collector.store import schema, spool_reader
 from hoptrace_collector.store.derive.deriver import Deriver
-from hoptrace_collector.store.derive.related_traces import Neighbourhood
+from hoptrace_collector.store.derive.related_traces import RelatedTraces
 from hoptrace_collector.store.derive.trace_index import Keys, Stored
 from hoptrace_collector.store.file import File
 from hoptrace_collector.store.retention import compaction, expiry, selection
@@ -37,7 +37,7 @@ class Remover:
     writer: Writer
     deriver: Deriver
     # Catches up, then holds attribution off, and gives the prices that made the facts.
-    settled: Callable[[], AbstractContextManager[PriceBook]]
+    settled: Callable[[], AbstractContextManager[CustomPrices]]
 
     def carry_out(self, removal: Removal) -> Removed:
         removed = Removed()
@@ -55,7 +55,7 @@ class Remover:
             self._expire(removal.content_older_than, set(doomed), removal, removed)
         if not removal.is_dry_run:
             for moment in filter(None, (removal.older_than, removal.content_older_than)):
-                spool_reader.discard_damaged(self.folder, before_ns=nanoseconds(moment))
+                spool_reader.discard_damaged(self.folder, before_ns=parse_time_ns(moment))
             self._compact_if_due(removed)
         return removed
 
@@ -77,7 +77,7 @@ class Remover:
                 if removal.is_dry_run:
                     continue  # Closing the cursor rolls back.
                 if receivers := {trace_id for trace_id, _, _ in keys.links_to(trace_ids)}:
-                    self.deriver.redo(Neighbourhood(keys, receivers), db, prices)
+                    self.deriver.redo(RelatedTraces(keys, receivers), db, prices)
                 self._commit(db, removal)
                 spool_reader.discard_damaged(self.folder, trace_ids=trace_ids)
 
@@ -88,7 +88,7 @@ class Remover:
             due = keys.runs_of([run_id for run_id in run_ids if run_id not in deleted])
             slices = list(_slices(due, selection.sizes(db, due))) if due else []
         for chosen in slices:
-            with self.settled() as prices, self.file.cursor() as db, gc_pause.left_alone():
+            with self.settled() as prices, self.file.cursor() as db, gc_pause.gc_paused():
                 keys = self.deriver.keys(db, schema.derived_seq(db))
                 traces = _exported(keys, chosen, self._exported_through(db), removed)
                 removed.expired_runs += selection.count_listed(db, traces)

@@ -7,7 +7,7 @@ from duckdb import DuckDBPyConnection
 from hoptrace._protocol import semconv
 from hoptrace_analysis.dialects import openllmetry
 from hoptrace_analysis.errors import HoptraceError
-from hoptrace_analysis.reports.scope import as_prefix, nanoseconds
+from hoptrace_analysis.reports.scope import as_prefix, parse_time_ns
 from hoptrace_collector.store.derive.deriver import drop_facts
 from hoptrace_collector.store.derive.trace_index import Stored, stretch
 from hoptrace_collector.store.rows import id_table, registered
@@ -46,7 +46,9 @@ where run_id not in (select run_id from internal.runs) and response_id in (
 
 def ended_before(db: DuckDBPyConnection, moment: str, with_content: bool = False) -> list[str]:
     select = _ENDED_BEFORE.format(and_also=_HAS_CONTENT if with_content else "")
-    return [run_id for (run_id,) in db.execute(select, {"cutoff": nanoseconds(moment)}).fetchall()]
+    return [
+        run_id for (run_id,) in db.execute(select, {"cutoff": parse_time_ns(moment)}).fetchall()
+    ]
 
 
 def named(db: DuckDBPyConnection, prefix: str | None, user: str | None) -> list[str]:

@@ -8,8 +8,8 @@ from hoptrace_analysis.model import Channel, Handoff, Turn
 from hoptrace_dashboards.components import labels
 from hoptrace_dashboards.components.timeline.window import Window
 from hoptrace_dashboards.markup import Content, Node, el, percent
-from hoptrace_dashboards.state.page_context import Visit
-from hoptrace_dashboards.state.run_cache import Opened
+from hoptrace_dashboards.state.page_context import PageContext
+from hoptrace_dashboards.state.run_cache import CachedRun
 
 _MOST_ARROWS = 120
 _WIDTH = 1000
@@ -27,7 +27,7 @@ class Band(NamedTuple):
 
 
 def connections(
-    visit: Visit, run: Opened, window: Window, bands: Mapping[Turn, Band], height: int
+    visit: PageContext, run: CachedRun, window: Window, bands: Mapping[Turn, Band], height: int
 ) -> tuple[Content, int]:
     """And how many are left out. Those that carry the fault are the last to be."""
     chain = set(run.report.chain.select("span_id", "receiver").iter_rows())
@@ -63,7 +63,7 @@ def connections(
     return [picture, others], len(crossing) - len(drawn)
 
 
-def _link(visit: Visit, run: Opened, handoff: Handoff, is_fault: bool) -> Link:
+def _link(visit: PageContext, run: CachedRun, handoff: Handoff, is_fault: bool) -> Link:
     step = handoff.payload_step or handoff.source or handoff.target
     wait = f", waited {duration(handoff.wait_ns / 1e9)}" if handoff.wait_ns else ""
     inferred = " (inferred)" * (handoff.channel is Channel.ORDER)

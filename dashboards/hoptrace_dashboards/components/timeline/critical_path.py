@@ -9,13 +9,13 @@ from hoptrace_collector import Postmortem
 from hoptrace_dashboards.components import labels
 from hoptrace_dashboards.components.timeline.window import Window
 from hoptrace_dashboards.markup import Node, el
-from hoptrace_dashboards.state.page_context import Visit
+from hoptrace_dashboards.state.page_context import PageContext
 
 _MOST_STRETCHES = 300
 _WHOSE = ("kind", "agent", "sender")
 
 
-def critical_path(visit: Visit, report: Postmortem, window: Window) -> Iterator[Node]:
+def critical_path(visit: PageContext, report: Postmortem, window: Window) -> Iterator[Node]:
     origin = window.run.start
     first_s, last_s = (window.start - origin) / 1e9, (window.end - origin) / 1e9
     path = report.critical_path.with_columns(end_s=pl.col("start_s") + pl.col("seconds"))

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 
 from hoptrace_analysis.formatting.humanize import duration, money, plural
 from hoptrace_analysis.model import Role, Step, Turn
-from hoptrace_analysis.reports.run.lanes import Lane, Mark, Row
+from hoptrace_analysis.reports.run.lanes import Bar, Lane, Row
 from hoptrace_dashboards.components import labels
 from hoptrace_dashboards.components.timeline.connections import Band, connections
 from hoptrace_dashboards.components.timeline.critical_path import critical_path
 from hoptrace_dashboards.components.timeline.window import Window
 from hoptrace_dashboards.markup import Content, Node, el, joined, percent
-from hoptrace_dashboards.state.page_context import Visit
-from hoptrace_dashboards.state.run_cache import Opened
+from hoptrace_dashboards.state.page_context import PageContext
+from hoptrace_dashboards.state.run_cache import CachedRun
 
 _MOST_LANES = 60
 _MOST_MARKS = 1200
@@ -30,7 +30,7 @@ _DATE = re.compile(r"-\d{4}-?\d\d-?\d\d$")
 
 
 class Timeline:
-    def __init__(self, visit: Visit, run: Opened, chosen: Step | None) -> None:
+    def __init__(self, visit: PageContext, run: CachedRun, chosen: Step | None) -> None:
         self._visit, self._run, self._chosen = visit, run, chosen
         self._window = Window.of(run.case.run, visit.address)
         self._lanes = run.lanes[:_MOST_LANES]
@@ -120,7 +120,7 @@ class Timeline:
 
     def _row(self, row: Row) -> Iterator[Node]:
         window = self._window
-        marks = [mark for mark in row.marks if window.shows(mark.start, mark.end)]
+        marks = [mark for mark in row.bars if window.shows(mark.start, mark.end)]
         if len(marks) > self._most_in_a_row:
             self._is_summed = True
             wide = [m for m in marks if m.end - m.start > window.length / _FEWEST_IN_A_ROW]
@@ -140,7 +140,7 @@ class Timeline:
                 last = last if crowd else window.x(mark.start)
             yield self._mark(row, mark, crowd % 4)
 
-    def _summed(self, marks: list[Mark]) -> Iterator[Node]:
+    def _summed(self, marks: list[Bar]) -> Iterator[Node]:
         window = self._window
         counts = Counter(min(max(int(window.x(m.start) * _BINS), 0), _BINS - 1) for m in marks)
         most, width = max(counts.values(), default=1), window.length / _BINS
@@ -154,7 +154,7 @@ class Timeline:
                 tabindex=-1,
             )
 
-    def _mark(self, row: Row, mark: Mark, nudge: int) -> Node:
+    def _mark(self, row: Row, mark: Bar, nudge: int) -> Node:
         step, window = mark.step, self._window
         style = window.place(mark.start, mark.end)
         label = None
@@ -181,7 +181,7 @@ class Timeline:
             aria_label=f"{step.turn.agent}: {step.span.name}"[:200],
         )
 
-    def _tip(self, mark: Mark) -> Content:
+    def _tip(self, mark: Bar) -> Content:
         step, call = mark.step, self._run.calls.get(mark.step)
         facts = [
             f"at {duration(self._run.case.offset_s(mark.start))}",
@@ -194,7 +194,7 @@ class Timeline:
 
 
 def _short_name(step: Step) -> str:
-    model = step.request and (step.request.asked_model or step.request.answered_model)
+    model = step.request and (step.request.request_model or step.request.response_model)
     return _DATE.sub("", model or "") or step.label or step.span.name
 
 

@@ -1,6 +1,6 @@
 """One run: the verdict, the timeline, and whichever step is chosen."""
 
-from hoptrace_analysis.formatting.humanize import clipped, duration, money, plural, share
+from hoptrace_analysis.formatting.humanize import duration, money, plural, share, truncate
 from hoptrace_analysis.model import Step
 from hoptrace_dashboards.components import labels as words
 from hoptrace_dashboards.components.controls import download
@@ -10,14 +10,14 @@ from hoptrace_dashboards.components.timeline.swimlanes import Timeline
 from hoptrace_dashboards.markup import Content, Node, el, joined
 from hoptrace_dashboards.pages.postmortem import scoring, tabs
 from hoptrace_dashboards.pages.postmortem.step import panel
-from hoptrace_dashboards.state.page_context import View, Visit
-from hoptrace_dashboards.state.run_cache import Opened
+from hoptrace_dashboards.state.page_context import PageContext, View
+from hoptrace_dashboards.state.run_cache import CachedRun
 
 _MOST_HOPS = 6
 _MOST_TAGS = 6
 
 
-def view(visit: Visit) -> View:
+def view(visit: PageContext) -> View:
     run = visit.run()
     report = run.report
     is_latest = not visit.address.get("run")
@@ -33,23 +33,23 @@ def view(visit: Visit) -> View:
     )
     body = [_heading(visit, run, chosen), el(".columns.run", left, panel(visit, run, chosen))]
     return View(
-        f"Post-mortem of {clipped(report.name, 60)}",
+        f"Post-mortem of {truncate(report.name, 60)}",
         body,
         str(visit.address) if is_latest else None,
     )
 
 
-def _chosen(visit: Visit, run: Opened) -> Step:
+def _chosen(visit: PageContext, run: CachedRun) -> Step:
     """By default the likeliest cause, or else the first call."""
     if asked := visit.address.get("span"):
         return run.steps.get(asked) or run.case.step(asked)
     report, whole = run.report, run.case.run
     likely = (*report.suspects["span_id"][:1], *report.findings["cause_span_id"][:1])
     steps = (*map(run.steps.get, likely), *(call.step for call in whole.calls[:1]))
-    return next(filter(None, steps), (whole.turns and whole.turns[0].head) or whole.steps[0])
+    return next(filter(None, steps), (whole.turns and whole.turns[0].start_step) or whole.steps[0])
 
 
-def _heading(visit: Visit, run: Opened, chosen: Step) -> Node:
+def _heading(visit: PageContext, run: CachedRun, chosen: Step) -> Node:
     report = run.report
 
     def runs(label: str, **only: str) -> Node:
@@ -81,9 +81,9 @@ def _heading(visit: Visit, run: Opened, chosen: Step) -> Node:
     )
 
 
-def _verdict(visit: Visit, run: Opened) -> Node:
+def _verdict(visit: PageContext, run: CachedRun) -> Node:
     report = run.report
-    kind = "bad" if report.symptom else "good" if report.verdict.startswith("Healthy") else "warn"
+    kind = words.verdict_tone(report.verdict_kind)
     details: list[Content] = []
     if report.suspects.height:
         details += [
@@ -96,10 +96,10 @@ def _verdict(visit: Visit, run: Opened) -> Node:
     if visit.address.get("symptom"):
         undo = el("a.link", "Judge the whole run", href=visit.address.but(symptom=None))
         details.append(el("p.note", "Traced back from the step that you chose. ", undo))
-    return el("section.card.verdict", el("h1", clipped(report.verdict, 600)), details, kind=kind)
+    return el("section.card.verdict", el("h1", truncate(report.verdict, 600)), details, kind=kind)
 
 
-def _excerpt(visit: Visit, run: Opened) -> Node | None:
+def _excerpt(visit: PageContext, run: CachedRun) -> Node | None:
     """The offending text, which leads to the message or write that carried it."""
     first = run.report.suspects.row(0, named=True)
     if first["excerpt"] is None:
@@ -110,7 +110,7 @@ def _excerpt(visit: Visit, run: Opened) -> Node | None:
     return el("a.excerpt", gist(first["excerpt"], 240) or "(empty)", href=url)
 
 
-def _chain(visit: Visit, run: Opened) -> Content:
+def _chain(visit: PageContext, run: CachedRun) -> Content:
     hops = run.report.chain.to_dicts()
     if not hops:
         return None
@@ -126,7 +126,7 @@ def _chain(visit: Visit, run: Opened) -> Content:
     return [words.agent(visit, hops[0]["sender"], False), links]
 
 
-def _suspicion(visit: Visit, run: Opened) -> Content:
+def _suspicion(visit: PageContext, run: CachedRun) -> Content:
     report = run.report
     first, *others = report.suspects.to_dicts()
 
@@ -134,7 +134,7 @@ def _suspicion(visit: Visit, run: Opened) -> Content:
         url = run.url_of(visit.address, row["span_id"])
         return el("a.link", words.name(row["agent"]), href=url, tip=gist(row["reason"], 300))
 
-    unpriced = sum(call.is_unpriced for each in run.case.run.findings for call in each.wastes)
+    unpriced = sum(call.is_unpriced for each in run.case.run.findings for call in each.wasted_calls)
     wasted = report.wasted_usd and (
         f"{money(report.wasted_usd, unpriced)} wasted, "
         f"{share(report.wasted_usd, report.cost_usd)} of the run"
@@ -147,7 +147,7 @@ def _suspicion(visit: Visit, run: Opened) -> Content:
     return joined(parts)
 
 
-def _lead(visit: Visit, run: Opened, hop: Row) -> Node:
+def _lead(visit: PageContext, run: CachedRun, hop: Row) -> Node:
     route = words.route(visit, hop["sender"], hop["receiver"])
     url = run.url_of(visit.address, hop["span_id"])
     return el("li", el("a", route, " ", el("span.faint", gist(hop["payload"], 90)), href=url))

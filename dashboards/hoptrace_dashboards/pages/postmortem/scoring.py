@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TypedDict
 
-from hoptrace_analysis.formatting.humanize import clipped
-from hoptrace_analysis.model import NOBODY, Step
+from hoptrace_analysis.formatting.humanize import truncate
+from hoptrace_analysis.model import NO_AGENT, Step
 from hoptrace_analysis.model.attributes import number
 from hoptrace_collector import HoptraceError, connect
 from hoptrace_dashboards.components.controls import field, select
 from hoptrace_dashboards.markup import Node, el
-from hoptrace_dashboards.state.run_cache import Opened
+from hoptrace_dashboards.state.run_cache import CachedRun
 
 _MOST_AGENTS = 100
 
@@ -20,8 +20,8 @@ class Reply(TypedDict):
     is_error: bool
 
 
-def menu(run: Opened, chosen: Step) -> Node:
-    agents = [lane.agent for lane in run.lanes if lane.agent != NOBODY][:_MOST_AGENTS]
+def menu(run: CachedRun, chosen: Step) -> Node:
+    agents = [lane.agent for lane in run.lanes if lane.agent != NO_AGENT][:_MOST_AGENTS]
     subjects = {
         "": "The whole run",
         f"span_id:{chosen.span.span_id}": f"This step: {chosen.span.name}",
@@ -69,4 +69,4 @@ def give_score(target: str | Path, form: Mapping[str, object]) -> Reply:
         )
     except HoptraceError as error:
         return Reply(text=f"The score was not saved: {error}", is_error=True)
-    return Reply(text=f"Saved: {clipped(name, 60)} = {value:g}", is_error=False)
+    return Reply(text=f"Saved: {truncate(name, 60)} = {value:g}", is_error=False)

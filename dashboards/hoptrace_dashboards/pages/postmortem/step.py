@@ -3,8 +3,8 @@
 import polars as pl
 
 from hoptrace_analysis.content import chat
-from hoptrace_analysis.formatting.humanize import clipped, count, duration, plural
-from hoptrace_analysis.model import Bill, Request, Role, Step
+from hoptrace_analysis.formatting.humanize import count, duration, plural, truncate
+from hoptrace_analysis.model import CostSum, ModelRequest, Role, Step
 from hoptrace_analysis.model.expired_format import is_expired
 from hoptrace_analysis.reports.run.inspection import inspect_step
 from hoptrace_dashboards.components import labels, payloads
@@ -12,8 +12,8 @@ from hoptrace_dashboards.components.controls import download
 from hoptrace_dashboards.components.layout import Row, nothing
 from hoptrace_dashboards.components.timeline.window import Window
 from hoptrace_dashboards.markup import Content, Node, el, joined
-from hoptrace_dashboards.state.page_context import Visit
-from hoptrace_dashboards.state.run_cache import Opened
+from hoptrace_dashboards.state.page_context import PageContext
+from hoptrace_dashboards.state.run_cache import CachedRun
 
 _MOST_ITEMS = 25
 _MOST_ATTRIBUTES = 150
@@ -34,7 +34,7 @@ def kind_of(step: Step) -> str:
     return "Turn" if step.starts_turn else _KINDS.get(step.role, "Span")
 
 
-def panel(visit: Visit, run: Opened, step: Step) -> Node:
+def panel(visit: PageContext, run: CachedRun, step: Step) -> Node:
     found = inspect_step(visit.query, run.case, step)
     is_call = step.role in (Role.MODEL, Role.COPY) and not step.starts_turn
     saw, produced = found.saw, found.produced
@@ -69,13 +69,13 @@ def panel(visit: Visit, run: Opened, step: Step) -> Node:
     )
 
 
-def _heading(visit: Visit, run: Opened, step: Step) -> Node:
+def _heading(visit: PageContext, run: CachedRun, step: Step) -> Node:
     start, end = (step.turn.start, step.turn.end) if step.starts_turn else (step.start, step.end)
     call = run.calls.get(step)
-    bill = Bill()
+    bill = CostSum()
     for each in step.turn.calls if step.starts_turn else filter(None, [call]):
         bill.add(each)
-    head = None if step.starts_turn else step.turn.head
+    head = None if step.starts_turn else step.turn.start_step
     turn = (
         el("a.link", "its turn", href=visit.address.but(span=head.span.span_id)) if head else None
     )
@@ -106,27 +106,27 @@ def _heading(visit: Visit, run: Opened, step: Step) -> Node:
     )
 
 
-def _usage(step: Step, request: Request) -> Node:
-    usage, model = request.usage, request.answered_model or request.asked_model
+def _usage(step: Step, request: ModelRequest) -> Node:
+    usage, model = request.usage, request.response_model or request.request_model
     cached = f" ({count(usage.cache_read)} cached)" if usage.cache_read else ""
     tokens = f"{count(usage.input)} tokens in{cached}, {count(usage.output)} out"
     named = labels.name(model) if model and model not in step.span.name else None
     return el("p.note", joined([named, tokens if usage.is_reported else "no usage reported"]))
 
 
-def _troubles(run: Opened, step: Step) -> Content:
+def _troubles(run: CachedRun, step: Step) -> Content:
     span_id = step.span.span_id
     about = run.report.findings.filter(
         (pl.col("span_id") == span_id) | (pl.col("cause_span_id") == span_id),
         pl.col("kind") != "error",
     )
     return [
-        el(".trouble.bad", clipped(step.error, 2000)) if step.error else None,
+        el(".trouble.bad", truncate(step.error, 2000)) if step.error else None,
         [
             el(
                 ".trouble",
                 el("b", labels.finding_name(row["kind"]), ": "),
-                clipped(row["summary"], 600),
+                truncate(row["summary"], 600),
             )
             for row in about.head(3).iter_rows(named=True)
         ],
@@ -137,7 +137,9 @@ def _section(title: str, content: Content, size: int) -> Node | None:
     return el("section", el("h3", title), content) if size else None
 
 
-def _items(visit: Visit, run: Opened, step: Step, rows: pl.DataFrame, is_seen: bool) -> Node:
+def _items(
+    visit: PageContext, run: CachedRun, step: Step, rows: pl.DataFrame, is_seen: bool
+) -> Node:
     """Of many, the last: they are what it acted on."""
 
     def item(row: Row) -> Node:
@@ -168,7 +170,7 @@ def _body(row: Row, source: Step | None, has_expired: bool) -> Node:
     return payloads.payload(row["text"], is_expired=has_expired)
 
 
-def _users(visit: Visit, run: Opened, users: pl.DataFrame) -> Node:
+def _users(visit: PageContext, run: CachedRun, users: pl.DataFrame) -> Node:
     def user(row: Row) -> Node:
         is_here = row["run_id"] == run.report.run_id
         url = (
@@ -185,7 +187,7 @@ def _users(visit: Visit, run: Opened, users: pl.DataFrame) -> Node:
     return el(".chips", map(user, distinct.head(_MOST_ITEMS).iter_rows(named=True)))
 
 
-def _attributes(visit: Visit, step: Step) -> Node:
+def _attributes(visit: PageContext, step: Step) -> Node:
     span = step.span
     everything = {"span id": span.span_id, "trace id": span.trace_id} | dict(span.attributes)
     return el(

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import polars as pl
 
 from hoptrace_analysis.dialects.shim import score_comment
-from hoptrace_analysis.formatting.humanize import clipped, count, duration
+from hoptrace_analysis.formatting.humanize import count, duration, truncate
 from hoptrace_analysis.model import Handoff, Role, Step
-from hoptrace_analysis.model.attributes import parsed
-from hoptrace_analysis.reports.periods import moment
+from hoptrace_analysis.model.attributes import parse_json
+from hoptrace_analysis.reports.periods import to_datetime
 from hoptrace_analysis.reports.run.state_history import history_of
 from hoptrace_analysis.reports.run.turn_table import payload_of
 from hoptrace_dashboards.components import controls, labels, sorting
@@ -16,16 +16,16 @@ from hoptrace_dashboards.components.layout import Column, Row, meter, nothing, t
 from hoptrace_dashboards.components.payloads import gist
 from hoptrace_dashboards.markup import Content, Node, el
 from hoptrace_dashboards.pages.postmortem.step import kind_of
-from hoptrace_dashboards.state.page_context import Visit
-from hoptrace_dashboards.state.run_cache import Opened
+from hoptrace_dashboards.state.page_context import PageContext
+from hoptrace_dashboards.state.run_cache import CachedRun
 
 _MOST_CHANGED_LINES = 4
 _MOST_ROWS = 30
 _DEEPEST = 8
-Tab = Callable[[Visit, Opened, Step], Content]
+Tab = Callable[[PageContext, CachedRun, Step], Content]
 
 
-def tabs(visit: Visit, run: Opened, chosen: Step) -> Node:
+def tabs(visit: PageContext, run: CachedRun, chosen: Step) -> Node:
     report = run.report
     everything: dict[str, tuple[str, int | None, Tab]] = {
         "findings": ("Findings", report.findings.height, _findings),
@@ -51,20 +51,22 @@ def tabs(visit: Visit, run: Opened, chosen: Step) -> Node:
     return el("section.card", el("nav.tabs", links, aria_label="About this run"), body)
 
 
-def _findings(visit: Visit, run: Opened, chosen: Step) -> Content:
+def _findings(visit: PageContext, run: CachedRun, chosen: Step) -> Content:
     report = run.report
-    repairs = [el("p.note", "Repaired: ", clipped(note, 300)) for note in report.repairs]
+    repairs = [el("p.note", "Repaired: ", truncate(note, 300)) for note in report.repairs]
     if report.findings.is_empty():
         return [nothing("No errors, no waste and no bad payloads."), repairs]
 
     def wasted(row: Row) -> Content:
-        unpriced = sum(call.is_unpriced for call in run.case.run.findings[row["index"]].wastes)
+        unpriced = sum(
+            call.is_unpriced for call in run.case.run.findings[row["index"]].wasted_calls
+        )
         return labels.cost(row["wasted_usd"], unpriced) if row["wasted_usd"] or unpriced else None
 
     columns = [
         Column("Finding", lambda r: labels.finding(r["kind"], r["fails_run"]), "tight"),
         Column("Against", lambda r: labels.agent(visit, r["agent"], False), "name"),
-        Column("What", lambda r: clipped(r["summary"], 300), "prose"),
+        Column("What", lambda r: truncate(r["summary"], 300), "prose"),
         Column("Wasted", wasted),
     ]
     rows, pager = sorting.paged(visit.address, report.findings.with_row_index())
@@ -72,7 +74,12 @@ def _findings(visit: Visit, run: Opened, chosen: Step) -> Content:
 
 
 def _of_steps(
-    visit: Visit, run: Opened, chosen: Step, columns: list[Column], rows: list[Row], key: str
+    visit: PageContext,
+    run: CachedRun,
+    chosen: Step,
+    columns: list[Column],
+    rows: list[Row],
+    key: str,
 ) -> Node:
     return table(
         columns,
@@ -82,7 +89,7 @@ def _of_steps(
     )
 
 
-def _handoffs(visit: Visit, run: Opened, chosen: Step) -> Content:
+def _handoffs(visit: PageContext, run: CachedRun, chosen: Step) -> Content:
     def row(handoff: Handoff) -> Row:
         step = handoff.payload_step or handoff.source or handoff.target
         return {"handoff": handoff, "span_id": step and step.span.span_id}
@@ -115,7 +122,7 @@ def _at(offset_s: float) -> str:
     return duration(offset_s) if offset_s >= 0 else "earlier"
 
 
-def _money(visit: Visit, run: Opened, _: Step) -> Content:
+def _money(visit: PageContext, run: CachedRun, _: Step) -> Content:
     report = run.report
 
     def figures(
@@ -143,7 +150,7 @@ def _money(visit: Visit, run: Opened, _: Step) -> Content:
     )
 
 
-def _state(visit: Visit, run: Opened, chosen: Step) -> Content:
+def _state(visit: PageContext, run: CachedRun, chosen: Step) -> Content:
     writes = history_of(visit.query, run.case)
     if writes.is_empty():
         return nothing("No shared state was traced. Wrap it in hoptrace.State or Blackboard.")
@@ -186,11 +193,11 @@ def _change(diff: str | None) -> Node:
 def _line(line: str) -> str:
     """A record's lines are a name and its value as JSON."""
     name, colon, value = line.partition(": ")
-    is_field = colon and parsed(line) is None and parsed(value) is not None
+    is_field = colon and parse_json(line) is None and parse_json(value) is not None
     return f"{gist(name)}: {gist(value)}" if is_field else gist(line)
 
 
-def _scores(visit: Visit, run: Opened, _: Step) -> Content:
+def _scores(visit: PageContext, run: CachedRun, _: Step) -> Content:
     if not run.scores:
         return nothing("None yet. Give one above, or with hoptrace.score().")
 
@@ -206,14 +213,14 @@ def _scores(visit: Visit, run: Opened, _: Step) -> Content:
     columns = [
         Column("Score", lambda r: labels.score(r["step"].label, r["step"].value), "text"),
         Column("Of", subject, "name"),
-        Column("Comment", lambda r: clipped(score_comment(r["step"]) or "", 1000), "prose"),
-        Column("Given", lambda r: labels.when(moment(r["step"].start)), "tight"),
+        Column("Comment", lambda r: truncate(score_comment(r["step"]) or "", 1000), "prose"),
+        Column("Given", lambda r: labels.when(to_datetime(r["step"].start)), "tight"),
     ]
     page, pager = sorting.page_of(visit.address, len(run.scores))
     return [table(columns, (score._asdict() for score in run.scores[page])), pager]
 
 
-def _steps(visit: Visit, run: Opened, chosen: Step) -> Content:
+def _steps(visit: PageContext, run: CachedRun, chosen: Step) -> Content:
     steps = run.in_order
     if sought := (visit.address.get("find") or "").lower():
         steps = [

@@ -9,7 +9,7 @@ import pytest
 from hoptrace_analysis.reports.compare import change_text, cohorts, samples
 from hoptrace_analysis.reports.compare.cost_split import PARTS
 from hoptrace_collector import HoptraceError, connect
-from hoptrace_collector.client.query import reading
+from hoptrace_collector.client.query import open_query
 from support.stores import fill
 from support.teams import HOUR, call, run_of, scored, spans_of
 
@@ -200,9 +200,9 @@ def test_the_run_is_the_unit_singly_or_in_batches(noisy, monkeypatch, most_singl
         select coalesce(sum(t.cost_usd) filter (agent = 'editor'), 0)
         from runs r join turns t using (run_id) where r.version = 'c' group by run_id
     """).to_series()
-    with reading(folder) as query:
+    with open_query(folder) as query:
         measures = samples.measures(
-            query, cohorts.choose(query, "b", "c", None, None, None), (200, 200)
+            query, cohorts.choose_cohorts(query, "b", "c", None, None, None), (200, 200)
         )
     [found] = [m for m in measures if (m.subject, m.metric) == ({"agent": "editor"}, "cost_usd")]
     assert found.after.mean == pytest.approx(statistics.mean(costs))

@@ -1,0 +1,47 @@
+"""What kind of thing a span is, and by what means a handoff travels."""
+
+from enum import StrEnum
+from typing import ClassVar
+
+
+class Role:
+    """The kind of a step.
+
+    This is not an Enum because Python 3.11 looks Enum members up slowly: 8% of attribution's time.
+    """
+
+    OTHER: ClassVar["Role"]
+    AGENT: ClassVar["Role"]
+    MODEL: ClassVar["Role"]
+    TOOL: ClassVar["Role"]
+    SEND: ClassVar["Role"]
+    RECEIVE: ClassVar["Role"]  # Waits for a message, which arrives when the span ends.
+    PROCESS: ClassVar["Role"]  # Handles a message, which arrived when the span started.
+    JOIN: ClassVar["Role"]  # Waits for other agents to finish.
+    STATE_READ: ClassVar["Role"]
+    STATE_WRITE: ClassVar["Role"]
+    SETTLE: ClassVar["Role"]  # Relays or dead-letters a message without reading it.
+    SCORE: ClassVar["Role"]  # A score or a log record. It takes none of the run's time.
+    SETUP: ClassVar["Role"]  # Not work for the run, such as creating an agent.
+    RUNTIME: ClassVar["Role"]  # A framework's internals, useful only for their links.
+    COPY: ClassVar["Role"]  # A second report of a model call that another step represents.
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __repr__(self) -> str:
+        return f"Role.{self.name}"
+
+
+for _name in Role.__annotations__:
+    setattr(Role, _name, Role(_name))
+
+
+class Channel(StrEnum):
+    CALL = "call"
+    TRANSFER = "transfer"
+    MESSAGE = "message"
+    STATE = "state"
+    VALUE = "value"
+    ORDER = "order"
+    ENTRY = "entry"

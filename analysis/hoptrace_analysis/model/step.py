@@ -1,0 +1,222 @@
+"""Steps, and the turns, calls and handoffs that attribution builds from them.
+
+These classes refer to one another, so they share a module.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from hoptrace_analysis.model.role import Channel, Role
+from hoptrace_analysis.model.span import Span, SpanRef
+from hoptrace_analysis.model.usage import ModelRequest
+
+# The agent of work that is outside every agent, and the sender of a turn that no agent started.
+NO_AGENT = "(none)"
+ENTRY = "(entry)"
+
+
+class MessageInfo(NamedTuple):
+    """Metadata from a message's own fields. The field names are columns of the `messages` view."""
+
+    type: str | None = None
+    schema_version: str | None = None
+    reply_to: str | None = None
+    task_id: str | None = None
+
+
+class StateAccess(NamedTuple):
+    """A read or write of shared state. A version is its write's span id, or "" if there is none."""
+
+    operation: str
+    store: str | None
+    key: str | None
+    version: str | None = None
+    based_on: str | None = None
+    replaces: str | None = None
+    is_rejected: bool = False
+
+
+class Link(NamedTuple):
+    ref: SpanRef
+    # Only the shim's links have these.
+    channel: Channel | None = None
+    sender: str | None = None
+    sent_ns: int | None = None
+    size: int | None = None
+
+    @property
+    def is_self_contained(self) -> bool:
+        """Whether the link describes its handoff fully, so the linked span need not be loaded."""
+        return self.channel in (Channel.STATE, Channel.VALUE) and self.sender is not None
+
+
+@dataclass(slots=True, eq=False)
+class Step:
+    """A span in a form that is the same for every emitter."""
+
+    span: Span
+    start: int
+    end: int
+
+    # Set by the dialects.
+    role: Role = Role.OTHER
+    # For a span that only stands in for an agent or a model call: its role if it is not needed.
+    fallback_role: Role | None = None
+    label: str | None = None  # The name of a workflow, tool, state key or score.
+    agent: str | None = None  # The agent that the span runs, or says that it belongs to.
+    agent_version: str | None = None
+    turn_key: str | None = None  # Steps with the same key are in the same turn.
+    stage: int | None = None  # A graph's step number. Turns with the same number run in parallel.
+    task: str | None = None  # A graph task's id, which it keeps in a trace that resumes it.
+    resumes: bool = False
+    transfers_to: tuple[str, ...] = ()  # An empty name means whichever agent runs next.
+    request: ModelRequest | None = None
+    has_usage_total: bool = False
+    cost_usd: float | None = None
+    value: float | None = None
+    links: tuple[Link, ...] = ()
+    recipient: str | None = None
+    message_id: str | None = None
+    message_status: str | None = None
+    message: MessageInfo | None = None
+    state_access: StateAccess | None = None
+    input_size: int | None = None
+    input_digest: str | None = None
+    thread: str | None = None  # The thread or asyncio task that ran it. Only the shim records it.
+    error: str | None = None
+    is_paused: bool = False
+    is_idle: bool = False
+    session: str | None = None
+    user: str | None = None
+    tags: dict[str, str] | None = None
+
+    # Set when the trace is repaired.
+    parent: "Step | None" = field(default=None, repr=False)
+    children: "list[Step]" = field(default_factory=list, repr=False)
+
+    # Set when owners are found.
+    turn: "Turn" = field(init=False, repr=False)
+    is_detached: bool = False  # Its parent sent it work, but did not wait for it.
+
+    @property
+    def ref(self) -> SpanRef:
+        return self.span.trace_id, self.span.span_id
+
+    @property
+    def from_shim(self) -> bool:
+        """Whether hoptrace's shim wrote the span. Its input and output are then the real values."""
+        return self.thread is not None
+
+    @property
+    def starts_turn(self) -> bool:
+        return self.turn.start_step is self
+
+
+@dataclass(slots=True, eq=False)
+class Turn:
+    """One invocation of an agent. Each run also has a turn for `(none)`, with no start step."""
+
+    agent: str
+    start_step: Step | None
+    caller: "Turn | None" = field(default=None, repr=False)
+    depth: int = 0
+    start: int = 0
+    end: int = 0
+    # The same as the start step, unless the turn paused and continued in another span.
+    end_step: Step | None = field(default=None, repr=False)
+    steps: list[Step] = field(default_factory=list, repr=False)
+    calls: "list[Call]" = field(default_factory=list, repr=False)
+    inbound: "list[Handoff]" = field(default_factory=list, repr=False)
+    continues: "Turn | None" = field(default=None, repr=False)
+    failure: Step | None = field(default=None, repr=False)
+    was_retried: bool = False  # It failed, and a later turn did the same task successfully.
+    errors: int = 0
+    self_ns: int = 0
+    critical_ns: int = 0
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    """One billed model request, or one tool call."""
+
+    step: Step
+    request: ModelRequest | None  # None for a tool.
+    span_count: int = 1  # How many spans reported it.
+    hit_token_limit: bool = False
+    cost_usd: float | None = None
+    input_cost_usd: float | None = None
+    cache_costs_usd: tuple[float, float] = (0.0, 0.0)  # Reads and writes, within the input cost.
+    priced_as: str | None = None
+    priced_by: str | None = None  # Which name found the price: "response", "request" or "alias".
+    price_source: str | None = None  # "genai-prices", "prices.toml" or "emitter".
+    discount: float | None = None
+    emitters: tuple[str, ...] = ()  # The instrumentations that reported it.
+
+    @property
+    def is_unpriced(self) -> bool:
+        return self.request is not None and self.cost_usd is None
+
+
+@dataclass(slots=True)
+class CostSum:
+    """A sum of costs that also counts the calls whose cost is unknown."""
+
+    known_usd: float = 0.0
+    priced: int = 0
+    unpriced: int = 0
+
+    def add(self, call: Call) -> None:
+        if call.cost_usd is not None:
+            self.known_usd += call.cost_usd
+            self.priced += 1
+        elif call.request is not None:
+            self.unpriced += 1
+
+    def add_share(self, other: "CostSum", share: float) -> None:
+        self.known_usd += other.known_usd * share
+        self.priced += other.priced
+        self.unpriced += other.unpriced
+
+    @property
+    def usd(self) -> float | None:
+        """The known part. It is None, never zero, if every call is unpriced."""
+        return None if self.unpriced and not self.priced else self.known_usd
+
+
+@dataclass(slots=True, eq=False)
+class Handoff:
+    """Work or data passing from one agent to another."""
+
+    channel: Channel
+    sender: str
+    receiver: str
+    # The receiver's turn and the step at which it arrived. None for a message nobody received.
+    turn: Turn | None
+    target: Step | None
+    sent_ns: int
+    received_ns: int
+    # The step that sent it, if that is in this run.
+    source: Step | None = None
+    source_ref: SpanRef | None = None
+    # The step that holds the payload, if that is in this run.
+    payload_step: Step | None = field(default=None, repr=False)
+    size: int | None = None
+    status: str | None = None
+    starts_turn: bool = False
+    # When the receiver started waiting for it, if it waited.
+    blocked_from_ns: int | None = None
+    failed: bool = False
+    cost: CostSum = field(default_factory=CostSum)
+    # Groups of calls. Handoffs that share the cost of a group hold the same list.
+    charged_calls: list[list[Call]] = field(default_factory=list, repr=False)
+    carry_usd: float | None = None  # The estimated cost of the payload as the receiver's input.
+    critical_ns: int = 0
+
+    @property
+    def wait_ns(self) -> int:
+        return max(self.received_ns - self.sent_ns, 0)
+
+    @property
+    def key(self) -> tuple[str, str, Channel]:
+        """Handoffs with the same key make one row of the handoffs report."""
+        return self.sender, self.receiver, self.channel

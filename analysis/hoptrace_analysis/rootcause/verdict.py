@@ -1,0 +1,59 @@
+"""A post-mortem's verdict: how the run went, as a value and as a sentence."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from hoptrace_analysis.findings.errors import ERROR, INCOMPLETE_TRACE
+from hoptrace_analysis.formatting.humanize import plural
+from hoptrace_analysis.model import Run, Severity
+from hoptrace_analysis.rootcause.suspects import Diagnosis
+
+
+class VerdictKind(StrEnum):
+    FAILED = "failed"  # There is a symptom: an error, a low score, or a step the user asked about.
+    INCOMPLETE = "incomplete"
+    PAUSED = "paused"
+    WARNING = "warning"  # No symptom, but findings that suggest something went wrong.
+    HEALTHY = "healthy"
+
+
+class Verdict(NamedTuple):
+    kind: VerdictKind
+    text: str
+
+
+def verdict_on(run: Run, diagnosis: Diagnosis) -> Verdict:
+    if diagnosis.symptoms:
+        return Verdict(VerdictKind.FAILED, _describe_cause(diagnosis))
+    if run.status == "incomplete":
+        summary = next(f.summary for f in run.findings if f.kind is INCOMPLETE_TRACE)
+        return Verdict(VerdictKind.INCOMPLETE, f"Incomplete: {summary}.")
+    if run.status == "paused":
+        text = "Paused: the run is waiting to be resumed, and nothing has failed."
+        return Verdict(VerdictKind.PAUSED, text)
+    notable = [f for f in run.findings if f.kind not in (ERROR, INCOMPLETE_TRACE)]
+    count = plural(len(notable), "finding")
+    if any(finding.kind.severity is not Severity.WASTE for finding in notable):
+        return Verdict(VerdictKind.WARNING, f"The run did not fail, but has {count} to review.")
+    if notable:
+        return Verdict(VerdictKind.HEALTHY, f"Healthy, with {count} about cost or time.")
+    detail = "the run recovered from its errors" if run.findings else "no errors and no findings"
+    return Verdict(VerdictKind.HEALTHY, f"Healthy: {detail}.")
+
+
+def _describe_cause(diagnosis: Diagnosis) -> str:
+    if not diagnosis.suspects:
+        return f"{diagnosis.symptoms[0].text}, but the evidence does not single out an agent."
+    finding, symptom, _, confidence = diagnosis.suspects[0]
+    consequence = f"Then {symptom.text.rstrip('.')}."
+    if finding is not symptom.error:
+        lead = "Possible cause" if confidence == "low" else "Likely cause"
+        subject = f"{finding.blamed_agent} failed with " if finding.kind is ERROR else ""
+        return f"{lead}: {subject}{finding.summary}. {consequence}"
+    if finding.kind is not ERROR:
+        return f"{finding.summary}."
+    if finding.cause is not finding.step:
+        call = f"{finding.blamed_agent}'s {finding.cause.span.name}"
+        return f"Likely cause: the answer of {call}. {consequence}"
+    origin = f"The failure began in {finding.blamed_agent}: {finding.summary}."
+    return origin if diagnosis.suspects[1:] else f"{origin} No problem was found in its inputs."
