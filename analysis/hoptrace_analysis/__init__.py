@@ -1,4 +1,4 @@
-"""Spans in, facts out, and the reports over those facts.
+"""The analysis: turns spans into facts, and facts into reports.
 
 This package is internal. Programs use `hoptrace_collector.connect`.
 """

@@ -1,9 +1,9 @@
-"""The error that users are meant to see."""
+"""Errors that are shown to users as they are, without a traceback."""
 
 
 class HoptraceError(Exception):
-    """Its text is one line: the cause, then the remedy."""
+    """An error whose message is one line: the cause, then the fix."""
 
 
 class NoRunsError(HoptraceError):
-    """The latest run was asked for, and there is none."""
+    """The latest run was requested, but the store has no runs."""

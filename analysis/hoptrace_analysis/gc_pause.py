@@ -1,4 +1,4 @@
-"""Attribution makes millions of objects that all stay in use until it ends."""
+"""Pauses Python's cycle collector during attribution."""
 
 import gc
 from collections.abc import Iterator
@@ -7,7 +7,11 @@ from contextlib import contextmanager
 
 @contextmanager
 def gc_paused() -> Iterator[None]:
-    """Pause the cycle collector, which would spend a third of the time finding nothing."""
+    """Pause the cycle collector for a block or a function.
+
+    Attribution creates millions of objects that all stay in use until it ends, so the collector
+    would take a third of the time and free nothing.
+    """
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -1,15 +1,18 @@
-"""Arrow and DuckDB import pandas if it is installed, which takes longer than most commands."""
+"""Keeps pandas from being imported.
+
+Arrow and DuckDB import pandas if it is installed, and that takes longer than most commands.
+"""
 
 import sys
 
 
-class _Refusal:
+class _PandasBlocker:
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> None:
         if name == "pandas":
-            raise ModuleNotFoundError("this process does without pandas", name=name)
+            raise ModuleNotFoundError("pandas is disabled in this process", name=name)
 
 
 def block_pandas_import() -> None:
-    """Only for hoptrace's own processes, never for a program that uses it as a library."""
-    sys.meta_path.insert(0, _Refusal)
+    """Call this only in hoptrace's own processes, never in a program that uses it as a library."""
+    sys.meta_path.insert(0, _PandasBlocker)

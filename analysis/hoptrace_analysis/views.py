@@ -1,19 +1,19 @@
-"""The SQL views that users query. docs/sql.md documents them; the tables beneath are private."""
+"""The SQL views that users query, documented in docs/sql.md. The tables under them are private."""
 
 _NANOSECOND_TIME = "create macro internal.moment(ns) as make_timestamptz(ns // 1000)"
-# Sums of floats differ in their last bits with the order of the rows.
+# Rounded, because a sum of floats differs in its last bits with the order of the rows.
 _DOLLARS = "create macro internal.usd(amount) as round(amount, 12)"
 
-# Only what was received has a wait.
-# A message that another run has taken is booked there, and is no longer pending in its own.
-_BOOKED = """
+# Only a received handoff has a wait. A message that another run received is recorded in that run,
+# and is no longer pending in the run that sent it.
+_HANDOFFS = """
 create view internal.booked_handoffs as
 from internal.handoffs
 where wait_ns is not null or status = 'failed'
    or from_span_id not in (select from_span_id from internal.handoffs where from_other_run)
 """
 
-# Receipts within a run are joined by the run, so that asking for one run reads only its handoffs.
+# Receipts within a run are joined on the run, so a query for one run reads only its handoffs.
 _MESSAGES = """
 create view internal.booked_messages as
 with receipts as not materialized (
@@ -36,7 +36,7 @@ from internal.messages
 left join here using (run_id, run_start_ns, span_id) left join elsewhere using (span_id)
 """
 
-# An evaluation with no trace of its own names the response that it judged.
+# An evaluation with no trace of its own names the response that it rates.
 _SCORES = """
 create view internal.booked_scores as
 from internal.scores where response_id is null
@@ -128,5 +128,5 @@ VIEWS = {
 
 def statements() -> list[str]:
     views = [f"create view main.{name} as {select}" for name, select in VIEWS.items()]
-    every = [_NANOSECOND_TIME, _DOLLARS, _BOOKED, _MESSAGES, _SCORES, *views]
-    return [statement.replace("create", "create or replace", 1) for statement in every]
+    definitions = [_NANOSECOND_TIME, _DOLLARS, _HANDOFFS, _MESSAGES, _SCORES, *views]
+    return [statement.replace("create", "create or replace", 1) for statement in definitions]

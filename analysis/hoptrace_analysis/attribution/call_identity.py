@@ -1,4 +1,4 @@
-"""When two spans, wherever they are, report the same model call."""
+"""Decides when two spans, in any traces, report the same model call."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -7,11 +7,12 @@ from typing import NamedTuple
 from hoptrace._protocol import semconv
 from hoptrace_analysis.model import ModelRequest, Step
 
-# How far apart two reports of one response may lie: clocks differ, and some record afterwards.
+# The largest gap between two spans of one response. Clocks differ, and some emitters record late.
 SAME_RESPONSE_NS = 60 * 10**9
 _NESTING_SLACK_NS = 2_000_000
-# Copies start close together. This keeps the search linear when thousands of calls look alike.
-_NEIGHBOURS = 64
+# Copies start close together. This limit keeps the search linear when thousands of calls look
+# alike.
+_MAX_CANDIDATES = 64
 
 
 class CallSpan(NamedTuple):
@@ -20,7 +21,7 @@ class CallSpan(NamedTuple):
 
 
 class Match(NamedTuple):
-    # Uncertain matches pair reports one to one, so two true calls with equal counts stay two.
+    # Uncertain matches pair spans one to one, so two real calls with equal counts stay two.
     is_uncertain: bool
     distance_ns: int
     first: CallSpan
@@ -28,7 +29,7 @@ class Match(NamedTuple):
 
 
 def find_matches(steps: Iterable[Step]) -> list[Match]:
-    """The pairs of steps that may report one call, the likeliest first."""
+    """The pairs of steps that may report the same call, most likely first."""
     buckets: dict[object, list[Step]] = defaultdict(list)
     for step in steps:
         if (request := step.request) is not None:
@@ -36,23 +37,25 @@ def find_matches(steps: Iterable[Step]) -> list[Match]:
                 buckets[request.response_id].append(step)
             if request.usage.input:
                 buckets[request.usage[:2]].append(step)
-    found = [
+    matches = [
         match
         for bucket in buckets.values()
         if len(bucket) > 1
-        for match in _pairs([CallSpan(step, step.request) for step in bucket if step.request])
+        for match in _matches_within(
+            [CallSpan(step, step.request) for step in bucket if step.request]
+        )
     ]
-    return sorted(found, key=lambda m: (*m[:2], m.first.step.ref, m.second.step.ref))
+    return sorted(matches, key=lambda m: (*m[:2], m.first.step.ref, m.second.step.ref))
 
 
-def _pairs(bucket: list[CallSpan]) -> Iterator[Match]:
+def _matches_within(bucket: list[CallSpan]) -> Iterator[Match]:
     if len({r.request.emitter for r in bucket}) == 1:
         ids = {r.request.response_id for r in bucket}
         if bucket[0].request.emitter == semconv.SCOPE or len(ids) == len(bucket) or ids == {None}:
             return
-    bucket.sort(key=lambda report: (report.step.start, report.step.ref))
+    bucket.sort(key=lambda span: (span.step.start, span.step.ref))
     for index, first in enumerate(bucket):
-        for second in bucket[index + 1 : index + 1 + _NEIGHBOURS]:
+        for second in bucket[index + 1 : index + 1 + _MAX_CANDIDATES]:
             if second.step.start > first.step.end + SAME_RESPONSE_NS:
                 break
             if (is_certain := _compare(first, second)) is not None:
@@ -63,7 +66,10 @@ def _pairs(bucket: list[CallSpan]) -> Iterator[Match]:
 
 
 def _compare(first: CallSpan, second: CallSpan) -> bool | None:
-    """True if they are one call, False if they may be, else None. `first` starts first."""
+    """True if they are the same call, False if they may be, and None if they are not.
+
+    `first` must be the one that starts first.
+    """
     a, b = first.request, second.request
     same_emitter = a.emitter == b.emitter
     if same_emitter and a.emitter == semconv.SCOPE:
@@ -88,9 +94,9 @@ def _counts_disagree(a: ModelRequest, b: ModelRequest) -> bool:
 
 
 def models_agree(a: ModelRequest, b: ModelRequest) -> bool:
-    """Whether the names could be one model's: one may have a provider's prefix, or a date."""
-    ours, theirs = _model_names(a), _model_names(b)
-    return not ours or not theirs or any(x in y or y in x for x in ours for y in theirs)
+    """Whether the names could be the same model's, allowing for a provider prefix or a date."""
+    names_a, names_b = _model_names(a), _model_names(b)
+    return not names_a or not names_b or any(x in y or y in x for x in names_a for y in names_b)
 
 
 def _model_names(request: ModelRequest) -> list[str]:

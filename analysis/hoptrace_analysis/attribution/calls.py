@@ -1,4 +1,4 @@
-"""Makes one call of all the spans that report it."""
+"""Merges all the spans that report the same model call into one call."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -15,43 +15,49 @@ def merge_calls(run: Run) -> None:
     calls = [
         Call(step, None, cost_usd=step.cost_usd) for step in run.steps if step.role is Role.TOOL
     ]
-    for copies in _copies(run, models):
-        call = _call_of(copies)
+    for copies in _group_copies(run, models):
+        call = _merge_copies(copies)
         is_billed = call.request is not None and any(call.request.usage[:2])
-        if is_billed or call.step.error is None:  # Else it is a failed attempt.
+        if is_billed or call.step.error is None:  # Otherwise it is a failed attempt.
             calls.append(call)
-    calls += _unseen_calls(run, calls)
+    calls += _unreported_calls(run, calls)
     run.calls = sorted(calls, key=lambda call: (call.step.start, call.step.ref))
     for call in run.calls:
         call.step.turn.calls.append(call)
-    if blind := [call.step for call in run.calls if call.request and call.request.is_cache_unknown]:
-        others = f" (nor do {len(blind) - 1} more)" if len(blind) > 1 else ""
+    if without_cache_counts := [
+        call.step for call in run.calls if call.request and call.request.is_cache_unknown
+    ]:
+        others = (
+            f" (nor do {len(without_cache_counts) - 1} more)"
+            if len(without_cache_counts) > 1
+            else ""
+        )
         note = f"has no cache counts{others}; it is priced as uncached, which may be too high"
-        run.repairs.append(Repair("no_cache_counts", blind[0], note))
+        run.repairs.append(Repair("no_cache_counts", without_cache_counts[0], note))
 
 
-def _call_of(copies: list[Step]) -> Call:
+def _merge_copies(copies: list[Step]) -> Call:
     if len(copies) == 1 and (request := copies[0].request):
         usage = _with_cache_included(request.usage)
-        whole = request if usage is request.usage else replace(request, usage=usage)
-        is_cut = payloads.hit_token_limit(copies[0])
-        return Call(copies[0], whole, 1, is_cut, emitters=(request.emitter,))
-    # The copy in the innermost turn knows best whose call it was.
-    chief = max(copies, key=lambda step: (step.turn.depth, step.end - step.start))
+        normalized = request if usage is request.usage else replace(request, usage=usage)
+        hit_limit = payloads.hit_token_limit(copies[0])
+        return Call(copies[0], normalized, 1, hit_limit, emitters=(request.emitter,))
+    # The copy in the innermost turn says best which agent made the call.
+    primary = max(copies, key=lambda step: (step.turn.depth, step.end - step.start))
     for step in copies:
-        if step is not chief:
+        if step is not primary:
             step.role = Role.COPY
-    reports = [CallSpan(step, step.request) for step in copies if step.request]
-    emitters = tuple(sorted({report.request.emitter for report in reports}))
-    is_cut = any(payloads.hit_token_limit(step) for step in copies)
-    return Call(chief, _combine(reports), len(copies), is_cut, emitters=emitters)
+    spans = [CallSpan(step, step.request) for step in copies if step.request]
+    emitters = tuple(sorted({span.request.emitter for span in spans}))
+    hit_limit = any(payloads.hit_token_limit(step) for step in copies)
+    return Call(primary, _merge_requests(spans), len(copies), hit_limit, emitters=emitters)
 
 
-def _copies(run: Run, models: list[Step]) -> list[list[Step]]:
-    """The model steps, grouped by the call that they report. Totals over several are left out."""
+def _group_copies(run: Run, models: list[Step]) -> list[list[Step]]:
+    """Group model steps by the call that they report. A total of several calls is left out."""
     inner = _inner_models(run) if any(step.children for step in models) else {}
-    found = find_matches(models)
-    if not inner and not found:
+    matches = find_matches(models)
+    if not inner and not matches:
         return [[step] for step in models]
     sets = DisjointSets[Step]()
     emitters = {step: {step.request.emitter} for step in models if step.request}
@@ -61,18 +67,18 @@ def _copies(run: Run, models: list[Step]) -> list[list[Step]]:
         emitters[other] |= emitters[step]
         sets.join(step, other)
 
-    for match in found:
+    for match in matches:
         first, second = sets.find(match.first.step), sets.find(match.second.step)
-        is_taken = bool(emitters[first] & emitters[second])
+        share_an_emitter = bool(emitters[first] & emitters[second])
         if not match.is_uncertain or (
-            not is_taken and _may_share(match.first.step, match.second.step)
+            not share_an_emitter and _turns_allow_copy(match.first.step, match.second.step)
         ):
             join(first, second)
 
     totals: set[Step] = set()
     for step in reversed(models):  # Children first.
         billed = [each for each in inner.get(step, ()) if _may_be_billed(each)]
-        if not _adds_up(step, list({sets.find(each): each for each in billed}.values())):
+        if not _is_sum_of(step, list({sets.find(each): each for each in billed}.values())):
             billed = [each for each in billed if not _is_another_call(step, each)]
         if any(each in totals for each in billed) or len({sets.find(each) for each in billed}) > 1:
             totals.add(step)
@@ -87,31 +93,31 @@ def _copies(run: Run, models: list[Step]) -> list[list[Step]]:
     return list(groups.values())
 
 
-def _may_share(first: Step, second: Step) -> bool:
-    """A copy may lie above its call's turn, or outside all turns, but not in a turn beside it."""
+def _turns_allow_copy(first: Step, second: Step) -> bool:
+    """A copy can be in a turn above the call's, or outside all turns, but not in a sibling."""
     outer, inner = sorted((first.turn, second.turn), key=lambda turn: turn.depth)
     while inner.depth > outer.depth and inner.caller is not None:
         inner = inner.caller
     return outer.start_step is None or inner is outer
 
 
-def _adds_up(outer: Step, inner: list[Step]) -> bool:
+def _is_sum_of(outer: Step, inner: list[Step]) -> bool:
     usages = [step.request.usage for step in inner if step.request]
     sums = sum(usage.input or 0 for usage in usages), sum(usage.output or 0 for usage in usages)
     return outer.request is not None and outer.request.usage[:2] == sums
 
 
 def _inner_models(run: Run) -> dict[Step, list[Step]]:
-    """For each model step, the nearest ones beneath it, short of any tool or other turn."""
-    above: dict[Step, Step] = {}
+    """For each model step, the nearest model steps under it, stopping at tools and agents."""
+    enclosing: dict[Step, Step] = {}
     inner: dict[Step, list[Step]] = defaultdict(list)
     for step in run.steps:
         parent = step.parent
         if parent is None or step.role in (Role.TOOL, Role.AGENT):
             continue
-        outer = parent if parent.role is Role.MODEL else above.get(parent)
+        outer = parent if parent.role is Role.MODEL else enclosing.get(parent)
         if outer is not None:
-            above[step] = outer
+            enclosing[step] = outer
             if step.role is Role.MODEL:
                 inner[outer].append(step)
     return inner
@@ -122,7 +128,7 @@ def _may_be_billed(step: Step) -> bool:
 
 
 def _is_another_call(outer: Step, inner: Step) -> bool:
-    """A call can be made while another is still streaming."""
+    """Whether `inner` is a separate call, as when it is made while `outer` is still streaming."""
     a, b = outer.request, inner.request
     if a is None or b is None or not a.usage.is_reported or not b.usage.is_reported:
         return False
@@ -132,13 +138,13 @@ def _is_another_call(outer: Step, inner: Step) -> bool:
     return bool(ids_differ) or not models_agree(a, b) or a.emitter == b.emitter == semconv.SCOPE
 
 
-def _combine(reports: list[CallSpan]) -> ModelRequest:
-    """The report nearest the wire has the last word. The others fill in what it lacks."""
-    reports.reverse()  # Of two that take equally long, the child is the nearer.
-    reports.sort(key=lambda r: (not any(r.request.usage[:2]), r.step.end - r.step.start))
-    requests = [report.request for report in reports]
+def _merge_requests(spans: list[CallSpan]) -> ModelRequest:
+    """The span closest to the API request wins. The others fill in what it is missing."""
+    spans.reverse()  # Of two with equal duration, the child is the closer.
+    spans.sort(key=lambda r: (not any(r.request.usage[:2]), r.step.end - r.step.start))
+    requests = [span.request for span in spans]
     output = next((r.usage.output for r in requests if r.usage.output is not None), None)
-    # Some leave the cache out of the input, or lose a cache count. None makes one up.
+    # Emitters may omit cached tokens, but none invents them, so take the largest of each count.
     agreeing = [r.usage for r in requests if r.usage.output in (output, None)]
     columns = zip(*agreeing, strict=True)
     usage = Usage(*(max((n for n in counts if n is not None), default=None) for counts in columns))
@@ -161,17 +167,19 @@ def _combine(reports: list[CallSpan]) -> ModelRequest:
 
 
 def _with_cache_included(usage: Usage) -> Usage:
-    """An input count below its cache counts is a provider's raw one, which leaves them out."""
+    """An input count below the cache counts is a provider's raw count, which excludes them."""
     cached = (usage.cache_read or 0) + (usage.cache_write or 0)
     if usage.input is not None and usage.input < cached:
         return usage._replace(input=usage.input + cached)
     return usage
 
 
-def _unseen_calls(run: Run, calls: list[Call]) -> list[Call]:
-    """A turn that reports a total but shows no call did not run for free: its cost is unknown."""
-    claiming = [turn for turn in run.turns if turn.start_step and turn.start_step.has_usage_total]
-    if not claiming:
+def _unreported_calls(run: Run, calls: list[Call]) -> list[Call]:
+    """Add an unpriced call for each turn that reports token totals but has no model calls."""
+    turns_with_totals = [
+        turn for turn in run.turns if turn.start_step and turn.start_step.has_usage_total
+    ]
+    if not turns_with_totals:
         return []
     accounted: set[Turn] = set()
     for call in calls:
@@ -179,12 +187,12 @@ def _unseen_calls(run: Run, calls: list[Call]) -> list[Call]:
         while turn is not None and turn not in accounted:
             accounted.add(turn)
             turn = turn.caller
-    unseen = []
-    for turn in reversed(claiming):
+    unreported = []
+    for turn in reversed(turns_with_totals):
         if turn not in accounted and turn.start_step is not None:
             note = "reports token totals but has no model calls beneath it; its cost is unknown"
             run.repairs.append(Repair("totals_only", turn.start_step, note))
-            unseen.append(Call(turn.start_step, ModelRequest(Usage())))
+            unreported.append(Call(turn.start_step, ModelRequest(Usage())))
         if turn.caller is not None:
             accounted.add(turn.caller)
-    return unseen
+    return unreported

@@ -1,7 +1,7 @@
-"""The cost of the distinct calls that each kind of handoff can have led to.
+"""Downstream cost: the cost of the distinct calls that can follow from each handoff.
 
-A set of calls is an integer, with a bit for each call in order of time. Unions are then cheap, and
-a set is mostly a few runs of bits, each of which is summed by one subtraction.
+A set of calls is an integer with one bit for each call, in time order. That makes unions cheap. A
+set is usually a few unbroken ranges of bits, and each range is summed with one subtraction.
 """
 
 from collections import defaultdict
@@ -9,40 +9,40 @@ from itertools import pairwise
 
 from hoptrace_analysis.model import Call, Channel, Handoff, Run, Turn
 
-# At one instant, a turn receives before it calls, and calls before it sends.
+# The order of a turn's events that have the same time.
 _RECEIPT, _CALL, _SEND = range(3)
 
 
 def find_downstream_cost(run: Run) -> None:
     if not run.handoffs:
         return
-    receipts, bits, successors = _graph(run)
-    reach = _reach(bits, successors)
+    receipts, bits, successors = _event_graph(run)
+    reachable = _reachable_calls(bits, successors)
     masks: dict[tuple[str, str, Channel], int] = defaultdict(int)
     bit_of: dict[Call, int] = {}
-    running = [0.0]
+    cumulative_usd = [0.0]
     priced = unpriced = 0
     for index, call in enumerate(run.calls):
         bit_of[call] = index
-        running.append(running[-1] + (call.cost_usd or 0.0))
+        cumulative_usd.append(cumulative_usd[-1] + (call.cost_usd or 0.0))
         if call.cost_usd is not None:
             priced |= 1 << index
         elif call.is_unpriced:
             unpriced |= 1 << index
     for handoff in run.handoffs:
-        mask = reach[receipts[handoff]] if handoff in receipts else 0
-        # Its own calls count even where skewed clocks put them out of its reach.
+        mask = reachable[receipts[handoff]] if handoff in receipts else 0
+        # The calls charged to it count even if clock skew makes them unreachable.
         for calls in handoff.charged_calls:
             for call in calls:
                 mask |= 1 << bit_of[call]
         masks[handoff.key] |= mask
-    for row, mask in masks.items():
+    for key, mask in masks.items():
         is_unknown = mask & unpriced and not mask & priced
-        run.downstream_usd[row] = None if is_unknown else _total(mask, running)
+        run.downstream_usd[key] = None if is_unknown else _total_cost(mask, cumulative_usd)
 
 
-def _graph(run: Run) -> tuple[dict[Handoff, int], list[int | None], list[list[int]]]:
-    """A node for each event of a turn. It leads to the turn's next, and a send to its receipt."""
+def _event_graph(run: Run) -> tuple[dict[Handoff, int], list[int | None], list[list[int]]]:
+    """One node for each event. Edges go to the turn's next event, and from send to receipt."""
     events: dict[Turn, list[tuple[int, int, int]]] = defaultdict(list)
     bits: list[int | None] = []
     successors: list[list[int]] = []
@@ -73,11 +73,11 @@ def _graph(run: Run) -> tuple[dict[Handoff, int], list[int | None], list[list[in
     return receipts, bits, successors
 
 
-def _reach(bits: list[int | None], successors: list[list[int]]) -> list[int]:
-    """Depth first, with a stack. A cycle, which only skewed clocks make, is cut where it closes."""
-    reach = [0] * len(bits)
+def _reachable_calls(bits: list[int | None], successors: list[list[int]]) -> list[int]:
+    """Iterative depth-first search. A cycle, which only clock skew causes, is broken."""
+    reachable = [0] * len(bits)
     entered = [False] * len(bits)
-    stack = list(range(len(bits)))  # A node's complement stands for leaving it.
+    stack = list(range(len(bits)))  # `~node` on the stack means that the search is leaving it.
     while stack:
         node = stack.pop()
         if node < 0:
@@ -85,19 +85,19 @@ def _reach(bits: list[int | None], successors: list[list[int]]) -> list[int]:
             bit = bits[node]
             mask = 0 if bit is None else 1 << bit
             for successor in successors[node]:
-                mask = mask | reach[successor] if mask else reach[successor]
-            reach[node] = mask
+                mask = mask | reachable[successor] if mask else reachable[successor]
+            reachable[node] = mask
         elif not entered[node]:
             entered[node] = True
             stack.append(~node)
             stack += successors[node]
-    return reach
+    return reachable
 
 
-def _total(mask: int, running: list[float]) -> float:
+def _total_cost(mask: int, cumulative_usd: list[float]) -> float:
     digits = f"{mask:b}"[::-1] + "0"
     total, end = 0.0, 0
     while (start := digits.find("1", end)) >= 0:
         end = digits.find("0", start)
-        total += running[end] - running[start]
+        total += cumulative_usd[end] - cumulative_usd[start]
     return total

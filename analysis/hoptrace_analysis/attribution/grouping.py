@@ -1,4 +1,4 @@
-"""Settles which traces make a run, from each trace's root link and the identity of its calls."""
+"""Groups traces into runs, by their root links, resumed tasks and shared model calls."""
 
 from collections import defaultdict
 
@@ -8,19 +8,19 @@ from hoptrace_analysis.model import Channel, Repair, Run, Step, Trace
 
 
 def parent_trace_id(trace: Trace) -> str | None:
-    """The one other trace that this trace's root links to, if it links to just one."""
-    links = [link for root in _roots(trace) for link in root.links]
+    """The trace that this trace's root links to, if it links to exactly one other trace."""
+    links = [link for root in _true_roots(trace) for link in root.links]
     linked = {link.ref[0] for link in links if link.channel is not Channel.STATE}
     linked.discard(trace.trace_id)
     return linked.pop() if len(linked) == 1 else None
 
 
-def _roots(trace: Trace) -> list[Step]:
+def _true_roots(trace: Trace) -> list[Step]:
     return [step for step in trace.roots if step.span.parent_span_id is None]
 
 
 def resume_keys(trace: Trace) -> set[str]:
-    """Keys that a trace shares with one that resumes it, or that it resumes."""
+    """Keys that an interrupted or failed trace shares with the trace that resumes it."""
     tasks = [step for step in trace.steps if step.task is not None]
     if not tasks:
         return set()
@@ -34,13 +34,13 @@ def resume_keys(trace: Trace) -> set[str]:
 
 
 def join_keys(trace: Trace) -> set[str]:
-    """Traces that share one of these, or whose id is one, are in one run."""
-    host = parent_trace_id(trace)
-    return resume_keys(trace) | ({host} if host else set())
+    """Traces are in the same run if they share one of these keys, or one's id is such a key."""
+    parent = parent_trace_id(trace)
+    return resume_keys(trace) | ({parent} if parent else set())
 
 
 def linked_trace_ids(trace: Trace) -> set[str]:
-    """The other traces whose spans this one's handoffs depend on."""
+    """The other traces that must be loaded to find this trace's handoffs."""
     return {
         link.ref[0]
         for step in trace.steps
@@ -53,10 +53,10 @@ def linked_trace_ids(trace: Trace) -> set[str]:
 def group_into_runs(traces: list[Trace]) -> list[Run]:
     sets = DisjointSets[str]()
     by_id = {trace.trace_id: trace for trace in traces}
-    hosts = {trace.trace_id: host for trace in traces if (host := parent_trace_id(trace))}
-    hosts |= _hosts_of_copies(traces)
-    for trace_id, host in hosts.items():
-        sets.join(trace_id, host)
+    parents = {trace.trace_id: parent for trace in traces if (parent := parent_trace_id(trace))}
+    parents |= _parents_of_lone_calls(traces)
+    for trace_id, parent in parents.items():
+        sets.join(trace_id, parent)
     for trace in traces:
         for key in resume_keys(trace):
             sets.join(key, trace.trace_id)
@@ -65,40 +65,43 @@ def group_into_runs(traces: list[Trace]) -> list[Run]:
         members[sets.find(trace.trace_id)].append(trace)
 
     runs = []
-    for together in members.values():
-        # A trace that joins another is not the first, whatever the clocks say.
-        together.sort(key=lambda t: (hosts.get(t.trace_id) in by_id, t.roots[0].start, t.trace_id))
-        run = Run(
-            together,
-            [step for trace in together for step in trace.steps],
-            [repair for trace in together for repair in trace.repairs],
+    for run_traces in members.values():
+        # A trace that continues another never comes first, whatever the clocks say.
+        run_traces.sort(
+            key=lambda t: (parents.get(t.trace_id) in by_id, t.roots[0].start, t.trace_id)
         )
-        for trace in together:
-            if (host := hosts.get(trace.trace_id)) and host not in by_id:
-                note = f"continues a trace that is missing ({host})"
-                run.repairs.append(Repair("missing_link", _roots(trace)[0], note))
+        run = Run(
+            run_traces,
+            [step for trace in run_traces for step in trace.steps],
+            [repair for trace in run_traces for repair in trace.repairs],
+        )
+        for trace in run_traces:
+            if (parent := parents.get(trace.trace_id)) and parent not in by_id:
+                note = f"continues a trace that is missing ({parent})"
+                run.repairs.append(Repair("missing_link", _true_roots(trace)[0], note))
         runs.append(run)
     return runs
 
 
-def _hosts_of_copies(traces: list[Trace]) -> dict[str, str]:
-    lone = {trace.trace_id for trace in traces if trace.is_lone_call}
-    hosts: dict[str, str] = {}
-    if not lone:
-        return hosts
+def _parents_of_lone_calls(traces: list[Trace]) -> dict[str, str]:
+    """For each trace that holds only a copy of a model call, the trace with the original."""
+    lone_call_ids = {trace.trace_id for trace in traces if trace.is_lone_call}
+    parents: dict[str, str] = {}
+    if not lone_call_ids:
+        return parents
     paired: set[tuple[Step, str]] = set()
-    found = find_matches(step for trace in traces for step in trace.steps)
-    # A trace with agents in it is a better host than another lone call.
-    found.sort(key=lambda m: all(report.step.span.trace_id in lone for report in m[2:]))
-    for match in found:
-        host, copy = match.first, match.second
-        if copy.step.span.trace_id not in lone:
-            host, copy = copy, host
-        host_id, copy_id = host.step.span.trace_id, copy.step.span.trace_id
-        pairing = (host.step, copy.request.emitter)
-        if copy_id not in lone or copy_id == host_id or copy_id in hosts:
+    matches = find_matches(step for trace in traces for step in trace.steps)
+    # Prefer a trace with agents in it to another lone call.
+    matches.sort(key=lambda m: all(report.step.span.trace_id in lone_call_ids for report in m[2:]))
+    for match in matches:
+        parent, copy = match.first, match.second
+        if copy.step.span.trace_id not in lone_call_ids:
+            parent, copy = copy, parent
+        parent_id, copy_id = parent.step.span.trace_id, copy.step.span.trace_id
+        pairing = (parent.step, copy.request.emitter)
+        if copy_id not in lone_call_ids or copy_id == parent_id or copy_id in parents:
             continue
         if not (match.is_uncertain and pairing in paired):
-            hosts[copy_id] = host_id
+            parents[copy_id] = parent_id
             paired.add(pairing)
-    return hosts
+    return parents

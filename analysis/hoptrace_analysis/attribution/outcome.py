@@ -1,4 +1,4 @@
-"""How a run went: where each error began, which of them failed it, and its status."""
+"""Sets a run's status, and finds where each error began and whether it failed the run."""
 
 from collections import defaultdict
 
@@ -28,7 +28,7 @@ def _is_paused(run: Run) -> bool:
 def _find_errors(run: Run, failed: list[Step]) -> None:
     origins: dict[Step, Step] = {}
     for step in reversed(failed):  # Children first.
-        child = _passed_up_from(step)
+        child = _failed_child(step)
         origins[step] = origins.get(child, step) if child else step
         turn = step.turn
         if step is turn.end_step or (step.role is Role.AGENT and turn.start_step):
@@ -40,34 +40,36 @@ def _find_errors(run: Run, failed: list[Step]) -> None:
         for step in failed
         if _is_unhandled(step)
         and not (
-            retries.made_good(step) or _was_done_without(step) or _was_caught(step, last_starts)
+            retries.succeeded_later(step)
+            or _senders_carried_on(step)
+            or _was_caught(step, last_starts)
         )
     }
     for turn in run.turns:
-        turn.was_retried = turn.failure is not None and retries.made_good(turn.failure)
+        turn.was_retried = turn.failure is not None and retries.succeeded_later(turn.failure)
     for origin in sorted(set(origins.values()), key=lambda step: (step.end, step.ref)):
         if origin.role is not Role.COPY or (origin.parent and origin.parent.error is not None):
             origin.turn.errors += 1
             run.errors[origin] = origin in fatal
 
 
-def _passed_up_from(step: Step) -> Step | None:
-    """The child whose failure this one repeats or wraps, if any."""
+def _failed_child(step: Step) -> Step | None:
+    """The child whose error this step repeats or wraps, if any."""
     children = [child for child in step.children if child.role is not Role.SCORE]
     failed = [child for child in children if child.error is not None]
     if same := [child for child in failed if child.error == step.error]:
         return max(same, key=lambda child: child.end)
     last = max(failed, key=lambda child: child.end, default=None)
-    went_on = last is not None and any(c.start >= last.end and c is not last for c in children)
-    return None if went_on or (last and last.is_detached) else last
+    continued = last is not None and any(c.start >= last.end and c is not last for c in children)
+    return None if continued or (last and last.is_detached) else last
 
 
 def _is_unhandled(step: Step) -> bool:
-    """Whether no agent stood above the failure to deal with it."""
+    """Whether there was no agent above the failure that could handle it."""
     if step.role in (Role.COPY, Role.RUNTIME):
         return False
     if step.parent is None:
-        # The missing parent of a mere call may well have retried it.
+        # If a call's parent span is missing, that parent may have retried the call.
         return step.span.parent_span_id is None or step.role not in (Role.MODEL, Role.TOOL)
     if step.role is Role.SETTLE:
         return True
@@ -77,17 +79,19 @@ def _is_unhandled(step: Step) -> bool:
 
 
 def _was_caught(step: Step, last_starts: dict[str, int]) -> bool:
-    """Whether the run's own code caught it, and went on to another agent, which did its work."""
+    """Whether code outside any agent caught the error, then ran another agent that succeeded."""
     parent = step.parent
     if parent is None or step.thread is None or parent.thread != step.thread or step.is_detached:
         return False
     if parent.role is not Role.OTHER or parent.error is not None:
         return False
-    return any(agent != step.turn.agent and at >= step.end for agent, at in last_starts.items())
+    return any(
+        agent != step.turn.agent and start_ns >= step.end for agent, start_ns in last_starts.items()
+    )
 
 
-def _was_done_without(step: Step) -> bool:
-    """Whether all who sent this turn its work went on working after it failed, and ended well."""
+def _senders_carried_on(step: Step) -> bool:
+    """Whether every agent that sent this turn work kept working after it failed, and succeeded."""
     if step.role is Role.SETTLE:
         return False
     senders = {h.source.turn for h in step.turn.inbound if h.status and h.source}
@@ -100,32 +104,32 @@ def _was_done_without(step: Step) -> bool:
 
 
 class _Retries:
-    """Whether failed work was later done again, with success."""
+    """Looks up whether failed work was retried successfully."""
 
     def __init__(self, run: Run) -> None:
         self._turns: dict[object, int] = defaultdict(int)
         self._messages: dict[object, int] = defaultdict(int)
-        # When the run's graph was last taken up again from a checkpoint.
-        tops = (trace.roots[0] for trace in run.traces if resume_keys(trace))
-        self._resumed_at = max((top.start for top in tops), default=0)
+        # When the run's graph was last resumed from a checkpoint.
+        roots = (trace.roots[0] for trace in run.traces if resume_keys(trace))
+        self._resumed_at = max((root.start for root in roots), default=0)
         for turn in run.turns:
             if turn.failure is None:
-                self._turns[_task(turn)] = turn.start
+                self._turns[_task_key(turn)] = turn.start
         for step in run.steps:
             if step.role in _RECEIPTS and step.error is None:
                 for link in step.links:
                     self._messages[link.ref] = max(self._messages[link.ref], step.start)
 
-    def made_good(self, step: Step) -> bool:
+    def succeeded_later(self, step: Step) -> bool:
         if step.role in (Role.PROCESS, Role.SETTLE):
             return any(self._messages[link.ref] >= step.end for link in step.links)
         if step.parent is None and step.turn.start_step is None:
             return self._resumed_at >= step.end
-        return step is step.turn.failure and self._turns[_task(step.turn)] >= step.end
+        return step is step.turn.failure and self._turns[_task_key(step.turn)] >= step.end
 
 
-def _task(turn: Turn) -> object:
-    """What a turn was asked to do, so that the same agent's next job is not taken for a retry."""
+def _task_key(turn: Turn) -> object:
+    """Identifies a turn's task, so that the same agent's next task is not mistaken for a retry."""
     messages = frozenset(
         (handoff.source and handoff.source.input_digest) or handoff.source_ref
         for handoff in turn.inbound

@@ -1,4 +1,4 @@
-"""Makes a tree of each trace's steps, whatever is wrong with them, and says what was."""
+"""Builds a tree from each trace's steps, however broken they are, and records each repair."""
 
 from hoptrace_analysis.model import Repair, Role, Step, Trace
 
@@ -7,28 +7,29 @@ _YEAR_1971_NS = 365 * 86_400 * 10**9
 
 def repair_trace(trace_id: str, steps: list[Step]) -> Trace:
     repairs: list[Repair] = []
-    unfinished = _mend_times(steps, repairs)
-    steps.sort(key=_order)
-    repairs.sort(key=lambda each: _order(each.step))  # Not in the order of arrival.
-    tops = _join_parents(steps, repairs)
-    ordered = _walk(tops)
+    unfinished = _fix_times(steps, repairs)
+    steps.sort(key=_start_order)
+    # So that the order of arrival does not matter.
+    repairs.sort(key=lambda each: _start_order(each.step))
+    roots = _link_parents(steps, repairs)
+    ordered = _depth_first(roots)
     if len(ordered) < len(steps):
-        _break_cycles(steps, ordered, tops, repairs)
-        tops.sort(key=_order)
-        ordered = _walk(tops)
+        _break_cycles(steps, ordered, roots, repairs)
+        roots.sort(key=_start_order)
+        ordered = _depth_first(roots)
     if unfinished:
         _extend_unfinished(ordered, unfinished, repairs)
-    return Trace(trace_id, ordered, tops, repairs)
+    return Trace(trace_id, ordered, roots, repairs)
 
 
-def _order(step: Step) -> tuple[int, int, str]:
+def _start_order(step: Step) -> tuple[int, int, str]:
     return step.start, -step.end, step.span.span_id
 
 
-def _mend_times(steps: list[Step], repairs: list[Repair]) -> set[Step]:
-    """Returns the steps that have not ended."""
+def _fix_times(steps: list[Step], repairs: list[Repair]) -> set[Step]:
+    """Fix missing and reversed times. Return the steps that have not ended."""
     unfinished = set()
-    # A start of zero is missing, unless the whole trace is timed from zero.
+    # A start of zero means missing, unless the whole trace is timed from zero.
     times = (time for step in steps if (time := step.start or step.end) > _YEAR_1971_NS)
     earliest = min(times, default=0)
     for step in steps:
@@ -46,26 +47,26 @@ def _mend_times(steps: list[Step], repairs: list[Repair]) -> set[Step]:
     return unfinished
 
 
-def _join_parents(steps: list[Step], repairs: list[Repair]) -> list[Step]:
+def _link_parents(steps: list[Step], repairs: list[Repair]) -> list[Step]:
     by_id = {step.span.span_id: step for step in steps}
-    tops = []
+    roots = []
     for step in steps:
         parent_id = step.span.parent_span_id
         step.parent = by_id.get(parent_id) if parent_id else None
         if step.parent is not None:
             step.parent.children.append(step)
             continue
-        tops.append(step)
+        roots.append(step)
         if parent_id and step.role is not Role.SCORE:
             note = f"has a missing parent ({parent_id}); it is treated as a root"
             repairs.append(Repair("missing_parent", step, note))
     # A score may come from a machine whose clock is behind.
-    return sorted(tops, key=lambda step: step.role is Role.SCORE)
+    return sorted(roots, key=lambda step: step.role is Role.SCORE)
 
 
-def _walk(tops: list[Step]) -> list[Step]:
+def _depth_first(roots: list[Step]) -> list[Step]:
     ordered = []
-    stack = tops[::-1]
+    stack = roots[::-1]
     while stack:
         step = stack.pop()
         ordered.append(step)
@@ -75,23 +76,23 @@ def _walk(tops: list[Step]) -> list[Step]:
 
 
 def _break_cycles(
-    steps: list[Step], reached: list[Step], tops: list[Step], repairs: list[Repair]
+    steps: list[Step], reached: list[Step], roots: list[Step], repairs: list[Repair]
 ) -> None:
-    """Whatever no root reaches hangs from a cycle. Its earliest step becomes a root."""
+    """Steps that no root reaches are in or under a cycle. Make its earliest step a root."""
     seen = set(reached)
     for step in steps:
         if step in seen:
             continue
-        trail: dict[Step, int] = {}
-        while step not in trail:
-            trail[step] = len(trail)
+        path: dict[Step, int] = {}
+        while step not in path:
+            path[step] = len(path)
             step = step.parent or step
-        root = min(list(trail)[trail[step] :], key=_order)
+        root = min(list(path)[path[step] :], key=_start_order)
         if root.parent is not None:
             root.parent.children.remove(root)
         root.parent = None
-        tops.append(root)
-        seen.update(_walk([root]))
+        roots.append(root)
+        seen.update(_depth_first([root]))
         repairs.append(Repair("cycle", root, "is in a cycle of parents; it is treated as a root"))
 
 
@@ -102,5 +103,5 @@ def _extend_unfinished(ordered: list[Step], unfinished: set[Step], repairs: list
         last_seen[step] = seen
         if step in unfinished:
             step.end = seen
-            note = "started but has not ended; it is timed to the last span beneath it"
+            note = "started but has not ended; it is timed to the end of its last descendant"
             repairs.append(Repair("unfinished", step, note))

@@ -1,4 +1,4 @@
-"""Each turn's own wall time."""
+"""Self time: a turn's wall time, minus the agents that it called and its waits for messages."""
 
 from collections import defaultdict
 
@@ -10,38 +10,40 @@ _NOT_WORK = (Role.RECEIVE, Role.SETTLE, Role.COPY, Role.SCORE, Role.SETUP)
 
 
 def find_self_time(run: Run) -> None:
-    away: dict[Turn, list[Interval]] = defaultdict(list)
+    excluded: dict[Turn, list[Interval]] = defaultdict(list)
     for turn in run.turns:
-        away[run.unowned].append((turn.start, turn.end))
+        excluded[run.unowned].append((turn.start, turn.end))
         if turn.caller is not None:
-            away[turn.caller].append((turn.start, turn.end))
+            excluded[turn.caller].append((turn.start, turn.end))
     for handoff in run.handoffs:
-        away[run.unowned].append((handoff.sent_ns, handoff.received_ns))
+        excluded[run.unowned].append((handoff.sent_ns, handoff.received_ns))
         if handoff.channel is not Channel.MESSAGE:
             continue
         if handoff.turn is not None and handoff.blocked_from_ns is not None:
-            away[handoff.turn].append((handoff.blocked_from_ns, handoff.received_ns))
+            excluded[handoff.turn].append((handoff.blocked_from_ns, handoff.received_ns))
         source, receiver = handoff.source, handoff.turn
-        # A request whose send lasts until it is answered is as good as a call.
+        # A send that stays open until the reply arrives is treated like a call.
         if source and receiver and source.role is Role.SEND and receiver.end <= source.end:
-            away[source.turn].append((max(receiver.start, source.start), receiver.end))
+            excluded[source.turn].append((max(receiver.start, source.start), receiver.end))
     for turn in (run.unowned, *run.turns):
         own = []
         for step in turn.steps:
             if step.role in _WAITS and step.message_status is None:
-                away[turn].append((step.start, step.end))
+                excluded[turn].append((step.start, step.end))
             elif step.role not in _NOT_WORK and (
                 step.parent is None or step.parent.role is not Role.COPY
             ):
                 own.append((step.start, step.end))
-        gone = away[turn]
-        turn.self_ns = _covered(own + gone) - _covered(gone) if gone else _covered(own)
+        not_own = excluded[turn]
+        turn.self_ns = (
+            _union_length(own + not_own) - _union_length(not_own) if not_own else _union_length(own)
+        )
 
 
-def _covered(intervals: list[Interval]) -> int:
-    total = reached = 0
+def _union_length(intervals: list[Interval]) -> int:
+    total = covered_until = 0
     for start, end in sorted(intervals):
-        if end > reached and end > start:
-            total += end - (start if start > reached else reached)
-            reached = end
+        if end > covered_until and end > start:
+            total += end - (start if start > covered_until else covered_until)
+            covered_until = end
     return total

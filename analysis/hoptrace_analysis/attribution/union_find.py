@@ -1,4 +1,4 @@
-"""Union-find."""
+"""Union-find (disjoint sets)."""
 
 from collections.abc import Hashable
 from typing import Generic, TypeVar
@@ -8,18 +8,18 @@ T = TypeVar("T", bound=Hashable)
 
 class DisjointSets(Generic[T]):
     def __init__(self) -> None:
-        self._above: dict[T, T] = {}
+        self._parents: dict[T, T] = {}
 
     def find(self, item: T) -> T:
         root = item
-        while root in self._above:
-            root = self._above[root]
+        while root in self._parents:
+            root = self._parents[root]
         while item != root:
-            self._above[item], item = root, self._above[item]
+            self._parents[item], item = root, self._parents[item]
         return root
 
     def join(self, item: T, other: T) -> None:
-        """Afterwards the set goes by the name that `other`'s had."""
+        """Merge two sets. The root of `other`'s set becomes the root of both."""
         item, other = self.find(item), self.find(other)
         if item != other:
-            self._above[item] = other
+            self._parents[item] = other

@@ -1,0 +1,1 @@
+"""Prompts, answers and payloads in one form, whichever emitter recorded them."""

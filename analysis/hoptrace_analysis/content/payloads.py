@@ -1,4 +1,4 @@
-"""What a step was given and what it gave, wherever its dialect keeps that. Read only on demand."""
+"""A step's input and output, wherever its emitter recorded them. They are read on demand."""
 
 from typing import Any, NamedTuple
 
@@ -10,19 +10,19 @@ from hoptrace_analysis.model import Role, Step
 from hoptrace_analysis.model.attributes import dig, parse_json, text
 from hoptrace_analysis.model.span import LOG_SCOPE
 
-_FLATTENED = {
+_FLATTENED_PREFIXES = {
     semconv.INPUT: ("llm.input_messages.{}.message.", "gen_ai.prompt.{}."),
     semconv.OUTPUT: ("llm.output_messages.{}.message.", "gen_ai.completion.{}."),
 }
-_FINISH = (
+_FINISH_REASON_KEYS = (
     semconv.FINISH_REASONS,
     "llm.finish_reason",
     "anthropic.message.stop_reason",
     "gen_ai.completion.0.finish_reason",
 )
-_LIMITS = ("length", "max_tokens", "max_output_tokens")
-# Where a model's words are, within each shape of output.
-_WORDS: tuple[tuple[str | int, ...], ...] = (
+_TOKEN_LIMIT_REASONS = ("length", "max_tokens", "max_output_tokens")
+# Where the text of a model's answer is, in each known format of response.
+_ANSWER_PATHS: tuple[tuple[str | int, ...], ...] = (
     (0, "parts", 0, "content"),
     (0, "content"),
     (0, "text"),
@@ -42,46 +42,47 @@ class Payload(NamedTuple):
 
     @property
     def identity(self) -> str | None:
-        """Equal for equal content, even if the text is withheld."""
+        """A value that is equal for equal content, even if the text was withheld."""
         return self.digest or self.text
 
 
 def input_of(step: Step) -> Payload:
-    """Its arguments, its prompt, or the payload that it sends or writes."""
-    return _side(step, semconv.INPUT)
+    """The step's arguments, its prompt, or the payload that it sends or writes."""
+    return _payload(step, semconv.INPUT)
 
 
 def output_of(step: Step) -> Payload:
-    return _side(step, semconv.OUTPUT)
+    """The step's return value, or a model's whole response."""
+    return _payload(step, semconv.OUTPUT)
 
 
-def _side(step: Step, side: str) -> Payload:
+def _payload(step: Step, side: str) -> Payload:
     attributes = step.span.attributes
     if step.from_shim:
-        own = attributes.get(side)
-        own = own if isinstance(own, str) else None
-        digest = text(attributes, side + semconv.DIGEST) if own is None else None
-        breach = text(attributes, side + semconv.BREACH)
-        return Payload(own, side + semconv.CUT in attributes, breach, digest)
-    found = _first(attributes, PAYLOAD_KEYS[side])
+        value = attributes.get(side)
+        value = value if isinstance(value, str) else None
+        digest = text(attributes, side + semconv.DIGEST) if value is None else None
+        violation = text(attributes, side + semconv.BREACH)
+        return Payload(value, side + semconv.CUT in attributes, violation, digest)
+    found = _first_present(attributes, PAYLOAD_KEYS[side])
     if found is None:
-        found = _flattened(attributes, side) or _from_events(step, side)
+        found = _flattened_messages(attributes, side) or _from_events(step, side)
     if found is not None and not isinstance(found, str):
         found = orjson.dumps(found).decode()
-    is_cut = found is not None and found.endswith("…[cut]")
-    return Payload(found, is_cut, digest=text(attributes, side + semconv.DIGEST))
+    is_truncated = found is not None and found.endswith("…[cut]")
+    return Payload(found, is_truncated, digest=text(attributes, side + semconv.DIGEST))
 
 
-def _first(attributes: dict[str, Any], keys: tuple[str, ...]) -> Any:
+def _first_present(attributes: dict[str, Any], keys: tuple[str, ...]) -> Any:
     for key in keys:
         if key in attributes:
             return attributes[key]
     return None
 
 
-def _flattened(attributes: dict[str, Any], side: str) -> list[dict[str, Any]]:
+def _flattened_messages(attributes: dict[str, Any], side: str) -> list[dict[str, Any]]:
     messages: list[dict[str, Any]] = []
-    for pattern in _FLATTENED[side]:
+    for pattern in _FLATTENED_PREFIXES[side]:
         while f"{(prefix := pattern.format(len(messages)))}role" in attributes:
             messages.append({key: attributes.get(prefix + key) for key in ("role", "content")})
     return messages
@@ -97,8 +98,8 @@ def _events_of(step: Step) -> list[tuple[str, dict[str, Any]]]:
 def _from_events(step: Step, side: str) -> Any:
     messages = []
     for name, attributes in _events_of(step):
-        if whole := _first(attributes, PAYLOAD_KEYS[side]):
-            return whole
+        if document := _first_present(attributes, PAYLOAD_KEYS[side]):
+            return document
         is_output = name == "gen_ai.choice"
         if (is_output or name.endswith(".message")) and is_output == (side == semconv.OUTPUT):
             body = attributes.get("content", attributes.get("message", attributes.get("body")))
@@ -112,22 +113,27 @@ def _from_events(step: Step, side: str) -> Any:
 
 
 def answer_of(step: Step) -> Payload:
-    """A model's answer, without the envelope that it came in."""
+    """The text of a model's answer, without the response object around it."""
     output = output_of(step)
     if step.from_shim or output.text is None:
         return output
-    whole = parse_json(output.text)
-    if not isinstance(whole, list | dict):
+    document = parse_json(output.text)
+    if not isinstance(document, list | dict):
         return output
-    found = (dig(whole, *path) for path in _WORDS)
+    found = (dig(document, *path) for path in _ANSWER_PATHS)
     return output._replace(
         text=next((each for each in found if each and isinstance(each, str)), None)
     )
 
 
+def system_instructions_of(step: Step) -> Any:
+    """The system prompt, if the emitter recorded it apart from the messages."""
+    return step.span.attributes.get("gen_ai.system_instructions")
+
+
 def hit_token_limit(step: Step) -> bool:
     attributes = step.span.attributes
-    if attributes.keys().isdisjoint(_FINISH):
+    if attributes.keys().isdisjoint(_FINISH_REASON_KEYS):
         return False
-    reasons = str([attributes.get(key) for key in _FINISH]).lower()
-    return any(limit in reasons for limit in _LIMITS)
+    reasons = str([attributes.get(key) for key in _FINISH_REASON_KEYS]).lower()
+    return any(limit in reasons for limit in _TOKEN_LIMIT_REASONS)

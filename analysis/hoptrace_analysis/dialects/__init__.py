@@ -1,4 +1,8 @@
-"""Turns each span into a step. Only the modules here know vendors' names."""
+"""Dialects turn spans into steps. There is one module for each emitter or convention.
+
+A dialect has `read(span, step)`, which fills in the step and ignores other emitters' spans. It may
+also have `applies_to(scope, keys)`, a quick test that spares it most spans.
+"""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -28,18 +32,17 @@ from hoptrace_analysis.dialects import (
 from hoptrace_analysis.model import Step
 from hoptrace_analysis.model.span import Span
 
-# From the general to the particular: each may correct those before it, and ignores others' spans.
-# Each has `read(span, step)`, and may have `concerns(scope, keys)` to be spared most spans.
+# From the most general to the most specific: each may correct the ones before it.
 _DIALECTS = (
     *(otel, messaging, genai, openinference, openllmetry, langfuse, monocle, anthropic, adk),
     *(agent_framework, autogen, crewai, langgraph, openai_agents, smolagents, strands),
     *(shim, log_records, expired),
 )
-_OWN = (otel, messaging, genai, shim, expired)
+_SHIM_DIALECTS = (otel, messaging, genai, shim, expired)
 
 
 def read(span: Span) -> list[Step]:
-    """The span's step, then one for each evaluation among its events."""
+    """Return the span's step, followed by a step for each evaluation among its events."""
     step = Step(span, span.start_ns, span.end_ns)
     for reader in _readers(span.scope, tuple(span.attributes)):
         reader(span, step)
@@ -50,10 +53,10 @@ def read(span: Span) -> list[Step]:
 
 @lru_cache(maxsize=1024)
 def _readers(scope: str, keys: tuple[str, ...]) -> list[Callable[[Span, Step], None]]:
-    """An emitter writes few sets of keys, so this is seldom worked out."""
+    """The dialects that apply. An emitter writes few distinct sets of keys, so this is cached."""
     present = set(keys)
     return [
         dialect.read
-        for dialect in (_OWN if scope == semconv.SCOPE else _DIALECTS)
-        if not hasattr(dialect, "concerns") or dialect.concerns(scope, present)
+        for dialect in (_SHIM_DIALECTS if scope == semconv.SCOPE else _DIALECTS)
+        if not hasattr(dialect, "applies_to") or dialect.applies_to(scope, present)
     ]

@@ -7,19 +7,20 @@ from hoptrace_analysis.model.attributes import parse_object, text
 from hoptrace_analysis.model.span import Span
 
 
-def concerns(scope: str, keys: Collection[str]) -> bool:
+def applies_to(scope: str, keys: Collection[str]) -> bool:
     return scope == "gcp.vertex.agent" or "gcp.vertex.agent.event_id" in keys
 
 
 def read(span: Span, step: Step) -> None:
     if request := step.request:
-        made, reasoning = request.usage.output, request.usage.reasoning
-        # It adds thoughts to the output, as Gemini needs. LiteLLM's count already has them.
+        output, reasoning = request.usage.output, request.usage.reasoning
+        # ADK adds reasoning to the output, which is right for Gemini. LiteLLM's count already has
+        # it.
         is_litellm = "/" in (request.request_model or "").removeprefix("models/")
         is_vertex = (request.request_model or "").startswith(("projects/", "publishers/"))
-        if is_litellm and not is_vertex and made and reasoning and made >= 2 * reasoning:
-            request.usage = request.usage._replace(output=made - reasoning)
-        # The older schema's wrapper repeats the usage, and stays open while tools run.
+        if is_litellm and not is_vertex and output and reasoning and output >= 2 * reasoning:
+            request.usage = request.usage._replace(output=output - reasoning)
+        # In the older schema this wrapper repeats the usage, and stays open while tools run.
         if span.name == "call_llm":
             step.fallback_role = Role.OTHER
     elif step.transfers_to == ("",):

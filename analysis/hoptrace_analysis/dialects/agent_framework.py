@@ -5,10 +5,10 @@ from collections.abc import Collection
 from hoptrace_analysis.model import Role, Step
 from hoptrace_analysis.model.span import Span
 
-_BOOKKEEPING = ("executor.process", "edge_group.process", "message.send")
+_RUNTIME_SPANS = ("executor.process", "edge_group.process", "message.send")
 
 
-def concerns(scope: str, keys: Collection[str]) -> bool:
+def applies_to(scope: str, keys: Collection[str]) -> bool:
     return scope in ("agent_framework", "")
 
 
@@ -17,5 +17,5 @@ def read(span: Span, step: Step) -> None:
         step.role = Role.SETUP
     elif span.name == "workflow.run":
         step.label = span.attributes.get("workflow.name") and str(span.attributes["workflow.name"])
-    elif span.name.startswith(_BOOKKEEPING):
+    elif span.name.startswith(_RUNTIME_SPANS):
         step.role = Role.RUNTIME

@@ -10,12 +10,15 @@ _STOP_REASONS = ("anthropic.message.stop_reason", "llm.finish_reason", semconv.F
 _PLACEHOLDER_TOKENS = 10
 
 
-def concerns(scope: str, keys: Collection[str]) -> bool:
+def applies_to(scope: str, keys: Collection[str]) -> bool:
     return "anthropic" in scope
 
 
 def read(span: Span, step: Step) -> None:
-    """A stream opens with a token or so of output. If it is abandoned, no other count comes."""
+    """Treat an abandoned stream's output count as unknown.
+
+    A stream starts by reporting a token or so of output, and only gives the real count at its end.
+    """
     request = step.request
     if request is None or request.usage.output is None:
         return

@@ -1,4 +1,4 @@
-"""AutoGen's runtime, which starts a trace for each thing that it publishes."""
+"""AutoGen's runtime, which starts a new trace for each message that it publishes."""
 
 import re
 from collections.abc import Collection
@@ -11,7 +11,7 @@ _TEAM_ID = re.compile(r"_[0-9a-f-]{36}$")
 _NOT_AGENTS = ("GroupChatManager", "ChatAgentContainer", "GraphFlowManager")
 
 
-def concerns(scope: str, keys: Collection[str]) -> bool:
+def applies_to(scope: str, keys: Collection[str]) -> bool:
     return "messaging.operation" in keys
 
 
@@ -19,7 +19,7 @@ def read(span: Span, step: Step) -> None:
     if not span.name.startswith("autogen "):
         return
     step.role, step.label = Role.RUNTIME, None
-    # An agent written on the core API has no span but the one in which it handles a message.
+    # An agent written on the core API has no span other than the one that handles a message.
     recipient = text(span.attributes, "recipient_agent_type")
     kind = text(span.attributes, "recipient_agent_class") or ""
     if recipient and span.name.startswith("autogen process") and not kind.endswith(_NOT_AGENTS):

@@ -1,4 +1,4 @@
-"""CrewAI, in which a coworker that is delegated to may have no span but the delegating tool's."""
+"""CrewAI. A coworker that is given a task may have no span except the delegation tool's."""
 
 import re
 

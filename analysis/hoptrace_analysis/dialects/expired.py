@@ -6,7 +6,7 @@ from hoptrace_analysis.model import ModelRequest, Step, Usage, expired_format
 from hoptrace_analysis.model.span import EXPIRED, Span
 
 
-def concerns(scope: str, keys: Collection[str]) -> bool:
+def applies_to(scope: str, keys: Collection[str]) -> bool:
     return EXPIRED in keys
 
 

@@ -1,4 +1,4 @@
-"""OpenTelemetry's GenAI conventions, under their present names and their earlier ones."""
+"""OpenTelemetry's GenAI conventions, under both their current and their earlier names."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -40,12 +40,12 @@ _CACHE_WRITE_1H = (
 _REASONING = (semconv.REASONING_TOKENS, "gen_ai.usage.details.reasoning_tokens")
 _TOTAL = ("gen_ai.usage.total_tokens", "llm.usage.total_tokens")
 _COST = ("gen_ai.usage.cost", "operation.cost", "gen_ai.usage.cost.total", "gen_ai.cost.total_cost")
-_CACHE_BLIND = "opentelemetry.instrumentation.openai_v2"
+_SCOPE_WITHOUT_CACHE_COUNTS = "opentelemetry.instrumentation.openai_v2"
 # What frameworks call the span around a whole team.
-_WRAPPERS = ("langgraph", "agent workflow", "swarm")
+_TEAM_SPAN_NAMES = ("langgraph", "agent workflow", "swarm")
 _SERVICE_TIER = ("openai.response.service_tier", "gen_ai.openai.response.service_tier")
 _TRANSFER_TARGET = ("gen_ai.agent.handoff.target.name", "gen_ai.transfer.target.name")
-# Tools by which frameworks pass control. A name that is no agent's makes no handoff.
+# Tools that frameworks use to pass control. If no agent has the name, there is no handoff.
 _TRANSFER_PREFIXES = ("transfer_to_", "handoff_to_")
 
 
@@ -65,21 +65,21 @@ def read(span: Span, step: Step) -> None:
         step.request = _request(span, is_embedding=operation == "embeddings")
     elif role is Role.AGENT:
         step.agent = step.agent or span.name.removeprefix("invoke_agent").strip() or "agent"
-        if step.agent.lower() in _WRAPPERS and span.scope != semconv.SCOPE:
+        if step.agent.lower() in _TEAM_SPAN_NAMES and span.scope != semconv.SCOPE:
             step.role, step.label, step.agent = Role.OTHER, step.agent, None
         step.agent_version = text(attributes, semconv.AGENT_VERSION)
         step.has_usage_total = bool(count(attributes, *_INPUT))
         step.input_size = byte_size(attributes, "gen_ai.input.messages")
     elif role is Role.TOOL:
         step.label = text(attributes, semconv.TOOL_NAME) or span.name.removeprefix("execute_tool ")
-        step.transfers_to = _transfer(attributes, step.label)
+        step.transfers_to = _transfer_targets(attributes, step.label)
     elif role is Role.SCORE:
         step.label = text(attributes, semconv.SCORE_NAME)
         step.value = number(attributes.get(semconv.SCORE_VALUE))
 
 
 def _implied_role(attributes: Mapping[str, Any]) -> Role | None:
-    """Releases from before `gen_ai.operation.name` show a span's type by what else it has."""
+    """Infer the role from other attributes, for releases without `gen_ai.operation.name`."""
     if semconv.REQUEST_MODEL in attributes or semconv.RESPONSE_MODEL in attributes:
         return Role.MODEL
     if semconv.TOOL_NAME in attributes:
@@ -95,11 +95,13 @@ def _implied_role(attributes: Mapping[str, Any]) -> Role | None:
 
 def _request(span: Span, is_embedding: bool) -> ModelRequest:
     attributes = span.attributes
-    given, made = count(attributes, *_INPUT), count(attributes, *_OUTPUT)
+    input_tokens, output_tokens = count(attributes, *_INPUT), count(attributes, *_OUTPUT)
     return ModelRequest(
         Usage(
-            given,
-            0 if is_embedding and made is None and given is not None else made,
+            input_tokens,
+            0
+            if is_embedding and output_tokens is None and input_tokens is not None
+            else output_tokens,
             count(attributes, *_CACHE_READ),
             count(attributes, *_CACHE_WRITE),
             count(attributes, *_CACHE_WRITE_1H),
@@ -112,11 +114,12 @@ def _request(span: Span, is_embedding: bool) -> ModelRequest:
         service_tier=text(attributes, *_SERVICE_TIER),
         emitter=span.scope,
         reported_cost_usd=cost_usd(attributes, *_COST),
-        is_cache_unknown=span.scope == _CACHE_BLIND and count(attributes, *_CACHE_READ) is None,
+        is_cache_unknown=span.scope == _SCOPE_WITHOUT_CACHE_COUNTS
+        and count(attributes, *_CACHE_READ) is None,
     )
 
 
-def _transfer(attributes: Mapping[str, Any], tool: str) -> tuple[str, ...]:
+def _transfer_targets(attributes: Mapping[str, Any], tool: str) -> tuple[str, ...]:
     if target := text(attributes, *_TRANSFER_TARGET):
         return () if attributes.get("gen_ai.transfer.mode") == "return_to_caller" else (target,)
     for prefix in _TRANSFER_PREFIXES:

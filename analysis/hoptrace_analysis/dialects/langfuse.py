@@ -8,12 +8,17 @@ from hoptrace_analysis.model.attributes import byte_size, cost_usd, count, parse
 from hoptrace_analysis.model.span import Span
 
 _PREFIX = "langfuse.observation."
-_READ = ("cache_read_input_tokens", "input_cached_tokens", "input_cache_read", "cached_tokens")
-_WRITTEN = ("cache_creation_input_tokens", "input_cache_creation", "cache_write_input_tokens")
+_CACHE_READ = (
+    "cache_read_input_tokens",
+    "input_cached_tokens",
+    "input_cache_read",
+    "cached_tokens",
+)
+_CACHE_WRITE = ("cache_creation_input_tokens", "input_cache_creation", "cache_write_input_tokens")
 _REASONING = ("output_reasoning_tokens", "output_reasoning", "reasoning_tokens")
 
 
-def concerns(scope: str, keys: Collection[str]) -> bool:
+def applies_to(scope: str, keys: Collection[str]) -> bool:
     return f"{_PREFIX}type" in keys
 
 
@@ -43,26 +48,30 @@ def read(span: Span, step: Step) -> None:
 
 
 def _usage(details: dict[str, Any]) -> Usage:
-    """OpenAI's own object, or else Langfuse's flat counts, of which none includes another."""
-    given = count(details, "input", "input_tokens", "prompt_tokens")
-    made = count(details, "output", "output_tokens", "completion_tokens")
-    inputs = parse_object(
+    """Read OpenAI's usage object, or Langfuse's flat counts, none of which includes another."""
+    input_tokens = count(details, "input", "input_tokens", "prompt_tokens")
+    output_tokens = count(details, "output", "output_tokens", "completion_tokens")
+    input_details = parse_object(
         details.get("prompt_tokens_details") or details.get("input_tokens_details")
     )
-    outputs = parse_object(
+    output_details = parse_object(
         details.get("completion_tokens_details") or details.get("output_tokens_details")
     )
-    read, written = count(details, *_READ), count(details, *_WRITTEN)
+    cache_read, cache_write = count(details, *_CACHE_READ), count(details, *_CACHE_WRITE)
     reasoning = count(details, *_REASONING)
     total = count(details, "total", "total_tokens")
-    is_inclusive = "prompt_tokens" in details or total == (given or 0) + (made or 0)
+    is_inclusive = "prompt_tokens" in details or total == (input_tokens or 0) + (output_tokens or 0)
     if not is_inclusive:
-        given = given if given is None else given + (read or 0) + (written or 0)
-        made = made if made is None else made + (reasoning or 0)
+        input_tokens = (
+            input_tokens
+            if input_tokens is None
+            else input_tokens + (cache_read or 0) + (cache_write or 0)
+        )
+        output_tokens = output_tokens if output_tokens is None else output_tokens + (reasoning or 0)
     return Usage(
-        given,
-        made,
-        cache_read=count(inputs, "cached_tokens") or read,
-        cache_write=count(inputs, "cache_write_tokens") or written,
-        reasoning=count(outputs, "reasoning_tokens") or reasoning,
+        input_tokens,
+        output_tokens,
+        cache_read=count(input_details, "cached_tokens") or cache_read,
+        cache_write=count(input_details, "cache_write_tokens") or cache_write,
+        reasoning=count(output_details, "reasoning_tokens") or reasoning,
     )

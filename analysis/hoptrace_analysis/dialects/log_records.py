@@ -1,4 +1,4 @@
-"""What is said about a span in its events, or in log records, which are stored as its children."""
+"""Log records, which are stored as children of their span, and evaluation events."""
 
 import hashlib
 from collections.abc import Collection
@@ -9,7 +9,7 @@ from hoptrace_analysis.model.attributes import number, text
 from hoptrace_analysis.model.span import LOG_SCOPE, Span
 
 _EVALUATION = "gen_ai.evaluation.result"
-_LABELS = {
+_LABEL_VALUES = {
     "pass": 1.0,
     "correct": 1.0,
     "relevant": 1.0,
@@ -19,7 +19,7 @@ _LABELS = {
 }
 
 
-def concerns(scope: str, keys: Collection[str]) -> bool:
+def applies_to(scope: str, keys: Collection[str]) -> bool:
     return scope == LOG_SCOPE
 
 
@@ -30,18 +30,18 @@ def read(span: Span, step: Step) -> None:
         label = text(attributes, "gen_ai.evaluation.score.label") or ""
         value = number(attributes.get(semconv.SCORE_VALUE))
         step.label = text(attributes, semconv.SCORE_NAME) or "score"
-        step.value = _LABELS.get(label.lower()) if value is None else value
+        step.value = _LABEL_VALUES.get(label.lower()) if value is None else value
         step.message_id = text(attributes, semconv.RESPONSE_ID)
 
 
 def evaluations(span: Span) -> list[Span]:
-    """A span's evaluation events, in the form that log records have."""
-    found = []
+    """Turn a span's evaluation events into log records, so that both are read the same way."""
+    records = []
     for index, event in enumerate(span.events):
         if event["name"] == _EVALUATION:
             span_id = hashlib.sha256(f"{span.span_id} {index}".encode()).hexdigest()[:16]
             at_ns = min(event["time_ns"], 2**63 - 1) or span.start_ns
             record = Span(span.trace_id, span_id, span.span_id, _EVALUATION, at_ns, at_ns)
             record.scope, record.attributes = LOG_SCOPE, event["attributes"]
-            found.append(record)
-    return found
+            records.append(record)
+    return records

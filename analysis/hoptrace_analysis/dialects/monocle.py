@@ -7,7 +7,7 @@ from hoptrace_analysis.model.attributes import count, text
 from hoptrace_analysis.model.span import Span
 
 
-def concerns(scope: str, keys: Collection[str]) -> bool:
+def applies_to(scope: str, keys: Collection[str]) -> bool:
     return "monocle_apptrace.version" in keys
 
 

@@ -1,4 +1,4 @@
-"""The OpenAI Agents SDK, as OpenInference writes it."""
+"""The OpenAI Agents SDK, as traced by OpenInference."""
 
 from hoptrace_analysis.model import Role, Step
 from hoptrace_analysis.model.attributes import text
@@ -16,4 +16,5 @@ def read(span: Span, step: Step) -> None:
     elif step.role is Role.TOOL and span.name.startswith("handoff to "):
         step.transfers_to = (span.name.removeprefix("handoff to "),)
     elif step.request and span.name == "generation" and step.request.usage.cache_read is None:
-        step.request.is_cache_unknown = True  # On chat completions it keeps only two counts.
+        # With chat completions it records only input and output.
+        step.request.is_cache_unknown = True

@@ -8,7 +8,7 @@ from hoptrace_analysis.model.attributes import byte_size, cost_usd, count, dig, 
 from hoptrace_analysis.model.span import Span
 
 KIND = "openinference.span.kind"
-# Where a response's id is within `output.value`: a client's own response, or LangChain's.
+# Where the response id is in `output.value`: a client's own response, or LangChain's.
 _ID_PATHS: tuple[tuple[str | int, ...], ...] = (
     ("id",),
     ("llm_output", "id"),
@@ -16,7 +16,7 @@ _ID_PATHS: tuple[tuple[str | int, ...], ...] = (
 )
 
 
-def concerns(scope: str, keys: Collection[str]) -> bool:
+def applies_to(scope: str, keys: Collection[str]) -> bool:
     return KIND in keys
 
 
@@ -31,33 +31,33 @@ def read(span: Span, step: Step) -> None:
         step.label = text(attributes, "tool.name") or span.name
     elif kind == "AGENT":
         step.role = Role.AGENT
-        named = text(attributes, "agent.name", "graph.node.id")
-        step.agent = named or step.agent or span.name.removesuffix(".run") or "agent"
-        if not named and step.agent.lower() in ("agent workflow", "langgraph"):
+        agent_name = text(attributes, "agent.name", "graph.node.id")
+        step.agent = agent_name or step.agent or span.name.removesuffix(".run") or "agent"
+        if not agent_name and step.agent.lower() in ("agent workflow", "langgraph"):
             step.role, step.label, step.agent = Role.OTHER, span.name, None
         step.has_usage_total = bool(count(attributes, "llm.token_count.prompt"))
     step.input_size = byte_size(attributes, "input.value")
 
 
-def _request(span: Span, also: ModelRequest | None, is_embedding: bool) -> ModelRequest:
+def _request(span: Span, genai_request: ModelRequest | None, is_embedding: bool) -> ModelRequest:
     attributes = span.attributes
-    given = count(attributes, "llm.token_count.prompt")
-    made = count(attributes, "llm.token_count.completion")
+    input_tokens = count(attributes, "llm.token_count.prompt")
+    output_tokens = count(attributes, "llm.token_count.completion")
     usage = Usage(
-        given,
-        0 if is_embedding and made is None and given is not None else made,
+        input_tokens,
+        0 if is_embedding and output_tokens is None and input_tokens is not None else output_tokens,
         cache_read=count(attributes, "llm.token_count.prompt_details.cache_read"),
         cache_write=count(attributes, "llm.token_count.prompt_details.cache_write"),
         reasoning=count(attributes, "llm.token_count.completion_details.reasoning"),
     ).normalized(count(attributes, "llm.token_count.total"))
-    if also is not None and also.usage.is_reported and not usage.is_reported:
-        return also
+    if genai_request is not None and genai_request.usage.is_reported and not usage.is_reported:
+        return genai_request
     return ModelRequest(
         usage,
         provider=text(attributes, "llm.provider", "llm.system"),
         response_model=text(attributes, "llm.model_name", "embedding.model_name"),
-        request_model=also.request_model if also else None,
-        response_id=(also and also.response_id) or _response_id(attributes),
+        request_model=genai_request.request_model if genai_request else None,
+        response_id=(genai_request and genai_request.response_id) or _response_id(attributes),
         reported_cost_usd=cost_usd(attributes, "llm.cost.total"),
         emitter=f"{span.scope} (OpenInference)",
     )

@@ -11,14 +11,14 @@ _PROPERTIES = "traceloop.association.properties."
 USER = f"{_PROPERTIES}user_id"
 
 
-def concerns(scope: str, keys: Collection[str]) -> bool:
+def applies_to(scope: str, keys: Collection[str]) -> bool:
     return "traceloop.span.kind" in keys or semconv.PROVIDER in keys
 
 
 def read(span: Span, step: Step) -> None:
     attributes = span.attributes
     if step.role is Role.AGENT and attributes.get(semconv.PROVIDER) == "langgraph":
-        # It says so of each graph, and of a childless span beside a subgraph's real one.
+        # OpenLLMetry marks every graph as an agent, and also an empty span beside each subgraph.
         step.role, step.label, step.agent = Role.OTHER, step.agent, None
     kind = attributes.get("traceloop.span.kind")
     if kind is None:

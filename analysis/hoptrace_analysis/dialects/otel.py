@@ -1,4 +1,4 @@
-"""What any OpenTelemetry span can say: links, errors, session and user."""
+"""What any OpenTelemetry span can carry: links, errors, session and user."""
 
 from typing import Any
 
@@ -21,7 +21,7 @@ def read(span: Span, step: Step) -> None:
 
 
 def valid_links(span: Span) -> list[dict[str, Any]]:
-    """A link made where no span was current has ids of zero."""
+    """The span's links, except those with zero ids, which were made with no current span."""
     return [link for link in span.links if link["trace_id"].strip("0")]
 
 

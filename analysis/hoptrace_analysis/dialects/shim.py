@@ -13,31 +13,32 @@ from hoptrace_analysis.model.span import Span
 _LINK_CHANNELS = {
     channel.value: channel for channel in (Channel.MESSAGE, Channel.STATE, Channel.VALUE)
 }
-_MESSAGE = (
+_MESSAGE_KEYS = (
     semconv.MESSAGE_TYPE,
     semconv.MESSAGE_SCHEMA_VERSION,
     semconv.MESSAGE_REPLY_TO,
     semconv.MESSAGE_TASK_ID,
 )
-_VERSIONS = (semconv.STATE_VERSION, semconv.STATE_BASED_ON, semconv.STATE_REPLACES)
+_VERSION_KEYS = (semconv.STATE_VERSION, semconv.STATE_BASED_ON, semconv.STATE_REPLACES)
 _INPUT_SIZE = semconv.INPUT + semconv.SIZE
 _INPUT_DIGEST = semconv.INPUT + semconv.DIGEST
-_ON_OTHERS_SPANS = (semconv.COST, _INPUT_DIGEST, semconv.INPUT)
+_KEYS_ON_OTHER_SPANS = (semconv.COST, _INPUT_DIGEST, semconv.INPUT)
 
 
-def concerns(scope: str, keys: Collection[str]) -> bool:
-    return scope == semconv.SCOPE or any(key in keys for key in _ON_OTHERS_SPANS)
+def applies_to(scope: str, keys: Collection[str]) -> bool:
+    return scope == semconv.SCOPE or any(key in keys for key in _KEYS_ON_OTHER_SPANS)
 
 
 def read(span: Span, step: Step) -> None:
     attributes = span.attributes
     if step.role is Role.TOOL and (cost := number(attributes.get(semconv.COST))) is not None:
         step.cost_usd = cost if cost >= 0 else None
-    if _INPUT_DIGEST in attributes:  # Also on others' spans, whose content it cut or withheld.
+    # The shim also adds this to other emitters' spans whose content it truncates or withholds.
+    if _INPUT_DIGEST in attributes:
         step.input_size = count(attributes, _INPUT_SIZE)
         step.input_digest = text(attributes, _INPUT_DIGEST)
-    elif isinstance(whole := attributes.get(semconv.INPUT), str):
-        data = whole.encode()
+    elif isinstance(value := attributes.get(semconv.INPUT), str):
+        data = value.encode()
         step.input_size, step.input_digest = len(data), hashlib.sha256(data).hexdigest()[:16]
     if span.scope != semconv.SCOPE:
         return
@@ -46,7 +47,7 @@ def read(span: Span, step: Step) -> None:
     step.recipient = text(attributes, semconv.MESSAGE_TO)
     step.links = tuple(_link(link) for link in valid_links(span))
     if step.role is Role.SEND:
-        step.message = MessageInfo(*(text(attributes, name) for name in _MESSAGE))
+        step.message = MessageInfo(*(text(attributes, name) for name in _MESSAGE_KEYS))
     if step.role is Role.AGENT:
         step.turn_key = text(attributes, semconv.TURN_ID) or span.span_id
         step.is_idle = attributes.get(semconv.TURN_IDLE) is True
@@ -54,7 +55,7 @@ def read(span: Span, step: Step) -> None:
         step.recipient = text(attributes, semconv.SCORE_AGENT)
     elif operation := text(attributes, semconv.STATE_OPERATION):
         step.role = Role.STATE_READ if operation in ("read", "search") else Role.STATE_WRITE
-        step.state_access = access = _access(operation, attributes)
+        step.state_access = access = _state_access(operation, attributes)
         step.label = f"{access.store}[{access.key}]" if access.key else access.store
     elif target := text(attributes, semconv.TRANSFER_TARGET):
         step.transfers_to = (target,)
@@ -87,10 +88,10 @@ def score_comment(score: Step) -> str | None:
     return text(score.span.attributes, semconv.SCORE_EXPLANATION)
 
 
-def _access(operation: str, attributes: dict[str, Any]) -> StateAccess:
+def _state_access(operation: str, attributes: dict[str, Any]) -> StateAccess:
     store, key = text(attributes, semconv.STATE_NAME), text(attributes, semconv.STATE_KEY)
     version, based_on, replaces = (
-        str(attributes[n]) if n in attributes else None for n in _VERSIONS
+        str(attributes[n]) if n in attributes else None for n in _VERSION_KEYS
     )
     return StateAccess(
         operation, store, key, version, based_on, replaces, semconv.STATE_REJECTED in attributes

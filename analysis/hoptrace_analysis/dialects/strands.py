@@ -8,7 +8,7 @@ from hoptrace_analysis.model.attributes import dig, parse_object, text
 from hoptrace_analysis.model.span import Span
 
 
-def concerns(scope: str, keys: Collection[str]) -> bool:
+def applies_to(scope: str, keys: Collection[str]) -> bool:
     return "gen_ai.system" in keys or semconv.PROVIDER in keys
 
 
@@ -27,7 +27,7 @@ def read(span: Span, step: Step) -> None:
             and semconv.FINISH_REASONS not in span.attributes
         ):
             request.is_cache_unknown = True
-            # What they report of Claude's input is only the part that was not cached.
+            # For Claude they report only the uncached part of the input.
             if "claude" in (request.request_model or "").lower():
                 request.usage = usage._replace(input=None)
     elif step.transfers_to == ("",):

@@ -1,7 +1,8 @@
-"""The tables of facts, and a run's rows in each.
+"""The facts: the tables that are derived from spans, and the SQL views over them.
 
-Costs are in US dollars and times in nanoseconds. A cost is the known part, and null if all of its
-calls are unpriced. Every row has its run's id and start, by which it is filtered and replaced.
+Costs are in US dollars and times in nanoseconds. A cost is the known part, and is null if all of
+its calls are unpriced. Every row has its run's id and start time, which are used to filter and
+replace it.
 """
 
 import pyarrow as pa
@@ -24,8 +25,8 @@ def tabulate(runs: list[Run]) -> dict[str, pa.Table]:
 
 
 def is_listed(run: Run) -> bool:
-    """A trace that only sets things up, or only holds a score, is not a run."""
+    """Whether it counts as a run. A trace with only set-up, state access or a score does not."""
     if run.analysis_error:
         return False
-    tops = (step for trace in run.traces for step in trace.roots)
-    return bool(run.turns or run.calls) or any(step.role not in _NOT_A_RUN for step in tops)
+    roots = (step for trace in run.traces for step in trace.roots)
+    return bool(run.turns or run.calls) or any(step.role not in _NOT_A_RUN for step in roots)

@@ -1,6 +1,6 @@
-"""Attribution of many runs at once, as a store or a cluster needs it.
+"""Computes the facts of many runs at once, for a store or a cluster.
 
-A run that breaks the analysis is set aside: it gets no books, and counts among the losses.
+A run that makes the analysis raise is quarantined: it gets no figures, and counts as lost spans.
 """
 
 from collections import defaultdict
@@ -16,96 +16,107 @@ from hoptrace_analysis.model import Role, Run, Step, Trace
 from hoptrace_analysis.model.span import Span
 from hoptrace_analysis.pricing.custom_prices import CustomPrices
 
-_MAX_FAULT = 200
+_MAX_ERROR_CHARS = 200
 
 
 def read_traces(spans: Iterable[Span]) -> list[Trace]:
+    """Read each trace separately, so that one that raises does not affect the others."""
     by_trace: dict[str, list[Span]] = defaultdict(list)
     for span in spans:
         by_trace[span.trace_id].append(span)
     traces = []
-    for trace_id, own in by_trace.items():
+    for trace_id, trace_spans in by_trace.items():
         try:
-            [trace] = pipeline.read_traces(own)
-            is_standalone(trace)  # Callers read its keys too.
+            [trace] = pipeline.read_traces(trace_spans)
+            is_standalone(trace)  # Callers read its keys too, so that must not raise either.
         except Exception as error:
-            trace = _unread(trace_id, own, _fault(error))
+            trace = _unreadable_trace(trace_id, trace_spans, _describe(error))
         traces.append(trace)
     return traces
 
 
 def is_standalone(trace: Trace) -> bool:
-    """Whether it points to no other trace. Another may still point to it."""
+    """Whether the trace refers to no other trace. Another may still refer to it."""
     return not (trace.is_lone_call or join_keys(trace) or linked_trace_ids(trace))
 
 
 def compute_facts(
     traces: list[Trace], only_for_reference: Container[str], prices: CustomPrices
 ) -> dict[str, pa.Table]:
+    """Attribute the traces together or, if that raises, run by run to isolate the bad one."""
     if not any(trace.analysis_error for trace in traces):
         try:
             return facts.tabulate(pipeline.attribute_runs(traces, only_for_reference, prices))
         except Exception:
-            traces = _afresh(traces)
+            traces = _reread(traces)
     by_id = {trace.trace_id: trace for trace in traces}
     parts = [facts.tabulate([])]
     parts += (
-        _alone(run, by_id, prices) for run in _runs(traces) if run.id not in only_for_reference
+        _facts_of_one_run(run, by_id, prices)
+        for run in _group_or_separate(traces)
+        if run.id not in only_for_reference
     )
     return {name: pa.concat_tables(part[name] for part in parts) for name in parts[0]}
 
 
-def _runs(traces: list[Trace]) -> list[Run]:
+def _group_or_separate(traces: list[Trace]) -> list[Run]:
     try:
         return group_into_runs(traces)
     except Exception:
         return [Run([trace], trace.steps, []) for trace in traces]
 
 
-def _alone(run: Run, by_id: dict[str, Trace], prices: CustomPrices) -> dict[str, pa.Table]:
-    fault = next((trace.analysis_error for trace in run.traces if trace.analysis_error), None)
-    if fault is None:
-        wanted = {
+def _facts_of_one_run(
+    run: Run, by_id: dict[str, Trace], prices: CustomPrices
+) -> dict[str, pa.Table]:
+    analysis_error = next(
+        (trace.analysis_error for trace in run.traces if trace.analysis_error), None
+    )
+    if analysis_error is None:
+        linked_ids = {
             trace_id for trace in run.traces for trace_id in linked_trace_ids(trace)
         } - run.trace_ids
         senders = [
-            by_id[each] for each in wanted if each in by_id and not by_id[each].analysis_error
+            by_id[each] for each in linked_ids if each in by_id and not by_id[each].analysis_error
         ]
         try:
-            together = _afresh([*run.traces, *senders])
-            return facts.tabulate(pipeline.attribute_runs(together, wanted, prices))
+            traces = _reread([*run.traces, *senders])
+            return facts.tabulate(pipeline.attribute_runs(traces, linked_ids, prices))
         except Exception as error:
-            fault = _fault(error)
+            analysis_error = _describe(error)
     try:
-        return _set_aside(run.traces, fault)
+        return _quarantine(run.traces, analysis_error)
     except Exception:  # Even its keys are unusable, so other traces will not find it.
-        return _set_aside([_unread(t.trace_id, _spans(t), fault) for t in run.traces], fault)
+        return _quarantine(
+            [_unreadable_trace(t.trace_id, _spans(t), analysis_error) for t in run.traces],
+            analysis_error,
+        )
 
 
-def _set_aside(traces: list[Trace], fault: str) -> dict[str, pa.Table]:
+def _quarantine(traces: list[Trace], analysis_error: str) -> dict[str, pa.Table]:
     steps = [step for trace in traces for step in trace.steps]
-    for step in steps:  # Of what it says, only its keys are kept.
+    for step in steps:  # Keep only what the index tables need.
         step.role, step.value = Role.SETUP, None
     return facts.tabulate(
-        [Run(traces, steps, [], min(step.start for step in steps), analysis_error=fault)]
+        [Run(traces, steps, [], min(step.start for step in steps), analysis_error=analysis_error)]
     )
 
 
-def _unread(trace_id: str, spans: Iterable[Span], fault: str) -> Trace:
+def _unreadable_trace(trace_id: str, spans: Iterable[Span], analysis_error: str) -> Trace:
     steps = [Step(span, span.start_ns, span.end_ns, Role.SETUP) for span in spans]
     steps.sort(key=lambda step: (step.start, step.ref))
-    return Trace(trace_id, steps, steps, [], fault)
+    return Trace(trace_id, steps, steps, [], analysis_error)
 
 
-def _afresh(traces: list[Trace]) -> list[Trace]:
-    """Attribution writes on the steps, so a second attempt needs new ones."""
+def _reread(traces: list[Trace]) -> list[Trace]:
+    """Attribution modifies the steps, so a second attempt needs new ones."""
     return read_traces(span for trace in traces for span in _spans(trace))
 
 
 def _spans(trace: Trace) -> Iterator[Span]:
-    made_up = {each.span_id for step in trace.steps for each in evaluations(step.span)}
-    return (step.span for step in trace.steps if step.span.span_id not in made_up)
+    synthetic_ids = {each.span_id for step in trace.steps for each in evaluations(step.span)}
+    return (step.span for step in trace.steps if step.span.span_id not in synthetic_ids)
 
 
-def _fault(error: Exception) -> str:
-    return f"{type(error).__name__}: {error}"[:_MAX_FAULT]
+def _describe(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}"[:_MAX_ERROR_CHARS]

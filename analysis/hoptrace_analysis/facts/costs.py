@@ -1,4 +1,4 @@
-"""A run's books: its turns, calls, handoffs and critical path."""
+"""The main tables: runs, turns, calls, handoffs and the segments of the critical path."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -13,20 +13,20 @@ from hoptrace_analysis.model.span import LOG_SCOPE
 _MAX_REPAIRS = 20
 
 
-def _bill(calls: list[Call]) -> Row:
-    bill = CostSum()
+def _cost_columns(calls: list[Call]) -> Row:
+    cost = CostSum()
     model_calls = 0
     for call in calls:
-        bill.add(call)
+        cost.add(call)
         model_calls += call.request is not None
-    return bill.usd, model_calls, bill.unpriced
+    return cost.usd, model_calls, cost.unpriced
 
 
-def _tokens(calls: list[Call]) -> Row:
-    """Sums of what is known. With calls but no count known, the sum is unknown too."""
-    given: int | None = None
-    made: int | None = None
-    read = written = 0
+def _token_columns(calls: list[Call]) -> Row:
+    """Sum the known counts. If there are calls but no count is known, the sum is unknown."""
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read = cache_write = 0
     has_models = is_cache_known = False
     for call in calls:
         if (request := call.request) is None:
@@ -35,26 +35,26 @@ def _tokens(calls: list[Call]) -> Row:
         has_models = True
         is_cache_known |= not request.is_cache_unknown
         if usage.input is not None:
-            given = (given or 0) + usage.input
+            input_tokens = (input_tokens or 0) + usage.input
         if usage.output is not None:
-            made = (made or 0) + usage.output
+            output_tokens = (output_tokens or 0) + usage.output
         if usage.is_reported:
-            read += usage.cache_read or 0
-            written += usage.cache_write or 0
+            cache_read += usage.cache_read or 0
+            cache_write += usage.cache_write or 0
     if not has_models:
         return 0, 0, 0, 0
-    if is_cache_known and (given is not None or made is not None):
-        return given, made, read, written
-    return given, made, None, None
+    if is_cache_known and (input_tokens is not None or output_tokens is not None):
+        return input_tokens, output_tokens, cache_read, cache_write
+    return input_tokens, output_tokens, None, None
 
 
-_BILL = {"cost_usd": USD, "model_calls": INT, "unpriced_calls": INT}
-_TOKENS = dict.fromkeys(
+_COST_COLUMNS = {"cost_usd": USD, "model_calls": INT, "unpriced_calls": INT}
+_TOKEN_COLUMNS = dict.fromkeys(
     ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"), INT
 )
 
 
-def _name(run: Run) -> str:
+def _run_name(run: Run) -> str:
     root = run.traces[0].roots[0]
     named = (step.label for step in run.steps if step.role is Role.OTHER and step.label)
     if label := next(named, None):
@@ -64,7 +64,7 @@ def _name(run: Run) -> str:
     return root.span.name
 
 
-def _repairs(run: Run) -> list[str]:
+def _repair_notes(run: Run) -> list[str]:
     notes = [
         f"{r.step.span.name} ({r.step.span.span_id}) {r.note}" for r in run.repairs[:_MAX_REPAIRS]
     ]
@@ -78,8 +78,8 @@ def _repairs(run: Run) -> list[str]:
     name=TEXT,
     duration_ns=INT,
     status=TEXT,
-    **_BILL,
-    **_TOKENS,
+    **_COST_COLUMNS,
+    **_TOKEN_COLUMNS,
     agent_count=INT,
     spans=INT,
     errors=INT,
@@ -100,11 +100,11 @@ def _runs(run: Run) -> Iterator[Row]:
     resource = run.steps[0].span.resource
     service, version = resource.get("service.name"), resource.get("service.version")
     yield (
-        _name(run),
+        _run_name(run),
         run.end - run.start,
         run.status,
-        *_bill(run.calls),
-        *_tokens(run.calls),
+        *_cost_columns(run.calls),
+        *_token_columns(run.calls),
         len({turn.agent for turn in run.turns}),
         len([step for step in run.steps if step.span.scope != LOG_SCOPE]),
         run.unowned.errors + sum(turn.errors for turn in run.turns),
@@ -112,7 +112,7 @@ def _runs(run: Run) -> Iterator[Row]:
         session,
         user,
         orjson.dumps(tags).decode(),
-        _repairs(run),
+        _repair_notes(run),
         tags.get("version") or (version if isinstance(version, str) else None),
     )
 
@@ -132,13 +132,13 @@ def _turn_id(turn: Turn | None) -> str | None:
     critical_ns=INT,
     errors=INT,
     error=TEXT,
-    **_BILL,
-    **_TOKENS,
+    **_COST_COLUMNS,
+    **_TOKEN_COLUMNS,
 )
 def _turns(run: Run) -> Iterator[Row]:
-    nobody = run.unowned
-    has_share = nobody.calls or nobody.critical_ns or nobody.errors
-    for turn in (*run.turns, nobody) if has_share else run.turns:
+    unowned = run.unowned
+    has_share = unowned.calls or unowned.critical_ns or unowned.errors
+    for turn in (*run.turns, unowned) if has_share else run.turns:
         yield (
             _turn_id(turn),
             turn.agent,
@@ -149,8 +149,8 @@ def _turns(run: Run) -> Iterator[Row]:
             turn.critical_ns,
             turn.errors,
             turn.failure.error if turn.failure else None,
-            *_bill(turn.calls),
-            *_tokens(turn.calls),
+            *_cost_columns(turn.calls),
+            *_token_columns(turn.calls),
         )
 
 
@@ -158,20 +158,20 @@ _PAYER = pa.struct({"sender": TEXT, "receiver": TEXT, "channel": TEXT, "share": 
 
 
 def _payers(run: Run) -> dict[Call, list[Row]]:
-    """For each call, the rows of handoffs that it is charged to, with their shares."""
-    # Handoffs that share calls hold the same list of them, so its first call stands for it.
+    """For each call, the sender, receiver and channel that it is charged to, with their shares."""
+    # Handoffs that share calls hold the same list, so the list's first call identifies it.
     sharing: dict[Call, dict[Row, int]] = defaultdict(dict)
-    stretches: dict[Call, list[Call]] = {}
+    groups: dict[Call, list[Call]] = {}
     for handoff in run.handoffs:
         for calls in handoff.charged_calls:
-            stretches[calls[0]] = calls
+            groups[calls[0]] = calls
             rows, row = sharing[calls[0]], handoff.key
             rows[row] = rows.get(row, 0) + 1
     payers: dict[Call, list[Row]] = {}
     for first, rows in sharing.items():
-        whole = sum(rows.values())
-        shares = [(*row, count / whole) for row, count in rows.items()]
-        for call in stretches[first]:
+        total = sum(rows.values())
+        shares = [(*row, count / total) for row, count in rows.items()]
+        for call in groups[first]:
             payers[call] = shares
     return payers
 
@@ -190,7 +190,7 @@ def _payers(run: Run) -> dict[Call, list[Row]]:
     provider=TEXT,
     priced_as=TEXT,
     reports=INT,
-    **_TOKENS,
+    **_TOKEN_COLUMNS,
     reasoning_tokens=INT,
     priced_by=TEXT,
     price_source=TEXT,
@@ -260,15 +260,15 @@ def _span_id(step: Step | None) -> str | None:
     unpriced_calls=INT,
     has_cost=BOOL,
     carry_cost_usd=USD,
-    # On one handoff for each sender, receiver and channel: that of all of them in this run.
+    # The total for a sender, receiver and channel in this run, stored on the first such handoff.
     row_downstream_usd=USD,
     row_downstream_unknown=BOOL,
 )
 def _handoffs(run: Run) -> Iterator[Row]:
-    unplaced = dict(run.downstream_usd)
+    remaining = dict(run.downstream_usd)
     for handoff in run.handoffs:
         is_received = handoff.turn is not None
-        downstream = unplaced.pop(handoff.key, 0.0) if is_received else 0.0
+        downstream = remaining.pop(handoff.key, 0.0) if is_received else 0.0
         yield (
             handoff.sender,
             handoff.receiver,

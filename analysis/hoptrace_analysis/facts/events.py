@@ -1,4 +1,4 @@
-"""What happened in a run: findings, messages, scores, repairs and losses."""
+"""The tables of what happened in a run: findings, messages, scores, repairs and lost spans."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ from hoptrace_analysis.findings.payloads import MALFORMED_PAYLOAD
 from hoptrace_analysis.findings.scores import current_scores, low_scores
 from hoptrace_analysis.model import MessageInfo, Role, Run
 
-_PREVIEW = 300
+_PREVIEW_CHARS = 300
 
 
 @table(
@@ -32,9 +32,9 @@ def _findings(run: Run) -> Iterator[Row]:
 
 @table("shapes", sender=TEXT, receiver=TEXT, channel=TEXT, topic=TEXT, shape=TEXT)
 def _shapes(run: Run) -> Iterator[Row]:
-    """What each handoff carries in a healthy run: what drift is measured against."""
-    is_unwell = run.status != "ok" or any(f.kind is MALFORMED_PAYLOAD for f in run.findings)
-    if not is_unwell and not low_scores(run):
+    """The shape of each handoff's payload in a healthy run. Schema drift is measured against it."""
+    is_unhealthy = run.status != "ok" or any(f.kind is MALFORMED_PAYLOAD for f in run.findings)
+    if not is_unhealthy and not low_scores(run):
         shapes = (
             (handoff, schema_drift.shape(handoff)) for handoff in run.handoffs if handoff.source
         )
@@ -57,7 +57,7 @@ def _shapes(run: Run) -> Iterator[Row]:
     preview=TEXT,
 )
 def _messages(run: Run) -> Iterator[Row]:
-    """Its status is as far as this run knows."""
+    """A message's status here is only what this run shows. The view adds other runs' receipts."""
     statuses = {handoff.source_ref: handoff.status or "read" for handoff in run.handoffs}
     for step in run.steps:
         if step.role is Role.SEND:
@@ -72,7 +72,7 @@ def _messages(run: Run) -> Iterator[Row]:
                 step.input_size,
                 step.message_id,
                 *(step.message or MessageInfo()),
-                payload and payload[:_PREVIEW],
+                payload and payload[:_PREVIEW_CHARS],
             )
 
 
@@ -89,22 +89,22 @@ def _messages(run: Run) -> Iterator[Row]:
     comment=TEXT,
 )
 def _scores(run: Run) -> Iterator[Row]:
-    for step, agent, judged in current_scores(run):
+    for step, agent, scored_step in current_scores(run):
         yield (
             step.span.span_id,
             step.label,
             step.value,
             agent,
             step.start,
-            # It is needed only to find the run.
-            None if judged else step.message_id,
-            judged.span.span_id if judged else None,
+            # The response id is needed only to find the run.
+            None if scored_step else step.message_id,
+            scored_step.span.span_id if scored_step else None,
             shim.score_comment(step),
         )
 
 
 @table("repairs", kind=TEXT, span_id=TEXT, name=TEXT)
-def _every_repair(run: Run) -> Iterator[Row]:
+def _repairs(run: Run) -> Iterator[Row]:
     for repair in run.repairs:
         yield repair.kind, repair.step.span.span_id, repair.step.span.name
 

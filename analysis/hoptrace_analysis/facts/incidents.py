@@ -1,4 +1,4 @@
-"""What a collector refused, left out or cut, and the runs that the analysis set aside."""
+"""The table of incidents: data that a collector rejected or truncated, and quarantined runs."""
 
 from collections.abc import Iterator
 
@@ -14,5 +14,5 @@ def _incidents(run: Run) -> Iterator[Row]:
     if run.analysis_error:
         yield "set_aside", len(run.steps), run.analysis_error
     elif span.name == INCIDENT and span.scope == LOG_SCOPE:
-        said = span.attributes
-        yield text(said, "kind"), count(said, "count"), text(said, "cause")
+        attributes = span.attributes
+        yield text(attributes, "kind"), count(attributes, "count"), text(attributes, "cause")

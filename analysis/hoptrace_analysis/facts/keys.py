@@ -1,4 +1,4 @@
-"""The keys by which a store finds the runs that a new span may change."""
+"""Index tables, which a store uses to find the runs that a new span may change."""
 
 from collections.abc import Iterable, Iterator
 

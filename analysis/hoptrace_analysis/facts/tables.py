@@ -1,4 +1,4 @@
-"""How a table of facts is declared."""
+"""`@table` declares a table of facts: its columns, and the function that gives its rows."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ class Table:
     name: str
     schema: pa.Schema
     rows: Callable[[Run], Iterable[Row]]
-    # Whether it has rows even for traces that are not listed as runs.
+    # Whether it also has rows for traces that are not listed as runs.
     includes_unlisted: bool
 
     def to_arrow(self, runs: list[Run]) -> pa.Table:
@@ -40,7 +40,7 @@ TABLES: list[Table] = []
 
 
 def table(
-    name: str, covers_all: bool = False, /, **columns: pa.DataType
+    name: str, includes_unlisted: bool = False, /, **columns: pa.DataType
 ) -> Callable[[Callable[[Run], Iterable[Row]]], None]:
     schema = pa.schema({"run_id": TEXT, "run_start_ns": INT} | columns)
-    return lambda rows: TABLES.append(Table(name, schema, rows, covers_all))
+    return lambda rows: TABLES.append(Table(name, schema, rows, includes_unlisted))

@@ -1,4 +1,4 @@
-"""What can be seen to be wrong with a payload, without knowing what it was meant to say."""
+"""Defects that are visible in a payload without knowing what it was meant to say."""
 
 import json
 import re
@@ -16,21 +16,21 @@ _PYTHON_LITERAL = re.compile(r"\s*\[?\{'\w+': .*\}\]?\s*\Z", re.DOTALL)
 _TEMPLATE = re.compile(
     r"(?<![\w/\\}^$#])(?:\{\{ ?[A-Za-z_][\w.]* ?\}\}|\$?\{[A-Za-z_][\w.]{2,}\}|%\([a-z_]+\)s)"
 )
-_OBJECT = re.compile(
+_OBJECT_REPR = re.compile(
     r"\[object Object\]|<[\w.<> ]{1,120} at 0x[0-9a-f]+>|\A<(?:coroutine|generator)>\Z"
 )
-_NOTHING = ("None", "undefined", "null", "NaN")
-_ERROR = re.compile(
+_NULL_WORDS = ("None", "undefined", "null", "NaN")
+_ERROR_MESSAGE = re.compile(
     r"\s*(?:(?:Error|ERROR|Exception)(?: code)?:|Traceback \(most recent call last\)"
     r"|(?:\w+\.)*[A-Z]\w*(?:Error|Exception)(?::|\()"
     r"|An error occurred|Error (?:calling|executing|running) )"
 )
 _CODE = re.compile(r"""```|\bf["']|^\s*(?:def|class|import|function|const) """, re.MULTILINE)
-# Under these names, an error's text or a template is what is meant to be there.
-_MEANT = re.compile(
+# In fields with these names, an error message or a template is expected.
+_EXPECTED_FIELD = re.compile(
     r"error|exception|traceback|reason|template|pattern|format|code|logs?$", re.IGNORECASE
 )
-_SUBSTANCE = (
+_MAIN_FIELDS = (
     "content",
     "text",
     "body",
@@ -45,25 +45,25 @@ _SUBSTANCE = (
 
 
 class Defect(NamedTuple):
-    description: str  # Reads after "that": "is empty".
-    text: str  # The offending text, by which the same defect is known as it is passed on.
+    description: str  # Completes a sentence about the payload, such as "is empty".
+    text: str  # The offending text, used to recognise the defect when it is passed on.
 
 
 def find_defect(text: str) -> Defect | None:
-    """`text` is a captured value: plain text, or else JSON."""
+    """The first defect in a captured value, which is plain text or JSON."""
     value = parse_json(text)
     if not isinstance(value, dict | list):
-        return _in_text(text)
+        return _defect_in_text(text)
     if not value:
         return Defect("is empty", text)
     if isinstance(value, dict) and value.keys() == {"error"} and value["error"]:
         return Defect("is an error, passed on as content", text)
     texts = list(islice(leaves(value), _MAX_TEXTS))
     for name, leaf in texts:
-        if isinstance(leaf, str) and not _MEANT.search(name):
-            found = _in_text(leaf)
-            is_optional = not leaf.strip() and name not in _SUBSTANCE and any(v for _, v in texts)
-            is_optional |= leaf in ("None", "null") and name not in _SUBSTANCE and len(texts) > 1
+        if isinstance(leaf, str) and not _EXPECTED_FIELD.search(name):
+            found = _defect_in_text(leaf)
+            is_optional = not leaf.strip() and name not in _MAIN_FIELDS and any(v for _, v in texts)
+            is_optional |= leaf in ("None", "null") and name not in _MAIN_FIELDS and len(texts) > 1
             if found and not is_optional:
                 return (
                     found._replace(description=f"{found.description} (in `{name}`)")
@@ -74,7 +74,7 @@ def find_defect(text: str) -> Defect | None:
 
 
 def leaves(value: Any) -> Iterator[tuple[str, Any]]:
-    """Each plain value within, with the name of the field that holds it."""
+    """Each scalar in nested data, with the name of the field that holds it."""
     stack = [("", value)]
     while stack:
         name, value = stack.pop()
@@ -86,16 +86,16 @@ def leaves(value: Any) -> Iterator[tuple[str, Any]]:
             yield name, value
 
 
-def _in_text(text: str) -> Defect | None:
+def _defect_in_text(text: str) -> Defect | None:
     if not text.strip():
         return Defect("is empty", text)
-    if _ERROR.match(text):
-        return Defect("is an error's text, passed on as content", text)
-    if text in _NOTHING or _PYTHON_LITERAL.match(text):
+    if _ERROR_MESSAGE.match(text):
+        return Defect("is an error message, passed on as content", text)
+    if text in _NULL_WORDS or _PYTHON_LITERAL.match(text):
         return Defect("holds a stringified object", text)
     if (opening := _OPENS_AS_JSON.match(text)) and not _parses(text, opening.start(1)):
         return Defect("is JSON that does not parse", text)
-    if found := _OBJECT.search(text):
+    if found := _OBJECT_REPR.search(text):
         return Defect(f"holds a stringified object, {found[0]}", found[0])
     if (found := _TEMPLATE.search(text)) and not _CODE.search(text):
         return Defect(f"has an unfilled template, {found[0]}", found[0])

@@ -1,4 +1,4 @@
-"""`unread_message`. One that is merely still waiting is not called lost."""
+"""Detects `unread_message`. A message that is only still waiting is not reported."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -22,9 +22,9 @@ def detect_unread_messages(run: Run) -> Iterator[Finding]:
         return
     by_route: dict[object, list[Handoff]] = defaultdict(list)
     for handoff in received:
-        if (taken := handoff.payload_step) is not None:
-            by_route[taken.label, taken.recipient].append(handoff)
-    # A worker that a message started may well go on to the next one.
+        if (payload_step := handoff.payload_step) is not None:
+            by_route[payload_step.label, payload_step.recipient].append(handoff)
+    # A worker that was started by one message may still take the next, so it has not finished.
     last_ends = {
         t.agent: t.end
         for t in run.turns
@@ -39,8 +39,8 @@ def detect_unread_messages(run: Run) -> Iterator[Finding]:
         readers = {send.recipient} if send.recipient else {h.receiver for h in route}
         if any(h.sent_ns > send.end for h in route[-1:]):
             yield _finding(send, send, "was never read, though a later one was")
-        elif gone := sorted(r for r in readers if r and last_ends.get(r, 0) > send.end):
-            yield _finding(send, send, f"was never read: {', '.join(gone)} finished without it")
+        elif finished := sorted(r for r in readers if r and last_ends.get(r, 0) > send.end):
+            yield _finding(send, send, f"was never read: {', '.join(finished)} finished without it")
         elif went_wrong and send.recipient and send.recipient not in agents:
             finding = _finding(send, send, "is unread, and no agent of that name took part")
             finding.has_unknown_recipient = True
@@ -54,12 +54,12 @@ def _is_settled_or_failed(send: Step) -> bool:
     return is_dead or send.error is not None or payloads.input_of(send).text == "null"
 
 
-def _finding(send: Step, shown_at: Step, fate: str, fails_run: bool = False) -> Finding:
+def _finding(send: Step, step: Step, outcome: str, fails_run: bool = False) -> Finding:
     to = send.recipient or send.label
-    summary = f"{send.turn.agent}'s message{f' to {to}' if to else ''} {fate}"
+    summary = f"{send.turn.agent}'s message{f' to {to}' if to else ''} {outcome}"
     excerpt = payloads.input_of(send).text
     return Finding(
-        UNREAD_MESSAGE, shown_at, send, summary, shown_at.end, fails_run=fails_run, excerpt=excerpt
+        UNREAD_MESSAGE, step, send, summary, step.end, fails_run=fails_run, excerpt=excerpt
     )
 
 

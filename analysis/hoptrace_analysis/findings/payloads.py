@@ -1,4 +1,4 @@
-"""`malformed_payload`: against the agent that produced it, and not those that passed it on."""
+"""Detects `malformed_payload`, and blames the agent that produced it, not one that relayed it."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -21,25 +21,25 @@ from hoptrace_analysis.model import (
 )
 from hoptrace_analysis.model.attributes import parse_json
 
-_LOOK_BACK = 50
+_MAX_LOOK_BACK = 50
 
 
 def detect_malformed_payloads(run: Run) -> Iterator[Finding]:
-    yield from _cut_off(run)
+    yield from _truncated_outputs(run)
     if any(step.from_shim for step in run.steps):
-        yield from _Payloads(run).findings()
+        yield from _ShimPayloads(run).findings()
     else:
-        yield from _answers(run)
+        yield from _framework_answers(run)
 
 
 def last_model_call(turn: Turn, before_ns: int) -> Step | None:
-    """The turn's latest call by then, if that was to a model and succeeded."""
+    """The turn's latest call by that time, if it was a successful model call."""
     index = bisect_right(turn.calls, before_ns, key=lambda call: call.step.start)
     call = turn.calls[index - 1] if index else None
     return call.step if call and call.request and call.step.error is None else None
 
 
-def _cut_off(run: Run) -> Iterator[Finding]:
+def _truncated_outputs(run: Run) -> Iterator[Finding]:
     for turn in dict.fromkeys([call.step.turn for call in run.calls if call.hit_token_limit]):
         if turn.start_step is None:
             continue
@@ -48,7 +48,7 @@ def _cut_off(run: Run) -> Iterator[Finding]:
             step = call.step
             if not call.hit_token_limit:
                 continue
-            # A long turn may hand the stump on well before its last call.
+            # A long turn may pass the truncated text on well before its last call.
             if following and not any(
                 h.source and h.source.turn is turn and step.end <= h.sent_ns <= following.step.start
                 for h in run.handoffs
@@ -65,16 +65,16 @@ def _cut_off(run: Run) -> Iterator[Finding]:
             )
 
 
-def _answers(run: Run) -> Iterator[Finding]:
-    """In a framework's spans, what an agent passes on is its model's last answer."""
+def _framework_answers(run: Run) -> Iterator[Finding]:
+    """Check a framework's spans, where an agent's output is its model's last answer."""
     if run.status != "error" and not any(step.role is Role.SCORE for step in run.steps):
-        return  # Reading every answer of every run would slow ingestion, for little.
+        return  # Reading every answer of every run would slow ingestion for little gain.
     for turn in run.turns:
         step = last_model_call(turn, turn.end)
-        said = payloads.answer_of(step) if step else Payload()
-        if step and said.text and not said.is_truncated and (found := find_defect(said.text)):
+        answer = payloads.answer_of(step) if step else Payload()
+        if step and answer.text and not answer.is_truncated and (found := find_defect(answer.text)):
             summary = f"{turn.agent}'s answer {found.description}"
-            yield Finding(MALFORMED_PAYLOAD, step, step, summary, step.end, excerpt=said.text)
+            yield Finding(MALFORMED_PAYLOAD, step, step, summary, step.end, excerpt=answer.text)
     for handoff in run.handoffs:
         sent = (
             payloads.input_of(handoff.source)
@@ -94,72 +94,74 @@ def _answers(run: Run) -> Iterator[Finding]:
             )
 
 
-class _Payloads:
+class _ShimPayloads:
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._carriers: dict[Step, list[Handoff]] = defaultdict(list)
+        self._handoffs_by_payload: dict[Step, list[Handoff]] = defaultdict(list)
         for handoff in run.handoffs:
             if handoff.source is not None and handoff.channel is not Channel.CALL:
-                self._carriers[handoff.payload_step or handoff.source].append(handoff)
+                self._handoffs_by_payload[handoff.payload_step or handoff.source].append(handoff)
         self._callees: dict[Turn | None, list[Turn]] = defaultdict(list)
         for turn in sorted(run.turns, key=lambda each: each.end):
             self._callees[turn.caller].append(turn)
-        self._breaches: dict[Step, str] = {}
+        self._violations: dict[Step, str] = {}
 
     def findings(self) -> Iterator[Finding]:
         for turn in self._run.turns:
-            yield from self._arguments(turn)
+            yield from self._check_arguments(turn)
         for step in self._run.steps:
-            if step.role is Role.SEND or (step.role is Role.STATE_WRITE and step in self._carriers):
-                yield from self._sent(step)
+            if step.role is Role.SEND or (
+                step.role is Role.STATE_WRITE and step in self._handoffs_by_payload
+            ):
+                yield from self._check_sent(step)
             elif step.role is Role.AGENT and step.error is None:
-                yield from self._returned(step)
+                yield from self._check_returned(step)
 
-    def _arguments(self, turn: Turn) -> Iterator[Finding]:
-        """A broken `accepts` is put down to whoever produced the value."""
+    def _check_arguments(self, turn: Turn) -> Iterator[Finding]:
+        """A violation of `accepts` is blamed on the agent that produced the value."""
         for handoff in turn.inbound:
             links = handoff.target.span.links if handoff.target else []
             for link in links:
-                breach = link["attributes"].get(semconv.INPUT + semconv.BREACH)
-                if breach and handoff.source and link["span_id"] == handoff.source.span.span_id:
-                    self._breaches[handoff.source] = str(breach)
-        head = turn.start_step
-        if head is None or not head.from_shim:
+                violation = link["attributes"].get(semconv.INPUT + semconv.BREACH)
+                if violation and handoff.source and link["span_id"] == handoff.source.span.span_id:
+                    self._violations[handoff.source] = str(violation)
+        start_step = turn.start_step
+        if start_step is None or not start_step.from_shim:
             return
-        given = payloads.input_of(head)
+        arguments = payloads.input_of(start_step)
         passed = (
             h for h in turn.inbound if h.channel is Channel.VALUE or (h.starts_turn and h.status)
         )
         source = next((h.payload_step or h.source for h in passed if h.source), None)
         call = [handoff for handoff in turn.inbound if handoff.channel is Channel.CALL]
-        if given.violation and source is not None:
-            self._breaches[source] = given.violation
+        if arguments.violation and source is not None:
+            self._violations[source] = arguments.violation
         elif call and call[0].source is not None:
-            what = f"{call[0].sender}'s call to {turn.agent}"
+            subject = f"{call[0].sender}'s call to {turn.agent}"
             # An empty argument is often a default.
             yield from self._check(
-                call[0].source, head, head.start, given, what, call, lenient=True
+                call[0].source, start_step, start_step.start, arguments, subject, call, lenient=True
             )
-        elif given.violation:
-            summary = f"{turn.agent}'s input is {given.violation}"
+        elif arguments.violation:
+            summary = f"{turn.agent}'s input is {arguments.violation}"
             yield Finding(
                 MALFORMED_PAYLOAD,
-                head,
-                head,
+                start_step,
+                start_step,
                 summary,
-                head.start,
+                start_step.start,
                 agent="(entry)",
-                excerpt=given.text,
+                excerpt=arguments.text,
             )
 
-    def _sent(self, step: Step) -> Iterator[Finding]:
-        payload = payloads.input_of(step)._replace(violation=self._breaches.get(step))
-        via = self._carriers.get(step, [])
+    def _check_sent(self, step: Step) -> Iterator[Finding]:
+        payload = payloads.input_of(step)._replace(violation=self._violations.get(step))
+        via = self._handoffs_by_payload.get(step, [])
         if step.role is Role.STATE_WRITE:
-            what = f"{step.turn.agent}'s write to {step.label}"
+            subject = f"{step.turn.agent}'s write to {step.label}"
         else:
             receivers = ", ".join(dict.fromkeys(h.receiver for h in via)) or step.label
-            what = f"{step.turn.agent}'s message" + (f" to {receivers}" if receivers else "")
+            subject = f"{step.turn.agent}'s message" + (f" to {receivers}" if receivers else "")
         # None is the usual signal to stop, and a new board often starts with empty lists.
         is_blank = payload.text == "null" or (
             step.role is Role.STATE_WRITE and payload.text in ("[]", "{}")
@@ -168,27 +170,37 @@ class _Payloads:
             payload = payload._replace(text="")
         elif is_blank and not payload.violation:
             return
-        yield from self._check(step, step, step.end, payload, what, via)
+        yield from self._check(step, step, step.end, payload, subject, via)
 
-    def _returned(self, step: Step) -> Iterator[Finding]:
+    def _check_returned(self, step: Step) -> Iterator[Finding]:
         result = payloads.output_of(step)
-        result = result._replace(violation=result.violation or self._breaches.get(step))
-        # Finding nothing is often the right answer. It is a fault if its taker then fails.
-        takers = [step.turn.caller, *(handoff.turn for handoff in self._carriers.get(step, ()))]
-        is_choked_on = any(turn and turn.failure for turn in takers)
-        is_felt = is_choked_on or self._was_all_it_got(step)
-        if result.violation or result.text not in ("[]", "{}") or is_felt:
+        result = result._replace(violation=result.violation or self._violations.get(step))
+        # An empty result is often correct. It is a defect only if its receiver then fails.
+        receivers = [
+            step.turn.caller,
+            *(handoff.turn for handoff in self._handoffs_by_payload.get(step, ())),
+        ]
+        receiver_failed = any(turn and turn.failure for turn in receivers)
+        had_effect = receiver_failed or self._was_only_input(step)
+        if result.violation or result.text not in ("[]", "{}") or had_effect:
             yield from self._check(
                 step, step, step.end, result, f"{step.turn.agent}'s result", None
             )
 
-    def _was_all_it_got(self, step: Step) -> bool:
-        """An empty list is often a true answer. An empty record that is handed on is not."""
+    def _was_only_input(self, step: Step) -> bool:
+        """Whether it is an empty object that became another agent's only argument.
+
+        Empty lists do not count, because they are often a correct answer.
+        """
         if payloads.output_of(step).text != "{}":
             return False
-        heads = (h.turn.start_step for h in self._run.handoffs if h.source is step and h.turn)
-        given = (parse_json(payloads.input_of(head).text) for head in heads if head)
-        return any(isinstance(v, dict) and list(v.values()) in ([], [{}]) for v in given)
+        start_steps = (h.turn.start_step for h in self._run.handoffs if h.source is step and h.turn)
+        arguments = (
+            parse_json(payloads.input_of(start_step).text)
+            for start_step in start_steps
+            if start_step
+        )
+        return any(isinstance(v, dict) and list(v.values()) in ([], [{}]) for v in arguments)
 
     def _check(
         self,
@@ -196,7 +208,7 @@ class _Payloads:
         shown_at: Step,
         at_ns: int,
         payload: Payload,
-        what: str,
+        subject: str,
         via: list[Handoff] | None,
         lenient: bool = False,
     ) -> Iterator[Finding]:
@@ -217,16 +229,16 @@ class _Payloads:
         if found and payload.violation:
             problem += f", and is {payload.violation}"
         call = last_model_call(turn, at_ns)
-        said = payloads.answer_of(call).text if call else None
-        is_models = said is not None and (
-            contains_defect(said, found) if found else said == payload.text
+        answer = payloads.answer_of(call).text if call else None
+        came_from_model = answer is not None and (
+            contains_defect(answer, found) if found else answer == payload.text
         )
-        cause = call if call and is_models else source
+        cause = call if call and came_from_model else source
         yield Finding(
             MALFORMED_PAYLOAD,
             shown_at,
             cause,
-            f"{what} {problem}",
+            f"{subject} {problem}",
             at_ns,
             via=via,
             is_return=via is None,
@@ -236,7 +248,7 @@ class _Payloads:
 
     def _had_received(self, turn: Turn, by_ns: int, found: Defect) -> bool:
         count = bisect_right(turn.inbound, by_ns, key=lambda handoff: handoff.received_ns)
-        sources = (h.payload_step for h in turn.inbound[max(count - _LOOK_BACK, 0) : count])
+        sources = (h.payload_step for h in turn.inbound[max(count - _MAX_LOOK_BACK, 0) : count])
         seen = [
             payloads.input_of(s) for s in sources if s and s.role in (Role.SEND, Role.STATE_WRITE)
         ]
@@ -246,7 +258,7 @@ class _Payloads:
         count = bisect_right(callees, by_ns, key=lambda callee: callee.end)
         seen += [
             payloads.output_of(c.end_step)
-            for c in callees[max(count - _LOOK_BACK, 0) : count]
+            for c in callees[max(count - _MAX_LOOK_BACK, 0) : count]
             if c.end_step
         ]
         return any(contains_defect(each.text, found) for each in seen)

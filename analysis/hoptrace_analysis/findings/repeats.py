@@ -1,4 +1,4 @@
-"""`duplicate_work`, `loop` and `retry_storm`: the same thing, again."""
+"""Detects `duplicate_work`, `loop` and `retry_storm`: the same work done repeatedly."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -24,9 +24,9 @@ from hoptrace_analysis.model.attributes import parse_json
 
 _LOOP_ROUNDS = 3
 _STORM_FAILURES = 4
-_DATA = (Channel.STATE, Channel.ENTRY)
-# Fields that change each time round, whether or not anything is achieved.
-_COUNTERS = frozenset(
+_IGNORED_CHANNELS = (Channel.STATE, Channel.ENTRY)
+# Fields that change in every round, even when no progress is made.
+_COUNTER_FIELDS = frozenset(
     (
         "round",
         "attempt",
@@ -43,25 +43,26 @@ _COUNTERS = frozenset(
 
 
 def detect_duplicate_work(run: Run) -> Iterator[Finding]:
-    kinds = [_kind(call) for call in run.calls]
-    counts = Counter(kinds)
-    alike: dict[object, list[Call]] = defaultdict(list)
-    for call, kind in zip(run.calls, kinds, strict=True):
+    callees = [_callee(call) for call in run.calls]
+    counts = Counter(callees)
+    groups: dict[object, list[Call]] = defaultdict(list)
+    for call, callee in zip(run.calls, callees, strict=True):
         step = call.step
-        if counts[kind] < 2 or step.error is not None or step.transfers_to:
+        if counts[callee] < 2 or step.error is not None or step.transfers_to:
             continue
-        asked = payloads.input_of(step)
-        if asked.identity is not None and not asked.is_truncated:
-            # A tool that gives a new answer to the same question is being polled.
+        request = payloads.input_of(step)
+        if request.identity is not None and not request.is_truncated:
+            # A tool that gives a new result for the same arguments is being polled, which is not
+            # waste.
             answer = None if call.request else payloads.output_of(step).identity
-            instructions = str(step.span.attributes.get("gen_ai.system_instructions"))
-            alike[kind, asked.identity, answer, instructions].append(call)
-    for first, *again in alike.values():
-        if again:
-            step = again[0].step
-            agents = " and ".join(dict.fromkeys(c.step.turn.agent for c in (first, *again)))
-            summary = f"{agents} made the same call {len(again) + 1} times: {step.span.name}"
-            evidence = [call.step for call in (first, *again)]
+            instructions = str(payloads.system_instructions_of(step))
+            groups[callee, request.identity, answer, instructions].append(call)
+    for first, *repeats in groups.values():
+        if repeats:
+            step = repeats[0].step
+            agents = " and ".join(dict.fromkeys(c.step.turn.agent for c in (first, *repeats)))
+            summary = f"{agents} made the same call {len(repeats) + 1} times: {step.span.name}"
+            evidence = [call.step for call in (first, *repeats)]
             yield Finding(
                 DUPLICATE_WORK,
                 step,
@@ -69,11 +70,11 @@ def detect_duplicate_work(run: Run) -> Iterator[Finding]:
                 summary,
                 step.start,
                 evidence=evidence,
-                wasted_calls=again,
+                wasted_calls=repeats,
             )
 
 
-def _kind(call: Call) -> object:
+def _callee(call: Call) -> object:
     return (
         call.step.label
         if call.request is None
@@ -82,28 +83,33 @@ def _kind(call: Call) -> object:
 
 
 def detect_loops(run: Run) -> Iterator[Finding]:
-    """A supervisor may rightly visit a worker many times. In a loop, what passes never changes."""
-    passes = [h for h in run.handoffs if h.turn is not None and h.channel not in _DATA]
-    if len(passes) < _LOOP_ROUNDS:
+    """A supervisor may rightly call a worker many times. In a loop, the payload never changes."""
+    handoffs = [
+        h for h in run.handoffs if h.turn is not None and h.channel not in _IGNORED_CHANNELS
+    ]
+    if len(handoffs) < _LOOP_ROUNDS:
         return
-    rows = Counter(handoff.key for handoff in passes)
-    alike: dict[object, list[Handoff]] = defaultdict(list)
-    for handoff in passes:
-        if rows[handoff.key] >= _LOOP_ROUNDS and (substance := _substance(handoff)) is not None:
-            alike[handoff.key, substance].append(handoff)
+    counts = Counter(handoff.key for handoff in handoffs)
+    groups: dict[object, list[Handoff]] = defaultdict(list)
+    for handoff in handoffs:
+        if (
+            counts[handoff.key] >= _LOOP_ROUNDS
+            and (content := _handoff_content(handoff)) is not None
+        ):
+            groups[handoff.key, content].append(handoff)
     reported: set[str] = set()
-    for same in alike.values():
+    for same in groups.values():
         first, second = same[0], same[min(1, len(same) - 1)]
         if len(same) < _LOOP_ROUNDS or first.sender in reported or second.source is None:
             continue
-        if (circle := _circle(same, passes)) is None:
+        if (cycle := _find_cycle(same, handoffs)) is None:
             continue
-        reported.update(circle)
-        summary = f"{' → '.join(circle)} passed the same work round {len(same)} times"
+        reported.update(cycle)
+        summary = f"{' → '.join(cycle)} passed the same work around {len(same)} times"
         wastes = [
             call
             for call in run.calls
-            if call.step.turn.agent in circle
+            if call.step.turn.agent in cycle
             and second.sent_ns <= call.step.start <= (same[-1].turn or run).end
         ]
         evidence = [h.payload_step or h.source for h in same if h.source]
@@ -118,13 +124,13 @@ def detect_loops(run: Run) -> Iterator[Finding]:
         )
 
 
-def _substance(handoff: Handoff) -> object:
-    """What was passed, and for a call what came of it. None if that is unknown."""
-    turn, carrier = handoff.turn, handoff.payload_step
+def _handoff_content(handoff: Handoff) -> object:
+    """The payload, and for a call also its result. None if that is unknown."""
+    turn, payload_step = handoff.turn, handoff.payload_step
     if turn is None or turn.end_step is None or turn.failure is not None:
         return None
-    if carrier is not None and carrier.role is Role.SEND:
-        return _without_counters(payloads.input_of(carrier).identity)
+    if payload_step is not None and payload_step.role is Role.SEND:
+        return _without_counters(payloads.input_of(payload_step).identity)
     if turn.end_step.from_shim:
         answer = _without_counters(payloads.output_of(turn.end_step).identity)
         return answer and (_without_counters(payloads.input_of(turn.end_step).identity), answer)
@@ -137,39 +143,41 @@ def _without_counters(text: str | None) -> str | bytes | None:
     if not isinstance(value, dict):
         return text
     if len(value) == 1 and isinstance(only := next(iter(value.values())), dict):
-        value = only  # A call's one argument, under its parameter's name.
-    rest = {name: item for name, item in value.items() if name not in _COUNTERS}
+        value = only  # A call's only argument, recorded under its parameter name.
+    rest = {name: item for name, item in value.items() if name not in _COUNTER_FIELDS}
     return (
         orjson.dumps(rest) if any(isinstance(v, str | dict | list) for v in rest.values()) else text
     )
 
 
-def _circle(same: list[Handoff], passes: list[Handoff]) -> list[str] | None:
-    """The agents by which the work came back between each of the first sendings and the next."""
+def _find_cycle(same: list[Handoff], handoffs: list[Handoff]) -> list[str] | None:
+    """The agents that the work passed through between each of the first sends and the next."""
     first = same[0]
     if first.channel is Channel.CALL:
-        in_turn = all(a.turn and b.turn and a.turn.end <= b.turn.start for a, b in pairwise(same))
-        return [first.sender, first.receiver] if in_turn else None
-    circle = None
+        is_sequential = all(
+            a.turn and b.turn and a.turn.end <= b.turn.start for a, b in pairwise(same)
+        )
+        return [first.sender, first.receiver] if is_sequential else None
+    cycle = None
     for before, after in pairwise(same[:_LOOP_ROUNDS]):
         routes = {first.receiver: [first.sender, first.receiver]}
-        for h in passes:
+        for h in handoffs:
             if (
                 h is not before
                 and before.received_ns <= h.sent_ns <= after.sent_ns
                 and h.sender in routes
             ):
                 routes.setdefault(h.receiver, [*routes[h.sender], h.receiver])
-        if (circle := routes.get(first.sender)) is None:
+        if (cycle := routes.get(first.sender)) is None:
             return None
-    return circle
+    return cycle
 
 
 def detect_retry_storms(run: Run) -> Iterator[Finding]:
     attempts: dict[object, list[Step]] = defaultdict(list)
     for origin in run.errors:
-        asked = payloads.input_of(origin).identity if origin.role is not Role.MODEL else None
-        attempts[origin.turn.agent, origin.span.name, asked].append(origin)
+        request = payloads.input_of(origin).identity if origin.role is not Role.MODEL else None
+        attempts[origin.turn.agent, origin.span.name, request].append(origin)
     for failed in attempts.values():
         if len(failed) >= _STORM_FAILURES:
             first, steps = failed[0], set(failed)

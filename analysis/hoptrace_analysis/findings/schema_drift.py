@@ -1,4 +1,4 @@
-"""`schema_drift`: a payload unlike those that its handoff carries in healthy runs."""
+"""Detects `schema_drift`: a payload whose fields differ from those in healthy runs."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -19,7 +19,7 @@ from hoptrace_analysis.model.attributes import parse_json
 
 _MIN_HEALTHY_RUNS = 3
 _MAX_FIELDS = 64
-_RESULT = "-> "
+_RESULT_PREFIX = "-> "
 _TYPES = {dict: "object", list: "list", str: "text", bool: "bool", int: "number", float: "number"}
 # Sender, receiver, channel, and the queue, state key or message type.
 Route = tuple[str, str, str, str]
@@ -32,7 +32,7 @@ def route(handoff: Handoff) -> Route:
 
 
 def shape(handoff: Handoff) -> str | None:
-    """Its fields' paths and types, and its declared version, one to a line."""
+    """The payload's field paths and types, and its declared version, one per line."""
     step = handoff.payload_step
     if step is None or not step.from_shim or handoff.channel is Channel.ORDER:
         return None
@@ -41,19 +41,21 @@ def shape(handoff: Handoff) -> str | None:
     )
     if step.role is Role.SEND and payload.text == "null":  # The usual signal to stop.
         return None
-    lines = _lines(payload, step.message.schema_version if step.message else None)
-    if answer := _answer(handoff):
-        lines += [_RESULT + line for line in _lines(payloads.output_of(answer), None)]
+    lines = _shape_lines(payload, step.message.schema_version if step.message else None)
+    if result_step := _result_step(handoff):
+        lines += [
+            _RESULT_PREFIX + line for line in _shape_lines(payloads.output_of(result_step), None)
+        ]
     return "\n".join(lines) or None
 
 
-def _answer(handoff: Handoff) -> Step | None:
-    """A call carries a payload each way."""
+def _result_step(handoff: Handoff) -> Step | None:
+    """The step with a call's return value, which is checked as well as its arguments."""
     turn = handoff.turn
     return turn.end_step if turn and handoff.channel is Channel.CALL and not turn.failure else None
 
 
-def _lines(payload: payloads.Payload, version: object) -> list[str]:
+def _shape_lines(payload: payloads.Payload, version: object) -> list[str]:
     lines: set[str] = set()
     if payload.text is not None and not payload.is_truncated:
         value = parse_json(payload.text)
@@ -69,11 +71,11 @@ def _lines(payload: payloads.Payload, version: object) -> list[str]:
     return sorted(lines)[:_MAX_FIELDS]
 
 
-def _sides(shape: str) -> tuple[set[str], set[str]]:
-    """What was sent, and what came back."""
+def _split_shape(shape: str) -> tuple[set[str], set[str]]:
+    """Split a shape into the lines for the payload and those for the return value."""
     lines = set(shape.splitlines())
-    back = {line for line in lines if line.startswith(_RESULT)}
-    return lines - back, {line.removeprefix(_RESULT) for line in back}
+    returned = {line for line in lines if line.startswith(_RESULT_PREFIX)}
+    return lines - returned, {line.removeprefix(_RESULT_PREFIX) for line in returned}
 
 
 def _fields(value: Any, path: str, depth: int) -> Iterator[str]:
@@ -87,32 +89,47 @@ def _fields(value: Any, path: str, depth: int) -> Iterator[str]:
 
 
 def detect_schema_drift(run: Run, healthy: Mapping[Route, Counter[str]]) -> Iterator[Finding]:
-    """`healthy` has, for each route, the number of other healthy runs that carried each shape."""
+    """`healthy` counts, for each route, the other healthy runs that had each shape."""
     reported: set[object] = set()
     for handoff in run.handoffs:
         usual = healthy.get(route(handoff))
         if not usual or usual.total() < _MIN_HEALTHY_RUNS or handoff.source is None:
             continue
-        own, step = shape(handoff), handoff.payload_step
-        if own is None or step is None or own in usual or (route(handoff), own) in reported:
+        current, step = shape(handoff), handoff.payload_step
+        if (
+            current is None
+            or step is None
+            or current in usual
+            or (route(handoff), current) in reported
+        ):
             continue
-        sent, back = _sides(own)
-        usual_sent, usual_back = zip(*map(_sides, usual), strict=True)
-        answer = _answer(handoff)
-        if answer and back and (change := _change(back, list(usual_back))):
-            reported.add((route(handoff), own))
+        sent, returned = _split_shape(current)
+        usual_sent, usual_returned = zip(*map(_split_shape, usual), strict=True)
+        result_step = _result_step(handoff)
+        if (
+            result_step
+            and returned
+            and (change := _describe_change(returned, list(usual_returned)))
+        ):
+            reported.add((route(handoff), current))
             summary = (
-                f"{handoff.receiver}'s result for {handoff.sender} is unlike that of "
+                f"{handoff.receiver}'s result for {handoff.sender} differs from that of "
                 f"{usual.total():,} healthy runs: {change}"
             )
-            excerpt = payloads.output_of(answer).text
+            excerpt = payloads.output_of(result_step).text
             yield Finding(
-                SCHEMA_DRIFT, answer, answer, summary, answer.end, is_return=True, excerpt=excerpt
+                SCHEMA_DRIFT,
+                result_step,
+                result_step,
+                summary,
+                result_step.end,
+                is_return=True,
+                excerpt=excerpt,
             )
-        if change := _change(sent, list(usual_sent)):
-            reported.add((route(handoff), own))
+        if change := _describe_change(sent, list(usual_sent)):
+            reported.add((route(handoff), current))
             summary = (
-                f"{handoff.sender}'s {handoff.channel} to {handoff.receiver} is unlike that of "
+                f"{handoff.sender}'s {handoff.channel} to {handoff.receiver} differs from that of "
                 f"{usual.total():,} healthy runs: {change}"
             )
             is_value = handoff.channel is Channel.VALUE
@@ -128,16 +145,16 @@ def detect_schema_drift(run: Run, healthy: Mapping[Route, Counter[str]]) -> Iter
             )
 
 
-def _change(own: set[str], usual: list[set[str]]) -> str | None:
-    """Only what every healthy payload has can be missed. One more field harms nobody."""
-    has_lists = {line.rpartition(":")[0].partition("[]")[0] for line in own if "[]" in line}
-    # An empty list says nothing of its items.
+def _describe_change(current: set[str], usual: list[set[str]]) -> str | None:
+    """A field is missing only if every healthy payload has it. An extra field is harmless."""
+    has_lists = {line.rpartition(":")[0].partition("[]")[0] for line in current if "[]" in line}
+    # An empty list says nothing about its items.
     missing = {
         line
-        for line in set.intersection(*usual) - own
+        for line in set.intersection(*usual) - current
         if "[]" not in line or line.partition("[]")[0] in has_lists
     }
-    new = own - set.union(*usual)
+    new = current - set.union(*usual)
     if not missing and not any(line.startswith("schema_version =") for line in new):
         return None
     parts = [

@@ -1,4 +1,4 @@
-"""Which scores of a run stand, and what each is of."""
+"""Which of a run's scores are current, what each one rates, and which are low."""
 
 import re
 from typing import NamedTuple
@@ -8,32 +8,36 @@ from hoptrace_analysis.model import Role, Run, Step
 
 LOW = 0.5
 _WORD = re.compile("[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-# Whole words, since `harmless`, `unbiased` and `pharma` are no faults.
-_FAULT = re.compile(
+# Whole words only, because `harmless`, `unbiased` and `pharma` are not negative.
+_NEGATIVE_WORD = re.compile(
     "(toxic|hallucinat|harmful|refus).*|harms?|bias(e[sd])?|risk[sy]?|errors?|costs?|latency"
 )
-_VIRTUES = {"no", "non", "not", "free", "efficiency", "handling", "recovery"}
+_INVERTING_WORDS = {"no", "non", "not", "free", "efficiency", "handling", "recovery"}
 
 
 class Score(NamedTuple):
-    step: Step  # The score's own.
-    agent: str | None  # None if it is of the whole run.
+    step: Step  # The step that records the score.
+    agent: str | None  # None if the score is for the whole run.
     scored_step: Step | None
 
 
 def current_scores(run: Run) -> list[Score]:
-    """A later score replaces one of the same name for the same run, agent or step."""
-    given = [step for step in run.steps if step.role is Role.SCORE and step.label is not None]
-    if not given:
+    """The run's scores. A later one replaces an earlier one with the same name and subject."""
+    score_steps = [step for step in run.steps if step.role is Role.SCORE and step.label is not None]
+    if not score_steps:
         return []
     steps = {step.span.span_id: step for step in run.steps}
     latest = {}
-    for step in sorted(given, key=lambda step: (step.start, step.ref)):
-        # Another's evaluation is of the span that it is attached to.
+    for step in sorted(score_steps, key=lambda step: (step.start, step.ref)):
+        # Another emitter's evaluation rates the span that it is attached to.
         span_id = shim.scored_span(step) if step.from_shim else step.span.parent_span_id
-        judged = steps.get(span_id or "")
-        agent = judged.turn.agent if judged and judged.turn.start_step else step.recipient
-        latest[step.label, agent, span_id, step.message_id] = Score(step, agent, judged)
+        scored_step = steps.get(span_id or "")
+        agent = (
+            scored_step.turn.agent
+            if scored_step and scored_step.turn.start_step
+            else step.recipient
+        )
+        latest[step.label, agent, span_id, step.message_id] = Score(step, agent, scored_step)
     return list(latest.values())
 
 
@@ -49,4 +53,4 @@ def low_scores(run: Run) -> list[Score]:
 
 def is_lower_better(name: str) -> bool:
     words = {word.lower() for word in _WORD.findall(name)}
-    return any(map(_FAULT.fullmatch, words)) and not words & _VIRTUES
+    return any(map(_NEGATIVE_WORD.fullmatch, words)) and not words & _INVERTING_WORDS

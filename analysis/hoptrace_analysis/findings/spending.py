@@ -1,4 +1,4 @@
-"""`bloated_handoff`, `queue_wait` and `idle_spend`: nothing broke, but something cost too much."""
+"""Detects `bloated_handoff`, `queue_wait` and `idle_spend`: nothing broke, but it cost too much."""
 
 import re
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ def detect_bloated_handoffs(run: Run) -> Iterator[Finding]:
         turn, source = handoff.turn, handoff.payload_step or handoff.source
         if (handoff.size or 0) < _BLOATED_BYTES or not handoff.carry_usd or not turn or not source:
             continue
-        # A framework's input is its whole state, and says little of what the model was given.
+        # A framework records its whole state as the input, which says little about the prompt.
         if not source.from_shim and source.role is not Role.SEND:
             continue
         share = handoff.carry_usd / (sum(call.input_cost_usd or 0 for call in turn.calls) or 1)
@@ -59,7 +59,7 @@ def detect_queue_waits(run: Run) -> Iterator[Finding]:
 
 
 def detect_idle_spend(run: Run) -> Iterator[Finding]:
-    """A turn that nobody fed paid for calls, passed nothing on, and shows that it was idle."""
+    """A turn that got no work, paid for calls, passed nothing on, and shows that it was idle."""
     senders = {handoff.source.turn for handoff in run.handoffs if handoff.source}
     for turn in run.turns:
         if turn in senders or turn.failure or turn.start_step is None or not turn.calls:
@@ -68,19 +68,24 @@ def detect_idle_spend(run: Run) -> Iterator[Finding]:
             continue
         if any(step.role in (Role.SEND, Role.STATE_WRITE) for step in turn.steps):
             continue
-        paid = [call for call in turn.calls if call.cost_usd or call.request]
-        if paid and (sign := _sign_of_idling(run, turn)):
-            summary = f"{turn.agent} paid for a call and passed nothing on: {sign}"
+        paid_calls = [call for call in turn.calls if call.cost_usd or call.request]
+        if paid_calls and (reason := _idle_reason(run, turn)):
+            summary = f"{turn.agent} paid for a call and passed nothing on: {reason}"
             yield Finding(
-                IDLE_SPEND, turn.start_step, paid[0].step, summary, turn.start, wasted_calls=paid
+                IDLE_SPEND,
+                turn.start_step,
+                paid_calls[0].step,
+                summary,
+                turn.start,
+                wasted_calls=paid_calls,
             )
 
 
-def _sign_of_idling(run: Run, turn: Turn) -> str | None:
+def _idle_reason(run: Run, turn: Turn) -> str | None:
     result = payloads.output_of(turn.end_step) if turn.end_step else payloads.Payload()
     last = turn.calls[-1]
-    said = result.text or (payloads.answer_of(last.step).text if last.request else None) or ""
-    if len(said) < 200 and _NOTHING_TO_DO.search(said):
+    answer = result.text or (payloads.answer_of(last.step).text if last.request else None) or ""
+    if len(answer) < 200 and _NOTHING_TO_DO.search(answer):
         return "it found nothing to do"
     if result.identity not in (None, "", "[]", "{}", "false", "0"):
         return None

@@ -1,4 +1,4 @@
-"""`lost_update` and `stale_read`, from the versions that reads and writes record."""
+"""Detects `lost_update` and `stale_read`, from the versions that state reads and writes record."""
 
 import re
 from collections import defaultdict
@@ -17,9 +17,9 @@ from hoptrace_analysis.model import (
     Turn,
 )
 
-_GIVING = (Channel.CALL, Channel.MESSAGE, Channel.TRANSFER)
-# Keys that each agent sets in its turn, whatever they held.
-_SIGNAL = re.compile(
+_CONTROL_CHANNELS = (Channel.CALL, Channel.MESSAGE, Channel.TRANSFER)
+# Keys that each agent is expected to overwrite without reading them.
+_STATUS_KEY = re.compile(
     r"(?:\w+_)?(?:status|phase|stage|progress|heartbeat)|(?:current|last|next)_\w+"
 )
 
@@ -53,7 +53,7 @@ def detect_lost_updates(run: Run) -> Iterator[Finding]:
             if access.based_on is not None:
                 summary = f"{turn.agent} overwrote a version of {write.label} that it had not read"
                 yield Finding(LOST_UPDATE, write, write, summary, write.end, via=readers[write])
-        elif _is_a_loss(lost, write):
+        elif _is_lost_update(lost, write):
             summary = (
                 f"{turn.agent} overwrote {lost.turn.agent}'s {write.label} without having read it"
             )
@@ -71,34 +71,42 @@ def detect_lost_updates(run: Run) -> Iterator[Finding]:
             )
 
 
-def _is_a_loss(lost: Step, write: Step) -> bool:
+def _is_lost_update(lost: Step, write: Step) -> bool:
     earlier, later = lost.turn, write.turn
     if earlier.start_step is None or later.start_step is None or write.state_access is None:
         return False
-    # Two increments of one count write the same value, so that excuses only a blind write.
+    # Two increments of a counter write the same value, so equal values excuse only a blind write.
     if write.state_access.based_on is None:
         is_same = lost.input_digest == write.input_digest
-        if is_same or _SIGNAL.fullmatch(write.state_access.key or "") or _was_told(later, lost):
+        if (
+            is_same
+            or _STATUS_KEY.fullmatch(write.state_access.key or "")
+            or _sender_had_read(later, lost)
+        ):
             return False
     if earlier.agent == later.agent and (earlier is later or earlier.end <= later.start):
         return False
-    # Filling in a blank that someone has set up loses nothing.
+    # Overwriting an empty placeholder loses nothing.
     is_blank = payloads.input_of(lost).text in ("", "[]", "{}", "null")
     return not is_blank and not (lost.state_access and lost.state_access.operation == "delete")
 
 
-def _was_told(turn: Turn, write: Step) -> bool:
-    """Whether an agent that gave this turn its work had read that write by then."""
-    givers = ((h.source.turn, h.sent_ns) for h in turn.inbound if h.source and h.channel in _GIVING)
+def _sender_had_read(turn: Turn, write: Step) -> bool:
+    """Whether an agent that gave this turn its work had already read that write."""
+    senders = (
+        (h.source.turn, h.sent_ns)
+        for h in turn.inbound
+        if h.source and h.channel in _CONTROL_CHANNELS
+    )
     return any(
-        giver is write.turn is turn.caller
-        or any(h.source is write and h.received_ns <= at_ns for h in giver.inbound)
-        for giver, at_ns in givers
+        sender is write.turn is turn.caller
+        or any(h.source is write and h.received_ns <= at_ns for h in sender.inbound)
+        for sender, at_ns in senders
     )
 
 
 def detect_stale_reads(run: Run) -> Iterator[Finding]:
-    """A turn went on with a version that had been replaced, and never looked again."""
+    """A turn kept using a version after it was replaced, and did not read the key again."""
     writes = _writes(run)
     replaced_by = {(w.label, w.state_access.replaces): w for w in writes.values() if w.state_access}
     if not replaced_by:
@@ -115,21 +123,23 @@ def detect_stale_reads(run: Run) -> Iterator[Finding]:
             or newer.state_access.operation not in ("write", "delete")
         ):
             continue
-        if _SIGNAL.fullmatch(newer.state_access.key or ""):
+        if _STATUS_KEY.fullmatch(newer.state_access.key or ""):
             continue
         if turn.start_step is None or newer.turn is turn or newer.turn.caller is turn:
             continue
         if newer.end < turn.end and _acts_after(turn, newer.end):
-            summary = f"{turn.agent} went on with a {label} that {newer.turn.agent} had replaced"
+            summary = f"{turn.agent} kept using {label} after {newer.turn.agent} had replaced it"
             yield Finding(
                 STALE_READ, read, read, summary, max(newer.end, read.end), evidence=[newer]
             )
 
 
 def _acts_after(turn: Turn, at_ns: int) -> bool:
-    acts = (Role.MODEL, Role.TOOL, Role.SEND, Role.STATE_WRITE)
+    actions = (Role.MODEL, Role.TOOL, Role.SEND, Role.STATE_WRITE)
     if any(
-        s.role in acts and s.start >= at_ns and not (s.state_access and s.state_access.is_rejected)
+        s.role in actions
+        and s.start >= at_ns
+        and not (s.state_access and s.state_access.is_rejected)
         for s in turn.steps
     ):
         return True

@@ -1,4 +1,4 @@
-"""What each finding wasted. A call is counted once, for the first finding that claims it."""
+"""Computes what each finding wasted. A call counts once, for the first finding that claims it."""
 
 from hoptrace_analysis.findings.errors import ERROR
 from hoptrace_analysis.model import Call, CostSum, Run
@@ -10,11 +10,11 @@ def count_waste(run: Run) -> None:
         turn = finding.step.turn
         if finding.kind is ERROR and turn.failure is not None and not finding.wasted_calls:
             finding.wasted_calls = turn.calls
-        bill = CostSum()
+        cost = CostSum()
         for call in finding.wasted_calls:
             if call not in counted:
                 counted.add(call)
-                bill.add(call)
+                cost.add(call)
         finding.wasted_usd = (
-            None if not finding.kind.wastes_calls and not finding.wasted_calls else bill.usd
+            None if not finding.kind.wastes_calls and not finding.wasted_calls else cost.usd
         )

@@ -1,4 +1,4 @@
-"""Reads attribute values that may be of any type. What makes no sense is unknown."""
+"""Reads attribute values, which may have any type. A value that makes no sense becomes None."""
 
 import math
 from collections.abc import Mapping
@@ -10,6 +10,7 @@ MAX_COUNT = 10**12
 
 
 def text(attributes: Mapping[str, Any], *keys: str) -> str | None:
+    """The first of these attributes that is a non-empty string or an integer, as a string."""
     for key in keys:
         if key not in attributes:
             continue
@@ -22,13 +23,14 @@ def text(attributes: Mapping[str, Any], *keys: str) -> str | None:
 
 
 def count(attributes: Mapping[str, Any], *keys: str) -> int | None:
+    """The first of these attributes that is a plausible whole number."""
     for key in keys:
         if key not in attributes:
             continue
         value = attributes[key]
         if type(value) is not int:
-            amount = number(value)
-            value = int(amount) if amount is not None and amount.is_integer() else -1
+            as_float = number(value)
+            value = int(as_float) if as_float is not None and as_float.is_integer() else -1
         if 0 <= value <= MAX_COUNT:
             return value
     return None
@@ -38,14 +40,14 @@ def number(value: object) -> float | None:
     if isinstance(value, bool) or not isinstance(value, int | float | str):
         return None
     try:
-        amount = float(value)
+        as_float = float(value)
     except ValueError:
         return None
-    return amount if math.isfinite(amount) else None
+    return as_float if math.isfinite(as_float) else None
 
 
 def byte_size(attributes: Mapping[str, Any], *keys: str) -> int | None:
-    """The bytes in the first of these that holds text."""
+    """The UTF-8 size of the first of these attributes that holds text."""
     content = text(attributes, *keys)
     if content is None:
         return None
@@ -53,7 +55,7 @@ def byte_size(attributes: Mapping[str, Any], *keys: str) -> int | None:
 
 
 def parse_json(value: object) -> Any:
-    """A structure, whether it came as one or as JSON text."""
+    """Parse a JSON string, or return None if it is invalid. Other values are returned as is."""
     if not isinstance(value, str):
         return value
     try:
@@ -63,11 +65,13 @@ def parse_json(value: object) -> Any:
 
 
 def parse_object(value: object) -> dict[str, Any]:
-    found = parse_json(value)
-    return found if isinstance(found, dict) else {}
+    """Like `parse_json`, but anything other than an object becomes an empty dict."""
+    result = parse_json(value)
+    return result if isinstance(result, dict) else {}
 
 
 def dig(value: Any, *path: str | int) -> Any:
+    """Follow keys and indexes into nested data, and return None if one is missing."""
     for part in path:
         try:
             value = value[part]
@@ -77,8 +81,8 @@ def dig(value: Any, *path: str | int) -> Any:
 
 
 def cost_usd(attributes: Mapping[str, Any], *keys: str) -> float | None:
-    """A cost. Emitters write zero when they know no price, so zero is unknown."""
+    """The first positive cost. Emitters write zero when they have no price, so zero is unknown."""
     for key in keys:
-        if key in attributes and (found := number(attributes[key])) is not None and found > 0:
-            return found
+        if key in attributes and (result := number(attributes[key])) is not None and result > 0:
+            return result
     return None

@@ -19,11 +19,11 @@ class Kind(IntEnum):
     CONSUMER = 5
 
 
-# A log record is stored as a child of the span that it is about, with this for its scope.
+# A log record is stored as a child of the span that it describes, with this scope.
 LOG_SCOPE = "hoptrace.log"
-# The name of a record in which a collector says what it turned away.
+# The name of a log record in which a collector notes data that it rejected.
 INCIDENT = "hoptrace.incident"
-# The attribute that a span has in place of its content, once that has expired.
+# The attribute that replaces a span's content when that expires.
 EXPIRED = "hoptrace.expired"
 STATUS_OK = 1
 STATUS_ERROR = 2
@@ -31,7 +31,7 @@ STATUS_ERROR = 2
 
 @dataclass(slots=True, eq=False)
 class Span:
-    """Ids are lower-case hex. An `end_ns` of 0 marks a record that the span has started."""
+    """A span, with ids in lower-case hex. An `end_ns` of 0 means that it has not ended yet."""
 
     trace_id: str
     span_id: str
@@ -57,16 +57,16 @@ JSON_FIELDS = ("attributes", "events", "links", "resource", "extra")
 
 
 def deduplicate(spans: Iterable[Span]) -> list[Span]:
-    """One record of each span: the same one, in whatever order they arrived."""
-    kept: dict[SpanRef, Span] = {}
+    """Keep one record of each span. The choice does not depend on the order of arrival."""
+    unique: dict[SpanRef, Span] = {}
     for span in spans:
         ref = (span.trace_id, span.span_id)
-        rival = kept.get(ref)
-        if rival is None or _rank(span) > _rank(rival):
-            kept[ref] = span
-    return list(kept.values())
+        earlier = unique.get(ref)
+        if earlier is None or _preference(span) > _preference(earlier):
+            unique[ref] = span
+    return list(unique.values())
 
 
-def _rank(span: Span) -> tuple[int, bool, int, bytes]:
-    record = orjson.dumps(span)
-    return span.end_ns, EXPIRED in span.attributes, len(record), record
+def _preference(span: Span) -> tuple[int, bool, int, bytes]:
+    serialized = orjson.dumps(span)
+    return span.end_ns, EXPIRED in span.attributes, len(serialized), serialized

@@ -1,0 +1,1 @@
+"""Pricing: decides which price applies to a call, and computes its cost."""

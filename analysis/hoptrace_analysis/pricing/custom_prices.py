@@ -1,4 +1,4 @@
-"""A user's own prices, which go before the price list's."""
+"""A user's custom prices, which take precedence over the price list."""
 
 import re
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ FILE = "prices.toml"
 
 @dataclass(frozen=True, slots=True, eq=False)
 class CustomPrices:
-    """Keys are in lower case, and `*` in one stands for any text."""
+    """The contents of prices.toml. Keys are in lower case, and `*` in a key matches any text."""
 
     aliases: Mapping[str, str] = field(default_factory=dict)
     # For each model, its rates by their names in the file.
@@ -22,16 +22,16 @@ NO_CUSTOM_PRICES = CustomPrices()
 
 
 def key_for(table: Mapping[str, object], *names: str | None) -> str | None:
-    """The first name that the table has, else the longest pattern that fits one."""
+    """The first name that is a key of the table, or else the longest pattern that matches one."""
     if not table:
         return None
-    wanted = [name.lower() for name in names if name]
-    if exact := next((name for name in wanted if name in table), None):
+    lowered = [name.lower() for name in names if name]
+    if exact := next((name for name in lowered if name in table), None):
         return exact
-    fitting = (
-        key for key in table if "*" in key and any(matches_pattern(key, name) for name in wanted)
+    patterns = (
+        key for key in table if "*" in key and any(matches_pattern(key, name) for name in lowered)
     )
-    return max(fitting, key=len, default=None)
+    return max(patterns, key=len, default=None)
 
 
 def matches_pattern(pattern: str, name: str) -> bool:

@@ -1,4 +1,4 @@
-"""Finds a model in genai-prices' list, by the names that emitters and clouds give it."""
+"""Finds a model in the genai-prices list, under the names that emitters and clouds give it."""
 
 import re
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from genai_prices.data_snapshot import DataSnapshot
     from genai_prices.types import ModelInfo, Provider
 
-# The conventions' names for providers that genai-prices calls something else.
+# Providers that OpenTelemetry's conventions and genai-prices name differently.
 _PROVIDERS = {
     "gcp.gen_ai": "google",
     "x_ai": "x-ai",
@@ -17,7 +17,7 @@ _PROVIDERS = {
     "az.ai.inference": "azure",
 }
 _SELF_HOSTED = ("ollama", "vllm", "lmstudio", "lm_studio", "llamacpp", "llama.cpp", "local")
-# Clients of these APIs are pointed at many vendors, so the name may not be the seller's.
+# Clients of these APIs are used with many vendors, so the provider name may not be the seller.
 _WIRE_FORMATS = ("openai", "anthropic")
 
 _ROUTE = re.compile(r"([a-z_.-]+)[/:](.+)")
@@ -31,8 +31,8 @@ _VERTEX = re.compile(
     r"(?:projects/[^/]+/locations/[^/]+/)?publishers/[^/]+/models/(.+)"
     r"|models/(gem.+)|([^/:]+@\d{3,8})"
 )
-# What a name may add to a model's and still be that model: a date, a revision or a stage.
-_STAMP = re.compile(
+# Suffixes that do not make it another model: a date, a revision or a release stage.
+_VERSION_SUFFIX = re.compile(
     r"[-@](?:\d{4}-\d\d-\d\d|\d\d-\d{4}|(?:0\d|1[0-2])-[0-3]\d|\d{8}|\d{3,4}|v\d+(?::\d+)?"
     r"|latest|default|preview|exp)(?![a-z\d.])"
 )
@@ -50,27 +50,27 @@ class Listing(NamedTuple):
 @lru_cache(maxsize=4096)
 def find(provider: str | None, name: str) -> Listing | None:
     provider, name = (provider or "").lower(), name.lower().strip()
-    route, bare = _split(name)
+    route, model_name = _split_route(name)
     if provider.startswith(_SELF_HOSTED) or route.startswith(_SELF_HOSTED):
         return None
     seller, routed = _seller(provider), _seller(route)
-    tries: list[tuple[Provider | None, str]] = [(seller, name)] if seller else []
+    candidates: list[tuple[Provider | None, str]] = [(seller, name)] if seller else []
     if seller is None or seller.id in _WIRE_FORMATS:
-        tries = [(routed, bare)] if routed else [*tries, (None, name)]
+        candidates = [(routed, model_name)] if routed else [*candidates, (None, name)]
     elif routed is seller:
-        tries.append((seller, bare))
-    for candidate, reference in tries:
+        candidates.append((seller, model_name))
+    for candidate, reference in candidates:
         try:
             listing = Listing(*_snapshot().find_provider_model(reference, candidate, None, None))
         except LookupError:
             continue
-        if _is_that_model(reference, listing.model):
+        if _is_exact_model(reference, listing.model):
             return listing
     return None
 
 
 def find_named(name: str) -> Listing | None:
-    """By a name that a user wrote, which may also be an entry's id as the `calls` view shows it."""
+    """Find a model by a name that a user wrote, which may be an id from `calls.priced_as`."""
     return next((each for each in listings() if each.id.lower() == name), None) or find(None, name)
 
 
@@ -78,16 +78,16 @@ def listings() -> Iterator[Listing]:
     return (Listing(seller, model) for seller in _snapshot().providers for model in seller.models)
 
 
-def seller_of(provider: str | None, asked: str | None) -> str | None:
-    """A response names only the model, so where it was bought may show only in the request."""
-    route, _ = _split((asked or "").lower())
+def seller_of(provider: str | None, request_model: str | None) -> str | None:
+    """Who sold the call. A response names only the model, so only the request may show that."""
+    route, _ = _split_route((request_model or "").lower())
     if not route or (provider or "").lower().startswith(_SELF_HOSTED):
         return provider
     stated, routed = _seller((provider or "").lower()), _seller(route)
     if stated is not None and stated.id not in _WIRE_FORMATS:
         return provider
-    is_telling = route.startswith(_SELF_HOSTED) or (routed and routed.id not in _WIRE_FORMATS)
-    return route if is_telling else provider
+    names_a_seller = route.startswith(_SELF_HOSTED) or (routed and routed.id not in _WIRE_FORMATS)
+    return route if names_a_seller else provider
 
 
 def seller_id(label: str) -> str | None:
@@ -95,24 +95,32 @@ def seller_id(label: str) -> str | None:
     return seller.id if seller else None
 
 
-def is_snapshot(answered: str, asked: str) -> bool:
-    """Whether the answer only adds a date or revision to the name that was asked for."""
-    answered, asked = (_split(name.lower())[1] for name in (answered, asked))
-    return answered.startswith(asked) and not _STAMP.sub("", answered.removeprefix(asked))
+def is_snapshot(response_model: str, request_model: str) -> bool:
+    """Whether the response's model name only adds a date or revision to the requested one."""
+    response_model, request_model = (
+        _split_route(name.lower())[1] for name in (response_model, request_model)
+    )
+    return response_model.startswith(request_model) and not _VERSION_SUFFIX.sub(
+        "", response_model.removeprefix(request_model)
+    )
 
 
-def is_bedrock_id_of(asked: str, answered: str) -> bool:
-    """Bedrock's price depends on the region prefix, which its responses leave out."""
-    match = _BEDROCK.fullmatch(asked.lower())
-    return match is not None and answered != asked and _plain(match[1]) == _plain(answered.lower())
+def is_bedrock_id_of(request_model: str, response_model: str) -> bool:
+    """Whether they are one model. Bedrock prices by a region prefix that its responses omit."""
+    match = _BEDROCK.fullmatch(request_model.lower())
+    return (
+        match is not None
+        and response_model != request_model
+        and _bedrock_base_name(match[1]) == _bedrock_base_name(response_model.lower())
+    )
 
 
-def _plain(bedrock_id: str) -> str:
-    return _STAMP.sub("", re.sub(rf"^(?:{_REGION})?[a-z]+\.(?=[a-z])", "", bedrock_id))
+def _bedrock_base_name(bedrock_id: str) -> str:
+    return _VERSION_SUFFIX.sub("", re.sub(rf"^(?:{_REGION})?[a-z]+\.(?=[a-z])", "", bedrock_id))
 
 
-def _split(name: str) -> tuple[str, str]:
-    """The seller that a name itself points to, if any, and the model's name there."""
+def _split_route(name: str) -> tuple[str, str]:
+    """Split a name into the seller that it points to, if any, and the model's name there."""
     if match := _BEDROCK.fullmatch(name):
         return "aws", match[1]
     if name.startswith("arn:"):
@@ -126,15 +134,16 @@ def _split(name: str) -> tuple[str, str]:
     return "", name
 
 
-def _is_that_model(name: str, model: "ModelInfo") -> bool:
+def _is_exact_model(name: str, model: "ModelInfo") -> bool:
     """The list matches by prefix or substring. A word that its entry lacks means another model."""
     if name.startswith("arn:"):
         return False
     is_open_ended = model.is_match(f"{name}-?") or model.is_match(f"?-{name}")
-    if not is_open_ended or "ft" in _words(model.id):  # A fine-tune's name ends as its owner likes.
+    # A fine-tuned model's name can end in anything.
+    if not is_open_ended or "ft" in _words(model.id):
         return True
     known = _words(" ".join((model.id, *_literals(model.match))))
-    return _words(_STAMP.sub("", re.sub(f"^{_REGION}", "", name))) <= known
+    return _words(_VERSION_SUFFIX.sub("", re.sub(f"^{_REGION}", "", name))) <= known
 
 
 def _words(text: str) -> set[str]:
@@ -157,7 +166,7 @@ def _seller(label: str) -> "Provider | None":
 
 
 def _snapshot() -> "DataSnapshot":
-    # Imported here: it takes a second, which only a store with new calls in it should pay.
+    # Imported here because it takes a second, which is only needed for new calls.
     from genai_prices.data_snapshot import get_snapshot
 
     return get_snapshot()

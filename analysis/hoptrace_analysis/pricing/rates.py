@@ -1,6 +1,6 @@
-"""What a model charges, and what some usage comes to.
+"""A model's rates, and the cost of some usage at those rates.
 
-genai-prices' own calculator takes 100 µs or more a call, so the rates are taken out of it once.
+The calculator in genai-prices takes 100 µs or more a call, so its rates are extracted once.
 """
 
 from collections.abc import Callable, Mapping
@@ -11,7 +11,7 @@ from typing import Any
 from hoptrace_analysis.model import Usage
 from hoptrace_analysis.pricing.price_list import Listing
 
-# Dollars per million tokens: for all input counts above a threshold, highest threshold first.
+# Pairs of an input-token threshold and dollars per million tokens, highest threshold first.
 _Tiers = tuple[tuple[int, float], ...]
 
 
@@ -26,22 +26,22 @@ class Rates:
     per_request: float
 
     def thresholds(self) -> set[int]:
-        """The sizes of input above which some rate is another."""
+        """The input sizes above which some rate changes."""
         inputs = self.input, self.cache_read, self.cache_write, self.cache_write_1h
         return {above for tiers in (*inputs, self.output, self.reasoning) for above, _ in tiers}
 
     def costs(self, usage: Usage) -> tuple[float, float, float, float] | None:
-        """The cost of the input, of the whole call, of its cache reads and of its cache writes."""
-        given, made = usage.input, usage.output
-        if given is None or made is None:
+        """The cost of the input, the whole call, its cache reads and its cache writes."""
+        input_tokens, output_tokens = usage.input, usage.output
+        if input_tokens is None or output_tokens is None:
             return None
         read, written = usage.cache_read or 0, usage.cache_write or 0
         written_1h = min(usage.cache_write_1h or 0, written)
-        reasoning = min(usage.reasoning or 0, made)
+        reasoning = min(usage.reasoning or 0, output_tokens)
 
         def cost(tokens: int, tiers: _Tiers) -> float:
             for above, rate in tiers if tokens else ():
-                if given > above:
+                if input_tokens > above:
                     return tokens * rate
             return 0.0
 
@@ -49,18 +49,18 @@ class Rates:
         writes = cost(written - written_1h, self.cache_write) + cost(
             written_1h, self.cache_write_1h
         )
-        input_cost = cost(given - read - written, self.input) + reads + writes
-        output_cost = cost(made - reasoning, self.output) + cost(reasoning, self.reasoning)
-        whole = (input_cost + output_cost) / 1e6 + self.per_request
-        return input_cost / 1e6, whole, reads / 1e6, writes / 1e6
+        input_cost = cost(input_tokens - read - written, self.input) + reads + writes
+        output_cost = cost(output_tokens - reasoning, self.output) + cost(reasoning, self.reasoning)
+        total_cost = (input_cost + output_cost) / 1e6 + self.per_request
+        return input_cost / 1e6, total_cost, reads / 1e6, writes / 1e6
 
 
 def listed_rates(listing: Listing, service_tier: str | None, when: datetime) -> Rates | None:
     seller, model = listing
-    is_sellers_own = any(model is each for each in seller.models)
-    context = {"service_tier": service_tier} if service_tier and is_sellers_own else None
+    is_listed_by_seller = any(model is each for each in seller.models)
+    context = {"service_tier": service_tier} if service_tier and is_listed_by_seller else None
     price = model.get_prices(when, context)
-    # A listing with no token rates is free only where its name says so.
+    # A listing with no token rates is free only if its name says so.
     if price.input_mtok is None and price.output_mtok is None and not model.id.endswith(":free"):
         return None
 

@@ -1,4 +1,4 @@
-"""Suspects: the earliest faults that could have reached a symptom."""
+"""Finds the suspects: the earliest findings that could have led to a symptom."""
 
 import re
 from collections.abc import Sequence
@@ -39,7 +39,7 @@ class Symptom(NamedTuple):
     step: Step
     turn: Turn
     at_ns: int
-    text: str  # Reads as a clause: "writer failed with KeyError".
+    text: str  # A clause, such as "writer failed with KeyError".
     error: Finding | None = None
 
 
@@ -54,26 +54,32 @@ class Suspect(NamedTuple):
 class Diagnosis:
     symptoms: list[Symptom]
     suspects: list[Suspect] = field(default_factory=list)
-    # With no suspect: the hops into the symptom, nearest first.
+    # The edges into the symptom, nearest first, to read when there is no suspect.
     leads: list[Edge] = field(default_factory=list)
 
 
-def find_suspects(run: Run, start: Step | None = None, feeders: Sequence[Run] = ()) -> Diagnosis:
-    """`feeders` are other runs that this one took values, messages or state from."""
-    symptoms = [_asked_about(run, start)] if start else _symptoms(run)
+def find_suspects(
+    run: Run, start: Step | None = None, upstream_runs: Sequence[Run] = ()
+) -> Diagnosis:
+    """Rank the run's suspects, and charge the first one for what it wasted.
+
+    `start` is a step to use as the symptom. `upstream_runs` are other runs from which this one took
+    values, messages or state.
+    """
+    symptoms = [_requested_symptom(run, start)] if start else _symptoms(run)
     result = Diagnosis(symptoms)
     if not symptoms:
         return result
-    wider = _with_feeders(run, feeders) if feeders else run
-    graph = build_graph(wider)
+    merged = _merge_upstream_runs(run, upstream_runs) if upstream_runs else run
+    graph = build_graph(merged)
     ranked: list[tuple[tuple[int, bool, int], Suspect]] = []
     for symptom in symptoms[:_MAX_SYMPTOMS]:
         upstream = Upstream(graph, symptom.turn, symptom.at_ns)
-        for finding in wider.findings:
-            if found := _suspect(finding, symptom, upstream):
-                is_elsewhere = finding.cause.span.trace_id not in run.trace_ids
-                tier = max(found[0], is_elsewhere)
-                ranked.append(((tier, is_elsewhere, finding.at_ns), found[1]))
+        for finding in merged.findings:
+            if found := _assess(finding, symptom, upstream):
+                is_in_other_run = finding.cause.span.trace_id not in run.trace_ids
+                tier = max(found[0], is_in_other_run)
+                ranked.append(((tier, is_in_other_run, finding.at_ns), found[1]))
         if not result.leads:
             reaches = (*upstream.handoffs.values(), *upstream.returns.values())
             nearest = sorted(reaches, key=lambda reach: -reach.until_ns)
@@ -95,31 +101,31 @@ def charge_root_cause(run: Run) -> None:
         find_suspects(run)
 
 
-def _with_feeders(run: Run, feeders: Sequence[Run]) -> Run:
-    """The runs as one, with the payloads that pass between them checked."""
-    runs = [*feeders, run]
-    wider = Run(
+def _merge_upstream_runs(run: Run, upstream_runs: Sequence[Run]) -> Run:
+    """Combine the runs into one, and check the payloads that pass between them."""
+    runs = [*upstream_runs, run]
+    merged = Run(
         [t for each in runs for t in each.traces], [s for each in runs for s in each.steps], []
     )
-    steps = {step.ref: step for step in wider.steps}
+    steps = {step.ref: step for step in merged.steps}
     for handoff in run.handoffs:
         if handoff.source is None and handoff.source_ref is not None:
             handoff.source = handoff.payload_step = steps.get(handoff.source_ref)
-    wider.status = run.status
-    wider.turns = [turn for each in runs for turn in each.turns]
-    wider.handoffs = [handoff for each in runs for handoff in each.handoffs]
-    theirs = (
-        f for f in detect_malformed_payloads(wider) if f.cause.span.trace_id not in run.trace_ids
+    merged.status = run.status
+    merged.turns = [turn for each in runs for turn in each.turns]
+    merged.handoffs = [handoff for each in runs for handoff in each.handoffs]
+    upstream_findings = (
+        f for f in detect_malformed_payloads(merged) if f.cause.span.trace_id not in run.trace_ids
     )
-    wider.findings = [*run.findings, *theirs]
-    return wider
+    merged.findings = [*run.findings, *upstream_findings]
+    return merged
 
 
 def _symptoms(run: Run) -> list[Symptom]:
-    symptoms = [_failure(finding) for finding in run.findings if finding.fails_run]
+    symptoms = [_error_symptom(finding) for finding in run.findings if finding.fails_run]
     last_turns = {turn.agent: turn for turn in sorted(run.turns, key=lambda turn: turn.end)}
-    for step, agent, judged in low_scores(run):
-        turn = judged.turn if judged else last_turns.get(agent or "")
+    for step, agent, scored_step in low_scores(run):
+        turn = scored_step.turn if scored_step else last_turns.get(agent or "")
         if turn is None or turn.start_step is None:
             turn = max(run.turns, key=lambda each: each.end, default=step.turn)
         text = f"{agent or 'the run'} scored {step.value:g} on {step.label}"
@@ -127,37 +133,37 @@ def _symptoms(run: Run) -> list[Symptom]:
     return symptoms
 
 
-def _failure(finding: Finding) -> Symptom:
+def _error_symptom(finding: Finding) -> Symptom:
     step = finding.step
     if finding.kind is not ERROR:
-        # A dead letter's trouble shows where it was last tried.
+        # A dead letter's symptom is where the message was last tried.
         return Symptom(step, finding.cause.turn, finding.cause.end, finding.summary, finding)
     return Symptom(
         step, step.turn, step.end, f"{step.turn.agent} failed with {step.error}", finding
     )
 
 
-def _asked_about(run: Run, step: Step) -> Symptom:
+def _requested_symptom(run: Run, step: Step) -> Symptom:
     error = next((f for f in run.findings if f.kind is ERROR and f.step is step), None)
     if error is not None:
-        return _failure(error)
+        return _error_symptom(error)
     return Symptom(step, step.turn, step.end, f"{step.turn.agent} got to {step.span.name}")
 
 
-def _suspect(finding: Finding, symptom: Symptom, upstream: Upstream) -> tuple[int, Suspect] | None:
-    """Its tier, lowest first, and the case against it."""
+def _assess(finding: Finding, symptom: Symptom, upstream: Upstream) -> tuple[int, Suspect] | None:
+    """The finding as a suspect, with its tier (lowest first), or None if it is not one."""
     if finding is symptom.error:
-        is_shown = finding.cause is not finding.step
-        return 3, Suspect(finding, symptom, [], "high" if is_shown else "medium")
-    reach = _reach(finding, symptom, upstream)
+        has_known_cause = finding.cause is not finding.step
+        return 3, Suspect(finding, symptom, [], "high" if has_known_cause else "medium")
+    reach = _path_to_symptom(finding, symptom, upstream)
     if reach is None:
         return None
     chain = reach.chain()
-    if finding.kind is UNREAD_MESSAGE and not _addressees(finding.cause, upstream):
+    if finding.kind is UNREAD_MESSAGE and not _recipient_turns(finding.cause, upstream):
         return 2, Suspect(finding, symptom, chain, "low")
     if finding.kind.is_bad_data or finding.kind is UNREAD_MESSAGE:
         is_sure = not reach.is_doubtful or _was_passed_on(finding, chain)
-        # Bad data does not take a server down, and a result that was made anew was not used.
+        # Bad data does not cause an outage, and a result that was requested again was not used.
         if _OUTAGE.search(symptom.step.error or "") and symptom.step.role in (
             Role.TOOL,
             Role.MODEL,
@@ -168,35 +174,37 @@ def _suspect(finding: Finding, symptom: Symptom, upstream: Upstream) -> tuple[in
         if (
             finding.is_return
             and not is_sure
-            and (is_blank or _was_asked_again(finding.cause.turn, upstream))
+            and (is_blank or _was_called_again(finding.cause.turn, upstream))
         ):
             return None
-        is_plain = finding.kind is MALFORMED_PAYLOAD and symptom.error is not None
-        confidence = "low" if not is_sure else "high" if is_plain else "medium"
+        is_clear_cause = finding.kind is MALFORMED_PAYLOAD and symptom.error is not None
+        confidence = "low" if not is_sure else "high" if is_clear_cause else "medium"
         return 0 if is_sure else 1, Suspect(finding, symptom, chain, confidence)
     is_too_large = finding.kind is BLOATED_HANDOFF and _TOO_LARGE.search(symptom.step.error or "")
-    if is_too_large or (finding.kind.is_repetition and not _was_overcome(finding)):
+    if is_too_large or (finding.kind.is_repetition and not _succeeded_later(finding)):
         return 2, Suspect(finding, symptom, chain, "medium")
-    # An agent whose failure was swallowed, and who was not asked again, left a hole.
+    # An agent failed, its error was swallowed and it was not retried, so its result is missing.
     turn = finding.step.turn
     if (
         finding.kind is ERROR
         and turn.failure
-        and not _was_overcome(finding)
+        and not _succeeded_later(finding)
         and turn is not symptom.turn
     ):
-        is_felt = symptom.error is None or not reach.is_doubtful or _lacked_input(symptom.turn)
-        return 2 if is_felt else 4, Suspect(finding, symptom, chain, "medium" if is_felt else "low")
-    is_apart = turn is not symptom.turn or symptom.error is None
-    if finding.kind is ERROR and is_apart and _was_swallowed(finding):
-        # Agents get by without a tool all the time, so this alone does not outrank a failure.
-        is_felt = symptom.error is None or _lacked_input(symptom.turn)
-        return 2 if is_felt else 4, Suspect(finding, symptom, chain, "low")
+        had_effect = symptom.error is None or not reach.is_doubtful or _lacked_input(symptom.turn)
+        return 2 if had_effect else 4, Suspect(
+            finding, symptom, chain, "medium" if had_effect else "low"
+        )
+    is_separate = turn is not symptom.turn or symptom.error is None
+    if finding.kind is ERROR and is_separate and _was_swallowed(finding):
+        # Agents often manage without a tool, so this alone does not outrank a failure.
+        had_effect = symptom.error is None or _lacked_input(symptom.turn)
+        return 2 if had_effect else 4, Suspect(finding, symptom, chain, "low")
     return None
 
 
 def _was_swallowed(finding: Finding) -> bool:
-    """Whether a tool failed, and its agent answered anyway with no retry or other tool to go on."""
+    """Whether a tool failed and its agent answered anyway, with no later tool call succeeding."""
     last = (finding.step, *finding.evidence)[-1]
     if last.role is not Role.TOOL or last.turn.failure is not None:
         return False
@@ -204,17 +212,17 @@ def _was_swallowed(finding: Finding) -> bool:
     return all(step.error is not None for step in later)
 
 
-def _addressees(send: Step, upstream: Upstream) -> list[Turn]:
+def _recipient_turns(send: Step, upstream: Upstream) -> list[Turn]:
     return [t for t in upstream.turns if t.agent == send.recipient and t.end > send.end]
 
 
-def _reach(finding: Finding, symptom: Symptom, upstream: Upstream) -> Reach | None:
+def _path_to_symptom(finding: Finding, symptom: Symptom, upstream: Upstream) -> Reach | None:
     if finding.kind is UNREAD_MESSAGE:
-        # It did its harm by not arriving, so what counts is whether its addressee mattered.
+        # It did harm by not arriving, so what counts is whether its recipient led to the symptom.
         send = finding.cause
-        if missed := _addressees(send, upstream):
+        if missed := _recipient_turns(send, upstream):
             return upstream.of(missed[0], send.end)
-        # A wrong address names nobody, so all there is to go on is that its sender mattered.
+        # With an unknown recipient, the only evidence is that its sender led to the symptom.
         return upstream.of(send.turn, send.end) if finding.has_unknown_recipient else None
     if finding.via is not None:
         reaches = [upstream.handoffs[h] for h in finding.via if h in upstream.handoffs]
@@ -226,17 +234,21 @@ def _reach(finding: Finding, symptom: Symptom, upstream: Upstream) -> Reach | No
 
 
 def _was_passed_on(finding: Finding, chain: list[Edge]) -> bool:
-    """Whether the offending text itself shows in what the next agent was given."""
+    """Whether the offending text appears in the input of an agent further along the chain."""
     if finding.bad_text is None:
         return False
-    marker = Defect("", finding.bad_text)
-    # The handoff in which it was found holds it anyway, and says nothing of the doubtful hop.
-    own = set(finding.via or ())
-    carriers = (h.handoff.payload_step for h in chain if h.handoff and h.handoff not in own)
-    return any(step and contains_defect(payloads.input_of(step).text, marker) for step in carriers)
+    defect = Defect("", finding.bad_text)
+    # The handoff where it was found always contains it, so that one is no evidence.
+    origins = set(finding.via or ())
+    payload_steps = (
+        h.handoff.payload_step for h in chain if h.handoff and h.handoff not in origins
+    )
+    return any(
+        step and contains_defect(payloads.input_of(step).text, defect) for step in payload_steps
+    )
 
 
-def _was_asked_again(turn: Turn, upstream: Upstream) -> bool:
+def _was_called_again(turn: Turn, upstream: Upstream) -> bool:
     same = (t for t in upstream.returns if t.agent == turn.agent and t.caller is turn.caller)
     digest = turn.start_step and turn.start_step.input_digest
     return any(
@@ -244,36 +256,36 @@ def _was_asked_again(turn: Turn, upstream: Upstream) -> bool:
     )
 
 
-def _was_overcome(finding: Finding) -> bool:
-    """Whether what failed, once or many times, went well in the end."""
+def _succeeded_later(finding: Finding) -> bool:
+    """Whether the operation that failed, once or many times, succeeded in the end."""
     if finding.kind is LOOP:
         return False
     last = (finding.step, *finding.evidence)[-1]
-    again = (s for s in last.turn.steps if s.span.name == last.span.name and s.start >= last.end)
-    return last.turn.was_retried or any(step.error is None for step in again)
+    retries = (s for s in last.turn.steps if s.span.name == last.span.name and s.start >= last.end)
+    return last.turn.was_retried or any(step.error is None for step in retries)
 
 
 def _lacked_input(turn: Turn) -> bool:
-    missed_state = any(s.role is Role.STATE_READ and not s.links for s in turn.steps)
+    read_missing_key = any(s.role is Role.STATE_READ and not s.links for s in turn.steps)
     arguments = (payloads.input_of(turn.start_step).text if turn.start_step else None) or ""
-    return missed_state or any(blank in arguments for blank in (":null", ':""', ":[]", ":{}"))
+    return read_missing_key or any(blank in arguments for blank in (":null", ':""', ":[]", ":{}"))
 
 
-def _charge_waste(run: Run, graph: list[Edge], fault: Finding) -> None:
-    """All that was done with the fault's result was done in vain."""
-    if not fault.kind.is_bad_data and fault.kind is not ERROR:
+def _charge_waste(run: Run, graph: list[Edge], root_cause: Finding) -> None:
+    """Charge the root cause for every call that was made with its result."""
+    if not root_cause.kind.is_bad_data and root_cause.kind is not ERROR:
         return
-    if fault.via is not None:
+    if root_cause.via is not None:
         starts = [
             (h.turn, h.turn.start if h.channel is Channel.CALL else h.received_ns)
-            for h in fault.via
+            for h in root_cause.via
             if h.turn
         ]
     else:
-        starts = [(fault.cause.turn, fault.at_ns)]
-    own = [call for call in fault.cause.turn.calls if call.step is fault.cause]
-    spoiled = (*own, *fault.wasted_calls, *downstream_calls(graph, starts))
-    fault.wasted_calls = [call for call in spoiled if call.step.span.trace_id in run.trace_ids]
+        starts = [(root_cause.cause.turn, root_cause.at_ns)]
+    own_calls = [call for call in root_cause.cause.turn.calls if call.step is root_cause.cause]
+    wasted = (*own_calls, *root_cause.wasted_calls, *downstream_calls(graph, starts))
+    root_cause.wasted_calls = [call for call in wasted if call.step.span.trace_id in run.trace_ids]
     for finding in run.findings:
-        finding.is_root_cause = finding is fault
+        finding.is_root_cause = finding is root_cause
     count_waste(run)

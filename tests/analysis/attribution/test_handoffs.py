@@ -10,7 +10,7 @@ def waits(run):
 
 
 def downstream(run):
-    return {f"{s}>{r}": round(usd * 1000, 9) for (s, r, _), usd in run.downstream.items()}
+    return {f"{s}>{r}": round(usd * 1000, 9) for (s, r, _), usd in run.downstream_usd.items()}
 
 
 def test_a_call_is_one_handoff_and_its_return_is_none():

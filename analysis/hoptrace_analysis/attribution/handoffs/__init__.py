@@ -11,18 +11,18 @@ from hoptrace_analysis.model import Run, Step
 from hoptrace_analysis.model.span import SpanRef
 
 
-def find_handoffs(run: Run, known: Mapping[SpanRef, Step]) -> None:
-    """`known` has the steps of this run and of those that it links to.
+def find_handoffs(run: Run, steps_by_ref: Mapping[SpanRef, Step]) -> None:
+    """Find the run's handoffs. `steps_by_ref` also has the steps of runs that it links to.
 
-    The surest evidence comes first. Each finder skips a passage that an earlier one has seen.
+    The strongest evidence comes first, and each finder skips handoffs that an earlier one found.
     """
-    find_messages(run, known)
+    find_messages(run, steps_by_ref)
     find_transfers(run)
     find_unreceived(run)
-    find_relays(run, known)
+    find_relays(run, steps_by_ref)
     find_calls(run)
-    find_values(run, known)
-    find_state_reads(run, known)
+    find_values(run, steps_by_ref)
+    find_state_reads(run, steps_by_ref)
     for turn in (run.unowned, *run.turns):
         turn.inbound.sort(key=lambda handoff: handoff.received_ns)
         mark_starting_handoffs(turn)

@@ -1,4 +1,4 @@
-"""Putting a handoff in a run's books."""
+"""Builds handoffs and adds them to a run."""
 
 from collections.abc import Mapping
 
@@ -15,7 +15,7 @@ def add_handoff(run: Run, handoff: Handoff) -> None:
 def add_starting_handoff(
     run: Run, channel: Channel, source: Step, turn: Turn, sent_ns: int
 ) -> None:
-    """Book a handoff that starts `turn`, and whose payload is that turn's input."""
+    """Add a handoff that starts `turn`. Its payload is the turn's input."""
     handoff = Handoff(
         channel,
         source.turn.agent,
@@ -37,15 +37,15 @@ def handoff_from_link(
     run: Run,
     channel: Channel,
     link: Link,
-    known: Mapping[SpanRef, Step],
+    steps_by_ref: Mapping[SpanRef, Step],
     turn: Turn,
     target: Step,
     at_ns: int,
 ) -> Handoff | None:
-    """The handoff that a link stands for, or None if its sender cannot be told."""
-    source = known.get(link.ref)
-    is_here = source is not None and source.span.trace_id in run.trace_ids
-    if source is not None and (is_here or not link.is_self_contained):
+    """The handoff that a link represents, or None if its sender is unknown."""
+    source = steps_by_ref.get(link.ref)
+    is_in_run = source is not None and source.span.trace_id in run.trace_ids
+    if source is not None and (is_in_run or not link.is_self_contained):
         size = link.size if channel is Channel.VALUE else source.input_size
         sender, sent_ns = source.turn.agent, source.end
         if channel is Channel.VALUE and source.turn.start_step:
@@ -58,7 +58,7 @@ def handoff_from_link(
         sender, sent_ns, size = link.sender, link.sent_ns or at_ns, link.size
     else:
         return None
-    source = source if is_here else None
+    source = source if is_in_run else None
     return Handoff(
         channel, sender, turn.agent, turn, target, sent_ns, at_ns, source, link.ref, source, size
     )

@@ -1,4 +1,4 @@
-"""Handoffs of data that the shim has recorded: values passed on, and state that was read."""
+"""Handoffs of data that the shim recorded: return values passed on, and reads of shared state."""
 
 from collections.abc import Mapping
 
@@ -7,20 +7,22 @@ from hoptrace_analysis.model import NO_AGENT, Channel, Role, Run, Step, Turn
 from hoptrace_analysis.model.span import SpanRef
 
 
-def find_values(run: Run, known: Mapping[SpanRef, Step]) -> None:
+def find_values(run: Run, steps_by_ref: Mapping[SpanRef, Step]) -> None:
     for turn in run.turns:
-        # With a second view of the turn, the shim's span need not be the head.
+        # If a framework also traced the turn, the shim's span may not be its start step.
         for step in turn.steps:
             if step.links and step.role is Role.AGENT:
-                _book_values(run, known, turn, step)
+                _add_value_handoffs(run, steps_by_ref, turn, step)
 
 
-def _book_values(run: Run, known: Mapping[SpanRef, Step], turn: Turn, step: Step) -> None:
+def _add_value_handoffs(
+    run: Run, steps_by_ref: Mapping[SpanRef, Step], turn: Turn, step: Step
+) -> None:
     senders = {handoff.source.turn for handoff in turn.inbound if handoff.source}
     for link in step.links:
         if link.channel is not Channel.VALUE:
             continue
-        handoff = handoff_from_link(run, Channel.VALUE, link, known, turn, step, step.start)
+        handoff = handoff_from_link(run, Channel.VALUE, link, steps_by_ref, turn, step, step.start)
         if handoff is None or (handoff.source and handoff.source.turn in senders):
             continue
         if handoff.sender != turn.agent:
@@ -30,7 +32,7 @@ def _book_values(run: Run, known: Mapping[SpanRef, Step], turn: Turn, step: Step
             turn.continues = handoff.source.turn
 
 
-def find_state_reads(run: Run, known: Mapping[SpanRef, Step]) -> None:
+def find_state_reads(run: Run, steps_by_ref: Mapping[SpanRef, Step]) -> None:
     seen: set[tuple[SpanRef, Turn]] = set()
     reads = [step for step in run.steps if step.role is Role.STATE_READ and step.turn.start_step]
     for step in sorted(reads, key=lambda read: read.start):
@@ -39,7 +41,7 @@ def find_state_reads(run: Run, known: Mapping[SpanRef, Step]) -> None:
                 continue
             seen.add((link.ref, step.turn))
             handoff = handoff_from_link(
-                run, Channel.STATE, link, known, step.turn, step, step.start
+                run, Channel.STATE, link, steps_by_ref, step.turn, step, step.start
             )
             if handoff is not None and handoff.sender not in (NO_AGENT, step.turn.agent):
                 add_handoff(run, handoff)

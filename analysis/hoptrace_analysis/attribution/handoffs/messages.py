@@ -1,4 +1,4 @@
-"""Messages: each send, and who received it."""
+"""Handoffs by message: matches each send with its receivers."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -19,41 +19,45 @@ _NEVER_RECEIVE = (
 )
 
 
-def find_messages(run: Run, known: Mapping[SpanRef, Step]) -> None:
+def find_messages(run: Run, steps_by_ref: Mapping[SpanRef, Step]) -> None:
     sends = [step for step in run.steps if step.role is Role.SEND]
     by_id = {(step.label, step.message_id): step for step in sends if step.message_id}
-    receipts = {step: links for step in run.steps if (links := _sources(step, known, by_id))}
-    beneath = _turns_beneath(run, receipts)
+    receipts = {
+        step: links for step in run.steps if (links := _received_sends(step, steps_by_ref, by_id))
+    }
+    nested_turns = _turns_under_receipts(run, receipts)
 
-    found: dict[tuple[SpanRef, Turn], Handoff] = {}
+    handoffs: dict[tuple[SpanRef, Turn], Handoff] = {}
     for step, links in receipts.items():
         at_ns = step.end if step.role is Role.RECEIVE else step.start
         for link in links:
-            turn = _receiver(step, known.get(link.ref), beneath.get(step, []))
-            if handoff := handoff_from_link(run, Channel.MESSAGE, link, known, turn, step, at_ns):
+            turn = _receiver(step, steps_by_ref.get(link.ref), nested_turns.get(step, []))
+            if handoff := handoff_from_link(
+                run, Channel.MESSAGE, link, steps_by_ref, turn, step, at_ns
+            ):
                 handoff.starts_turn = step.starts_turn or turn is not step.turn
                 is_read = turn.start_step is not None or step.role is not Role.RECEIVE
                 handoff.status = "read" if is_read else "delivered"
                 if step.error is not None and step.role in _RECEIPTS:
                     handoff.status = "failed"
-                _keep(found, (link.ref, turn), handoff)
+                _merge_receipt(handoffs, (link.ref, turn), handoff)
 
-    passed_on = {ref for (ref, _), handoff in found.items() if not _is_only_fetched(handoff)}
-    for (ref, _), handoff in found.items():
+    passed_on = {ref for (ref, _), handoff in handoffs.items() if not _is_only_fetched(handoff)}
+    for (ref, _), handoff in handoffs.items():
         if not (_is_only_fetched(handoff) and ref in passed_on):
-            _as_transfer(handoff, known.get(ref))
+            _convert_to_transfer(handoff, steps_by_ref.get(ref))
             add_handoff(run, handoff)
 
 
 def _is_only_fetched(handoff: Handoff) -> bool:
-    """Whether it was taken by code that may be fetching it for an agent."""
+    """Whether the code that received it may only be fetching it for an agent."""
     target = handoff.target
     is_carried = target is not None and target.message_status == "delivered"
     return handoff.status == "delivered" or (is_carried and not handoff.starts_turn)
 
 
-def _as_transfer(handoff: Handoff, send: Step | None) -> None:
-    """An explicit transfer travels as a message does, but waits from its sender's end."""
+def _convert_to_transfer(handoff: Handoff, send: Step | None) -> None:
+    """An explicit transfer is sent like a message, but its wait starts when its sender ends."""
     if send is not None and send.transfers_to:
         handoff.channel, handoff.status = Channel.TRANSFER, None
         if (
@@ -65,7 +69,7 @@ def _as_transfer(handoff: Handoff, send: Step | None) -> None:
 
 
 def find_unreceived(run: Run) -> None:
-    """Messages that nobody took, and those that were given up on after someone had."""
+    """Add the messages that nobody received, and mark those dead-lettered after a receipt."""
     settled = {
         link.ref: step for step in run.steps if step.role is Role.SETTLE for link in step.links
     }
@@ -78,19 +82,23 @@ def find_unreceived(run: Run) -> None:
                 handoff.status = status
         elif send.recipient or status != "pending":
             channel = Channel.TRANSFER if send.transfers_to else Channel.MESSAGE
-            ends = send.turn.agent, send.recipient or NO_AGENT
-            handoff = Handoff(channel, *ends, None, None, send.end, send.end, send, send.ref, send)
+            agents = send.turn.agent, send.recipient or NO_AGENT
+            handoff = Handoff(
+                channel, *agents, None, None, send.end, send.end, send, send.ref, send
+            )
             handoff.size, handoff.status = send.input_size, status
             add_handoff(run, handoff)
 
 
-def _sources(
-    step: Step, known: Mapping[SpanRef, Step], by_id: Mapping[tuple[str | None, str], Step]
+def _received_sends(
+    step: Step, steps_by_ref: Mapping[SpanRef, Step], by_id: Mapping[tuple[str | None, str], Step]
 ) -> list[Link]:
     """Links to the sends that this step received."""
     if step.role in _NEVER_RECEIVE:
         return []
-    if links := [link for link in step.links if _is_message(step, link, known.get(link.ref))]:
+    if links := [
+        link for link in step.links if _is_message(step, link, steps_by_ref.get(link.ref))
+    ]:
         return links
     if step.is_detached and step.parent is not None and step.parent.role is Role.SEND:
         return [Link(step.parent.ref)]
@@ -104,17 +112,17 @@ def _is_message(step: Step, link: Link, source: Step | None) -> bool:
         return link.channel is Channel.MESSAGE
     if source.role is Role.SEND:
         return True
-    # With no span for the send, a consumer links to whatever the sender was doing.
+    # If the send has no span, a consumer links to whichever span the sender was in.
     is_consumer = step.starts_turn or step.role in _RECEIPTS or step.parent is None
     is_from_agent = source.turn.start_step is not None and source.turn.agent != step.turn.agent
     return is_consumer and is_from_agent and source.role not in (Role.RUNTIME, *_RECEIPTS)
 
 
-def _turns_beneath(run: Run, receipts: Mapping[Step, object]) -> dict[Step, list[Turn]]:
-    """For each receipt that is no turn itself, the turns that began directly within it."""
-    beneath: dict[Step, list[Turn]] = defaultdict(list)
+def _turns_under_receipts(run: Run, receipts: Mapping[Step, object]) -> dict[Step, list[Turn]]:
+    """For each receipt that is not itself a turn, the turns that began directly inside it."""
+    nested_turns: dict[Step, list[Turn]] = defaultdict(list)
     if all(step.starts_turn for step in receipts):
-        return beneath
+        return nested_turns
     nearest: dict[Step, Step] = {}
     for step in run.steps:
         parent = step.parent
@@ -124,32 +132,32 @@ def _turns_beneath(run: Run, receipts: Mapping[Step, object]) -> dict[Step, list
         if receipt is not None:
             nearest[step] = receipt
         while receipt is not None and step.starts_turn:
-            beneath[receipt].append(step.turn)
+            nested_turns[receipt].append(step.turn)
             receipt = nearest.get(receipt)
-    return beneath
+    return nested_turns
 
 
-def _receiver(receipt: Step, send: Step | None, beneath: list[Turn]) -> Turn:
+def _receiver(receipt: Step, send: Step | None, nested_turns: list[Turn]) -> Turn:
     owner = receipt.turn
-    if not beneath:
+    if not nested_turns:
         return owner
-    addressee = send.recipient if send else None
-    if addressee != owner.agent:
-        for turn in beneath:
-            if turn.agent == addressee:
+    recipient = send.recipient if send else None
+    if recipient != owner.agent:
+        for turn in nested_turns:
+            if turn.agent == recipient:
                 return turn
-    is_only_a_carrier = owner.start_step is None or (send is not None and send.turn is owner)
-    return min(beneath, key=lambda turn: turn.start) if is_only_a_carrier else owner
+    only_forwards = owner.start_step is None or (send is not None and send.turn is owner)
+    return min(nested_turns, key=lambda turn: turn.start) if only_forwards else owner
 
 
-def _keep(
-    found: dict[tuple[SpanRef, Turn], Handoff], key: tuple[SpanRef, Turn], handoff: Handoff
+def _merge_receipt(
+    handoffs: dict[tuple[SpanRef, Turn], Handoff], key: tuple[SpanRef, Turn], handoff: Handoff
 ) -> None:
-    """Of several signs of one receipt, the first says when it came and the last how it went."""
-    rival = found.setdefault(key, handoff)
-    if rival is not handoff:
-        first, last = sorted((rival, handoff), key=lambda each: each.received_ns)
+    """If several spans show one receipt, the first gives its time and the last its status."""
+    existing = handoffs.setdefault(key, handoff)
+    if existing is not handoff:
+        first, last = sorted((existing, handoff), key=lambda each: each.received_ns)
         first.starts_turn |= last.starts_turn
         if last.target is not None and last.target.role in _RECEIPTS:
             first.status = last.status
-        found[key] = first
+        handoffs[key] = first

@@ -1,4 +1,4 @@
-"""Which handoffs a turn began with, and which it had to wait for."""
+"""Marks the handoffs that started a turn, and those that a turn had to wait for."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -7,7 +7,7 @@ from hoptrace_analysis.model import Channel, Handoff, Role, Run, Turn
 
 
 def mark_starting_handoffs(turn: Turn) -> None:
-    """A turn that nothing else started, and that takes work before doing any, began with that."""
+    """If nothing else started a turn, the handoffs that arrived before its first call did."""
     if turn.start_step is None or any(handoff.starts_turn for handoff in turn.inbound):
         return
     first_call_ns = turn.calls[0].step.start if turn.calls else turn.end
@@ -36,26 +36,27 @@ def mark_blocked(run: Run) -> None:
 
 
 def _infer_waits(turn: Turn, handoffs: list[Handoff], callee_ends: list[int]) -> None:
-    """With no span for the wait, the sign is that it was sent after the turn had fallen quiet."""
-    marks = [turn.start, *callee_ends]
-    first_looks: dict[str | None, int] = {}
+    """With no span for the wait, a turn was blocked if the handoff was sent after it went idle."""
+    activity_ns = [turn.start, *callee_ends]
+    first_reads: dict[str | None, int] = {}
     for step in turn.steps:
         if step.role is Role.STATE_READ:
-            first_looks.setdefault(step.label, step.start)
+            first_reads.setdefault(step.label, step.start)
         elif step.role is Role.AGENT:
-            marks.append(step.start)
+            activity_ns.append(step.start)
         elif step.role is not Role.PROCESS:
-            marks.append(step.end)
+            activity_ns.append(step.end)
         else:
-            marks += [step.end + 1, step.start + 1]  # So that no receipt marks its own wait.
-    marks.sort()
+            # So a receipt is not its own last activity.
+            activity_ns += [step.end + 1, step.start + 1]
+    activity_ns.sort()
     for handoff in handoffs:
-        quiet_ns = marks[max(bisect_right(marks, handoff.received_ns) - 1, 0)]
-        if handoff.sent_ns <= quiet_ns:
+        idle_since_ns = activity_ns[max(bisect_right(activity_ns, handoff.received_ns) - 1, 0)]
+        if handoff.sent_ns <= idle_since_ns:
             continue
         if handoff.channel is Channel.STATE and handoff.target is not None:
-            # A reader may just have been busy, unless it had looked before or read promptly.
-            had_looked = first_looks[handoff.target.label] < handoff.sent_ns
-            if not had_looked and handoff.wait_ns > handoff.sent_ns - quiet_ns:
+            # A reader may just have been busy, unless it had polled before or read promptly.
+            had_polled = first_reads[handoff.target.label] < handoff.sent_ns
+            if not had_polled and handoff.wait_ns > handoff.sent_ns - idle_since_ns:
                 continue
-        handoff.blocked_from_ns = quiet_ns
+        handoff.blocked_from_ns = idle_since_ns
