@@ -5,7 +5,7 @@ SPARK := .venv/.spark
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 
 .PHONY: demo test test-browser test-frameworks test-install test-scale test-slow soak lint \
-	format clean bench bench-pages bench-postmortem bench-scale bench-shim
+	format record-facts clean bench bench-pages bench-postmortem bench-scale bench-shim
 
 demo: $(READY)
 	$(BIN)/hoptrace demo
@@ -60,6 +60,9 @@ lint: $(READY)
 format: $(READY)
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+record-facts: $(READY)
+	$(BIN)/python tests/analysis/facts/test_version.py
 
 clean:
 	rm -rf .venv .venv-frameworks .bench .seaweedfs dist .hoptrace-demo

@@ -24,16 +24,12 @@ def merge_calls(run: Run) -> None:
     run.calls = sorted(calls, key=lambda call: (call.step.start, call.step.ref))
     for call in run.calls:
         call.step.turn.calls.append(call)
-    if without_cache_counts := [
+    if uncounted := [
         call.step for call in run.calls if call.request and call.request.is_cache_unknown
     ]:
-        others = (
-            f" (nor do {len(without_cache_counts) - 1} more)"
-            if len(without_cache_counts) > 1
-            else ""
-        )
+        others = f" (nor do {len(uncounted) - 1} more)" if len(uncounted) > 1 else ""
         note = f"has no cache counts{others}; it is priced as uncached, which may be too high"
-        run.repairs.append(Repair("no_cache_counts", without_cache_counts[0], note))
+        run.repairs.append(Repair("no_cache_counts", uncounted[0], note))
 
 
 def _merge_copies(copies: list[Step]) -> Call:

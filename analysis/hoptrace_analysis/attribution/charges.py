@@ -25,9 +25,8 @@ def charge_handoffs(run: Run) -> None:
     payers: dict[Turn, list[tuple[int, list[Handoff]]]] = {}
     for turn in (run.unowned, *run.turns):
         received = [handoff for handoff in turn.inbound if handoff.channel is not Channel.ENTRY]
-        paying = [h for h in turn.inbound if h.channel is Channel.ENTRY] or _inherited_payers(
-            turn, payers
-        )
+        entries = [h for h in turn.inbound if h.channel is Channel.ENTRY]
+        paying = entries or _inherited_payers(turn, payers)
         started_by_agent = any(_is_start_by_agent(handoff) for handoff in (*paying, *received))
         history = payers[turn] = [(turn.start, paying)]
         for interval in _intervals(turn, received):

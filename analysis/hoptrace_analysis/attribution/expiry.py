@@ -1,6 +1,6 @@
-"""Saves on an expiring span what the analysis read from its content, so rebuilds give equal facts.
+"""Prepares a span for content expiry, so that a later rebuild gives the same facts.
 
-Agent names, response ids, sizes and most findings can come from content.
+Agent names, response ids, sizes and most findings can come from content, so they are saved first.
 """
 
 import hashlib

@@ -92,7 +92,9 @@ def _parents_of_lone_calls(traces: list[Trace]) -> dict[str, str]:
     paired: set[tuple[Step, str]] = set()
     matches = find_matches(step for trace in traces for step in trace.steps)
     # Prefer a trace with agents in it to another lone call.
-    matches.sort(key=lambda m: all(report.step.span.trace_id in lone_call_ids for report in m[2:]))
+    matches.sort(
+        key=lambda m: all(each.step.span.trace_id in lone_call_ids for each in (m.first, m.second))
+    )
     for match in matches:
         parent, copy = match.first, match.second
         if copy.step.span.trace_id not in lone_call_ids:

@@ -1,4 +1,4 @@
-"""Reads the text of a prices.toml, and names the line of any mistake in it."""
+"""Parses prices.toml. Each error names its line and its fix."""
 
 import hashlib
 import re
@@ -10,6 +10,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from hoptrace_analysis.errors import HoptraceError
+from hoptrace_analysis.formatting.humanize import did_you_mean
 from hoptrace_analysis.pricing import price_list
 from hoptrace_analysis.pricing.custom_prices import FILE, CustomPrices, key_for, matches_pattern
 from hoptrace_analysis.pricing.rates import listed_rates
@@ -17,22 +18,22 @@ from hoptrace_analysis.pricing.rates import listed_rates
 _SECTIONS = ("aliases", "models", "discounts", "tools")
 _RATES = ("input", "output", "cache_read", "cache_write", "cache_write_1h", "reasoning", "per_call")
 _MAX_RATE = 1e9
-_QUOTE = "a name with anything but letters, digits, - and _ needs quotes"
+_QUOTING_HINT = "a name with anything but letters, digits, - and _ needs quotes"
 _Keys = tuple[str, ...]
 
 
 class PricesError(HoptraceError):
-    """The user's prices cannot be used, so no cost can be trusted until they are mended."""
+    """The custom prices are invalid, so no cost can be trusted until they are fixed."""
 
 
-class _MistakeError(Exception):
+class _EntryError(Exception):
     def __init__(self, keys: _Keys, problem: str) -> None:
         super().__init__(problem)
         self.keys = keys
 
 
 def version(text: str, location: str = FILE) -> str:
-    """Changes with what the text says, not with its comments. Empty if it says nothing."""
+    """A hash of the file's values, which ignores comments. Empty if the file has no values."""
     document = _load(text, location)
     return hashlib.sha256(repr(document).encode()).hexdigest()[:16] if document else ""
 
@@ -43,16 +44,16 @@ def read(text: str, location: str = FILE) -> CustomPrices:
         _require_known((), document, _SECTIONS)
         models = {name: _rates(keys, value) for name, keys, value in _entries(document, "models")}
         aliases = {
-            name: _target(keys, value, models)
+            name: _alias_target(keys, value, models)
             for name, keys, value in _entries(document, "aliases")
         }
         discounts = {
-            _discounted(name, keys): _fraction(keys, value)
+            _discount_key(name, keys): _fraction(keys, value)
             for name, keys, value in _entries(document, "discounts")
         }
         tools = {name: _dollars(keys, value) for name, keys, value in _entries(document, "tools")}
-    except _MistakeError as mistake:
-        raise PricesError(f"{location}, line {_line(text, mistake.keys)}: {mistake}") from None
+    except _EntryError as error:
+        raise PricesError(f"{location}, line {_line_of(text, error.keys)}: {error}") from None
     return CustomPrices(aliases, models, discounts, tools)
 
 
@@ -64,7 +65,7 @@ def _load(text: str, location: str) -> dict[str, Any]:
         found = re.match(r"line (\d+)", place)
         line = found[1] if found else text.rstrip().count("\n") + 1
         raise PricesError(
-            f"{location}, line {line}: not valid TOML ({cause}); mend it: text needs quotes, "
+            f"{location}, line {line}: not valid TOML ({cause}); text needs quotes, "
             "and so does a name with . : / or *"
         ) from None
 
@@ -72,51 +73,47 @@ def _load(text: str, location: str) -> dict[str, Any]:
 def _entries(document: dict[str, Any], section: str) -> Iterator[tuple[str, _Keys, Any]]:
     table = document.get(section, {})
     if not isinstance(table, dict):
-        raise _MistakeError((section,), f"{section} must be a table; write [{section}]")
+        raise _EntryError((section,), f"{section} must be a table; write [{section}]")
     seen = set()
     for key, value in table.items():
         keys, name = (section, key), key.lower().strip()
         if not name or name in seen:
-            raise _MistakeError(keys, f"{key!r} is empty or given twice, case aside; remove it")
+            raise _EntryError(
+                keys, f"{key!r} is empty, or appears twice if case is ignored; remove it"
+            )
         seen.add(name)
         if isinstance(value, dict):
-            _refuse_dotted(keys, value, is_rates=section == "models")
+            _reject_dotted_name(keys, value, is_rates=section == "models")
         yield name, keys, value
 
 
-def _refuse_dotted(keys: _Keys, table: dict[str, Any], is_rates: bool) -> None:
-    """TOML takes a bare gpt-4.1 for a table `gpt-4` with a key `1`."""
+def _reject_dotted_name(keys: _Keys, table: dict[str, Any], is_rates: bool) -> None:
+    """TOML reads an unquoted gpt-4.1 as a table `gpt-4` with a key `1`."""
     for key, value in table.items():
         if key not in _RATES and (not is_rates or isinstance(value, dict)):
             name = f"{keys[-1]}.{key}"
-            raise _MistakeError(
-                (*keys, key), f"{keys[-1]!r} holds a table; if the name is {name}, {_QUOTE}"
+            raise _EntryError(
+                (*keys, key), f"{keys[-1]!r} holds a table; if the name is {name}, {_QUOTING_HINT}"
             )
 
 
 def _require_known(keys: _Keys, table: Iterable[str], known: tuple[str, ...]) -> None:
     for key in table:
         if key not in known:
-            remedy = _suggestion(key, known) or f"the keys here are {', '.join(known)}"
-            raise _MistakeError((*keys, key), f"unknown key {key!r}; {remedy}")
-
-
-def _suggestion(name: str, known: Iterable[str]) -> str | None:
-    return next(
-        (f"did you mean {near!r}?" for near in get_close_matches(name, list(known), 1, 0.7)), None
-    )
+            fix = did_you_mean(key, known) or f"the keys here are {', '.join(known)}"
+            raise _EntryError((*keys, key), f"unknown key {key!r}; {fix}")
 
 
 def _rates(keys: _Keys, table: Any) -> dict[str, float]:
     if not isinstance(table, dict):
-        raise _MistakeError(
+        raise _EntryError(
             keys, f"{keys[-1]!r} must be a table of rates; write {{ input = 1, output = 2 }}"
         )
     _require_known(keys, table, _RATES)
     rates = {name: _dollars((*keys, name), value) for name, value in table.items()}
     missing = [name for name in ("input", "output") if name not in rates]
     if missing and set(rates) != {"per_call"}:
-        raise _MistakeError(
+        raise _EntryError(
             keys,
             f"{keys[-1]!r} has no {missing[0]} rate; give it in dollars per million tokens, "
             "or 0 if it is free",
@@ -126,26 +123,26 @@ def _rates(keys: _Keys, table: Any) -> dict[str, float]:
 
 def _dollars(keys: _Keys, value: Any) -> float:
     if type(value) not in (int, float):
-        raise _MistakeError(
-            keys, f"{keys[-1]!r} must be a number of dollars; write it bare, as in 0.25"
+        raise _EntryError(
+            keys, f"{keys[-1]!r} must be a number of dollars; write it without quotes, as in 0.25"
         )
     if not 0 <= value <= _MAX_RATE:
-        fault = "negative" if value < 0 else "not a possible price"
-        raise _MistakeError(keys, f"{keys[-1]!r} is {fault}; give dollars, 0 or more")
+        problem = "negative" if value < 0 else "not a possible price"
+        raise _EntryError(keys, f"{keys[-1]!r} is {problem}; give dollars, 0 or more")
     return float(value)
 
 
-def _target(keys: _Keys, value: Any, models: dict[str, dict[str, float]]) -> str:
+def _alias_target(keys: _Keys, value: Any, models: dict[str, dict[str, float]]) -> str:
     if not isinstance(value, str):
-        raise _MistakeError(keys, f"the alias {keys[-1]!r} must be a model's name, in quotes")
+        raise _EntryError(keys, f"the alias {keys[-1]!r} must be a model's name, in quotes")
     name = value.lower().strip()
     if key_for(models, name) or _is_listed(name):
         return name
     listed = (each.id if "/" in name else each.model.id for each in price_list.listings())
     usable = (near for near in get_close_matches(name, [*models, *listed], 10, 0.8))
     near = [near for near in usable if near in models or _is_listed(near.lower())]
-    remedy = _suggestion(name, near) or "name a listed model, or give its rates under [models]"
-    raise _MistakeError(keys, f"the alias leads to {value!r}, which has no price; {remedy}")
+    fix = did_you_mean(name, near) or "name a listed model, or give its rates under [models]"
+    raise _EntryError(keys, f"the alias points to {value!r}, which has no price; {fix}")
 
 
 def _is_listed(name: str) -> bool:
@@ -153,8 +150,8 @@ def _is_listed(name: str) -> bool:
     return listing is not None and listed_rates(listing, None, datetime.now(UTC)) is not None
 
 
-def _discounted(name: str, keys: _Keys) -> str:
-    """The key as pricing looks it up. One that could never apply is a mistake."""
+def _discount_key(name: str, keys: _Keys) -> str:
+    """The key in the form that pricing looks up. A key that could never apply is an error."""
     listings = list(price_list.listings())
     if any(
         matches_pattern(name, each.id.lower()) or matches_pattern(name, each.model.id.lower())
@@ -163,35 +160,35 @@ def _discounted(name: str, keys: _Keys) -> str:
         return name
     if listing := price_list.find_named(name):
         return listing.id.lower()
-    route, _, bare = name.partition("/")
+    route, _, model_pattern = name.partition("/")
     # A cloud also sells models that are listed only under their makers.
     if (
         (cloud := price_list.seller_id(route))
-        and "*" in bare
-        and any(matches_pattern(bare, each.model.id.lower()) for each in listings)
+        and "*" in model_pattern
+        and any(matches_pattern(model_pattern, each.model.id.lower()) for each in listings)
     ):
-        return f"{cloud}/{bare}"
+        return f"{cloud}/{model_pattern}"
     sellers = {each.seller.id for each in listings}
-    # The list matches providers by substring, which would take a mistyped model for its maker.
+    # The list matches providers by substring, so a mistyped model name could match its maker.
     is_label = name in sellers or re.fullmatch(r"[a-z_.]+", name)
     if is_label and (seller := price_list.seller_id(name)):
         return seller
-    remedy = _suggestion(name, sellers) or "see `priced_as` in the view `calls`"
-    raise _MistakeError(keys, f"{keys[-1]!r} is no provider or model in the price list; {remedy}")
+    fix = did_you_mean(name, sellers) or "see `priced_as` in the view `calls`"
+    raise _EntryError(keys, f"{keys[-1]!r} is not a provider or model in the price list; {fix}")
 
 
 def _fraction(keys: _Keys, value: Any) -> float:
-    # A bare 0.8 could mean either what is paid or what is saved.
+    # A plain 0.8 could mean either the share paid or the share saved.
     match = re.fullmatch(r"(\d+(?:\.\d+)?) ?%", value.strip()) if isinstance(value, str) else None
     if match is None or float(match[1]) > 100:
-        raise _MistakeError(
-            keys, 'a discount is the part taken off, up to "100%"; write it as "20%"'
+        raise _EntryError(
+            keys, 'a discount is the percentage taken off, up to "100%"; write it as "20%"'
         )
     return float(match[1]) / 100
 
 
-def _line(text: str, keys: _Keys) -> int:
-    """tomllib keeps no positions, so this finds the shortest start of the text that has the key."""
+def _line_of(text: str, keys: _Keys) -> int:
+    """tomllib keeps no positions, so find the shortest prefix of the text that has the key."""
     lines = text.split("\n")
 
     def has_key(count: int) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import NamedTuple
 
 from hoptrace_analysis.content import payloads
@@ -33,6 +34,16 @@ _OUTAGE = re.compile(
 )
 _MAX_SYMPTOMS = 5
 _MAX_SUSPECTS = 5
+
+
+class _Tier(IntEnum):
+    """Suspects are ranked by tier, and by time within a tier."""
+
+    BAD_DATA_RECEIVED = 0  # Bad data that is recorded as reaching the symptom.
+    BAD_DATA_UPSTREAM = 1  # Bad data that may have reached it.
+    DISRUPTION = 2  # A loop, a retry storm, a lost message or a missing result.
+    ERROR_ORIGIN = 3  # The step at which the symptom's own error began.
+    SWALLOWED_ERROR = 4
 
 
 class Symptom(NamedTuple):
@@ -76,10 +87,12 @@ def find_suspects(
     for symptom in symptoms[:_MAX_SYMPTOMS]:
         upstream = Upstream(graph, symptom.turn, symptom.at_ns)
         for finding in merged.findings:
-            if found := _assess(finding, symptom, upstream):
+            if assessed := _assess(finding, symptom, upstream):
+                tier, suspect = assessed
                 is_in_other_run = finding.cause.span.trace_id not in run.trace_ids
-                tier = max(found[0], is_in_other_run)
-                ranked.append(((tier, is_in_other_run, finding.at_ns), found[1]))
+                if is_in_other_run:
+                    tier = max(tier, _Tier.BAD_DATA_UPSTREAM)
+                ranked.append(((tier, is_in_other_run, finding.at_ns), suspect))
         if not result.leads:
             reaches = (*upstream.handoffs.values(), *upstream.returns.values())
             nearest = sorted(reaches, key=lambda reach: -reach.until_ns)
@@ -147,27 +160,27 @@ def _requested_symptom(run: Run, step: Step) -> Symptom:
     error = next((f for f in run.findings if f.kind is ERROR and f.step is step), None)
     if error is not None:
         return _error_symptom(error)
-    return Symptom(step, step.turn, step.end, f"{step.turn.agent} got to {step.span.name}")
+    return Symptom(step, step.turn, step.end, f"{step.turn.agent} reached {step.span.name}")
 
 
-def _assess(finding: Finding, symptom: Symptom, upstream: Upstream) -> tuple[int, Suspect] | None:
-    """The finding as a suspect, with its tier (lowest first), or None if it is not one."""
+def _assess(finding: Finding, symptom: Symptom, upstream: Upstream) -> tuple[_Tier, Suspect] | None:
+    """The finding as a suspect, with its tier, or None if it is not one."""
     if finding is symptom.error:
         has_known_cause = finding.cause is not finding.step
-        return 3, Suspect(finding, symptom, [], "high" if has_known_cause else "medium")
+        return _Tier.ERROR_ORIGIN, Suspect(
+            finding, symptom, [], "high" if has_known_cause else "medium"
+        )
     reach = _path_to_symptom(finding, symptom, upstream)
     if reach is None:
         return None
     chain = reach.chain()
     if finding.kind is UNREAD_MESSAGE and not _recipient_turns(finding.cause, upstream):
-        return 2, Suspect(finding, symptom, chain, "low")
+        return _Tier.DISRUPTION, Suspect(finding, symptom, chain, "low")
     if finding.kind.is_bad_data or finding.kind is UNREAD_MESSAGE:
         is_sure = not reach.is_doubtful or _was_passed_on(finding, chain)
         # Bad data does not cause an outage, and a result that was requested again was not used.
-        if _OUTAGE.search(symptom.step.error or "") and symptom.step.role in (
-            Role.TOOL,
-            Role.MODEL,
-        ):
+        is_call = symptom.step.role in (Role.TOOL, Role.MODEL)
+        if is_call and _OUTAGE.search(symptom.step.error or ""):
             return None
         is_handed_on = bool(chain and chain[0].handoff)
         is_blank = finding.bad_text == "[]" or (finding.bad_text == "{}" and not is_handed_on)
@@ -179,10 +192,11 @@ def _assess(finding: Finding, symptom: Symptom, upstream: Upstream) -> tuple[int
             return None
         is_clear_cause = finding.kind is MALFORMED_PAYLOAD and symptom.error is not None
         confidence = "low" if not is_sure else "high" if is_clear_cause else "medium"
-        return 0 if is_sure else 1, Suspect(finding, symptom, chain, confidence)
+        tier = _Tier.BAD_DATA_RECEIVED if is_sure else _Tier.BAD_DATA_UPSTREAM
+        return tier, Suspect(finding, symptom, chain, confidence)
     is_too_large = finding.kind is BLOATED_HANDOFF and _TOO_LARGE.search(symptom.step.error or "")
     if is_too_large or (finding.kind.is_repetition and not _succeeded_later(finding)):
-        return 2, Suspect(finding, symptom, chain, "medium")
+        return _Tier.DISRUPTION, Suspect(finding, symptom, chain, "medium")
     # An agent failed, its error was swallowed and it was not retried, so its result is missing.
     turn = finding.step.turn
     if (
@@ -192,14 +206,14 @@ def _assess(finding: Finding, symptom: Symptom, upstream: Upstream) -> tuple[int
         and turn is not symptom.turn
     ):
         had_effect = symptom.error is None or not reach.is_doubtful or _lacked_input(symptom.turn)
-        return 2 if had_effect else 4, Suspect(
-            finding, symptom, chain, "medium" if had_effect else "low"
-        )
+        tier = _Tier.DISRUPTION if had_effect else _Tier.SWALLOWED_ERROR
+        return tier, Suspect(finding, symptom, chain, "medium" if had_effect else "low")
     is_separate = turn is not symptom.turn or symptom.error is None
     if finding.kind is ERROR and is_separate and _was_swallowed(finding):
         # Agents often manage without a tool, so this alone does not outrank a failure.
         had_effect = symptom.error is None or _lacked_input(symptom.turn)
-        return 2 if had_effect else 4, Suspect(finding, symptom, chain, "low")
+        tier = _Tier.DISRUPTION if had_effect else _Tier.SWALLOWED_ERROR
+        return tier, Suspect(finding, symptom, chain, "low")
     return None
 
 

@@ -1,4 +1,4 @@
-"""The books balance for every run, in whatever order and however often its spans arrive."""
+"""Cost and time add up for every run, in whatever order and however often its spans arrive."""
 
 from contextlib import closing
 from itertools import chain, pairwise
@@ -38,7 +38,7 @@ def test_cost_and_time_balance(spans):
 
 @settings(max_examples=2 * EXAMPLES)
 @given(generated.spans())
-def test_downstream_lies_between_a_rows_own_cost_and_the_runs(spans):
+def test_downstream_cost_is_between_the_handoffs_cost_and_the_runs(spans):
     for run in attribute(spans):
         whole = sum(call.cost_usd or 0 for call in run.calls)
         for row, downstream in run.downstream_usd.items():
@@ -56,7 +56,7 @@ def test_order_and_repetition_change_nothing(spans, data):
 @settings(max_examples=EXAMPLES // 2)
 @given(generated.spans(), st.data())
 @pytest.mark.slow
-def test_a_store_fed_request_by_request_has_the_facts_of_the_whole(spans, data):
+def test_ingesting_request_by_request_gives_the_same_facts(spans, data):
     with closing(Store(None)) as store:
         for request in data.draw(generated.deliveries(spans)):
             for body in encode.requests(request):

@@ -47,7 +47,7 @@ def test_nested_model_spans_are_one_call():
     assert (call.request.usage.input, call.span_count) == (100, 2)
 
 
-def test_a_call_made_while_another_streams_is_its_own():
+def test_a_call_made_while_another_streams_is_separate():
     t = Trace()
     stream = t.chat(0, 9, tokens=(100, 5), more=identified("r1"))
     t.chat(1, 2, stream, (30, 2), more=identified("r2"))
@@ -91,7 +91,7 @@ def test_an_id_that_a_server_repeats_does_not_merge_calls_or_runs():
     assert [len(run.calls) for run in runs_of(first, second)] == [2, 1]
 
 
-def test_a_failed_attempt_without_usage_is_an_error_and_no_call():
+def test_a_failed_attempt_without_usage_is_an_error_and_not_a_call():
     t = Trace()
     agent = t.agent("a", 0, 9)
     t.chat(1, 2, agent, None, error="429")
@@ -125,7 +125,7 @@ def test_a_count_that_makes_no_sense_is_unknown(count):
     assert (call.request.usage.input, call.cost_usd) == (None, None)
 
 
-def test_a_stream_is_no_total_of_the_calls_made_while_it_is_open():
+def test_a_stream_is_not_a_total_of_the_calls_made_while_it_is_open():
     t = Trace()
     stream = t.chat(0, 9, tokens=(5000, 5))
     for start in (1, 3):

@@ -13,7 +13,7 @@ def downstream(run):
     return {f"{s}>{r}": round(usd * 1000, 9) for (s, r, _), usd in run.downstream_usd.items()}
 
 
-def test_a_call_is_one_handoff_and_its_return_is_none():
+def test_a_call_is_one_handoff_and_its_return_is_not_another():
     t = Trace()
     boss = t.agent("boss", 0, 9)
     t.chat(2, 3, t.agent("helper", 1, 4, t.tool("ask", 1, 4, boss)))
@@ -33,7 +33,7 @@ def test_a_transfer_waits_from_the_senders_end():
     assert (edges(run), waits(run)) == ([("Triage", "Billing Agent", "transfer")], [2])
 
 
-def test_a_tool_that_only_sounds_like_a_transfer_is_none():
+def test_a_tool_that_is_only_named_like_a_transfer_is_not_one():
     t = Trace()
     root = t.root(0, 9)
     t.tool("transfer_to_savings", 1, 2, t.agent("teller", 0, 3, root))
@@ -152,7 +152,7 @@ def test_a_turn_that_continues_its_agents_last_inherits_its_handoff():
     assert (costs(run)["a>b"], downstream(run)["a>b"]) == (4, 4)
 
 
-def test_calls_outside_any_agent_belong_to_nobody_and_the_entry():
+def test_calls_outside_any_agent_are_charged_to_none_and_the_entry():
     t = Trace()
     t.chat(1, 2, t.root(0, 3))
     assert costs(run_of(t)) == {"(entry)>(none)": 2}
@@ -184,7 +184,7 @@ def test_a_root_that_links_to_one_trace_joins_its_run():
     assert (run.id, edges(run)) == (producer.id, [("a", "b", "message")])
 
 
-def test_a_batch_consumer_is_its_own_run_and_books_its_handoffs():
+def test_a_batch_consumer_is_its_own_run_and_has_its_handoffs():
     first, second, batch = Trace(), Trace(), Trace()
     sends = [t.send(1, t.agent(name, 0, 1)) for t, name in ((first, "a"), (second, "b"))]
     batch.chat(6, 7, batch.agent("digest", 5, 9, links=sends))

@@ -44,7 +44,7 @@ def test_time_blocked_on_a_queue_is_the_senders_and_not_the_receivers():
     assert path(run) == [("a", 6), ("a>b", 0.5), ("b", 3.5)]
 
 
-def test_a_message_that_was_already_there_held_nothing_up():
+def test_a_message_that_had_already_arrived_delays_nothing():
     t = Trace()
     root = t.root(0, 10)
     send = t.send(1, t.agent("a", 0, 2, root))
@@ -115,7 +115,7 @@ def test_a_score_does_not_lengthen_its_run():
     assert path(run_of(t)) == [("a", 2)]
 
 
-def test_a_sliver_of_overlap_does_not_hide_a_sibling():
+def test_a_slight_overlap_does_not_hide_a_sibling():
     t = Trace()
     boss = t.agent("boss", 0, 10)
     t.agent("a", 1, 4.0005, boss)

@@ -56,7 +56,7 @@ def test_a_malformed_payload_is_traced_to_its_sender(traced, payload):
         '{"topic": "heat pumps"} is what was asked for',
     ],
 )
-def test_a_sound_payload_is_not(traced, payload):
+def test_a_valid_payload_is_not_reported(traced, payload):
     with failing_run():
         chain(payload)
     report = traced().postmortem()
@@ -68,7 +68,7 @@ class Brief(TypedDict):
 
 
 @pytest.mark.parametrize("way", ["value", "message", "queue", "call", "returns"])
-def test_a_broken_contract_is_put_down_to_the_producer(traced, way):
+def test_a_contract_violation_is_blamed_on_the_producer(traced, way):
     tasks, brief = hoptrace.Queue(queue.Queue()), {"subject": "heat pumps"}
     writer = hoptrace.agent("writer", accepts=Brief)(lambda brief: None)
     with hoptrace.run():
@@ -152,7 +152,7 @@ def test_a_message_is_unread_only_once_its_reader_has_gone(traced):
 @pytest.mark.parametrize(
     ("then", "kind"), [("writes", "lost_update"), ("acts", "stale_read"), ("reads again", None)]
 )
-def test_going_on_from_a_version_that_was_replaced(traced, then, kind):
+def test_a_stale_read(traced, then, kind):
     board = hoptrace.State()
 
     @hoptrace.agent
@@ -201,7 +201,7 @@ def test_duplicate_work_but_not_polling(traced):
 
 
 @pytest.mark.parametrize("progresses", [False, True])
-def test_a_loop_is_work_going_round_unchanged(traced, progresses):
+def test_a_loop_is_the_same_work_passed_around(traced, progresses):
     drafts, reviews = (
         hoptrace.Queue(queue.Queue(), "drafts"),
         hoptrace.Queue(queue.Queue(), "reviews"),
@@ -264,7 +264,7 @@ def test_idle_spend(traced):
     assert traced().postmortem().verdict.startswith("Healthy: no error")
 
 
-def test_an_empty_result_is_a_fault_if_its_taker_fails(traced):
+def test_an_empty_result_is_malformed_if_its_receiver_fails(traced):
     @hoptrace.agent
     def boss():
         hoptrace.agent("writer")(fail)(act("researcher", lambda: ["nothing"][1:]))

@@ -1,3 +1,5 @@
+"""Which price applies to a call, and errors in prices.toml."""
+
 from datetime import UTC, datetime
 
 import genai_prices
@@ -19,11 +21,11 @@ VERTEX = "projects/acme/locations/us-central1"
 tokens = st.sampled_from([0, 1, 900, 128_000, 200_000, 272_001]) | st.integers(0, 600_000)
 
 
-def priced(model, provider=None, tokens=(1_000_000, 0), at=0, book="", **more):
+def priced(model, provider=None, tokens=(1_000_000, 0), at=0, prices_toml="", **more):
     t = Trace()
     attributes = {key.replace("__", "."): value for key, value in more.items()}
     t.chat(at, at + 1, None, tokens, model, {"gen_ai.provider.name": provider} | attributes)
-    return attribute(t.spans, price_file.read(book))[0].calls[0]
+    return attribute(t.spans, price_file.read(prices_toml))[0].calls[0]
 
 
 def seconds_to(*date):
@@ -166,39 +168,46 @@ def test_a_call_says_which_name_priced_it(asked, answered, matched, by):
 @pytest.mark.parametrize(
     ("asked", "answered"), [("gpt-4o", "gpt-4o-made-up"), ("ollama/deepseek-r1", "deepseek-r1")]
 )
-def test_the_other_name_is_no_excuse_to_guess(asked, answered):
+def test_an_unknown_response_model_is_not_priced_as_the_requested_one(asked, answered):
     assert priced(asked, gen_ai__response__model=answered).cost_usd is None
 
 
 def test_an_alias_overrules_the_response():
-    book = '[aliases]\n"GPT-4o-mini" = "gpt-4o"'
-    call = priced("gpt-4o-mini", book=book, gen_ai__response__model="gpt-4.1")
+    prices_toml = '[aliases]\n"GPT-4o-mini" = "gpt-4o"'
+    call = priced("gpt-4o-mini", prices_toml=prices_toml, gen_ai__response__model="gpt-4.1")
     assert (how(call), call.cost_usd) == (("openai/gpt-4o", "alias", "genai-prices"), 2.5)
 
 
-def test_own_rates_hold_for_all_of_a_models_names():
-    book = """
+def test_custom_rates_apply_to_all_of_a_models_names():
+    prices_toml = """
         aliases = { "ft:*" = "ours" }
         models.ours = { input = 1, output = 4, cache_read = 0.5, per_call = 0.25 }
         models."gpt-4.1" = { input = 1, output = 1 }
         models."ollama/*" = { input = 0, output = 0 }
     """
     cached = {"gen_ai__usage__cache_read__input_tokens": 500_000}
-    call = priced("ft:x", None, (1_000_000, 1_000_000), book=book, **cached)
+    call = priced("ft:x", None, (1_000_000, 1_000_000), prices_toml=prices_toml, **cached)
     assert (how(call), call.cost_usd) == (("ours", "alias", "prices.toml"), 5)
-    assert priced("ours", book=book, gen_ai__response__model="/srv/ours.gguf").cost_usd == 1.25
-    assert priced("ours", tokens=None, book=book).cost_usd is None
-    assert priced("openai/gpt-4.1-2025-04-14", book=book).cost_usd == 1
-    assert priced("gpt-4.1", book=book, gen_ai__response__model="gpt-4o").cost_usd == 2.5
-    assert priced("qwen3", "ollama", tokens=None, book=book).cost_usd == 0
+    assert (
+        priced("ours", prices_toml=prices_toml, gen_ai__response__model="/srv/ours.gguf").cost_usd
+        == 1.25
+    )
+    assert priced("ours", tokens=None, prices_toml=prices_toml).cost_usd is None
+    assert priced("openai/gpt-4.1-2025-04-14", prices_toml=prices_toml).cost_usd == 1
+    assert (
+        priced("gpt-4.1", prices_toml=prices_toml, gen_ai__response__model="gpt-4o").cost_usd == 2.5
+    )
+    assert priced("qwen3", "ollama", tokens=None, prices_toml=prices_toml).cost_usd == 0
 
 
-def test_the_most_particular_discount_applies():
-    book = '[discounts]\n"*" = "10%"\nopenai = "50%"\n"gpt-4o-2024-08-06" = "20%"'
-    calls = [priced(name, book=book) for name in ("gpt-4o", "gpt-4.1", "claude-haiku-4-5")]
+def test_the_most_specific_discount_applies():
+    prices_toml = '[discounts]\n"*" = "10%"\nopenai = "50%"\n"gpt-4o-2024-08-06" = "20%"'
+    calls = [
+        priced(name, prices_toml=prices_toml) for name in ("gpt-4o", "gpt-4.1", "claude-haiku-4-5")
+    ]
     assert [call.discount for call in calls] == [0.2, 0.5, 0.1]
     assert [call.cost_usd for call in calls] == pytest.approx([2, 1, 0.9])
-    assert priced("azure/gpt-4o", book='discounts."azure/gpt-4*" = "5%"').discount == 0.05
+    assert priced("azure/gpt-4o", prices_toml='discounts."azure/gpt-4*" = "5%"').discount == 0.05
 
 
 @pytest.mark.parametrize(
@@ -216,7 +225,7 @@ def test_an_emitters_cost_is_the_last_resort(model, reported, cost, source):
 
 
 @pytest.mark.parametrize(
-    ("text", "line", "said"),
+    ("text", "line", "expected"),
     [
         ("[tools]\nsearch = \n", 2, "not valid TOML"),
         ('[tools]\n\nsearch = "1', 3, "not valid TOML"),
@@ -237,9 +246,9 @@ def test_an_emitters_cost_is_the_last_resort(model, reported, cost, source):
         ('[discounts]\nopnai = "5%"', 2, "did you mean 'openai'"),
     ],
 )
-def test_a_mistake_is_one_line_with_its_number(text, line, said):
+def test_an_error_is_one_line_with_its_line_number(text, line, expected):
     with pytest.raises(price_file.PricesError) as caught:
         price_file.read(text)
     [message] = str(caught.value).splitlines()
     assert message.startswith(f"prices.toml, line {line}: ")
-    assert said in message
+    assert expected in message

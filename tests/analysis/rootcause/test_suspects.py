@@ -1,4 +1,4 @@
-"""Whom a post-mortem blames, and whom it spares, through the real shim."""
+"""Which agents a post-mortem blames, and which it does not, through the real shim."""
 
 import contextlib
 
@@ -64,7 +64,7 @@ def test_those_that_pass_a_fault_on_are_not_blamed_for_it(traced):
     assert report.suspects["confidence"][0] == "high"
 
 
-def test_a_swallowed_failure_that_left_a_hole(traced):
+def test_a_swallowed_failure_whose_result_was_needed(traced):
     board = hoptrace.State()
 
     @hoptrace.agent
@@ -111,7 +111,7 @@ def test_a_failure_that_the_run_catches_is_harmless_only_if_the_work_goes_on(
     assert (report.status, suspects(report)) == (status, [] if goes_on else ["illustrator"])
 
 
-def test_a_tool_that_an_agent_did_without_does_not_outrank_a_later_failure(traced):
+def test_a_swallowed_tool_error_does_not_outrank_a_later_failure(traced):
     @hoptrace.agent
     def researcher():
         with contextlib.suppress(RuntimeError):
@@ -123,7 +123,7 @@ def test_a_tool_that_an_agent_did_without_does_not_outrank_a_later_failure(trace
     assert suspects(traced().postmortem()) == ["writer", "researcher"]
 
 
-def test_stored_findings_waste_what_the_post_mortem_says(traced):
+def test_stored_waste_equals_the_post_mortems(traced):
     with failing_run():
         chain({"task": "Find {topic}"})
     db = traced()

@@ -1,4 +1,4 @@
-"""Reads budgets. Whatever it does not understand is a mistake, since it would guard nothing."""
+"""Parses budgets. Anything that is not understood is an error, because it would enforce nothing."""
 
 import math
 import re
@@ -18,7 +18,7 @@ COSTS = ("run_cost_usd", "mean_run_cost_usd", "daily_cost_usd")
 FINDINGS = "forbidden_findings"
 _LIMITS = (*COSTS, "p95_s", "error_rate", FINDINGS)
 _SETTINGS = ("since", "min_runs", "allow_unpriced")
-# A number for each, but a list of kinds for the findings.
+# Each limit is a number, except `forbidden_findings`, which is a list of kinds.
 Limits = dict[str, Any]
 
 
@@ -37,7 +37,7 @@ def parse(text: str, location: str) -> Budgets:
         document = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise HoptraceError(
-            f"{location} is not valid TOML: {error}; write numbers bare, and text in quotes"
+            f"{location} is not valid TOML: {error}; put quotes around text, but not numbers"
         ) from None
     return read(document, location)
 
@@ -47,12 +47,12 @@ def read(document: Mapping[str, Any], location: str) -> Budgets:
         _require_known("", document, (*_LIMITS, *_SETTINGS, "agents"))
         of_runs = _limits("", document)
         agents = _table("agents", document.get("agents", {}))
-        of_agents = {name: _agents_limits(name, table) for name, table in agents.items()}
+        of_agents = {name: _agent_limits(name, table) for name, table in agents.items()}
         if not of_runs and not of_agents:
             raise HoptraceError("it sets no budget; add one, such as run_cost_usd = 0.50")
         return Budgets(location, of_runs, of_agents, *_settings(document))
-    except HoptraceError as mistake:
-        raise HoptraceError(f"{location}: {mistake}") from None
+    except HoptraceError as error:
+        raise HoptraceError(f"{location}: {error}") from None
 
 
 def _table(path: str, value: Any) -> Mapping[str, Any]:
@@ -61,7 +61,7 @@ def _table(path: str, value: Any) -> Mapping[str, Any]:
     return value
 
 
-def _agents_limits(name: str, value: Any) -> Limits:
+def _agent_limits(name: str, value: Any) -> Limits:
     table = _table(path := f"agents.{name}", value)
     if setting := next((key for key in table if key in _SETTINGS), None):
         raise HoptraceError(f"{setting} is under [{path}]; move it above the first table")
@@ -76,8 +76,8 @@ def _agents_limits(name: str, value: Any) -> Limits:
 def _require_known(path: str, table: Iterable[str], known: tuple[str, ...]) -> None:
     for key in table:
         if key not in known:
-            remedy = did_you_mean(str(key), known) or f"the keys here are {', '.join(known)}"
-            raise HoptraceError(f"unknown key {f'{path}{key}'!r}; {remedy}")
+            fix = did_you_mean(str(key), known) or f"the keys here are {', '.join(known)}"
+            raise HoptraceError(f"unknown key {f'{path}{key}'!r}; {fix}")
 
 
 def _limits(path: str, table: Mapping[str, Any]) -> Limits:
@@ -98,7 +98,7 @@ def _rate(path: str, value: Any) -> float:
     match = re.fullmatch(r"(\d+(?:\.\d+)?) ?%", value.strip()) if isinstance(value, str) else None
     if match and float(match[1]) <= 100:
         return round(float(match[1]) / 100, 12)
-    # A bare 1 could mean either one run in a hundred or all of them.
+    # A plain 1 could mean either one run in a hundred or all of them.
     if type(value) in (int, float) and 0 <= value < 1:
         return float(value)
     raise HoptraceError(f'{path} is {value!r}; give a share, as "5%" or 0.05')
@@ -111,8 +111,8 @@ def _kinds(path: str, value: Any) -> list[str]:
         if kind in KINDS and KINDS[kind].needs_other_runs:
             raise HoptraceError(f"{path} has {kind}, which only a post-mortem finds; remove it")
         if kind not in KINDS:
-            remedy = did_you_mean(kind, KINDS) or f"the kinds are {', '.join(sorted(KINDS))}"
-            raise HoptraceError(f"{path} has {kind!r}, which is no kind of finding; {remedy}")
+            fix = did_you_mean(kind, KINDS) or f"the kinds are {', '.join(sorted(KINDS))}"
+            raise HoptraceError(f"{path} has {kind!r}, which is not a kind of finding; {fix}")
     return list(dict.fromkeys(value))
 
 
