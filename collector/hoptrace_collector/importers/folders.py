@@ -1,34 +1,41 @@
-"""Lists the files in a folder that may hold traces."""
+"""Lists the files in a folder that may contain traces."""
 
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
-_TOOLS_FOLDERS = {"__pycache__", "node_modules", "site-packages"}
-# Documents and programs may quote a span, which is no reason to import it.
-_PROSE_AND_CODE = {
+_IGNORED_FOLDERS = {"__pycache__", "node_modules", "site-packages"}
+# Documentation and source code may quote a span as an example, which should not be imported.
+_DOCS_AND_CODE_SUFFIXES = {
     *(".html", ".ipynb", ".md", ".mdx", ".rst"),
     *(".go", ".java", ".js", ".jsx", ".py", ".rs", ".sh", ".ts", ".tsx"),
 }
-_DATA = {".bin", ".binpb", ".json", ".jsonl", ".ndjson", ".otlp", ".pb", ".proto", ".protobuf"}
-_PACKED = {".bz2", ".gz", ".tar", ".tgz", ".xz", ".zip", ".zst"}
+_DATA_SUFFIXES = {
+    *(".bin", ".binpb", ".json", ".jsonl", ".ndjson", ".otlp", ".pb", ".proto", ".protobuf"),
+    *(".bz2", ".gz", ".tar", ".tgz", ".xz", ".zip", ".zst"),
+}
 
 
-def walk(folder: Path) -> Iterator[Path]:
-    """In the order of their names. A folder that cannot be listed is yielded, to be reported."""
-    unlisted: list[OSError] = []
-    for root, folders, names in os.walk(folder, onerror=unlisted.append):
-        folders[:] = sorted(n for n in folders if n[0] != "." and n not in _TOOLS_FOLDERS)
+def list_files(folder: Path) -> Iterator[Path]:
+    """Yield the regular files at any depth, in name order, except for hidden ones.
+
+    A folder that cannot be listed is yielded too, so that reading it reports the error.
+    """
+    errors: list[OSError] = []
+    for root, subfolders, names in os.walk(folder, onerror=errors.append):
+        subfolders[:] = sorted(
+            name for name in subfolders if name[0] != "." and name not in _IGNORED_FOLDERS
+        )
         paths = (Path(root, name) for name in sorted(names) if name[0] != ".")
         # Opening a named pipe would block.
         yield from (path for path in paths if os.path.isfile(path))  # noqa: PTH113 (never raises)
-    yield from (Path(error.filename) for error in unlisted)
+    yield from (Path(error.filename) for error in errors)
 
 
-def is_prose_or_code(path: Path) -> bool:
-    return path.suffix.lower() in _PROSE_AND_CODE
+def is_docs_or_code(path: Path) -> bool:
+    return path.suffix.lower() in _DOCS_AND_CODE_SUFFIXES
 
 
 def is_named_like_data(path: Path) -> bool:
-    """Whether its owner may take it for traces, and so want to know why it was skipped."""
-    return not (_DATA | _PACKED).isdisjoint(suffix.lower() for suffix in path.suffixes)
+    """Whether the name suggests a trace file, so that the user should hear why it was skipped."""
+    return not _DATA_SUFFIXES.isdisjoint(suffix.lower() for suffix in path.suffixes)

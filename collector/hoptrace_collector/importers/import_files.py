@@ -1,4 +1,4 @@
-"""Takes trace files, folders of them and standard input into a store."""
+"""Imports trace files, folders and standard input into a store, with a report for each file."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -14,14 +14,15 @@ from hoptrace_collector.importers.formats import jaeger
 
 _BATCH_SPANS = 8192
 _BATCH_BYTES = 16 * 2**20
-_MAX_NAMED_TRACES = 10_000
+_MAX_TRACKED_TRACE_IDS = 10_000
 
-# Told the file in hand, the bytes read of all files, and their total, which a pipe does not have.
+# It receives the current file, the bytes read so far from all files, and the total size of all
+# files. The total is None if one of them is a pipe.
 Progress = Callable[[Path, int, int | None], None]
 
 
-class Sink(Protocol):
-    """The part of a session that importing needs."""
+class SpanSink(Protocol):
+    """The part of a store session that importing needs."""
 
     def add(self, spans: list[Span]) -> None: ...
 
@@ -30,91 +31,103 @@ class Sink(Protocol):
 class FileReport:
     path: Path
     spans: int = 0
-    # Spans that say their SDK dropped some of their attributes.
+    # The number of spans whose SDK reported that it had dropped some of their attributes.
     truncated: int = 0
     problems: list[str] = field(default_factory=list)
-    # Why a file that was only found in a folder was passed over. That is no failure.
+    # Why the file was skipped. Only a file found in a folder is skipped, and it is not an error.
     skipped: str | None = None
-    # Made-up trace ids that an earlier file used too. Spans with equal ids count as one.
+    # Trace ids that are not hex and that an earlier file also used. They were probably made up,
+    # and spans with equal ids are stored as one.
     shared_ids: set[str] = field(default_factory=set)
 
 
 def import_files(
-    session: Sink, paths: Iterable[Path], progress: Progress = lambda *_: None
+    sink: SpanSink, paths: Iterable[Path], progress: Progress = lambda *_: None
 ) -> list[FileReport]:
-    """A report for each file, and for each folder that has no traces. `-` is standard input."""
-    given = {path: list(folders.walk(path)) if _is_folder(path) else [path] for path in paths}
-    sizes = {path: _size(path) for found in given.values() for path in found}
-    importer = _Importer(session, progress, sizes)
+    """Import the files and folders. The path `-` means standard input.
+
+    Returns a report for each file, and one for each folder that has no trace files.
+    """
+    files_by_argument = {
+        path: list(folders.list_files(path)) if _is_folder(path) else [path] for path in paths
+    }
+    sizes = {path: _file_size(path) for files in files_by_argument.values() for path in files}
+    importer = _Importer(sink, progress, sizes)
     reports: dict[Path, FileReport] = {}
-    for source, found in given.items():
-        for path in found:
+    for argument, files in files_by_argument.items():
+        for path in files:
             if path not in reports:
-                reports[path] = importer.take(path, is_named=path in given)
-        if all(reports[path].skipped for path in found):
-            problem = "holds no trace files; name a file to learn why it is not one"
-            reports[source] = FileReport(source, problems=[problem])
+                reports[path] = importer.import_file(path, is_explicit=path in files_by_argument)
+        if all(reports[path].skipped for path in files):
+            problem = "holds no trace files; import one of its files by name to see why"
+            reports[argument] = FileReport(argument, problems=[problem])
     importer.flush()
     return list(reports.values())
 
 
 class _Importer:
-    def __init__(self, session: Sink, progress: Progress, sizes: dict[Path, int | None]) -> None:
-        self._session = session
+    def __init__(self, sink: SpanSink, progress: Progress, sizes: dict[Path, int | None]) -> None:
+        self._sink = sink
         self._progress = progress
         self._sizes = sizes
-        self._total = None if None in sizes.values() else sum(filter(None, sizes.values()))
-        self._done = 0
+        self._total_bytes = None if None in sizes.values() else sum(filter(None, sizes.values()))
+        self._bytes_read = 0
         self._batch: list[Span] = []
         self._batch_bytes = 0
-        self._named_traces: dict[str, Path] = {}
+        self._first_file_by_trace_id: dict[str, Path] = {}
 
-    def take(self, path: Path, is_named: bool) -> FileReport:
-        def advance(size: int) -> None:
-            self._done += size
-            self._progress(path, self._done, self._total)
+    def import_file(self, path: Path, is_explicit: bool) -> FileReport:
+        """`is_explicit` means that the user named this file, and not just its folder."""
+
+        def on_read(size: int) -> None:
+            self._bytes_read += size
+            self._progress(path, self._bytes_read, self._total_bytes)
 
         report = FileReport(path)
-        end = self._done + (self._sizes[path] or 0)
-        if not is_named and folders.is_prose_or_code(path):
-            report.skipped = "is a document or a program"
-        for part in () if report.skipped else reader.read(path, advance):
-            if not isinstance(part, reader.Problem):
-                report.spans += len(part)
-                report.truncated += sum(bool(s.extra.get("dropped_attributes_count")) for s in part)
-                self._note_shared_ids(part, report)
-                self._add(part)
-            elif part.is_foreign and not is_named and not report.spans:
-                report.skipped = part.text
+        bytes_read_at_end = self._bytes_read + (self._sizes[path] or 0)
+        if not is_explicit and folders.is_docs_or_code(path):
+            report.skipped = "is documentation or source code"
+        for result in () if report.skipped else reader.read(path, on_read):
+            if not isinstance(result, reader.Problem):
+                report.spans += len(result)
+                report.truncated += sum(
+                    bool(span.extra.get("dropped_attributes_count")) for span in result
+                )
+                self._record_shared_ids(result, report)
+                self._add_to_batch(result)
+            elif result.is_foreign and not is_explicit and not report.spans:
+                report.skipped = result.text
             else:
-                report.problems.append(part.text)
-        advance(max(0, end - self._done))  # What was left unread.
+                report.problems.append(result.text)
+        on_read(max(0, bytes_read_at_end - self._bytes_read))  # Unread bytes count as progress.
         return report
 
     def flush(self) -> None:
-        self._session.add(self._batch)
+        self._sink.add(self._batch)
         self._batch, self._batch_bytes = [], 0
 
-    def _add(self, spans: list[Span]) -> None:
+    def _add_to_batch(self, spans: list[Span]) -> None:
         self._batch += spans
         self._batch_bytes += len(orjson.dumps(spans))  # A span with its prompts may be megabytes.
         if len(self._batch) >= _BATCH_SPANS or self._batch_bytes >= _BATCH_BYTES:
             self.flush()
 
-    def _note_shared_ids(self, spans: list[Span], report: FileReport) -> None:
+    def _record_shared_ids(self, spans: list[Span], report: FileReport) -> None:
+        first_files = self._first_file_by_trace_id
         for span in spans:
-            name = span.attributes.get(jaeger.ORIGINAL_TRACE_ID)
-            if not isinstance(name, str) or len(self._named_traces) >= _MAX_NAMED_TRACES:
+            original_id = span.attributes.get(jaeger.ORIGINAL_TRACE_ID)
+            if not isinstance(original_id, str) or len(first_files) >= _MAX_TRACKED_TRACE_IDS:
                 continue
-            if self._named_traces.setdefault(name, report.path) != report.path:
-                report.shared_ids.add(name)
+            if first_files.setdefault(original_id, report.path) != report.path:
+                report.shared_ids.add(original_id)
 
 
 def _is_folder(path: Path) -> bool:
     return path != reader.STANDARD_INPUT and os.path.isdir(path)  # noqa: PTH112 (never raises)
 
 
-def _size(path: Path) -> int | None:
+def _file_size(path: Path) -> int | None:
+    """Return None for a pipe, or anything else that is not a regular file."""
     try:
         return path.stat().st_size if path != reader.STANDARD_INPUT and path.is_file() else None
     except OSError:

@@ -1,15 +1,19 @@
-"""Tells what a file is from its first bytes."""
+"""Identifies a file's type and text encoding from its first bytes, which are called its head."""
 
 import json
 import re
 
-# Field 1 with its length, and then the first field of a ResourceSpans.
-_REQUEST = re.compile(rb"(?:\n\x00)*\n(?:[\x80-\xff]{1,9}[\x00-\x7f]|[\x01-\x7f])[\n\x12\x1a]")
-_CONTROL = re.compile(rb"[\x01-\x06\x0e-\x1a]")
-_ZSTD = b"\x28\xb5\x2f\xfd"
-_PACKINGS = (
-    (0, _ZSTD, "compressed with zstd"),
-    (4, _ZSTD, "compressed with zstd, message by message"),  # By the Collector's file exporter.
+# An export request starts with field 1 and its length, and then a ResourceSpans' first field.
+_PROTOBUF_START = re.compile(
+    rb"(?:\n\x00)*\n(?:[\x80-\xff]{1,9}[\x00-\x7f]|[\x01-\x7f])[\n\x12\x1a]"
+)
+_CONTROL_BYTE = re.compile(rb"[\x01-\x06\x0e-\x1a]")
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+# The offset of a magic number, its bytes, and the description for the user.
+_UNSUPPORTED_ARCHIVES = (
+    (0, _ZSTD_MAGIC, "compressed with zstd"),
+    # The OpenTelemetry Collector's file exporter writes this.
+    (4, _ZSTD_MAGIC, "compressed with zstd, message by message"),
     (0, b"\xfd7zXZ\x00", "compressed with xz"),
     (4, b"1AY&SY", "compressed with bzip2"),
     (0, b"\x1f\x8b", "gzipped twice"),
@@ -19,22 +23,27 @@ _PACKINGS = (
 
 
 def is_protobuf(head: bytes) -> bool:
-    # Text can open in the same way, as with a blank line and a brace, but has no control bytes.
-    return bool(_REQUEST.match(head) and _CONTROL.search(head))
+    # Text can start the same way, as with a blank line and a brace, but it has no control bytes.
+    return bool(_PROTOBUF_START.match(head) and _CONTROL_BYTE.search(head))
 
 
-def is_framed_protobuf(head: bytes) -> bool:
-    # No text starts with a byte so low, and no message is so long as to need a higher one.
+def is_length_prefixed_protobuf(head: bytes) -> bool:
+    """Whether the file starts with a four-byte length and then an export request."""
+    # No text starts with so low a byte, and no message is long enough to need a higher one.
     return head[:1] <= b"\n" and is_protobuf(head[4:])
 
 
-def packing(head: bytes) -> str | None:
-    return next((name for at, magic, name in _PACKINGS if head.startswith(magic, at)), None)
+def describe_unsupported_archive(head: bytes) -> str | None:
+    for offset, magic, description in _UNSUPPORTED_ARCHIVES:
+        if head.startswith(magic, offset):
+            return description
+    return None
 
 
-def encoding(head: bytes) -> str | None:
-    """None if it is not text."""
-    name = json.detect_encoding(head)
-    opening = head.decode(name, errors="replace").lstrip()
-    # A crash can leave zeros in a file of JSON lines.
-    return None if "\0" in opening and not opening.startswith(("{", "[")) else name
+def detect_text_encoding(head: bytes) -> str | None:
+    """Return the encoding, which is UTF-8, UTF-16 or UTF-32, or None if the file is binary."""
+    encoding = json.detect_encoding(head)
+    text = head.decode(encoding, errors="replace").lstrip()
+    # Zero bytes usually mean binary data, but a crash can leave them in a file of JSON lines.
+    is_binary = "\0" in text and not text.startswith(("{", "["))
+    return None if is_binary else encoding

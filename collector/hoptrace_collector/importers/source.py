@@ -1,4 +1,4 @@
-"""A file's or a pipe's bytes: unzipped, counted, and with the first of them on show."""
+"""The bytes of a file or pipe as a stream, with gzip removed and the first bytes available."""
 
 import gzip
 import io
@@ -6,49 +6,58 @@ import zlib
 from collections.abc import Callable
 from typing import IO, Any
 
-from hoptrace_collector.importers.parts import Problem
+from hoptrace_collector.importers.results import Problem
 
 _HEAD_BYTES = 4096
+_GZIP_MAGIC = b"\x1f\x8b"
 
 
-class _Previewed(io.RawIOBase):
-    """`peek` will not do for a pipe, where it may give a single byte."""
+class _StreamWithHead(io.RawIOBase):
+    """A stream whose first bytes can be inspected, as `head`, without being consumed.
+
+    `BufferedReader.peek` is not enough, because on a pipe it may return a single byte.
+    """
 
     def __init__(self, read: Callable[[int], bytes]) -> None:
         self._read = read
         self.head = b""
-        while len(self.head) < _HEAD_BYTES and (more := read(_HEAD_BYTES - len(self.head))):
-            self.head += more
-        self._unread = self.head
+        while len(self.head) < _HEAD_BYTES and (data := read(_HEAD_BYTES - len(self.head))):
+            self.head += data
+        self._unread_head = self.head
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        data, self._unread = self._unread[: len(buffer)], self._unread[len(buffer) :]
-        data = data or self._read(len(buffer))
+        size = len(buffer)
+        data, self._unread_head = self._unread_head[:size], self._unread_head[size:]
+        data = data or self._read(size)
         buffer[: len(data)] = data
         return len(data)
 
 
-class Source(_Previewed):
-    """Damaged gzip data ends early and sets `problem`, so that readers keep what came before."""
+class Source(_StreamWithHead):
+    """A file's contents, decompressed if they are gzipped.
 
-    def __init__(self, file: IO[bytes], advance: Callable[[int], None]) -> None:
-        def counted(size: int) -> bytes:
+    `on_read` receives the size of each read from the file itself. Damaged gzip data ends the stream
+    early and sets `problem`, instead of raising, so that readers keep what came before the damage.
+    """
+
+    def __init__(self, file: IO[bytes], on_read: Callable[[int], None]) -> None:
+        def read_and_report(size: int) -> bytes:
             data = file.read(size)
-            advance(len(data))
+            on_read(len(data))
             return data
 
         self.problem: Problem | None = None
-        raw = _Previewed(counted)
-        self._zipped = gzip.GzipFile(fileobj=io.BufferedReader(raw))
-        is_zipped = raw.head.startswith(b"\x1f\x8b")
-        super().__init__(self._unzipped if is_zipped else lambda size: raw.read(size) or b"")
+        raw = _StreamWithHead(read_and_report)
+        self._gzip_file = gzip.GzipFile(fileobj=io.BufferedReader(raw))
+        is_gzipped = raw.head.startswith(_GZIP_MAGIC)
+        super().__init__(self._decompress if is_gzipped else lambda size: raw.read(size) or b"")
 
-    def _unzipped(self, size: int) -> bytes:
+    def _decompress(self, size: int) -> bytes:
         try:
-            return b"" if self.problem else self._zipped.read1(size)
+            return b"" if self.problem else self._gzip_file.read1(size)
         except (EOFError, zlib.error, gzip.BadGzipFile):
             self.problem = Problem("its gzip data is cut off or corrupt; copy the file again")
             return b""

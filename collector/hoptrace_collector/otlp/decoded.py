@@ -1,4 +1,4 @@
-"""What both encodings decode to, and the checks that both apply."""
+"""The result of decoding a request, and the checks and errors that all decoders share."""
 
 import math
 from dataclasses import dataclass, field
@@ -7,8 +7,9 @@ from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.model.span import Span
 
 MAX_NESTING = 100
-# Kept in a span's `extra`, where set.
-RARE_FIELDS = (
+MALFORMED_FIELD = "a field has the wrong type or is missing"
+# These span fields are rarely set. When they are, they are stored in `Span.extra`.
+EXTRA_FIELDS = (
     "trace_state",
     "dropped_attributes_count",
     "dropped_events_count",
@@ -17,37 +18,40 @@ RARE_FIELDS = (
 
 
 class NotOtlpError(HoptraceError):
-    """The whole request is unusable."""
+    """The request cannot be decoded at all."""
 
 
 class TooLargeError(HoptraceError):
-    """The request is over a limit, and would be again."""
+    """The request exceeds a limit, so sending it again will not help."""
 
 
 class BadSpanError(ValueError):
-    """One span is unusable. The others of its request are kept."""
+    """One span is invalid. The other spans in its request are still stored."""
 
 
 @dataclass(slots=True)
 class Decoded:
+    """The valid spans of a request, and a record of what was rejected or truncated."""
+
     spans: list[Span] = field(default_factory=list)
     rejected: int = 0
     first_rejection: str | None = None
-    cuts: list[str] = field(default_factory=list)  # A sentence for each attribute that was cut.
-    # How many spans, events and links there may be.
-    most_records: float = math.inf
+    cuts: list[str] = field(default_factory=list)  # A message for each truncated attribute.
+    # The limit on records, which are spans, events and links, and their count so far.
+    max_records: float = math.inf
     records: int = 0
 
-    def expect(self, records: int) -> None:
-        """Said before they are decoded, which is what takes the memory."""
+    def count_records(self, records: int) -> None:
+        """Enforce the limit. Call this before decoding the records, since decoding uses memory."""
         self.records += records
-        if self.records > self.most_records:
+        if self.records > self.max_records:
             raise TooLargeError(
-                f"the request holds over {self.most_records:,} spans, events and links; "
+                f"the request holds over {self.max_records:,} spans, events and links; "
                 "send smaller batches"
             )
 
-    def keep(self, span: Span) -> None:
+    def add(self, span: Span) -> None:
+        """Add a span, or raise `BadSpanError`. An unknown kind or status becomes 0."""
         if len(span.trace_id) != 32 or not span.trace_id.strip("0"):
             raise BadSpanError("its trace id is missing, zero or not 16 bytes long")
         if len(span.span_id) != 16 or not span.span_id.strip("0"):
@@ -67,8 +71,8 @@ class Decoded:
         self.first_rejection = self.first_rejection or f"span {str(name)[:80]!r}: {cause}"
 
 
-def finite(number: float) -> float | str:
-    """JSON has no NaN or infinity, so they are kept under the names that OTLP/JSON gives them."""
+def to_json_float(number: float) -> float | str:
+    """JSON has no NaN or infinity, so those become the strings that OTLP JSON uses for them."""
     if math.isfinite(number):
         return number
     return "NaN" if math.isnan(number) else "Infinity" if number > 0 else "-Infinity"

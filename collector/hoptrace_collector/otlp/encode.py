@@ -1,4 +1,4 @@
-"""Spans back to OTLP/JSON, to hand them to a collector."""
+"""Encodes spans as OTLP JSON, so that they can be sent to a collector."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,42 +6,43 @@ from typing import Any
 import orjson
 
 from hoptrace_analysis.model.span import Span
-from hoptrace_collector.otlp.json import RARE_KEYS
+from hoptrace_collector.otlp.json import EXTRA_FIELD_KEYS
 
 _MAX_REQUEST_BYTES = 8 * 2**20
 
 
 def requests(spans: list[Span]) -> Iterator[bytes]:
-    parts: list[bytes] = []
-    size = 0
+    """Yield request bodies of up to about 8 MiB. A larger span is sent in its own request."""
+    batch: list[bytes] = []
+    batch_bytes = 0
     for span in spans:
-        part = orjson.dumps(_with_resource(span))
-        if parts and size + len(part) > _MAX_REQUEST_BYTES:
-            yield _request(parts)
-            parts, size = [], 0
-        parts.append(part)
-        size += len(part)
-    if parts:
-        yield _request(parts)
+        encoded = orjson.dumps(_encode_resource_spans(span))
+        if batch and batch_bytes + len(encoded) > _MAX_REQUEST_BYTES:
+            yield _join_request(batch)
+            batch, batch_bytes = [], 0
+        batch.append(encoded)
+        batch_bytes += len(encoded)
+    if batch:
+        yield _join_request(batch)
 
 
-def _request(parts: list[bytes]) -> bytes:
-    return b'{"resourceSpans":[' + b",".join(parts) + b"]}"
+def _join_request(batch: list[bytes]) -> bytes:
+    return b'{"resourceSpans":[' + b",".join(batch) + b"]}"
 
 
-def _with_resource(span: Span) -> dict[str, Any]:
+def _encode_resource_spans(span: Span) -> dict[str, Any]:
     scope = {
         "name": span.scope,
         "version": span.extra.get("scope_version"),
-        "attributes": _pairs(span.extra.get("scope_attributes", {})),
+        "attributes": _encode_attributes(span.extra.get("scope_attributes", {})),
     }
     return {
-        "resource": {"attributes": _pairs(span.resource)},
-        "scopeSpans": [{"scope": scope, "spans": [_span(span)]}],
+        "resource": {"attributes": _encode_attributes(span.resource)},
+        "scopeSpans": [{"scope": scope, "spans": [_encode_span(span)]}],
     }
 
 
-def _span(span: Span) -> dict[str, Any]:
+def _encode_span(span: Span) -> dict[str, Any]:
     return {
         "traceId": span.trace_id,
         "spanId": span.span_id,
@@ -51,31 +52,31 @@ def _span(span: Span) -> dict[str, Any]:
         "startTimeUnixNano": str(span.start_ns),
         "endTimeUnixNano": str(span.end_ns),
         "status": {"code": span.status_code, "message": span.status_message},
-        "attributes": _pairs(span.attributes),
+        "attributes": _encode_attributes(span.attributes),
         "events": [
             {
-                "name": e["name"],
-                "timeUnixNano": str(e["time_ns"]),
-                "attributes": _pairs(e["attributes"]),
+                "name": event["name"],
+                "timeUnixNano": str(event["time_ns"]),
+                "attributes": _encode_attributes(event["attributes"]),
             }
-            for e in span.events
+            for event in span.events
         ],
         "links": [
             {
-                "traceId": k["trace_id"],
-                "spanId": k["span_id"],
-                "attributes": _pairs(k["attributes"]),
+                "traceId": link["trace_id"],
+                "spanId": link["span_id"],
+                "attributes": _encode_attributes(link["attributes"]),
             }
-            for k in span.links
+            for link in span.links
         ],
-    } | {key: span.extra[name] for name, key in RARE_KEYS.items() if name in span.extra}
+    } | {key: span.extra[name] for name, key in EXTRA_FIELD_KEYS.items() if name in span.extra}
 
 
-def _pairs(attributes: dict[str, Any]) -> list[dict[str, Any]]:
-    return [{"key": key, "value": _value(value)} for key, value in attributes.items()]
+def _encode_attributes(attributes: dict[str, Any]) -> list[dict[str, Any]]:
+    return [{"key": key, "value": _encode_value(value)} for key, value in attributes.items()]
 
 
-def _value(value: Any) -> dict[str, Any]:
+def _encode_value(value: Any) -> dict[str, Any]:
     match value:
         case bool():
             return {"boolValue": value}
@@ -86,7 +87,7 @@ def _value(value: Any) -> dict[str, Any]:
         case str():
             return {"stringValue": value}
         case list():
-            return {"arrayValue": {"values": [_value(item) for item in value]}}
+            return {"arrayValue": {"values": [_encode_value(item) for item in value]}}
         case dict():
-            return {"kvlistValue": {"values": _pairs(value)}}
+            return {"kvlistValue": {"values": _encode_attributes(value)}}
     return {}

@@ -1,7 +1,8 @@
 """Decodes OTLP's JSON encoding.
 
-Protobuf's own JSON parser would read the hex ids as base64 without complaint, and is ten times
-slower. This one also takes what that mapping writes: base64 ids, named enums, snake_case keys.
+Protobuf's own JSON parser is not used, because it silently reads OTLP's hex ids as base64 and is
+ten times slower. This decoder also accepts what protobuf's JSON mapping writes: base64 ids, enum
+names and snake_case keys.
 """
 
 import base64
@@ -14,25 +15,27 @@ import orjson
 
 from hoptrace_analysis.model.span import Span
 from hoptrace_collector.otlp.decoded import (
+    EXTRA_FIELDS,
+    MALFORMED_FIELD,
     MAX_NESTING,
-    RARE_FIELDS,
     BadSpanError,
     Decoded,
     NotOtlpError,
-    finite,
+    to_json_float,
 )
 
-_KINDS = ("UNSPECIFIED", "INTERNAL", "SERVER", "CLIENT", "PRODUCER", "CONSUMER")
-_STATUSES = ("UNSET", "OK", "ERROR")
-_HEX = re.compile(r"(?:0x)?([0-9a-fA-F]*)")
-MALFORMED = (TypeError, ValueError, AttributeError, KeyError, OverflowError)
+_SPAN_KINDS = ("UNSPECIFIED", "INTERNAL", "SERVER", "CLIENT", "PRODUCER", "CONSUMER")
+_STATUS_CODES = ("UNSET", "OK", "ERROR")
+_HEX_ID = re.compile(r"(?:0x)?([0-9a-fA-F]*)")
+# Decoding raises one of these when a field is missing or has the wrong type.
+MALFORMED_ERRORS = (TypeError, ValueError, AttributeError, KeyError, OverflowError)
 
 
-def camel(name: str) -> str:
+def _to_camel_case(name: str) -> str:
     return re.sub(r"_([a-z])", lambda match: match[1].upper(), name)
 
 
-RARE_KEYS = {name: camel(name) for name in RARE_FIELDS}
+EXTRA_FIELD_KEYS = {name: _to_camel_case(name) for name in EXTRA_FIELDS}
 
 
 def parse(text: bytes | str) -> Any:
@@ -41,125 +44,132 @@ def parse(text: bytes | str) -> Any:
     except orjson.JSONDecodeError:
         pass
     try:
-        # Python writes a bare NaN, and a string cut in JavaScript may end in half a character.
-        return repaired(json.loads(text))
+        # orjson rejects two things that real exporters send: the unquoted NaN that Python writes,
+        # and a string that JavaScript truncated in the middle of a surrogate pair.
+        return replace_lone_surrogates(json.loads(text))
     except RecursionError:
         raise NotOtlpError("the JSON is nested too deeply") from None
     except ValueError as error:
         raise NotOtlpError(f"not valid JSON ({error})") from None
 
 
-def repaired(document: Any) -> Any:
-    """The same, with any half of a surrogate pair replaced."""
+def replace_lone_surrogates(document: Any) -> Any:
+    """Return a copy in which each unpaired surrogate, which UTF-8 cannot encode, is a `?`."""
     return json.loads(json.dumps(document, ensure_ascii=False).encode(errors="replace"))
 
 
-def decode(body: bytes, most_records: float = math.inf) -> Decoded:
-    return from_document(parse(body), most_records)
+def decode(body: bytes, max_records: float = math.inf) -> Decoded:
+    return decode_document(parse(body), max_records)
 
 
-def from_document(document: Any, most_records: float = math.inf) -> Decoded:
-    decoded = Decoded(most_records=most_records)
+def decode_document(document: Any, max_records: float = math.inf) -> Decoded:
+    decoded = Decoded(max_records=max_records)
     try:
         if "resource_spans" in document:
-            document = camel_cased(document)
-        for by_resource in list_at(document, "resourceSpans"):
-            resource = attributes_of(by_resource.get("resource") or {})
-            legacy = list_at(by_resource, "instrumentationLibrarySpans")
-            for by_scope in list_at(by_resource, "scopeSpans") + legacy:
-                _read_scope(by_scope, resource, decoded)
-    except (*MALFORMED, RecursionError) as error:
-        raise NotOtlpError(f"not an OTLP JSON request ({_cause(error)})") from None
+            document = camel_case_keys(document)
+        for resource_spans in get_list(document, "resourceSpans"):
+            resource = decode_attributes(resource_spans.get("resource") or {})
+            legacy_scope_spans = get_list(resource_spans, "instrumentationLibrarySpans")
+            for scope_spans in get_list(resource_spans, "scopeSpans") + legacy_scope_spans:
+                _decode_scope_spans(scope_spans, resource, decoded)
+    except (*MALFORMED_ERRORS, RecursionError) as error:
+        raise NotOtlpError(f"not an OTLP JSON request ({_describe_error(error)})") from None
     return decoded
 
 
-def _read_scope(by_scope: Any, resource: dict[str, Any], decoded: Decoded) -> None:
-    scope = by_scope.get("scope") or by_scope.get("instrumentationLibrary") or {}
-    shared = {"scope_version": scope.get("version"), "scope_attributes": attributes_of(scope)}
-    shared = {name: value for name, value in shared.items() if value}
-    decoded.expect(len(spans := list_at(by_scope, "spans")))
+def _decode_scope_spans(scope_spans: Any, resource: dict[str, Any], decoded: Decoded) -> None:
+    scope = scope_spans.get("scope") or scope_spans.get("instrumentationLibrary") or {}
+    scope_extra = {
+        "scope_version": scope.get("version"),
+        "scope_attributes": decode_attributes(scope),
+    }
+    scope_extra = {name: value for name, value in scope_extra.items() if value}
+    decoded.count_records(len(spans := get_list(scope_spans, "spans")))
     for span in spans:
         try:
-            decoded.expect(len(list_at(span, "events")) + len(list_at(span, "links")))
-            decoded.keep(_span(span, text_at(scope, "name"), resource, shared))
-        except MALFORMED as error:
-            decoded.reject(span.get("name") if isinstance(span, dict) else span, _cause(error))
+            decoded.count_records(len(get_list(span, "events")) + len(get_list(span, "links")))
+            decoded.add(_decode_span(span, get_string(scope, "name"), resource, scope_extra))
+        except MALFORMED_ERRORS as error:
+            decoded.reject(
+                span.get("name") if isinstance(span, dict) else span, _describe_error(error)
+            )
 
 
-def _cause(error: Exception) -> str:
+def _describe_error(error: Exception) -> str:
     if isinstance(error, ValueError):
         return str(error)[:200]
-    return "a field has the wrong type or is missing"
+    return MALFORMED_FIELD
 
 
-def _span(span: Any, scope: str, resource: dict[str, Any], extra: dict[str, Any]) -> Span:
+def _decode_span(span: Any, scope: str, resource: dict[str, Any], extra: dict[str, Any]) -> Span:
     status = span.get("status") or {}
-    rare = {
-        name: text_at(span, key) if name == "trace_state" else integer(span[key])
-        for name, key in RARE_KEYS.items()
+    span_extra = {
+        name: get_string(span, key) if name == "trace_state" else decode_integer(span[key])
+        for name, key in EXTRA_FIELD_KEYS.items()
         if span.get(key)
     }
     return Span(
-        hex_id(span.get("traceId"), 16),
-        hex_id(span.get("spanId"), 8),
-        hex_id(span.get("parentSpanId"), 8) or None,
-        text_at(span, "name"),
-        integer(span.get("startTimeUnixNano")),
-        integer(span.get("endTimeUnixNano")),
-        _enum(span.get("kind"), _KINDS),
-        _enum(status.get("code"), _STATUSES),
-        text_at(status, "message") or None,
+        decode_id(span.get("traceId"), 16),
+        decode_id(span.get("spanId"), 8),
+        decode_id(span.get("parentSpanId"), 8) or None,
+        get_string(span, "name"),
+        decode_integer(span.get("startTimeUnixNano")),
+        decode_integer(span.get("endTimeUnixNano")),
+        _decode_enum(span.get("kind"), _SPAN_KINDS),
+        _decode_enum(status.get("code"), _STATUS_CODES),
+        get_string(status, "message") or None,
         scope,
-        attributes_of(span),
+        decode_attributes(span),
         [
             {
-                "name": text_at(event, "name"),
-                "time_ns": integer(event.get("timeUnixNano")),
-                "attributes": attributes_of(event),
+                "name": get_string(event, "name"),
+                "time_ns": decode_integer(event.get("timeUnixNano")),
+                "attributes": decode_attributes(event),
             }
-            for event in list_at(span, "events")
+            for event in get_list(span, "events")
         ],
         [
             {
-                "trace_id": hex_id(link.get("traceId"), 16),
-                "span_id": hex_id(link.get("spanId"), 8),
-                "attributes": attributes_of(link),
+                "trace_id": decode_id(link.get("traceId"), 16),
+                "span_id": decode_id(link.get("spanId"), 8),
+                "attributes": decode_attributes(link),
             }
-            for link in list_at(span, "links")
+            for link in get_list(span, "links")
         ],
         resource,
-        extra | rare if rare else extra,
+        extra | span_extra if span_extra else extra,
     )
 
 
-def list_at(holder: Any, key: str) -> list[Any]:
-    items = holder.get(key)
+def get_list(message: Any, key: str) -> list[Any]:
+    items = message.get(key)
     if items is not None and not isinstance(items, list):
         raise BadSpanError(f"{key} is not a list")
     return items or []
 
 
-def text_at(holder: Any, key: str) -> str:
-    text = holder.get(key)
+def get_string(message: Any, key: str) -> str:
+    text = message.get(key)
     if text is not None and not isinstance(text, str):
         raise BadSpanError(f"{key} is not a string")
     return text or ""
 
 
-def hex_id(text: Any, size: int) -> str:
+def decode_id(text: Any, size_bytes: int) -> str:
+    """Return a hex or base64 id as lower-case hex."""
     if not text:
         return ""
-    if digits := _HEX.fullmatch(text):
-        # Zipkin and Jaeger have trace ids of 64 bits, which OTLP pads.
-        is_short = size == 16 and len(digits[1]) == 16
-        return digits[1].lower().rjust(32, "0") if is_short else digits[1].lower()
+    if digits := _HEX_ID.fullmatch(text):
+        # Zipkin and Jaeger have 64-bit trace ids, which OTLP pads with zeros.
+        is_64_bit_trace_id = size_bytes == 16 and len(digits[1]) == 16
+        return digits[1].lower().rjust(32, "0") if is_64_bit_trace_id else digits[1].lower()
     try:
         return base64.b64decode(text, altchars=b"-_").hex()
     except ValueError:
         raise BadSpanError(f"the id {text[:40]!r} is neither hex nor base64") from None
 
 
-def integer(value: Any) -> int:
+def decode_integer(value: Any) -> int:
     try:
         number = int(value or 0)
     except ValueError:
@@ -169,47 +179,49 @@ def integer(value: Any) -> int:
     return number
 
 
-def _enum(value: Any, names: tuple[str, ...]) -> int:
+def _decode_enum(value: Any, names: tuple[str, ...]) -> int:
     if isinstance(value, str) and not value.isdecimal():
         name = value.upper().rpartition("_")[2]
         return names.index(name) if name in names else 0
-    return integer(value)
+    return decode_integer(value)
 
 
-def attributes_of(holder: Any, key: str = "attributes", depth: int = 0) -> dict[str, Any]:
+def decode_attributes(message: Any, key: str = "attributes", depth: int = 0) -> dict[str, Any]:
     return {
-        text_at(pair, "key"): value_of(pair.get("value"), depth) for pair in list_at(holder, key)
+        get_string(pair, "key"): decode_value(pair.get("value"), depth)
+        for pair in get_list(message, key)
     }
 
 
-def value_of(value: Any, depth: int) -> Any:
+def decode_value(value: Any, depth: int) -> Any:
+    """Convert an OTLP `AnyValue` to a plain Python value."""
     if not value:
         return None
     if type(text := value.get("stringValue")) is str:
         return text
     if depth > MAX_NESTING:
         raise BadSpanError(f"an attribute is nested more than {MAX_NESTING} deep")
-    kind, held = next(((k, v) for k, v in value.items() if v is not None), (None, None))
+    kind, content = next(((k, v) for k, v in value.items() if v is not None), (None, None))
     match kind:
         case "intValue":
             try:
-                return integer(held)
+                return decode_integer(content)
             except (BadSpanError, OverflowError):
-                return str(held)
+                return str(content)
         case "doubleValue":
-            return finite(float(held or 0))
+            return to_json_float(float(content or 0))
         case "boolValue":
-            return held in (True, "true")
+            return content in (True, "true")
         case "arrayValue":
-            return [value_of(item, depth + 1) for item in list_at(held, "values")]
+            return [decode_value(item, depth + 1) for item in get_list(content, "values")]
         case "kvlistValue":
-            return attributes_of(held, "values", depth + 1)
+            return decode_attributes(content, "values", depth + 1)
         case "stringValue" | "bytesValue":
-            return str(held)
+            return str(content)
     return None
 
 
-def camel_cased(value: Any) -> Any:
+def camel_case_keys(value: Any) -> Any:
     if isinstance(value, dict):
-        return {camel(key): camel_cased(item) for key, item in value.items()}
-    return [camel_cased(item) for item in value] if isinstance(value, list) else value
+        return {_to_camel_case(key): camel_case_keys(item) for key, item in value.items()}
+    return [camel_case_keys(item) for item in value] if isinstance(value, list) else value

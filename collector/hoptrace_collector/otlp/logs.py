@@ -1,6 +1,7 @@
-"""Decodes OTLP logs, and keeps the GenAI events among them: content and evaluations.
+"""Decodes OTLP logs, keeping only the GenAI events, which carry content and evaluations.
 
-Each is stored as a child of the span that it is about, and so is deduplicated as spans are.
+Each event is stored as a child span of the span that it describes, so it is deduplicated in the
+same way as any other span.
 """
 
 import hashlib
@@ -13,82 +14,96 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 from hoptrace_analysis.model.span import LOG_SCOPE, Span
 from hoptrace_collector.otlp import json as otlp_json
 from hoptrace_collector.otlp import protobuf
-from hoptrace_collector.otlp.decoded import Decoded, NotOtlpError
-from hoptrace_collector.otlp.json import hex_id, integer, list_at, text_at
+from hoptrace_collector.otlp.decoded import MALFORMED_FIELD, Decoded, NotOtlpError
+from hoptrace_collector.otlp.json import decode_id, decode_integer, get_list, get_string
 
 
-def from_protobuf(body: bytes) -> Decoded:
+def decode_protobuf(body: bytes) -> Decoded:
     try:
         request = LogsData.FromString(body)
     except DecodeError as error:
         raise NotOtlpError(f"not an OTLP protobuf request ({error})") from None
     decoded = Decoded()
-    for by_scope in (scope for resource in request.resource_logs for scope in resource.scope_logs):
-        for record in by_scope.log_records:
-            _keep(
+    for scope_logs in (
+        scope for resource in request.resource_logs for scope in resource.scope_logs
+    ):
+        for record in scope_logs.log_records:
+            _add_if_genai_event(
                 decoded,
                 (record.trace_id.hex(), record.span_id.hex()),
                 record.event_name,
                 record.time_unix_nano or record.observed_time_unix_nano,
-                protobuf.attributes_of(record.attributes),
-                protobuf.value_of(record.body),
+                protobuf.decode_attributes(record.attributes),
+                protobuf.decode_value(record.body),
             )
     return decoded
 
 
-def from_json(body: bytes) -> Decoded:
-    return from_document(otlp_json.parse(body))
+def decode_json(body: bytes) -> Decoded:
+    return decode_document(otlp_json.parse(body))
 
 
-def from_document(document: Any) -> Decoded:
+def decode_document(document: Any) -> Decoded:
     decoded = Decoded()
     try:
         if "resource_logs" in document:
-            document = otlp_json.camel_cased(document)
-        scopes = (s for r in list_at(document, "resourceLogs") for s in list_at(r, "scopeLogs"))
-        for record in (record for scope in scopes for record in list_at(scope, "logRecords")):
+            document = otlp_json.camel_case_keys(document)
+        records = (
+            record
+            for resource_logs in get_list(document, "resourceLogs")
+            for scope_logs in get_list(resource_logs, "scopeLogs")
+            for record in get_list(scope_logs, "logRecords")
+        )
+        for record in records:
             try:
-                _keep_json(decoded, record)
-            except otlp_json.MALFORMED:
-                decoded.reject("a log record", "a field has the wrong type or is missing")
-    except (*otlp_json.MALFORMED, RecursionError):
+                _add_json_record(decoded, record)
+            except otlp_json.MALFORMED_ERRORS:
+                decoded.reject("a log record", MALFORMED_FIELD)
+    except (*otlp_json.MALFORMED_ERRORS, RecursionError):
         raise NotOtlpError("not an OTLP JSON request of logs") from None
     return decoded
 
 
-def _keep_json(decoded: Decoded, record: Any) -> None:
-    _keep(
+def _add_json_record(decoded: Decoded, record: Any) -> None:
+    _add_if_genai_event(
         decoded,
-        (hex_id(record.get("traceId"), 16), hex_id(record.get("spanId"), 8)),
-        text_at(record, "eventName"),
-        integer(record.get("timeUnixNano")) or integer(record.get("observedTimeUnixNano")),
-        otlp_json.attributes_of(record),
-        otlp_json.value_of(record.get("body"), 0),
+        (decode_id(record.get("traceId"), 16), decode_id(record.get("spanId"), 8)),
+        get_string(record, "eventName"),
+        decode_integer(record.get("timeUnixNano"))
+        or decode_integer(record.get("observedTimeUnixNano")),
+        otlp_json.decode_attributes(record),
+        otlp_json.decode_value(record.get("body"), 0),
     )
 
 
-def _keep(
+def _add_if_genai_event(
     decoded: Decoded,
     ids: tuple[str, str],
     name: str,
-    at_ns: int,
+    time_ns: int,
     attributes: dict[str, Any],
     body: Any,
 ) -> None:
+    """Add a `gen_ai.*` event, if it has a trace id or a response id that ties it to a span."""
     name = name or str(attributes.get("event.name", ""))
-    trace_id, about = ids
-    is_placed = len(trace_id) == 32 and bool(trace_id.strip("0"))
-    if not name.startswith("gen_ai.") or not (is_placed or "gen_ai.response.id" in attributes):
+    trace_id, parent_span_id = ids
+    has_trace_id = len(trace_id) == 32 and bool(trace_id.strip("0"))
+    if not name.startswith("gen_ai.") or not (has_trace_id or "gen_ai.response.id" in attributes):
         return
     if body is not None:
         attributes["body"] = body
     # The same record gets the same ids however often it is sent.
     digest = hashlib.sha256(
-        orjson.dumps([ids, name, at_ns, attributes], option=orjson.OPT_SORT_KEYS)
+        orjson.dumps([ids, name, time_ns, attributes], option=orjson.OPT_SORT_KEYS)
     ).hexdigest()
-    at_ns = min(max(at_ns, 1), 2**63 - 1)
-    record = Span(
-        trace_id if is_placed else digest[:32], digest[32:48], about or None, name, at_ns, at_ns
+    time_ns = min(max(time_ns, 1), 2**63 - 1)
+    span = Span(
+        trace_id if has_trace_id else digest[:32],
+        digest[32:48],
+        parent_span_id or None,
+        name,
+        time_ns,
+        time_ns,
     )
-    record.scope, record.attributes = LOG_SCOPE, attributes
-    decoded.keep(record)
+    span.scope, span.attributes = LOG_SCOPE, attributes
+    decoded.add(span)

@@ -1,4 +1,4 @@
-"""Decodes OTLP's binary encoding."""
+"""Decodes OTLP's protobuf encoding."""
 
 import base64
 import math
@@ -13,97 +13,109 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 
 from hoptrace_analysis.model.span import Span
 from hoptrace_collector.otlp import wire
-from hoptrace_collector.otlp.decoded import RARE_FIELDS, BadSpanError, Decoded, NotOtlpError, finite
+from hoptrace_collector.otlp.decoded import (
+    EXTRA_FIELDS,
+    BadSpanError,
+    Decoded,
+    NotOtlpError,
+    to_json_float,
+)
 
-# The numbers of the fields that lead down to a span: resource_spans, scope_spans, spans.
-WAY_DOWN = (1, 2, 2)
-_NAME_FIELD = 5
-_UNREADABLE = "it is corrupt, has text that is not UTF-8, or is nested over 30 deep"
+# The field numbers on the path from a request to a span: resource_spans, scope_spans, spans.
+SPAN_FIELD_PATH = (1, 2, 2)
+_SPAN_NAME_FIELD = 5
+_UNPARSABLE = "it is corrupt, has text that is not UTF-8, or is nested over 30 deep"
 
 
-def decode(body: bytes, most_records: float = math.inf) -> Decoded:
+def decode(body: bytes, max_records: float = math.inf) -> Decoded:
     try:
         request = ExportTraceServiceRequest.FromString(body)
     except DecodeError as error:
         raise NotOtlpError(f"not an OTLP protobuf request ({error})") from None
-    decoded = Decoded(most_records=most_records)
-    for by_resource in request.resource_spans:
-        resource = attributes_of(by_resource.resource.attributes)
-        for by_scope in by_resource.scope_spans:
-            scope = by_scope.scope
+    decoded = Decoded(max_records=max_records)
+    for resource_spans in request.resource_spans:
+        resource = decode_attributes(resource_spans.resource.attributes)
+        for scope_spans in resource_spans.scope_spans:
+            scope = scope_spans.scope
             name = scope.name
-            shared: dict[str, Any] = {"scope_version": scope.version} if scope.version else {}
+            scope_extra: dict[str, Any] = {"scope_version": scope.version} if scope.version else {}
             if scope.attributes:
-                shared["scope_attributes"] = attributes_of(scope.attributes)
-            decoded.expect(len(by_scope.spans))
-            for span in by_scope.spans:
+                scope_extra["scope_attributes"] = decode_attributes(scope.attributes)
+            decoded.count_records(len(scope_spans.spans))
+            for span in scope_spans.spans:
                 try:
-                    decoded.keep(_span(span, name, resource, shared, decoded))
+                    decoded.add(_decode_span(span, name, resource, scope_extra, decoded))
                 except BadSpanError as error:
                     decoded.reject(span.name, error)
     return decoded
 
 
-def salvage(body: bytes, most_records: float = math.inf) -> Decoded:
-    """As `decode`, but a span that the parser cannot read does not cost the others."""
+def salvage(body: bytes, max_records: float = math.inf) -> Decoded:
+    """Like `decode`, but if a span cannot be parsed, only that span is rejected."""
     try:
-        return decode(body, most_records)
+        return decode(body, max_records)
     except NotOtlpError as error:
         with suppress(DecodeError, NotOtlpError):
-            return _decode_readable(body, most_records)
+            return _decode_parsable_spans(body, max_records)
         raise error from None
 
 
-def _decode_readable(body: bytes, most_records: float) -> Decoded:
-    unreadable = Decoded(most_records=most_records)
+def _decode_parsable_spans(body: bytes, max_records: float) -> Decoded:
+    unparsable = Decoded(max_records=max_records)
 
-    def without_unreadable(message: bytes, depth: int) -> bytes:
-        if depth == len(WAY_DOWN):
-            unreadable.expect(1)
+    def remove_unparsable_spans(message: bytes, depth: int) -> bytes:
+        if depth == len(SPAN_FIELD_PATH):
+            unparsable.count_records(1)
             trace_pb2.Span.FromString(message)
             return message
-        kept = bytearray()
-        for number, start, end in wire.fields(message):
-            part = message[start:end]
+        cleaned = bytearray()
+        for number, start, end in wire.iter_fields(message):
+            field = message[start:end]
             try:
-                part = without_unreadable(part, depth + 1) if number == WAY_DOWN[depth] else part
+                if number == SPAN_FIELD_PATH[depth]:
+                    field = remove_unparsable_spans(field, depth + 1)
             except DecodeError:
-                if depth + 1 < len(WAY_DOWN):
+                if depth + 1 < len(SPAN_FIELD_PATH):
                     raise
-                unreadable.reject(_name_in(part), _UNREADABLE)
+                unparsable.reject(_read_span_name(field), _UNPARSABLE)
                 continue
-            if 0 < number <= WAY_DOWN[depth]:  # The context, and the way down.
-                kept += wire.delimited(number << 3 | 2, part)
-        return bytes(kept)
+            # Keep the field that leads to the spans, and the resource or scope before it.
+            if 0 < number <= SPAN_FIELD_PATH[depth]:
+                cleaned += wire.delimited(wire.delimited_tag(number), field)
+        return bytes(cleaned)
 
-    decoded = decode(without_unreadable(body, 0), most_records)
-    decoded.rejected += unreadable.rejected
-    decoded.first_rejection = unreadable.first_rejection or decoded.first_rejection
+    decoded = decode(remove_unparsable_spans(body, 0), max_records)
+    decoded.rejected += unparsable.rejected
+    decoded.first_rejection = unparsable.first_rejection or decoded.first_rejection
     return decoded
 
 
-def _name_in(span: bytes) -> str:
+def _read_span_name(span: bytes) -> str:
     with suppress(DecodeError):
-        return next(wire.parts(span, _NAME_FIELD), b"").decode(errors="replace")
+        return next(wire.iter_field_values(span, _SPAN_NAME_FIELD), b"").decode(errors="replace")
     return ""
 
 
-def _span(
-    span: trace_pb2.Span, scope: str, resource: dict[str, Any], extra: dict[str, Any], into: Decoded
+def _decode_span(
+    span: trace_pb2.Span,
+    scope: str,
+    resource: dict[str, Any],
+    extra: dict[str, Any],
+    decoded: Decoded,
 ) -> Span:
-    rare = (
+    extra_values = (
         span.trace_state,
         span.dropped_attributes_count,
         span.dropped_events_count,
         span.dropped_links_count,
     )
-    if any(rare):
+    if any(extra_values):
         extra = extra | {
-            name: value for name, value in zip(RARE_FIELDS, rare, strict=True) if value
+            name: value for name, value in zip(EXTRA_FIELDS, extra_values, strict=True) if value
         }
     status, events, links = span.status, span.events, span.links
-    if parts := len(events) + len(links):
-        into.expect(parts)
+    if child_records := len(events) + len(links):
+        decoded.count_records(child_records)
     return Span(
         span.trace_id.hex(),
         span.span_id.hex(),
@@ -115,34 +127,41 @@ def _span(
         status.code,
         status.message or None,
         scope,
-        attributes_of(span.attributes),
+        decode_attributes(span.attributes),
         [
-            {"name": e.name, "time_ns": e.time_unix_nano, "attributes": attributes_of(e.attributes)}
-            for e in events
+            {
+                "name": event.name,
+                "time_ns": event.time_unix_nano,
+                "attributes": decode_attributes(event.attributes),
+            }
+            for event in events
         ]
-        if parts
+        if child_records
         else [],
         [
             {
                 "trace_id": link.trace_id.hex(),
                 "span_id": link.span_id.hex(),
-                "attributes": attributes_of(link.attributes),
+                "attributes": decode_attributes(link.attributes),
             }
             for link in links
         ]
-        if parts
+        if child_records
         else [],
         resource,
         extra,
     )
 
 
-def attributes_of(pairs: Iterable[KeyValue]) -> dict[str, Any]:
-    # Nearly every value is a string or a count. Asking for those first halves the time.
-    return {p.key: (v := p.value).string_value or v.int_value or value_of(v) for p in pairs}
+def decode_attributes(pairs: Iterable[KeyValue]) -> dict[str, Any]:
+    # Nearly every value is a string or a count. Trying those two first halves the time.
+    return {
+        pair.key: (value := pair.value).string_value or value.int_value or decode_value(value)
+        for pair in pairs
+    }
 
 
-def value_of(value: AnyValue) -> Any:
+def decode_value(value: AnyValue) -> Any:
     match value.WhichOneof("value"):
         case "string_value":
             return value.string_value
@@ -151,11 +170,11 @@ def value_of(value: AnyValue) -> Any:
         case "bool_value":
             return value.bool_value
         case "double_value":
-            return finite(value.double_value)
+            return to_json_float(value.double_value)
         case "array_value":
-            return [value_of(item) for item in value.array_value.values]
+            return [decode_value(item) for item in value.array_value.values]
         case "kvlist_value":
-            return attributes_of(value.kvlist_value.values)
+            return decode_attributes(value.kvlist_value.values)
         case "bytes_value":
             return base64.b64encode(value.bytes_value).decode()
     return None

@@ -1,4 +1,4 @@
-"""Seeded property tests: whatever comes, the decoders and importers give spans or a clear error."""
+"""Seeded property tests: for any input, decoders and importers give spans or a clear error."""
 
 import gzip
 import json
@@ -62,59 +62,61 @@ FILES = [
         "events": [{"name": "e", "timestamp": "2026-12-01T00:00:00Z", "attributes": {}}],
     },
 ]
-ODD = st.sampled_from(["\ud800", "\x00", "", "-1", "1e999", "f" * 16, 2**63, 2**64, -(2**70), 0])
-ANYTHING = st.recursive(
-    ODD | st.none() | st.booleans() | st.floats() | st.integers() | st.text(max_size=8),
+EDGE_CASES = st.sampled_from(
+    ["\ud800", "\x00", "", "-1", "1e999", "f" * 16, 2**63, 2**64, -(2**70), 0]
+)
+ANY_JSON_VALUE = st.recursive(
+    EDGE_CASES | st.none() | st.booleans() | st.floats() | st.integers() | st.text(max_size=8),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=3), inner),
     max_leaves=3,
 )
-VALUES = st.recursive(
+ATTRIBUTE_VALUES = st.recursive(
     st.booleans() | st.integers(-(2**63), 2**63 - 1) | st.floats() | st.text() | st.binary(),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
     max_leaves=6,
 )
-EXAMPLES = settings(max_examples=3 * settings().max_examples)
+MORE_EXAMPLES = settings(max_examples=3 * settings().max_examples)
 
 
 @st.composite
-def damaged(draw, data):
+def with_damaged_bytes(draw, data):
     data = bytearray(data)
     for _ in range(draw(st.integers(1, 3))):
-        at = draw(st.integers(0, len(data)))
-        data[at : at + draw(st.sampled_from([0, 1, 1, 1, 9, len(data)]))] = draw(
+        offset = draw(st.integers(0, len(data)))
+        data[offset : offset + draw(st.sampled_from([0, 1, 1, 1, 9, len(data)]))] = draw(
             st.binary(max_size=2)
         )
     return bytes(data)
 
 
-def places(holder):
-    for key in holder if isinstance(holder, dict) else range(len(holder)):
-        yield holder, key
-        if isinstance(holder[key], dict | list):
-            yield from places(holder[key])
+def walk_fields(container):
+    for key in container if isinstance(container, dict) else range(len(container)):
+        yield container, key
+        if isinstance(container[key], dict | list):
+            yield from walk_fields(container[key])
 
 
 @st.composite
-def altered(draw, document):
-    """With one value replaced. Each kind of field is as likely as any other."""
+def with_one_value_replaced(draw, document):
+    """Encode the document with one value replaced. Every field name is equally likely."""
     document = json.loads(json.dumps(document))
-    found = list(places(document))
-    kind = draw(st.sampled_from(sorted({str(key) for _, key in found})))
-    alike = [place for place in found if str(place[1]) == kind]
-    holder, key = alike[draw(st.integers(0, len(alike) - 1))]
-    holder[key] = draw(ANYTHING)
+    fields = list(walk_fields(document))
+    field_name = draw(st.sampled_from(sorted({str(key) for _, key in fields})))
+    candidates = [field for field in fields if str(field[1]) == field_name]
+    container, key = candidates[draw(st.integers(0, len(candidates) - 1))]
+    container[key] = draw(ANY_JSON_VALUE)
     return json.dumps(document).encode()
 
 
 def assert_usable(spans):
-    """They can be stored and read back, and the analysis copes with them."""
+    """Check that the spans can be stored, read back and analysed without an incident."""
     stored = rows.to_spans(rows.with_sizes(rows.to_table(spans)))
     assert list(map(asdict, stored)) == list(map(asdict, spans))
     facts = batch.compute_facts(batch.read_traces(deduplicate(stored)), (), NO_CUSTOM_PRICES)
     assert facts["incidents"].to_pylist() == []
 
 
-def assert_taken_or_refused(body, signal, is_json):
+def assert_decoded_or_rejected(body, signal, is_json):
     try:
         decoded = requests.decode(body, signal, is_json)
     except HoptraceError as error:
@@ -125,57 +127,59 @@ def assert_taken_or_refused(body, signal, is_json):
         assert_usable(decoded.spans)
 
 
-@EXAMPLES
-@given(damaged(BODY), st.sampled_from(["traces", "logs"]))
-def test_damaged_protobuf(body, signal):
-    assert_taken_or_refused(body, signal, is_json=False)
+@MORE_EXAMPLES
+@given(with_damaged_bytes(BODY), st.sampled_from(["traces", "logs"]))
+def test_damaged_protobuf_is_decoded_or_rejected(body, signal):
+    assert_decoded_or_rejected(body, signal, is_json=False)
 
 
 @pytest.mark.parametrize("signal", DOCUMENTS)
-@EXAMPLES
+@MORE_EXAMPLES
 @given(st.data())
-def test_json_with_anything_in_any_field(signal, data):
-    assert_taken_or_refused(data.draw(altered(DOCUMENTS[signal])), signal, is_json=True)
+def test_json_with_any_value_in_any_field_is_decoded_or_rejected(signal, data):
+    assert_decoded_or_rejected(
+        data.draw(with_one_value_replaced(DOCUMENTS[signal])), signal, is_json=True
+    )
 
 
-@EXAMPLES
+@MORE_EXAMPLES
 @given(
     st.one_of(
-        *map(altered, FILES),
-        *(damaged(json.dumps(each).encode()) for each in FILES[1:3]),
-        damaged(BODY),
-        damaged(gzip.compress(BODY, mtime=0)),
+        *map(with_one_value_replaced, FILES),
+        *(with_damaged_bytes(json.dumps(document).encode()) for document in FILES[1:3]),
+        with_damaged_bytes(BODY),
+        with_damaged_bytes(gzip.compress(BODY, mtime=0)),
     )
 )
 def test_any_file_gives_spans_or_problems(tmp_path_factory, data):
     path = tmp_path_factory.getbasetemp() / "damaged"
     path.write_bytes(data)
-    parts = list(reader.read(path))
-    assert parts
-    assert_usable([span for part in parts if isinstance(part, list) for span in part])
+    results = list(reader.read(path))
+    assert results
+    assert_usable([span for result in results if isinstance(result, list) for span in result])
 
 
-def put(slot, value):
+def set_any_value(any_value, value):
     if isinstance(value, list):
-        slot.array_value.SetInParent()
+        any_value.array_value.SetInParent()
         for item in value:
-            put(slot.array_value.values.add(), item)
+            set_any_value(any_value.array_value.values.add(), item)
     elif isinstance(value, dict):
-        slot.kvlist_value.SetInParent()
+        any_value.kvlist_value.SetInParent()
         for key, item in value.items():
-            put(slot.kvlist_value.values.add(key=key).value, item)
+            set_any_value(any_value.kvlist_value.values.add(key=key).value, item)
     else:
         names = {bool: "bool", int: "int", float: "double", str: "string", bytes: "bytes"}
-        setattr(slot, f"{names[type(value)]}_value", value)
+        setattr(any_value, f"{names[type(value)]}_value", value)
 
 
-@given(st.dictionaries(st.text(), VALUES, max_size=4))
+@given(st.dictionaries(st.text(), ATTRIBUTE_VALUES, max_size=4))
 def test_both_encodings_and_the_encoder_agree(attributes):
     request = type(REQUEST).FromString(BODY)
     del spans_in(request)[1:]
     for key, value in attributes.items():
-        put(spans_in(request)[0].attributes.add(key=key).value, value)
-    [binary] = requests.decode(request.SerializeToString(), "traces", is_json=False).spans
-    for text in (json.dumps(workload.to_json(request)).encode(), *encode.requests([binary])):
-        [textual] = requests.decode(text, "traces", is_json=True).spans
-        assert asdict(textual) == asdict(binary)
+        set_any_value(spans_in(request)[0].attributes.add(key=key).value, value)
+    [from_protobuf] = requests.decode(request.SerializeToString(), "traces", is_json=False).spans
+    for text in (json.dumps(workload.to_json(request)).encode(), *encode.requests([from_protobuf])):
+        [from_json] = requests.decode(text, "traces", is_json=True).spans
+        assert asdict(from_json) == asdict(from_protobuf)

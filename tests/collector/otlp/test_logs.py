@@ -21,7 +21,7 @@ def evaluation(name, value):
     return {"gen_ai.evaluation.name": name, "gen_ai.evaluation.score.value": value}
 
 
-def test_the_stock_exporters(store):
+def test_content_and_scores_arrive_from_the_standard_exporters(store):
     with collector(store) as server:
         traces, logs = (
             TracerProvider(shutdown_on_exit=False),
@@ -63,21 +63,22 @@ def test_the_stock_exporters(store):
     )
 
 
-def test_a_file_of_logs_imported_twice(store, tmp_path):
-    t = Trace()
-    agent = t.agent("writer", 0, 2)
+def test_a_file_of_logs_imported_twice_gives_one_score(store, tmp_path):
+    trace = Trace()
+    agent = trace.agent("writer", 0, 2)
     attributes = [
-        {"key": k, "value": {"stringValue": str(v)}} for k, v in evaluation("helpful", 0).items()
+        {"key": key, "value": {"stringValue": str(value)}}
+        for key, value in evaluation("helpful", 0).items()
     ]
     record = {
         "eventName": EVALUATION,
-        "traceId": t.id,
+        "traceId": trace.id,
         "spanId": agent.span_id,
         "attributes": attributes,
     }
     file = tmp_path / "logs.json"
     file.write_text(json.dumps({"resourceLogs": [{"scopeLogs": [{"logRecords": [record]}]}]}))
     assert load(store, file, file).runs().is_empty()
-    db = fill(store, t.spans)
+    db = fill(store, trace.spans)
     assert (db.sql("from scores").height, db.runs()["duration_s"].item()) == (1, 2)
     assert db.postmortem().symptom == "writer scored 0 on helpful"

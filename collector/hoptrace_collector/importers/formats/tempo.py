@@ -1,10 +1,14 @@
-"""Tempo's JSON, and Grafana's download of it: OTLP under an older name."""
+"""Tempo's JSON, which Grafana also downloads. It is OTLP JSON with an older top-level key."""
 
 from typing import Any
 
 from hoptrace_collector.otlp import json as otlp_json
 from hoptrace_collector.otlp.decoded import Decoded
 
+# API v2 wraps an ordinary OTLP request in `trace`.
+START_PATTERN = r'"batches"|"trace":\s*\{\s*"resourceSpans"'
+SPLIT_KEYS = {"batches": (), "trace": ()}
+
 
 def decode(document: dict[str, Any]) -> Decoded:
-    return otlp_json.from_document({"resourceSpans": document["batches"]})
+    return otlp_json.decode_document({"resourceSpans": document["batches"]})

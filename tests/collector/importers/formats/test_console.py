@@ -11,7 +11,7 @@ from hoptrace_collector.importers import reader
 from hoptrace_collector.otlp import protobuf
 
 START = 1_700_000_000_250_000_000
-NOISE = [
+OTHER_OUTPUT = [
     "starting",
     "[INFO] 3 agents",
     "{'plan': 1}",
@@ -23,7 +23,7 @@ NOISE = [
 ]
 
 
-def record():
+def record_spans():
     exporter, provider = InMemorySpanExporter(), TracerProvider(shutdown_on_exit=False)
     provider.add_span_processor(SimpleSpanProcessor(exporter))
     tracer = provider.get_tracer("test")
@@ -44,7 +44,7 @@ def record():
     return exporter.get_finished_spans()
 
 
-SPANS = record()
+SPANS = record_spans()
 PRINTED = [span.to_json() + "\n" for span in SPANS]
 FORMS = {
     "as printed": "".join(PRINTED),
@@ -52,19 +52,19 @@ FORMS = {
     "array": json.dumps([json.loads(text) for text in PRINTED], indent=2),
     "after an unfinished line": "".join(f"thinking... {text}" for text in PRINTED),
     "after a long log": "[INFO] working\n" * 5000 + "".join(PRINTED),
-    **{f"among {noise!a}": f"{noise}\n".join(["", *PRINTED, ""]) for noise in NOISE},
+    **{f"among {output!a}": f"{output}\n".join(["", *PRINTED, ""]) for output in OTHER_OUTPUT},
 }
 
 
 def read(tmp_path, text):
     (tmp_path / "output").write_text(text)
-    parts = list(reader.read(tmp_path / "output"))
-    spans = [span for part in parts if isinstance(part, list) for span in part]
-    return spans, [part.text for part in parts if isinstance(part, reader.Problem)]
+    results = list(reader.read(tmp_path / "output"))
+    spans = [span for result in results if isinstance(result, list) for span in result]
+    return spans, [result.text for result in results if isinstance(result, reader.Problem)]
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_it_gives_what_otlp_would_but_for_the_scope(tmp_path, form):
+def test_the_spans_equal_those_from_otlp_except_for_the_scope(tmp_path, form):
     expected = protobuf.decode(encode_spans(SPANS).SerializeToString()).spans
     for span in expected:
         span.scope = ""
@@ -72,7 +72,7 @@ def test_it_gives_what_otlp_would_but_for_the_scope(tmp_path, form):
     assert (list(map(repr, spans)), problems) == (list(map(repr, expected)), [])
 
 
-def test_a_span_that_other_output_broke_is_reported(tmp_path):
+def test_a_span_interrupted_by_other_output_is_reported(tmp_path):
     lines = "".join(PRINTED).splitlines()
     lines.insert(8, "another thread")
     spans, [problem] = read(tmp_path, "\n".join(lines))
@@ -80,7 +80,7 @@ def test_a_span_that_other_output_broke_is_reported(tmp_path):
     assert problem.startswith("line 9: not valid JSON")
 
 
-def test_a_span_may_be_cut_anywhere(tmp_path):
+def test_a_span_truncated_at_any_point_does_not_affect_the_others(tmp_path):
     for end in range(1, len(PRINTED[1]) - 1):
         spans, [problem] = read(tmp_path, PRINTED[0] + PRINTED[1][:end])
         assert (len(spans), "cut off" in problem) == (1, True)
