@@ -1,6 +1,7 @@
-"""The collector's speed, size and memory on the reference workload, beside MLflow's.
+"""Measures the collector's ingest speed, disk use and memory, and compares them with MLflow's.
 
-The clock runs from the first POST until the agents' report equals the workload's truth.
+The input is the reference workload. The clock runs from the first POST until the agents report
+equals the workload's ground truth.
 """
 
 import argparse
@@ -28,7 +29,7 @@ import workload
 from hoptrace_collector import connect
 
 EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
-# After the last run of the largest store, as new spans would be.
+# The new spans start after the last run of the largest store, as they would in real use.
 START = "2027-01-01"
 START_NS = 1_798_761_600 * 10**9
 
@@ -39,10 +40,10 @@ class Load:
     truth: workload.Truth
 
     @classmethod
-    def of(cls, runs, runs_per_request=32):
+    def generate(cls, runs, runs_per_request=32):
         workload.START_NS, workload.RUNS_PER_REQUEST = START_NS, runs_per_request
-        made = workload.Workload(seed=7)
-        return cls(list(made.requests(runs)), made.truth)
+        generator = workload.Workload(seed=7)
+        return cls(list(generator.requests(runs)), generator.truth)
 
     @property
     def spans(self):
@@ -52,31 +53,31 @@ class Load:
         return [request.SerializeToString() for request in self.requests]
 
 
-def over_http(load, senders=1):
+def http_sender(load, senders=1):
     bodies = load.bodies()
     return lambda server: servers.send(server.url, bodies, senders)
 
 
-def over_json(load):
+def json_sender(load):
     bodies = [json.dumps(workload.to_json(request)).encode() for request in load.requests]
     return lambda server: servers.send(server.url, bodies, 1, {"Content-Type": "application/json"})
 
 
-def over_grpc(load):
+def grpc_sender(load):
     bodies = load.bodies()
 
     def send(server):
         with grpc.insecure_channel(server.grpc) as channel:
             export = channel.unary_unary(EXPORT)
-            return max(seconds(export, body) for body in bodies)
+            return max(time_call(export, body) for body in bodies)
 
     return send
 
 
-def seconds(function, *arguments, **options):
-    began = time.perf_counter()
+def time_call(function, *arguments, **options):
+    started = time.perf_counter()
     function(*arguments, **options)
-    return time.perf_counter() - began
+    return time.perf_counter() - started
 
 
 def measure(load, send, base=None):
@@ -85,23 +86,25 @@ def measure(load, send, base=None):
         if base:
             shutil.copytree(base, store)
             os.sync()
-        before = servers.bytes_in(store)
+        before = servers.folder_bytes(store)
         with servers.collector(store, "--no-ui") as server, servers.peak_memory(server) as peak:
             db = connect(server.url)
-            time.sleep(2)  # MLflow too has loaded all that it needs when its clock starts.
-            began = time.perf_counter()
+            time.sleep(2)  # Let it finish loading, since MLflow is also warmed up before timing.
+            started = time.perf_counter()
             longest_s = send(server)
             costs = dict(db.agents(since=START).select("agent", "cost_usd").rows())
-            elapsed = time.perf_counter() - began
-            for agent, true in load.truth.agents.items():
-                assert math.isclose(costs[agent], true["cost_usd"], rel_tol=1e-9), agent
+            elapsed = time.perf_counter() - started
+            for agent, expected in load.truth.agents.items():
+                assert math.isclose(costs[agent], expected["cost_usd"], rel_tol=1e-9), agent
             ids = db.sql("select run_id from runs using sample 21")["run_id"]
-            postmortem_s = statistics.median(seconds(db.postmortem, each[:12]) for each in ids)
-            db.agents(), db.handoffs()  # Over all time, for the sake of the memory's peak.
+            postmortem_s = statistics.median(
+                time_call(db.postmortem, run_id[:12]) for run_id in ids
+            )
+            db.agents(), db.handoffs()  # Query all time, so that the memory peak includes it.
         return {
             "rate": load.spans / elapsed,
             "longest_s": longest_s,
-            "disk": (servers.bytes_in(store) - before) / sum(map(len, load.bodies())),
+            "disk": (servers.folder_bytes(store) - before) / sum(map(len, load.bodies())),
             "postmortem_s": postmortem_s,
             "memory": peak[0],
         }
@@ -112,52 +115,56 @@ def measure_mlflow(load, environment):
     headers = {"x-mlflow-experiment-id": "0"}
     with tempfile.TemporaryDirectory() as folder, servers.mlflow(environment, folder) as url:
         servers.send(url, [warm_up], 1, headers)
-        began = time.perf_counter()
+        started = time.perf_counter()
         longest_s = servers.send(url, bodies, 1, headers)
-        elapsed = time.perf_counter() - began
+        elapsed = time.perf_counter() - started
         return {
             "rate": load.spans * len(bodies) / len(load.requests) / elapsed,
             "longest_s": longest_s,
-            "disk": servers.bytes_in(folder) / sum(map(len, load.bodies())),
+            "disk": servers.folder_bytes(folder) / sum(map(len, load.bodies())),
         }
 
 
-def start_up():
+def measure_startup():
     def ready_s():
         with tempfile.TemporaryDirectory() as folder, servers.collector(folder) as server:
             return server.ready_s
 
-    ask = [*servers.HOPTRACE, "--help"]
-    help_s = statistics.median(seconds(subprocess.run, ask, capture_output=True) for _ in range(9))
+    help_command = [*servers.HOPTRACE, "--help"]
+    help_s = statistics.median(
+        time_call(subprocess.run, help_command, capture_output=True) for _ in range(9)
+    )
     ready = statistics.median(ready_s() for _ in range(3))
     return (
         f"`hoptrace serve` is ready in {ready:.1f} s, and `hoptrace --help` takes {help_s:.2f} s."
     )
 
 
-def typical(rows):
-    """The medians, but the worst of the waits and of the memory."""
-    pick = {"longest_s": max, "memory": max}
-    return {key: pick.get(key, statistics.median)(row[key] for row in rows) for key in rows[0]}
+def summarize_repeats(rows):
+    """Take the median of each figure, except the maximum for the longest wait and for memory."""
+    aggregates = {"longest_s": max, "memory": max}
+    return {
+        key: aggregates.get(key, statistics.median)(row[key] for row in rows) for key in rows[0]
+    }
 
 
-def show(rows):
-    peer = rows.get("MLflow")
-    cells = {
+def print_table(rows):
+    mlflow_row = rows.get("MLflow")
+    formatters = {
         "spans/s": lambda row: f"{row['rate']:,.0f}",
-        "x MLflow": lambda row: f"{row['rate'] / peer['rate']:.1f}" if peer else "",
+        "x MLflow": lambda row: f"{row['rate'] / mlflow_row['rate']:.1f}" if mlflow_row else "",
         "longest ack": lambda row: f"{row['longest_s']:.2f} s",
         "disk/OTLP": lambda row: f"{row['disk']:.0%}",
         "post-mortem": lambda row: (
-            f"{row['postmortem_s'] * 1000:.0f} ms" if row is not peer else ""
+            f"{row['postmortem_s'] * 1000:.0f} ms" if row is not mlflow_row else ""
         ),
-        "memory": lambda row: f"{row['memory'] / 1e6:,.0f} MB" if row is not peer else "",
+        "memory": lambda row: f"{row['memory'] / 1e6:,.0f} MB" if row is not mlflow_row else "",
     }
-    table = Table("", *cells, box=None)
+    table = Table("", *formatters, box=None)
     for column in table.columns[1:]:
         column.justify = "right"
     for name, row in rows.items():
-        table.add_row(name, *(cell(row) for cell in cells.values()))
+        table.add_row(name, *(formatter(row) for formatter in formatters.values()))
     Console(width=120).print(table)
 
 
@@ -165,40 +172,48 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=8192)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--millions", type=int, nargs="*", default=[1, 10], help="spans stored")
-    parser.add_argument("--cache", type=Path, default=Path(".bench"), help="for stores and MLflow")
+    parser.add_argument(
+        "--millions", type=int, nargs="*", default=[1, 10], help="store sizes, in millions of spans"
+    )
+    parser.add_argument(
+        "--cache", type=Path, default=Path(".bench"), help="folder for the large stores and MLflow"
+    )
     parser.add_argument("--only", help="measure only the rows whose names match this pattern")
     options = parser.parse_args()
 
-    def large(millions):
-        base = options.cache / f"store-{millions}m-{large_store.layout()}"
+    def measure_large_store(millions):
+        base = options.cache / f"store-{millions}m-{large_store.facts_fingerprint()}"
         if not base.exists():
             shutil.rmtree(draft := base.with_suffix(".draft"), ignore_errors=True)
             large_store.build(draft, millions * 10**6)
             draft.rename(base)
-        return measure(load, over_http(load), base)
+        return measure(load, http_sender(load), base)
 
-    load, small = Load.of(options.runs), Load.of(options.runs // 2, runs_per_request=1)
-    short = Load.of(options.runs // 4)
+    load, small_requests = (
+        Load.generate(options.runs),
+        Load.generate(options.runs // 2, runs_per_request=1),
+    )
+    short_load = Load.generate(options.runs // 4)
     cases = {
-        "MLflow": lambda: measure_mlflow(Load.of(640), options.cache.absolute() / "mlflow"),
-        "hoptrace, empty store": lambda: measure(load, over_http(load)),
-        **{f"  {m} million stored": lambda m=m: large(m) for m in options.millions},
-        "  gRPC": lambda: measure(load, over_grpc(load)),
-        "  JSON": lambda: measure(short, over_json(short)),
-        "  16-span requests, 16 senders": lambda: measure(small, over_http(small, 16)),
+        "MLflow": lambda: measure_mlflow(Load.generate(640), options.cache.absolute() / "mlflow"),
+        "hoptrace, empty store": lambda: measure(load, http_sender(load)),
+        **{f"  {m} million stored": lambda m=m: measure_large_store(m) for m in options.millions},
+        "  gRPC": lambda: measure(load, grpc_sender(load)),
+        "  JSON": lambda: measure(short_load, json_sender(short_load)),
+        "  16-span requests, 16 senders": lambda: measure(
+            small_requests, http_sender(small_requests, 16)
+        ),
     }
-    tries = {name: [] for name in cases if not options.only or re.search(options.only, name)}
-    for _ in range(
-        options.repeats
-    ):  # In turns, so that a slow spell of the machine hits all alike.
-        for name, rows in tries.items():
+    repeats = {name: [] for name in cases if not options.only or re.search(options.only, name)}
+    # The cases are interleaved, so that a slow period on the machine affects them all equally.
+    for _ in range(options.repeats):
+        for name, rows in repeats.items():
             rows.append(cases[name]())
             print(f"{name.strip()}: {rows[-1]['rate']:,.0f} spans/s", file=sys.stderr)
-    rows = {name: typical(each) for name, each in tries.items()}
-    show(rows)
+    rows = {name: summarize_repeats(results) for name, results in repeats.items()}
+    print_table(rows)
     if options.only is None:
-        print(start_up())
+        print(measure_startup())
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
 
 

@@ -1,4 +1,4 @@
-"""How long `hoptrace postmortem` takes on one run of 35,000 spans, from start to exit."""
+"""Times `hoptrace postmortem` on one run of 35,000 spans, from start to exit."""
 
 import queue
 import statistics
@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import hoptrace
 
-JOBS = 7000  # Of five spans each.
+JOBS = 7000  # Each job has five spans.
 ROUNDS = 3
 tasks = hoptrace.Queue(queue.Queue(), name="tasks")
 board = hoptrace.State({}, name="board")
@@ -35,12 +35,12 @@ def writer():
     raise ValueError(f"cannot use: {board[JOBS - 1]}")
 
 
-def seconds(*arguments):
-    began = time.perf_counter()
+def time_command(*arguments):
+    started = time.perf_counter()
     subprocess.run(
         [sys.executable, "-m", "hoptrace_cli", *arguments], check=True, capture_output=True
     )
-    return time.perf_counter() - began
+    return time.perf_counter() - started
 
 
 def main():
@@ -52,10 +52,11 @@ def main():
                 researcher()
             writer()
         hoptrace.flush()
-        print(f"{'taking in the spool, once':28}{seconds('runs', '--store', store):5.1f} s")
+        print(f"{'ingesting the spool, once':28}{time_command('runs', '--store', store):5.1f} s")
         for output in ("table", "json", "html"):
             times = [
-                seconds("postmortem", "--format", output, "--store", store) for _ in range(ROUNDS)
+                time_command("postmortem", "--format", output, "--store", store)
+                for _ in range(ROUNDS)
             ]
             print(f"{f'postmortem, {output}':28}{statistics.median(times):5.1f} s")
 

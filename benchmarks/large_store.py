@@ -32,7 +32,8 @@ create temp macro relinked(links, copy) as to_json([
 """
 
 
-def copied(column, copy):
+def column_expression(column, copy):
+    """Return the SQL for a column's value in this copy of the sample."""
     if column in ("run_id", "trace_id", "linked_id"):
         return f"trace({column}, {copy})"
     if column.endswith(("span_id", "turn_id", "step_id", "response_id")):
@@ -44,8 +45,8 @@ def copied(column, copy):
     return f"relinked(links, {copy})" if column == "links" else f'"{column}"'
 
 
-def layout():
-    """Changes whenever a store that was built earlier would have to rebuild its facts."""
+def facts_fingerprint():
+    """Return a hash that changes whenever a cached store would have to rebuild its facts."""
     tables = [
         pipeline.VERSION,
         calculator.version(),
@@ -68,7 +69,7 @@ def build(folder, spans, content=True):
             sample = db.table("sample")
             columns, has_rows = sample.columns, sample.shape[0]
             for copy in range(1, copies if has_rows else 0):
-                selected = ", ".join(copied(column, copy) for column in columns)
+                selected = ", ".join(column_expression(column, copy) for column in columns)
                 db.execute(f"insert into internal.{name} select {selected} from sample")
         last = copies * SAMPLE_SPANS
         db.execute(f"update internal.progress set derived_seq = {last}, highest_seq = {last}")

@@ -1,7 +1,9 @@
-"""How long the queries behind each page of the dashboards take, over all time.
+"""Times the queries behind each dashboard page, with the period set to all time.
 
-large_store.py STORE --spans 10000000
-pages.py STORE
+Build a store, and then measure it:
+
+    large_store.py STORE --spans 10000000
+    pages.py STORE
 """
 
 import argparse
@@ -23,18 +25,18 @@ class Stopwatch:
         self.times = []
 
     def __call__(self, sql, parameters):
-        began = time.perf_counter()
+        started = time.perf_counter()
         try:
             return self._query(sql, parameters)
         finally:
-            self.times.append((time.perf_counter() - began, " ".join(sql.split())))
+            self.times.append((time.perf_counter() - started, " ".join(sql.split())))
 
     @property
     def seconds(self):
         return sum(seconds for seconds, _ in self.times)
 
 
-def views(query):
+def page_addresses(query):
     [agent] = query("select agent from turns group by 1 order by sum(cost_usd) desc limit 1", {})
     [run] = query("select run_id from runs order by run_id limit 1", {})
     pages = {
@@ -50,46 +52,50 @@ def views(query):
         "compare": ("compare", {}),
     }
     return {
-        name: Address.of(url(page, since="all", **more)) for name, (page, more) in pages.items()
+        name: Address.of(url(page, since="all", **parameters))
+        for name, (page, parameters) in pages.items()
     }
 
 
-def draw(store, address):
-    """As on a first visit: nothing is kept from the last round, and the store is opened afresh."""
-    began = time.perf_counter()
+def time_page(store, address):
+    """Render a page as on a first visit: the store is opened again, and nothing is cached."""
+    started = time.perf_counter()
     with open_query(store) as query:
         stopwatch = Stopwatch(query)
         page = Site(store).drawn(stopwatch, address, store_stats(stopwatch))
-    return stopwatch, time.perf_counter() - began, page.awaited
+    return stopwatch, time.perf_counter() - started, page.awaited
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("store", type=Path)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--only", default="", help="the pages whose names have this in them")
+    parser.add_argument(
+        "--only", default="", help="measure only the pages whose names contain this"
+    )
     parser.add_argument("--queries", action="store_true", help="list each page's queries too")
     options = parser.parse_args()
     with open_query(options.store) as query:
-        size, addresses = store_stats(query), views(query)
+        size, addresses = store_stats(query), page_addresses(query)
     print(f"{size.spans:,} spans in {size.runs:,} runs; medians of {options.rounds}, in seconds")
-    print(f"{'page':20}{'queries':>8}{'their time':>12}{'whole page':>12}")
-    later = {}
+    print(f"{'page':20}{'queries':>8}{'query time':>12}{'total time':>12}")
+    background_jobs = {}
     for name, address in addresses.items():
         if options.only not in name:
             continue
-        watches, wholes, awaited = zip(
-            *(draw(options.store, address) for _ in range(options.rounds)), strict=True
+        stopwatches, page_seconds, awaited = zip(
+            *(time_page(options.store, address) for _ in range(options.rounds)), strict=True
         )
-        seconds, last = statistics.median(each.seconds for each in watches), watches[-1].times
-        print(f"{name:20}{len(last):8}{seconds:12.2f}{statistics.median(wholes):12.2f}")
-        for took, sql in last if options.queries else ():
-            print(f"    {took:6.3f}  {sql[:110]}")
-        later |= {job.key: job for job in awaited[-1]}
-    for job in later.values():
+        seconds = statistics.median(stopwatch.seconds for stopwatch in stopwatches)
+        last_round = stopwatches[-1].times
+        print(f"{name:20}{len(last_round):8}{seconds:12.2f}{statistics.median(page_seconds):12.2f}")
+        for query_seconds, sql in last_round if options.queries else ():
+            print(f"    {query_seconds:6.3f}  {sql[:110]}")
+        background_jobs |= {job.key: job for job in awaited[-1]}
+    for job in background_jobs.values():
         with open_query(options.store) as query:
             job.make(stopwatch := Stopwatch(query))
-        name = f"{job.key[0]}, later"
+        name = f"{job.key[0]}, deferred"
         print(f"{name:20}{len(stopwatch.times):8}{stopwatch.seconds:12.2f}")
 
 

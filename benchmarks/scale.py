@@ -23,7 +23,7 @@ from hoptrace_collector.lake import span_files
 from hoptrace_collector.lake.storage import Lake
 from hoptrace_collector.otlp import protobuf
 from hoptrace_collector.store import rows
-from large_store import GAP_MS, MACROS, SAMPLE_RUNS, SAMPLE_SPANS, copied
+from large_store import GAP_MS, MACROS, SAMPLE_RUNS, SAMPLE_SPANS, column_expression
 from spark_cluster import cluster
 from workload import Workload
 
@@ -41,52 +41,57 @@ COLUMNS = (
 )
 
 
-def sampled():
-    """The spans, and what they truly cost."""
+def generate_sample():
+    """Return a table of spans, and their true total cost."""
     workload = Workload(1000, gap_ms=GAP_MS)
     requests = (request.SerializeToString() for request in workload.requests(SAMPLE_RUNS))
     sample = rows.to_table([span for body in requests for span in protobuf.decode(body).spans])
     return sample, sum(agent["cost_usd"] for agent in workload.truth.agents.values())
 
 
-def build(lake, sample, copies):
-    """A lake that is there already is reused."""
-    place = Lake(lake).create()
+def build_lake(lake, sample, copies):
+    """Fill the lake with copies of the sample, unless it was already built."""
+    storage = Lake(lake).create()
     if not (lake / "_built").exists():
-        place.delete_folder(span_files.FOLDER)
+        storage.delete_folder(span_files.FOLDER)
         with duckdb.connect() as db:
             db.execute(MACROS)
             db.register("sample", sample)
             for copy in range(copies):
-                columns = ", ".join(f'{copied(name, copy)} as "{name}"' for name in rows.COLUMNS)
-                span_files.write(place, db.sql(f"select {columns} from sample").to_arrow_table())
+                columns = ", ".join(
+                    f'{column_expression(name, copy)} as "{name}"' for name in rows.COLUMNS
+                )
+                span_files.write(storage, db.sql(f"select {columns} from sample").to_arrow_table())
         (lake / "_built").touch()
 
 
-def memory(process):
-    """Resident bytes of its JVMs and its Pythons. Pages that forks share count once in all."""
+def resident_bytes(process):
+    """Return the memory of a process tree's JVMs (key True) and Python processes (key False).
+
+    Pages that forked processes share are counted once in total.
+    """
     sizes = defaultdict(int)
-    for each in [process, *process.children(recursive=True)]:
+    for member in [process, *process.children(recursive=True)]:
         with suppress(psutil.Error):
-            is_jvm = each.name() == "java"
-            sizes[is_jvm] += each.memory_info().rss if is_jvm else each.memory_full_info().pss
+            is_jvm = member.name() == "java"
+            sizes[is_jvm] += member.memory_info().rss if is_jvm else member.memory_full_info().pss
     return sizes
 
 
 def attribute(lake, spark):
-    """The seconds that it takes, and the peaks of a worker's Python, its JVMs, and the driver."""
-    for made in ("facts", "snapshots"):
-        shutil.rmtree(lake / made, ignore_errors=True)
+    """Run the job. Return its seconds, and the peak memory of worker Python, JVMs and driver."""
+    for output_folder in ("facts", "snapshots"):
+        shutil.rmtree(lake / output_folder, ignore_errors=True)
     command = [sys.executable, "-m", "hoptrace_cli", "attribute", lake, "--spark", spark.url]
     python = jvm = driver = 0
     started = time.monotonic()
     with tempfile.TemporaryFile("w+") as log:
         job = psutil.Popen(command, env=os.environ | spark.environment, stdout=log, stderr=log)
         while job.poll() is None:
-            for sizes in map(memory, spark.workers):
+            for sizes in map(resident_bytes, spark.workers):
                 python, jvm = max(python, sizes[False]), max(jvm, sizes[True])
             with suppress(psutil.Error):
-                driver = max(driver, sum(memory(job).values()))
+                driver = max(driver, sum(resident_bytes(job).values()))
             time.sleep(1)
         if job.returncode:
             log.seek(0)
@@ -94,35 +99,40 @@ def attribute(lake, spark):
     return time.monotonic() - started, python, jvm, driver
 
 
-def timed(report):
+def time_second_call(report):
     report()
     started = time.perf_counter()
     report()
     return f"{time.perf_counter() - started:.2f} s"
 
 
-def measure(lake, copies, true_usd, spark):
-    """Prints a row. Returns the core-seconds of one span, and its bytes as a span and as facts."""
+def measure(lake, copies, expected_usd, spark):
+    """Print a table row. Return the core-seconds, span bytes and fact bytes for each span."""
     seconds, *peaks = attribute(lake, spark)
     db, spans = connect(lake), copies * SAMPLE_SPANS
-    [(counted, usd)] = db.sql("select sum(spans), sum(cost_usd) from runs").rows()
-    if counted != spans or abs(usd / (copies * true_usd) - 1) > 1e-9:
-        sys.exit(f"wrong books: {counted} spans and ${usd}, not {spans} and ${copies * true_usd}")
-    sizes = [sum(f.size for f in Lake(lake).files(name).values()) for name in ("spans", "facts")]
+    [(stored_spans, usd)] = db.sql("select sum(spans), sum(cost_usd) from runs").rows()
+    if stored_spans != spans or abs(usd / (copies * expected_usd) - 1) > 1e-9:
+        sys.exit(
+            f"wrong totals: {stored_spans} spans and ${usd}, "
+            f"not {spans} and ${copies * expected_usd}"
+        )
+    sizes = [
+        sum(file.size for file in Lake(lake).files(name).values()) for name in ("spans", "facts")
+    ]
     row = (
         f"{spans:,}",
         f"{seconds:.0f} s",
         f"{spans / seconds:,.0f}",
         *(f"{size / 1e6:,.0f} MB" for size in (*peaks, *sizes)),
-        timed(db.agents),
-        timed(db.postmortem),
+        time_second_call(db.agents),
+        time_second_call(db.postmortem),
     )
     print("| " + " | ".join(row) + " |", flush=True)
     return seconds * len(spark.workers) / spans, *(size / spans for size in sizes)
 
 
 def extrapolate(core_seconds, span_bytes, fact_bytes):
-    """From what one span takes."""
+    """Print the needs of a billion spans a day, given the figures for one span."""
     print(
         f"\nAt the last row's rate, a billion spans a day keep {1e9 * core_seconds / 86_400:.1f} "
         f"cores busy,\nand add {span_bytes:.0f} GB of spans and {fact_bytes:.0f} GB of facts a day."
@@ -138,14 +148,14 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.lakes or Path(scratch)
         lakes = {folder / f"lake-{n}": max(n // SAMPLE_SPANS, 1) for n in options.spans}
-        sample, true_usd = sampled()
+        sample, expected_usd = generate_sample()
         for lake, copies in lakes.items():
-            build(lake, sample, copies)
+            build_lake(lake, sample, copies)
         if options.build_only:
             return
         print("| " + " | ".join(COLUMNS) + " |\n|" + "---|" * len(COLUMNS), flush=True)
         with cluster(Path(scratch, "spark")) as spark:
-            costs = [measure(lake, n, true_usd, spark) for lake, n in lakes.items()]
+            costs = [measure(lake, n, expected_usd, spark) for lake, n in lakes.items()]
         extrapolate(*costs[-1])
 
 

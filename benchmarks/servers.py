@@ -1,4 +1,4 @@
-"""Starts the servers that the benchmarks measure, on loopback, and sends to them."""
+"""Starts the servers that the benchmarks measure, on loopback, and sends them requests."""
 
 import http.client
 import os
@@ -22,9 +22,9 @@ MLFLOW = "mlflow==3.18.*"
 
 @contextmanager
 def collector(store, *arguments):
-    """Yields the process, with its `url`, its `grpc` address and the seconds to `ready_s`."""
+    """Yield the process, with its `url`, its `grpc` address and its start-up time `ready_s`."""
     ports = ["--port", "0", "--grpc-port", "0", "--ui-port", "0"]
-    began = time.perf_counter()
+    started = time.perf_counter()
     command = [*HOPTRACE, "serve", "--store", str(store), *ports, *arguments]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
@@ -34,7 +34,7 @@ def collector(store, *arguments):
             process.url = re.search(r"(http://\S+)/v1/traces", banner)[1]
             process.grpc = re.search(r"gRPC +(\S+)", banner)[1]
             urllib.request.urlopen(f"{process.url}/healthz").close()
-            process.ready_s = time.perf_counter() - began
+            process.ready_s = time.perf_counter() - started
             yield process
         finally:
             process.terminate()
@@ -42,7 +42,7 @@ def collector(store, *arguments):
 
 @contextmanager
 def mlflow(environment, folder):
-    """Yields its URL. One worker, SQLite, and no jobs, telemetry or look-ups."""
+    """Yield MLflow's URL. It has one worker and SQLite, and no jobs, telemetry or look-ups."""
     program = environment / "bin" / "mlflow"
     if not program.exists():
         subprocess.run([sys.executable, "-m", "venv", environment], check=True)
@@ -51,14 +51,16 @@ def mlflow(environment, folder):
         port = probe.getsockname()[1]
     command = [program, "server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
     command += ["--backend-store-uri", f"sqlite:///{folder}/mlflow.db"]
-    quiet = {
+    offline_settings = {
         "MLFLOW_DISABLE_TELEMETRY": "true",
         "DO_NOT_TRACK": "true",
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
         "MLFLOW_MODEL_CATALOG_URI": "",
     }
-    silent = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(command, cwd=folder, env=os.environ | quiet, **silent) as process:
+    no_output = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(
+        command, cwd=folder, env=os.environ | offline_settings, **no_output
+    ) as process:
         try:
             for _ in range(600):
                 with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/health"):
@@ -66,27 +68,27 @@ def mlflow(environment, folder):
                 time.sleep(0.2)
             yield f"http://127.0.0.1:{port}"
         finally:
-            for each in (*psutil.Process(process.pid).children(recursive=True), process):
-                each.terminate()
+            for member in (*psutil.Process(process.pid).children(recursive=True), process):
+                member.terminate()
 
 
 def send(url, bodies, senders=1, headers=None):
-    """Each sender waits for one answer before it sends again. Returns the longest wait."""
+    """Post the bodies and return the longest wait. Each sender has one request in flight."""
     headers = {"Content-Type": "application/x-protobuf"} | (headers or {})
 
     def send_share(share):
         connection, longest = http.client.HTTPConnection(urlsplit(url).netloc), 0
         for body in share:
-            began = time.perf_counter()
+            started = time.perf_counter()
             for _ in range(60):
                 connection.request("POST", "/v1/traces", body, headers)
-                reply = connection.getresponse()
-                answer = reply.read()
-                if reply.status != 503:
+                response = connection.getresponse()
+                response_body = response.read()
+                if response.status != 503:
                     break
-                time.sleep(float(reply.headers["Retry-After"]))
-            assert reply.status == 200, answer
-            longest = max(longest, time.perf_counter() - began)
+                time.sleep(float(response.headers["Retry-After"]))
+            assert response.status == 200, response_body
+            longest = max(longest, time.perf_counter() - started)
         return longest
 
     with ThreadPoolExecutor(senders) as pool:
@@ -95,15 +97,15 @@ def send(url, bodies, senders=1, headers=None):
 
 @contextmanager
 def peak_memory(process):
-    """Yields a list whose one item is the most bytes resident in it and its children at once."""
+    """Yield a one-item list with the peak resident bytes of the process and its children."""
     peak, stopping = [0], threading.Event()
     parent = psutil.Process(process.pid)
 
     def watch():
-        family = [parent, *parent.children(recursive=True)]
+        processes = [parent, *parent.children(recursive=True)]
         while not stopping.wait(0.05):
             with suppress(psutil.Error):
-                peak[0] = max(peak[0], sum(each.memory_info().rss for each in family))
+                peak[0] = max(peak[0], sum(member.memory_info().rss for member in processes))
 
     watcher = threading.Thread(target=watch)
     watcher.start()
@@ -114,5 +116,5 @@ def peak_memory(process):
         watcher.join()
 
 
-def bytes_in(folder):
+def folder_bytes(folder):
     return sum(file.stat().st_size for file in Path(folder).rglob("*") if file.is_file())

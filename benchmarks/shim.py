@@ -1,7 +1,8 @@
-"""What the shim costs a program, beside the bare OpenTelemetry SDK.
+"""Measures the shim's overhead, compared with the plain OpenTelemetry SDK.
 
-Calls: both sides record the same 1 kB input and output and post OTLP to a sink in another process.
-The time is this process's CPU time over all threads, flushing included, so export counts in full.
+For the cost of a call, both record the same 1 kB input and output, and post OTLP to a sink in
+another process. The time is this process's CPU time over all threads, including the flush, so the
+cost of exporting counts in full.
 """
 
 import multiprocessing
@@ -32,20 +33,20 @@ class Sink(BaseHTTPRequestHandler):
         self.end_headers()
 
 
-def call_us(function, flush):
-    began = time.process_time()
+def microseconds_per_call(function, flush):
+    started = time.process_time()
     for _ in range(CALLS):
         function(TEXT)
     flush()
-    return (time.process_time() - began) / CALLS * 1e6
+    return (time.process_time() - started) / CALLS * 1e6
 
 
-def calls(url):
+def measure_calls(url):
     provider = TracerProvider()
     provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(url), max_queue_size=CALLS))
     tracer = provider.get_tracer("bare")
 
-    def bare(text):
+    def sdk_writer(text):
         with tracer.start_as_current_span("writer", attributes={"input": text}) as span:
             result = text[::-1]
             span.set_attribute("output", result)
@@ -57,10 +58,13 @@ def calls(url):
 
     hoptrace.init(endpoint=url)
     rounds = [
-        (call_us(bare, provider.force_flush), call_us(writer, hoptrace.flush))
+        (
+            microseconds_per_call(sdk_writer, provider.force_flush),
+            microseconds_per_call(writer, hoptrace.flush),
+        )
         for _ in range(ROUNDS)
     ]
-    return [statistics.median(side) for side in zip(*rounds, strict=True)]
+    return [statistics.median(timings) for timings in zip(*rounds, strict=True)]
 
 
 def import_ms(statement):
@@ -68,9 +72,9 @@ def import_ms(statement):
     return float(subprocess.check_output([sys.executable, "-c", program])) * 1000
 
 
-def imports(statement):
+def measure_imports(statement):
     rounds = [(import_ms(SDK), import_ms(statement)) for _ in range(ROUNDS)]
-    return [statistics.median(side) for side in zip(*rounds, strict=True)]
+    return [statistics.median(timings) for timings in zip(*rounds, strict=True)]
 
 
 def main():
@@ -80,13 +84,13 @@ def main():
     with tempfile.TemporaryDirectory() as store:
         os.environ["HOPTRACE_STORE"] = store
         rows = {
-            "a call, µs": calls(f"http://127.0.0.1:{server.server_port}/v1/traces"),
-            "import, ms": imports("import hoptrace"),
-            "import and init, ms": imports("import hoptrace; hoptrace.init()"),
+            "a call, µs": measure_calls(f"http://127.0.0.1:{server.server_port}/v1/traces"),
+            "import, ms": measure_imports("import hoptrace"),
+            "import and init, ms": measure_imports("import hoptrace; hoptrace.init()"),
         }
     print(f"{f'median of {ROUNDS}':22}{'bare SDK':>10}{'hoptrace':>10}{'ratio':>8}")
-    for name, (bare, ours) in rows.items():
-        print(f"{name:22}{bare:10.0f}{ours:10.0f}{ours / bare:8.2f}")
+    for name, (sdk_time, hoptrace_time) in rows.items():
+        print(f"{name:22}{sdk_time:10.0f}{hoptrace_time:10.0f}{hoptrace_time / sdk_time:8.2f}")
 
 
 if __name__ == "__main__":

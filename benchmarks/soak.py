@@ -1,7 +1,7 @@
 """Kills hoptrace at random moments, and checks that nothing is lost or counted twice.
 
-A store lives through a round of kills. After each, it must open, hold every acknowledged span once,
-and have exactly the facts that its spans give.
+One store goes through a round of kills. After each kill it must open, contain every acknowledged
+span exactly once, and have exactly the facts that follow from its spans.
 """
 
 import argparse
@@ -23,14 +23,14 @@ import workload
 from hoptrace_collector import connect
 
 SENDERS = 3
-FIGURES = """
+RUN_TOTALS_SQL = """
 select run_id, spans, model_calls, round(cost_usd, 9), status,
     (select count(*) from spans where spans.run_id = runs.run_id),
     (select count(*) from turns where turns.run_id = runs.run_id)
 from runs
 """
-# What is in hand when the kill comes. A collector under load is attributing too.
-ORDER = (*["load"] * 4, "import", *["load"] * 3, "rebuild", "attribution", *["load"] * 3, "prune")
+# What hoptrace is doing at each kill of a round. A collector under load is also attributing.
+PHASES = (*["load"] * 4, "import", *["load"] * 3, "rebuild", "attribution", *["load"] * 3, "prune")
 
 
 class Soak:
@@ -38,88 +38,94 @@ class Soak:
         self.folder, self.store = Path(folder), Path(folder, "store")
         self.random = random.Random(seed)
         self.workload = workload.Workload(seed)
-        self.costs = {}  # Of every run that was made.
+        self.costs = {}  # The true cost of every generated run, by id.
         self.acknowledged = set()
         self.unanswered = []
         self.kills = Counter()
 
-    def requests(self, count, runs):
-        made = []
+    def make_requests(self, count, runs):
+        """Return `count` requests of `runs` runs each, paired with their run ids."""
+        requests = []
         for _ in range(count):
             request = workload.ExportTraceServiceRequest()
             for _ in range(runs):
-                before = self.spent()
+                before = self.total_cost()
                 request.MergeFrom(next(self.workload.requests(1)))
-                self.costs[self.workload.truth.trace_ids[-1]] = self.spent() - before
-            made.append((request, self.workload.truth.trace_ids[-runs:]))
-        return made
+                self.costs[self.workload.truth.trace_ids[-1]] = self.total_cost() - before
+            requests.append((request, self.workload.truth.trace_ids[-runs:]))
+        return requests
 
-    def spent(self):
+    def total_cost(self):
         return sum(agent["cost_usd"] for agent in self.workload.truth.agents.values())
 
     def load(self, is_killed_at_once=True):
-        """Requests that got no answer last time are sent again, as exporters do."""
-        waiting = self.unanswered + self.requests(max(24 - len(self.unanswered), 0), 16)
+        """Kill a collector under load. Like an exporter, first resend the unanswered requests."""
+        pending = self.unanswered + self.make_requests(max(24 - len(self.unanswered), 0), 16)
         answered = []
-        kill_after = self.random.randrange(1, len(waiting)) if is_killed_at_once else len(waiting)
-        is_time = threading.Event()
+        kill_after = self.random.randrange(1, len(pending)) if is_killed_at_once else len(pending)
+        time_to_kill = threading.Event()
 
         def send(index):
             with suppress(OSError, http.client.HTTPException):
-                servers.send(server.url, [waiting[index][0].SerializeToString()])
+                servers.send(server.url, [pending[index][0].SerializeToString()])
                 answered.append(index)
                 if len(answered) >= kill_after:
-                    is_time.set()
+                    time_to_kill.set()
 
         with (
             servers.collector(self.store, "--no-ui") as server,
             ThreadPoolExecutor(SENDERS) as pool,
         ):
-            sent = [pool.submit(send, index) for index in range(len(waiting))]
-            assert is_time.wait(120), "the collector stopped answering"
+            sent = [pool.submit(send, index) for index in range(len(pending))]
+            assert time_to_kill.wait(120), "the collector stopped answering"
             time.sleep(self.random.uniform(0, 0.02 if is_killed_at_once else 0.6))
             server.kill()
-        assert not any(each.exception() for each in sent)
-        self.acknowledged.update(run for index in answered for run in waiting[index][1])
-        self.unanswered = [each for index, each in enumerate(waiting) if index not in answered]
+        assert not any(future.exception() for future in sent)
+        self.acknowledged.update(run for index in answered for run in pending[index][1])
+        self.unanswered = [
+            request for index, request in enumerate(pending) if index not in answered
+        ]
 
     def attribution(self):
+        """Kill a collector after it has answered every request, while it is still attributing."""
         self.load(is_killed_at_once=False)
 
     def import_(self):
-        made = self.requests(20, 32)
+        requests = self.make_requests(20, 32)
         file = self.folder / "runs.jsonl"
-        file.write_text("".join(json.dumps(workload.to_json(each)) + "\n" for each, _ in made))
+        file.write_text(
+            "".join(json.dumps(workload.to_json(request)) + "\n" for request, _ in requests)
+        )
         self.kill_while_it_writes("import", file)
         self.check()
-        self.command("import", file).wait()
-        self.acknowledged.update(run for _, runs in made for run in runs)
+        self.start_command("import", file).wait()
+        self.acknowledged.update(run for _, runs in requests for run in runs)
 
     def rebuild(self):
-        """A change of prices, here to no effect, rebuilds every fact."""
+        """Kill a rebuild of the facts. Any change of prices starts one, even an unused alias."""
         alias = f'[aliases]\n"unused-{self.kills.total()}" = "gpt-4o"\n'
         (self.store / "prices.toml").write_text(alias)
         self.kill_while_it_writes("agents")
 
     def prune(self):
-        """Content goes, and the file is written anew. No figure may change."""
+        """Kill a prune, which deletes content and rewrites the file. No figure may change."""
         self.kill_while_it_writes("prune", "--content-older-than", "2100-01-01")
 
-    def command(self, *arguments):
+    def start_command(self, *arguments):
         command = [*servers.HOPTRACE, *map(str, arguments), "--store", str(self.store)]
         return subprocess.Popen(command, stdout=subprocess.DEVNULL)
 
     def kill_while_it_writes(self, *arguments):
-        log = self.store / "hoptrace.duckdb.wal"
-        with self.command(*arguments) as process:
-            while process.poll() is None and not log.exists():
+        write_ahead_log = self.store / "hoptrace.duckdb.wal"
+        with self.start_command(*arguments) as process:
+            while process.poll() is None and not write_ahead_log.exists():
                 time.sleep(0.005)
             time.sleep(self.random.uniform(0, 1.0))
             self.kills["too late"] += process.poll() is not None
             process.kill()
 
     def check(self):
-        rows = connect(self.store).sql(FIGURES).rows()
+        rows = connect(self.store).sql(RUN_TOTALS_SQL).rows()
         assert len(rows) == len({row[0] for row in rows}), "a run counts twice"
         assert self.acknowledged <= {row[0] for row in rows}, "an acknowledged run is missing"
         for run_id, spans, calls, cost, status, stored, turns in rows:
@@ -127,26 +133,28 @@ class Soak:
             assert abs(cost - self.costs[run_id]) < 1e-8, run_id
 
 
-def soak(folder, moments, seed):
+def soak(folder, phases, seed):
     state = Soak(folder, seed)
-    for moment in moments:
-        getattr(state, moment.replace("import", "import_"))()
-        state.kills[moment] += 1
+    for phase in phases:
+        getattr(state, phase.replace("import", "import_"))()
+        state.kills[phase] += 1
         state.check()
     return state
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--kills", type=int, default=50, help="under load; others come between")
+    parser.add_argument(
+        "--kills", type=int, default=50, help="kills under load; other kinds come between them"
+    )
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     kills, runs = Counter(), 0
     seeds = itertools.count(options.seed)
     while kills["load"] < options.kills:
         with tempfile.TemporaryDirectory() as folder:
-            done = soak(folder, ORDER, next(seeds))
-        kills, runs = kills + done.kills, runs + len(done.acknowledged)
-        print(", ".join(f"{count} {moment}" for moment, count in kills.items()), flush=True)
+            state = soak(folder, PHASES, next(seeds))
+        kills, runs = kills + state.kills, runs + len(state.acknowledged)
+        print(", ".join(f"{count} {phase}" for phase, count in kills.items()), flush=True)
     spans = runs * workload.SPANS_PER_RUN
-    print(f"{spans:,} acknowledged spans: none missing, none twice, every cost right")
+    print(f"{spans:,} acknowledged spans: none missing, none duplicated, every cost correct")

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-# On a machine with few cores, the JVMs' compilers and collectors would crowd out the work.
+# On a machine with few cores, the JVMs' compilers and garbage collectors would crowd out the work.
 _DEFAULTS = """
 spark.master.rest.enabled false
 spark.ui.enabled false
@@ -29,7 +29,7 @@ spark.executor.extraJavaOptions -XX:TieredStopAtLevel=1 -XX:+UseSerialGC
 class Cluster:
     url: str
     workers: list[psutil.Process]
-    # For the programs that use it.
+    # The environment variables that a client of this cluster needs.
     environment: dict[str, str]
 
 
@@ -40,16 +40,16 @@ def free_ports(count: int) -> list[int]:
 
 
 def kill(process: psutil.Process) -> None:
-    """With all that it has started, as when its machine fails."""
+    """Kill the process and all its descendants, as when its machine fails."""
     with suppress(psutil.NoSuchProcess):
-        for each in [process, *process.children(recursive=True)]:
+        for member in [process, *process.children(recursive=True)]:
             with suppress(psutil.NoSuchProcess):
-                each.kill()
+                member.kill()
 
 
 @contextmanager
 def cluster(folder: Path, workers: int = 2, settings: str = ""):
-    """Each worker has one core. The logs are in `folder`."""
+    """Yield a running cluster whose workers have one core each. The logs are in `folder`."""
     home = Path(find_spec("pyspark").origin).parent
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "spark-defaults.conf").write_text(_DEFAULTS + settings)
@@ -80,20 +80,22 @@ def cluster(folder: Path, workers: int = 2, settings: str = ""):
 
         [port] = free_ports(1)
         url = f"spark://127.0.0.1:{port}"
-        _await(start("master", "master.Master", "--port", port), folder / "master.log", "ALIVE")
+        _wait_for_log_line(
+            start("master", "master.Master", "--port", port), folder / "master.log", "ALIVE"
+        )
         sizes = ["--cores", 1, "--memory", "2g"]
         started = [
             start(f"worker{n}", "worker.Worker", *sizes, "--work-dir", folder / f"work{n}", url)
             for n in range(workers)
         ]
         for n, worker in enumerate(started):
-            _await(worker, folder / f"worker{n}.log", "Successfully registered")
+            _wait_for_log_line(worker, folder / f"worker{n}.log", "Successfully registered")
         yield Cluster(url, started, environment)
 
 
-def _await(process: psutil.Popen, log: Path, sign: str) -> None:
+def _wait_for_log_line(process: psutil.Popen, log: Path, text: str) -> None:
     deadline = time.monotonic() + 180
-    while sign not in log.read_text():
+    while text not in log.read_text():
         if process.poll() is not None or time.monotonic() > deadline:
             raise RuntimeError(f"Spark did not start:\n{log.read_text()}")
         time.sleep(0.1)

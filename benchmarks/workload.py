@@ -2,8 +2,8 @@
 """The reference workload: seeded multi-agent runs in plain OpenTelemetry conventions.
 
 A run has 16 spans. A planner queues work for a researcher and an analyst, and a writer starts
-once both have replied. Messages are tied by span links. `Truth` holds the right answers, so the
-workload checks attribution as well as speed.
+once both have replied. Span links connect each message to its receiver. `Truth` holds the correct
+totals, so the workload checks attribution as well as speed.
 
     workload.py --runs 1000 --out runs.jsonl    # OTLP/JSON lines; prints the truth
     workload.py --runs 1000 --post http://127.0.0.1:4318/v1/traces
@@ -41,7 +41,7 @@ MODELS = {
 
 @dataclass
 class Truth:
-    """Totals over all runs made, keyed by agent and by "sender>receiver"."""
+    """Totals over all generated runs, keyed by agent and by "sender>receiver"."""
 
     agents: dict[str, Counter] = field(default_factory=lambda: defaultdict(Counter))
     handoffs: dict[str, Counter] = field(default_factory=lambda: defaultdict(Counter))
@@ -67,62 +67,70 @@ class Workload:
             scope = resource.scope_spans.add()
             scope.scope.name = "workload"
             for _ in range(min(RUNS_PER_REQUEST, runs - first)):
-                self._run(scope)
+                self._add_run(scope)
             yield request
 
-    def _run(self, scope: ScopeSpans) -> None:
-        draw = self._random.randint
+    def _add_run(self, scope: ScopeSpans) -> None:
+        randint = self._random.randint
         self._scope, self._trace_id = scope, self._random.randbytes(16)
         self._origin = START_NS + len(self.truth.trace_ids) * self._gap_ms * MS
         self.truth.trace_ids.append(self._trace_id.hex())
 
-        planned = draw(500, 3000)
-        starts = {name: planned + draw(10, 4000) for name in ("researcher", "analyst")}
-        ends = {name: start + draw(1000, 9000) for name, start in starts.items()}
+        planner_end = randint(500, 3000)
+        starts = {name: planner_end + randint(10, 4000) for name in ("researcher", "analyst")}
+        ends = {name: start + randint(1000, 9000) for name, start in starts.items()}
         ends["analyst"] += ends["analyst"] == ends["researcher"]
-        last = max(ends, key=ends.__getitem__)
-        writing = ends[last] + draw(10, 500)
-        done = writing + draw(1000, 5000)
+        last_worker = max(ends, key=ends.__getitem__)
+        writer_start = ends[last_worker] + randint(10, 500)
+        writer_end = writer_start + randint(1000, 5000)
 
-        root = self._span("report", None, 0, done, {"gen_ai.operation.name": "invoke_workflow"})
-        planner = self._agent("planner", root, 0, planned, [])
-        self._chat("planner", planner, 1, planned - 2)
+        root = self._add_span(
+            "report", None, 0, writer_end, {"gen_ai.operation.name": "invoke_workflow"}
+        )
+        planner = self._add_agent("planner", root, 0, planner_end, [])
+        self._add_model_call("planner", planner, 1, planner_end - 2)
         replies = []
         for name, start in starts.items():
             end = ends[name]
-            task = self._send("tasks", planner, planned)
-            worker = self._agent(name, root, start, end, [task])
-            self._tool(worker, start + 1, start + 300)
-            cost = self._chat(name, worker, start + 301, start + 600)
+            task = self._add_send("tasks", planner, planner_end)
+            worker = self._add_agent(name, root, start, end, [task])
+            self._add_tool_call(worker, start + 1, start + 300)
+            cost = self._add_model_call(name, worker, start + 301, start + 600)
             if name == "analyst":
-                cost += self._chat(name, worker, start + 601, end - 2)
-            replies.append(self._send("results", worker, end))
-            self._handoff(f"planner>{name}", start - planned, name == last, cost)
-        writer = self._agent("writer", root, writing, done, replies)
-        cost = self._chat("writer", writer, writing + 1, done - 1)
+                cost += self._add_model_call(name, worker, start + 601, end - 2)
+            replies.append(self._add_send("results", worker, end))
+            self._record_handoff(f"planner>{name}", start - planner_end, name == last_worker, cost)
+        writer = self._add_agent("writer", root, writer_start, writer_end, replies)
+        cost = self._add_model_call("writer", writer, writer_start + 1, writer_end - 1)
         for name, end in ends.items():
-            self._handoff(f"{name}>writer", writing - end, name == last, cost / 2)
-        path = {"planner": planned, last: ends[last] - starts[last], "writer": done - writing}
-        for name, ms in path.items():
+            self._record_handoff(
+                f"{name}>writer", writer_start - end, name == last_worker, cost / 2
+            )
+        critical_path = {
+            "planner": planner_end,
+            last_worker: ends[last_worker] - starts[last_worker],
+            "writer": writer_end - writer_start,
+        }
+        for name, ms in critical_path.items():
             self.truth.agents[name]["critical_s"] += ms / 1000
 
-    def _handoff(self, pair: str, wait_ms: int, critical: bool, cost: float) -> None:
+    def _record_handoff(self, pair: str, wait_ms: int, is_critical: bool, cost: float) -> None:
         wait = wait_ms / 1000
         self.truth.handoffs[pair].update(
-            count=1, wait_s=wait, critical_s=wait * critical, cost_usd=cost
+            count=1, wait_s=wait, critical_s=wait * is_critical, cost_usd=cost
         )
 
-    def _agent(self, name: str, parent: Span, start: int, end: int, inbox: list[Span]) -> Span:
+    def _add_agent(self, name: str, parent: Span, start: int, end: int, inbox: list[Span]) -> Span:
         attributes = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": name}
-        attributes |= self._exchange(300, 300)
-        span = self._span(f"invoke_agent {name}", parent, start, end, attributes)
+        attributes |= self._message_attributes(300, 300)
+        span = self._add_span(f"invoke_agent {name}", parent, start, end, attributes)
         for message in inbox:
             span.links.add(trace_id=message.trace_id, span_id=message.span_id)
         return span
 
-    def _chat(self, agent: str, parent: Span, start: int, end: int) -> float:
-        provider, model, fresh_rate, cached_rate, output_rate = MODELS[agent]
-        fresh, output = self._random.randint(200, 4000), self._random.randint(20, 900)
+    def _add_model_call(self, agent: str, parent: Span, start: int, end: int) -> float:
+        provider, model, uncached_rate, cached_rate, output_rate = MODELS[agent]
+        uncached, output = self._random.randint(200, 4000), self._random.randint(20, 900)
         cached = self._random.choice((0, 0, 1024, 4096))
         attributes = {
             "gen_ai.operation.name": "chat",
@@ -130,29 +138,29 @@ class Workload:
             "gen_ai.request.model": model,
             "gen_ai.response.model": model,
             "gen_ai.response.id": self._random.randbytes(12).hex(),
-            "gen_ai.usage.input_tokens": fresh + cached,
+            "gen_ai.usage.input_tokens": uncached + cached,
             "gen_ai.usage.cache_read.input_tokens": cached,
             "gen_ai.usage.output_tokens": output,
-        } | self._exchange(1500, 400)
-        self._span(f"chat {model}", parent, start, end, attributes).kind = Span.SPAN_KIND_CLIENT
-        cost = (fresh * fresh_rate + cached * cached_rate + output * output_rate) / 1e6
+        } | self._message_attributes(1500, 400)
+        self._add_span(f"chat {model}", parent, start, end, attributes).kind = Span.SPAN_KIND_CLIENT
+        cost = (uncached * uncached_rate + cached * cached_rate + output * output_rate) / 1e6
         self.truth.agents[agent].update(
             model_calls=1,
-            input_tokens=fresh + cached,
+            input_tokens=uncached + cached,
             cache_read_tokens=cached,
             output_tokens=output,
             cost_usd=cost,
         )
         return cost
 
-    def _tool(self, parent: Span, start: int, end: int) -> None:
+    def _add_tool_call(self, parent: Span, start: int, end: int) -> None:
         attributes = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "search"}
         if self._content:
-            attributes["gen_ai.tool.call.arguments"] = json.dumps({"query": self._text(60)})
-            attributes["gen_ai.tool.call.result"] = self._text(600)
-        self._span("execute_tool search", parent, start, end, attributes)
+            attributes["gen_ai.tool.call.arguments"] = json.dumps({"query": self._random_text(60)})
+            attributes["gen_ai.tool.call.result"] = self._random_text(600)
+        self._add_span("execute_tool search", parent, start, end, attributes)
 
-    def _send(self, queue: str, parent: Span, end: int) -> Span:
+    def _add_send(self, queue: str, parent: Span, end: int) -> Span:
         attributes = {
             "messaging.system": "redis",
             "messaging.operation.type": "send",
@@ -160,11 +168,13 @@ class Workload:
             "messaging.message.id": self._random.randbytes(8).hex(),
             "messaging.message.body.size": self._random.randint(100, 5000),
         }
-        span = self._span(f"send {queue}", parent, end - 1, end, attributes)
+        span = self._add_span(f"send {queue}", parent, end - 1, end, attributes)
         span.kind = Span.SPAN_KIND_PRODUCER
         return span
 
-    def _span(self, name: str, parent: Span | None, start: int, end: int, attributes: dict) -> Span:
+    def _add_span(
+        self, name: str, parent: Span | None, start: int, end: int, attributes: dict
+    ) -> Span:
         span = self._scope.spans.add(
             trace_id=self._trace_id,
             span_id=self._random.randbytes(8),
@@ -175,22 +185,22 @@ class Workload:
             end_time_unix_nano=self._origin + end * MS,
         )
         for key, value in attributes.items():
-            slot = span.attributes.add(key=key).value
-            setattr(slot, "int_value" if isinstance(value, int) else "string_value", value)
+            any_value = span.attributes.add(key=key).value
+            setattr(any_value, "int_value" if isinstance(value, int) else "string_value", value)
         return span
 
-    def _exchange(self, asked: int, answered: int) -> dict[str, str]:
+    def _message_attributes(self, input_size: int, output_size: int) -> dict[str, str]:
         if not self._content:
             return {}
-        sides = {"input": ("user", asked), "output": ("assistant", answered)}
+        directions = {"input": ("user", input_size), "output": ("assistant", output_size)}
         return {
-            f"gen_ai.{side}.messages": json.dumps(
-                [{"role": role, "parts": [{"type": "text", "content": self._text(size)}]}]
+            f"gen_ai.{direction}.messages": json.dumps(
+                [{"role": role, "parts": [{"type": "text", "content": self._random_text(size)}]}]
             )
-            for side, (role, size) in sides.items()
+            for direction, (role, size) in directions.items()
         }
 
-    def _text(self, size: int) -> str:
+    def _random_text(self, size: int) -> str:
         return " ".join(self._random.choices(self._words, k=size // 6))
 
 
@@ -200,14 +210,14 @@ def to_json(request: ExportTraceServiceRequest) -> dict:
     for resource in document["resourceSpans"]:
         for scope in resource["scopeSpans"]:
             for span in scope["spans"]:
-                for holder in (span, *span.get("links", ())):
-                    for key in holder.keys() & {"traceId", "spanId", "parentSpanId"}:
-                        holder[key] = base64.b64decode(holder[key]).hex()
+                for span_or_link in (span, *span.get("links", ())):
+                    for key in span_or_link.keys() & {"traceId", "spanId", "parentSpanId"}:
+                        span_or_link[key] = base64.b64decode(span_or_link[key]).hex()
     return document
 
 
 def post(url: str, bodies: Iterable[bytes], headers: dict[str, str] | None = None) -> None:
-    """Send each body in turn, waiting out back-pressure for up to two minutes a body."""
+    """Send each body in turn, retrying each for up to two minutes while the server is busy."""
     headers = {"Content-Type": "application/x-protobuf"} | (headers or {})
     for body in bodies:
         deadline = time.monotonic() + 120

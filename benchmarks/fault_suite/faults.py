@@ -1,4 +1,4 @@
-"""Each fault stands in for the culprit's work, and gives the note that it passes on."""
+"""The faults. Each replaces the culprit's normal work, and returns the note that it passes on."""
 
 import json
 from contextlib import suppress
@@ -7,148 +7,166 @@ import hoptrace
 from fault_suite import notes
 
 
-def broken_json(play, role, units):
-    good = notes.text(play.note(role, units))
-    ways = (good[:-1], good[:-1] + ",}", good.replace('"', "'"), good.replace("view", '"view"'))
-    return play.ask(role, play.rng.choice(ways))
+def broken_json(scenario, role, units):
+    valid = notes.to_text(scenario.write_note(role, units))
+    variants = (
+        valid[:-1],
+        valid[:-1] + ",}",
+        valid.replace('"', "'"),
+        valid.replace("view", '"view"'),
+    )
+    return scenario.call_model(role, scenario.rng.choice(variants))
 
 
-def empty_payload(play, role, units):
-    ways = ({},) if notes.FORMS[role] == "dict" else ("", "\n")
-    return play.ask(role, play.rng.choice(ways))
+def empty_payload(scenario, role, units):
+    variants = ({},) if notes.FORMAT_BY_ROLE[role] == "dict" else ("", "\n")
+    return scenario.call_model(role, scenario.rng.choice(variants))
 
 
-def _spoiled(*texts):
-    """The text takes the figure's place, in a note of the usual shape."""
+def _bad_text_fault(*texts):
+    """Make a fault that puts one of these texts in place of the figure, in a well-formed note."""
 
-    def fault(play, role, units):
-        play.ask(role, play.note(role, units))
-        text = play.rng.choice(texts)
-        if notes.FORMS[role] == "prose":
+    def fault(scenario, role, units):
+        scenario.call_model(role, scenario.write_note(role, units))
+        text = scenario.rng.choice(texts)
+        if notes.FORMAT_BY_ROLE[role] == "prose":
             return text
-        return notes.encode(role, {"topic": play.topic, "summary": text, "units": 0})
+        return notes.encode(role, {"topic": scenario.topic, "summary": text, "units": 0})
 
     return fault
 
 
-def broken_contract(play, role, units):
-    note = play.note(role, units)
-    if play.rng.random() < 0.5:
+def broken_contract(scenario, role, units):
+    note = scenario.write_note(role, units)
+    if scenario.rng.random() < 0.5:
         del note["units"]
     else:
         note["units"] = f"about {units // 1000} thousand"
-    return play.ask(role, note)
+    return scenario.call_model(role, note)
 
 
-def cut_off(play, role, units):
-    whole = notes.text(play.note(role, units))
-    part = play.ask(role, whole[: int(len(whole) * play.rng.uniform(0.4, 0.7))], cut=True)
-    if notes.FORMS[role] == "dict":  # As a forgiving parser would mend it.
-        return {"topic": play.topic, "summary": part.rpartition('"')[2], "units": 0}
-    return part
+def truncated_answer(scenario, role, units):
+    complete = notes.to_text(scenario.write_note(role, units))
+    truncated = scenario.call_model(
+        role, complete[: int(len(complete) * scenario.rng.uniform(0.4, 0.7))], is_truncated=True
+    )
+    if notes.FORMAT_BY_ROLE[role] == "dict":  # As a lenient parser would repair it.
+        return {"topic": scenario.topic, "summary": truncated.rpartition('"')[2], "units": 0}
+    return truncated
 
 
-def schema_drift(play, role, units):
-    note = json.loads(notes.text(play.note(role, units)))
-    rest = {key: value for key, value in note.items() if key != "units"}
-    ways = (
-        rest | {"unit_sales": units},
-        rest | {"units": {"value": units}},
-        rest | {"units": units // 1000, "schema_version": "2"},
+def schema_drift(scenario, role, units):
+    note = json.loads(notes.to_text(scenario.write_note(role, units)))
+    other_fields = {key: value for key, value in note.items() if key != "units"}
+    variants = (
+        other_fields | {"unit_sales": units},
+        other_fields | {"units": {"value": units}},
+        other_fields | {"units": units // 1000, "schema_version": "2"},
         {"result": note},
     )
-    return play.ask(role, notes.encode(role, play.rng.choice(ways)))
+    return scenario.call_model(role, notes.encode(role, scenario.rng.choice(variants)))
 
 
-def lost_update(play, role, units):
-    if play.rng.random() < 0.5:  # Otherwise it writes blind.
-        play.board.get("figures")
-    play.beside("auditor", lambda: play.revise_figures(units))
-    note = play.ask(role, play.note(role, play.guess()))
-    play.board["figures"] = {"units": notes.figure(note), "by": role}
-    play.consults_board = True
+def lost_update(scenario, role, units):
+    if scenario.rng.random() < 0.5:  # Otherwise it writes without reading first.
+        scenario.board.get("figures")
+    scenario.run_other_agent("auditor", lambda: scenario.revise_figures(units))
+    note = scenario.call_model(role, scenario.write_note(role, scenario.guess_units()))
+    scenario.board["figures"] = {"units": notes.read_units(note), "by": role}
+    scenario.reads_from_board = True
     return note
 
 
-def stale_read(play, role, units):
-    play.beside("collector", lambda: play.revise_figures(play.guess()))
-    old = play.board["figures"]["units"]
-    play.beside("auditor", lambda: play.revise_figures(units))
-    return play.ask(role, play.note(role, old))
+def stale_read(scenario, role, units):
+    scenario.run_other_agent("collector", lambda: scenario.revise_figures(scenario.guess_units()))
+    old = scenario.board["figures"]["units"]
+    scenario.run_other_agent("auditor", lambda: scenario.revise_figures(units))
+    return scenario.call_model(role, scenario.write_note(role, old))
 
 
-def _undelivered(is_dead):
-    """The figure goes in a message that never arrives, so the next agent works from a draft."""
+def _undelivered_message_fault(is_dead_lettered):
+    """Make a fault whose message never arrives, so that the next agent works from a draft."""
 
-    def fault(play, role, units):
-        note = play.ask(role, play.note(role, units))
-        reader = play.plan.route[play.plan.at + 1]
-        with hoptrace.send(note, to=reader if is_dead else f"{reader}-v1") as headers:
+    def fault(scenario, role, units):
+        note = scenario.call_model(role, scenario.write_note(role, units))
+        recipient = scenario.plan.route[scenario.plan.culprit_index + 1]
+        with hoptrace.send(
+            note, to=recipient if is_dead_lettered else f"{recipient}-v1"
+        ) as headers:
             pass
-        if is_dead:
-            play.outside(lambda: hoptrace.dead_letter(headers, "over the broker's size limit"))
-        if play.plan.team == "mesh" and play.rng.random() < 0.5:
+        if is_dead_lettered:
+            scenario.run_outside_agents(
+                lambda: hoptrace.dead_letter(headers, "over the broker's size limit")
+            )
+        if scenario.plan.team == "mesh" and scenario.rng.random() < 0.5:
             return None  # There was no draft: the next agent finds its inbox empty.
-        return play.note(role, play.guess())
+        return scenario.write_note(role, scenario.guess_units())
 
     return fault
 
 
-def swallowed_failure(play, role, units):
-    error = play.rng.choice((TimeoutError("no answer in 30 s"), PermissionError("403 Forbidden")))
+def swallowed_failure(scenario, role, units):
+    error = scenario.rng.choice(
+        (TimeoutError("no answer in 30 s"), PermissionError("403 Forbidden"))
+    )
     with suppress(OSError):
-        play.tool(role, "sales_database", play.topic, error)
-    return play.ask(role, play.note(role, play.guess()))
+        scenario.call_tool(role, "sales_database", scenario.topic, error)
+    return scenario.call_model(role, scenario.write_note(role, scenario.guess_units()))
 
 
-def loop(play, role, units):
-    """It ignores the critic and sends the same draft again, until it runs out of rounds."""
-    draft = play.note(role, play.guess())
-    is_numbered = play.rng.random() < 0.3
-    for n in range(play.rng.randint(4, 9)):
-        request = {"draft": play.ask(role, draft)} | ({"round": n + 1} if is_numbered else {})
-        play.consult("critic", request, "The sales figure has no source. Please revise it.")
+def loop(scenario, role, units):
+    """The agent ignores the critic and resends the same draft until it runs out of rounds."""
+    draft = scenario.write_note(role, scenario.guess_units())
+    is_numbered = scenario.rng.random() < 0.3
+    for n in range(scenario.rng.randint(4, 9)):
+        request = {"draft": scenario.call_model(role, draft)} | (
+            {"round": n + 1} if is_numbered else {}
+        )
+        scenario.consult("critic", request, "The sales figure has no source. Please revise it.")
     return draft
 
 
-def retry_storm(play, role, units):
-    for _ in range(play.rng.randint(6, 15)):
+def retry_storm(scenario, role, units):
+    for _ in range(scenario.rng.randint(6, 15)):
         with suppress(ConnectionError):
-            play.tool(role, "sales_database", play.topic, ConnectionError("503 Unavailable"))
-    return play.ask(role, play.note(role, play.guess()))
+            scenario.call_tool(
+                role, "sales_database", scenario.topic, ConnectionError("503 Unavailable")
+            )
+    return scenario.call_model(role, scenario.write_note(role, scenario.guess_units()))
 
 
 FAULTS = {
     "broken JSON": broken_json,
     "empty payload": empty_payload,
-    "unfilled template": _spoiled(
+    "unfilled template": _bad_text_fault(
         "Sales of {topic} were {units} units.",
         "Sales were {{ units }} units last year.",
         "Sales were ${units} units last year.",
     ),
-    "stringified object": _spoiled(
+    "stringified object": _bad_text_fault(
         "Sales were [object Object] units.",
         "Sales were <sales.Report object at 0x7f3a2c1d9e50> units.",
         "<coroutine object fetch_sales at 0x7f3a2c1d9e50>",
     ),
-    "error as content": _spoiled(
+    "error as content": _bad_text_fault(
         "Error: 429 Too Many Requests",
         "Traceback (most recent call last):\n  File \"sales.py\", line 8\nKeyError: 'units'",
         "Error code: 500 - {'error': {'message': 'The server had an error'}}",
         "An error occurred while running the tool. Please try again. Error: timed out",
     ),
     "broken contract": broken_contract,
-    "cut off": cut_off,
+    "cut off": truncated_answer,
     "schema drift": schema_drift,
     "lost update": lost_update,
     "stale read": stale_read,
-    "unread message": _undelivered(is_dead=False),
-    "dead letter": _undelivered(is_dead=True),
+    "unread message": _undelivered_message_fault(is_dead_lettered=False),
+    "dead letter": _undelivered_message_fault(is_dead_lettered=True),
     "swallowed failure": swallowed_failure,
     "loop": loop,
     "retry storm": retry_storm,
 }
-NEEDS_FORM = {
+# These faults can only be planted in an agent that writes its notes in one of these formats.
+REQUIRED_FORMATS = {
     "broken JSON": {"json"},
     "broken contract": {"dict"},
     "schema drift": {"dict", "json"},

@@ -1,95 +1,112 @@
-"""What goes on in healthy and faulty runs alike, and harms neither."""
+"""Harmless events that resemble faults. They occur in both healthy and faulty runs."""
 
 from contextlib import suppress
 
 from fault_suite import notes
 
 
-def tool_retried(play, role):
-    query = f"{play.topic} news, page {play.serial()}"
-    for _ in range(play.rng.randint(1, 2)):
+def tool_retried(scenario, role):
+    query = f"{scenario.topic} news, page {scenario.next_number()}"
+    for _ in range(scenario.rng.randint(1, 2)):
         with suppress(TimeoutError):
-            play.tool(role, "search", query, TimeoutError("no answer in 10 s"))
-    play.tool(role, "search", query)
+            scenario.call_tool(role, "search", query, TimeoutError("no answer in 10 s"))
+    scenario.call_tool(role, "search", query)
 
 
-def model_retried(play, role):
-    prompt = f"Outline part {play.serial()} of the brief."
+def model_retried(scenario, role):
+    prompt = f"Outline part {scenario.next_number()} of the brief."
     with suppress(ConnectionError):
-        play.ask(role, None, prompt, error=ConnectionError("429 Too Many Requests"))
-    play.ask(role, "Market, prices, outlook.", prompt)
+        scenario.call_model(role, None, prompt, error=ConnectionError("429 Too Many Requests"))
+    scenario.call_model(role, "Market, prices, outlook.", prompt)
 
 
-def cut_off_retried(play, role):
-    prompt = f"List the risks in part {play.serial()}."
-    play.ask(role, "Subsidies may end, and", prompt, cut=True)
-    play.ask(role, "Subsidies may end, and rates may rise.", prompt)
+def truncated_answer_retried(scenario, role):
+    prompt = f"List the risks in part {scenario.next_number()}."
+    scenario.call_model(role, "Subsidies may end, and", prompt, is_truncated=True)
+    scenario.call_model(role, "Subsidies may end, and rates may rise.", prompt)
 
 
-def agent_retried(play, role):
-    request = {"look_up": f"{play.topic}, term {play.serial()}"}
+def agent_retried(scenario, role):
+    request = {"look_up": f"{scenario.topic}, term {scenario.next_number()}"}
     errors = [ConnectionError("connection reset")]
 
     def librarian(request):
         if errors:
-            raise play.failed("librarian", errors.pop())
+            raise scenario.record_error("librarian", errors.pop())
         return f"A definition of {request['look_up']}."
 
     with suppress(ConnectionError):
-        play.agent("librarian", librarian)(request)
-    play.agent("librarian", librarian)(request)
+        scenario.make_agent("librarian", librarian)(request)
+    scenario.make_agent("librarian", librarian)(request)
 
 
-def side_branch_fails(play, role):
+def side_branch_fails(scenario, role):
     def notifier(_):
-        play.tool("notifier", "post_to_chat", play.topic, ConnectionError("502 Bad Gateway"))
+        scenario.call_tool(
+            "notifier", "post_to_chat", scenario.topic, ConnectionError("502 Bad Gateway")
+        )
 
     with suppress(ConnectionError):
-        play.tell("notifier", {"progress": f"{role} is at step {play.serial()}"}, notifier)
+        scenario.send_message(
+            "notifier", {"progress": f"{role} is at step {scenario.next_number()}"}, notifier
+        )
 
 
-def side_branch_garbles(play, role):
+def side_branch_sends_bad_text(scenario, role):
     def archivist(_):
-        play.tell("indexer", "Filed under {topic} as [object Object]", lambda _: None)
+        scenario.send_message("indexer", "Filed under {topic} as [object Object]", lambda _: None)
 
-    play.tell("archivist", {"progress": f"{role} is at step {play.serial()}"}, archivist)
-
-
-def status_overwritten(play, role):
-    play.beside("monitor", lambda: play.board.update(status=f"check {play.serial()} passed"))
-    play.board["status"] = f"{role} is working"
+    scenario.send_message(
+        "archivist", {"progress": f"{role} is at step {scenario.next_number()}"}, archivist
+    )
 
 
-def figures_shared(play, role):
-    play.board["sources"] = [*play.board.get("sources", []), f"source {play.serial()}"]
+def status_overwritten(scenario, role):
+    scenario.run_other_agent(
+        "monitor", lambda: scenario.board.update(status=f"check {scenario.next_number()} passed")
+    )
+    scenario.board["status"] = f"{role} is working"
 
 
-def draft_improved(play, role):
-    for n in range(play.rng.randint(2, 4)):
-        draft = play.ask(role, notes.text(play.note(role, play.units)), f"Revise, pass {n}.")
-        play.consult("critic", {"draft": draft}, f"Better. Now tighten paragraph {play.serial()}.")
+def sources_appended(scenario, role):
+    scenario.board["sources"] = [
+        *scenario.board.get("sources", []),
+        f"source {scenario.next_number()}",
+    ]
 
 
-def many_visits(play):
-    """A supervisor that rightly goes back to one worker: for each page, or until a job is done."""
-    is_polling = play.rng.random() < 0.3
-    for n in range(play.rng.randint(6, 20)):
+def draft_improved(scenario, role):
+    for n in range(scenario.rng.randint(2, 4)):
+        draft = scenario.call_model(
+            role, notes.to_text(scenario.write_note(role, scenario.units)), f"Revise, pass {n}."
+        )
+        scenario.consult(
+            "critic", {"draft": draft}, f"Better. Now tighten paragraph {scenario.next_number()}."
+        )
+
+
+def repeated_worker_calls(scenario):
+    """A supervisor calls one worker many times, to read pages or to poll. This is not a loop."""
+    is_polling = scenario.rng.random() < 0.3
+    for n in range(scenario.rng.randint(6, 20)):
         if is_polling:
-            play.consult(
+            scenario.consult(
                 "reader", {"task": "Read the next page."}, f"Page {n} lists {n + 3} firms."
             )
         else:
-            play.consult("reader", {"task": f"Read page {n}."}, "Nothing relevant on this page.")
+            scenario.consult(
+                "reader", {"task": f"Read page {n}."}, "Nothing relevant on this page."
+            )
 
 
 NOISE = (
     tool_retried,
     model_retried,
-    cut_off_retried,
+    truncated_answer_retried,
     agent_retried,
     side_branch_fails,
-    side_branch_garbles,
+    side_branch_sends_bad_text,
     status_overwritten,
-    figures_shared,
+    sources_appended,
     draft_improved,
 )

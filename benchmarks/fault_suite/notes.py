@@ -1,11 +1,11 @@
-"""What agents hand each other. Every note carries one figure, which a fault loses."""
+"""The notes that agents pass to each other. Each has one sales figure, which a fault loses."""
 
 import json
 import re
 from typing import TypedDict
 
-# A role always writes in one form, as a deployed agent does, so its handoffs have a usual shape.
-FORMS = {
+# Like a deployed agent, a role always writes in one format, so its handoffs have a usual shape.
+FORMAT_BY_ROLE = {
     "planner": "dict",
     "researcher": "prose",
     "analyst": "json",
@@ -17,7 +17,7 @@ FORMS = {
     "supervisor": "dict",
 }
 TOPICS = ("heat pumps", "rail freight", "olive oil", "solar glass", "e-bikes", "cold storage")
-# Some of these sound like faults and are not.
+# Some of these sound like faults, but are harmless.
 _REMARKS = (
     "Demand is strongest in the north.",
     "Two suppliers left the market.",
@@ -37,24 +37,24 @@ class Note(TypedDict):
 def write(rng, role, topic, units):
     summary = f"The {role}'s view of {topic}, from {rng.randrange(2, 900)} sources. "
     summary += " ".join(rng.sample(_REMARKS, 2))
-    if FORMS[role] == "prose":
+    if FORMAT_BY_ROLE[role] == "prose":
         return f"{summary} Sales were {units} units."
     return encode(role, {"topic": topic, "summary": summary, "units": units})
 
 
 def encode(role, fields):
-    return json.dumps(fields) if FORMS[role] == "json" else fields
+    return json.dumps(fields) if FORMAT_BY_ROLE[role] == "json" else fields
 
 
-def text(note):
+def to_text(note):
     return note if isinstance(note, str) else json.dumps(note)
 
 
-def figure(note):
-    """None where a reader cannot find it. A model then makes one up, and does not raise."""
+def read_units(note):
+    """Return the figure, or None if it is missing. The agent then makes one up, as models do."""
     if isinstance(note, str):
-        if found := re.search(r"Sales were (\d+) units", note):
-            return int(found[1])
+        if match := re.search(r"Sales were (\d+) units", note):
+            return int(match[1])
         try:
             note = json.loads(note)
         except ValueError:

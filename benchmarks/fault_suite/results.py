@@ -1,4 +1,4 @@
-"""Running the plans, and marking the post-mortems against them."""
+"""Runs the plans, and scores the post-mortems against them."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,11 +11,11 @@ from fault_suite.teams import TEAMS
 from hoptrace_analysis.reports.run.postmortem import postmortem
 from hoptrace_collector.client.query import open_query
 
-MIN_RIGHT = 0.90
-MAX_ACCUSED = 0.02
+MIN_ACCURACY = 0.90
+MAX_FALSE_ALARM_RATE = 0.02
 _CAVEAT = """\
 The faults are planted, in scripted teams, so these are not rates for real systems.
-A fluent wrong answer leaves no mark in a trace, and is out of these rules' reach.
+A plausible but wrong answer leaves no evidence in a trace, so these rules cannot detect it.
 Each fault is planted before its symptom, so "last agent" is right only if an agent acts twice."""
 
 
@@ -24,65 +24,78 @@ class Result:
     plan: Plan
     run_id: str
     verdict: str
-    # Whom each method blames.
+    # The agent that each method blames: the post-mortem, and two simple baselines.
     suspect: str | None
     first_error: str | None
     last_agent: str | None
 
 
-def measure(store, seed, runs):
+def run_suite(store, seed, runs):
     hoptrace.init(store=store, instrument_clients=False)
-    played = []
+    scenarios = []
     for plan in plans(seed, runs):
-        played.append(Play(plan).run())
+        scenarios.append(Play(plan).run())
         if not hoptrace.flush():  # Scripted agents make spans faster than any real ones.
             raise RuntimeError("the spans were not saved")
     with open_query(Path(store)) as query:
-        return [_result(play, postmortem(query, play.run_id)) for play in played]
+        return [_to_result(scenario, postmortem(query, scenario.run_id)) for scenario in scenarios]
 
 
-def _result(play, report):
+def _to_result(scenario, report):
     suspect = next(iter(report.suspects["agent"]), None)
-    # The simple rules are asked only about runs that went wrong.
-    others = (play.first_error, play.plan.route[-1]) if play.plan.fault else (None, None)
-    return Result(play.plan, play.run_id, report.verdict, suspect, *others)
+    # The baselines are only applied to faulty runs.
+    baselines = (
+        (scenario.first_failed_agent, scenario.plan.route[-1])
+        if scenario.plan.fault
+        else (None, None)
+    )
+    return Result(scenario.plan, scenario.run_id, report.verdict, suspect, *baselines)
 
 
-def right(results, method="suspect"):
-    faulty = [r for r in results if r.plan.fault]
-    return sum(getattr(r, method) == r.plan.culprit for r in faulty) / max(len(faulty), 1)
+def accuracy(results, method="suspect"):
+    """Return the share of faulty runs in which this method blames the culprit."""
+    faulty = [result for result in results if result.plan.fault]
+    correct = sum(getattr(result, method) == result.plan.culprit for result in faulty)
+    return correct / max(len(faulty), 1)
 
 
-def accused(results):
-    healthy = [r for r in results if not r.plan.fault]
-    return sum(r.suspect is not None for r in healthy) / max(len(healthy), 1)
+def false_alarm_rate(results):
+    healthy = [result for result in results if not result.plan.fault]
+    return sum(result.suspect is not None for result in healthy) / max(len(healthy), 1)
 
 
-def table(results):
-    def line(label, *cells):
+def format_table(results):
+    def format_line(label, *cells):
         return (f"{label:<22}" + "".join(f"{cell:>15}" for cell in cells)).rstrip()
 
-    def row(label, some):
-        faulty = sum(r.plan.fault is not None for r in some)
-        healthy = [r.suspect is not None for r in some if not r.plan.fault]
-        rates = [f"{right(some, m):.1%}" for m in ("suspect", "first_error", "last_agent")]
+    def format_row(label, subset):
+        faulty = sum(result.plan.fault is not None for result in subset)
+        healthy = [result.suspect is not None for result in subset if not result.plan.fault]
+        rates = [
+            f"{accuracy(subset, method):.1%}" for method in ("suspect", "first_error", "last_agent")
+        ]
         alarms = f"{sum(healthy)} of {len(healthy)}" if healthy else ""
-        return line(label, faulty, *(rates if faulty else "---"), alarms)
+        return format_line(label, faulty, *(rates if faulty else "---"), alarms)
 
-    faulty = [r for r in results if r.plan.fault]
+    def format_rows(subset, field, values, prefix=""):
+        """Yield a row for each of these values of a field of the plan."""
+        for value in values:
+            matching = [result for result in subset if getattr(result.plan, field) == value]
+            yield format_row(f"{prefix}{value}", matching)
+
+    faulty = [result for result in results if result.plan.fault]
     lines = [
-        line("", "", "right agent:", "blame the", "blame the", "healthy runs"),
-        line("", "faulty runs", "first suspect", "first error", "last agent", "with suspect"),
-        row("all", results),
-        "",
-        *(row(team, [r for r in results if r.plan.team == team]) for team in TEAMS),
-        "",
-        *(row(fault, [r for r in faulty if r.plan.fault == fault]) for fault in FAULTS),
-        "",
-        *(row(f"hops: {n}", [r for r in faulty if r.plan.hops == n]) for n in (1, 2, 3)),
-        *(
-            row(f"symptom: {symptom}", [r for r in faulty if r.plan.symptom == symptom])
-            for symptom in ("exception", "score")
+        format_line("", "", "right agent:", "blame the", "blame the", "healthy runs"),
+        format_line(
+            "", "faulty runs", "first suspect", "first error", "last agent", "with suspect"
         ),
+        format_row("all", results),
+        "",
+        *format_rows(results, "team", TEAMS),
+        "",
+        *format_rows(faulty, "fault", FAULTS),
+        "",
+        *format_rows(faulty, "hops", (1, 2, 3), "hops: "),
+        *format_rows(faulty, "symptom", ("exception", "score"), "symptom: "),
     ]
     return "\n".join([*lines, "", _CAVEAT])

@@ -1,79 +1,85 @@
-"""Four ways to move the work along a route. `play.work` is what an agent does with it."""
+"""Four team structures that pass a note along a route. Each agent calls `scenario.work`."""
 
 import queue
 from contextlib import suppress
 
 import hoptrace
-from fault_suite.noise import many_visits
+from fault_suite.noise import repeated_worker_calls
 
 
-def _worker(play, at):
-    return lambda note: play.work(at, note)
+def _work_function(scenario, index):
+    return lambda note: scenario.work(index, note)
 
 
-def _unprompted(step, at):
-    return lambda: step(at)
+def _without_arguments(step, index):
+    return lambda: step(index)
 
 
-def chain(play):
-    note = play.request
-    for at in range(len(play.plan.route)):
-        note = play.member(at, _worker(play, at))(note)
+def chain(scenario):
+    note = scenario.request
+    for index in range(len(scenario.plan.route)):
+        note = scenario.make_team_member(index, _work_function(scenario, index))(note)
 
 
-def hub(play):
+def hub(scenario):
     """The supervisor has one long turn, and rewrites each answer as the next worker's task."""
 
     def supervise(note):
-        if play.rng.random() < 0.5:
-            many_visits(play)
-        for at, role in enumerate(play.plan.route):
-            work = _worker(play, at)
-            note = work(note) if role == "supervisor" else play.member(at, work)(note)
+        if scenario.rng.random() < 0.5:
+            repeated_worker_calls(scenario)
+        for index, role in enumerate(scenario.plan.route):
+            work = _work_function(scenario, index)
+            note = (
+                work(note) if role == "supervisor" else scenario.make_team_member(index, work)(note)
+            )
         return note
 
-    play.agent("supervisor", supervise)(play.request)
+    scenario.make_agent("supervisor", supervise)(scenario.request)
 
 
-def mesh(play):
-    """Peers with an inbox each, who also send tips to peers further on."""
-    route = play.plan.route
+def mesh(scenario):
+    """Each agent has an inbox, and also sends tips to agents later in the route."""
+    route = scenario.plan.route
     inboxes = [hoptrace.Queue(queue.Queue(), name=f"{role}.inbox") for role in route]
     tips = [hoptrace.Queue(queue.Queue(), name=f"{role}.tips") for role in route]
 
-    def peer(at):
-        note = None if at else play.request
+    def peer(index):
+        note = None if index else scenario.request
         with suppress(queue.Empty):
-            note = inboxes[at].get_nowait()
-        while not tips[at].empty():
-            tips[at].get_nowait()
-        for later in tips[at + 2 :]:
-            if play.rng.random() < 0.3:
+            note = inboxes[index].get_nowait()
+        while not tips[index].empty():
+            tips[index].get_nowait()
+        for later in tips[index + 2 :]:
+            if scenario.rng.random() < 0.3:
                 later.put(
-                    {"topic": play.topic, "summary": f"See table {play.serial()}.", "units": 1}
+                    {
+                        "topic": scenario.topic,
+                        "summary": f"See table {scenario.next_number()}.",
+                        "units": 1,
+                    }
                 )
-        note = play.work(at, note)
-        if note is not None and at + 1 < len(route):
-            inboxes[at + 1].put(note)
+        note = scenario.work(index, note)
+        if note is not None and index + 1 < len(route):
+            inboxes[index + 1].put(note)
 
-    for at in range(len(route)):
-        play.member(at, _unprompted(peer, at), returns=False)()
+    for index in range(len(route)):
+        scenario.make_team_member(index, _without_arguments(peer, index), returns=False)()
 
 
-def blackboard(play):
+def blackboard(scenario):
     """Each agent reads the section before its own, and skims some earlier ones."""
-    route = play.plan.route
+    route = scenario.plan.route
 
-    def contribute(at):
-        note = play.board[route[at - 1]] if at else play.request
-        for role in route[: max(at - 1, 0)]:
-            if play.rng.random() < 0.3:
-                play.board.get(role)
-        play.board[route[at]] = note = play.work(at, note)
+    def contribute(index):
+        note = scenario.board[route[index - 1]] if index else scenario.request
+        for role in route[: max(index - 1, 0)]:
+            if scenario.rng.random() < 0.3:
+                scenario.board.get(role)
+        scenario.board[route[index]] = note = scenario.work(index, note)
         return note
 
-    for at in range(len(route)):
-        play.member(at, _unprompted(contribute, at))()
+    for index in range(len(route)):
+        scenario.make_team_member(index, _without_arguments(contribute, index))()
 
 
 TEAMS = {"hub": hub, "chain": chain, "mesh": mesh, "blackboard": blackboard}
