@@ -1,4 +1,4 @@
-"""A run that fails three agents away from its cause. Afterwards, type `hoptrace postmortem`.
+"""A run that fails three agents away from its cause. Afterwards, run `hoptrace postmortem`.
 
 The planner garbles one subtask. A researcher waits for it, researches the wrong thing without any
 error, and overwrites a colleague's findings. The writer fails.
@@ -16,7 +16,7 @@ tasks = hoptrace.Queue(queue.Queue(), name="tasks")
 board = hoptrace.State({}, name="board")
 
 
-def ask(model, tokens):
+def call_model(model, tokens):
     with hoptrace.llm(model) as call:
         time.sleep(0.05)
         call.usage(input_tokens=tokens, output_tokens=tokens // 10)
@@ -24,14 +24,14 @@ def ask(model, tokens):
 
 @hoptrace.agent
 def planner(topic):
-    ask("gpt-4.1", 900)
+    call_model("gpt-4.1", 900)
     tasks.put({"subtask": f"Find sales figures for {topic}", "find": "sales"})
     tasks.put({"subtask": "Find subsidies for {topic}", "find": "subsidies"})
 
 
 def research():
     task = tasks.get()
-    ask("claude-sonnet-4-5", 4000)
+    call_model("claude-sonnet-4-5", 4000)
     board["findings"] = {task["find"]: f"Three sources on {task['find']}."}
 
 
@@ -42,7 +42,7 @@ researcher = hoptrace.agent("researcher")(research)
 @hoptrace.agent
 def writer():
     findings = board["findings"]
-    ask("gpt-4o-mini", 2500)
+    call_model("gpt-4o-mini", 2500)
     return findings["sales"]
 
 

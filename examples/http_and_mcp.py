@@ -1,4 +1,4 @@
-"""Agents in another process: by HTTP headers, as A2A does it, and by MCP's `params._meta`."""
+"""Calling agents in another process, with the trace in HTTP headers (A2A) or `_meta` (MCP)."""
 
 import json
 import multiprocessing

@@ -1,4 +1,4 @@
-"""Direct calls. With no run around them, the returned value carries the trace."""
+"""Direct calls. Even without `hoptrace.run`, passing a returned value continues the trace."""
 
 import hoptrace
 

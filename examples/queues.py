@@ -1,4 +1,4 @@
-"""A worker process that serves many runs. Each job's work goes in that job's run."""
+"""A worker process that serves many runs. Each job's work belongs to that job's run."""
 
 import multiprocessing
 

@@ -55,7 +55,7 @@ if __name__ == "__main__":
     client.xgroup_create("tasks", "team", mkstream=True)
     results = client.pubsub()
     results.subscribe("done")
-    results.get_message(timeout=10)  # The confirmation.
+    results.get_message(timeout=10)  # Wait for the subscription to be confirmed.
     planner("heat pumps")
     planner(" ")
     worker = multiprocessing.Process(target=work)

@@ -34,12 +34,12 @@ def analyst():
 
 @hoptrace.agent
 def archivist():
-    memory.wrote("doc-7", "Last year's brief.")  # After your vector store's own `add`.
+    memory.wrote("doc-7", "Last year's brief.")  # Call this after adding to your vector store.
 
 
 @hoptrace.agent
 def writer():
-    memory.searched("heat pumps", ["doc-7"])  # With the ids that its search returned.
+    memory.searched("heat pumps", ["doc-7"])  # Pass the ids that your vector search returned.
     print(board["facts"], notes.read("risks"))
 
 

@@ -1,4 +1,4 @@
-"""A table of messages that an agent polls, however much later.
+"""A table of messages that an agent polls. The receipt may come any time after the send.
 
 python sqlite_mailbox.py send
 python sqlite_mailbox.py poll

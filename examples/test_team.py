@@ -16,7 +16,7 @@ def writer(notes):
         call.usage(input_tokens=900, output_tokens=400)
 
 
-def test_a_brief_is_cheap_and_takes_the_short_way(hoptrace_db):
+def test_a_brief_is_cheap_and_takes_the_direct_route(hoptrace_db):
     writer(researcher("heat pumps"))
 
     assert hoptrace_db.cost_usd() < 0.01
@@ -24,7 +24,7 @@ def test_a_brief_is_cheap_and_takes_the_short_way(hoptrace_db):
     assert hoptrace_db.route() == [("researcher", "writer")]
 
 
-def test_each_brief_keeps_to_its_budget(hoptrace_db):
+def test_each_brief_stays_within_its_budget(hoptrace_db):
     for topic in ("heat pumps", "night trains"):
         writer(researcher(topic))
 

@@ -43,7 +43,7 @@ def traced(store, caplog, request):
     """
     hoptrace.init(store=store)
     _guard._warned.clear()
-    returned_values._returned.clear()
+    returned_values._entries.clear()
     token = context.attach(context.Context())
 
     def read():

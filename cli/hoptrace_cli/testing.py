@@ -1,4 +1,4 @@
-"""What the `hoptrace_db` fixture gives, and how it keeps one test's runs apart."""
+"""The client that the `hoptrace_db` fixture provides, and the isolation of each test's runs."""
 
 import os
 import shutil
@@ -20,48 +20,52 @@ from hoptrace_analysis.reports import Query
 from hoptrace_cli.render.budgets import sentence
 from hoptrace_collector import Client
 
-_UNPRICED = ("no_usage", "totals_only", "unpriced_models")  # The doctor's checks that say why.
+# The doctor's checks that explain why a call is unpriced.
+_UNPRICED_CHECKS = ("no_usage", "totals_only", "unpriced_models")
 
 
 class TracedRuns(Client):
     """A client that sees each span as soon as it has ended, with shortcuts for assertions."""
 
     def cost_usd(self, agent: str | None = None) -> float:
-        """Of all the runs, or of one agent in them. It fails rather than give too low a figure."""
+        """Return the cost of all the runs, or of one agent in them.
+
+        If any call is unpriced, this fails the test rather than return too low a figure.
+        """
         __tracebackhide__ = True
-        rows = self._traced().agents()
+        rows = self._require_runs().agents()
         if agent is not None:
-            if agent not in (known := rows["agent"].to_list()):
-                remedy = did_you_mean(agent, known) or f"those that did are {known}"
-                raise AssertionError(f"no agent named {agent!r} ran; {remedy}")
+            if agent not in (agents := rows["agent"].to_list()):
+                hint = did_you_mean(agent, agents) or f"the agents that ran are {agents}"
+                raise AssertionError(f"no agent named {agent!r} ran; {hint}")
             rows = rows.filter(agent=agent)
         if unpriced := int(rows["unpriced_calls"].sum()):
             causes = (
                 f"{row['problem']} ({', '.join(row['examples'])}). {row['remedy']}"
                 for row in self.doctor().to_dicts()
-                if row["check"] in _UNPRICED
+                if row["check"] in _UNPRICED_CHECKS
             )
-            lacking = plural(unpriced, "unpriced call")
-            raise AssertionError(f"the cost lacks {lacking}: {' Also '.join(causes)}")
+            missing = plural(unpriced, "unpriced call")
+            raise AssertionError(f"the cost is missing {missing}: {' Also '.join(causes)}")
         return round(float(rows["cost_usd"].sum()), 12)
 
     def route(self) -> list[tuple[str, str]]:
-        """The sender and receiver of each handoff that was received, in the order of sending."""
+        """Return the sender and receiver of each received handoff, in the order of sending."""
         __tracebackhide__ = True
-        received = self._traced().sql("""
+        rows = self._require_runs().sql("""
             select sender, receiver from internal.handoffs
             where channel <> 'entry' and turn_id is not null order by sent_ns, sender, receiver
         """)
-        return [(sender, receiver) for sender, receiver in received.iter_rows()]
+        return [(sender, receiver) for sender, receiver in rows.iter_rows()]
 
     def assert_within(self, budgets: str | os.PathLike[str] | Mapping[str, Any]) -> None:
-        """Fail unless every budget, of a file or a dict like one, is shown to be kept."""
+        """Fail unless every budget, from a file or an equivalent dict, is known to be met."""
         __tracebackhide__ = True
-        failed = [row for row in self.check(budgets).to_dicts() if row["status"] != "ok"]
-        if failed:
-            raise AssertionError("\n".join(map(sentence, failed)))
+        failures = [row for row in self.check(budgets).to_dicts() if row["status"] != "ok"]
+        if failures:
+            raise AssertionError("\n".join(map(sentence, failures)))
 
-    def _traced(self) -> "TracedRuns":
+    def _require_runs(self) -> "TracedRuns":
         __tracebackhide__ = True
         if self.runs(limit=1).is_empty():
             raise AssertionError("this test has traced no run; call its agents first")
@@ -75,15 +79,15 @@ class TracedRuns(Client):
 
 @contextmanager
 def isolated(store: Path) -> Iterator[TracedRuns]:
-    """Every span goes to this store, even if the code under test calls `init` with another."""
+    """Send every span to this store, even if the code under test calls `init` with another."""
     hoptrace.flush()
-    returned_values.forget()  # Or an earlier test's return values would look like handoffs.
+    returned_values.clear()  # Otherwise an earlier test's results would look like handoffs.
     _runtime.tracer()
     if (prices := _settings.store_path(_settings.current.store) / FILE).is_file():
         shutil.copy(prices, store)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(_settings, "current", replace(_settings.current, store=store, endpoint=None))
-        patch.setattr(_runtime, "_delivery", lambda: Delivery(store, None))
+        patch.setattr(_runtime, "_create_delivery", lambda: Delivery(store, None))
         if _runtime._processor is not None:
             patch.setattr(_runtime._processor, "delivery", Delivery(store, None))
         # For the test's subprocesses.
@@ -93,4 +97,4 @@ def isolated(store: Path) -> Iterator[TracedRuns]:
             yield TracedRuns(store)
         finally:
             hoptrace.flush()
-            returned_values.forget()
+            returned_values.clear()

@@ -8,7 +8,7 @@ from hoptrace._messaging.bus import Bus
 from hoptrace._messaging.messages import dead_letter, delivered, receive, send
 from hoptrace._messaging.queue import Queue
 from hoptrace._messaging.transfer import transfer
-from hoptrace._runtime import flush, init
+from hoptrace._setup import flush, init
 from hoptrace._state.blackboard import Blackboard, Memory
 from hoptrace._state.mapping import State
 from hoptrace._tracing.agent import agent

@@ -1,4 +1,4 @@
-"""Keeps the shim's own faults away from the program that it traces."""
+"""Turns errors inside the shim into warnings, so that they never reach the traced program."""
 
 import logging
 from types import TracebackType
@@ -8,37 +8,41 @@ _warned: set[str] = set()
 
 
 def warn_once(topic: str, message: str) -> None:
+    """Log `message`, unless this process has already logged a warning on the same topic."""
     if topic not in _warned:
         _warned.add(topic)
         _log.warning("hoptrace: %s", message)
 
 
 class Guard:
-    """A `with` block whose exceptions become one warning."""
+    """A reusable context manager that suppresses any `Exception`, and warns about the first.
 
-    __slots__ = ("_doing",)
+    `action` completes the warning "could not ...", as in `Guard("start a span")`.
+    """
 
-    def __init__(self, doing: str) -> None:
-        self._doing = doing
+    __slots__ = ("_action",)
+
+    def __init__(self, action: str) -> None:
+        self._action = action
 
     def __enter__(self) -> None:
         return None
 
     def __exit__(
         self,
-        kind: type[BaseException] | None,
+        error_type: type[BaseException] | None,
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> bool:
         if not isinstance(error, Exception):
             return False
-        warn_once(
-            self._doing, f"could not {self._doing} ({type(error).__name__}: {describe(error)})"
-        )
+        cause = f"{type(error).__name__}: {safe_str(error)}"
+        warn_once(self._action, f"could not {self._action} ({cause})")
         return True
 
 
-def describe(value: object) -> str:
+def safe_str(value: object) -> str:
+    """Return `str(value)`, or the name of its type if that raises."""
     try:
         return str(value)
     except Exception:

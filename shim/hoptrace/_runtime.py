@@ -1,10 +1,13 @@
-"""Sets tracing up on first use, and holds the process's one tracer."""
+"""Holds the process's tracer and span processor, and starts them on first use.
+
+Higher layers import this module, so it reaches them only through the two lists of hooks below.
+"""
 
 import os
 import pickle
 import sys
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,92 +27,68 @@ _MAX_ATTRIBUTES = 10_000
 _lock = threading.RLock()
 _tracer: trace.Tracer | None = None
 _processor: "Processor | None" = None
-# Told of every span that starts, whoever starts it.
-start_listeners: list[Callable[[context.Context | None], None]] = []
+# Called once, in order, when tracing starts.
+startup_hooks: list[Callable[[trace.TracerProvider], None]] = []
+# Called with the parent context of every span that starts, including those of other libraries.
+span_start_hooks: list[Callable[[context.Context | None], None]] = []
 
 
-def init(
-    *,
-    service: str | None = None,
-    endpoint: str | None = None,
-    store: str | os.PathLike[str] | None = None,
-    capture_content: bool = True,
-    redact: _settings.Rule | Iterable[_settings.Rule] | None = None,
-    instrument_clients: bool = True,
-) -> None:
-    """Configure tracing. Optional: without it, spans go to the store in `./.hoptrace`.
-
-    Args:
-        service: The `service.name` of this process; by default the script's name. It counts only
-            before the first span, and only if the application has no TracerProvider of its own.
-        endpoint: A collector's URL; by default `HOPTRACE_ENDPOINT`. Spans that it does not take
-            wait in the store.
-        store: The store's folder; by default `HOPTRACE_STORE`, else `./.hoptrace`.
-        capture_content: If false, keep only the sizes and digests of arguments and payloads.
-        redact: What to mask besides API keys: a regular expression, a function from text to
-            text, or several of either.
-        instrument_clients: If false, leave the `openai` and `anthropic` clients alone. It counts
-            only before the first span.
-    """
-    endpoint = endpoint or (_settings.store_url(store) if store else None)
-    settings = _settings.Settings(
-        service=service,
-        endpoint=_settings.traces_url(endpoint) if endpoint else None,
-        store=_settings.store_path(store) if store else None,
-        capture_content=capture_content,
-        instrument_clients=instrument_clients,
-        redactors=_settings.redactors(redact),
-    )
+def configure(settings: _settings.Settings) -> None:
+    """Flush the spans that ended under the old settings, apply the new ones, and start tracing."""
     with _lock:
-        flush()
+        force_flush()
         _settings.current = settings
         if _processor is not None:
-            _processor.delivery = _delivery()
+            _processor.delivery = _create_delivery()
         tracer()
 
 
-def flush(timeout: float = 10.0) -> bool:
-    """Wait until every ended span is with the collector or in the spool. False if any was lost."""
-    return _processor is None or _processor.force_flush(int(timeout * 1000))
+def force_flush(timeout_s: float = 10.0) -> bool:
+    return _processor is None or _processor.force_flush(int(timeout_s * 1000))
 
 
 def tracer() -> trace.Tracer:
+    """Return the tracer, starting it if needed. If it cannot start, it records nothing."""
     global _tracer
     if _tracer is None:
         with _lock:
             if _tracer is None:
-                started: trace.Tracer = trace.NoOpTracer()
+                new_tracer: trace.Tracer = trace.NoOpTracer()
                 with Guard("start tracing"):
-                    started = _start()
-                _tracer = started
+                    new_tracer = _start_tracing()
+                _tracer = new_tracer
     return _tracer
 
 
-def keep_quiet(span: trace.Span, is_quiet: bool) -> None:
+def set_idle(span: trace.Span, is_idle: bool) -> None:
+    """Mark or unmark a worker's span as idle. See `Processor.set_idle`."""
     if _processor is not None and span.is_recording():
-        _processor.keep_quiet(span.get_span_context().span_id, is_quiet)
+        _processor.set_idle(span.get_span_context().span_id, is_idle)
 
 
-def prepare() -> None:
-    """For decorators, which usually run on the main thread, where signals can be hooked."""
-    exit_hooks.watch_sigterm(_shutdown)
+def install_sigterm_handler() -> None:
+    """Hook SIGTERM early. Decorators usually run on the main thread; the first span may not."""
+    exit_hooks.install_sigterm_handler(_shutdown)
 
 
 def settings_for_child() -> _settings.Settings:
-    """A spawned process does not run its parent's `init`, yet must keep to its store and rules."""
+    """Return picklable settings for a child process.
+
+    A spawned process does not run its parent's `init`, but must use the same store and redaction.
+    """
     settings = _settings.current
     if _processor is not None:
         settings = replace(settings, store=_processor.delivery.store)
     try:
         pickle.dumps(settings)
     except Exception:
-        # A rule that cannot be sent cannot be kept to, except by sending no content at all.
+        # The child cannot apply a rule that cannot be pickled, so it must capture no content.
         return replace(settings, redactors=(), capture_content=False)
     return settings
 
 
-def adopt(settings: _settings.Settings) -> None:
-    """Take the parent's settings, unless this process has forked from it or has its own."""
+def inherit_settings(settings: _settings.Settings) -> None:
+    """Apply the parent's settings, unless tracing has started here or was inherited by a fork."""
     with _lock:
         if _tracer is None:
             _settings.current = settings
@@ -121,37 +100,34 @@ def _shutdown() -> None:
         _processor.shutdown()
 
 
-def _start() -> trace.Tracer:
+def _start_tracing() -> trace.Tracer:
     if _settings.is_disabled():
         return trace.NoOpTracer()
-    # Imported here, so that importing hoptrace costs a program next to nothing.
+    # Imported here, so that `import hoptrace` stays fast.
     from opentelemetry.sdk.resources import Resource
     from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 
     from hoptrace._export.processor import Processor
-    from hoptrace._integrations import model_clients
-    from hoptrace._tracing import propagation
 
     global _processor
     provider = trace.get_tracer_provider()
     if not isinstance(provider, TracerProvider):
         is_unset = isinstance(provider, trace.ProxyTracerProvider)
         provider = TracerProvider(
-            resource=Resource.create(_service()),
+            resource=Resource.create(_service_attributes()),
             shutdown_on_exit=False,
-            # At the default of 128, a long chat's flattened messages push its usage out.
+            # At the default limit of 128, a long chat's flattened messages evict its usage.
             span_limits=SpanLimits(max_span_attributes=_MAX_ATTRIBUTES, max_links=_MAX_ATTRIBUTES),
         )
         if is_unset:
             trace.set_tracer_provider(provider)
-    _processor = Processor(_delivery(), _tell_listeners)
+    _processor = Processor(_create_delivery(), _run_span_start_hooks)
     provider.add_span_processor(_processor)
-    exit_hooks.watch(_shutdown)
+    exit_hooks.install(_shutdown)
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=_after_fork)
-    propagation.install()
-    if _settings.current.instrument_clients:
-        model_clients.instrument(provider)
+    for hook in startup_hooks:
+        hook(provider)
     return provider.get_tracer(semconv.SCOPE)
 
 
@@ -162,24 +138,24 @@ def _after_fork() -> None:
         _processor.reset()
 
 
-def _tell_listeners(parent: context.Context | None) -> None:
-    for listener in start_listeners:
-        listener(parent)
+def _run_span_start_hooks(parent: context.Context | None) -> None:
+    for hook in span_start_hooks:
+        hook(parent)
 
 
-def _service() -> dict[str, str]:
+def _service_attributes() -> dict[str, str]:
     name = _settings.current.service
     if not name and not {"OTEL_SERVICE_NAME", "OTEL_RESOURCE_ATTRIBUTES"} & os.environ.keys():
         name = Path(sys.argv[0]).stem.lstrip("-") if sys.argv else None
     return {"service.name": name} if name else {}
 
 
-def _delivery() -> "Delivery":
+def _create_delivery() -> "Delivery":
     from hoptrace._export.delivery import Delivery
 
     url = _settings.current.endpoint
     endpoint = os.environ.get("HOPTRACE_ENDPOINT") or _settings.store_url(_settings.current.store)
     if url is None and endpoint:
-        with Guard("use HOPTRACE_ENDPOINT, so spans go to the store"):
+        with Guard("use HOPTRACE_ENDPOINT, so spans go to the local store"):
             url = _settings.traces_url(endpoint)
     return Delivery(_settings.store_path(_settings.current.store), url)

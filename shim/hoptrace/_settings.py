@@ -1,4 +1,4 @@
-"""What `init` and the environment say."""
+"""The shim's settings, from the arguments of `init` and from environment variables."""
 
 import functools
 import os
@@ -10,13 +10,15 @@ from urllib.parse import urlsplit
 
 from hoptrace._guard import Guard
 
-_SPOOL_MB = 1024
-Rule = str | re.Pattern[str] | Callable[[str], str]
+_DEFAULT_SPOOL_MB = 1024
+RedactionRule = str | re.Pattern[str] | Callable[[str], str]
 MASK = "[redacted]"
 
 
 @dataclass(frozen=True, slots=True)
 class Settings:
+    """The validated arguments of `init`."""
+
     service: str | None = None
     endpoint: str | None = None
     store: Path | None = None
@@ -28,19 +30,23 @@ class Settings:
 current = Settings()
 
 
-def store_url(given: object = None) -> str | None:
-    """Commands take a collector's URL for a store, so the shim may be given one too."""
-    store = given or os.environ.get("HOPTRACE_STORE")
+def store_url(store: object = None) -> str | None:
+    """Return `store`, or by default `HOPTRACE_STORE`, if it is a URL rather than a folder.
+
+    Commands accept a collector's URL in place of a store, so the shim accepts one too.
+    """
+    store = store or os.environ.get("HOPTRACE_STORE")
     return store if isinstance(store, str) and store.startswith(("http://", "https://")) else None
 
 
-def store_path(given: str | os.PathLike[str] | None = None) -> Path:
-    folder = None if store_url(given) else given or os.environ.get("HOPTRACE_STORE")
+def store_path(store: str | os.PathLike[str] | None = None) -> Path:
+    """Return the store's absolute folder. If the store is a URL, that is the default folder."""
+    folder = None if store_url(store) else store or os.environ.get("HOPTRACE_STORE")
     return Path(folder or ".hoptrace").expanduser().absolute()
 
 
 def traces_url(endpoint: str) -> str:
-    """The URL to post spans to, from a collector's base URL or the full one."""
+    """Return the URL to post spans to, given either that URL or the collector's base URL."""
     parts = urlsplit(endpoint)
     if parts.scheme not in ("http", "https") or not parts.hostname:
         raise ValueError(f"the endpoint must be a URL like http://127.0.0.1:4318, not {endpoint!r}")
@@ -48,28 +54,31 @@ def traces_url(endpoint: str) -> str:
     return base if base.endswith("/v1/traces") else f"{base}/v1/traces"
 
 
-def redactors(rules: Rule | Iterable[Rule] | None) -> tuple[Callable[[str], str], ...]:
+def compile_redactors(
+    rules: RedactionRule | Iterable[RedactionRule] | None,
+) -> tuple[Callable[[str], str], ...]:
+    """Turn the `redact` argument of `init` into functions from text to text."""
     if rules is None:
         return ()
     if isinstance(rules, str | re.Pattern) or callable(rules):
         rules = [rules]
-    return tuple(rule if callable(rule) else _masker(re.compile(rule)) for rule in rules)
+    return tuple(rule if callable(rule) else _pattern_redactor(re.compile(rule)) for rule in rules)
 
 
-def _masker(pattern: re.Pattern[str]) -> Callable[[str], str]:
+def _pattern_redactor(pattern: re.Pattern[str]) -> Callable[[str], str]:
     return functools.partial(pattern.sub, MASK)
 
 
 def spool_limit_bytes() -> int:
-    with Guard("read HOPTRACE_SPOOL_MB, so the spool's limit is the default"):
-        return int(float(os.environ.get("HOPTRACE_SPOOL_MB") or _SPOOL_MB) * 2**20)
-    return _SPOOL_MB * 2**20
+    with Guard("read HOPTRACE_SPOOL_MB, so the default limit applies"):
+        return int(float(os.environ.get("HOPTRACE_SPOOL_MB") or _DEFAULT_SPOOL_MB) * 2**20)
+    return _DEFAULT_SPOOL_MB * 2**20
 
 
 def token() -> str | None:
-    """What to show a collector. It tells for itself whether that may read."""
-    given = os.environ.get("HOPTRACE_TOKEN") or os.environ.get("HOPTRACE_INGEST_TOKEN")
-    return given.strip() if given else None
+    """Return the bearer token to send to a collector, which decides what access it grants."""
+    value = os.environ.get("HOPTRACE_TOKEN") or os.environ.get("HOPTRACE_INGEST_TOKEN")
+    return value.strip() if value else None
 
 
 def is_disabled() -> bool:

@@ -15,7 +15,7 @@ _FIELD = re.compile(r"([\w.-]+)[ \t]*:[ \t]*(.*?)\s*\Z")
 
 
 def stamp(text: str, fields: Mapping[str, str]) -> str:
-    """`text` with `fields`, such as the headers from `send`, set in its front matter."""
+    """Return `text` with `fields`, such as the headers from `send`, set in its front matter."""
     if not fields:
         return text
     if _FRONT_MATTER.match(text) is None:
@@ -23,22 +23,25 @@ def stamp(text: str, fields: Mapping[str, str]) -> str:
     match = _FRONT_MATTER.match(text)
     assert match is not None
     opening, newline, block = match.groups()
-    kept = [line for line in block.splitlines(keepends=True) if _name(line) not in fields]
-    added = [f"{name}: {_scalar(value)}{newline}" for name, value in fields.items()]
-    return "".join([opening, *kept, *added, text[match.end(3) :]])
+    other_lines = [
+        line for line in block.splitlines(keepends=True) if _field_name(line) not in fields
+    ]
+    new_lines = [f"{name}: {_yaml_scalar(value)}{newline}" for name, value in fields.items()]
+    return "".join([opening, *other_lines, *new_lines, text[match.end(3) :]])
 
 
 def headers(text: str) -> dict[str, str]:
-    """The trace context in `text`'s front matter, for `receive`. Empty if there is none."""
+    """Return the trace headers in the front matter, for `receive`, or `{}` if there are none."""
     match = _FRONT_MATTER.match(text)
-    found = (_FIELD.match(line) for line in match[3].splitlines()) if match else ()
-    return {f[1]: f[2].strip("\"'") for f in found if f and f[1] in _headers.NAMES}
+    matches = (_FIELD.match(line) for line in match[3].splitlines()) if match else ()
+    fields = (field.groups() for field in matches if field)
+    return {name: value.strip("\"'") for name, value in fields if name in _headers.NAMES}
 
 
-def _name(line: str) -> str | None:
+def _field_name(line: str) -> str | None:
     field = _FIELD.match(line)
     return field[1] if field else None
 
 
-def _scalar(value: str) -> str:
+def _yaml_scalar(value: str) -> str:
     return value if re.fullmatch(r"\w[\w=&%+.-]*", value) else json.dumps(value)

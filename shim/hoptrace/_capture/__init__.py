@@ -1,0 +1,1 @@
+"""Capturing content: serialising and redacting values, checking contracts, reading responses."""

@@ -1,4 +1,4 @@
-"""Names a call's arguments, more cheaply than `Signature.bind`."""
+"""Matches a call's arguments to their parameter names, more cheaply than `Signature.bind`."""
 
 import inspect
 from collections.abc import Callable
@@ -8,22 +8,29 @@ _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_O
 
 
 class Parameters:
+    """A function's parameters, inspected once when it is decorated."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
         try:
             parameters = list(inspect.signature(function).parameters.values())
         except (TypeError, ValueError):
             parameters = []
         self._names = [p.name for p in parameters if p.kind in _POSITIONAL]
+        # The name of the `*args` parameter.
         self._rest = next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), "args")
         self.is_method = self._names[:1] in (["self"], ["cls"])
-        own = [p.name for p in parameters if p.kind is not p.VAR_POSITIONAL][self.is_method :]
-        self.first = own[0] if own else None
+        inputs = [p.name for p in parameters if p.kind is not p.VAR_POSITIONAL][self.is_method :]
+        # The name of the first parameter other than `self`, `cls` and `*args`.
+        self.first = inputs[0] if inputs else None
 
-    def name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        named = dict(zip(self._names, args, strict=False))
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """Return the arguments by parameter name, without `self` or `cls`."""
+        arguments = dict(zip(self._names, args, strict=False))
         if len(args) > len(self._names):
-            named[self._rest] = args[len(self._names) :]
+            arguments[self._rest] = args[len(self._names) :]
         if self.is_method and args:
-            del named[self._names[0]]
-        named.update(kwargs)
-        return named
+            del arguments[self._names[0]]
+        arguments.update(kwargs)
+        return arguments
+
+    name = bind  # Tools that an earlier release cloudpickled call it by this name.

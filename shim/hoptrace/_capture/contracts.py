@@ -1,4 +1,7 @@
-"""Checks a value against a dataclass, TypedDict or Pydantic model. It reports, and never raises."""
+"""Checks a value against a contract: a dataclass, TypedDict or Pydantic model.
+
+A violation is recorded on the span, and never raised.
+"""
 
 import dataclasses
 import functools
@@ -9,108 +12,119 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-from hoptrace._capture.serialize import clean, fields_of
+from hoptrace._capture.serialize import fields_of, sanitize
 from hoptrace._guard import Guard
 from hoptrace._protocol import semconv
 
-_CHECKING = Guard("check a contract")
+_GUARD = Guard("check a contract")
 _MAX_DEPTH = 8
 _MAX_ITEMS = 100
 _MAX_PROBLEMS = 5
 
 
-def breach(side: str, contract: Any, value: object) -> dict[str, str]:
-    """The attribute that says how `value` breaks `contract`, if it does. It quotes no content."""
+def check(attribute: str, contract: Any, value: object) -> dict[str, str]:
+    """Return a span attribute that describes how `value` violates `contract`, or `{}`.
+
+    `attribute` is the name that the value is captured under. The description quotes no content.
+    """
     if contract is not None:
-        with _CHECKING:
-            if isinstance(value, str | bytes) and _is_record(contract):
-                value = _parsed(value)
-            if problems := list(islice(_problems(contract, value, "", 0), _MAX_PROBLEMS)):
+        with _GUARD:
+            if isinstance(value, str | bytes) and _is_record_type(contract):
+                value = _parse_if_json(value)
+            if problems := list(islice(_find_problems(contract, value, "", 0), _MAX_PROBLEMS)):
                 name = getattr(contract, "__name__", str(contract))
-                return {side + semconv.BREACH: clean(f"not a {name}: {'; '.join(problems)}")}
+                return {
+                    attribute + semconv.BREACH: sanitize(f"not a {name}: {'; '.join(problems)}")
+                }
     return {}
 
 
-def _parsed(text: str | bytes) -> object:
+def _parse_if_json(text: str | bytes) -> object:
     try:
         return json.loads(text)
     except ValueError:
         return text
 
 
-def _is_record(kind: Any) -> bool:
-    return dataclasses.is_dataclass(kind) or _is_typed_dict(kind) or hasattr(kind, "model_validate")
+def _is_record_type(expected: Any) -> bool:
+    return (
+        dataclasses.is_dataclass(expected)
+        or _is_typed_dict(expected)
+        or hasattr(expected, "model_validate")
+    )
 
 
-def _is_typed_dict(kind: Any) -> bool:
+def _is_typed_dict(expected: Any) -> bool:
     # Not `typing.is_typeddict`, which misses those from typing_extensions.
-    return hasattr(kind, "__required_keys__")
+    return hasattr(expected, "__required_keys__")
 
 
-def _problems(kind: Any, value: Any, path: str, depth: int) -> Iterator[str]:
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
-    where = path or "the value"
-    if depth > _MAX_DEPTH or kind is Any:
+def _find_problems(expected: Any, value: Any, path: str, depth: int) -> Iterator[str]:
+    """Yield a description of each way in which `value`, found at `path`, is not of that type."""
+    origin, arguments = typing.get_origin(expected), typing.get_args(expected)
+    location = path or "the value"
+    if depth > _MAX_DEPTH or expected is Any:
         return
     if origin in (typing.Union, types.UnionType):
-        if all(any(_problems(option, value, path, depth + 1)) for option in arguments):
-            yield f"{where} is {type(value).__name__}, and fits no option"
+        if all(any(_find_problems(option, value, path, depth + 1)) for option in arguments):
+            yield f"{location} is {type(value).__name__}, and fits no option"
     elif origin is typing.Literal:
         if value not in arguments:
-            yield f"{where} is not one of {', '.join(map(repr, arguments))}"
-    elif hasattr(kind, "model_validate"):
-        yield from _pydantic_problems(kind, value, path)
-    elif _is_record(kind):
-        yield from _record_problems(kind, value, path, depth)
-    elif not _is_instance(value, origin or kind):
-        yield f"{where} is {type(value).__name__}, not {(origin or kind).__name__}"
+            yield f"{location} is not one of {', '.join(map(repr, arguments))}"
+    elif hasattr(expected, "model_validate"):
+        yield from _find_pydantic_problems(expected, value, path)
+    elif _is_record_type(expected):
+        yield from _find_record_problems(expected, value, path, depth)
+    elif not _is_instance(value, origin or expected):
+        yield f"{location} is {type(value).__name__}, not {(origin or expected).__name__}"
     elif len(arguments) == 1 and isinstance(value, list | set | frozenset):
         for index, item in enumerate(islice(value, _MAX_ITEMS)):
-            yield from _problems(arguments[0], item, f"{path}[{index}]", depth + 1)
+            yield from _find_problems(arguments[0], item, f"{path}[{index}]", depth + 1)
     elif len(arguments) == 2 and isinstance(value, dict):
         for item in islice(value.values(), _MAX_ITEMS):
-            yield from _problems(arguments[1], item, f"{path}[*]", depth + 1)
+            yield from _find_problems(arguments[1], item, f"{path}[*]", depth + 1)
 
 
-def _is_instance(value: object, kind: Any) -> bool:
+def _is_instance(value: object, expected: Any) -> bool:
     try:
-        return isinstance(value, (int, float) if kind is float else kind)
-    except TypeError:  # A protocol, a type variable, a name that could not be resolved.
+        return isinstance(value, (int, float) if expected is float else expected)
+    except TypeError:  # A protocol, a type variable or an unresolved name cannot be checked.
         return True
 
 
-def _record_problems(kind: Any, value: Any, path: str, depth: int) -> Iterator[str]:
-    hints, required = _fields(kind)
+def _find_record_problems(expected: Any, value: Any, path: str, depth: int) -> Iterator[str]:
+    hints, required = _declared_fields(expected)
     if dataclasses.is_dataclass(type(value)):
         fields: Any = {name: getattr(value, name) for name in hints if hasattr(value, name)}
     else:
         fields = value if isinstance(value, Mapping) else fields_of(value)
     if fields is None:
-        yield f"{path or 'the value'} is {type(value).__name__}, not {kind.__name__}"
+        yield f"{path or 'the value'} is {type(value).__name__}, not {expected.__name__}"
         return
     for name, hint in hints.items():
         field = f"{path}.{name}" if path else name
         if name in fields:
-            yield from _problems(hint, fields[name], field, depth + 1)
+            yield from _find_problems(hint, fields[name], field, depth + 1)
         elif name in required:
             yield f"{field} is missing"
 
 
 @functools.lru_cache(maxsize=256)
-def _fields(kind: Any) -> tuple[dict[str, Any], frozenset[str]]:
+def _declared_fields(expected: Any) -> tuple[dict[str, Any], frozenset[str]]:
+    """Return the type of each field of a dataclass or TypedDict, and the required fields."""
     try:
-        hints = typing.get_type_hints(kind)
+        hints = typing.get_type_hints(expected)
     except NameError:
-        hints = dict.fromkeys(kind.__annotations__, Any)
-    if _is_typed_dict(kind):
-        return hints, frozenset(kind.__required_keys__)
-    fields = dataclasses.fields(kind)
+        hints = dict.fromkeys(expected.__annotations__, Any)
+    if _is_typed_dict(expected):
+        return hints, frozenset(expected.__required_keys__)
+    fields = dataclasses.fields(expected)
     missing = dataclasses.MISSING
     required = [f.name for f in fields if f.init and f.default is f.default_factory is missing]
     return {f.name: hints.get(f.name, Any) for f in fields}, frozenset(required)
 
 
-def _pydantic_problems(model: Any, value: Any, path: str) -> Iterator[str]:
+def _find_pydantic_problems(model: Any, value: Any, path: str) -> Iterator[str]:
     if isinstance(value, model):
         return
     try:

@@ -1,4 +1,4 @@
-"""Holds other instrumentations' spans to the shim's rules for content, before it exports them."""
+"""Applies the shim's redaction and content settings to the spans of other instrumentations."""
 
 import re
 from collections.abc import Mapping
@@ -6,59 +6,61 @@ from typing import Any
 
 from hoptrace import _settings
 from hoptrace._capture.redact import is_secret_name, redact
-from hoptrace._capture.serialize import clean, digest_of_bytes
+from hoptrace._capture.serialize import digest_of_bytes, sanitize
 from hoptrace._protocol import semconv
 from hoptrace._protocol.content_keys import is_content
 from hoptrace._settings import MASK
 
-_SIDES = {
+# Other instrumentations' payload attributes, and the shim's name for each.
+_PAYLOAD_NAMES = {
     "input.value": semconv.INPUT,
     "gen_ai.input.messages": semconv.INPUT,
     "output.value": semconv.OUTPUT,
     "gen_ai.output.messages": semconv.OUTPUT,
 }
-# These are long, but the books need them whole.
-_STRUCTURE = ("metadata", "langfuse.observation.usage_details")
+# These are long, but attribution needs them complete, so they are only redacted.
+_STRUCTURAL_KEYS = ("metadata", "langfuse.observation.usage_details")
 _COWORKER = re.compile(r'"coworker": ?"[^"\\]{1,100}"')
 
 
-def allowed(key: str, text: str) -> str | None:
-    """What may leave the process of this attribute."""
+def scrub_text(key: str, text: str) -> str | None:
+    """Return the attribute's text as it may be exported, or None if it must be withheld."""
     if is_secret_name(key):
         return MASK
-    if key in _STRUCTURE:
+    if key in _STRUCTURAL_KEYS:
         return redact(text)
     if _settings.current.capture_content:
-        return clean(text)
+        return sanitize(text)
     return None if is_content(key, text) else redact(text)
 
 
-def scrubbed(attributes: Mapping[str, Any]) -> dict[str, Any]:
-    kept = {key: _scrubbed(key, value) for key, value in attributes.items()}
-    # What the books need from content that may have been cut or withheld.
-    for key in _SIDES.keys() & attributes.keys():
+def scrub_attributes(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a copy of a span's or an event's attributes that is safe to export."""
+    scrubbed = {key: _scrub_value(key, value) for key, value in attributes.items()}
+    # The analysis needs the size and digest even of content that is truncated or withheld.
+    for key in _PAYLOAD_NAMES.keys() & attributes.keys():
         if isinstance(text := attributes[key], str):
             data = text.encode(errors="replace")
-            kept[_SIDES[key] + semconv.SIZE] = len(data)
-            kept[_SIDES[key] + semconv.DIGEST] = digest_of_bytes(data)
-    # Who a CrewAI agent delegated to is said nowhere else.
-    if "input.value" in attributes and kept["input.value"] is None:
+            scrubbed[_PAYLOAD_NAMES[key] + semconv.SIZE] = len(data)
+            scrubbed[_PAYLOAD_NAMES[key] + semconv.DIGEST] = digest_of_bytes(data)
+    # Only the input says which coworker a CrewAI agent delegated to, so keep that part of it.
+    if "input.value" in attributes and scrubbed["input.value"] is None:
         coworker = _COWORKER.search(str(attributes["input.value"]))
-        kept["input.value"] = coworker and f"{{{redact(coworker[0])}}}"
-    return {key: value for key, value in kept.items() if value is not None}
+        scrubbed["input.value"] = coworker and f"{{{redact(coworker[0])}}}"
+    return {key: value for key, value in scrubbed.items() if value is not None}
 
 
-def _scrubbed(key: str, value: Any) -> Any:
+def _scrub_value(key: str, value: Any) -> Any:
     if isinstance(value, str):
-        return allowed(key, value)
+        return scrub_text(key, value)
     if isinstance(value, Mapping):
-        return {name: _scrubbed(key, item) for name, item in value.items()}
-    return [_scrubbed(key, item) for item in value] if isinstance(value, list | tuple) else value
+        return {name: _scrub_value(key, item) for name, item in value.items()}
+    return [_scrub_value(key, item) for item in value] if isinstance(value, list | tuple) else value
 
 
-def scrubbed_status(description: str) -> str:
-    """Without content, keep just the exception's type, with which the description begins."""
+def scrub_status(description: str) -> str:
+    """Scrub a span's status. If content is not captured, keep only the leading exception type."""
     if _settings.current.capture_content:
-        return clean(description)
-    kind = re.match(r"[\w.]+(?=[:(])", description)
-    return kind[0] if kind else ""
+        return sanitize(description)
+    error_type = re.match(r"[\w.]+(?=[:(])", description)
+    return error_type[0] if error_type else ""

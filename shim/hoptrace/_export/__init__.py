@@ -1,0 +1,1 @@
+"""Exporting ended spans: the span processor, OTLP encoding, delivery and the exit hooks."""

@@ -1,7 +1,7 @@
-"""SDK spans to OTLP requests.
+"""Encodes the SDK's spans as OTLP requests.
 
-The exporter's own encoder builds each message and then copies it into its parent, which takes
-longer than all the rest of a traced call. This one fills them in place.
+OpenTelemetry's encoder builds each protobuf message and then copies it into its parent, which takes
+longer than all the rest of a traced call. This encoder fills the messages in place.
 """
 
 import os
@@ -15,7 +15,7 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext
 
-from hoptrace._capture.scrub import scrubbed, scrubbed_status
+from hoptrace._capture.scrub import scrub_attributes, scrub_status
 from hoptrace._capture.serialize import encodable
 from hoptrace._guard import warn_once
 from hoptrace._protocol import semconv
@@ -25,11 +25,11 @@ _MAX_REQUEST_BYTES = 4 * 2**20
 
 class Request(NamedTuple):
     body: bytes
-    spans: int
+    span_count: int
 
 
 def encode(spans: Sequence[ReadableSpan]) -> list[Request]:
-    """Requests of a size that servers take. A span that cannot be encoded costs only itself."""
+    """Encode spans as requests small enough for servers. Only an invalid span is dropped."""
     if not spans:
         return []
     try:
@@ -45,26 +45,27 @@ def encode(spans: Sequence[ReadableSpan]) -> list[Request]:
 
 
 def _serialize(spans: Sequence[ReadableSpan]) -> bytes:
-    # On the wire it is the same as `ExportTraceServiceRequest`.
+    # On the wire, this is the same as `ExportTraceServiceRequest`.
     request = TracesData()
     groups: dict[tuple[int, int], Any] = {}
     for span in spans:
         scope = span.instrumentation_scope
         group = groups.get((id(span.resource), id(scope)))
         if group is None:
-            by_resource = request.resource_spans.add()
-            _fill(by_resource.resource.attributes, span.resource.attributes)
-            group = groups[id(span.resource), id(scope)] = by_resource.scope_spans.add()
+            resource_spans = request.resource_spans.add()
+            _add_attributes(resource_spans.resource.attributes, span.resource.attributes)
+            group = groups[id(span.resource), id(scope)] = resource_spans.scope_spans.add()
             if scope is not None:
                 group.scope.name, group.scope.version = scope.name, scope.version or ""
-        _add_span(group.spans, span, is_ours=scope is not None and scope.name == semconv.SCOPE)
+        _add_span(group.spans, span, from_shim=scope is not None and scope.name == semconv.SCOPE)
     return request.SerializeToString()
 
 
-def _add_span(into: Any, span: ReadableSpan, is_ours: bool) -> None:
+def _add_span(messages: Any, span: ReadableSpan, from_shim: bool) -> None:
+    """Append `span` to a repeated field. Spans of other instrumentations are scrubbed first."""
     context, parent, status = span.context, span.parent, span.status
     assert context is not None
-    message = into.add(
+    message = messages.add(
         trace_id=context.trace_id.to_bytes(16),
         span_id=context.span_id.to_bytes(8),
         parent_span_id=parent.span_id.to_bytes(8) if parent else None,
@@ -73,8 +74,8 @@ def _add_span(into: Any, span: ReadableSpan, is_ours: bool) -> None:
         start_time_unix_nano=span.start_time,
         end_time_unix_nano=span.end_time,
     )
-    attributes = _plain(span.attributes)
-    _fill(message.attributes, attributes if is_ours else scrubbed(attributes))
+    attributes = _as_dict(span.attributes)
+    _add_attributes(message.attributes, attributes if from_shim else scrub_attributes(attributes))
     if context.trace_state:
         message.trace_state = context.trace_state.to_header()
     if dropped := span.dropped_attributes:
@@ -82,75 +83,82 @@ def _add_span(into: Any, span: ReadableSpan, is_ours: bool) -> None:
     if status.status_code.value:
         description = status.description or ""
         message.status.code = status.status_code.value
-        message.status.message = description if is_ours else scrubbed_status(description)
-    # The SDK locks and copies its lists when asked for them, even the empty ones that most are.
+        message.status.message = description if from_shim else scrub_status(description)
+    # The SDK's properties lock and copy these lists even when they are empty, as most are.
     for event in span.events if getattr(span, "_events", True) else ():
-        attributes = _plain(event.attributes)
-        added = message.events.add(name=encodable(event.name), time_unix_nano=event.timestamp)
-        _fill(added.attributes, attributes if is_ours else scrubbed(attributes))
+        attributes = _as_dict(event.attributes)
+        event_message = message.events.add(
+            name=encodable(event.name), time_unix_nano=event.timestamp
+        )
+        _add_attributes(
+            event_message.attributes, attributes if from_shim else scrub_attributes(attributes)
+        )
     for link in span.links if getattr(span, "_links", True) else ():
         ids = {
             "trace_id": link.context.trace_id.to_bytes(16),
             "span_id": link.context.span_id.to_bytes(8),
         }
-        _fill(message.links.add(**ids).attributes, link.attributes or {})
+        _add_attributes(message.links.add(**ids).attributes, link.attributes or {})
 
 
-def _plain(attributes: Any) -> Mapping[str, Any]:
-    """One copy is far quicker than the SDK's mapping, which runs Python code for each key."""
+def _as_dict(attributes: Any) -> Mapping[str, Any]:
+    """Copy attributes to a dict. Reading the SDK's mapping runs Python code for each key."""
     return attributes.copy() if hasattr(attributes, "copy") else attributes or {}
 
 
-def _fill(pairs: Any, attributes: Mapping[str, Any]) -> None:
+def _add_attributes(pairs: Any, attributes: Mapping[str, Any]) -> None:
     for key, value in attributes.items():
         if type(value) is str and value.isascii():
             pairs.add(key=key).value.string_value = value
         else:
-            _set(pairs.add(key=key).value, value)
+            _set_value(pairs.add(key=key).value, value)
 
 
-def _set(slot: Any, value: Any) -> None:
+def _set_value(any_value: Any, value: Any) -> None:
     if isinstance(value, bool):
-        slot.bool_value = value
+        any_value.bool_value = value
     elif isinstance(value, int) and -(2**63) <= value < 2**63:
-        slot.int_value = value
+        any_value.int_value = value
     elif isinstance(value, float):
-        slot.double_value = value
+        any_value.double_value = value
     elif isinstance(value, bytes):
-        slot.bytes_value = value
+        any_value.bytes_value = value
     elif isinstance(value, Mapping):
-        slot.kvlist_value.SetInParent()
-        _fill(slot.kvlist_value.values, value)
+        any_value.kvlist_value.SetInParent()
+        _add_attributes(any_value.kvlist_value.values, value)
     elif isinstance(value, list | tuple):
-        slot.array_value.SetInParent()
+        any_value.array_value.SetInParent()
         for item in value:
-            _set(slot.array_value.values.add(), item)
+            _set_value(any_value.array_value.values.add(), item)
     elif value is not None:
-        slot.string_value = encodable(str(value))
+        any_value.string_value = encodable(str(value))
 
 
-class Losses:
-    """Counts dropped spans. Its notice is a span, and each one supersedes the one before."""
+class DropCounter:
+    """Counts dropped spans. The count is reported as a span, which supersedes earlier reports."""
 
     def __init__(self) -> None:
-        self.id = os.urandom(16).hex()
-        self.is_news = False
-        self._spans = 0
+        self.trace_id = os.urandom(16).hex()
+        self.has_unreported = False
+        self._span_count = 0
         self._cause = ""
         self._since_ns = 0
 
-    def add(self, spans: int, cause: str) -> None:
+    def add(self, span_count: int, cause: str) -> None:
         self._since_ns = self._since_ns or time.time_ns()
-        self._spans += spans
+        self._span_count += span_count
         self._cause = cause
-        self.is_news = True
+        self.has_unreported = True
 
-    def notice(self) -> bytes:
+    def encode_report(self) -> bytes:
         span = ReadableSpan(
             "spans dropped",
-            SpanContext(int(self.id, 16), 1, is_remote=False),
+            SpanContext(int(self.trace_id, 16), 1, is_remote=False),
             resource=Resource({}),
-            attributes={semconv.DROPPED_SPANS: self._spans, semconv.DROPPED_CAUSE: self._cause},
+            attributes={
+                semconv.DROPPED_SPANS: self._span_count,
+                semconv.DROPPED_CAUSE: self._cause,
+            },
             start_time=self._since_ns,
             end_time=time.time_ns(),
             instrumentation_scope=InstrumentationScope(semconv.SCOPE),
@@ -159,13 +167,13 @@ class Losses:
 
 
 def start_record(span: ReadableSpan) -> ReadableSpan:
-    """A copy of an open span, with no end."""
+    """Return a copy of an open span, without an end, to record that the span has started."""
     return ReadableSpan(
         name=span.name,
         context=span.context,
         parent=span.parent,
         resource=span.resource,
-        attributes={**_plain(span.attributes), semconv.STARTED: True},
+        attributes={**_as_dict(span.attributes), semconv.STARTED: True},
         links=span.links,
         kind=span.kind,
         start_time=span.start_time,

@@ -9,38 +9,42 @@ from typing import NoReturn
 
 from hoptrace import _settings
 
-_is_watching_sigterm = False
+_is_sigterm_checked = False
 
 
-def watch(save: Callable[[], None]) -> None:
+def install(save: Callable[[], None]) -> None:
+    """Call `save` at a normal exit, on SIGTERM and at `os._exit`."""
     atexit.register(save)
-    watch_sigterm(save)
-    exit_at_once = os._exit
+    install_sigterm_handler(save)
+    original_exit = os._exit
 
-    # A forked child, as of multiprocessing, ends by `os._exit`, which skips `atexit`.
+    # A forked child, such as a multiprocessing worker, ends with `os._exit`, which skips `atexit`.
     def exit_after_saving(status: int) -> NoReturn:
         try:
             save()
         finally:
-            exit_at_once(status)
+            original_exit(status)
 
     os._exit = exit_after_saving
 
 
-def watch_sigterm(save: Callable[[], None]) -> None:
-    """A program with a handler of its own goes on to exit normally, and is left alone."""
-    global _is_watching_sigterm
-    if _is_watching_sigterm or threading.current_thread() is not threading.main_thread():
+def install_sigterm_handler(save: Callable[[], None]) -> None:
+    """Call `save` on SIGTERM. Only the first call from the main thread has any effect.
+
+    If the program has its own handler, that is left in place: the program then exits normally.
+    """
+    global _is_sigterm_checked
+    if _is_sigterm_checked or threading.current_thread() is not threading.main_thread():
         return
-    _is_watching_sigterm = True
+    _is_sigterm_checked = True
     if _settings.is_disabled() or signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL:
         return
 
-    def on_sigterm(number: int, frame: object) -> None:
-        # A later handler may call the one that it replaced. The process is then its to end.
-        if signal.getsignal(number) is on_sigterm:
-            signal.signal(number, signal.SIG_DFL)
+    def on_sigterm(signal_number: int, frame: object) -> None:
+        # A handler installed later may chain to this one. It then decides when the process ends.
+        if signal.getsignal(signal_number) is on_sigterm:
+            signal.signal(signal_number, signal.SIG_DFL)
             save()
-            signal.raise_signal(number)
+            signal.raise_signal(signal_number)
 
     signal.signal(signal.SIGTERM, on_sigterm)

@@ -1,7 +1,7 @@
-"""The span processor.
+"""The span processor, which queues ended spans and exports them from a background thread.
 
-The SDK's batch processor drops spans when its queue is full and holds up exit for a dead
-collector. This one sends the overflow to the spool, and waits only a moment at exit.
+The SDK's batch processor drops spans when its queue is full and delays exit if the collector is
+down. This one spills the overflow to the spool, and waits only briefly at exit.
 """
 
 import threading
@@ -18,120 +18,126 @@ from hoptrace._guard import Guard
 from hoptrace._protocol import semconv
 
 _INTERVAL_S = 0.2
-_BATCH = 512
-_MAX_QUEUED = 16 * _BATCH
+_BATCH_SIZE = 512
+_MAX_QUEUED = 16 * _BATCH_SIZE
 _EXIT_WAIT_S = 0.6
 
 
 class Processor(SpanProcessor):
     def __init__(self, delivery: Delivery, on_start: Callable[[Context | None], None]) -> None:
         self.delivery = delivery
-        self._notify = on_start
+        self._on_span_start = on_start
         self.reset()
 
     def reset(self) -> None:
-        """Start empty. After a fork, the parent still delivers what it had queued."""
+        """Clear all state. A forked child does this, since its parent exports what was queued."""
         self.delivery = Delivery(self.delivery.store, self.delivery.url)
         self._ended: deque[ReadableSpan] = deque()
-        self._unannounced: dict[int, Span] = {}
-        self._quiet: set[int] = set()
-        # Off the queue but not yet safe. A signal's handler or an exit saves these too.
+        # The shim's open spans that have no start record yet, by span id.
+        self._unrecorded: dict[int, Span] = {}
+        self._idle_span_ids: set[int] = set()
+        # Taken off the queue, but not yet posted or spooled. A signal or an exit saves these too.
         self._in_flight: list[ReadableSpan] = []
         self._spilling: list[ReadableSpan] = []
-        self._moving = threading.RLock()
+        self._lock = threading.RLock()
         self._wake = threading.Event()
-        self._flushes: deque[threading.Event] = deque()
+        self._flush_requests: deque[threading.Event] = deque()
         self._thread: threading.Thread | None = None
         self._closed = False
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
-        self._notify(parent_context)
+        self._on_span_start(parent_context)
         scope = span.instrumentation_scope
         context = span.context
         if scope and scope.name == semconv.SCOPE and context.trace_flags.sampled:
-            self._unannounced[context.span_id] = span
+            self._unrecorded[context.span_id] = span
             if self._thread is None:
-                self._start()
+                self._start_thread()
 
     def on_end(self, span: ReadableSpan) -> None:
         context = span.context
         if context is None or not context.trace_flags.sampled:
             return
         span_id = context.span_id
-        is_unannounced = self._unannounced.pop(span_id, None) is not None
-        if span_id in self._quiet:
-            self._quiet.discard(span_id)
-            if is_unannounced and semconv.TURN_IDLE in (span.attributes or ()):
+        has_no_start_record = self._unrecorded.pop(span_id, None) is not None
+        if span_id in self._idle_span_ids:
+            self._idle_span_ids.discard(span_id)
+            if has_no_start_record and semconv.TURN_IDLE in (span.attributes or ()):
                 return
         self._ended.append(span)
         if self._closed or len(self._ended) >= _MAX_QUEUED:
             self.spill()
         elif self._thread is None:
-            self._start()
+            self._start_thread()
 
-    def keep_quiet(self, span_id: int, is_quiet: bool) -> None:
-        """Whether to hold back an idle worker's span, which is dropped if it ends idle."""
-        (self._quiet.add if is_quiet else self._quiet.discard)(span_id)
+    def set_idle(self, span_id: int, is_idle: bool) -> None:
+        """Mark or unmark a worker's span as idle.
+
+        An idle span gets no start record. If it ends as an idle turn without one, it is discarded.
+        """
+        (self._idle_span_ids.add if is_idle else self._idle_span_ids.discard)(span_id)
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
-        """Return once all ended spans are delivered or in the spool."""
+        """Wait until all ended spans are posted or spooled. Return False if any was dropped."""
         if self.delivery.url and self._thread and not self._closed:
             done = threading.Event()
-            self._flushes.append(done)
+            self._flush_requests.append(done)
             self.delivery.retry_now()
             self._wake.set()
             done.wait(timeout_millis / 1000)
         return self.spill()
 
     def shutdown(self) -> None:
-        """The process is about to end. Any span after this is written at once."""
+        """Save all spans before the process ends. Later spans are spooled immediately."""
         with Guard("save spans at exit"):
-            self._announce(older_than_s=0)
+            self._queue_start_records(older_than_s=0)
             self.force_flush(int(_EXIT_WAIT_S * 1000))
         self._closed = True
 
     def spill(self) -> bool:
-        """Write all that is waiting to the spool, on the caller's thread."""
-        with Guard("save spans"), self._moving:
+        """Write all queued spans to the spool, on the caller's thread. Return False on any loss."""
+        with Guard("save spans"), self._lock:
             self._spilling += self._in_flight
             self._in_flight = []
-            is_whole = True
-            # Only what is there now, or busy threads could keep this one here for ever.
-            for _ in range(len(self._ended) // _BATCH + 1):
-                self._take(self._spilling)
-                is_whole &= self.delivery.spool(encode(self._spilling))
+            all_written = True
+            # Take only what is queued now, or busy threads could keep this one here for ever.
+            for _ in range(len(self._ended) // _BATCH_SIZE + 1):
+                self._take_batch(self._spilling)
+                all_written &= self.delivery.spool(encode(self._spilling))
                 self._spilling = []
-            return is_whole
+            return all_written
         return False
 
-    def _start(self) -> None:
-        with self._moving:
+    def _start_thread(self) -> None:
+        with self._lock:
             if self._thread is None and not self._closed:
-                self._thread = threading.Thread(target=self._work, name="hoptrace", daemon=True)
+                self._thread = threading.Thread(
+                    target=self._export_loop, name="hoptrace", daemon=True
+                )
                 try:
                     self._thread.start()
                 except RuntimeError:  # The interpreter is shutting down, or is out of threads.
                     self._closed = True
                     self.spill()
 
-    def _work(self) -> None:
+    def _export_loop(self) -> None:
         while not self._closed:
             self._wake.wait(_INTERVAL_S)
             self._wake.clear()
-            flushes = [self._flushes.popleft() for _ in range(len(self._flushes))]
+            flushes = [self._flush_requests.popleft() for _ in range(len(self._flush_requests))]
             with Guard("export spans"):
-                self._announce(older_than_s=_INTERVAL_S)
+                self._queue_start_records(older_than_s=_INTERVAL_S)
                 self._export()
-                self.delivery.forward()
+                self.delivery.forward_spool()
             for done in flushes:
                 done.set()
 
-    def _announce(self, older_than_s: float) -> None:
-        """Record the spans that are still open, so that a hang or a kill leaves a mark."""
+    def _queue_start_records(self, older_than_s: float) -> None:
+        """Queue a start record for each open span, so that a hang or a kill is visible later."""
         cutoff_ns = time.time_ns() - older_than_s * 1e9
-        for span_id, span in self._unannounced.copy().items():
-            if (span.start_time or 0) <= cutoff_ns and span_id not in self._quiet:
-                self._unannounced.pop(span_id, None)
+        for span_id, span in self._unrecorded.copy().items():
+            if (span.start_time or 0) <= cutoff_ns and span_id not in self._idle_span_ids:
+                self._unrecorded.pop(span_id, None)
                 self._ended.append(start_record(span))
 
     def _export(self) -> None:
@@ -140,17 +146,17 @@ class Processor(SpanProcessor):
 
     def _post_queued(self) -> bool:
         while self._ended:
-            with self._moving:
+            with self._lock:
                 spans = self._in_flight
-                self._take(spans)
+                self._take_batch(spans)
             if not all(self.delivery.post(request.body) for request in encode(spans)):
                 return False
-            with self._moving:
+            with self._lock:
                 self._in_flight = []
         return True
 
-    def _take(self, into: list[ReadableSpan]) -> None:
-        # Copied before they are removed, so that a signal between the two loses nothing.
-        for _ in range(min(_BATCH, len(self._ended))):
-            into.append(self._ended[0])
+    def _take_batch(self, batch: list[ReadableSpan]) -> None:
+        # Copy each span before removing it, so that a signal between the two steps loses nothing.
+        for _ in range(min(_BATCH_SIZE, len(self._ended))):
+            batch.append(self._ended[0])
             self._ended.popleft()

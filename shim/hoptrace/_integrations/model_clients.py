@@ -7,40 +7,48 @@ from typing import Any
 import wrapt
 from opentelemetry.trace import TracerProvider
 
-from hoptrace._capture.scrub import allowed
+from hoptrace._capture.scrub import scrub_text
 from hoptrace._guard import Guard, warn_once
 
 _INSTRUMENTORS = {"openai": "OpenAIInstrumentor", "anthropic": "AnthropicInstrumentor"}
-# Each repeats a part of `input.value` or `output.value`, as hundreds of attributes.
-_FLATTENED = ("llm.input_messages.", "llm.output_messages.", "llm.tools.", "embedding.embeddings.")
+# These are dropped: they repeat parts of `input.value` or `output.value` as hundreds of attributes.
+_FLATTENED_PREFIXES = (
+    "llm.input_messages.",
+    "llm.output_messages.",
+    "llm.tools.",
+    "embedding.embeddings.",
+)
 
 
 def instrument(provider: TracerProvider) -> None:
+    """Instrument each client now if it is already imported, and otherwise when it is."""
     for client in _INSTRUMENTORS:
-        wrapt.register_post_import_hook(functools.partial(_instrument, client, provider), client)
+        wrapt.register_post_import_hook(
+            functools.partial(_instrument_client, client, provider), client
+        )
 
 
-def _instrument(client: str, provider: TracerProvider, _: object) -> None:
+def _instrument_client(client: str, provider: TracerProvider, _: object) -> None:
     with Guard(f"trace the {client} client; record its calls with hoptrace.llm"):
         module = importlib.import_module(f"openinference.instrumentation.{client}")
         instrumentor = getattr(module, _INSTRUMENTORS[client])()
         if instrumentor.is_instrumented_by_opentelemetry:
             return
-        instrumentor.instrument(tracer_provider=provider, config=_config())
+        instrumentor.instrument(tracer_provider=provider, config=_trace_config())
         if not instrumentor.is_instrumented_by_opentelemetry:
             warn_once(client, f"this version of {client} is not traced; use hoptrace.llm")
 
 
-def _config() -> Any:
+def _trace_config() -> Any:
     from openinference.instrumentation import TraceConfig
 
-    class Config(TraceConfig):
-        """Masks at the source, since the application's own exporters get these spans too."""
+    class ScrubbingConfig(TraceConfig):
+        """Scrubs attributes as they are set, since the application's exporters see them too."""
 
         def mask(self, key: str, value: Any, *args: Any, **kwargs: Any) -> Any:
-            if key.startswith(_FLATTENED):
+            if key.startswith(_FLATTENED_PREFIXES):
                 return None
             value = super().mask(key, value, *args, **kwargs)
-            return allowed(key, value) if isinstance(value, str) else value
+            return scrub_text(key, value) if isinstance(value, str) else value
 
-    return Config()
+    return ScrubbingConfig()

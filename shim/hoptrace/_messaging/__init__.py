@@ -1,0 +1,1 @@
+"""Tracing messages between agents: `send`, `receive`, `Queue`, `Bus` and `transfer`."""

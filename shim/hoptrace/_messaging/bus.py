@@ -11,27 +11,33 @@ from opentelemetry import context, trace
 
 from hoptrace._guard import Guard
 from hoptrace._messaging import message_fields
-from hoptrace._messaging.messages import Wait, receive, start_send
-from hoptrace._messaging.sent_messages import Sent, SentMessages
+from hoptrace._messaging.messages import ReceiveAttempt, receive, start_send
+from hoptrace._messaging.sent_messages import SendRecord, SentMessages
 from hoptrace._protocol import headers as _headers
 from hoptrace._tracing import spans, turns
-from hoptrace._tracing.proxy import Around, Call, Proxy
+from hoptrace._tracing.proxy import Interception, MethodCall, Proxy
 
-_TRACING = Guard("trace a bus")
-_SENDS = ("send", "send_message", "broadcast", "publish", "emit", "post")
-_RECEIVES = ("receive", "receive_message", "receive_messages", "get_messages", "recv", "poll")
-_PAYLOAD = ("message", "msg", "payload", "data", "content", "body", "event")
-_TOPIC = ("topic", "channel", "event_type", "event_name", "subject")
+_GUARD = Guard("trace a bus")
+# The method names, parameter names and recipients that buses commonly use.
+_SEND_METHODS = ("send", "send_message", "broadcast", "publish", "emit", "post")
+_RECEIVE_METHODS = (
+    "receive",
+    "receive_message",
+    "receive_messages",
+    "get_messages",
+    "recv",
+    "poll",
+)
+_PAYLOAD_PARAMETERS = ("message", "msg", "payload", "data", "content", "body", "event")
+_TOPIC_PARAMETERS = ("topic", "channel", "event_type", "event_name", "subject")
+_BROADCAST_RECIPIENTS = ("*", "all", "broadcast", "everyone")
 _ABSENT = object()
-# Beside carried headers: what the field was, if it was no dict.
-_WAS = "hoptrace-was"
-_EVERYONE = ("*", "all", "broadcast", "everyone")
-# While a send is under way: its bus and headers, for handlers that it calls there and then.
-_SENDING = context.create_key("hoptrace-bus-send")
+# Holds the bus and the headers during a send, for handlers that the send calls directly.
+_ACTIVE_SEND_KEY = context.create_key("hoptrace-bus-send")
 
 
 class Bus(Proxy):
-    """Wraps your own bus, and behaves as it does. Receivers get what they would have got untraced.
+    """Wraps your own bus, and behaves as it does. Receivers get their messages unchanged.
 
     It traces the methods `send`, `broadcast`, `publish`, `receive` (of one message or a list) and
     `subscribe`, plain or async.
@@ -40,7 +46,7 @@ class Bus(Proxy):
         bus: The object to wrap.
         name: What to call it in traces.
         carry: For a bus between processes: a field of its messages that holds a dict, such as
-            `"metadata"`. The trace context travels there, and is taken out again on receipt.
+            `"metadata"`. The trace context travels there, and is removed on receipt.
     """
 
     _name: str
@@ -48,157 +54,174 @@ class Bus(Proxy):
     _sent: SentMessages
 
     def __init__(self, bus: object, name: str = "bus", *, carry: str | None = None) -> None:
-        if not any(hasattr(bus, method) for method in (*_SENDS, *_RECEIVES, "subscribe")):
+        if not any(
+            hasattr(bus, method) for method in (*_SEND_METHODS, *_RECEIVE_METHODS, "subscribe")
+        ):
             raise TypeError(f"hoptrace.Bus found no send, publish, receive or subscribe in {bus!r}")
         super().__init__(bus)
         vars(self).update(_name=name, _carry=carry, _sent=SentMessages())
 
-    def _around(self, method: str) -> Callable[[Call], Around] | None:
-        if method in _SENDS:
+    def _interceptor_for(self, method: str) -> Callable[[MethodCall], Interception] | None:
+        if method in _SEND_METHODS:
             return functools.partial(self._send, method)
-        if method in _RECEIVES:
+        if method in _RECEIVE_METHODS:
             return self._receive
         return self._subscribe if method in ("subscribe", "on") else None
 
-    def _send(self, method: str, call: Call) -> Around:
-        started = None
-        with _TRACING:
-            started = self._start_send(method, call)
-        if started is None:
+    def _send(self, method: str, call: MethodCall) -> Interception:
+        new_send = None
+        with _GUARD:
+            new_send = self._start_send(method, call)
+        if new_send is None:
             return (yield call.arguments())
-        span, sent, message = started
-        with spans.current(span, context.set_value(_SENDING, (self, sent.headers))):
+        span, record, message = new_send
+        with spans.use(span, context.set_value(_ACTIVE_SEND_KEY, (self, record.headers))):
             try:
-                with self._carried(message, sent.headers):
+                with self._carrying_headers(message, record.headers):
                     result = yield call.arguments()
             except Exception:
-                self._sent.remove(sent)
+                self._sent.remove(record)
                 raise
-        with _TRACING:
-            self._sent.add(message, sent)  # Again, since the bus may have given it an id.
+        with _GUARD:
+            self._sent.add(message, record)  # Index it again: the bus may have added an id.
         return result
 
     @contextlib.contextmanager
-    def _carried(self, message: Any, headers: dict[str, str]) -> Iterator[None]:
-        """The message holds the headers only while it is being sent."""
-        fields = message_fields.fields(message)
+    def _carrying_headers(self, message: Any, headers: dict[str, str]) -> Iterator[None]:
+        """Put the headers in the message's `carry` field, and restore the field after the send."""
+        fields = message_fields.read(message)
         if self._carry is None or not fields:
             yield
             return
-        own = fields.get(self._carry, _ABSENT)
-        kept = own if isinstance(own, dict) else {_WAS: "absent" if own is _ABSENT else "null"}
-        with _TRACING:
-            _set_field(message, self._carry, kept | headers)
+        original = fields.get(self._carry, _ABSENT)
+        marker = _headers.FIELD_WAS_ABSENT if original is _ABSENT else _headers.FIELD_WAS_NULL
+        carrier = original if isinstance(original, dict) else {_headers.ORIGINAL_FIELD: marker}
+        with _GUARD:
+            _set_field(message, self._carry, carrier | headers)
         try:
             yield
         finally:
-            with _TRACING:
-                _set_field(message, self._carry, own)
+            with _GUARD:
+                _set_field(message, self._carry, original)
 
-    def _start_send(self, method: str, call: Call) -> tuple[Any, Sent, Any]:
-        name = _payload_name(call)
+    def _start_send(self, method: str, call: MethodCall) -> tuple[Any, SendRecord, Any]:
+        name = _payload_parameter(call)
         message = call.named[name] if name else None
-        fields = message_fields.fields(message)
-        others = {key: value for key, value in call.named.items() if key != name}
-        to = message_fields.first(others, message_fields.TO) or message_fields.first(
-            fields, message_fields.TO
+        fields = message_fields.read(message)
+        other_arguments = {key: value for key, value in call.named.items() if key != name}
+        to = message_fields.first_label(other_arguments, message_fields.RECIPIENT_FIELDS)
+        to = to or message_fields.first_label(fields, message_fields.RECIPIENT_FIELDS)
+        # For these methods, any other argument can be the topic, whatever its name.
+        topic_parameters = (
+            (*_TOPIC_PARAMETERS, *other_arguments)
+            if method in ("publish", "emit")
+            else _TOPIC_PARAMETERS
         )
-        topic = message_fields.first(
-            others, (*_TOPIC, *(others if method in ("publish", "emit") else ()))
-        )
-        if method == "broadcast" or to in _EVERYONE:
+        topic = message_fields.first_label(other_arguments, topic_parameters)
+        if method == "broadcast" or to in _BROADCAST_RECIPIENTS:
             to = None
-        span, headers = start_send(message, to, topic or self._name, message_fields.labels(others))
-        sent = Sent(headers, to)
-        self._sent.add(message, sent)
-        return span, sent, message
+        span, headers = start_send(
+            message, to, topic or self._name, message_fields.label_attributes(other_arguments)
+        )
+        record = SendRecord(headers, to)
+        self._sent.add(message, record)
+        return span, record, message
 
-    def _receive(self, call: Call) -> Around:
-        wait = Wait(blocks="timeout" in call.named)
+    def _receive(self, call: MethodCall) -> Interception:
+        attempt = ReceiveAttempt(blocks="timeout" in call.named)
         try:
             result = yield call.arguments()
         except BaseException as error:
-            wait.failed(error)
+            attempt.failed(error)
             raise
-        names = {name: value for name, value in call.named.items() if isinstance(value, str)}
-        mailbox = next(iter(names.values()), None) or _agent()
+        text_arguments = [value for value in call.named.values() if isinstance(value, str)]
+        mailbox = next(iter(text_arguments), None) or _current_agent()
         if inspect.isgenerator(result):
-            wait.took([])
-            return self._each(result, mailbox)
-        with _TRACING:
+            attempt.succeeded([])
+            return self._receive_each(result, mailbox)
+        with _GUARD:
             messages = (
                 result if isinstance(result, list | deque) else [] if result is None else [result]
             )
-            wait.took([(message, self._headers_of(message, mailbox)) for message in messages])
+            attempt.succeeded(
+                [(message, self._find_headers(message, mailbox)) for message in messages]
+            )
         return result
-
-    def _each(self, messages: Iterator[Any], mailbox: str | None) -> Iterator[Any]:
-        for message in messages:
-            with _TRACING:
-                Wait(blocks=False).took([(message, self._headers_of(message, mailbox))])
-            yield message
 
     _receive.is_wait = True  # type: ignore[attr-defined]
 
-    def _headers_of(self, message: object, receiver: str | None) -> dict[str, str] | None:
-        carried = message_fields.fields(message).get(self._carry) if self._carry else None
-        if isinstance(carried, dict) and "traceparent" in carried:
-            headers = {name: carried.pop(name) for name in _headers.NAMES if name in carried}
-            if was := carried.pop(_WAS, None):
-                _set_field(message, self._carry or "", _ABSENT if was == "absent" else None)
-            # Other receivers of a broadcast may be handed this very object.
-            self._sent.add(message, Sent(headers, None))
-        return self._sent.take(message, receiver)
+    def _receive_each(self, messages: Iterator[Any], mailbox: str | None) -> Iterator[Any]:
+        for message in messages:
+            with _GUARD:
+                ReceiveAttempt(blocks=False).succeeded(
+                    [(message, self._find_headers(message, mailbox))]
+                )
+            yield message
 
-    def _subscribe(self, call: Call) -> Around:
-        with _TRACING:
+    def _find_headers(self, message: object, receiver: str | None) -> dict[str, str] | None:
+        """Return the headers of a received message's send, removing any that it carries."""
+        carrier = message_fields.read(message).get(self._carry) if self._carry else None
+        if isinstance(carrier, dict) and "traceparent" in carrier:
+            headers = {name: carrier.pop(name) for name in _headers.NAMES if name in carrier}
+            if marker := carrier.pop(_headers.ORIGINAL_FIELD, None):
+                original = _ABSENT if marker == _headers.FIELD_WAS_ABSENT else None
+                _set_field(message, self._carry or "", original)
+            # Other receivers of a broadcast may get this same object, now without its headers.
+            self._sent.add(message, SendRecord(headers, None))
+        return self._sent.match(message, receiver)
+
+    def _subscribe(self, call: MethodCall) -> Interception:
+        with _GUARD:
             for name, handler in call.named.items():
                 if callable(handler) and not inspect.isclass(handler):
-                    call.named[name] = self._traced_handler(handler)
+                    call.named[name] = self._wrap_handler(handler)
         return (yield call.arguments())
 
-    def _traced_handler(self, handler: Callable[..., Any]) -> Callable[..., Any]:
-        def receipt(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-            with _TRACING:
+    def _wrap_handler(self, handler: Callable[..., Any]) -> Callable[..., Any]:
+        def receiving(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+            with _GUARD:
                 events = reversed((*args, *kwargs.values()))
-                found = next(
-                    filter(None, (self._headers_of(e, str(id(handler))) for e in events)), None
+                matches = (self._find_headers(event, str(id(handler))) for event in events)
+                matched_headers = next(filter(None, matches), None)
+                active_send: Any = context.get_value(_ACTIVE_SEND_KEY)
+                is_direct = (
+                    active_send and active_send[0] is self and _is_send_in_progress(active_send[1])
                 )
-                sending: Any = context.get_value(_SENDING)
-                is_direct = sending and sending[0] is self and _is_current(sending[1])
-                return _as_subscriber(sending[1] if is_direct else found)
+                return _receive_as_subscriber(active_send[1] if is_direct else matched_headers)
             return contextlib.nullcontext()
 
-        def plain(wrapped: Any, _: object, args: Any, kwargs: Any) -> Any:
-            with receipt(args, kwargs):
+        def call_handler(wrapped: Any, _: object, args: Any, kwargs: Any) -> Any:
+            with receiving(args, kwargs):
                 return wrapped(*args, **kwargs)
 
-        async def awaited(wrapped: Any, _: object, args: Any, kwargs: Any) -> Any:
-            with receipt(args, kwargs):
+        async def await_handler(wrapped: Any, _: object, args: Any, kwargs: Any) -> Any:
+            with receiving(args, kwargs):
                 return await wrapped(*args, **kwargs)
 
-        import wrapt
+        import wrapt  # Imported here, so that `import hoptrace` stays fast.
 
-        # It equals the handler and has its attributes, so the bus can use and remove it as ever.
         is_async = inspect.iscoroutinefunction(handler) or inspect.iscoroutinefunction(
             type(handler).__call__
         )
-        traced: Callable[..., Any] = wrapt.FunctionWrapper(handler, awaited if is_async else plain)
+        # The wrapper equals the handler and has its attributes, so the bus can still remove it.
+        traced: Callable[..., Any] = wrapt.FunctionWrapper(
+            handler, await_handler if is_async else call_handler
+        )
         return traced
 
 
-def _is_current(headers: dict[str, str]) -> bool:
-    """Whether that send is still under way, and not just the one that started this thread."""
+def _is_send_in_progress(headers: dict[str, str]) -> bool:
+    """Whether the send is still in progress, rather than a past one that started this thread."""
     return bool(headers) and trace.get_current_span().is_recording()
 
 
 @contextlib.contextmanager
-def _as_subscriber(headers: dict[str, str] | None) -> Iterator[None]:
-    """A handler is no part of the turn that published, even if it runs within that call."""
-    origin = _headers.read(headers)
+def _receive_as_subscriber(headers: dict[str, str] | None) -> Iterator[None]:
+    """Receive a message outside the publisher's turn, even if the handler runs inside its call."""
+    origin = _headers.parse(headers)
     previous = context.get_current()
     if origin is not None:
-        context.attach(turns.without_turn(origin.span))
+        context.attach(turns.context_without_turn(origin.span))
     try:
         with receive(headers):
             yield
@@ -206,15 +229,16 @@ def _as_subscriber(headers: dict[str, str] | None) -> Iterator[None]:
         context.attach(previous)
 
 
-def _agent() -> str | None:
+def _current_agent() -> str | None:
     turn = turns.current_turn()
     return turn.agent if turn else None
 
 
-def _payload_name(call: Call) -> str | None:
-    """The argument that is the message: by its name, else the last record, else the last."""
-    records = [name for name, value in call.named.items() if message_fields.fields(value)]
-    return call.pick(_PAYLOAD) or next(reversed(records or list(call.named)), None)
+def _payload_parameter(call: MethodCall) -> str | None:
+    """Find the message's parameter: by name, or else the last with fields, or else the last."""
+    records = [name for name, value in call.named.items() if message_fields.read(value)]
+    fallbacks = records or list(call.named)
+    return call.first_present(_PAYLOAD_PARAMETERS) or next(reversed(fallbacks), None)
 
 
 def _set_field(message: Any, name: str, value: object) -> None:

@@ -1,4 +1,4 @@
-"""Remembers recent messages, so that a receipt finds its send without a mark on the message."""
+"""Remembers recent sends by content, so that a receipt finds its send without any headers."""
 
 import threading
 from collections import OrderedDict
@@ -12,7 +12,7 @@ _MAX_PARTS = 32
 # A bus may set these when it delivers a message, or copies one for each receiver.
 _SET_BY_BUS = frozenset(
     (
-        *message_fields.TO,
+        *message_fields.RECIPIENT_FIELDS,
         "status",
         "read",
         "delivered",
@@ -20,76 +20,83 @@ _SET_BY_BUS = frozenset(
         "delivered_at",
         "seq",
         "sent_at",
-        *message_fields.ID,
+        *message_fields.ID_FIELDS,
     )
 )
 
 
 @dataclass(slots=True, eq=False)
-class Sent:
+class SendRecord:
+    """One send: its headers, its recipient if it has just one, and who has received it."""
+
     headers: dict[str, str]
-    to: str | None
+    recipient: str | None
     keys: list[str] = field(default_factory=list)
-    taken_by: set[object] = field(default_factory=set)
+    received_by: set[object] = field(default_factory=set)
 
 
 class SentMessages:
-    """It holds only digests, so it keeps no message alive and recognises copies too."""
+    """An index of sends by digest. It keeps no message alive, and it recognises copies too."""
 
     def __init__(self) -> None:
-        self._by_key: dict[str, list[Sent]] = {}
-        self._order: OrderedDict[Sent, None] = OrderedDict()
+        self._by_key: dict[str, list[SendRecord]] = {}
+        self._order: OrderedDict[SendRecord, None] = OrderedDict()
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
-        return SentMessages, ()
+        return SentMessages, ()  # An unpickled index starts empty.
 
-    def add(self, message: object, sent: Sent) -> None:
-        keys = [key for key in _keys(message) if key not in sent.keys]
+    def add(self, message: object, record: SendRecord) -> None:
+        """Index a send under the message's current content, in addition to any earlier keys."""
+        keys = [key for key in _lookup_keys(message) if key not in record.keys]
         with self._lock:
-            self._order[sent] = None
-            sent.keys += keys
+            self._order[record] = None
+            record.keys += keys
             for key in keys:
-                self._by_key.setdefault(key, []).append(sent)
+                self._by_key.setdefault(key, []).append(record)
         if len(self._order) > _MAX_MESSAGES:
             self.remove(next(iter(self._order)))
 
-    def remove(self, sent: Sent) -> None:
+    def remove(self, record: SendRecord) -> None:
         with self._lock:
-            if self._order.pop(sent, sent) is None:
-                for key in sent.keys:
-                    self._by_key[key].remove(sent)
+            if self._order.pop(record, record) is None:
+                for key in record.keys:
+                    self._by_key[key].remove(record)
                     if not self._by_key[key]:
                         del self._by_key[key]
 
-    def take(self, message: object, receiver: str | None) -> dict[str, str] | None:
-        """The headers of the earliest such send that this receiver has not had."""
-        for key in (*_keys(message), *_part_keys(message)):
+    def match(self, message: object, receiver: str | None) -> dict[str, str] | None:
+        """Mark the earliest matching send that is new to `receiver`, and return its headers."""
+        for key in (*_lookup_keys(message), *_part_keys(message)):
             with self._lock:
-                fresh = [s for s in self._by_key.get(key, ()) if receiver not in s.taken_by]
-                sent = next((s for s in fresh if s.to in (None, receiver)), None)
-                # Not every mailbox goes by the name that messages are addressed to.
-                sent = sent or next((s for s in fresh if not s.taken_by), None)
-                if sent is not None:
-                    sent.taken_by.add(receiver)
-                    return sent.headers
+                candidates = [
+                    send for send in self._by_key.get(key, ()) if receiver not in send.received_by
+                ]
+                record = next(
+                    (send for send in candidates if send.recipient in (None, receiver)), None
+                )
+                # A mailbox's name may differ from the recipient that messages are addressed to.
+                record = record or next((send for send in candidates if not send.received_by), None)
+                if record is not None:
+                    record.received_by.add(receiver)
+                    return record.headers
         return None
 
 
-def _keys(message: object) -> list[str]:
-    """The surest first."""
-    fields = message_fields.fields(message)
+def _lookup_keys(message: object) -> list[str]:
+    """Return the keys under which to index a message, the most specific first."""
+    fields = message_fields.read(message)
     if not fields:
         return [digest(message)]
-    own = {name: value for name, value in fields.items() if name not in _SET_BY_BUS}
-    keys = [digest(dict(fields)), digest(own)]
-    if identifier := message_fields.first(fields, message_fields.ID):
+    sender_fields = {name: value for name, value in fields.items() if name not in _SET_BY_BUS}
+    keys = [digest(dict(fields)), digest(sender_fields)]
+    if identifier := message_fields.first_label(fields, message_fields.ID_FIELDS):
         keys.append(f"id {identifier}")
     return list(dict.fromkeys(keys))
 
 
 def _part_keys(message: object) -> list[str]:
-    """For a bus that puts what it is given in an envelope of its own."""
-    fields = message_fields.fields(message)
+    """Return a key for each field, in case the bus wrapped the message in its own envelope."""
+    fields = message_fields.read(message)
     parts = list(fields.values()) if fields else message if isinstance(message, tuple) else ()
-    return [_keys(part)[0] for part in parts[:_MAX_PARTS]]
+    return [_lookup_keys(part)[0] for part in parts[:_MAX_PARTS]]

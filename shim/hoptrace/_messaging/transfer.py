@@ -1,39 +1,28 @@
-"""An explicit handoff of control."""
-
-from opentelemetry import trace
+"""`transfer`: an explicit handoff of control from one agent to another."""
 
 from hoptrace._capture.serialize import encodable
 from hoptrace._guard import Guard
 from hoptrace._messaging.messages import start_send
 from hoptrace._protocol import semconv
 from hoptrace._protocol.links import handoff_link
-from hoptrace._tracing import spans
+from hoptrace._tracing import pending_transfers, spans
 
-_TRACING = Guard("trace a transfer")
-_MAX_WAITING = 1024
-# By thread or task, and agent: the transfer that the agent's next turn there takes up.
-_waiting: dict[tuple[str, str], trace.Link] = {}
+_GUARD = Guard("trace a transfer")
 
 
 def transfer(to: str, task: object = None, context: object = None) -> dict[str, str]:
     """Record that the running agent passes control to the agent `to`, with a task and its context.
 
-    That agent's next turn in this thread or task takes it up. For a turn elsewhere, pass the
-    returned headers to `receive`.
+    That agent's next turn in this thread or task receives the transfer. For a turn elsewhere, pass
+    the returned headers to `receive`.
     """
-    with _TRACING:
+    with _GUARD:
         target = encodable(str(to))
-        details = {semconv.TRANSFER_TARGET: target, semconv.TRANSFER_MODE: "pass_control"}
-        span, headers = start_send({"task": task, "context": context}, target, None, details)
+        attributes = {semconv.TRANSFER_TARGET: target, semconv.TRANSFER_MODE: "pass_control"}
+        span, headers = start_send({"task": task, "context": context}, target, None, attributes)
         spans.end(span)
         if headers:
             link = handoff_link("message", span.get_span_context(), None, None, None)
-            _waiting[spans.lane(), target] = link
-            if len(_waiting) > _MAX_WAITING:
-                _waiting.pop(next(iter(_waiting)), None)
+            pending_transfers.add(target, link)
         return headers
     return {}
-
-
-def take(agent: str) -> trace.Link | None:
-    return _waiting.pop((spans.lane(), agent), None) if _waiting else None

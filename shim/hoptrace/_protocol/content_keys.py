@@ -6,7 +6,7 @@ the analysis to find a step's input and output.
 
 from hoptrace._protocol import semconv
 
-# Where emitters put a step's whole input or output, in order of preference.
+# Where emitters put a step's complete input or output, in order of preference.
 _INPUTS = (
     "gen_ai.input.messages",
     "gen_ai.tool.call.arguments",

@@ -1,8 +1,8 @@
 """The headers that travel with a message.
 
 `traceparent` and `tracestate` are W3C Trace Context. `hoptrace` is a URL-encoded query string:
-`v` (the format, 1), `at` (nanoseconds), and if known `from`, `via` (the destination) and `size`.
-A reader ignores fields that it does not know.
+`v` (the format version, 1), `at` (the time of sending, in nanoseconds) and, if known, `from` (the
+sending agent), `via` (the destination) and `size` (in bytes). A reader ignores unknown fields.
 """
 
 import json
@@ -18,12 +18,17 @@ from hoptrace._protocol.links import handoff_link
 
 _HEADER = "hoptrace"
 NAMES = ("traceparent", "tracestate", _HEADER)
+# With `Bus(carry=...)`, the headers travel in a dict field of the message. If that field held no
+# dict, this key beside the headers says how the receiver should restore it.
+ORIGINAL_FIELD = "hoptrace-was"
+FIELD_WAS_ABSENT = "absent"
+FIELD_WAS_NULL = "null"
 _w3c = TraceContextTextMapPropagator()
 
 
 @dataclass(frozen=True, slots=True)
-class Origin:
-    """The send that a message came from."""
+class MessageOrigin:
+    """The send that a message came from: a link to its span, and its queue, topic or recipient."""
 
     link: trace.Link
     destination: str | None
@@ -32,17 +37,18 @@ class Origin:
     def span(self) -> trace.SpanContext:
         return self.link.context
 
-    def marked(self, attributes: dict[str, str]) -> "Origin":
+    def with_link_attributes(self, attributes: dict[str, str]) -> "MessageOrigin":
         if not attributes:
             return self
-        return Origin(
+        return MessageOrigin(
             trace.Link(self.span, {**(self.link.attributes or {}), **attributes}), self.destination
         )
 
 
-def write(
+def build(
     span: trace.Span, sender: str | None, via: str | None, size: int | None
 ) -> dict[str, str]:
+    """Return the headers for a message that `span` sends, or `{}` if the span is invalid."""
     headers: dict[str, str] = {}
     _w3c.inject(headers, trace.set_span_in_context(span))
     if headers:
@@ -51,8 +57,8 @@ def write(
     return headers
 
 
-def batch(headers: Any) -> list[Any]:
-    """The headers of each message, whether those of one or of several are given."""
+def per_message(headers: Any) -> list[Any]:
+    """Return a list of each message's headers, given those of one message or of a batch."""
     if headers is None or isinstance(headers, str | bytes) or hasattr(headers, "items"):
         return [headers]
     if hasattr(headers, "model_dump"):  # MCP's `_meta`.
@@ -62,27 +68,33 @@ def batch(headers: Any) -> list[Any]:
     return [dict(items)] if is_pairs else items
 
 
-def read(headers: Any) -> Origin | None:
-    """None for a message that was not traced. Names may be in any case, and text may be bytes."""
+def parse(headers: Any) -> MessageOrigin | None:
+    """Return a message's origin, or None if the message was not traced.
+
+    `headers` is a mapping, its JSON text, or a `traceparent` value alone. Names may be in any case,
+    and any text may be bytes.
+    """
     if isinstance(headers, str | bytes):
-        text = _text(headers).strip()
+        text = _to_str(headers).strip()
         headers = json.loads(text) if text.startswith("{") else {"traceparent": text}
     if not headers:
         return None
-    ours = {name: _text(v) for key, v in headers.items() if (name := _text(key).lower()) in NAMES}
-    span = trace.get_current_span(_w3c.extract(ours, context.Context())).get_span_context()
+    trace_headers = {
+        name: _to_str(v) for key, v in headers.items() if (name := _to_str(key).lower()) in NAMES
+    }
+    span = trace.get_current_span(_w3c.extract(trace_headers, context.Context())).get_span_context()
     if not span.is_valid:
         return None
-    fields = dict(parse_qsl(ours.get(_HEADER, "")))
-    sent_ns, size = _count(fields.get("at", "")), _count(fields.get("size", ""))
-    return Origin(
+    fields = dict(parse_qsl(trace_headers.get(_HEADER, "")))
+    sent_ns, size = _parse_int64(fields.get("at", "")), _parse_int64(fields.get("size", ""))
+    return MessageOrigin(
         handoff_link("message", span, fields.get("from"), sent_ns, size), fields.get("via")
     )
 
 
-def _text(value: object) -> str:
+def _to_str(value: object) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
-def _count(text: str) -> int | None:
+def _parse_int64(text: str) -> int | None:
     return int(text) if text.isdecimal() and len(text) <= 19 and int(text) < 2**63 else None

@@ -1,4 +1,4 @@
-"""Links that say what kind of handoff they are."""
+"""Span links that describe a handoff: its channel, sender, time of sending and size."""
 
 from opentelemetry import trace
 
@@ -12,10 +12,12 @@ def handoff_link(
     sent_ns: int | None,
     size: int | None,
 ) -> trace.Link:
-    facts = {
+    attributes = {
         semconv.LINK_CHANNEL: channel,
         semconv.LINK_SENDER: sender,
         semconv.LINK_SENT_NS: sent_ns,
         semconv.LINK_SIZE: size,
     }
-    return trace.Link(source, {key: fact for key, fact in facts.items() if fact is not None})
+    return trace.Link(
+        source, {key: value for key, value in attributes.items() if value is not None}
+    )

@@ -33,59 +33,65 @@ SESSION = "session.id"
 USER = "user.id"
 ERROR_TYPE = "error.type"
 
-# Captured values, and their siblings' suffixes. With no digest, the text is whole and unchanged.
-# A digest is the first 16 hex digits of the SHA-256 of the text in UTF-8.
+# Captured values. Each is described by attributes that add one of the suffixes below to its name.
 INPUT = "hoptrace.input"
 OUTPUT = "hoptrace.output"
 SIZE = ".size"
+# The first 16 hex digits of the SHA-256 of the text in UTF-8. If there is no digest, the captured
+# text is complete and unchanged.
 DIGEST = ".digest"
+# The captured text was truncated.
 CUT = ".cut"
-# How the value broke the agent's `accepts` or `returns`.
+# How the value violated the agent's `accepts` or `returns` contract.
 BREACH = ".breach"
 
 TAG_PREFIX = "hoptrace.tag."
 COST = "hoptrace.cost_usd"
 CACHE_WRITE_1H_TOKENS = "hoptrace.usage.cache_write_1h.input_tokens"
-# The thread or asyncio task that ran the span. Spans of one lane never ran side by side.
+# The thread or asyncio task that ran the span. Spans of one thread never ran concurrently.
 LANE = "hoptrace.lane"
-# On a record that a span has begun. The ended span supersedes it.
+# Marks a start record: a copy of a span that is still open. The ended span supersedes it.
 STARTED = "hoptrace.started"
-# Ended early but did not fail: a closed generator, a cancelled task.
+# The span ended early but did not fail, such as a closed generator or a cancelled task.
 STOPPED = "hoptrace.stopped"
 # On a later span of a turn that had paused to wait: the id of the turn's first span.
 TURN_ID = "hoptrace.turn.id"
-# On a worker's own span, when it did nothing but wait for other runs' messages.
+# On a worker's initial turn, if it did nothing but wait for messages of other runs.
 TURN_IDLE = "hoptrace.turn.idle"
 MESSAGE_TO = "hoptrace.message.to"
 MESSAGE_TYPE = "hoptrace.message.type"
 MESSAGE_SCHEMA_VERSION = "hoptrace.message.schema_version"
 MESSAGE_REPLY_TO = "hoptrace.message.reply_to"
 MESSAGE_TASK_ID = "hoptrace.message.task_id"
-# On a span that moves a message on without reading it: "delivered" or "failed".
+# On a span that relays or dead-letters a message without reading it: "delivered" or "failed".
 MESSAGE_STATUS = "hoptrace.message.status"
 MESSAGE_REASON = "hoptrace.message.reason"
-# On a receipt by an agent's helper thread, which may only be fetching for another agent.
+# On a receipt in a thread or task that an agent started. That helper thread may only be fetching
+# the message for another agent.
 MESSAGE_CARRIED = "hoptrace.message.carried"
 TRANSFER_TARGET = "gen_ai.transfer.target.name"
 TRANSFER_MODE = "gen_ai.transfer.mode"
 # How many spans a process has had to drop so far.
 DROPPED_SPANS = "hoptrace.dropped_spans"
 DROPPED_CAUSE = "hoptrace.dropped_cause"
+# On a span that only waits: what it waits for, such as "join" for `Queue.join`.
 WAIT = "hoptrace.wait"
 SCORE_AGENT = "hoptrace.score.agent"
-# The step that a score is of, in any trace of the score's run.
+# The id of the step that is scored. It may be in any trace of the score's run.
 SCORE_SPAN = "hoptrace.score.span_id"
 STATE_OPERATION = "hoptrace.state.operation"
 STATE_NAME = "hoptrace.state.name"
 STATE_KEY = "hoptrace.state.key"
 # A version is the id of the span that wrote it, or "" for a key that no traced write has set.
 STATE_VERSION = "hoptrace.state.version"
+# On a write: the version that its turn had last seen, and the version that it overwrote.
 STATE_BASED_ON = "hoptrace.state.based_on"
 STATE_REPLACES = "hoptrace.state.replaces"
 STATE_REJECTED = "hoptrace.state.rejected"
+# On a search: the ids of the records that it returned.
 STATE_IDS = "hoptrace.state.ids"
 
-# On a link: enough to book the handoff when the linked span is in another run, or lost.
+# On a link: enough to record the handoff even if the linked span is in another run, or is lost.
 LINK_CHANNEL = "hoptrace.channel"
 LINK_SENDER = "hoptrace.sender"
 LINK_SENT_NS = "hoptrace.sent_ns"

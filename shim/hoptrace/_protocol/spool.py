@@ -1,4 +1,4 @@
-"""The spool: files of OTLP that wait for a command or a collector to take them in.
+"""The spool: files of OTLP requests that wait for a command or a collector to ingest them.
 
 A file is the line `hoptrace-spool 1`, then frames: a length and a CRC-32 (four bytes each,
 big-endian), then one protobuf `ExportTraceServiceRequest`.
@@ -17,14 +17,17 @@ from contextlib import suppress
 from pathlib import Path
 
 _MAGIC = b"hoptrace-spool "
-_HEADER = _MAGIC + b"1\n"
-_FRAME = struct.Struct(">II")
-_FILE_BYTES = 8 * 2**20
+_FILE_HEADER = _MAGIC + b"1\n"
+_FRAME_HEADER = struct.Struct(">II")
+_MAX_FILE_BYTES = 8 * 2**20
 
+# A file's suffix is its state. Its writer may still append to an open file.
 OPEN = ".otlp"
+# A reader has taken the file from its writer.
 CLAIMED = ".claimed"
-# Taken in by the local store, but still owed to an endpoint.
+# The local store has ingested the file, but it has yet to be forwarded to its endpoint.
 OWED = ".owed"
+# The name prefix of files that are meant for the local store rather than an endpoint.
 LOCAL = "local"
 
 
@@ -37,65 +40,67 @@ class FullError(OSError):
 
 
 class NewerFormatError(Exception):
-    """A later hoptrace wrote the file."""
+    """A newer release of hoptrace wrote the file."""
 
 
 def prepare(store: Path) -> Path:
-    """Make the store's folders if need be, and return the spool's."""
+    """Create the store's folder and its spool folder if needed, and return the spool folder."""
     folder = store / "spool"
     if not folder.is_dir():
-        is_ours = not store.exists() or not any(store.iterdir())
+        is_dedicated = not store.exists() or not any(store.iterdir())
         store.mkdir(parents=True, exist_ok=True, mode=0o700)
         folder.mkdir(exist_ok=True)
-        # In a folder that holds other things, ignore only what is ours.
-        ignored = "*\n" if is_ours else "/.gitignore\n/spool/\n/hoptrace.*\n"
+        # In a folder that holds other files, make Git ignore only hoptrace's.
+        ignored = "*\n" if is_dedicated else "/.gitignore\n/spool/\n/hoptrace.*\n"
         if not (store / ".gitignore").exists():
             (store / ".gitignore").write_text(ignored)
     return folder
 
 
-def addressee(url: str | None) -> str:
-    """The prefix of the files meant for `url`, so that spans never go to another endpoint."""
+def file_prefix(url: str | None) -> str:
+    """Return the name prefix of files meant for `url`, so that no other endpoint is sent them."""
     return f"to{hashlib.sha256(url.encode()).hexdigest()[:12]}" if url else LOCAL
 
 
 class Writer:
+    """Appends requests to spool files, and raises `FullError` at the spool's size limit."""
+
     def __init__(self, store: Path, prefix: str, limit_bytes: int) -> None:
         self._store = store
         self._prefix = prefix
         self._limit_bytes = limit_bytes
         self._path: Path | None = None
-        self._room = 0
+        self._free_bytes = 0
 
     def append(self, requests: list[bytes]) -> None:
-        data = _frames(requests)
-        # Forgotten first: after a failed write, nothing may follow the half-written frame.
+        data = _encode_frames(requests)
+        # Clear the path first: if the write fails, nothing may follow the half-written frame.
         path, self._path = self._path, None
-        if path is None or len(data) > self._room or not _extend(path, data):
+        if path is None or len(data) > self._free_bytes or not _try_append(path, data):
             # Measured for each new file, since other processes fill the spool too.
-            self._room = self._limit_bytes - _size(prepare(self._store))
-            if len(data) > self._room:
+            self._free_bytes = self._limit_bytes - _folder_bytes(prepare(self._store))
+            if len(data) > self._free_bytes:
                 raise FullError(f"the spool is at its limit of {self._limit_bytes / 2**20:g} MB")
             path = self.replace(f"{time.time_ns()}-{os.urandom(4).hex()}", requests)
         self._path = path
-        self._room -= len(data)
+        self._free_bytes -= len(data)
 
     def replace(self, name: str, requests: list[bytes]) -> Path:
-        """Write a whole file at once, whatever the limit."""
+        """Write or replace a complete file atomically, ignoring the spool's size limit."""
         draft = prepare(self._store) / f"{self._prefix}-{name}.draft"
         try:
-            draft.write_bytes(_HEADER + _frames(requests))
+            draft.write_bytes(_FILE_HEADER + _encode_frames(requests))
             return draft.replace(draft.with_suffix(OPEN))
         except OSError:
             draft.unlink(missing_ok=True)
             raise
 
 
-def _frames(requests: list[bytes]) -> bytes:
-    return b"".join(_FRAME.pack(len(body), zlib.crc32(body)) + body for body in requests)
+def _encode_frames(requests: list[bytes]) -> bytes:
+    return b"".join(_FRAME_HEADER.pack(len(body), zlib.crc32(body)) + body for body in requests)
 
 
-def _size(folder: Path) -> int:
+def _folder_bytes(folder: Path) -> int:
     total = 0
     for file in folder.iterdir():
         with suppress(FileNotFoundError):
@@ -103,10 +108,11 @@ def _size(folder: Path) -> int:
     return total
 
 
-def _extend(path: Path, data: bytes) -> bool:
+def _try_append(path: Path, data: bytes) -> bool:
+    """Append `data`. Return False if the file is full, or a reader has claimed it meanwhile."""
     try:
         with path.open("r+b") as file:
-            if file.seek(0, os.SEEK_END) > _FILE_BYTES:
+            if file.seek(0, os.SEEK_END) > _MAX_FILE_BYTES:
                 return False
             file.write(data)
     except FileNotFoundError:
@@ -115,7 +121,7 @@ def _extend(path: Path, data: bytes) -> bool:
 
 
 def claim(path: Path) -> Path | None:
-    """Take a file from its writer. None if somebody else was quicker."""
+    """Take a file from its writer by renaming it. Return None if another reader was first."""
     try:
         return path.replace(path.with_suffix(CLAIMED)) if path.suffix == OPEN else path
     except (FileNotFoundError, PermissionError):
@@ -123,32 +129,32 @@ def claim(path: Path) -> Path | None:
 
 
 def read(path: Path) -> Iterator[bytes]:
-    """Each request in a claimed file, up to any damage."""
+    """Yield each request in a claimed file. Raise `DamagedError` on reaching a damaged frame."""
     with path.open("rb") as file:
-        header = file.readline(len(_HEADER) + 8)
-        if header != _HEADER:
+        header = file.readline(len(_FILE_HEADER) + 8)
+        if header != _FILE_HEADER:
             if header.startswith(_MAGIC) and header.endswith(b"\n"):
                 raise NewerFormatError(header.decode(errors="replace").strip())
-            raise DamagedError("it does not begin as a spool file does")
+            raise DamagedError("it does not start with a spool header")
         while True:
             offset = file.tell()
             try:
-                body = _frame(file.read, path.stat().st_size - offset)
+                body = _read_frame(file.read, path.stat().st_size - offset)
             except DamagedError:
-                # The writer may be half-way through the write that our claim interrupted.
+                # The writer may be half-way through a write that began before the claim.
                 time.sleep(0.05)
                 file.seek(offset)
-                body = _frame(file.read, path.stat().st_size - offset)
+                body = _read_frame(file.read, path.stat().st_size - offset)
             if body is None:
                 return
             yield body
 
 
-def _frame(read: Callable[[int], bytes], left: int) -> bytes | None:
-    if not left:
+def _read_frame(read: Callable[[int], bytes], remaining: int) -> bytes | None:
+    if not remaining:
         return None
-    if left >= _FRAME.size:
-        size, checksum = _FRAME.unpack(read(_FRAME.size))
-        if size <= left and zlib.crc32(body := read(size)) == checksum:
+    if remaining >= _FRAME_HEADER.size:
+        size, checksum = _FRAME_HEADER.unpack(read(_FRAME_HEADER.size))
+        if size <= remaining and zlib.crc32(body := read(size)) == checksum:
             return body
-    raise DamagedError(f"its last {left} bytes are cut off or corrupt")
+    raise DamagedError(f"its last {remaining} bytes are truncated or corrupt")

@@ -1,1 +1,5 @@
-"""Shared state: which write each read saw, and which version each write was based on."""
+"""Tracing shared state: `State`, `Blackboard` and `Memory`.
+
+A read records which writes it saw, and a write records which version it was based on. Both rely on
+the stamp that is stored beside each value (see `hoptrace._protocol.stamps`).
+"""

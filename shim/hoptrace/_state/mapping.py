@@ -5,10 +5,17 @@ from collections.abc import Iterator, MutableMapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from hoptrace._protocol import stamps
+from hoptrace._protocol.stamps import StoredStamp
 from hoptrace._state import access_spans
-from hoptrace._state.access_spans import MISSING, Text
-from hoptrace._state.backends import Backend, InMapping, InRedis, InSqlite, RejectedError
-from hoptrace._state.in_place import Watch
+from hoptrace._state.access_spans import MISSING
+from hoptrace._state.backends import (
+    Backend,
+    MappingBackend,
+    RedisBackend,
+    RejectedError,
+    SqliteBackend,
+)
+from hoptrace._state.mutations import MutationTracker
 
 if TYPE_CHECKING:
     import sqlite3
@@ -23,8 +30,8 @@ class State(MutableMapping[K, V]):
     Args:
         data: The mapping; by default a new dict.
         name: What to call it in traces.
-        stamps: If other processes share `data`, a mapping of strings that they share too, in which
-            to note who wrote each key.
+        stamps: If other processes share `data`, a mapping of strings that they share too. It
+            stores the stamps, which record who wrote each key.
     """
 
     def __init__(
@@ -34,40 +41,46 @@ class State(MutableMapping[K, V]):
         *,
         stamps: MutableMapping[str, str] | None = None,
     ) -> None:
-        self.__setstate__((name, InMapping({} if data is None else data, untraced(stamps))))
+        self.__setstate__(
+            (name, MappingBackend({} if data is None else data, without_tracing(stamps)))
+        )
 
     @staticmethod
     def redis(client: Any, name: str) -> "State[Any, Any]":
-        """The Redis hash `name`. Who wrote each field is noted in the hash `{name}:hoptrace`."""
-        return _over(name, InRedis(client, name))
+        """Wrap the Redis hash `name`. The hash `{name}:hoptrace` records who wrote each field."""
+        return _from_backend(name, RedisBackend(client, name))
 
     @staticmethod
     def sqlite(
         connection: "sqlite3.Connection", table: str, key: str = "key", value: str = "value"
     ) -> "State[Any, Any]":
-        """Two columns of a table. Who wrote each row is noted in the table `hoptrace_stamps`."""
-        return _over(table, InSqlite(connection, table, key, value))
+        """Wrap two columns of a table. The table `hoptrace_stamps` records who wrote each row."""
+        return _from_backend(table, SqliteBackend(connection, table, key, value))
 
     def __getstate__(self) -> tuple[str, Backend]:
         return self._name, self._backend
 
     def __setstate__(self, state: tuple[str, Backend]) -> None:
         self._name, self._backend = name, backend = state
-        # Keeps a value and its stamp in step.
+        # The lock keeps each value consistent with its stamp.
         self._lock = threading.RLock()
-        self._watch = Watch(name, backend, self._lock) if isinstance(backend, InMapping) else None
+        self._tracker = (
+            MutationTracker(name, backend, self._lock)
+            if isinstance(backend, MappingBackend)
+            else None
+        )
 
     def __getitem__(self, key: K) -> V:
         with self._lock:
-            if self._watch:
-                self._watch.before_use(key)
+            if self._tracker:
+                self._tracker.check_before_access(key)
             value: V
             value, stamp = self._backend.get(key)
-            access_spans.read(self._name, key, value, stamp)
+            access_spans.record_read(self._name, key, value, stamp)
             if value is MISSING:
                 raise KeyError(key)
-            if self._watch:
-                self._watch.hand_out(key, value)
+            if self._tracker:
+                self._tracker.track(key, value)
             return value
 
     def __setitem__(self, key: K, value: V) -> None:
@@ -75,25 +88,25 @@ class State(MutableMapping[K, V]):
 
     def __delitem__(self, key: K) -> None:
         with self._lock:
-            if not self._has(key):
+            if not self._has_key(key):
                 raise KeyError(key)
             self._write("delete", key, MISSING)
 
     def set_if_unchanged(self, key: K, value: V) -> bool:
-        """An optimistic write: only if nobody has written the key since this turn last read it.
+        """Write optimistically: only if nobody has written the key since this turn last read it.
 
-        A key that the running agent has not read must not have been written at all.
-        Returns whether it wrote.
+        If the running agent has not read the key, it must never have been written. Returns whether
+        the write succeeded.
         """
         return self._write("write", key, value, is_optimistic=True)
 
     def _write(self, operation: str, key: K, value: Any, is_optimistic: bool = False) -> bool:
         with self._lock:
-            if self._watch:
-                self._watch.before_use(key, is_write=True)
-            with access_spans.write(self._name, operation, key, value, value) as write:
+            if self._tracker:
+                self._tracker.check_before_access(key, is_write=True)
+            with access_spans.start_write(self._name, operation, key, value, value) as write:
 
-                def is_unchanged(stamp: Text) -> bool:
+                def is_unchanged(stamp: StoredStamp) -> bool:
                     return stamps.parse(stamp).version == (write.based_on or "")
 
                 try:
@@ -101,29 +114,33 @@ class State(MutableMapping[K, V]):
                         key, value, write.stamp, is_unchanged if is_optimistic else None
                     )
                 except RejectedError:
-                    write.rejected()
+                    write.record_rejection()
                     return False
-                write.replaced(previous)
-            if self._watch:
-                self._watch.forget(key)
-                self._watch.hand_out(key, value)
+                write.record_success(previous)
+            if self._tracker:
+                self._tracker.untrack(key)
+                self._tracker.track(key, value)
             return True
 
-    def _has(self, key: Any) -> bool:
-        if isinstance(self._backend, InMapping):
+    def _has_key(self, key: Any) -> bool:
+        if isinstance(self._backend, MappingBackend):
             return key in self._backend.data
         return self._backend.get(key)[0] is not MISSING
 
     def __contains__(self, key: Any) -> bool:
         with self._lock:
-            found = self._has(key)
-            if not found:  # An agent that polls for a key is waiting for its write.
-                stamp = self._backend.stamp(key) if isinstance(self._backend, InMapping) else None
-                access_spans.read(self._name, key, MISSING, stamp)
-            return found
+            is_present = self._has_key(key)
+            if not is_present:  # An agent that polls for a key is waiting for its write.
+                stamp = (
+                    self._backend.get_stamp(key)
+                    if isinstance(self._backend, MappingBackend)
+                    else None
+                )
+                access_spans.record_read(self._name, key, MISSING, stamp)
+            return is_present
 
     def get(self, key: K, default: Any = None) -> Any:
-        with self._lock:  # By way of `in`, so that a defaultdict does not make the key.
+        with self._lock:  # Test with `in` first, so that a defaultdict does not create the key.
             if key not in self:
                 return default
             return self[key]
@@ -142,7 +159,7 @@ class State(MutableMapping[K, V]):
             return keys[-1], self.pop(keys[-1])
 
     def copy(self) -> dict[K, V]:
-        """A plain dict of all that it holds, which reads every key."""
+        """Return the contents as a plain dict. This counts as a read of every key."""
         return dict(self)
 
     __copy__ = copy
@@ -158,18 +175,18 @@ class State(MutableMapping[K, V]):
         return len(self._backend)
 
     def __repr__(self) -> str:
-        held = repr(self._backend.data) if isinstance(self._backend, InMapping) else "..."
-        return f"hoptrace.State({held}, name={self._name!r})"
+        contents = repr(self._backend.data) if isinstance(self._backend, MappingBackend) else "..."
+        return f"hoptrace.State({contents}, name={self._name!r})"
 
 
-def _over(name: str, backend: Backend) -> State[Any, Any]:
+def _from_backend(name: str, backend: Backend) -> State[Any, Any]:
     state: State[Any, Any] = State.__new__(State)
     state.__setstate__((name, backend))
     return state
 
 
-class _Untraced(MutableMapping[str, str]):
-    """A `State` that serves to hold another's stamps."""
+class _UntracedState(MutableMapping[str, str]):
+    """An untraced view of a `State`, for when it stores the stamps of another wrapper."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
@@ -193,5 +210,6 @@ class _Untraced(MutableMapping[str, str]):
         return len(self._backend)
 
 
-def untraced(stamps: MutableMapping[str, str] | None) -> MutableMapping[str, str] | None:
-    return _Untraced(stamps._backend) if isinstance(stamps, State) else stamps
+def without_tracing(stamps: MutableMapping[str, str] | None) -> MutableMapping[str, str] | None:
+    """Return a `stamps` argument in a form that can be used without recording spans."""
+    return _UntracedState(stamps._backend) if isinstance(stamps, State) else stamps

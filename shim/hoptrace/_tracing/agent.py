@@ -10,20 +10,21 @@ from opentelemetry import context, trace
 from hoptrace import _runtime
 from hoptrace._capture import contracts
 from hoptrace._capture.arguments import Parameters
-from hoptrace._capture.serialize import capture, encodable, fields_of, size_of
+from hoptrace._capture.serialize import capture, captured_size, encodable, fields_of
 from hoptrace._guard import Guard
-from hoptrace._messaging import transfer as _transfer
 from hoptrace._protocol import semconv
-from hoptrace._tracing import returned_values, spans, turns
-from hoptrace._tracing.turns import Place, Turn
-from hoptrace._tracing.wrap import wrap
+from hoptrace._tracing import pending_transfers, returned_values, spans, turns
+from hoptrace._tracing.turns import Cursor, ReceivedItem, Turn
+from hoptrace._tracing.wrap import callable_name, wrap
 
 F = TypeVar("F", bound=Callable[..., Any])
-_TRACING = Guard("trace an agent")
+_GUARD = Guard("trace an agent")
 
 
 @dataclass(frozen=True, slots=True)
-class _Agent:
+class _AgentSpec:
+    """The decorator's arguments."""
+
     name: str
     version: str | None
     accepts: Any
@@ -43,15 +44,16 @@ def agent(
 def agent(
     name: Any = None, *, version: str | int | None = None, accepts: Any = None, returns: Any = None
 ) -> Any:
-    """Make each call a turn of an agent. Use it bare, or with arguments.
+    """Make each call a turn of an agent. Use it with or without arguments.
 
     On a class, it traces `__call__` and the public methods, as one agent.
 
     Args:
         name: The agent's name; by default the function's or the class's.
-        version: Recorded on each turn, to compare releases by.
-        accepts: A dataclass, TypedDict or Pydantic model that the first argument should fit, or,
-            if there is none, each item taken from a `Queue`. A breach is recorded, never raised.
+        version: Recorded on each turn, so that releases can be compared.
+        accepts: A dataclass, TypedDict or Pydantic model that the first argument should match. If
+            there is no argument, it applies to each item taken from a `Queue`. A violation is
+            recorded, never raised.
         returns: The same, for the result.
     """
 
@@ -60,161 +62,181 @@ def agent(
             return type(target)(decorate(target.__func__))
         if not callable(target):
             raise TypeError(f"@hoptrace.agent needs a function or a class, not {target!r}")
-        _runtime.prepare()
-        label = name if isinstance(name, str) and name else name_of(target)
-        spec = _Agent(encodable(label), None if version is None else str(version), accepts, returns)
-        return _trace_class(target, spec) if inspect.isclass(target) else _trace(target, spec)
+        _runtime.install_sigterm_handler()
+        agent_name = name if isinstance(name, str) and name else callable_name(target)
+        spec = _AgentSpec(
+            encodable(agent_name), None if version is None else str(version), accepts, returns
+        )
+        if inspect.isclass(target):
+            return _trace_class(target, spec)
+        return _trace_function(target, spec)
 
     return decorate if name is None or isinstance(name, str) else decorate(name)
 
 
-def name_of(target: Any) -> str:
-    inner = getattr(target, "func", target)
-    return str(getattr(inner, "__name__", type(inner).__name__))
-
-
-def _trace(function: Callable[..., Any], spec: _Agent, *, is_entry: bool = True) -> Any:
+def _trace_function(
+    function: Callable[..., Any], spec: _AgentSpec, *, always_new_turn: bool = True
+) -> Any:
+    """Wrap a function. `always_new_turn` is false for a decorated class's methods."""
     parameters = Parameters(function)
 
-    def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> "_Invocation":
-        return _Invocation(spec, parameters, args, kwargs, is_entry)
+    def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> "_AgentInvocation":
+        return _AgentInvocation(spec, parameters, args, kwargs, always_new_turn)
 
     traced: Any = wrap(function, begin)
     traced.__hoptrace__ = True
     return traced
 
 
-def _trace_class(kind: type, spec: _Agent) -> type:
+def _trace_class(cls: type, spec: _AgentSpec) -> type:
     methods = {
         name: method
-        for name in dir(kind)
+        for name in dir(cls)
         if (name == "__call__" or not name.startswith("_"))
-        and inspect.isfunction(method := inspect.getattr_static(kind, name))
-        # What it inherits from a library, such as Pydantic's `model_dump`, is not its work.
-        and (name in vars(kind) or _package(method) == _package(kind))
+        and inspect.isfunction(method := inspect.getattr_static(cls, name))
+        # Skip methods that are inherited from a library, such as Pydantic's `model_dump`.
+        and (name in vars(cls) or _top_level_package(method) == _top_level_package(cls))
     }
     if not methods:
-        raise TypeError(f"@hoptrace.agent found no public method to trace in {kind.__name__}")
+        raise TypeError(f"@hoptrace.agent found no public method to trace in {cls.__name__}")
     for name, method in methods.items():
         if hasattr(method, "__hoptrace__"):
-            if name in vars(kind):
+            if name in vars(cls):
                 continue
             method = method.__wrapped__  # type: ignore[attr-defined]
-        setattr(kind, name, _trace(method, spec, is_entry=False))
-    return kind
+        setattr(cls, name, _trace_function(method, spec, always_new_turn=False))
+    return cls
 
 
-def _package(thing: Any) -> str:
-    return str(thing.__module__).partition(".")[0]
+def _top_level_package(definition: Any) -> str:
+    return str(definition.__module__).partition(".")[0]
 
 
-class _Invocation:
+class _AgentInvocation:
+    """One call of an agent. Creating it starts the initial turn."""
+
     __slots__ = ("_spec", "_turn", "context")
 
     def __init__(
         self,
-        spec: _Agent,
+        spec: _AgentSpec,
         parameters: Parameters,
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
-        is_entry: bool,
+        always_new_turn: bool,
     ) -> None:
         self._spec = spec
         self._turn: Turn | None = None
         self.context = context.get_current()
-        with _TRACING:
-            instance = None if is_entry or not args else id(args[0])
-            caller = None if instance is None else turns.current_turn()
+        with _GUARD:
+            instance_id = None if always_new_turn or not args else id(args[0])
+            caller = None if instance_id is None else turns.current_turn()
             # One method of an agent calling another is still the same turn.
-            if caller is None or caller.home.instance != instance:
-                self._begin(parameters, parameters.name(args, kwargs), instance)
+            if caller is None or caller.initial.instance_id != instance_id:
+                self._start_turn(parameters, parameters.bind(args, kwargs), instance_id)
 
-    def _begin(
-        self, parameters: Parameters, arguments: dict[str, Any], instance: int | None
+    def _start_turn(
+        self, parameters: Parameters, arguments: dict[str, Any], instance_id: int | None
     ) -> None:
         spec = self._spec
         identity = {semconv.OPERATION: "invoke_agent", semconv.AGENT_NAME: spec.name}
         if spec.version is not None:
             identity[semconv.AGENT_VERSION] = spec.version
         attributes = (
-            identity | capture(semconv.INPUT, arguments, measured=False)
+            identity | capture(semconv.INPUT, arguments, always_measure=False)
             if arguments
             else dict(identity)
         )
         if spec.accepts and parameters.first in arguments:
-            attributes |= contracts.breach(semconv.INPUT, spec.accepts, arguments[parameters.first])
-        parent, links = _sources(spec.name, list(arguments.values()))
+            attributes |= contracts.check(semconv.INPUT, spec.accepts, arguments[parameters.first])
+        parent, links = _find_sources(spec.name, list(arguments.values()))
         span = spans.start(f"invoke_agent {spec.name}", attributes, parent, links=links)
         turn = self._turn = Turn(spec.name, identity, span)
-        turn.instance = instance
-        turn.lane = attributes.get(semconv.LANE)
-        turn.outer = self.context
+        turn.instance_id = instance_id
+        turn.thread = attributes.get(semconv.LANE)
+        turn.caller_context = self.context
         turn.accepts = spec.accepts if parameters.first is None else None
-        self.context = turns.enter(Place(turn), span)
+        self.context = turns.context_with(Cursor(turn), span)
 
     def finish(self, result: object, error: BaseException | None) -> None:
-        home = self._turn
-        if home is None:
+        initial = self._turn
+        if initial is None:
             return
-        with _TRACING:
+        with _GUARD:
             turn = turns.current_turn()
-            if turn is None or turn.home is not home:
-                turn = home
-            outcome = {} if result is None else capture(semconv.OUTPUT, result, measured=False)
+            if turn is None or turn.initial is not initial:
+                turn = initial
+            outcome = (
+                {} if result is None else capture(semconv.OUTPUT, result, always_measure=False)
+            )
             if error is None and self._spec.returns:
-                outcome |= contracts.breach(semconv.OUTPUT, self._spec.returns, result)
+                outcome |= contracts.check(semconv.OUTPUT, self._spec.returns, result)
             turn.finish(outcome, error)
             if result is not None:
-                source = (home.last_job or home) if turn is home else turn
-                size = size_of(semconv.OUTPUT, outcome)
-                returned_values.remember(result, home.agent, source.span.get_span_context(), size)
+                source = (initial.last_job or initial) if turn is initial else turn
+                size = captured_size(semconv.OUTPUT, outcome)
+                returned_values.remember(
+                    result, initial.agent, source.span.get_span_context(), size
+                )
 
 
-def _sources(
+def _find_sources(
     agent: str, arguments: list[object]
 ) -> tuple[context.Context | None, list[trace.Link]]:
-    """Links to where the arguments came from and, with no trace under way, the one to continue."""
-    returned = returned_values.recall(arguments)
-    messages = _taken_among(arguments)
-    transfer = _transfer.take(agent)
-    if not (returned or messages or transfer):
+    """Find the returned values, messages and transfer that a new turn starts from.
+
+    Return the turn's parent context, or None to use the current one, and a link to each source.
+    """
+    values = returned_values.find(arguments)
+    messages = _pop_messages_among(arguments)
+    transfer = pending_transfers.pop(agent)
+    if not (values or messages or transfer):
         return None, []
-    links = [entry.link() for entry in returned] + [link for link, _ in messages]
-    source = returned[-1].span if returned else None
-    runs = {receipt.trace_id for _, receipt in messages}
+    links = [value.link() for value in values] + [message.link for message in messages]
+    source = values[-1].span if values else None
+    trace_ids = {message.receipt.trace_id for message in messages}
     if transfer:
         links.append(transfer)
         source = transfer.context
-    # A message's work goes in the message's run, whatever run is open here.
-    if len(runs) == 1 and runs != {trace.get_current_span().get_span_context().trace_id}:
-        return spans.under(messages[-1][1]), links
+    # The work on a message belongs to the message's run, even if another run is open here.
+    if len(trace_ids) == 1 and trace_ids != {trace.get_current_span().get_span_context().trace_id}:
+        return spans.parent_context(messages[-1].receipt), links
+    # A value or a transfer continues its trace only if no trace is under way.
     if source is None or spans.in_trace():
         return None, links
-    return spans.under(source), links
+    return spans.parent_context(source), links
 
 
-def _taken_among(arguments: list[object]) -> list[tuple[trace.Link, trace.SpanContext]]:
-    """The link and receipt of each message that the caller has taken and now passes on."""
-    place = turns.current_place()
-    if place is None or not place.taken:
+def _pop_messages_among(arguments: list[object]) -> list[ReceivedItem]:
+    """Remove and return the messages that the caller has received and now passes as arguments."""
+    cursor = turns.current_cursor()
+    if cursor is None or not cursor.received:
         return []
-    passed = {id(part) for argument in arguments for part in returned_values.with_parts(argument)}
-    found = [
-        t for t in place.taken if passed.intersection(map(id, _parts(t[0], len(place.taken) == 1)))
+    received = cursor.received
+    argument_ids = {id(part) for arg in arguments for part in returned_values.with_parts(arg)}
+    matches = [
+        message
+        for message in received
+        if argument_ids.intersection(map(id, _identifying_parts(message.item, len(received) == 1)))
     ]
-    # Equal numbers and words are one object, so one argument stands for one message only.
-    found = list({id(taken[0]): taken for taken in reversed(found)}.values())[::-1]
-    place.taken[:] = [taken for taken in place.taken if not any(taken is each for each in found)]
-    return [(link, receipt) for _, link, receipt in found]
+    # Equal numbers and words can be one object, so an argument matches only its earliest message.
+    matches = list({id(message.item): message for message in reversed(matches)}.values())[::-1]
+    received[:] = [message for message in received if not any(message is m for m in matches)]
+    return matches
 
 
-def _parts(item: object, is_only_one: bool) -> Iterable[object]:
-    """The item and its fields. Several messages may well share a short word, such as their type."""
+def _identifying_parts(item: object, is_only_message: bool) -> Iterable[object]:
+    """Return a message and those of its fields that identify it when passed as an argument.
+
+    Several messages may share a number or a short word, such as their type, so those count only if
+    there is no other message.
+    """
     fields = fields_of(item)
     parts = list(returned_values.with_parts(dict(fields) if fields else item))[1:]
-    telling = (
-        p
-        for p in parts
-        if (is_only_one and type(p) in (str, int, float)) or not returned_values.is_trivial(p)
+    distinctive_parts = (
+        part
+        for part in parts
+        if (is_only_message and type(part) in (str, int, float))
+        or not returned_values.is_trivial(part)
     )
-    return [item, *telling]
+    return [item, *distinctive_parts]

@@ -6,15 +6,15 @@ from opentelemetry import trace
 
 from hoptrace._guard import Guard
 
-_LOOKING = Guard("find the running LangChain step")
+_GUARD = Guard("find the running LangChain step")
 
 
 def running_step() -> trace.Span | None:
-    """Its span, unless the current span was opened within it."""
+    """Return the running step's span, unless the current span was started inside that step."""
     instrumentor = sys.modules.get("openinference.instrumentation.langchain")
     if instrumentor is None:
         return None
-    with _LOOKING:
+    with _GUARD:
         if not instrumentor.LangChainInstrumentor().is_instrumented_by_opentelemetry:
             return None
         step: trace.Span | None = instrumentor.get_current_span()

@@ -1,4 +1,4 @@
-"""Recording a model call by hand."""
+"""`llm`: records a model call manually."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,11 +11,11 @@ from hoptrace._guard import Guard, warn_once
 from hoptrace._protocol import semconv
 from hoptrace._tracing import spans, turns
 
-_RECORDING = Guard("record a model call")
+_GUARD = Guard("record a model call")
 
 
 class ModelCall:
-    """What `llm` yields. A call whose usage is never given counts as unpriced, not as free."""
+    """The call that `llm` yields. If its usage is never recorded, it is unpriced, not free."""
 
     def __init__(self, span: trace.Span) -> None:
         self._span = span
@@ -28,7 +28,7 @@ class ModelCall:
         cache_write_tokens: int | None = None,
         reasoning_tokens: int | None = None,
     ) -> None:
-        """Input includes cache reads and writes, and output includes reasoning."""
+        """Record token counts. Input includes cache reads and writes; output includes reasoning."""
         counts = {
             semconv.INPUT_TOKENS: input_tokens,
             semconv.OUTPUT_TOKENS: output_tokens,
@@ -38,22 +38,22 @@ class ModelCall:
         }
         for name, count in counts.items():
             if count is not None:
-                with _RECORDING:
+                with _GUARD:
                     if count < 0 or count != int(count):
                         raise ValueError(f"{count!r} is not a number of tokens")
                     self._span.set_attribute(name, int(count))
 
     def record(self, response: object) -> None:
-        """Take usage, model and output from a response, as an object or a dict.
+        """Record the usage, model and output of a response, which is an object or a dict.
 
-        It reads those of OpenAI, Anthropic, Gemini, Bedrock, Ollama and LangChain.
+        It understands the responses of OpenAI, Anthropic, Gemini, Bedrock, Ollama and LangChain.
         """
-        with _RECORDING:
-            attributes = responses.attributes(response)
+        with _GUARD:
+            attributes = responses.read_attributes(response)
             if semconv.INPUT_TOKENS not in attributes:
-                kind = type(response).__name__
-                warn_once("record", f"found no usage in a {kind}; give it with call.usage(...)")
-            if (output := responses.output(response)) is not None:
+                type_name = type(response).__name__
+                warn_once("record", f"found no usage in a {type_name}; pass it to call.usage(...)")
+            if (output := responses.read_output(response)) is not None:
                 attributes |= capture(semconv.OUTPUT, output)
             self._span.set_attributes(attributes)
 
@@ -68,12 +68,14 @@ def llm(model: str, *, provider: str | None = None, prompt: object = None) -> It
         prompt: What was sent, to show in post-mortems.
     """
     span: trace.Span = trace.INVALID_SPAN
-    with _RECORDING:
+    with _GUARD:
         attributes = {semconv.OPERATION: "chat", semconv.REQUEST_MODEL: encodable(str(model))}
         if provider:
             attributes[semconv.PROVIDER] = str(provider)
         if prompt is not None:
             attributes |= capture(semconv.INPUT, prompt)
-        span = spans.start(f"chat {model}", attributes | turns.owner(), kind=trace.SpanKind.CLIENT)
-    with spans.current(span):
+        span = spans.start(
+            f"chat {model}", attributes | turns.owner_attributes(), kind=trace.SpanKind.CLIENT
+        )
+    with spans.use(span):
         yield ModelCall(span)

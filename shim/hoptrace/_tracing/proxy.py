@@ -1,4 +1,4 @@
-"""A stand-in for a user's object that traces some of its methods and passes all else through."""
+"""A proxy for a user's object, which traces some of its methods and forwards everything else."""
 
 import functools
 import inspect
@@ -6,29 +6,33 @@ from collections.abc import Callable, Generator
 from contextlib import suppress
 from typing import Any
 
-# A traced call is a generator. It yields the arguments to call with, and is sent the result or
-# thrown the exception. One such function thus serves plain and async methods alike.
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
-Around = Generator[Arguments, Any, Any]
+# An interceptor is a generator function that runs around one method call. It yields the arguments
+# to call the method with, and is then sent the result or thrown the exception. This lets the same
+# interceptor serve both plain and async methods.
+Interception = Generator[Arguments, Any, Any]
 
 
 class Proxy:
+    """The base of `Bus` and `Blackboard`. Attribute assignments go to the wrapped object."""
+
     _wrapped: Any
 
     def __init__(self, wrapped: object) -> None:
         vars(self)["_wrapped"] = wrapped
 
-    def _around(self, method: str) -> "Callable[[Call], Around] | None":
+    def _interceptor_for(self, method: str) -> "Callable[[MethodCall], Interception] | None":
+        """Return the interceptor for the method of this name, or None to leave it untraced."""
         raise NotImplementedError
 
     def __getattr__(self, name: str) -> Any:
-        if name == "_wrapped":  # Unpickling looks for hooks before it is there.
+        if name == "_wrapped":  # Unpickling looks for hooks before `_wrapped` is set.
             raise AttributeError(name)
-        found = getattr(self._wrapped, name)
-        around = self._around(name) if callable(found) else None
-        if around is None:
-            return found
-        vars(self)[name] = traced = _traced(found, around)
+        attribute = getattr(self._wrapped, name)
+        interceptor = self._interceptor_for(name) if callable(attribute) else None
+        if interceptor is None:
+            return attribute
+        vars(self)[name] = traced = _intercept(attribute, interceptor)
         return traced
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -42,21 +46,23 @@ class Proxy:
         return f"hoptrace.{type(self).__name__}({self._wrapped!r})"
 
 
-def _forward(name: str) -> None:
+def _forward_special_method(name: str) -> None:
+    """Give `Proxy` a special method that calls the wrapped object's."""
+
     def method(self: Proxy, *args: Any) -> Any:
         special = getattr(type(self._wrapped), name, None)
         if special is None:
             raise TypeError(f"{type(self._wrapped).__name__!r} object has no {name}")
         result = special(self._wrapped, *args)
         if name == "__aenter__":
-            return _entered(self, result)
+            return _await_aenter(self, result)
         return self if name == "__enter__" and result is self._wrapped else result
 
     setattr(Proxy, name, method)
 
 
-async def _entered(proxy: Proxy, entering: Any) -> Any:
-    result = await entering
+async def _await_aenter(proxy: Proxy, awaitable: Any) -> Any:
+    result = await awaitable
     return proxy if result is proxy._wrapped else result
 
 
@@ -73,17 +79,18 @@ for _special in (
     "aenter",
     "aexit",
 ):
-    _forward(f"__{_special}__")
+    _forward_special_method(f"__{_special}__")
 
 
-class Call:
-    """One call's arguments, by the names that the method gives them."""
+class MethodCall:
+    """The arguments of one call, by parameter name. An interceptor may replace them in `named`."""
 
     def __init__(self, names: list[str], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self._positional = [names[i] if i < len(names) else f"*{i}" for i in range(len(args))]
         self.named = dict(zip(self._positional, args, strict=True)) | kwargs
 
-    def pick(self, names: tuple[str, ...]) -> str | None:
+    def first_present(self, names: tuple[str, ...]) -> str | None:
+        """Return the first of these parameter names that the call has an argument for."""
         return next((name for name in names if name in self.named), None)
 
     def arguments(self) -> Arguments:
@@ -91,7 +98,9 @@ class Call:
         return tuple(kwargs.pop(name) for name in self._positional), kwargs
 
 
-def _traced(method: Callable[..., Any], around: Callable[[Call], Around]) -> Callable[..., Any]:
+def _intercept(
+    method: Callable[..., Any], interceptor: Callable[[MethodCall], Interception]
+) -> Callable[..., Any]:
     names: list[str] = []
     with suppress(TypeError, ValueError):
         parameters = inspect.signature(method).parameters.values()
@@ -99,42 +108,44 @@ def _traced(method: Callable[..., Any], around: Callable[[Call], Around]) -> Cal
             p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
         ]
 
-    async def awaited(steps: Around, pending: Any) -> Any:
+    async def await_result(interception: Interception, coroutine: Any) -> Any:
         try:
-            result = await pending
+            result = await coroutine
         except BaseException as error:
-            return _finish(steps.throw, error)
-        return _finish(steps.send, result)
+            return _finish_interception(interception.throw, error)
+        return _finish_interception(interception.send, result)
 
     @functools.wraps(method)
     def traced(*args: Any, **kwargs: Any) -> Any:
-        steps = around(Call(names, args, kwargs))
-        args, kwargs = next(steps)
+        interception = interceptor(MethodCall(names, args, kwargs))
+        args, kwargs = next(interception)
         try:
             result = method(*args, **kwargs)
         except BaseException as error:
-            return _finish(steps.throw, error)
-        return (
-            awaited(steps, result) if inspect.iscoroutine(result) else _finish(steps.send, result)
-        )
+            return _finish_interception(interception.throw, error)
+        if inspect.iscoroutine(result):
+            return await_result(interception, result)
+        return _finish_interception(interception.send, result)
 
     @functools.wraps(method)
-    async def traced_later(*args: Any, **kwargs: Any) -> Any:
+    async def traced_async(*args: Any, **kwargs: Any) -> Any:
         return await traced(*args, **kwargs)
 
-    # A wait begins in its caller's context. Anything else begins when it is awaited.
-    is_wait = getattr(around, "is_wait", False)
-    return traced_later if inspect.iscoroutinefunction(method) and not is_wait else traced
+    # A wait for messages must begin in its caller's context, so its interceptor starts at the call.
+    # For any other async method, the interceptor starts when the call is awaited.
+    is_wait = getattr(interceptor, "is_wait", False)
+    return traced_async if inspect.iscoroutinefunction(method) and not is_wait else traced
 
 
-def _finish(resume: Callable[[Any], object], outcome: Any) -> Any:
+def _finish_interception(resume: Callable[[Any], object], outcome: Any) -> Any:
+    """Pass the method's result or exception to the interceptor, and return what that returns."""
     try:
         resume(outcome)
     except StopIteration as stop:
         return stop.value
     except RuntimeError as error:
-        # A generator turns a StopIteration that is thrown into it into this.
+        # A generator converts a StopIteration that is thrown into it to a RuntimeError.
         if isinstance(outcome, StopIteration) and error.__cause__ is outcome:
             raise outcome from None
         raise
-    raise RuntimeError("a traced call yielded twice")
+    raise RuntimeError("an interceptor yielded twice")

@@ -1,7 +1,7 @@
-"""Remembers what agents have just returned, so that passing it on is seen as a handoff.
+"""Remembers recently returned values, so that passing one to another agent is seen as a handoff.
 
-Values are matched by identity, never by content. Lists, dicts and strings cannot be referred to
-weakly, so they are kept alive here, within limits on their number, size and age.
+Values are matched by identity, never by content. Lists, dicts and strings cannot be weakly
+referenced, so they are kept alive here, within limits on their number, size and age.
 """
 
 import enum
@@ -23,11 +23,13 @@ _MAX_VALUES = 1024
 _MAX_BYTES = 32 * 2**20
 _MAX_AGE_NS = 600 * 10**9
 _MAX_PARTS = 32
-_MAX_WORD = 12
+_MAX_TRIVIAL_CHARS = 12
 _SEQUENCES = (list, tuple)
 
 
-class Returned(NamedTuple):
+class ReturnedValue(NamedTuple):
+    """A value, and the turn that returned it. `weight` is its share of the limit on bytes."""
+
     get: Callable[[], object]
     agent: str
     span: trace.SpanContext
@@ -39,14 +41,14 @@ class Returned(NamedTuple):
         return handoff_link("value", self.span, self.agent, self.at_ns, self.size)
 
 
-_returned: OrderedDict[int, Returned] = OrderedDict()
-_weight = 0
+_entries: OrderedDict[int, ReturnedValue] = OrderedDict()
+_total_weight = 0
 _lock = threading.RLock()
 
 
 def remember(value: object, agent: str, span: trace.SpanContext, size: int | None) -> None:
-    """Note the value and, as each may go its own way, the items of a list or tuple."""
-    global _weight
+    """Remember a result, and the items of a list or tuple, which may be passed on separately."""
+    global _total_weight
     if is_trivial(value) or not span.is_valid:
         return
     now = time.time_ns()
@@ -54,49 +56,53 @@ def remember(value: object, agent: str, span: trace.SpanContext, size: int | Non
         if isinstance(value, _SEQUENCES):
             for item in value[:_MAX_PARTS]:
                 if not is_trivial(item):
-                    _keep(item, Returned(_reference(item), agent, span, now, None, 0))
-        # The whole goes in last, so that no part outlives the entry that carries the weight.
-        # One too large to measure is taken to be large.
-        _keep(value, Returned(_reference(value), agent, span, now, size, size or _MAX_BYTES // 64))
-        while len(_returned) > _MAX_VALUES or _weight > _MAX_BYTES or _is_stale(now):
-            _weight -= _returned.popitem(last=False)[1].weight
+                    _add_entry(item, ReturnedValue(_reference(item), agent, span, now, None, 0))
+        # Add the container last, so that no item outlives the entry that carries the weight.
+        # A value that could not be measured is assumed to be large.
+        _add_entry(
+            value,
+            ReturnedValue(_reference(value), agent, span, now, size, size or _MAX_BYTES // 64),
+        )
+        while len(_entries) > _MAX_VALUES or _total_weight > _MAX_BYTES or _oldest_has_expired(now):
+            _total_weight -= _entries.popitem(last=False)[1].weight
 
 
-def _keep(value: object, entry: Returned) -> None:
-    global _weight
-    earlier = _returned.pop(id(value), None)
-    _returned[id(value)] = entry
-    _weight += entry.weight - (earlier.weight if earlier else 0)
+def _add_entry(value: object, entry: ReturnedValue) -> None:
+    global _total_weight
+    previous = _entries.pop(id(value), None)
+    _entries[id(value)] = entry
+    _total_weight += entry.weight - (previous.weight if previous else 0)
 
 
 def _reference(value: object) -> Callable[[], object]:
     return weakref.ref(value) if type(value).__weakrefoffset__ else lambda: value
 
 
-def recall(arguments: Iterable[object]) -> list[Returned]:
-    """The turns that returned these arguments or their parts, the latest last."""
-    if not _returned:
+def find(arguments: Iterable[object]) -> list[ReturnedValue]:
+    """Return an entry for each turn that returned an argument or a part of one, oldest first."""
+    if not _entries:
         return []
     cutoff_ns = time.time_ns() - _MAX_AGE_NS
-    found: dict[int, Returned] = {}
+    by_span_id: dict[int, ReturnedValue] = {}
     for argument in arguments:
         for candidate in (argument,) if type(argument) is str else with_parts(argument):
-            entry = _returned.get(id(candidate))
+            entry = _entries.get(id(candidate))
             if entry and entry.get() is candidate and entry.at_ns > cutoff_ns:
-                found.setdefault(entry.span.span_id, entry)
+                by_span_id.setdefault(entry.span.span_id, entry)
                 if candidate is argument:
                     break
-    return sorted(found.values(), key=lambda entry: entry.at_ns) if found else []
+    return sorted(by_span_id.values(), key=lambda entry: entry.at_ns) if by_span_id else []
 
 
-def forget() -> None:
-    global _weight
+def clear() -> None:
+    global _total_weight
     with _lock:
-        _returned.clear()
-        _weight = 0
+        _entries.clear()
+        _total_weight = 0
 
 
 def with_parts(value: object) -> Iterator[object]:
+    """Yield the value, and then the first items of a list or tuple or values of a dict."""
     yield value
     if isinstance(value, dict):
         yield from list(islice(value.values(), _MAX_PARTS))
@@ -105,9 +111,9 @@ def with_parts(value: object) -> Iterator[object]:
 
 
 def is_trivial(value: object) -> bool:
-    """Whether unrelated code could well hold the very same object."""
+    """Whether unrelated code could hold this same object, so that its identity proves nothing."""
     if isinstance(value, (str, bytes)):
-        return len(value) <= _MAX_WORD and len(value.split()) <= 1
+        return len(value) <= _MAX_TRIVIAL_CHARS and len(value.split()) <= 1
     if isinstance(value, tuple):
         return all(not isinstance(item, tuple) and is_trivial(item) for item in value[:_MAX_PARTS])
     if isinstance(value, list | dict | set | frozenset):
@@ -115,14 +121,14 @@ def is_trivial(value: object) -> bool:
     return value is None or isinstance(value, Number | enum.Enum | type)
 
 
-def _is_stale(now: int) -> bool:
-    return bool(_returned) and next(iter(_returned.values())).at_ns < now - _MAX_AGE_NS
+def _oldest_has_expired(now: int) -> bool:
+    return bool(_entries) and next(iter(_entries.values())).at_ns < now - _MAX_AGE_NS
 
 
-def _unlock() -> None:
+def _reset_lock_after_fork() -> None:
     global _lock
     _lock = threading.RLock()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_unlock)
+    os.register_at_fork(after_in_child=_reset_lock_after_fork)

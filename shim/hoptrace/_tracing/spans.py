@@ -11,18 +11,18 @@ from typing import Any
 from opentelemetry import context, trace
 
 from hoptrace import _runtime, _settings
-from hoptrace._capture.serialize import clean, encodable
-from hoptrace._guard import Guard, describe
+from hoptrace._capture.serialize import encodable, sanitize
+from hoptrace._guard import Guard, safe_str
 from hoptrace._protocol import semconv
 from hoptrace._tracing import langchain_parent
 
 Attributes = dict[str, Any]
-_STARTING = Guard("start a span")
-_ENDING = Guard("end a span")
+_START_GUARD = Guard("start a span")
+_END_GUARD = Guard("end a span")
 
-# The lane in which each recent trace began, oldest first.
-_origins: dict[int, str] = {}
-_MAX_ORIGINS = 4096
+# The thread or task in which each recent trace began, by trace id, oldest first.
+_root_threads: dict[int, str] = {}
+_MAX_ROOT_THREADS = 4096
 
 
 def start(
@@ -34,30 +34,32 @@ def start(
     links: Sequence[trace.Link] = (),
     at_ns: int | None = None,
 ) -> trace.Span:
-    with _STARTING:
-        here = attributes[semconv.LANE] = lane()
+    """Start a span, adding the thread to `attributes`. On any error, return an invalid span."""
+    with _START_GUARD:
+        thread = attributes[semconv.LANE] = current_thread()
         if parent is None and (step := langchain_parent.running_step()):
             parent = trace.set_span_in_context(step)
         span = _runtime.tracer().start_span(encodable(name), parent, kind, attributes, links, at_ns)
         if getattr(span, "parent", None) is None:
-            _origins[span.get_span_context().trace_id] = here
-            if len(_origins) > _MAX_ORIGINS:
-                for trace_id in list(_origins)[: _MAX_ORIGINS // 2]:
-                    _origins.pop(trace_id, None)
+            _root_threads[span.get_span_context().trace_id] = thread
+            if len(_root_threads) > _MAX_ROOT_THREADS:
+                for trace_id in list(_root_threads)[: _MAX_ROOT_THREADS // 2]:
+                    _root_threads.pop(trace_id, None)
         return span
     return trace.INVALID_SPAN
 
 
 def end(span: trace.Span, error: BaseException | None = None, at_ns: int | None = None) -> None:
+    """End a span. An `error` marks it as failed or, if that is no failure, as stopped."""
     if error is not None:
-        with _ENDING:
-            _record(span, error)
-    with _ENDING:
+        with _END_GUARD:
+            _record_error(span, error)
+    with _END_GUARD:
         span.end(at_ns)
 
 
 @contextmanager
-def current(span: trace.Span, base: context.Context | None = None) -> Iterator[None]:
+def use(span: trace.Span, base: context.Context | None = None) -> Iterator[None]:
     """Make `span` current for a block, then end it with the block's outcome."""
     previous = context.get_current()
     context.attach(trace.set_span_in_context(span, base))
@@ -73,48 +75,49 @@ def current(span: trace.Span, base: context.Context | None = None) -> Iterator[N
         context.attach(previous)
 
 
-def under(parent: trace.SpanContext) -> context.Context:
-    """A context that holds nothing but this parent."""
+def parent_context(parent: trace.SpanContext) -> context.Context:
+    """Return a context that holds only this parent span."""
     return trace.set_span_in_context(trace.NonRecordingSpan(parent), context.Context())
 
 
 def in_trace() -> bool:
-    is_current = trace.get_current_span().get_span_context().is_valid
-    return is_current or langchain_parent.running_step() is not None
+    has_current_span = trace.get_current_span().get_span_context().is_valid
+    return has_current_span or langchain_parent.running_step() is not None
 
 
-def lane() -> str:
-    """Names the thread, or the asyncio task, that is running."""
+def current_thread() -> str:
+    """Return an id for the running asyncio task or, if there is none, the running thread."""
     asyncio = sys.modules.get("asyncio")
     if asyncio is not None and asyncio._get_running_loop() and (task := asyncio.current_task()):
         return f"{os.getpid()}:{task.get_name()}"
     return f"{os.getpid()}:{threading.get_native_id()}"
 
 
-def began_here(trace_id: int) -> bool:
-    return _origins.get(trace_id) == lane()
+def began_in_this_thread(trace_id: int) -> bool:
+    return _root_threads.get(trace_id) == current_thread()
 
 
 def is_failure(error: BaseException | None) -> bool:
+    """Whether `error` is a failure, unlike a cancellation, a closed generator or a clean exit."""
     if isinstance(error, SystemExit):
         return error.code not in (None, 0)
     return isinstance(error, Exception)
 
 
-def _record(span: trace.Span, error: BaseException) -> None:
+def _record_error(span: trace.Span, error: BaseException) -> None:
     if not is_failure(error):
         span.set_attribute(semconv.STOPPED, True)
         return
-    kind = type(error).__name__
-    details = {"exception.type": kind}
-    summary = kind
-    # An exception's text often quotes the content that it choked on.
+    error_type = type(error).__name__
+    details = {"exception.type": error_type}
+    summary = error_type
+    # An exception's text often quotes the content that caused it.
     if _settings.current.capture_content:
-        details["exception.message"] = message = clean(describe(error))
-        details["exception.stacktrace"] = clean(
+        details["exception.message"] = message = sanitize(safe_str(error))
+        details["exception.stacktrace"] = sanitize(
             "".join(traceback.format_exception(error, limit=-20))
         )
-        summary = f"{kind}: {message}" if message else kind
-    span.set_attribute(semconv.ERROR_TYPE, kind)
+        summary = f"{error_type}: {message}" if message else error_type
+    span.set_attribute(semconv.ERROR_TYPE, error_type)
     span.add_event("exception", details)
     span.set_status(trace.StatusCode.ERROR, summary)

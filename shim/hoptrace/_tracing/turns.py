@@ -1,13 +1,19 @@
-"""Which agent is running, and for which run.
+"""Tracks which agent's turn the running code is in, and in which run.
 
-An invocation begins in its *home* turn. Taking a message of another run starts a *job*: a turn in
-that run. A job's span ends whenever the worker goes back to waiting, because no run should last
-until some other run's message arrives. If the job goes on after all, it gets a further span.
+Most invocations of an agent are a single turn. A worker that loops over messages has several:
+
+- The *initial turn* starts when the agent is called, in the caller's run.
+- A *job* is a further turn, which starts when the agent receives a message of another run. It
+  belongs to that run.
+
+A job's span ends whenever the worker goes back to waiting, because no run should last until another
+run's message arrives. The job is then *paused*. If it turns out to have more to do, it is *resumed*
+with a new span.
 """
 
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from opentelemetry import context, trace
 
@@ -17,191 +23,217 @@ from hoptrace._protocol import semconv
 from hoptrace._tracing import spans
 from hoptrace._tracing.spans import Attributes
 
-_WATCHING = Guard("look for changes to shared state")
-_PLACE = context.create_key("hoptrace-place")
+_MUTATION_GUARD = Guard("look for changes to shared state")
+_CURSOR_KEY = context.create_key("hoptrace-cursor")
 
 
 class Turn:
+    """An initial turn or a job. `identity` is the attributes that each of its spans carries."""
+
     def __init__(
-        self, agent: str, identity: Attributes, span: trace.Span, home: "Turn | None" = None
+        self, agent: str, identity: Attributes, span: trace.Span, initial: "Turn | None" = None
     ) -> None:
         self.agent = agent
         self.span = span
-        self._home = home
+        self._initial = initial
         self.first_span = span.get_span_context()
         self.is_open = True
-        # Spans started within this turn, so far and as of its last message.
-        self.steps = 0
-        self.steps_at_receipt = 0
-        # The version of each state key that this turn last saw.
+        # How many spans have started in this turn: so far, and when it last received a message.
+        self.step_count = 0
+        self.step_count_at_receipt = 0
+        # The version that this turn last saw, by state name and key.
         self.versions_seen: dict[tuple[str, str], str] = {}
-        # Called before each of its steps, and with True at its end, to notice changes in place.
-        self.watchers: dict[object, Callable[[Turn, bool], None]] = {}
-        # The thread or task that runs it, and the context in which it was called.
-        self.lane: object = None
-        self.outer: context.Context | None = None
-        # An error that some span has reported already, or that only ended a wait.
-        self.excused: BaseException | None = None
-        # The contract for what it takes from queues, if it has no argument to hold to it.
+        # These detect in-place changes to shared state. Each is called before every step with
+        # False, and at the end of the turn with True.
+        self.mutation_checks: dict[object, Callable[[Turn, bool], None]] = {}
+        # The thread or task that runs the turn.
+        self.thread: object = None
+
+        # The next group describes the whole invocation, and is set only on the initial turn.
+        self.caller_context: context.Context | None = None
+        # An error not to report again: a span has recorded it, or it only ended a wait.
+        self.ignored_error: BaseException | None = None
+        # The contract for items taken from queues, if the agent has no argument to check instead.
         self.accepts: type | None = None
-        # The id of the object whose method it runs, if the agent is a class.
-        self.instance: int | None = None
+        # The id of the object whose method is running, if the agent is a class.
+        self.instance_id: int | None = None
         self.open_jobs: set[Turn] = set()
         self.last_job: Turn | None = None
-        self.jobs = 0
+        self.job_count = 0
+
         self._identity = identity
+        # The start and end, in nanoseconds, of a wait for messages that no span has recorded yet.
         self._wait: tuple[int, int] | None = None
-        self._steps_at_wait = 0
+        self._step_count_at_wait = 0
         self._has_waited = False
-        self._is_void = False  # Its only span held nothing, and may not have been exported.
+        # The turn's only span was idle, so the processor may have discarded it.
+        self._may_be_discarded = False
         self._resume_at_ns: int | None = None
 
     @property
-    def home(self) -> "Turn":
-        return self._home or self  # Not stored, or every turn would be a cycle to collect.
+    def initial(self) -> "Turn":
+        """The initial turn of this invocation, which may be this turn."""
+        # An initial turn does not store itself, since that would be a reference cycle to collect.
+        return self._initial or self
 
     @property
-    def is_inline(self) -> bool:
-        """Whether its caller runs in the same thread or task, and so waits for it."""
-        if self.outer is None:
+    def blocks_caller(self) -> bool:
+        """Whether the caller runs in the same thread or task, and so waits for this turn."""
+        if self.caller_context is None:
             return False
-        outer: object = trace.get_current_span(self.outer)
-        if isinstance(outer, Place):
-            outer = outer.span or (outer.turn and outer.turn.span)
-        return (getattr(outer, "attributes", None) or {}).get(semconv.LANE) == self.lane
+        caller_span: object = trace.get_current_span(self.caller_context)
+        if isinstance(caller_span, Cursor):
+            caller_span = caller_span.span or (caller_span.turn and caller_span.turn.span)
+        return (getattr(caller_span, "attributes", None) or {}).get(semconv.LANE) == self.thread
 
     @property
-    def has_worked(self) -> bool:
-        return self.steps > self.steps_at_receipt
+    def has_worked_since_receipt(self) -> bool:
+        return self.step_count > self.step_count_at_receipt
 
-    def start_job(self, receipt: trace.SpanContext, lane: str) -> "Turn":
+    def start_job(self, receipt: trace.SpanContext, thread: str) -> "Turn":
+        """Start a new turn of this invocation, under the receipt of another run's message."""
         name = f"invoke_agent {self.agent}"
-        span = spans.start(name, dict(self._identity), spans.under(receipt))
-        job = self.home.last_job = Turn(self.agent, self._identity, span, self.home)
-        job.lane = lane
-        self.home.jobs += 1
-        self.home.open_jobs.add(job)
+        span = spans.start(name, dict(self._identity), spans.parent_context(receipt))
+        job = self.initial.last_job = Turn(self.agent, self._identity, span, self.initial)
+        job.thread = thread
+        self.initial.job_count += 1
+        self.initial.open_jobs.add(job)
         return job
 
     def begin_wait(self) -> None:
-        """Polls with no work between them are one wait."""
+        """Start waiting for a message. Polls with no work between them count as one wait."""
         now = time.time_ns()
-        if self._wait is None or self.steps != self._steps_at_wait:
+        if self._wait is None or self.step_count != self._step_count_at_wait:
             self._record_wait()
             self._wait = (now, now)
-            self._steps_at_wait = self.steps
+            self._step_count_at_wait = self.step_count
         self._has_waited = True
-        has_done_a_job = self.steps_at_receipt and self.has_worked and not self.is_inline
-        if self is not self.home or self.last_job is not None or has_done_a_job:
+        has_handled_message = (
+            self.step_count_at_receipt and self.has_worked_since_receipt and not self.blocks_caller
+        )
+        if self is not self.initial or self.last_job is not None or has_handled_message:
             self.pause(at_ns=now)
         elif self._is_idle():
-            # A worker that has nothing to do does not make a run incomplete.
-            _runtime.keep_quiet(self.span, True)
+            # A worker that has nothing to do must not make its run look incomplete.
+            _runtime.set_idle(self.span, True)
 
-    def wait_in_vain(self) -> None:
+    def extend_wait(self) -> None:
+        """Extend the wait until now, after an attempt that received no traced message."""
         self._resume_at_ns = time.time_ns()
         if self._wait is not None:
             self._wait = (self._wait[0], self._resume_at_ns)
 
     def end_wait(self) -> int | None:
-        """When the wait began, if there was one."""
-        _runtime.keep_quiet(self.span, False)
+        """Stop waiting. Return when the wait began, or None if there was none."""
+        _runtime.set_idle(self.span, False)
         wait, self._wait = self._wait, None
         return wait[0] if wait else None
 
     def leave(self) -> None:
-        """Stop being the running turn, as of when the wait for the next message began."""
+        """Pause to make way for another turn, as of when the wait for its message began."""
         began_ns = self.end_wait()
-        if self.is_open and self is self.home and not self.steps and self.last_job is None:
+        if self.is_open and self is self.initial and not self.step_count and self.last_job is None:
             self.span.set_attribute(semconv.TURN_IDLE, True)
-            self._is_void = True
-            _runtime.keep_quiet(self.span, True)
+            self._may_be_discarded = True
+            _runtime.set_idle(self.span, True)
         self.pause(at_ns=began_ns)
 
     def pause(self, error: BaseException | None = None, at_ns: int | None = None) -> None:
+        """End the turn's span, if it is open. Unless the turn is resumed, this is its end."""
         if self.is_open:
-            if self.watchers:
-                self.check_watchers(is_ending=True)
+            if self.mutation_checks:
+                self.check_for_mutations(is_ending=True)
             self.is_open = False
             self._resume_at_ns = None
-            self.home.open_jobs.discard(self)
+            self.initial.open_jobs.discard(self)
             spans.end(self.span, error, at_ns)
 
     def resume(self, at_ns: int | None = None) -> trace.Span:
+        """Return the turn's open span, starting a new one if the turn is paused."""
         if not self.is_open:
             self.is_open = True
-            self.home.open_jobs.add(self)
+            self.initial.open_jobs.add(self)
             self._wait = None
             attributes = dict(self._identity)
-            if self._is_void:
+            if self._may_be_discarded:
+                # The new span replaces the idle one, so that nothing refers to a missing span.
                 parent = getattr(self.span, "parent", None) or trace.INVALID_SPAN_CONTEXT
             else:
                 parent = self.span.get_span_context()
                 attributes[semconv.TURN_ID] = trace.format_span_id(self.first_span.span_id)
             name, at_ns = f"invoke_agent {self.agent}", at_ns or self._resume_at_ns
-            self.span = spans.start(name, attributes, spans.under(parent), at_ns=at_ns)
-            if self._is_void:
-                self._is_void, self.first_span = False, self.span.get_span_context()
+            self.span = spans.start(name, attributes, spans.parent_context(parent), at_ns=at_ns)
+            if self._may_be_discarded:
+                self._may_be_discarded, self.first_span = False, self.span.get_span_context()
         return self.span
 
     def finish(self, outcome: Attributes, error: BaseException | None) -> None:
-        """End the invocation, whose last act was in this turn."""
-        if not (self._has_waited or self._home or self.last_job):  # As nearly all turns are.
+        """End every turn of the invocation. Call this on the turn in which the function ended."""
+        if not (self._has_waited or self._initial or self.last_job):  # The common case.
             self.span.set_attributes(outcome)
             self.pause(error)
             return
-        is_news = spans.is_failure(error) and error is not self.home.excused
-        if is_news or (outcome and (self is not self.home or self.last_job is None)):
+        is_new_failure = spans.is_failure(error) and error is not self.initial.ignored_error
+        if is_new_failure or (outcome and (self is not self.initial or self.last_job is None)):
             self.resume()
         if self.is_open:
-            if self._has_waited and self._is_idle() and not is_news and not outcome:
+            if self._has_waited and self._is_idle() and not is_new_failure and not outcome:
                 self.span.set_attribute(semconv.TURN_IDLE, True)
             else:
                 self._record_wait()
             self.span.set_attributes(outcome)
             self.pause(error)
-        for turn in (*self.home.open_jobs, self.home):
+        for turn in (*self.initial.open_jobs, self.initial):
             turn.pause()
-        self.home.excused = None
+        self.initial.ignored_error = None
 
-    def check_watchers(self, is_ending: bool) -> None:
-        # Taken out first: a watcher starts spans, and so would be called again.
-        watchers, self.watchers = self.watchers, {}
-        for watcher in watchers.values():
-            with _WATCHING:
-                watcher(self, is_ending)
+    def check_for_mutations(self, is_ending: bool) -> None:
+        # Remove the checks while they run: a check starts spans, which would call it again.
+        checks, self.mutation_checks = self.mutation_checks, {}
+        for check in checks.values():
+            with _MUTATION_GUARD:
+                check(self, is_ending)
         if not is_ending:
-            self.watchers = watchers | self.watchers
+            self.mutation_checks = checks | self.mutation_checks
 
     def _is_idle(self) -> bool:
-        return not self.steps and not self.is_inline
+        return not self.step_count and not self.blocks_caller
 
     def _record_wait(self) -> None:
+        """Record a wait that brought no message as a span, so that it does not count as work."""
         wait, self._wait = self._wait, None
         if wait is not None and self.is_open:
-            parent = spans.under(self.span.get_span_context())
+            parent = spans.parent_context(self.span.get_span_context())
             attributes = {semconv.MESSAGING_OPERATION: "receive"}
             spans.end(spans.start("receive", attributes, parent, at_ns=wait[0]), at_ns=wait[1])
 
 
-class Place:
-    """Where the running code is: its turn, and the span that new spans go under.
+class ReceivedItem(NamedTuple):
+    """A message received outside any agent or in a helper thread, until an agent gets it."""
 
-    A queue's `get` has no block to scope a context to, and may finish in another task, as under
-    `asyncio.wait_for`. So it puts a place in the caller's context, in the role of the current span,
-    and fills it in when the message comes. Each `get` has its own place, so a task started for one
-    job stays with that job.
+    item: object
+    link: trace.Link
+    receipt: trace.SpanContext
+
+
+class Cursor:
+    """A mutable pointer to the running turn, and to the span that is the parent of new spans.
+
+    A queue's `get` has no `with` block to scope a context to, and may finish in another task, as it
+    does under `asyncio.wait_for`. So `get` puts a cursor in the caller's context, where it acts as
+    the current span, and moves the cursor when the message arrives. Each `get` has a new cursor, so
+    a task that was started for one job stays in that job.
     """
 
-    __slots__ = ("ambient", "lane", "span", "taken", "turn")
+    __slots__ = ("original_span", "received", "span", "thread", "turn")
 
     def __init__(self, turn: Turn | None, span: trace.Span | None = None) -> None:
         self.turn = turn
-        self.span = span  # None stands for the turn's own span.
-        # Outside any agent: the span from before the first `get`, and the items taken since.
-        self.ambient = span
-        self.lane = ""
-        self.taken: list[tuple[object, trace.Link, trace.SpanContext]] = []
+        self.span = span  # None stands for the turn's span.
+        # Outside any agent: the span from before the first `get`, and the items received since.
+        self.original_span = span
+        self.received: list[ReceivedItem] = []
+        self.thread = ""
 
     def __getattr__(self, name: str) -> Any:
         if self.span is None and self.turn is not None:
@@ -209,50 +241,52 @@ class Place:
         return getattr(self.span or trace.INVALID_SPAN, name)
 
     @property
-    def is_guest(self) -> bool:
-        """Whether it is in a thread or task that the turn started. Its waits are not the turn's."""
-        return self.turn is not None and self.turn.lane != self.lane
+    def in_helper_thread(self) -> bool:
+        """Whether this is a thread or task that the turn started. Its waits are not the turn's."""
+        return self.turn is not None and self.turn.thread != self.thread
 
     def context(self) -> context.Context:
-        return enter(self, self)  # type: ignore[arg-type]
+        """Return the current context, with this as both its cursor and its current span."""
+        return context_with(self, self)  # type: ignore[arg-type]
 
 
-trace.Span.register(Place)
+trace.Span.register(Cursor)
 
 
-def enter(place: Place, span: trace.Span) -> context.Context:
+def context_with(cursor: Cursor, span: trace.Span) -> context.Context:
+    """Return the current context, with this cursor and this current span."""
     return trace.set_span_in_context(
-        span, context.Context({**context.get_current(), _PLACE: place})
+        span, context.Context({**context.get_current(), _CURSOR_KEY: cursor})
     )
 
 
-def without_turn(span: trace.SpanContext | None = None) -> context.Context:
-    """The current context, under this span or the current one, but in no agent's turn."""
+def context_without_turn(span: trace.SpanContext | None = None) -> context.Context:
+    """Return the current context outside any turn, under `span` or else the current span."""
     parent = trace.NonRecordingSpan(span or trace.get_current_span().get_span_context())
-    return trace.set_span_in_context(parent, context.set_value(_PLACE, None))
+    return trace.set_span_in_context(parent, context.set_value(_CURSOR_KEY, None))
 
 
-def current_place(within: context.Context | None = None) -> Place | None:
-    place = context.get_value(_PLACE, within)
-    return place if isinstance(place, Place) else None
+def current_cursor(within: context.Context | None = None) -> Cursor | None:
+    cursor = context.get_value(_CURSOR_KEY, within)
+    return cursor if isinstance(cursor, Cursor) else None
 
 
 def current_turn() -> Turn | None:
-    place = current_place()
-    return place.turn if place else None
+    cursor = current_cursor()
+    return cursor.turn if cursor else None
 
 
-def owner() -> Attributes:
-    """Names the running agent, so that a span has an owner even if the agent's span is lost."""
+def owner_attributes() -> Attributes:
+    """Name the running agent, so that a span has an owner even if the agent's span is lost."""
     turn = current_turn()
     return {semconv.AGENT_NAME: turn.agent} if turn else {}
 
 
-def _count_step(parent: context.Context | None) -> None:
-    if (place := current_place(parent)) and place.turn:
-        place.turn.steps += 1
-        if place.turn.watchers:
-            place.turn.check_watchers(is_ending=False)
+def _on_span_start(parent: context.Context | None) -> None:
+    if (cursor := current_cursor(parent)) and cursor.turn:
+        cursor.turn.step_count += 1
+        if cursor.turn.mutation_checks:
+            cursor.turn.check_for_mutations(is_ending=False)
 
 
-_runtime.start_listeners.append(_count_step)
+_runtime.span_start_hooks.append(_on_span_start)

@@ -1,0 +1,67 @@
+"""`init` and `flush`, and the list of what is switched on when tracing starts.
+
+`_runtime` starts the tracer on first use, but is below the code that has to start with it. This
+module is above both, and connects them by registering start-up hooks.
+"""
+
+import os
+from collections.abc import Iterable
+
+from opentelemetry import trace
+
+from hoptrace import _runtime, _settings
+from hoptrace._tracing import propagation
+
+
+def init(
+    *,
+    service: str | None = None,
+    endpoint: str | None = None,
+    store: str | os.PathLike[str] | None = None,
+    capture_content: bool = True,
+    redact: _settings.RedactionRule | Iterable[_settings.RedactionRule] | None = None,
+    instrument_clients: bool = True,
+) -> None:
+    """Configure tracing. This is optional: without it, spans go to the store in `./.hoptrace`.
+
+    Args:
+        service: The `service.name` of this process; by default the script's name. It takes effect
+            only before the first span, and only if the application has set no TracerProvider.
+        endpoint: A collector's URL; by default `HOPTRACE_ENDPOINT`. Spans that cannot be sent to it
+            wait in the store's spool.
+        store: The store's folder; by default `HOPTRACE_STORE`, or else `./.hoptrace`.
+        capture_content: If false, keep only the sizes and digests of arguments and payloads.
+        redact: What to mask besides API keys: a regular expression, a function from text to
+            text, or several of either.
+        instrument_clients: If false, do not instrument the `openai` and `anthropic` clients. It
+            takes effect only before the first span.
+    """
+    endpoint = endpoint or (_settings.store_url(store) if store else None)
+    settings = _settings.Settings(
+        service=service,
+        endpoint=_settings.traces_url(endpoint) if endpoint else None,
+        store=_settings.store_path(store) if store else None,
+        capture_content=capture_content,
+        instrument_clients=instrument_clients,
+        redactors=_settings.compile_redactors(redact),
+    )
+    _runtime.configure(settings)
+
+
+def flush(timeout: float = 10.0) -> bool:
+    """Wait until every ended span is in the collector or the spool. Return False if any is lost."""
+    return _runtime.force_flush(timeout)
+
+
+def _install_propagation(_: trace.TracerProvider) -> None:
+    propagation.install()
+
+
+def _instrument_model_clients(provider: trace.TracerProvider) -> None:
+    if _settings.current.instrument_clients:
+        from hoptrace._integrations import model_clients  # Imported late to keep the import light.
+
+        model_clients.instrument(provider)
+
+
+_runtime.startup_hooks.extend([_install_propagation, _instrument_model_clients])
