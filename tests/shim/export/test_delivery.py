@@ -1,4 +1,4 @@
-"""From a script with no set-up to the store."""
+"""Delivering spans to the store, through the spool or a collector."""
 
 import socket
 
@@ -23,7 +23,7 @@ PROGRAM = """
 """
 
 
-def test_no_server_and_no_init(tmp_path):
+def test_spans_reach_the_store_without_a_server_or_init(tmp_path):
     run(["git", "init", "--quiet"], cwd=tmp_path)
     assert script(tmp_path, PROGRAM).stderr == ""
     [row] = report("runs", cwd=tmp_path)
@@ -32,7 +32,7 @@ def test_no_server_and_no_init(tmp_path):
     assert list((tmp_path / ".hoptrace" / "spool").iterdir()) == []
 
 
-def test_the_endpoint_is_hoptraces_own_setting_and_not_opentelemetrys(tmp_path, store):
+def test_the_endpoint_comes_from_hoptraces_variable_not_opentelemetrys(tmp_path, store):
     with collector(store) as server:
         script(tmp_path, PROGRAM, HOPTRACE_ENDPOINT=server.url)
         assert not (tmp_path / ".hoptrace").exists()
@@ -40,7 +40,7 @@ def test_the_endpoint_is_hoptraces_own_setting_and_not_opentelemetrys(tmp_path, 
         assert connect(store).runs().height == connect(tmp_path / ".hoptrace").runs().height == 1
 
 
-def test_what_cannot_be_delivered_waits_and_is_sent_later(tmp_path, store):
+def test_undelivered_spans_are_spooled_and_sent_later(tmp_path, store):
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))
         port = reserved.getsockname()[1]
@@ -52,7 +52,7 @@ def test_what_cannot_be_delivered_waits_and_is_sent_later(tmp_path, store):
         assert connect(store).runs().height == 2
 
 
-def test_a_running_collector_follows_the_spool(traced, store):
+def test_a_running_collector_ingests_new_spool_files(traced, store):
     with collector(store):
         for count in (1, 2, 3):
             think()
@@ -60,7 +60,7 @@ def test_a_running_collector_follows_the_spool(traced, store):
 
 
 @pytest.mark.warns
-def test_a_torn_tail_costs_only_itself(traced, store, caplog):
+def test_a_truncated_spool_file_loses_only_its_last_frame(traced, store, caplog):
     for _ in range(3):
         think()
         hoptrace.flush()
@@ -72,13 +72,13 @@ def test_a_torn_tail_costs_only_itself(traced, store, caplog):
 
 
 @pytest.mark.warns
-def test_a_later_format_is_left_alone(traced, store, caplog):
+def test_a_spool_file_in_a_newer_format_is_kept(traced, store, caplog):
     file = spool.prepare(store) / "local-1.claimed"
     file.write_bytes(b"hoptrace-spool 2\n...")
     assert traced().runs().is_empty()
     assert (file.exists(), "upgrade" in caplog.text) == (True, True)
 
 
-def test_init_refuses_an_endpoint_that_is_no_url():
+def test_init_rejects_an_endpoint_that_is_not_a_url():
     with pytest.raises(ValueError, match="must be a URL"):
         hoptrace.init(endpoint="localhost:4318")

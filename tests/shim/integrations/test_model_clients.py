@@ -36,7 +36,7 @@ async def async_anthropic_stream():
         return await stream.get_final_text()
 
 
-def recorded_by_hand_too():
+def also_recorded_manually():
     with hoptrace.llm("gpt-4o-mini") as call:
         call.record(openai.OpenAI().chat.completions.create(**GPT))
 
@@ -47,7 +47,7 @@ def recorded_afterwards():
         call.record(response)
 
 
-WAYS = {
+CALL_STYLES = {
     "chat": lambda: openai.OpenAI().chat.completions.create(**GPT),
     "chat of 70 messages": lambda: openai.OpenAI().chat.completions.create(
         **GPT | {"messages": MESSAGES * 70}
@@ -61,18 +61,18 @@ WAYS = {
     "messages": lambda: anthropic.Anthropic().messages.create(**CLAUDE),
     "messages stream": lambda: list(anthropic.Anthropic().messages.create(**CLAUDE, stream=True)),
     "async messages stream": lambda: asyncio.run(async_anthropic_stream()),
-    "by hand too": recorded_by_hand_too,
-    "afterwards": recorded_afterwards,
+    "also recorded manually": also_recorded_manually,
+    "recorded afterwards": recorded_afterwards,
 }
 
 
-@pytest.mark.parametrize("way", WAYS)
-def test_a_call_is_recorded_once_with_the_servers_counts(traced, server, way):
-    hoptrace.agent("a")(lambda: len([WAYS[way]() for _ in range(2)]))()
+@pytest.mark.parametrize("style", CALL_STYLES)
+def test_a_call_is_recorded_once_with_the_servers_counts(traced, server, style):
+    hoptrace.agent("a")(lambda: len([CALL_STYLES[style]() for _ in range(2)]))()
     row = agents(traced())["a"]
     assert (row["model_calls"], row["unpriced_calls"]) == (2, 0)
     for column in ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"):
-        assert row[column] == sum(bill[column] for bill in server.ledger)
+        assert row[column] == sum(usage[column] for usage in server.ledger)
 
 
 @pytest.mark.parametrize("client", ["openai", "anthropic"])
@@ -96,10 +96,10 @@ def test_a_stream_closed_early_is_a_call_of_unknown_cost(traced, server, client)
     ]
 
 
-@pytest.mark.parametrize("captures", [True, False])
-def test_prompts_keep_to_the_rules_for_content(traced, server, store, captures):
-    hoptrace.init(store=store, capture_content=captures, redact="hello")
-    hoptrace.agent("a")(lambda: len([WAYS["chat"](), WAYS["messages"]()]))()
+@pytest.mark.parametrize("capture_content", [True, False])
+def test_prompts_follow_the_content_and_redaction_settings(traced, server, store, capture_content):
+    hoptrace.init(store=store, capture_content=capture_content, redact="hello")
+    hoptrace.agent("a")(lambda: len([CALL_STYLES["chat"](), CALL_STYLES["messages"]()]))()
     stored = str(traced().sql("from spans").rows())
-    assert ("Say hello" in stored, "Say [redacted]" in stored) == (False, captures)
+    assert ("Say hello" in stored, "Say [redacted]" in stored) == (False, capture_content)
     assert agents(traced())["a"]["model_calls"] == 2

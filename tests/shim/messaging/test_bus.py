@@ -1,4 +1,4 @@
-"""Users' own buses, in the shapes that they come in."""
+"""`Bus`, around different kinds of mailbox and event bus."""
 
 import asyncio
 import copy
@@ -10,7 +10,6 @@ import pydantic
 import pytest
 
 import hoptrace
-from hoptrace import markdown
 from support.agents import act, started, think
 from support.stores import counts, handoffs, spans
 
@@ -25,7 +24,7 @@ class Frozen:
 
 
 Model = pydantic.create_model(
-    "Model", **{name: (kind, ...) for name, kind in Frozen.__annotations__.items()}
+    "Model", **{name: (message_type, ...) for name, message_type in Frozen.__annotations__.items()}
 )
 
 
@@ -42,17 +41,17 @@ class Mailboxes:
         return self.boxes.pop(name, [])
 
 
-@pytest.mark.parametrize("kind", [dict, Frozen, Model])
+@pytest.mark.parametrize("message_type", [dict, Frozen, Model])
 @pytest.mark.parametrize("transport", [lambda message: message, copy.deepcopy])
-def test_the_receiver_gets_the_message_as_it_was(traced, kind, transport):
+def test_the_receiver_gets_the_message_unchanged(traced, message_type, transport):
     bus = hoptrace.Bus(Mailboxes(transport))
     fields = {"to": "b", "type": "task", "task_id": "t1", "reply_to": "m0", "schema_version": 2}
-    message = kind(**fields)
+    message = message_type(**fields)
     assert act("a", lambda: bus.send(message)) == "accepted"
-    assert act("b", lambda: bus.receive("b")) == [message] == [kind(**fields)]
+    assert act("b", lambda: bus.receive("b")) == [message] == [message_type(**fields)]
     assert (traced().runs().height, counts(traced())) == (1, {"a>b message": 1})
-    recorded = spans(traced(), "send bus")[0]["attributes"]
-    assert {name: recorded[f"hoptrace.message.{name}"] for name in fields} == fields | {
+    attributes = spans(traced(), "send bus")[0]["attributes"]
+    assert {name: attributes[f"hoptrace.message.{name}"] for name in fields} == fields | {
         "schema_version": "2"
     }
 
@@ -67,7 +66,7 @@ def test_equal_messages_of_different_runs_keep_their_runs(traced):
     assert traced().runs()["cost_usd"].to_list() == [0.002, 0.002]
 
 
-def test_a_bus_that_builds_the_message_itself(traced):
+def test_a_message_that_the_bus_builds_is_matched_to_its_send(traced):
     class Post(Mailboxes):
         def send(self, sender, recipient, content):
             super().send({"from": sender, "to": recipient, "content": content})
@@ -80,25 +79,25 @@ def test_a_bus_that_builds_the_message_itself(traced):
 
 def test_between_processes_the_context_travels_in_a_field(traced):
     wire = Mailboxes(lambda message: json.loads(json.dumps(message)))
-    here, there = (hoptrace.Bus(wire, carry="metadata") for _ in range(2))
+    sending_bus, receiving_bus = (hoptrace.Bus(wire, carry="metadata") for _ in range(2))
     message = {"to": "b", "metadata": {"urgent": True}}
-    act("a", lambda: here.send(message))
+    act("a", lambda: sending_bus.send(message))
     assert (
-        act("b", lambda: there.receive("b"))
+        act("b", lambda: receiving_bus.receive("b"))
         == [message]
         == [{"to": "b", "metadata": {"urgent": True}}]
     )
     assert counts(traced()) == {"a>b message": 1}
 
 
-def test_a_failed_send_raises_as_it_would(traced):
+def test_a_failed_send_raises_the_original_error(traced):
     bus = hoptrace.Bus(Mailboxes(lambda message: 1 / 0))
     with pytest.raises(ZeroDivisionError):
         act("a", lambda: bus.send({"to": "b"}))
     assert handoffs(traced())["a>b message"]["errors"] == 1
 
 
-def test_an_async_mailbox(traced):
+def test_an_async_mailbox_is_traced(traced):
     class Inbox:
         def __init__(self):
             self.queue = asyncio.Queue()
@@ -127,11 +126,11 @@ def test_an_async_mailbox(traced):
     assert (traced().runs().height, handoffs(traced())["a>b message"]["cost_usd"]) == (1, 0.002)
 
 
-@pytest.mark.parametrize("later", [False, True])
-def test_each_subscriber_gets_a_handoff_until_it_unsubscribes(traced, later):
+@pytest.mark.parametrize("is_deferred", [False, True])
+def test_each_subscriber_gets_a_handoff_until_it_unsubscribes(traced, is_deferred):
     class Events:
         def __init__(self):
-            self.handlers, self.due = [], []
+            self.handlers, self.pending = [], []
 
         def subscribe(self, topic, handler):
             self.handlers.append(handler)
@@ -140,13 +139,13 @@ def test_each_subscriber_gets_a_handoff_until_it_unsubscribes(traced, later):
             self.handlers.remove(handler)
 
         def publish(self, topic, event):
-            self.due += [(handler, event) for handler in self.handlers]
-            if not later:
+            self.pending += [(handler, event) for handler in self.handlers]
+            if not is_deferred:
                 self.dispatch()
 
         def dispatch(self):
-            while self.due:
-                handler, event = self.due.pop(0)
+            while self.pending:
+                handler, event = self.pending.pop(0)
                 handler(event)
 
     bus = hoptrace.Bus(Events())
@@ -161,47 +160,7 @@ def test_each_subscriber_gets_a_handoff_until_it_unsubscribes(traced, later):
     assert traced().runs()["cost_usd"].to_list() == [0.002, 0.004]
 
 
-@pytest.mark.parametrize("taken", ["by headers", "in another thread", "nested", "never"])
-def test_a_transfer(traced, taken):
-    billing = hoptrace.agent("billing")(think)
-
-    @hoptrace.agent
-    def triage():
-        headers = hoptrace.transfer("billing", "Refund it.", {"order": 7})
-        if taken == "nested":
-            billing()
-        return headers
-
-    with hoptrace.run():
-        headers = triage()
-        if taken == "in another thread":
-            started(billing).join()
-    if taken == "by headers":
-        with hoptrace.receive(headers):
-            billing()
-    [(name, row)] = handoffs(traced()).items()
-    assert (name, row["count"], row["pending"]) == ("triage>billing transfer", 1, taken == "never")
-    assert row["cost_usd"] == (0 if taken == "never" else 0.002)
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "Body\n",
-        "---\ntitle: Mine\n---\nBody\n",
-        "\ufeff---\r\ntitle: Mine\r\n---\r\nBody\r\n",
-        "---\nno end",
-    ],
-)
-def test_front_matter_keeps_all_else_as_it_was(text):
-    headers = {"traceparent": f"00-{'1' * 32}-{'2' * 16}-01", "tracestate": "a=1,b=2"}
-    stamped = markdown.stamp(markdown.stamp(text, {"traceparent": "older"}), headers)
-    assert (markdown.headers(text), markdown.headers(stamped)) == ({}, headers)
-    assert stamped.endswith(text[-6:])
-    assert ("title: Mine" in stamped, "older" in stamped) == ("title" in text, False)
-
-
-def test_the_wrapper_keeps_the_special_methods_and_the_bus_may_number_its_messages(traced):
+def test_special_methods_are_forwarded_and_the_bus_may_modify_messages(traced):
     class Numbered(Mailboxes):
         def send(self, message):
             message["number"] = len(self)
@@ -229,7 +188,7 @@ def test_the_wrapper_keeps_the_special_methods_and_the_bus_may_number_its_messag
     assert counts(traced()) == {"a>b message": 1}
 
 
-def test_a_field_that_only_carried_the_context_is_not_left_behind(traced):
+def test_a_field_added_only_to_carry_the_context_is_removed(traced):
     wire = Mailboxes(lambda message: json.loads(json.dumps(message)))
     act("a", lambda: hoptrace.Bus(wire, carry="metadata").send({"to": "b"}))
     assert act("b", lambda: hoptrace.Bus(wire, carry="metadata").receive("b")) == [{"to": "b"}]

@@ -30,6 +30,7 @@ def handler(item=1):
 
 
 def run_costs(db):
+    """Return the cost of each run, oldest first."""
     return db.runs()["cost_usd"].to_list()[::-1]
 
 
@@ -85,7 +86,7 @@ def test_an_exception_marks_the_message_failed(traced):
     assert handoffs(traced())["sender>handler message"]["errors"] == 1
 
 
-def test_a_batch_from_many_runs_stays_in_its_own(traced):
+def test_a_batch_from_many_runs_stays_in_the_receivers_run(traced):
     @hoptrace.agent
     def digest(batch):
         with hoptrace.receive(batch):
@@ -99,17 +100,17 @@ def test_a_batch_from_many_runs_stays_in_its_own(traced):
 
 
 @pytest.mark.parametrize("headers", [None, {}, {"traceparent": "nonsense"}, {1: object()}])
-def test_untraced_messages_are_received_all_the_same(traced, headers):
+def test_untraced_messages_can_be_received(traced, headers):
     with hoptrace.receive(headers):
         handler()
     assert (run_costs(traced()), counts(traced())) == ([0.002], {})
 
 
 def test_a_queue_behaves_as_the_one_it_wraps(traced):
-    bare = queue.PriorityQueue(maxsize=3)
-    tasks, item = hoptrace.Queue(bare), (2, ["payload"])
+    unwrapped = queue.PriorityQueue(maxsize=3)
+    tasks, item = hoptrace.Queue(unwrapped), (2, ["payload"])
     tasks.put(item)
-    bare.put((1, []))
+    unwrapped.put((1, []))
     tasks.put_nowait((3, []))
     with pytest.raises(queue.Full):
         tasks.put((4, []), timeout=0.001)
@@ -136,7 +137,7 @@ def test_the_queue_wait_is_on_the_critical_path(traced, tasks):
 
 
 @pytest.mark.parametrize("timeout", [None, 0.002])
-def test_a_long_lived_worker_serves_many_runs_with_no_bleed(traced, tasks, timeout):
+def test_a_long_lived_worker_keeps_the_runs_that_it_serves_separate(traced, tasks, timeout):
     @hoptrace.agent
     def worker():
         while True:
@@ -171,7 +172,7 @@ def test_a_long_lived_worker_serves_many_runs_with_no_bleed(traced, tasks, timeo
 
 
 @pytest.mark.parametrize("in_thread", [True, False])
-def test_an_agent_called_for_each_job(traced, tasks, in_thread):
+def test_an_agent_called_for_each_item_joins_that_items_run(traced, tasks, in_thread):
     def serve():
         for _ in range(2):
             handler(tasks.get())
@@ -182,7 +183,7 @@ def test_an_agent_called_for_each_job(traced, tasks, in_thread):
     assert counts(traced()) == {"planner>handler message": 2}
 
 
-def test_taking_a_reply_does_not_tie_the_next_run_to_the_last(traced, tasks):
+def test_receiving_a_reply_does_not_join_the_next_run_to_the_last(traced, tasks):
     for topic in ("first topic", "second topic"):
         planner(tasks, topic.upper())
         tasks.get()
@@ -191,7 +192,7 @@ def test_taking_a_reply_does_not_tie_the_next_run_to_the_last(traced, tasks):
 
 
 @pytest.mark.parametrize("drains", [True, False])
-def test_a_turn_gathers_several_messages_of_one_run(traced, tasks, drains):
+def test_several_messages_of_one_run_go_to_one_turn(traced, tasks, drains):
     @hoptrace.agent
     def writer():
         tasks.get(), tasks.get()
@@ -256,9 +257,9 @@ def test_joining_a_queue_is_waiting_for_its_workers(traced, tasks):
     thread = started(worker)
     boss()
     thread.join()
-    found = agents(traced())
-    assert found["worker"]["critical_s"] >= 0.1
-    assert found["boss"]["self_s"] < found["boss"]["turn_p50_s"] - 0.09
+    rows = agents(traced())
+    assert rows["worker"]["critical_s"] >= 0.1
+    assert rows["boss"]["self_s"] < rows["boss"]["turn_p50_s"] - 0.09
 
 
 def test_a_failed_job_fails_only_its_own_run(traced):
@@ -277,7 +278,7 @@ def test_a_failed_job_fails_only_its_own_run(traced):
     assert handoffs(db)["announcer>worker message"]["errors"] == 1
 
 
-def test_an_agent_goes_on_with_its_one_message_after_the_block(traced):
+def test_an_agent_with_one_message_stays_in_its_run_after_the_block(traced):
     @hoptrace.agent
     def once(headers):
         with hoptrace.receive(headers):
@@ -288,7 +289,7 @@ def test_an_agent_goes_on_with_its_one_message_after_the_block(traced):
     assert (run_costs(traced()), agents(traced())["once"]["turns"]) == ([0.006], 1)
 
 
-def test_a_message_taken_within_another_run_is_booked_once(traced, tasks):
+def test_a_message_received_inside_another_run_is_recorded_once(traced, tasks):
     with hoptrace.run("submit"):
         planner(tasks, {"item": 3})
     with hoptrace.run("process"):
@@ -313,10 +314,10 @@ def test_an_idle_worker_does_not_lengthen_the_run_that_started_it(traced, tasks)
         tasks.put(None)
     for thread in threads:
         thread.join()
-    [(began, duration_s, status)] = (
+    [(started_at, duration_s, status)] = (
         traced().runs().select("started_at", "duration_s", "status").rows()
     )
-    assert (status, began.timestamp() + duration_s < stopped_ns / 1e9) == ("ok", True)
+    assert (status, started_at.timestamp() + duration_s < stopped_ns / 1e9) == ("ok", True)
     assert agents(traced())["worker"]["turns"] == 1
 
 

@@ -1,3 +1,5 @@
+"""`State`, `Blackboard` and `Memory`."""
+
 import asyncio
 import json
 import pickle
@@ -18,19 +20,19 @@ WRITES = """
 
 
 @hoptrace.agent
-def author(board, value="heat pump sales rose", then_s=0):
+def author(board, value="heat pump sales rose", sleep_after_s=0):
     board["notes"] = value
-    time.sleep(then_s)
+    time.sleep(sleep_after_s)
 
 
 @hoptrace.agent
 def reader(board):
-    found = board["notes"], board.get("notes")
+    values = board["notes"], board.get("notes")
     think()
-    return found[0] is found[1]
+    return values[0] is values[1]
 
 
-def test_it_is_a_mapping_over_the_one_given(traced):
+def test_a_state_behaves_as_the_mapping_that_it_wraps(traced):
     data = {"a": 1}
     board = hoptrace.State(data, name="board")
     board.update(b=2, c=3)
@@ -60,7 +62,7 @@ def test_a_read_is_a_handoff_from_the_write_that_it_saw(traced):
     assert db.sql("select trace_id from spans where name = 'write board'").rows() == [(run.id,)] * 2
 
 
-def test_a_read_from_another_run_joins_nothing_and_is_booked_by_the_reader(traced):
+def test_a_read_from_another_run_joins_no_runs_and_is_recorded_in_the_readers(traced):
     board = hoptrace.State()
     author(board)
     with hoptrace.run() as run:
@@ -72,25 +74,25 @@ def test_a_read_from_another_run_joins_nothing_and_is_booked_by_the_reader(trace
 def test_in_one_thread_the_reader_waits_for_the_author_and_not_for_the_write(traced):
     board = hoptrace.State()
     with hoptrace.run():
-        author(board, then_s=0.1)
+        author(board, sleep_after_s=0.1)
         reader(board)
     assert handoffs(traced())["author>reader state"]["wait_s"] >= 0.1
     assert agents(traced())["author"]["critical_s"] >= 0.1
 
 
 def writes(db):
-    """Each write's agent, operation, whose version it had seen and replaced, and rejection."""
-    found = [json.loads(text) | {"id": span_id} for span_id, text in db.sql(WRITES).rows()]
-    writers = {each["id"]: each["gen_ai.agent.name"] for each in found}
+    """Return (agent, operation, writer seen, writer replaced, is rejected) for each write."""
+    records = [json.loads(text) | {"id": span_id} for span_id, text in db.sql(WRITES).rows()]
+    writers = {write["id"]: write["gen_ai.agent.name"] for write in records}
     return [
         (
-            each["gen_ai.agent.name"],
-            each["hoptrace.state.operation"],
-            writers.get(each.get("hoptrace.state.based_on")),
-            writers.get(each.get("hoptrace.state.replaces")),
-            "hoptrace.state.rejected" in each,
+            write["gen_ai.agent.name"],
+            write["hoptrace.state.operation"],
+            writers.get(write.get("hoptrace.state.based_on")),
+            writers.get(write.get("hoptrace.state.replaces")),
+            "hoptrace.state.rejected" in write,
         )
-        for each in found
+        for write in records
     ]
 
 
@@ -128,7 +130,7 @@ def test_a_write_records_what_it_was_based_on_and_what_it_replaced(traced, board
     ]
 
 
-def test_a_value_that_untraced_code_wrote_is_not_put_down_to_an_agent(traced):
+def test_a_value_that_untraced_code_wrote_is_not_attributed_to_an_agent(traced):
     data = {}
     board = hoptrace.State(data)
     author(board)
@@ -157,7 +159,7 @@ def test_changes_in_place_are_writes_and_a_reader_sees_them_all(traced):
     }
 
 
-def test_a_change_is_put_down_to_the_holder_that_made_it(traced):
+def test_a_change_is_attributed_to_the_holder_that_made_it(traced):
     board = hoptrace.State({"notes": []})
 
     @hoptrace.agent
@@ -176,7 +178,7 @@ def test_a_change_is_put_down_to_the_holder_that_made_it(traced):
     assert [write[:2] for write in writes(traced())] == [("holder", "append")]
 
 
-def test_a_blackboard_of_ones_own(traced):
+def test_a_custom_blackboard_is_traced(traced):
     class Board:
         def __init__(self):
             self.entries, self.version = {}, 0
@@ -207,7 +209,7 @@ def test_a_blackboard_of_ones_own(traced):
     assert {name for name in counts(traced()) if ">d" in name} == {"a>d state", "c>d state"}
 
 
-def test_a_search_is_tied_to_the_writes_that_it_found_through_shared_stamps(traced):
+def test_a_search_links_to_the_writes_that_it_found_through_shared_stamps(traced):
     stamps = hoptrace.State.sqlite(sqlite3.connect(":memory:"), "stamps")
     for name in "ab":
         act(name, lambda name=name: hoptrace.Memory(stamps=stamps).wrote(f"doc-{name}", "text"))
@@ -219,11 +221,11 @@ def test_a_search_is_tied_to_the_writes_that_it_found_through_shared_stamps(trac
     ]
 
 
-def test_it_pickles(traced):
+def test_a_state_can_be_pickled(traced):
     assert dict(pickle.loads(pickle.dumps(hoptrace.State({"k": 1})))) == {"k": 1}
 
 
-def test_a_blackboard_with_namespaces_that_is_read_whole(traced):
+def test_reading_all_of_a_namespaced_blackboard_links_to_every_write(traced):
     class Board(dict):
         def write(self, namespace, key, value):
             self[namespace, key] = value

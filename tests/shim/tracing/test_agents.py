@@ -4,7 +4,6 @@ import asyncio
 import inspect
 import pickle
 import typing
-from types import SimpleNamespace
 
 import pytest
 
@@ -33,7 +32,7 @@ def test_the_function_is_unchanged():
     assert pickle.loads(pickle.dumps(think)) is think
 
 
-def test_an_agent_that_calls_others(traced):
+def test_calls_between_agents_are_handoffs(traced):
     @hoptrace.agent
     def boss():
         think(5)
@@ -112,7 +111,7 @@ def test_trivial_values_never_join_runs(traced, value):
     assert traced().runs().height == 2
 
 
-def test_agents_that_only_follow_each_other_are_in_order(traced):
+def test_consecutive_agents_get_an_order_handoff(traced):
     with hoptrace.run():
         researcher("a")
         write("b")
@@ -149,54 +148,7 @@ def test_unknown_cost_is_null_and_partial_cost_is_flagged(traced):
     assert db.runs()["cost_usd"].to_list() == [0.002, None, None]
 
 
-@pytest.mark.parametrize(
-    "response",
-    [
-        {
-            "usage": {
-                "prompt_tokens": 1000,
-                "completion_tokens": 450,
-                "prompt_tokens_details": {"cached_tokens": 900},
-                "completion_tokens_details": {"reasoning_tokens": 400},
-            }
-        },
-        {
-            "usage": {
-                "input_tokens": 1000,
-                "output_tokens": 450,
-                "input_tokens_details": {"cached_tokens": 900},
-            }
-        },
-        SimpleNamespace(
-            usage=SimpleNamespace(input_tokens=100, output_tokens=450, cache_read_input_tokens=900)
-        ),
-        {
-            "usage": {
-                "prompt_tokens": 1000,
-                "completion_tokens": 450,
-                "cache_read_input_tokens": 900,
-            }
-        },
-        {"usage": {"inputTokens": 100, "outputTokens": 450, "cacheReadInputTokens": 900}},
-        {
-            "usageMetadata": {
-                "promptTokenCount": 1000,
-                "candidatesTokenCount": 50,
-                "thoughtsTokenCount": 400,
-                "cachedContentTokenCount": 900,
-            }
-        },
-    ],
-    ids=["openai chat", "openai responses", "anthropic", "litellm", "bedrock", "gemini"],
-)
-def test_every_providers_response_means_the_same(traced, response):
-    with hoptrace.llm("gpt-4.1") as call:
-        call.record(response)
-    found = traced().runs().select("input_tokens", "cache_read_tokens", "output_tokens", "cost_usd")
-    assert found.row(0) == (1000, 900, 450, pytest.approx((100 * 2 + 900 * 0.5 + 450 * 8) / 1e6))
-
-
-def test_scores_from_inside_and_from_long_after(traced):
+def test_a_run_can_be_scored_during_or_after_it(traced):
     with hoptrace.run() as run:
         write("notes")
         hoptrace.score("helpful", 0.0, agent="writer")

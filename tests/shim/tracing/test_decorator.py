@@ -1,23 +1,17 @@
-"""Every kind of callable, and every way that context has to follow."""
+"""The `agent` decorator, on every kind of callable."""
 
 import asyncio
 import contextlib
 import dataclasses
 import inspect
 import pickle
-import time
-from concurrent.futures import ThreadPoolExecutor
-from typing import Literal, TypedDict
 
 import cloudpickle
-import pydantic
 import pytest
 from opentelemetry import trace
 
 import hoptrace
-from hoptrace_collector import connect
-from support.agents import started, think
-from support.processes import script
+from support.agents import think
 from support.stores import agents, counts, spans
 
 
@@ -50,7 +44,7 @@ def test_a_generator_left_early_is_stopped_and_not_failed(traced):
 
 
 @pytest.mark.parametrize("closed_by", ["another task", "the loop's end"])
-def test_an_async_generator_left_early(traced, closed_by):
+def test_an_async_generator_left_early_is_stopped_and_not_failed(traced, closed_by):
     async def main():
         stream = async_counter()
         assert await anext(stream) == 1
@@ -133,7 +127,7 @@ def test_a_class_is_one_agent(traced):
     )
 
 
-def test_methods_in_either_order_of_decorators(traced):
+def test_methods_are_traced_with_decorators_in_either_order(traced):
     class Team:
         @hoptrace.agent
         def plan(self, topic):
@@ -154,102 +148,14 @@ def test_methods_in_either_order_of_decorators(traced):
     assert agents(traced()).keys() == {"plan", "review", "publish"}
 
 
-def test_what_cannot_be_an_agent_is_refused_at_once():
+def test_an_invalid_target_is_rejected_when_decorated():
     with pytest.raises(TypeError, match="no public method"):
         hoptrace.agent(type("Empty", (), {}))
     with pytest.raises(TypeError, match="needs a function or a class"):
         hoptrace.agent(42)
 
 
-def test_it_pickles_by_name_and_by_value(traced):
+def test_an_agent_pickles_by_name_and_by_value(traced):
     assert pickle.loads(pickle.dumps(counter)) is counter
     assert cloudpickle.loads(cloudpickle.dumps(hoptrace.agent("local")(lambda: 7)))() == 7
     assert list(agents(traced())) == ["local"]
-
-
-def test_context_follows_threads_and_executors_but_does_not_stay_in_them(traced):
-    tool = hoptrace.tool("lookup")(lambda: time.sleep(0))
-
-    @hoptrace.agent
-    async def boss(pool):
-        await asyncio.get_running_loop().run_in_executor(pool, tool)
-        started(think).join()
-
-    with ThreadPoolExecutor(1) as pool:
-        asyncio.run(boss(pool))
-        pool.submit(think, 5).result()
-    db = traced()
-    assert db.sql("select agent, kind from calls order by started_at").rows() == [
-        ("boss", "tool"),
-        ("boss", "model"),
-        ("(none)", "model"),
-    ]
-    assert db.runs().height == 2
-
-
-@pytest.mark.parametrize("method", ["fork", "spawn"])
-def test_context_and_settings_follow_child_processes(tmp_path, store, method):
-    program = f"""
-        import multiprocessing, hoptrace
-        from concurrent.futures import ProcessPoolExecutor
-
-        @hoptrace.agent
-        def helper(secret):
-            return 1
-
-        @hoptrace.agent
-        def boss(processes):
-            child = processes.Process(target=helper, args=("project-42",))
-            child.start()
-            child.join()
-            with ProcessPoolExecutor(1, processes) as pool:
-                pool.submit(helper, "project-42").result()
-            with processes.Pool(1) as pool:
-                pool.map(helper, ["project-42"])
-
-        if __name__ == "__main__":
-            hoptrace.init(store={str(store)!r}, redact=r"project-\\d+")
-            boss(multiprocessing.get_context({method!r}))
-    """
-    assert script(tmp_path, program).stderr == ""
-    db = connect(store)
-    assert (db.runs()["status"].to_list(), counts(db)) == (["ok"], {"boss>helper call": 3})
-    assert "project-42" not in str(db.sql("from spans").rows())
-
-
-@dataclasses.dataclass
-class AsDataclass:
-    topic: str
-    words: list[int]
-    tone: Literal["dry", "warm"] = "dry"
-
-
-class AsTypedDict(TypedDict):
-    topic: str
-    words: list[int]
-
-
-class AsModel(pydantic.BaseModel):
-    topic: str
-    words: list[int]
-
-
-@pytest.mark.parametrize("contract", [AsDataclass, AsTypedDict, AsModel])
-@pytest.mark.parametrize(
-    ("value", "problem"),
-    [
-        ({"topic": "heat pumps", "words": [300]}, None),
-        ('{"topic": "heat pumps", "words": []}', None),
-        ({"words": [300]}, "topic"),
-        ({"topic": "heat pumps", "words": ["many"]}, "words"),
-        (None, "the value"),
-    ],
-)
-def test_a_breach_is_recorded_and_never_raised(traced, contract, value, problem):
-    assert (
-        hoptrace.agent("a", accepts=contract, returns=contract)(lambda brief: brief)(value) is value
-    )
-    [span] = spans(traced(), "invoke_agent a")
-    for side in ("input", "output"):
-        breach = span["attributes"].get(f"hoptrace.{side}.breach")
-        assert breach is None if problem is None else problem in breach

@@ -1,7 +1,6 @@
-"""What is captured, and what never leaves the process."""
+"""Secrets and withheld content never leave the process."""
 
 import json
-import threading
 
 import pytest
 from opentelemetry import trace
@@ -9,61 +8,13 @@ from opentelemetry import trace
 import hoptrace
 from hoptrace._capture.serialize import MAX_CHARS, capture
 from support.agents import think
-from support.stores import counts, handoffs, spans
+from support.stores import counts, handoffs
 
 KEY = "sk-" + "a1B2" * 10
 
 
-def everything(db):
+def all_stored_text(db):
     return str(db.sql("from spans").rows())
-
-
-def test_a_cycle_is_marked():
-    value = {"name": "loop"}
-    value["self"] = value
-    assert json.loads(capture("v", value)["v"]) == {"name": "loop", "self": "[cycle]"}
-
-
-def test_depth_and_number_are_bounded_and_the_cut_is_marked():
-    class Holder:
-        def __init__(self, inner):
-            self.lock, self.inner = threading.Lock(), inner
-
-    nested = None
-    for _ in range(100):
-        nested = [nested]
-    for value in (Holder(nested), list(range(10**6))):
-        found = capture("v", value)
-        assert (found["v.cut"], "v.size" in found, "[cut" in found["v"]) == (True, False, True)
-        assert len(found["v"]) < MAX_CHARS + 10
-
-
-def test_long_text_is_cut_and_keeps_its_true_size():
-    found = capture("v", "x" * 5_000_000)
-    assert (found["v.size"], found["v"][-5:], len(found["v"]) < MAX_CHARS + 10) == (
-        5_000_000,
-        "[cut]",
-        True,
-    )
-
-
-def test_no_value_harms_the_call_or_is_harmed(traced):
-    class Hostile:
-        __slots__ = ()
-
-        def __repr__(self):
-            raise RuntimeError
-
-        __str__ = __iter__ = __len__ = __repr__
-
-        def __getattr__(self, name):
-            raise RuntimeError
-
-    numbers = iter([1, 2])
-    odd = [Hostile(), numbers, "\ud800", 10**5000, float("nan"), b"\xff", {(1, 2): {3}}]
-    assert hoptrace.agent("a")(lambda *values: len(values))(*odd) == 7
-    assert list(numbers) == [1, 2]
-    assert "<Hostile>" in spans(traced(), "invoke_agent a")[0]["attributes"]["hoptrace.input"]
 
 
 @pytest.mark.parametrize(
@@ -100,11 +51,13 @@ def test_secrets_are_masked(text, secret):
         "risk-adjusted-return-on-capital",
     ],
 )
-def test_ordinary_text_is_not(text):
+def test_ordinary_text_is_not_masked(text):
     assert capture("v", text)["v"] == text
 
 
-def leak(text):
+def trace_everywhere(text):
+    """Put `text` in arguments, state, a message, an error and another library's span."""
+
     @hoptrace.agent
     def sender(secret, board):
         board["note"] = secret
@@ -126,8 +79,8 @@ def leak(text):
 
 def test_rules_apply_to_every_span_that_is_exported(traced, store):
     hoptrace.init(store=store, redact=[r"\d{3}-\d{4}", lambda text: text.replace("Ada", "A.")])
-    leak(f"Ada, 555-0100, {KEY}")
-    stored = everything(traced())
+    trace_everywhere(f"Ada, 555-0100, {KEY}")
+    stored = all_stored_text(traced())
     assert ("A., [redacted], [redacted]" in stored, "Ada" in stored, KEY in stored) == (
         True,
         False,
@@ -138,16 +91,16 @@ def test_rules_apply_to_every_span_that_is_exported(traced, store):
 @pytest.mark.warns
 def test_text_is_withheld_if_a_rule_fails(traced, store, caplog):
     hoptrace.init(store=store, redact=lambda text: 1 / 0)
-    leak("confidential")
-    assert "confidential" not in everything(traced())
+    trace_everywhere("confidential")
+    assert "confidential" not in all_stored_text(traced())
     assert len(caplog.records) == 1
 
 
-def test_without_content_the_books_still_work(traced, store):
+def test_attribution_works_without_content(traced, store):
     hoptrace.init(store=store, capture_content=False)
-    leak("confidential")
+    trace_everywhere("confidential")
     db = traced()
-    assert "confidential" not in everything(db)
+    assert "confidential" not in all_stored_text(db)
     assert counts(db) == {"sender>receiver message": 1, "sender>receiver state": 1}
     row = handoffs(db)["sender>receiver message"]
     assert (row["payload_bytes"], row["cost_usd"], db.runs()["status"].item()) == (
@@ -157,7 +110,7 @@ def test_without_content_the_books_still_work(traced, store):
     )
 
 
-def test_a_secrets_name_masks_its_value_in_state_and_tags(traced):
+def test_state_keys_and_tags_named_like_secrets_are_masked(traced):
     with hoptrace.run(tags={"api_key": "confidential"}):
         hoptrace.State()["db_password"] = "confidential"
-    assert "confidential" not in everything(traced())
+    assert "confidential" not in all_stored_text(traced())
