@@ -1,6 +1,15 @@
-"""Query a hoptrace store: `connect().agents()`.
+"""Query a hoptrace store from Python, as in `connect().agents()`.
 
-The names in `__all__` are the public interface. The modules beneath are private.
+The names in `__all__` are the public interface. The subpackages are private, and each imports only
+those listed after it:
+
+- `server`: the collector, which receives OTLP and answers queries.
+- `sync`: export from a store to a lake, and restore from a lake to a store.
+- `client`: `connect()`, and sessions on a store, a collector or a lake.
+- `lake`: spans and facts as Parquet files, and the job that attributes them.
+- `importers`: readers for trace files.
+- `store`: the DuckDB database of spans and facts.
+- `otlp`: OTLP decoding and encoding.
 """
 
 from hoptrace_analysis.errors import HoptraceError

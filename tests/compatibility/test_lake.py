@@ -1,4 +1,4 @@
-"""A lake and its metadata, as a released version wrote them, are still read and written alike."""
+"""A lake and its metadata from a released version are still read and written in the same way."""
 
 import json
 import shutil
@@ -7,7 +7,7 @@ from dataclasses import asdict
 from hoptrace_collector import connect
 from hoptrace_collector.lake.snapshots import Snapshot
 from hoptrace_collector.store import watermarks
-from hoptrace_collector.store.retention.removal import Removal, Removed
+from hoptrace_collector.store.retention.removal import Removal, RemovalResult
 from support import lakes
 from support.lakes import attribute
 from support.processes import RELEASED, hoptrace
@@ -30,8 +30,8 @@ def test_a_lake_of_the_first_format_still_opens(tmp_path, store):
 def test_the_export_watermarks_keep_their_keys(tmp_path):
     [(address, watermark)] = watermarks.read(METADATA).items()
     assert watermarks.exported_through(METADATA) == watermark.through_seq == 12
-    assert (watermark.receipt[:8], watermark.prices[:8]) == ("0b39bb0b", "ee1c89af")
-    assert list(watermark.witnesses) == ["4", "8", "12"]
+    assert (watermark.receipt[:8], watermark.prices_version[:8]) == ("0b39bb0b", "ee1c89af")
+    assert list(watermark.sample_ids) == ["4", "8", "12"]
     watermarks.save(tmp_path, address, watermark)
     assert (tmp_path / "exports.json").read_text() == (METADATA / "exports.json").read_text()
 
@@ -39,7 +39,7 @@ def test_the_export_watermarks_keep_their_keys(tmp_path):
 def test_a_snapshot_keeps_its_keys():
     stored = json.loads((METADATA / "snapshot.json").read_text())
     snapshot = Snapshot.from_json(stored | {"added_by_a_later_release": 1})
-    [part], [file] = snapshot.parts, snapshot.spans.values()
+    [part], [file] = snapshot.parts, snapshot.span_files.values()
     assert (part.weight, part.last_ns, file.size) == (24_696, 1798192613200154347, 5905)
     assert part.file("runs") == "facts/20261226T120758Z-d8ef2f80/runs/3b5bd24b42599054.parquet"
     assert snapshot.to_json() == stored
@@ -48,4 +48,7 @@ def test_a_snapshot_keeps_its_keys():
 def test_the_removal_route_keeps_its_keys():
     request = "older_than content_older_than run user is_dry_run is_routine"
     reply = "runs spans expired_runs unexported_runs bytes_before bytes_after"
-    assert (list(asdict(Removal())), list(asdict(Removed()))) == (request.split(), reply.split())
+    assert (list(asdict(Removal())), list(asdict(RemovalResult()))) == (
+        request.split(),
+        reply.split(),
+    )

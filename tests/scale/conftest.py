@@ -16,7 +16,7 @@ _SERVICES = ("master", "volume", "filer", "s3")
 
 @pytest.fixture(scope="session")
 def s3(tmp_path_factory):
-    """The URL of an empty bucket. The environment says where it is, and has the keys."""
+    """The URL of an empty bucket. Its endpoint and keys are set in the environment."""
     needed("weed")
     folder = tmp_path_factory.mktemp("s3")
     keys = {"accessKey": "hoptrace", "secretKey": "not-a-secret"}
@@ -79,6 +79,6 @@ def java():
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory, java):
     folder = tmp_path_factory.mktemp("spark")
-    # Or a task would wait 15 s for each answer of a dead worker's.
+    # Otherwise a task would wait 15 s for each fetch from a dead worker.
     with cluster(folder, settings="spark.shuffle.io.maxRetries 0\n") as running:
         yield running

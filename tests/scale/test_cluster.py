@@ -1,4 +1,4 @@
-"""Two collectors, a lake and a Spark cluster keep the same books as one store."""
+"""Two collectors, a lake and a Spark cluster produce the same facts as one store."""
 
 import os
 import random
@@ -17,44 +17,46 @@ from support.processes import collector, hoptrace, script
 from support.stores import fill
 
 pytestmark = pytest.mark.scale
-SPANS = lakes.workload(300) + lakes.recordings() + lakes.tangle()
-# Small, so that runs fall across many tasks.
+SPANS = lakes.workload(300) + lakes.recordings() + lakes.related_traces()
+# Small batches, so that the runs are divided among many tasks.
 BATCHES = ("--batch-mb", "0.25")
 
 
 @pytest.fixture(scope="module")
-def whole(tmp_path_factory):
-    """One store, given everything."""
+def reference_store(tmp_path_factory):
+    """One store with all the spans, to compare the lakes with."""
     folder = tmp_path_factory.mktemp("whole")
     (folder / "prices.toml").write_text(lakes.PRICES)
     fill(folder, SPANS)
     return folder
 
 
-def test_two_collectors_and_spark_on_s3(tmp_path, s3, spark, whole):
+def test_two_collectors_and_spark_on_s3(tmp_path, s3, spark, reference_store):
     lake, stores = f"{s3}/two/collectors", [tmp_path / "a", tmp_path / "b"]
-    draw = random.Random(1)
-    shares = [[], []]
-    for span in draw.sample(SPANS, len(SPANS)):
-        for share in draw.sample(shares, draw.choice([1, 1, 1, 2])):
-            share.append(span)
+    rng = random.Random(1)
+    deliveries = [[], []]
+    for span in rng.sample(SPANS, len(SPANS)):
+        for delivery in rng.sample(deliveries, rng.choice([1, 1, 1, 2])):
+            delivery.append(span)
     stores[0].mkdir()
     (stores[0] / "prices.toml").write_text(lakes.PRICES)
     with collector(stores[0], "--export", lake) as a, collector(stores[1], "--export", lake) as b:
-        for process, share in zip((a, b), shares, strict=True):
-            for first in range(0, len(share), 512):
-                Remote(process.url).add(share[first : first + 512])
+        for process, delivery in zip((a, b), deliveries, strict=True):
+            for first in range(0, len(delivery), 512):
+                Remote(process.url).add(delivery[first : first + 512])
     hoptrace("attribute", lake, "--spark", spark.url, *BATCHES, **spark.environment)
-    lakes.assert_same_reports(lake, whole)
+    lakes.assert_same_reports(lake, reference_store)
 
 
-def test_spark_submit_takes_late_spans_and_outlives_a_worker(tmp_path, spark, whole):
+def test_spark_submit_attributes_late_spans_and_survives_a_killed_worker(
+    tmp_path, spark, reference_store
+):
     lake = tmp_path / "lake"
     lakes.put(lake, SPANS[::7])
     (lake / "prices.toml").write_text(lakes.PRICES)
     lakes.attribute(lake)
     before = connect(lake).runs()
-    export_store(whole, str(lake))
+    export_store(reference_store, str(lake))
 
     (tmp_path / "job.py").write_text("from hoptrace_cli.main import main\nmain()\n")
     submit = [Path(spark.environment["SPARK_HOME"], "bin", "spark-submit"), "--master", spark.url]
@@ -73,11 +75,11 @@ def test_spark_submit_takes_late_spans_and_outlives_a_worker(tmp_path, spark, wh
         finally:
             kill(job)
     assert "Lost executor" in (tmp_path / "log").read_text()
-    lakes.assert_same_reports(lake, whole)
+    lakes.assert_same_reports(lake, reference_store)
 
 
 def test_plain_spark_reads_the_spans(tmp_path, java):
-    lakes.put(tmp_path / "lake", lakes.tangle())
+    lakes.put(tmp_path / "lake", lakes.related_traces())
     program = """
         from pyspark.sql import SparkSession
 
@@ -92,7 +94,7 @@ def test_a_tasks_error_reaches_the_user_in_one_line(tmp_path, java):
     lakes.put(tmp_path, SPANS[:16])
     [file] = tmp_path.glob("spans/*/*")
     file.write_bytes(b"not Parquet")
-    done = hoptrace("attribute", tmp_path, "--spark", "local[1]", check=False)
-    assert done.returncode == 1
-    assert done.stderr.splitlines()[-1].startswith(f"hoptrace: cannot read spans from {file}")
-    assert "Traceback" not in done.stderr
+    result = hoptrace("attribute", tmp_path, "--spark", "local[1]", check=False)
+    assert result.returncode == 1
+    assert result.stderr.splitlines()[-1].startswith(f"hoptrace: cannot read spans from {file}")
+    assert "Traceback" not in result.stderr

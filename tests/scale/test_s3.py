@@ -18,7 +18,7 @@ pytestmark = pytest.mark.scale
 
 def test_export_attribute_twice_at_once_read_and_restore(tmp_path, store, s3):
     lake = f"{s3}/a lake/é"
-    fill(store, lakes.workload(20) + lakes.tangle())
+    fill(store, lakes.workload(20) + lakes.related_traces())
     assert "exported" in hoptrace("export", lake, "--store", store).stdout
     assert "no new spans" in hoptrace("export", lake + "/", "--store", store).stdout
     jobs = [subprocess.Popen([*HOPTRACE, "attribute", lake]) for _ in range(2)]
@@ -29,14 +29,14 @@ def test_export_attribute_twice_at_once_read_and_restore(tmp_path, store, s3):
     lakes.assert_same_facts(tmp_path / "again", store)
 
 
-def test_outdated_figures_are_swept_up(s3, monkeypatch):
+def test_outdated_facts_are_deleted(s3, monkeypatch):
     lake, spans = f"{s3}/swept", lakes.workload(2)
     monkeypatch.setattr(snapshots, "_GRACE_S", -60)
-    for share in (spans[:20], spans[20:]):
-        lakes.put(lake, share)
+    for delivery in (spans[:20], spans[20:]):
+        lakes.put(lake, delivery)
         lakes.attribute(lake)
-    assert Lake(lake).files("facts").keys() == snapshots.latest(Lake(lake)).files()
-    assert (len(span_files.files(Lake(lake))), connect(lake).runs().height) == (2, 2)
+    assert Lake(lake).files("facts").keys() == snapshots.read_latest(Lake(lake)).fact_files()
+    assert (len(span_files.list_files(Lake(lake))), connect(lake).runs().height) == (2, 2)
 
 
 def test_a_missing_lake_is_not_an_empty_one(s3):
@@ -44,14 +44,14 @@ def test_a_missing_lake_is_not_an_empty_one(s3):
         connect(f"{s3}/typo").runs()
 
 
-def test_a_refusal_or_an_outage_is_one_line_and_moves_no_mark(store, s3):
+def test_a_rejection_or_an_outage_is_a_one_line_error_and_sets_no_watermark(store, s3):
     fill(store, lakes.workload(1))
-    [closed] = free_ports(1)
+    [closed_port] = free_ports(1)
     for fault in (
         {"AWS_SECRET_ACCESS_KEY": "wrong"},
-        {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{closed}"},
+        {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{closed_port}"},
     ):
-        done = hoptrace("export", f"{s3}/refused", "--store", store, check=False, **fault)
-        [line] = done.stderr.splitlines()
-        assert (done.returncode, "AWS_ENDPOINT_URL" in line) == (1, True)
+        result = hoptrace("export", f"{s3}/refused", "--store", store, check=False, **fault)
+        [line] = result.stderr.splitlines()
+        assert (result.returncode, "AWS_ENDPOINT_URL" in line) == (1, True)
     assert exported_through(store) is None

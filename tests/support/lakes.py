@@ -1,4 +1,4 @@
-"""Filling lakes, and holding them against a store."""
+"""Helpers that fill lakes, and compare them with a store."""
 
 import dataclasses
 import json
@@ -23,13 +23,13 @@ from workload import Workload
 
 DAY = 86_400
 PRICES = '[discounts]\n"openai" = "25%"\n'
-# No two traces fit in one batch, so nothing comes out right by luck.
-APART = 1
+# A batch weight so small that no two traces share a batch, so no result is right by luck.
+ONE_TRACE_PER_BATCH = 1
 _PERIODS = ("2020-01-01", "2026-12-01T00:00:20"), ("2026-12-01T00:00:20", None)
 
 
 def put(lake, spans):
-    """As if some store had exported them."""
+    """Write spans to a lake, as if a store had exported them."""
     span_files.write(Lake(lake).create(), rows.to_table(list(spans)))
 
 
@@ -39,7 +39,9 @@ def attribute(lake, batch_weight=2**25, since_ns=None):
 
 def workload(runs):
     requests = Workload().requests(runs)
-    return [span for each in requests for span in protobuf.decode(each.SerializeToString()).spans]
+    return [
+        span for request in requests for span in protobuf.decode(request.SerializeToString()).spans
+    ]
 
 
 def recordings(names="*"):
@@ -48,13 +50,13 @@ def recordings(names="*"):
 
 
 def score(span, at, value=0.0):
-    said = {"gen_ai.evaluation.name": "helpful", "gen_ai.evaluation.score.value": value}
-    made = Trace().span("score", at, at, span, said)
-    return dataclasses.replace(made, trace_id=span.trace_id)
+    attributes = {"gen_ai.evaluation.name": "helpful", "gen_ai.evaluation.score.value": value}
+    score_span = Trace().span("score", at, at, span, attributes)
+    return dataclasses.replace(score_span, trace_id=span.trace_id)
 
 
-def tangle():
-    """Every way for traces to bear on each other, around the midnight that starts 2026-12-01."""
+def related_traces():
+    """Return traces related in every possible way, around the midnight that starts 2026-12-01."""
     chain = [Trace() for _ in range(6)]
     sent = []
     for n, trace in enumerate(chain):
@@ -63,10 +65,10 @@ def tangle():
         sent = [trace.send(10 * n - 20, turn)]
 
     host, copy = Trace("framework"), Trace("client")
-    said = {"gen_ai.response.id": "at-midnight"}
+    attributes = {"gen_ai.response.id": "at-midnight"}
     asker = host.agent("asker", -2, 3)
-    host.chat(-1, 2, asker, more=said)
-    copy.chat(0, 1, more=said)
+    host.chat(-1, 2, asker, more=attributes)
+    copy.chat(0, 1, more=attributes)
 
     senders, consumer = [Trace() for _ in range(3)], Trace()
     sends = [t.send(n - DAY, t.agent("shop", n - DAY - 1, n - DAY)) for n, t in enumerate(senders)]
@@ -80,13 +82,13 @@ def tangle():
 
 
 def assert_same_facts(lake, store):
-    """Every row that any report can read."""
+    """Compare every row that any report can read."""
     tables = [f"select {_quoted(t.schema.names)} from internal.{t.name}" for t in facts.TABLES]
     spans = f"select {_quoted(rows.COLUMNS)} from internal.spans"
-    with open_query(lake) as ours, open_query(store) as theirs:
+    with open_query(lake) as from_lake, open_query(store) as from_store:
         for select in (*tables, spans, *(f"from {view}" for view in VIEWS)):
             ordered = f"{select} order by all"
-            assert_frame_equal(ours(ordered, {}), theirs(ordered, {}), check_exact=True)
+            assert_frame_equal(from_lake(ordered, {}), from_store(ordered, {}), check_exact=True)
 
 
 def assert_same_reports(lake, store, postmortems=1000):
@@ -94,17 +96,17 @@ def assert_same_reports(lake, store, postmortems=1000):
     lake, store = connect(lake), connect(store)
     for scope in ({}, {"since": "2026-12-01", "until": "2026-12-01T00:00:30"}):
         for report in ("runs", "agents", "handoffs", "cost", "doctor", "messages", "scores"):
-            ours, theirs = (getattr(db, report)(**scope) for db in (lake, store))
-            assert_frame_equal(ours, theirs, rel_tol=1e-9, abs_tol=1e-11)
-    for ask in (
+            from_lake, from_store = (getattr(db, report)(**scope) for db in (lake, store))
+            assert_frame_equal(from_lake, from_store, rel_tol=1e-9, abs_tol=1e-11)
+    for run_report in (
         lambda db: db.whatif("gpt-4o-mini"),
         lambda db: db.cost("day,model"),
         lambda db: db.compare(*_PERIODS).changes,
         lambda db: db.trends().changes,
     ):
-        assert_frame_equal(ask(lake), ask(store), rel_tol=1e-9, abs_tol=1e-11)
-    one_of_each = store.runs().unique(["name", "spans"], maintain_order=True, keep="first")
-    for run_id in one_of_each.sort(pl.col("spans"), descending=True)["run_id"][:postmortems]:
+        assert_frame_equal(run_report(lake), run_report(store), rel_tol=1e-9, abs_tol=1e-11)
+    distinct_runs = store.runs().unique(["name", "spans"], maintain_order=True, keep="first")
+    for run_id in distinct_runs.sort(pl.col("spans"), descending=True)["run_id"][:postmortems]:
         assert _rounded(lake.postmortem(run_id)) == _rounded(store.postmortem(run_id))
 
 

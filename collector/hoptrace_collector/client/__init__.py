@@ -1,4 +1,4 @@
-"""`connect()`, and the ways to reach a store: its file, its collector or a lake."""
+"""`connect()` and `Client`, and the sessions that reach a store's file, a collector or a lake."""
 
 from hoptrace_collector.client.api import Client, connect
 

@@ -1,4 +1,4 @@
-"""The reports, for programs."""
+"""The public Python API: `connect()`, and a `Client` method for each report."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -29,16 +29,24 @@ from hoptrace_collector.client.sessions import session
 
 
 def connect(store: str | os.PathLike[str] | None = None) -> "Client":
-    """A store's folder or a collector's URL; by default `HOPTRACE_STORE`, else `./.hoptrace`."""
+    """Return a client for a store, a running collector or a lake.
+
+    `store` is a store's folder, a collector's URL, or a lake's folder or `s3://` URL. The default
+    is the environment variable `HOPTRACE_STORE`, or `./.hoptrace` if that is not set.
+    """
     return Client(store)
 
 
 class Client:
-    """It holds nothing open between calls, and each call sees every span stored before it.
+    """A client that runs hoptrace's reports on one store. Create it with `connect()`.
 
-    `run` is a run's id, the id of any trace in it, or a unique prefix of either. `since` and
-    `until` select runs by their start: an age (`"7d"`, a `timedelta`), an ISO date or time, or a
-    `datetime`. Errors are `HoptraceError`s.
+    It keeps nothing open between calls, and each call sees every span that was stored before it.
+
+    Many methods take the same filters. `run` is a run's id, the id of any trace in the run, or a
+    unique prefix of either. `since` and `until` select runs by their start time. Each takes an age
+    (`"7d"` or a `timedelta`), an ISO date or time, or a `datetime`.
+
+    The methods raise `HoptraceError` when they fail.
     """
 
     def __init__(self, store: str | os.PathLike[str] | None = None) -> None:
@@ -52,7 +60,7 @@ class Client:
         until: TimeSpec | None = None,
         limit: int | None = None,
     ) -> pl.DataFrame:
-        """A row for each run, newest first."""
+        """Return one row for each run, newest first, and at most `limit` rows if that is set."""
         with self._reading() as query:
             return totals.runs(query, scope(query, run, since, until), limit)
 
@@ -63,7 +71,7 @@ class Client:
         since: TimeSpec | None = None,
         until: TimeSpec | None = None,
     ) -> pl.DataFrame:
-        """A row for each agent, dearest first."""
+        """Return one row for each agent, with the most expensive first."""
         with self._reading() as query:
             return totals.agents(query, scope(query, run, since, until))
 
@@ -74,7 +82,7 @@ class Client:
         since: TimeSpec | None = None,
         until: TimeSpec | None = None,
     ) -> pl.DataFrame:
-        """A row for each sender, receiver and channel, dearest first."""
+        """Return one row for each sender, receiver and channel, with the most expensive first."""
         with self._reading() as query:
             return totals.handoffs(query, scope(query, run, since, until))
 
@@ -86,9 +94,10 @@ class Client:
         since: TimeSpec | None = None,
         until: TimeSpec | None = None,
     ) -> pl.DataFrame:
-        """A row for each agent, model, handoff, tool, day, session, user, version or tag's value.
+        """Return the cost, with one row for each group that `by` defines.
 
-        Several combine: `by="agent,model"` or `by=["day", "tag:plan"]`.
+        You can group by agent, model, handoff, tool, day, session, user, version or a tag's value.
+        To group by several, pass `by="agent,model"` or `by=["day", "tag:plan"]`.
         """
         with self._reading() as query:
             return cost(query, scope(query, run, since, until), by)
@@ -100,17 +109,23 @@ class Client:
         since: TimeSpec | None = None,
         until: TimeSpec | None = None,
     ) -> pl.DataFrame:
-        """A row for each thing that the spans lack, with its remedy. None if all is well."""
+        """Check the stored spans for missing data, and suggest fixes.
+
+        The result has one row for each problem, and is empty if there are none.
+        """
         with self._reading() as query:
             return doctor(query, scope(query, run, since, until))
 
     def postmortem(self, run_id: str | None = None, *, from_span: str | None = None) -> Postmortem:
-        """One run in full; by default the latest. `from_span` names the step to trace back from."""
+        """Return the full analysis of one run, which by default is the latest.
+
+        `from_span` is the id of the step from which to trace the cause back.
+        """
         with self._reading() as query:
             return postmortem(query, run_id, from_span)
 
     def show(self, span_id: str) -> Inspection:
-        """All that one step saw, who produced that, and who used its output."""
+        """Return everything that one step saw, who produced it, and who used the step's output."""
         with self._reading() as query:
             return inspect(query, span_id)
 
@@ -123,17 +138,20 @@ class Client:
         since: TimeSpec | None = None,
         until: TimeSpec | None = None,
     ) -> pl.DataFrame:
-        """A row for each message, in order, with each reply after what it answers."""
+        """Return one row for each message, in order, with each reply after what it answers."""
         with self._reading() as query:
             return messages(query, scope(query, run, since, until), task, agent)
 
     def state(self, run: str | None = None, key: str | None = None) -> pl.DataFrame:
-        """A row for each version of each key that a run wrote or read; by default the latest."""
+        """Return one row for each version of each state key that a run wrote or read.
+
+        The default is the latest run. Pass `key` to see only that key.
+        """
         with self._reading() as query:
             return state_history(query, run, key)
 
     def diff(self, a: str, b: str) -> Difference:
-        """Two runs, aligned by agent and step."""
+        """Compare the runs `a` and `b`, aligned by agent and step."""
         with self._reading() as query:
             return difference(query, a, b)
 
@@ -147,15 +165,18 @@ class Client:
         span_id: str | None = None,
         comment: str | None = None,
     ) -> dict[str, Any]:
-        """Score a run, an agent's part in it, or one step. Returns the score, with full ids.
+        """Record a score for a run, for an agent's part in a run, or for one step.
 
-        It replaces an earlier score of that name for the same thing.
+        The score replaces any earlier score with the same name for the same subject. The method
+        returns the recorded score as a dict, with its ids in full.
         """
         with self._reading() as query:
-            record, given = scoring.prepare(query, name, value, run_id, agent, span_id, comment)
+            score_span, recorded_score = scoring.build_score_span(
+                query, name, value, run_id, agent, span_id, comment
+            )
         with session(self._target) as store:
-            store.add([record])
-        return given
+            store.add([score_span])
+        return recorded_score
 
     def scores(
         self,
@@ -164,7 +185,7 @@ class Client:
         since: TimeSpec | None = None,
         until: TimeSpec | None = None,
     ) -> pl.DataFrame:
-        """A row for each agent and score's name; those that are most often low first."""
+        """Return one row for each agent and score name, with the most often low first."""
         with self._reading() as query:
             return scores(query, scope(query, run, since, until))
 
@@ -177,16 +198,22 @@ class Client:
         since: TimeSpec | None = None,
         until: TimeSpec | None = None,
     ) -> Comparison:
-        """Two versions, or two periods, each as `(since, until)` or `"14d..7d"`.
+        """Compare two versions or two periods.
 
-        One alone is set against the one before it. With none, they are the two latest versions, or
-        else the last period and the one before. With `agent`, the versions are that agent's.
+        Write a period as `(since, until)` or as `"14d..7d"`. If you pass only one version or
+        period, it is compared with the one before it. If you pass none, the two latest versions are
+        compared or, failing that, the last period and the one before it. With `agent`, the versions
+        are those of that agent.
         """
         with self._reading() as query:
             return compare(query, before, after, agent=agent, since=since, until=until)
 
     def trends(self, *, since: TimeSpec | None = None, until: TimeSpec | None = None) -> Trends:
-        """Who is getting slower or dearer, who gets low scores, and which handoffs fail most."""
+        """Report how the agents and handoffs are changing over time.
+
+        The report shows which agents are getting slower or more expensive, which get low scores,
+        and which handoffs fail most often.
+        """
         with self._reading() as query:
             return trends(query, scope(query, None, since, until))
 
@@ -199,7 +226,10 @@ class Client:
         since: TimeSpec | None = None,
         until: TimeSpec | None = None,
     ) -> pl.DataFrame:
-        """What an agent's model calls, or all, would cost with `model` and the same tokens."""
+        """Estimate what the model calls would cost with `model`, given the same token counts.
+
+        Pass `agent` to reprice only that agent's calls.
+        """
         with self._reading() as query:
             return whatif(query, scope(query, run, since, until), model, agent)
 
@@ -211,18 +241,23 @@ class Client:
         since: TimeSpec | None = None,
         until: TimeSpec | None = None,
     ) -> pl.DataFrame:
-        """A row for each budget, of a TOML file or a dict like one.
+        """Check runs against budgets, and return one row for each budget.
 
-        All are kept only if every `status` is `ok`. A breach is a row; a mistake is an error.
+        `budgets` is the path of a TOML file, or a dict with the same structure. The check passes
+        only if `status` is `ok` in every row. A violated budget is reported in its row, whereas an
+        invalid one raises `HoptraceError`.
         """
-        loaded = load(budgets)
+        parsed_budgets = load(budgets)
         with self._reading() as query:
-            return check(query, loaded, run, since, until)
+            return check(query, parsed_budgets, run, since, until)
 
     def sql(self, query: str, parameters: Mapping[str, Any] | None = None) -> pl.DataFrame:
-        """One SELECT over the documented views. `$name` in it stands for a JSON-like parameter."""
-        with self._reading() as run:
-            return run(query, parameters or {})
+        """Run one SELECT statement on the documented views, and return its rows.
+
+        `$name` in the statement stands for `parameters["name"]`, which must be a JSON-like value.
+        """
+        with self._reading() as run_query:
+            return run_query(query, parameters or {})
 
     def _reading(self) -> AbstractContextManager[Query]:
         return open_query(self._target)

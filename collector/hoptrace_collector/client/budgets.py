@@ -1,4 +1,4 @@
-"""Budgets, from a file or a dict like one."""
+"""Loads budgets from a TOML file, or from a dict with the same structure."""
 
 import os
 from collections.abc import Mapping
@@ -7,7 +7,7 @@ from typing import Any
 
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.reports.budgets import budget_file
-from hoptrace_collector.store.custom_prices import decoded
+from hoptrace_collector.store.custom_prices import decode_text
 
 
 def load(source: str | os.PathLike[str] | Mapping[str, Any]) -> budget_file.Budgets:
@@ -20,4 +20,4 @@ def load(source: str | os.PathLike[str] | Mapping[str, Any]) -> budget_file.Budg
             f"cannot read {source} ({error.strerror}); "
             "give a TOML file of budgets, with lines such as run_cost_usd = 0.50"
         ) from None
-    return budget_file.parse(decoded(data, str(source)), str(source))
+    return budget_file.parse(decode_text(data, str(source)), str(source))

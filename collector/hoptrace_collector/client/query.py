@@ -1,4 +1,4 @@
-"""From what a user calls a store to a query function that gives Polars frames."""
+"""Resolves the store that a user names, and opens a query function that returns Polars frames."""
 
 import os
 from collections.abc import Iterator
@@ -18,48 +18,53 @@ from hoptrace_collector.lake.address import address_of, is_lake
 
 
 def locate(store: str | os.PathLike[str] | None) -> str | Path:
-    """A URL as text, or a folder as a path."""
-    given = os.fspath(store or os.environ.get("HOPTRACE_STORE", ""))
-    if "://" in given and is_lake(given):
-        address = address_of(given)
+    """Resolve a `--store` value or its default: a URL as a `str`, or a folder as a `Path`."""
+    name = os.fspath(store or os.environ.get("HOPTRACE_STORE", ""))
+    if "://" in name and is_lake(name):
+        address = address_of(name)
         return address if "://" in address else Path(address)
     return store_url(store) or store_path(store)
 
 
 def caveats(target: str | Path) -> list[str]:
-    """What a lake's figures leave out. A store's leave out nothing."""
+    """Return a warning for each way in which a lake's facts are out of date. A store has none."""
     if not is_lake(target):
         return []
-    from hoptrace_collector.lake.session import Standing
+    from hoptrace_collector.lake.session import LakeStatus
     from hoptrace_collector.lake.storage import Lake
 
-    return Standing(Lake(target)).caveats()
+    return LakeStatus(Lake(target)).caveats()
 
 
 @contextmanager
 def open_query(target: str | Path) -> Iterator[Query]:
+    """Yield a query function for the target, after its facts have caught up with its spans."""
     with session(target) as store:
         store.catch_up()
-        yield lambda sql, parameters: _frame(store.query(sql, parameters))
+        yield lambda sql, parameters: _to_frame(store.query(sql, parameters))
 
 
-def _frame(table: pa.Table) -> pl.DataFrame:
+def _to_frame(table: pa.Table) -> pl.DataFrame:
+    """Convert a query's result, appending `_` to repeated column names to make them unique."""
     names: list[str] = []
     for name in table.column_names:
         while name in names:
             name += "_"
         names.append(name)
     try:
-        return pl.DataFrame(pa.table([_plain(column) for column in table.columns], names))
+        return pl.DataFrame(pa.table([_convert_column(column) for column in table.columns], names))
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         cause = str(error).partition("\n")[0]
         raise HoptraceError(
-            f"a column has a type that Polars lacks ({cause}); cast it to text"
+            f"Polars does not support a column's type ({cause}); cast it to text"
         ) from None
 
 
-def _plain(column: pa.ChunkedArray) -> Any:
-    """DuckDB's sums of integers come as decimals, and its intervals in a type that Polars lacks."""
+def _convert_column(column: pa.ChunkedArray) -> Any:
+    """Convert a column to a type that suits Polars.
+
+    DuckDB returns sums of integers as decimals, and intervals in a type that Polars does not have.
+    """
     if pa.types.is_decimal(column.type):
         try:
             return column.cast(pa.float64() if column.type.scale else pa.int64())
@@ -69,10 +74,12 @@ def _plain(column: pa.ChunkedArray) -> Any:
         try:
             [bound.as_py() for bound in pc.min_max(column).values()]
         except (OverflowError, ValueError):
-            raise HoptraceError("a time is beyond the years 1 to 9999; cast it to text") from None
+            raise HoptraceError("a time is outside the years 1 to 9999; cast it to text") from None
     if pa.types.is_interval(column.type):
         day_ns = 86_400 * 10**9
-        spans = column.to_pylist()
-        lengths = [s and ((s.months * 30 + s.days) * day_ns + s.nanoseconds) // 1000 for s in spans]
-        return pa.array(lengths, pa.duration("us"))
+        intervals = column.to_pylist()
+        micros = [
+            i and ((i.months * 30 + i.days) * day_ns + i.nanoseconds) // 1000 for i in intervals
+        ]
+        return pa.array(micros, pa.duration("us"))
     return column

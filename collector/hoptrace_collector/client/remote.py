@@ -1,4 +1,4 @@
-"""A running collector, as a session."""
+"""A session that reaches a store through its running collector, over HTTP."""
 
 import http.client
 import json
@@ -16,60 +16,65 @@ from hoptrace import _settings
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.model.span import Span
 from hoptrace_collector.otlp import encode
-from hoptrace_collector.store.retention.removal import Removal, Removed
+from hoptrace_collector.store.retention.removal import Removal, RemovalResult
 
 QUERY_ROUTE = "/internal/query"
 REMOVE_ROUTE = "/internal/remove"
 INSTANCE_HEADER = "hoptrace-instance"
-_OVERLOAD_PATIENCE_S = 30
+_OVERLOAD_RETRY_S = 30
 
 
 class _BusyError(HoptraceError):
-    pass
+    """The collector answered 503, so the request may succeed if it is sent again."""
 
 
 class Remote:
     def __init__(self, url: str, token: str | None = None) -> None:
-        self._wants_latest = True
+        self._should_catch_up = True
         self._token = token or _settings.token()
         self.url = url.rstrip("/").removesuffix("/v1/traces")
         try:
             urllib.parse.urlsplit(url).port  # noqa: B018
         except ValueError as error:
             raise HoptraceError(f"{url} is not a valid URL ({error}); check it") from None
-        # With no proxies: HTTP_PROXY would otherwise capture calls to this very machine.
+        # Disable proxies, or HTTP_PROXY would capture even requests to this machine.
         self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
     def instance(self) -> str | None:
-        with self._open("/healthz", None, timeout_s=2) as reply:
+        """Return the random id of the collector process that answers at this URL."""
+        with self._request("/healthz", None, timeout_s=2) as reply:
             return reply.headers.get(INSTANCE_HEADER)
 
     def add(self, spans: list[Span]) -> None:
+        """Send spans as OTLP, retrying for a while if the collector is overloaded."""
         self.catch_up()
         for body in encode.requests(spans):
-            deadline = time.monotonic() + _OVERLOAD_PATIENCE_S
+            deadline = time.monotonic() + _OVERLOAD_RETRY_S
             while True:
                 try:
-                    self._open("/v1/traces", body).close()
+                    self._request("/v1/traces", body).close()
                     break
                 except _BusyError:
                     if time.monotonic() > deadline:
                         raise
                     time.sleep(0.5)
 
-    def remove(self, removal: Removal) -> Removed:
-        with self._open(REMOVE_ROUTE, json.dumps(asdict(removal)).encode()) as reply:
-            return Removed(**json.load(reply))
+    def remove(self, removal: Removal) -> RemovalResult:
+        with self._request(REMOVE_ROUTE, json.dumps(asdict(removal)).encode()) as reply:
+            return RemovalResult(**json.load(reply))
 
     def catch_up(self) -> None:
-        """Done with the next query. Under load, doing so for each would make a report slow."""
-        self._wants_latest = True
+        """Make the next query wait until the facts are up to date.
+
+        Only that query waits: under load, catching up before every query would make a report slow.
+        """
+        self._should_catch_up = True
 
     def query(self, sql: str, parameters: Mapping[str, Any]) -> pa.Table:
-        asked = {"sql": sql, "parameters": dict(parameters), "catch_up": self._wants_latest}
-        body = json.dumps(asked, default=str).encode()
-        with self._open(QUERY_ROUTE, body) as reply:
-            self._wants_latest = False
+        request = {"sql": sql, "parameters": dict(parameters), "catch_up": self._should_catch_up}
+        body = json.dumps(request, default=str).encode()
+        with self._request(QUERY_ROUTE, body) as reply:
+            self._should_catch_up = False
             try:
                 return pa.ipc.open_stream(reply.read()).read_all()
             except (pa.ArrowInvalid, OSError, http.client.HTTPException):
@@ -77,7 +82,7 @@ class Remote:
                     f"{self.url} did not answer as a hoptrace collector does; check the URL"
                 ) from None
 
-    def _open(
+    def _request(
         self, route: str, body: bytes | None, timeout_s: float | None = None
     ) -> http.client.HTTPResponse:
         request = urllib.request.Request(
@@ -89,8 +94,8 @@ class Remote:
             reply: http.client.HTTPResponse = self._opener.open(request, timeout=timeout_s)
         except urllib.error.HTTPError as error:
             with error:
-                kind = _BusyError if error.code == 503 else HoptraceError
-                raise kind(self._refusal(error)) from None
+                error_type = _BusyError if error.code == 503 else HoptraceError
+                raise error_type(self._error_message(error)) from None
         except (OSError, ValueError, http.client.HTTPException) as error:
             cause = getattr(error, "reason", error)
             raise HoptraceError(
@@ -98,7 +103,7 @@ class Remote:
             ) from None
         return reply
 
-    def _refusal(self, error: urllib.error.HTTPError) -> str:
+    def _error_message(self, error: urllib.error.HTTPError) -> str:
         try:
             return str(json.load(error)["message"])
         except (ValueError, LookupError, TypeError, OSError):

@@ -1,7 +1,8 @@
-"""Who has a store open.
+"""The lock that lets only one process at a time open a store.
 
-DuckDB lets one process write a file, so the store has a lock. A collector holds it as long as it
-runs, and leaves its address beside it. Anyone else holds it for one call, and the rest wait.
+DuckDB allows a file only one writing process. A collector holds the lock for as long as it runs,
+and publishes its address in the store's folder so that others can go through it. Any other process
+holds the lock for a single call, while the rest wait.
 """
 
 import json
@@ -18,19 +19,19 @@ from hoptrace_analysis.errors import HoptraceError
 from hoptrace_collector.client.remote import Remote
 
 _log = logging.getLogger("hoptrace")
-_LOCK = "hoptrace.lock"
-_ADDRESS = "hoptrace.address"
+_LOCK_FILE = "hoptrace.lock"
+_ADDRESS_FILE = "hoptrace.address"
 _POLL_S = 0.05
-_PATIENCE_S = 5.0
+_WARN_AFTER_S = 5.0
 
 
 @contextmanager
-def own(folder: Path) -> Iterator[Remote | None]:
-    """Hold the store's lock and yield None or, if a collector has it, yield that collector."""
-    lock = FileLock(folder / _LOCK)
+def acquire(folder: Path) -> Iterator[Remote | None]:
+    """Hold the store's lock and yield None or, if a collector holds it, yield a session on that."""
+    lock = FileLock(folder / _LOCK_FILE)
     try:
         spool.prepare(folder)
-        collector = _wait_for(lock, folder)
+        collector = _wait_for_lock(lock, folder)
     except OSError as error:
         raise HoptraceError(
             f"cannot use {folder} as a store ({error.strerror}); give --store a writable folder"
@@ -39,45 +40,50 @@ def own(folder: Path) -> Iterator[Remote | None]:
         yield collector
         return
     try:
-        (folder / _ADDRESS).unlink(missing_ok=True)  # Left by a collector that was killed.
+        (folder / _ADDRESS_FILE).unlink(missing_ok=True)  # A killed collector leaves this.
         yield None
     finally:
-        (folder / _ADDRESS).unlink(missing_ok=True)
+        (folder / _ADDRESS_FILE).unlink(missing_ok=True)
         lock.release()
 
 
-def advertise(folder: Path, url: str, instance: str, token: str) -> None:
-    draft = folder / f"{_ADDRESS}.draft"
+def publish_address(folder: Path, url: str, instance: str, token: str) -> None:
+    """Write the collector's address and token to a file that only this user can read."""
+    temporary = folder / f"{_ADDRESS_FILE}.draft"
     try:
-        draft.unlink(missing_ok=True)
-        draft.touch(0o600)
-        draft.write_text(json.dumps({"url": url, "instance": instance, "token": token}))
-        draft.replace(folder / _ADDRESS)
+        temporary.unlink(missing_ok=True)
+        temporary.touch(0o600)
+        temporary.write_text(json.dumps({"url": url, "instance": instance, "token": token}))
+        temporary.replace(folder / _ADDRESS_FILE)
     except OSError as error:
-        raise HoptraceError(f"cannot write {draft} ({error.strerror}); check its disk") from None
+        raise HoptraceError(
+            f"cannot write {temporary} ({error.strerror}); check its disk"
+        ) from None
 
 
-def _wait_for(lock: FileLock, folder: Path) -> Remote | None:
-    complain_at: float | None = time.monotonic() + _PATIENCE_S
+def _wait_for_lock(lock: FileLock, folder: Path) -> Remote | None:
+    """Wait until the lock is acquired (None), or until the collector that holds it answers."""
+    warn_at: float | None = time.monotonic() + _WARN_AFTER_S
     while True:
         try:
             lock.acquire(blocking=False)
         except Timeout:
-            if collector := _advertised(folder):
+            if collector := _find_collector(folder):
                 return collector
         else:
             return None
-        if complain_at is not None and time.monotonic() > complain_at:
+        if warn_at is not None and time.monotonic() > warn_at:
             _log.warning("waiting for another hoptrace process to finish with %s", folder)
-            complain_at = None
+            warn_at = None
         time.sleep(_POLL_S)
 
 
-def _advertised(folder: Path) -> Remote | None:
+def _find_collector(folder: Path) -> Remote | None:
+    """Return a session on the collector that the address file names, if it is still running."""
     try:
-        address = json.loads((folder / _ADDRESS).read_text())
+        address = json.loads((folder / _ADDRESS_FILE).read_text())
         collector = Remote(address["url"], address["token"])
-        # Another store's collector may have taken the port since.
+        # Another store's collector may have taken the port since the file was written.
         return collector if collector.instance() == address["instance"] else None
     except PermissionError:
         raise HoptraceError(

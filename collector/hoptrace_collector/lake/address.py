@@ -1,4 +1,4 @@
-"""What users call a lake. It loads nothing heavy, since every command asks."""
+"""Parses lake addresses. Every command uses this module, so it imports nothing heavy."""
 
 import os
 import re
@@ -7,12 +7,12 @@ from urllib.parse import unquote
 
 from hoptrace_analysis.errors import HoptraceError
 
-MARKER = "hoptrace-lake.json"
-S3 = "s3://"
+MARKER_FILE = "hoptrace-lake.json"
+S3_SCHEME = "s3://"
 
 
 def address_of(lake: str | os.PathLike[str]) -> str:
-    """One spelling for each lake: an absolute path, or `s3://bucket/prefix`."""
+    """Return a lake's canonical address: an absolute path, or `s3://bucket/prefix`."""
     text = os.fspath(lake)
     url = re.fullmatch(r"(\w[\w+.-]+)://(.*)", text, re.DOTALL)
     if not text:
@@ -26,17 +26,17 @@ def address_of(lake: str | os.PathLike[str]) -> str:
         raise HoptraceError(
             f"a lake cannot be at {scheme}://; give a folder, or s3://BUCKET/PREFIX"
         )
-    names = [name for name in rest.split("/") if name]
-    if not names or "?" in rest or not re.fullmatch(r"[\w.-]+", names[0]):
+    segments = [segment for segment in rest.split("/") if segment]
+    if not segments or "?" in rest or not re.fullmatch(r"[\w.-]+", segments[0]):
         raise HoptraceError(
-            "an S3 lake is s3://BUCKET/PREFIX and no more; "
-            "put the rest in AWS_ENDPOINT_URL, AWS_REGION and the usual variables for keys"
+            "an S3 lake's address must be just s3://BUCKET/PREFIX; "
+            "put other settings in AWS_ENDPOINT_URL, AWS_REGION and the usual variables for keys"
         )
-    return S3 + "/".join(names)
+    return S3_SCHEME + "/".join(segments)
 
 
 def is_lake(target: str | os.PathLike[str]) -> bool:
     text = os.fspath(target)
     if "://" in text:
         return not text.startswith(("http://", "https://"))
-    return os.path.isfile(Path(text, MARKER))  # noqa: PTH113 (never raises)
+    return os.path.isfile(Path(text, MARKER_FILE))  # noqa: PTH113 (never raises)

@@ -1,4 +1,4 @@
-"""The lake's prices.toml, and how it travels to and from a store's."""
+"""Reads the lake's prices.toml, and copies it to and from a store."""
 
 import logging
 from pathlib import Path
@@ -7,64 +7,66 @@ from typing import NamedTuple
 from hoptrace_analysis.pricing import price_file
 from hoptrace_analysis.pricing.custom_prices import FILE, CustomPrices
 from hoptrace_collector.lake.storage import Lake
-from hoptrace_collector.store.custom_prices import decoded
+from hoptrace_collector.store.custom_prices import decode_text
 
 _log = logging.getLogger("hoptrace")
 
 
-class Prices(NamedTuple):
-    """No file is the same as an empty one."""
+class PricesFile(NamedTuple):
+    """The content of a prices.toml. A missing file is treated as an empty one."""
 
     content: bytes
     location: str
 
     def text(self) -> str:
-        return decoded(self.content, self.location)
+        return decode_text(self.content, self.location)
 
     def version(self) -> str:
         return price_file.version(self.text(), self.location)
 
-    def book(self) -> CustomPrices:
+    def parse(self) -> CustomPrices:
         return price_file.read(self.text(), self.location)
 
 
-def of_lake(lake: Lake) -> Prices:
-    return Prices(lake.read(FILE) or b"", f"{lake.address}/{FILE}")
+def read_from_lake(lake: Lake) -> PricesFile:
+    return PricesFile(lake.read(FILE) or b"", f"{lake.address}/{FILE}")
 
 
-def _of_store(folder: Path) -> Prices:
+def _read_from_store(folder: Path) -> PricesFile:
     path = folder / FILE
     try:
-        return Prices(path.read_bytes(), str(path))
+        return PricesFile(path.read_bytes(), str(path))
     except FileNotFoundError:
-        return Prices(b"", str(path))
+        return PricesFile(b"", str(path))
     except OSError as error:
         raise price_file.PricesError(f"cannot read {path} ({error.strerror}); check it") from None
 
 
-def send(folder: Path, lake: Lake, in_common: str) -> str:
-    """Pass on a change to the store's prices, unless someone else has changed the lake's.
+def export_to_lake(folder: Path, lake: Lake, common_version: str) -> str:
+    """Copy changed prices from the store to the lake, unless the lake's were also changed.
 
-    Takes and returns the version that the two last had in common.
+    `common_version` is the version that the two last had in common, and the new one is returned. A
+    conflict raises `PricesError`.
     """
-    ours, theirs = _of_store(folder), of_lake(lake)
-    if ours.version() in (in_common, theirs.version()):
-        return ours.version()
-    if theirs.version() not in (in_common, ""):
+    in_store, in_lake = _read_from_store(folder), read_from_lake(lake)
+    if in_store.version() in (common_version, in_lake.version()):
+        return in_store.version()
+    if in_lake.version() not in (common_version, ""):
         raise price_file.PricesError(
-            f"{theirs.location} differs from {ours.location}, and is left as it is; "
+            f"{in_lake.location} differs from {in_store.location}, and was not overwritten; "
             "make them the same, or the lake's costs will differ from the store's"
         )
-    ours.book()  # A mistake would stop every job.
-    lake.put(FILE, ours.content)
-    return ours.version()
+    in_store.parse()  # Validate first: an invalid file would stop every job.
+    lake.put(FILE, in_store.content)
+    return in_store.version()
 
 
-def restore(lake: Lake, target: str | Path) -> None:
-    theirs = of_lake(lake)
-    if not theirs.content:
+def restore_to_store(lake: Lake, target: str | Path) -> None:
+    """Copy the lake's prices to a store that has none. Warn if the store's may be different."""
+    in_lake = read_from_lake(lake)
+    if not in_lake.content:
         return
     if isinstance(target, Path) and not (target / FILE).exists():
-        (target / FILE).write_bytes(theirs.content)
-    elif isinstance(target, str) or _of_store(target).content != theirs.content:
-        _log.warning("the store keeps its own prices; copy %s to use the lake's", theirs.location)
+        (target / FILE).write_bytes(in_lake.content)
+    elif isinstance(target, str) or _read_from_store(target).content != in_lake.content:
+        _log.warning("the store keeps its own prices; copy %s to use the lake's", in_lake.location)

@@ -1,4 +1,4 @@
-"""Reads and writes files of facts, a piece at a time."""
+"""Reads and writes Parquet files of facts, one row group at a time."""
 
 import itertools
 from collections.abc import Iterable, Iterator
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from hoptrace_collector.lake.snapshots import DamagedError
+from hoptrace_collector.lake.snapshots import DamagedFactsError
 from hoptrace_collector.lake.storage import Lake
 
 _GROUP_ROWS = 32_768
@@ -14,13 +14,13 @@ _GROUP_BYTES = 16 * 2**20
 
 
 def write(lake: Lake, name: str, tables: Iterable[pa.Table]) -> int:
-    """Returns the number of rows. With none, there is no file."""
-    groups = in_lots(tables, _GROUP_BYTES, _GROUP_ROWS)
+    """Write the tables to one file, and return the number of rows. No rows means no file."""
+    groups = concat_in_batches(tables, _GROUP_BYTES, _GROUP_ROWS)
     if (first := next(groups, None)) is None:
         return 0
     rows = 0
     with (
-        lake.writing(name) as file,
+        lake.open_for_writing(name) as file,
         pq.ParquetWriter(file, first.schema, compression="zstd") as writer,
     ):
         for group in itertools.chain([first], groups):
@@ -30,27 +30,32 @@ def write(lake: Lake, name: str, tables: Iterable[pa.Table]) -> int:
 
 
 def read(lake: Lake, name: str) -> Iterator[pa.Table]:
-    with lake.reaching("read"), lake.filesystem.open_input_file(lake.path(name)) as source:
+    with lake.translate_errors("read"), lake.filesystem.open_input_file(lake.path(name)) as source:
         try:
             file = pq.ParquetFile(source)
             for group in range(file.num_row_groups):
                 yield file.read_row_group(group, use_threads=False)
         except (pa.ArrowException, OSError) as error:
-            raise DamagedError(
+            raise DamagedFactsError(
                 f"cannot read {lake.address}/{name} ({' '.join(str(error).split())}); "
                 "if it is damaged, delete it and run `hoptrace attribute` again"
             ) from None
 
 
-def in_lots(tables: Iterable[pa.Table], size: int, rows: int) -> Iterator[pa.Table]:
-    """Puts tables together until they have that many bytes or rows. No lot is empty."""
-    held: list[pa.Table] = []
-    held_size = held_rows = 0
+def concat_in_batches(
+    tables: Iterable[pa.Table], min_bytes: int, min_rows: int
+) -> Iterator[pa.Table]:
+    """Concatenate tables into batches of at least `min_bytes` or `min_rows`.
+
+    The last batch may be smaller, but no batch is empty.
+    """
+    pending: list[pa.Table] = []
+    pending_bytes = pending_rows = 0
     for table in filter(len, tables):
-        held.append(table)
-        held_size, held_rows = held_size + table.nbytes, held_rows + len(table)
-        if held_size >= size or held_rows >= rows:
-            yield pa.concat_tables(held)
-            held, held_size, held_rows = [], 0, 0
-    if held:
-        yield pa.concat_tables(held)
+        pending.append(table)
+        pending_bytes, pending_rows = pending_bytes + table.nbytes, pending_rows + len(table)
+        if pending_bytes >= min_bytes or pending_rows >= min_rows:
+            yield pa.concat_tables(pending)
+            pending, pending_bytes, pending_rows = [], 0, 0
+    if pending:
+        yield pa.concat_tables(pending)

@@ -1,4 +1,4 @@
-"""A lake as a session that only reads: DuckDB, with the store's tables as views of the files."""
+"""A read-only session on a lake: DuckDB, with the store's tables as views of the lake's files."""
 
 import functools
 import logging
@@ -24,7 +24,7 @@ from hoptrace_collector.lake.storage import Lake
 from hoptrace_collector.store import queries
 
 _log = logging.getLogger("hoptrace")
-_SPANS = f"""
+_CREATE_SPANS_VIEW = f"""
 create view internal.spans as select start_ns as seq, * from (
     from lake_spans anti join lake_repeats using (trace_id, span_id)
     union all select {", ".join(span_files.SCHEMA.names)} from lake_repeats
@@ -32,48 +32,55 @@ create view internal.spans as select start_ns as seq, * from (
 """
 
 
-class Standing:
-    """The latest snapshot, and the files of spans as they are now."""
+class LakeStatus:
+    """A lake's latest snapshot, and the span files that the lake has now."""
 
     def __init__(self, lake: Lake) -> None:
         self.lake = lake.check()
-        self.snapshot = _snapshot(lake)
-        self.sizes = span_files.files(lake)
+        self.snapshot = _load_snapshot(lake)
+        self.span_file_sizes = span_files.list_files(lake)
 
     def caveats(self) -> list[str]:
-        lake, made = self.lake, self.snapshot
-        now = Versions.current(custom_prices.of_lake(lake).version())
+        """Return a warning for each way in which the snapshot is out of date."""
+        lake, snapshot = self.lake, self.snapshot
+        current = Versions.current(custom_prices.read_from_lake(lake).version())
         causes = []
-        if new := [name for name, size in self.sizes.items() if not made.covers(name, size)]:
-            day = new[0].split("/")[1].removeprefix("day=")
-            files = plural(len(new), "file")
+        if unattributed := [
+            name
+            for name, size in self.span_file_sizes.items()
+            if not snapshot.covers_file(name, size)
+        ]:
+            day = unattributed[0].split("/")[1].removeprefix("day=")
+            files = plural(len(unattributed), "file")
             causes.append(f"leave out {files} of spans not yet attributed, from {day} on")
-        if gone := made.spans.keys() - self.sizes.keys():
-            causes.append(f"still count {plural(len(gone), 'file')} of spans since deleted")
-        if now.own_prices != made.versions.own_prices:
-            causes.append("have the prices from before its prices.toml changed")
-        if now.price_list != made.versions.price_list:
-            causes.append(f"have the prices of {made.versions.price_list}, not {now.price_list}")
-        return [f"the lake's figures {cause}; {_remedy(lake)}" for cause in causes]
+        if deleted := snapshot.span_files.keys() - self.span_file_sizes.keys():
+            causes.append(f"still count {plural(len(deleted), 'deleted file')} of spans")
+        if current.custom_prices != snapshot.versions.custom_prices:
+            causes.append("use the prices from before its prices.toml changed")
+        if current.price_list != snapshot.versions.price_list:
+            causes.append(
+                f"use the prices of {snapshot.versions.price_list}, not {current.price_list}"
+            )
+        return [f"the lake's figures {cause}; {_attribute_hint(lake)}" for cause in causes]
 
 
 class LakeSession:
-    """Every query sees the one snapshot that was the latest when it was opened."""
+    """A session whose queries all see the snapshot that was the latest when it was opened."""
 
     def __init__(self, lake: Lake) -> None:
-        self._standing = Standing(lake)
-        self._lake, self._snapshot = lake, self._standing.snapshot
+        self._status = LakeStatus(lake)
+        self._lake, self._snapshot = lake, self._status.snapshot
         self._db = duckdb.connect(
             config={
                 "autoinstall_known_extensions": False,
                 "python_enable_replacements": False,
                 "memory_limit": f"{limits.memory_mb()}MiB",
-                # DuckDB makes it if a query spills, and removes it.
+                # DuckDB creates this folder if a query spills, and removes it afterwards.
                 "temp_directory": str(Path(gettempdir(), f"hoptrace-{secrets.token_hex(8)}")),
             }
         )
         try:
-            self._make_views()
+            self._create_views()
         except BaseException:
             self._db.close()
             raise
@@ -82,47 +89,49 @@ class LakeSession:
         self._db.close()
 
     def add(self, spans: list[Span]) -> None:
-        raise refusal(self._lake.address)
+        raise read_only_error(self._lake.address)
 
     def catch_up(self) -> None:
-        """It cannot, so it says how far behind it is."""
-        for caveat in self._standing.caveats():
+        """Warn if the facts are out of date. Only `hoptrace attribute` can update them."""
+        for caveat in self._status.caveats():
             _warn_once(caveat)
 
     def query(self, sql: str, parameters: Mapping[str, Any]) -> pa.Table:
         try:
             return queries.run(self._db, sql, parameters)
         except HoptraceError as error:
-            found = re.search(r"the stream registered as '(lake_\w+).*?failed: (.*)", str(error))
-            if found is None:
+            match = re.search(r"the stream registered as '(lake_\w+).*?failed: (.*)", str(error))
+            if match is None:
                 raise
-            # Facts can be made again. Spans are the only record.
-            folder = self._lake.address + "/" + snapshots.FACTS
-            remake = f"if its facts are damaged, delete {folder} and {_remedy(self._lake)}"
-            remedy = span_files.REMEDY if found[1] == "lake_spans" else remake
-            raise HoptraceError(f"cannot read the lake ({found[2]}); {remedy}") from None
+            # Facts can be derived again, but spans cannot.
+            folder = self._lake.address + "/" + snapshots.FACTS_FOLDER
+            rebuild_fix = (
+                f"if its facts are damaged, delete {folder} and {_attribute_hint(self._lake)}"
+            )
+            fix = span_files.DAMAGE_FIX if match[1] == "lake_spans" else rebuild_fix
+            raise HoptraceError(f"cannot read the lake ({match[2]}); {fix}") from None
 
-    def _make_views(self) -> None:
-        db, made = self._db, self._snapshot
+    def _create_views(self) -> None:
+        db, snapshot = self._db, self._snapshot
         db.execute("create schema internal")
-        spans = [
+        files = [
             (name, file.first_ns, file.last_ns)
-            for name, file in made.spans.items()
-            if name in self._standing.sizes
+            for name, file in snapshot.span_files.items()
+            if name in self._status.span_file_sizes
         ]
-        db.register("lake_spans", self._dataset(span_files.SCHEMA, "start_ns", spans))
-        db.register("lake_repeats", self._facts("lake_repeats"))
-        db.execute(_SPANS)
+        db.register("lake_spans", self._build_dataset(span_files.SCHEMA, "start_ns", files))
+        db.register("lake_repeats", self._facts_dataset("lake_repeats"))
+        db.execute(_CREATE_SPANS_VIEW)
         for table in facts.TABLES:
-            db.register(f"lake_{table.name}", self._facts(table.name))
+            db.register(f"lake_{table.name}", self._facts_dataset(table.name))
             db.execute(f"create view internal.{table.name} as from lake_{table.name}")
-        # Beyond every span, and different for each snapshot.
-        reach = min(max((last for *_, last in spans), default=0) + made.number, 2**63 - 1)
+        # A value that is at or beyond every span's seq, and differs for each snapshot.
+        derived_seq = min(max((last for *_, last in files), default=0) + snapshot.number, 2**63 - 1)
         db.execute(
             "create table internal.progress as select ? as derived_by, ?::bigint as derived_seq",
-            [repr(made.versions), reach],
+            [repr(snapshot.versions), derived_seq],
         )
-        db.execute("create table internal.own_prices as select ? as text", [made.prices])
+        db.execute("create table internal.own_prices as select ? as text", [snapshot.prices_text])
         for statement in views.statements():
             db.execute(statement)
         db.execute(
@@ -130,51 +139,54 @@ class LakeSession:
             "set enable_external_access = false; set lock_configuration = true"
         )
 
-    def _facts(self, table: str) -> dataset.Dataset:
+    def _facts_dataset(self, table: str) -> dataset.Dataset:
         parts = (part for part in self._snapshot.parts if table in part.tables)
         files = [(part.file(table), part.first_ns, part.last_ns) for part in parts]
-        return self._dataset(TABLES[table], "run_start_ns", files)
+        return self._build_dataset(TABLES[table], "run_start_ns", files)
 
-    def _dataset(
-        self, schema: pa.Schema, time: str, files: Iterable[tuple[str, int, int]]
+    def _build_dataset(
+        self, schema: pa.Schema, time_column: str, files: Iterable[tuple[str, int, int]]
     ) -> dataset.Dataset:
-        """Arrow reads the files, so DuckDB needs no access to any, nor an extension for S3.
+        """Build a dataset from files, each given as (name, first time, last time).
 
-        Knowing each file's times, it opens only those that a query can concern.
+        Arrow reads the files, so DuckDB needs neither file access nor an S3 extension. With each
+        file's time range, Arrow opens only the files that a query can match.
         """
-        form = dataset.ParquetFileFormat(page_checksum_verification=True)
-        column = dataset.field(time)
+        file_format = dataset.ParquetFileFormat(page_checksum_verification=True)
+        column = dataset.field(time_column)
         fragments = [
-            form.make_fragment(
+            file_format.make_fragment(
                 self._lake.path(name), self._lake.filesystem, (column >= first) & (column <= last)
             )
             for name, first, last in files
         ]
-        return dataset.FileSystemDataset(fragments, schema, form, self._lake.filesystem)
+        return dataset.FileSystemDataset(fragments, schema, file_format, self._lake.filesystem)
 
 
-def refusal(address: object) -> HoptraceError:
+def read_only_error(address: object) -> HoptraceError:
     return HoptraceError(
         f"{address} is a lake, which is read-only; put spans in a store, and `hoptrace export` it"
     )
 
 
-def _snapshot(lake: Lake) -> Snapshot:
-    found, now = snapshots.latest(lake), Versions.current("")
-    if found is None and not span_files.files(lake):
-        prices = custom_prices.of_lake(lake)
+def _load_snapshot(lake: Lake) -> Snapshot:
+    """Return the latest snapshot, or an empty one if the lake has no spans."""
+    snapshot, current = snapshots.read_latest(lake), Versions.current("")
+    if snapshot is None and not span_files.list_files(lake):
+        prices = custom_prices.read_from_lake(lake)
         return Snapshot(0, Versions.current(prices.version()), prices.text(), {}, [])
-    if found is None:
-        raise HoptraceError(f"the lake has spans, but no figures yet; {_remedy(lake)}")
-    if found.versions.analysis != now.analysis:
+    if snapshot is None:
+        raise HoptraceError(f"the lake has spans, but no figures yet; {_attribute_hint(lake)}")
+    if snapshot.versions.analysis != current.analysis:
         raise HoptraceError(
-            f"another version of hoptrace attributed the lake (analysis {found.versions.analysis}, "
-            f"not {now.analysis}); use that version, or {_remedy(lake)}"
+            f"another version of hoptrace attributed the lake "
+            f"(analysis {snapshot.versions.analysis}, not {current.analysis}); "
+            f"use that version, or {_attribute_hint(lake)}"
         )
-    return found
+    return snapshot
 
 
-def _remedy(lake: Lake) -> str:
+def _attribute_hint(lake: Lake) -> str:
     return f"run `hoptrace attribute {lake.address}`"
 
 

@@ -1,8 +1,8 @@
 """The lake's facts, as a series of snapshots.
 
-A snapshot names every file of facts that is in force, and every file of spans that they cover. A
-job writes files under names of its own and then, last, a snapshot, which appears whole or not at
-all. Readers take the latest. Each is complete in itself, so jobs need no lock.
+A snapshot lists every current file of facts, and every span file that those facts cover. A job
+writes its files under unique names, and then writes a snapshot atomically. Readers use the latest
+snapshot. Each snapshot is self-contained, so jobs need no lock.
 """
 
 import hashlib
@@ -19,38 +19,42 @@ from hoptrace_analysis import facts
 from hoptrace_analysis.attribution import pipeline
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.facts.tables import INT, TEXT
-from hoptrace_analysis.pricing import calculator as prices
+from hoptrace_analysis.pricing import calculator
 from hoptrace_collector.lake import span_files
-from hoptrace_collector.lake.storage import INCOMING, Lake
+from hoptrace_collector.lake.storage import INCOMING_FOLDER, Lake
 
-FACTS = "facts"
-_FOLDER = "snapshots"
-# How long readers and other jobs may go on using a snapshot after there is a later one.
+FACTS_FOLDER = "facts"
+_SNAPSHOTS_FOLDER = "snapshots"
+# How long readers and other jobs may keep using a snapshot after a newer one is written.
 _GRACE_S = 86_400
 
-_RUN = pa.schema({"run_id": TEXT, "run_start_ns": INT})
-PLACES = pa.schema({"trace_id": TEXT, "file": TEXT, "weight": INT, "first_ns": INT, "last_ns": INT})
+# The names of the tables and columns below are part of the lake's stored format.
+_RUN_COLUMNS = pa.schema({"run_id": TEXT, "run_start_ns": INT})
+TRACE_LOCATIONS = pa.schema(
+    {"trace_id": TEXT, "file": TEXT, "weight": INT, "first_ns": INT, "last_ns": INT}
+)
 TABLES: dict[str, pa.Schema] = {table.name: table.schema for table in facts.TABLES}
-# A span's start stands in for its place in the order of arrival.
+# A lake has no order of arrival, so a span's start time serves as its seq.
 TABLES["traces"] = pa.schema([*TABLES["traces"], ("first_seq", INT), ("last_seq", INT)])
-# The files that hold each trace's spans.
-TABLES["lake_places"] = pa.schema([*_RUN, *PLACES])
-# For each span that the lake holds more than once, the record that counts.
-TABLES["lake_repeats"] = pa.schema([*_RUN, *span_files.SCHEMA])
+# Which span files hold each trace's spans.
+TABLES["lake_places"] = pa.schema([*_RUN_COLUMNS, *TRACE_LOCATIONS])
+# For each span that the lake has more than once, the copy to use.
+TABLES["lake_repeats"] = pa.schema([*_RUN_COLUMNS, *span_files.SCHEMA])
 
 
 @dataclass(frozen=True, slots=True)
 class Part:
-    """The facts of some whole runs: a file for each table that has rows."""
+    """The facts of some complete runs, with one file for each table that has rows."""
 
     folder: str
     name: str
     tables: list[str]
-    # About how many bytes of memory its spans would take.
+    # The approximate bytes of memory that its spans would take.
     weight: int
-    # Its runs start, and its calls are made, between these.
+    # The time range that covers its runs' starts and its model calls.
     first_ns: int
     last_ns: int
+    # Whether any of its traces is only a model call, which may be a copy of another trace's.
     has_lone_calls: bool
 
     def file(self, table: str) -> str:
@@ -60,38 +64,41 @@ class Part:
 @dataclass(frozen=True, slots=True)
 class SpanFile:
     size: int
-    # Its spans start between these.
+    # The range of its spans' start times.
     first_ns: int
     last_ns: int
 
 
 @dataclass(frozen=True, slots=True)
 class Versions:
+    """What the facts depend on besides the spans. If any of it changes, they are rebuilt."""
+
     analysis: str
     price_list: str
-    own_prices: str
+    custom_prices: str
 
     @staticmethod
-    def current(own_prices: str) -> "Versions":
+    def current(custom_prices: str) -> "Versions":
         layout = [(name, field.name, str(field.type)) for name in TABLES for field in TABLES[name]]
         digest = hashlib.sha256(repr(sorted(layout)).encode()).hexdigest()[:8]
-        return Versions(f"{pipeline.VERSION}-{digest}", prices.version(), own_prices)
+        return Versions(f"{pipeline.VERSION}-{digest}", calculator.version(), custom_prices)
 
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
     number: int
     versions: Versions
-    # The text of the prices.toml that priced it.
-    prices: str
-    spans: dict[str, SpanFile]
+    # The text of the prices.toml that the facts were priced with.
+    prices_text: str
+    span_files: dict[str, SpanFile]
     parts: list[Part]
 
-    def files(self) -> set[str]:
+    def fact_files(self) -> set[str]:
+        """Return the names of its files of facts."""
         return {part.file(table) for part in self.parts for table in part.tables}
 
-    def covers(self, name: str, size: int) -> bool:
-        return name in self.spans and self.spans[name].size == size
+    def covers_file(self, name: str, size: int) -> bool:
+        return name in self.span_files and self.span_files[name].size == size
 
     # A snapshot is a stored format: its keys must never change, whatever the fields are called.
     def to_json(self) -> dict[str, Any]:
@@ -100,12 +107,12 @@ class Snapshot:
             "versions": {
                 "analysis": self.versions.analysis,
                 "price_list": self.versions.price_list,
-                "own_prices": self.versions.own_prices,
+                "own_prices": self.versions.custom_prices,
             },
-            "prices": self.prices,
+            "prices": self.prices_text,
             "spans": {
                 name: {"size": file.size, "first_ns": file.first_ns, "last_ns": file.last_ns}
-                for name, file in self.spans.items()
+                for name, file in self.span_files.items()
             },
             "parts": [
                 {
@@ -123,16 +130,16 @@ class Snapshot:
 
     @staticmethod
     def from_json(stored: dict[str, Any]) -> "Snapshot":
-        """Keys that a later release added are ignored."""
+        """Parse a stored snapshot, ignoring any keys that a later release added."""
         return Snapshot(
             number=stored["number"],
             versions=Versions(
                 analysis=stored["versions"]["analysis"],
                 price_list=stored["versions"]["price_list"],
-                own_prices=stored["versions"]["own_prices"],
+                custom_prices=stored["versions"]["own_prices"],
             ),
-            prices=stored["prices"],
-            spans={
+            prices_text=stored["prices"],
+            span_files={
                 name: SpanFile(
                     size=file["size"], first_ns=file["first_ns"], last_ns=file["last_ns"]
                 )
@@ -153,58 +160,69 @@ class Snapshot:
         )
 
 
-class DamagedError(HoptraceError):
-    """The facts cannot be read, and must be made again."""
+class DamagedFactsError(HoptraceError):
+    """The facts cannot be read, and must be derived again."""
 
 
-def latest(lake: Lake) -> Snapshot | None:
-    names = _names(lake)
+def read_latest(lake: Lake) -> Snapshot | None:
+    names = _list_snapshots(lake)
     return _read(lake, max(names)) if names else None
 
 
 def next_number(lake: Lake) -> int:
-    return max((int(name.split("/")[1].split("-")[0]) for name in _names(lake)), default=0) + 1
+    return (
+        max((int(name.split("/")[1].split("-")[0]) for name in _list_snapshots(lake)), default=0)
+        + 1
+    )
 
 
 def commit(lake: Lake, snapshot: Snapshot, job: str) -> None:
-    lake.put(f"{_FOLDER}/{snapshot.number:010}-{job}.json", orjson.dumps(snapshot.to_json()))
+    lake.put(
+        f"{_SNAPSHOTS_FOLDER}/{snapshot.number:010}-{job}.json", orjson.dumps(snapshot.to_json())
+    )
 
 
-def is_whole(lake: Lake, snapshot: Snapshot) -> bool:
-    return snapshot.files() <= {name for name, file in lake.files(FACTS).items() if file.size}
+def is_complete(lake: Lake, snapshot: Snapshot) -> bool:
+    """Return whether all of the snapshot's files of facts exist and are not empty."""
+    return snapshot.fact_files() <= {
+        name for name, file in lake.files(FACTS_FOLDER).items() if file.size
+    }
 
 
-def sweep(lake: Lake) -> None:
-    """Delete what nobody can still be using: outdated facts, and what killed programs left."""
-    long_ago = time.time() - _GRACE_S
-    # Facts are listed first, so that a snapshot made meanwhile is seen if its files are.
+def delete_unused(lake: Lake) -> None:
+    """Delete what nobody can still be using: outdated facts, and killed processes' leftovers."""
+    cutoff_s = time.time() - _GRACE_S
+    # List the facts first, so that if a job commits meanwhile and its files are listed, its
+    # snapshot is listed too.
     by_job: dict[str, dict[str, float]] = defaultdict(dict)
-    for name, file in lake.files(FACTS).items():
+    for name, file in lake.files(FACTS_FOLDER).items():
         by_job["/".join(name.split("/")[:2])][name] = file.written_s
-    written = _names(lake)
-    outdated = {name for name, later in pairwise(written) if written[later] < long_ago}
+    written_at = _list_snapshots(lake)
+    outdated = {name for name, later in pairwise(written_at) if written_at[later] < cutoff_s}
     used: set[str] = set()
-    for name in written.keys() - outdated:
+    for name in written_at.keys() - outdated:
         try:
-            used |= _read(lake, name).files()
-        except DamagedError:
+            used |= _read(lake, name).fact_files()
+        except DamagedFactsError:
             continue
     lake.delete(outdated)
     for job, files in by_job.items():
-        if max(files.values()) >= long_ago:  # It may be running yet.
+        if max(files.values()) >= cutoff_s:  # The job may still be running.
             continue
-        if used.isdisjoint(files) and job not in files:  # A stray file is no folder.
+        if used.isdisjoint(files) and job not in files:  # `job` may be a stray file.
             lake.delete_folder(job)
         else:
             lake.delete(files.keys() - used)
-    lake.delete(name for name, file in lake.files(INCOMING).items() if file.written_s < long_ago)
+    lake.delete(
+        name for name, file in lake.files(INCOMING_FOLDER).items() if file.written_s < cutoff_s
+    )
 
 
-def _names(lake: Lake) -> dict[str, float]:
-    """In order, with the times when they were written."""
+def _list_snapshots(lake: Lake) -> dict[str, float]:
+    """Return the time at which each snapshot was written, by name, oldest first."""
     return {
         name: file.written_s
-        for name, file in lake.files(_FOLDER).items()
+        for name, file in lake.files(_SNAPSHOTS_FOLDER).items()
         if name.endswith(".json") and name.split("/")[1].split("-")[0].isdecimal()
     }
 
@@ -213,6 +231,6 @@ def _read(lake: Lake, name: str) -> Snapshot:
     try:
         return Snapshot.from_json(orjson.loads(lake.read(name) or b""))
     except (ValueError, LookupError, TypeError, AttributeError):
-        raise DamagedError(
+        raise DamagedFactsError(
             f"{lake.address}/{name} is damaged; run `hoptrace attribute {lake.address}`"
         ) from None

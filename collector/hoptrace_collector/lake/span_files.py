@@ -1,6 +1,7 @@
-"""The lake's record: Parquet files of spans, a folder for each day. docs/scaling.md has the format.
+"""The lake's source of truth: Parquet files of spans, in one folder for each day.
 
-A file never changes. A span may be in several files, or in one several times.
+docs/scaling.md describes the format. A file never changes once it is written. The same span may be
+in several files, or several times in one file.
 """
 
 import hashlib
@@ -18,8 +19,8 @@ from hoptrace_collector.lake.storage import Lake
 from hoptrace_collector.store.rows import to_spans
 
 FOLDER = "spans"
-REMEDY = "if a file of spans is damaged, restore it or move it out of the lake"
-# Spelled out, so that no change to the store can change the lake's format.
+DAMAGE_FIX = "if a file of spans is damaged, restore it or move it out of the lake"
+# Written out in full, so that a change to the store cannot change the lake's format.
 SCHEMA = pa.schema(
     {
         "trace_id": pa.string(),
@@ -39,19 +40,28 @@ SCHEMA = pa.schema(
         "extra": pa.string(),
     }
 )
-_REQUIRED = ["trace_id", "span_id", "name", "start_ns", "end_ns", "kind", "status_code", "scope"]
-_REPETITIVE = ["trace_id", "name", "kind", "status_code", "scope", "resource", "extra"]
+_REQUIRED_COLUMNS = [
+    "trace_id",
+    "span_id",
+    "name",
+    "start_ns",
+    "end_ns",
+    "kind",
+    "status_code",
+    "scope",
+]
+_DICTIONARY_COLUMNS = ["trace_id", "name", "kind", "status_code", "scope", "resource", "extra"]
 _DAY_NS = 86_400 * 10**9
 _GROUP_ROWS = 4096
-_PIECE_BYTES = 8 * 2**20
+_CHUNK_BYTES = 8 * 2**20
 
 
-class UnreadableError(HoptraceError):
-    """One file is damaged, or does not hold spans."""
+class UnreadableSpanFileError(HoptraceError):
+    """A span file is damaged, or does not contain spans."""
 
 
-def files(lake: Lake) -> dict[str, int]:
-    """Their sizes, by name. Hidden ones are passed over, as Spark passes them over."""
+def list_files(lake: Lake) -> dict[str, int]:
+    """Return the size of each span file, by name. Hidden files are skipped, as Spark skips them."""
     return {
         name: file.size
         for name, file in lake.files(FOLDER).items()
@@ -60,7 +70,10 @@ def files(lake: Lake) -> dict[str, int]:
 
 
 def write(lake: Lake, spans: pa.Table) -> int:
-    """Returns the number of files: one for each day. Writing the same again changes nothing."""
+    """Write one file for each day, and return the number of files.
+
+    Files are named by their content, so writing the same spans again changes nothing.
+    """
     spans = spans.select(SCHEMA.names).cast(SCHEMA)
     days = pc.divide(spans["start_ns"], _DAY_NS)
     distinct_days = pc.unique(days).to_pylist()
@@ -71,7 +84,7 @@ def write(lake: Lake, spans: pa.Table) -> int:
             sink,
             row_group_size=_GROUP_ROWS,
             compression="zstd",
-            use_dictionary=_REPETITIVE,
+            use_dictionary=_DICTIONARY_COLUMNS,
             write_statistics=["trace_id", "start_ns", "end_ns"],
             write_page_checksum=True,
         )
@@ -81,61 +94,63 @@ def write(lake: Lake, spans: pa.Table) -> int:
     return len(distinct_days)
 
 
-def outlines(lake: Lake, name: str) -> Iterator[tuple[pa.Table, int]]:
-    """For each group of rows, its trace ids and starts, and the mean size of its spans."""
-    with _opened(lake, name) as file:
+def read_trace_starts(lake: Lake, name: str) -> Iterator[tuple[pa.Table, int]]:
+    """Yield each row group's trace ids and start times, with the mean size of its spans."""
+    with _open_file(lake, name) as file:
         for group in range(file.num_row_groups):
-            outline = file.read_row_group(group, ["trace_id", "start_ns"], use_threads=False)
-            yield _conformed(outline), _span_bytes(file, group)
+            starts = file.read_row_group(group, ["trace_id", "start_ns"], use_threads=False)
+            yield _cast_to_schema(starts), _mean_span_bytes(file, group)
 
 
 def read(lake: Lake, name: str, trace_ids: pa.Array | None = None) -> Iterator[pa.Table]:
-    """The file in pieces of bounded size. Stretches with none of `trace_ids` may be left out."""
-    with _opened(lake, name) as file:
+    """Yield a file in chunks of limited size, skipping row groups with none of `trace_ids`."""
+    with _open_file(lake, name) as file:
         for group in range(file.num_row_groups):
             if trace_ids is not None:
-                held = file.read_row_group(group, ["trace_id"], use_threads=False)["trace_id"]
-                if not pc.any(pc.is_in(held, trace_ids)).as_py():
+                group_ids = file.read_row_group(group, ["trace_id"], use_threads=False)["trace_id"]
+                if not pc.any(pc.is_in(group_ids, trace_ids)).as_py():
                     continue
-            rows = max(1, _PIECE_BYTES // _span_bytes(file, group))
-            for piece in file.iter_batches(rows, [group], SCHEMA.names, use_threads=False):
-                yield _conformed(pa.table(piece))
+            rows = max(1, _CHUNK_BYTES // _mean_span_bytes(file, group))
+            for chunk in file.iter_batches(rows, [group], SCHEMA.names, use_threads=False):
+                yield _cast_to_schema(pa.table(chunk))
 
 
-def spans_in(lake: Lake, name: str, rows: pa.Table) -> list[Span]:
-    """`rows` were read from that file."""
+def parse_spans(lake: Lake, name: str, rows: pa.Table) -> list[Span]:
+    """Convert rows that were read from the file `name`, which is named in any error."""
     try:
         return to_spans(rows)
     except ValueError as error:
-        raise _unreadable(lake, name, f"a span's text or JSON is not valid: {error}") from None
+        raise _unreadable_error(
+            lake, name, f"a span's text or JSON is not valid: {error}"
+        ) from None
 
 
-def _span_bytes(file: pq.ParquetFile, group: int) -> int:
-    about = file.metadata.row_group(group)
-    return int(about.total_byte_size // max(about.num_rows, 1) + 1)
+def _mean_span_bytes(file: pq.ParquetFile, group: int) -> int:
+    metadata = file.metadata.row_group(group)
+    return int(metadata.total_byte_size // max(metadata.num_rows, 1) + 1)
 
 
-def _conformed(table: pa.Table) -> pa.Table:
-    """A file that another program has rewritten may have wider types."""
-    for name in set(_REQUIRED).intersection(table.column_names):
+def _cast_to_schema(table: pa.Table) -> pa.Table:
+    """Validate rows and cast them to `SCHEMA`, since another program may have widened the types."""
+    for name in set(_REQUIRED_COLUMNS).intersection(table.column_names):
         if table[name].null_count:
             raise pa.ArrowInvalid(f"a span has no {name}")
     return table.cast(pa.schema(map(SCHEMA.field, table.column_names)))
 
 
 @contextmanager
-def _opened(lake: Lake, name: str) -> Iterator[pq.ParquetFile]:
-    with lake.reaching("read"), lake.filesystem.open_input_file(lake.path(name)) as source:
+def _open_file(lake: Lake, name: str) -> Iterator[pq.ParquetFile]:
+    with lake.translate_errors("read"), lake.filesystem.open_input_file(lake.path(name)) as source:
         try:
             file = pq.ParquetFile(source, page_checksum_verification=True)
             if missing := set(SCHEMA.names).difference(file.schema_arrow.names):
                 raise pa.ArrowInvalid(f"it has no column {min(missing)}")
             yield file
         except (pa.ArrowException, OSError) as error:
-            raise _unreadable(lake, name, str(error)) from None
+            raise _unreadable_error(lake, name, str(error)) from None
 
 
-def _unreadable(lake: Lake, name: str, cause: str) -> UnreadableError:
-    return UnreadableError(
-        f"cannot read spans from {lake.address}/{name} ({' '.join(cause.split())}); {REMEDY}"
+def _unreadable_error(lake: Lake, name: str, cause: str) -> UnreadableSpanFileError:
+    return UnreadableSpanFileError(
+        f"cannot read spans from {lake.address}/{name} ({' '.join(cause.split())}); {DAMAGE_FIX}"
     )

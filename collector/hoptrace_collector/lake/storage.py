@@ -1,4 +1,7 @@
-"""A lake's files, in a folder or on S3 alike. Names are relative to the lake, with slashes."""
+"""Access to a lake's files, in the same way for a local folder and for S3.
+
+File names are relative to the lake, and use forward slashes.
+"""
 
 import itertools
 import json
@@ -14,11 +17,11 @@ from pyarrow import fs
 
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.pricing import custom_prices
-from hoptrace_collector.lake.address import MARKER, S3, address_of
+from hoptrace_collector.lake.address import MARKER_FILE, S3_SCHEME, address_of
 
 FORMAT = 1
-# Where a file is written before it is given its name.
-INCOMING = "_incoming"
+# Files are written here first, and then moved to their final names.
+INCOMING_FOLDER = "_incoming"
 _S3_SETTINGS = {
     "endpoint_override": ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"),
     "region": ("AWS_REGION", "AWS_DEFAULT_REGION"),
@@ -28,39 +31,40 @@ _S3_SETTINGS = {
 }
 
 
-class UnreachableError(HoptraceError):
-    """The lake cannot be read or written just now."""
+class LakeUnreachableError(HoptraceError):
+    """The lake cannot be read or written at the moment."""
 
 
-class File(NamedTuple):
+class FileInfo(NamedTuple):
     size: int
     written_s: float
 
 
 class Lake:
-    """It can be pickled, with the S3 settings of the environment that it was made in."""
+    """A lake's storage. It can be pickled, with the S3 settings that it was created with."""
 
     def __init__(self, lake: str | os.PathLike[str]) -> None:
         self.address = address_of(lake)
-        self._is_local = not self.address.startswith(S3)
-        self._root = self.address.removeprefix(S3)
-        self.filesystem = fs.LocalFileSystem() if self._is_local else _s3()
+        self._is_local = not self.address.startswith(S3_SCHEME)
+        self._root = self.address.removeprefix(S3_SCHEME)
+        self.filesystem = fs.LocalFileSystem() if self._is_local else _s3_filesystem()
 
     def check(self) -> "Lake":
-        marker = self.read(MARKER)
+        """Return this lake, or raise an error unless it exists in a format that can be read."""
+        marker = self.read(MARKER_FILE)
         if marker is None:
             raise HoptraceError(
                 f"there is no lake at {self.address}; check the name, "
                 "or make one with `hoptrace export`"
             )
         try:
-            is_later = (version := json.loads(marker)["format"]) > FORMAT
+            is_newer = (version := json.loads(marker)["format"]) > FORMAT
         except (ValueError, LookupError, TypeError):
             raise HoptraceError(
-                f"{self.address}/{MARKER} is damaged; it should hold the lake's format, "
+                f"{self.address}/{MARKER_FILE} is damaged; it should hold the lake's format, "
                 f'such as {{"format": {FORMAT}}}'
             ) from None
-        if is_later:
+        if is_newer:
             raise HoptraceError(
                 f"{self.address} is in format {version}, and this hoptrace reads up to {FORMAT}; "
                 "upgrade hoptrace"
@@ -68,36 +72,40 @@ class Lake:
         return self
 
     def create(self) -> "Lake":
-        """Make the lake unless it is there. Any number of programs may do so at once."""
+        """Create the lake if it does not exist. Any number of processes may do so at once."""
         if self._is_local and os.path.isfile(self._root):  # noqa: PTH113 (never raises)
-            raise HoptraceError(f"{self.address} is a file, and a lake is a folder; name a folder")
-        with self.reaching("list"):
-            found = self.filesystem.get_file_info(fs.FileSelector(self._root, allow_not_found=True))
-        names = {each.base_name for each in found if not each.base_name.startswith((".", "_"))}
-        if MARKER not in names and self.read(MARKER) is None:
+            raise HoptraceError(f"{self.address} is a file, and a lake is a folder; give a folder")
+        with self.translate_errors("list"):
+            entries = self.filesystem.get_file_info(
+                fs.FileSelector(self._root, allow_not_found=True)
+            )
+        names = {entry.base_name for entry in entries if not entry.base_name.startswith((".", "_"))}
+        if MARKER_FILE not in names and self.read(MARKER_FILE) is None:
             if names - {custom_prices.FILE, "lost+found"}:
                 raise HoptraceError(
-                    f"{self.address} holds other files, and is no lake; name a new or empty place"
+                    f"{self.address} holds other files and is not a lake; "
+                    "give a new or empty location"
                 )
-            self.put(MARKER, json.dumps({"format": FORMAT}).encode() + b"\n")
+            self.put(MARKER_FILE, json.dumps({"format": FORMAT}).encode() + b"\n")
         return self.check()
 
     def path(self, name: str) -> str:
         return f"{self._root}/{name}"
 
-    def files(self, folder: str) -> dict[str, File]:
-        """All beneath it, in order."""
+    def files(self, folder: str) -> dict[str, FileInfo]:
+        """Return every file under a folder, recursively, sorted by name."""
         selector = fs.FileSelector(self.path(folder), allow_not_found=True, recursive=True)
-        with self.reaching("list"):
-            found = self.filesystem.get_file_info(selector)
+        with self.translate_errors("list"):
+            entries = self.filesystem.get_file_info(selector)
         return {
-            each.path[len(self._root) + 1 :]: File(each.size, each.mtime_ns / 1e9)
-            for each in sorted(found, key=lambda each: each.path)
-            if each.is_file
+            entry.path[len(self._root) + 1 :]: FileInfo(entry.size, entry.mtime_ns / 1e9)
+            for entry in sorted(entries, key=lambda entry: entry.path)
+            if entry.is_file
         }
 
     def read(self, name: str) -> bytes | None:
-        with self.reaching("read"):
+        """Return a file's content, or None if it does not exist."""
+        with self.translate_errors("read"):
             try:
                 with self.filesystem.open_input_stream(self.path(name)) as file:
                     return bytes(file.read())
@@ -105,57 +113,61 @@ class Lake:
                 return None
 
     def put(self, name: str, content: bytes | pa.Buffer) -> None:
-        """The file appears whole or not at all."""
-        draft = f"{INCOMING}/{secrets.token_hex(16)}"
-        with self.writing(draft) as file:
+        """Write a file atomically."""
+        temporary = f"{INCOMING_FOLDER}/{secrets.token_hex(16)}"
+        with self.open_for_writing(temporary) as file:
             file.write(content)
-        with self.reaching("write to"):
-            self._make_room(name)
-            self.filesystem.move(self.path(draft), self.path(name))
-            self._sync(Path(self.path(name)).parent)
+        with self.translate_errors("write to"):
+            self._create_parents(name)
+            self.filesystem.move(self.path(temporary), self.path(name))
+            self._fsync(Path(self.path(name)).parent)
 
     @contextmanager
-    def writing(self, name: str) -> Iterator[pa.NativeFile]:
-        """A failure may leave part of the file, so nobody is to be told its name until the end."""
-        with self.reaching("write to"):
-            self._make_room(name)
+    def open_for_writing(self, name: str) -> Iterator[pa.NativeFile]:
+        """Yield a stream to a new file.
+
+        A failure may leave a partial file, so do not publish its name until the block has ended.
+        """
+        with self.translate_errors("write to"):
+            self._create_parents(name)
             with self.filesystem.open_output_stream(self.path(name)) as file:
                 yield file
-            self._sync(Path(self.path(name)))
+            self._fsync(Path(self.path(name)))
 
     def delete(self, names: Iterable[str]) -> None:
-        with self.reaching("delete from"):
+        with self.translate_errors("delete from"):
             for name in names:
                 with suppress(FileNotFoundError):
                     self.filesystem.delete_file(self.path(name))
 
     def delete_folder(self, name: str) -> None:
-        with self.reaching("delete from"), suppress(FileNotFoundError):
+        with self.translate_errors("delete from"), suppress(FileNotFoundError):
             self.filesystem.delete_dir(self.path(name))
 
     @contextmanager
-    def reaching(self, doing: str) -> Iterator[None]:
+    def translate_errors(self, action: str) -> Iterator[None]:
+        """Turn an `OSError` into a `LakeUnreachableError`, as "cannot {action} ..."."""
         try:
             yield
         except OSError as error:
-            remedy = (
+            fix = (
                 "check the path and its disk"
                 if self._is_local
                 else "check the bucket, the keys, AWS_REGION and AWS_ENDPOINT_URL"
             )
             cause = " ".join(str(error).split())
-            raise UnreachableError(f"cannot {doing} {self.address} ({cause}); {remedy}") from None
+            raise LakeUnreachableError(f"cannot {action} {self.address} ({cause}); {fix}") from None
 
-    def _make_room(self, name: str) -> None:
+    def _create_parents(self, name: str) -> None:
         if self._is_local:
             folders = Path(self.path(name)).parents
             missing = list(itertools.takewhile(lambda folder: not folder.exists(), folders))
             folders[0].mkdir(parents=True, exist_ok=True)
             for folder in missing:
-                self._sync(folder.parent)
+                self._fsync(folder.parent)
 
-    def _sync(self, path: Path) -> None:
-        """A store may drop what it has exported, so that must outlast a power cut."""
+    def _fsync(self, path: Path) -> None:
+        """Flush to disk. A store may delete what it exported, so that must survive a power cut."""
         if self._is_local and os.name == "posix":
             descriptor = os.open(path, os.O_RDONLY)
             try:
@@ -164,7 +176,7 @@ class Lake:
                 os.close(descriptor)
 
 
-def _s3() -> fs.FileSystem:
+def _s3_filesystem() -> fs.FileSystem:
     settings = {
         setting: value
         for setting, names in _S3_SETTINGS.items()

@@ -19,16 +19,16 @@ from hoptrace_collector.client.remote import INSTANCE_HEADER, QUERY_ROUTE, REMOV
 from hoptrace_collector.otlp.requests import ENCODINGS, SIGNALS
 from hoptrace_collector.server import memory_cap, responses
 from hoptrace_collector.server.auth import Authenticator
-from hoptrace_collector.server.errors import RefusedError, refusal_for
-from hoptrace_collector.server.ingest import Ingest, Room
+from hoptrace_collector.server.errors import RejectedError, to_rejection
+from hoptrace_collector.server.ingest import Ingest, RequestBuffers
 from hoptrace_collector.server.metrics import IngestMetrics
 from hoptrace_collector.server.responses import JSON, PROTOBUF
 from hoptrace_collector.store.database import Store
 from hoptrace_collector.store.retention.removal import Removal
 
-_PREFIXES = ("", "/api/public/otel")  # The second is Langfuse's.
+_PREFIXES = ("", "/api/public/otel")  # The second is where Langfuse's SDK sends OTLP.
 _METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
-_HOME = """hoptrace collector
+_HOME_TEXT = """hoptrace collector
 
 Send OTLP/HTTP traces to /v1/traces.
 Read them with `hoptrace ui`, `hoptrace agents` and `hoptrace postmortem`.
@@ -38,69 +38,83 @@ _Handler = Callable[[Request], Awaitable[Response]]
 
 @dataclass(frozen=True, slots=True)
 class Collector:
+    """The parts of a running collector, and the HTTP handlers that use them."""
+
     store: Store
     ingest: Ingest
-    journal: IngestMetrics
-    doorman: Authenticator
+    metrics: IngestMetrics
+    authenticator: Authenticator
+    # A random id, by which clients tell this collector from a later one on the same port.
     instance: str
     ui_port: int | None
-    # Apart, so that slow queries never hold up an acknowledgement.
-    senders: Executor
-    readers: Executor
-    senders_room: Room = field(default_factory=Room)
-    readers_room: Room = field(default_factory=Room)
+    # Ingest and queries have separate threads and buffers, so that a slow query never delays an
+    # acknowledgement.
+    ingest_pool: Executor
+    query_pool: Executor
+    ingest_buffers: RequestBuffers = field(default_factory=RequestBuffers)
+    query_buffers: RequestBuffers = field(default_factory=RequestBuffers)
 
     def application(self) -> Starlette:
         return Starlette(
             routes=[
-                # Exporters take a redirect to the path without a slash for success.
+                # Serve both paths, because exporters mistake a redirect for success.
                 *(
-                    self._route(f"{prefix}/v1/{signal}{end}", partial(self._otlp, signal), signal)
+                    self._route(
+                        f"{prefix}/v1/{signal}{trailing_slash}", partial(self._otlp, signal), signal
+                    )
                     for prefix in _PREFIXES
                     for signal in SIGNALS
-                    for end in ("", "/")
+                    for trailing_slash in ("", "/")
                 ),
                 Route("/healthz", self._health),
                 self._route("/", self._home),
                 self._route("/metrics", self._metrics),
-                self._route(QUERY_ROUTE, partial(self._read, self._query)),
-                self._route(REMOVE_ROUTE, partial(self._read, self._remove)),
-                self._route("/{path:path}", self._astray),
+                self._route(QUERY_ROUTE, partial(self._json_endpoint, self._query)),
+                self._route(REMOVE_ROUTE, partial(self._json_endpoint, self._remove)),
+                self._route("/{path:path}", self._not_found),
             ]
         )
 
     def _route(self, path: str, handler: _Handler, signal: str | None = None) -> Route:
-        async def guarded(request: Request) -> Response:
+        """Wrap a handler so that browsers are rejected, and errors are counted and answered."""
+
+        async def endpoint(request: Request) -> Response:
             try:
-                self.doorman.refuse_web_pages(request.headers)
+                self.authenticator.reject_browsers(request.headers)
                 return await handler(request)
             except Exception as error:
-                refusal = refusal_for(error)
-            # OTLP that is sent to the wrong path is the commonest way to lose it.
-            is_astray = refusal.status == 404 and responses.media_type(request) == PROTOBUF
-            if request.method == "POST" and (signal or is_astray or path == "/"):
-                self.journal.refused(signal or "unknown", refusal)
-            return await responses.refuse(request, refusal)
+                rejection = to_rejection(error)
+            # Count these too: the wrong path is the most common way to lose OTLP data.
+            is_misdirected_otlp = (
+                rejection.status == 404 and responses.media_type(request) == PROTOBUF
+            )
+            if request.method == "POST" and (signal or is_misdirected_otlp or path == "/"):
+                self.metrics.record_rejection(signal or "unknown", rejection)
+            return await responses.reject(request, rejection)
 
-        return Route(path, guarded, methods=_METHODS)
+        return Route(path, endpoint, methods=_METHODS)
 
     async def _otlp(self, signal: str, request: Request) -> Response:
         if request.method != "POST":
-            raise RefusedError(405, f"OTLP is sent with POST, not {request.method}")
-        self.doorman.let_send(request.headers.get("authorization"))
+            raise RejectedError(405, f"OTLP is sent with POST, not {request.method}")
+        self.authenticator.authorise_send(request.headers.get("authorization"))
         media_type = responses.media_type(request)
         if media_type not in (PROTOBUF, JSON):
-            raise RefusedError(415, f"Content-Type must be {PROTOBUF} or {JSON}")
+            raise RejectedError(415, f"Content-Type must be {PROTOBUF} or {JSON}")
         encoding = request.headers.get("content-encoding", "").strip().lower()
         if encoding not in (*ENCODINGS, "", "identity"):
-            raise RefusedError(
+            raise RejectedError(
                 415, f"Content-Encoding {encoding[:40]!r} is unknown; use gzip, deflate or zstd"
             )
-        async with responses.body_of(request, self.senders_room) as body:
+        async with responses.read_body(request, self.ingest_buffers) as body:
             response = await asyncio.get_running_loop().run_in_executor(
-                self.senders,
-                self.ingest.take,
-                *(body, signal, time.monotonic(), media_type == JSON, encoding),
+                self.ingest_pool,
+                self.ingest.process,
+                body,
+                signal,
+                time.monotonic(),
+                media_type == JSON,
+                encoding,
             )
         return responses.reply(request, response)
 
@@ -109,39 +123,44 @@ class Collector:
 
     async def _home(self, request: Request) -> Response:
         if request.method == "POST":
-            return await self._astray(request)
+            return await self._not_found(request)
         if self.ui_port is None:
-            return PlainTextResponse(_HOME)
+            return PlainTextResponse(_HOME_TEXT)
         return RedirectResponse(request.url.replace(port=self.ui_port), 302)
 
     async def _metrics(self, request: Request) -> Response:
-        self.doorman.let_read(request.headers.get("authorization"))
-        return Response(self.journal.metrics(), media_type="text/plain; version=0.0.4")
+        self.authenticator.authorise_read(request.headers.get("authorization"))
+        return Response(self.metrics.render(), media_type="text/plain; version=0.0.4")
 
-    async def _astray(self, request: Request) -> Response:
-        raise RefusedError(404, f"there is no {request.url.path[:80]!r}; POST traces to /v1/traces")
+    async def _not_found(self, request: Request) -> Response:
+        raise RejectedError(
+            404, f"there is no route {request.url.path[:80]!r}; POST traces to /v1/traces"
+        )
 
-    async def _read(self, answer: Callable[[Any], Response], request: Request) -> Response:
-        self.doorman.let_read(request.headers.get("authorization"))
-        # A page cannot send this type to another origin without asking first.
+    async def _json_endpoint(
+        self, handler: Callable[[Any], Response], request: Request
+    ) -> Response:
+        """Handle a JSON request that needs read access, by calling `handler` in a query thread."""
+        self.authenticator.authorise_read(request.headers.get("authorization"))
+        # A web page cannot send this content type to another origin without a CORS preflight.
         if request.method != "POST" or responses.media_type(request) != JSON:
-            raise RefusedError(415, f"this route takes a POST of {JSON}")
-        async with responses.body_of(request, self.readers_room) as body:
+            raise RejectedError(415, f"this route takes a POST of {JSON}")
+        async with responses.read_body(request, self.query_buffers) as body:
             try:
-                asked = json.loads(body)
+                payload = json.loads(body)
             except (ValueError, RecursionError):
-                raise RefusedError(400, "the body is not JSON") from None
-        return await asyncio.get_running_loop().run_in_executor(self.readers, answer, asked)
+                raise RejectedError(400, "the body is not JSON") from None
+        return await asyncio.get_running_loop().run_in_executor(self.query_pool, handler, payload)
 
-    def _query(self, asked: Any) -> Response:
+    def _query(self, payload: Any) -> Response:
         try:
-            sql, parameters = str(asked["sql"]), dict(asked["parameters"])
+            sql, parameters = str(payload["sql"]), dict(payload["parameters"])
         except (ValueError, LookupError, TypeError):
-            raise RefusedError(400, "a query is an object with `sql` and `parameters`") from None
-        if asked.get("catch_up", True):
-            self.journal.save()
+            raise RejectedError(400, "a query is an object with `sql` and `parameters`") from None
+        if payload.get("catch_up", True):
+            self.metrics.save_incidents()
             self.store.catch_up()
-        with memory_cap.little_growth():
+        with memory_cap.limit_memory_growth():
             table = self.store.query(sql, parameters)
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, table.schema) as writer:
@@ -150,9 +169,11 @@ class Collector:
             memoryview(sink.getvalue()), media_type="application/vnd.apache.arrow.stream"
         )
 
-    def _remove(self, asked: Any) -> Response:
+    def _remove(self, payload: Any) -> Response:
         try:
-            removal = Removal(**asked)
+            removal = Removal(**payload)
         except TypeError:
-            raise RefusedError(400, "that is no removal; is the client another version?") from None
+            raise RejectedError(
+                400, "the removal request is invalid; check the client's version"
+            ) from None
         return JSONResponse(asdict(self.store.remove(removal)))

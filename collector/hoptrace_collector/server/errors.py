@@ -1,4 +1,7 @@
-"""The one place where errors become statuses. Exporters retry a 503, and drop a 500."""
+"""Maps errors to HTTP and gRPC statuses, in one place.
+
+Exporters retry after a 503 but drop their data after a 500, so an unexpected error is a 503.
+"""
 
 import logging
 import traceback
@@ -10,9 +13,9 @@ from hoptrace_collector.otlp.decoded import TooLargeError
 from hoptrace_collector.store.file import StoreError
 
 _log = logging.getLogger("hoptrace")
-# Exporters give up at once on a wait that is longer than their deadline.
+# Keep this short: exporters give up at once if the wait is longer than their deadline.
 RETRY_AFTER_S = 1
-_CODES = {
+_GRPC_CODES = {
     401: code_pb2.UNAUTHENTICATED,
     403: code_pb2.PERMISSION_DENIED,
     404: code_pb2.NOT_FOUND,
@@ -22,28 +25,31 @@ _CODES = {
 }
 
 
-class RefusedError(Exception):
+class RejectedError(Exception):
+    """A request is rejected, with this HTTP status and message."""
+
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message.encode(errors="replace").decode())
         self.status = status
 
     @property
-    def code(self) -> int:
-        """gRPC's, which the body of an HTTP refusal has too."""
-        return int(_CODES.get(self.status, code_pb2.INVALID_ARGUMENT))
+    def grpc_code(self) -> int:
+        """The gRPC status code, which the body of an HTTP rejection also carries."""
+        return int(_GRPC_CODES.get(self.status, code_pb2.INVALID_ARGUMENT))
 
 
-def refusal_for(error: Exception) -> RefusedError:
-    # Its frames hold the request, and are in a cycle that might not be collected for long.
+def to_rejection(error: Exception) -> RejectedError:
+    # The traceback's frames hold the request body, in a reference cycle that might not be collected
+    # for a long time.
     traceback.clear_frames(error.__traceback__)
     match error:
-        case RefusedError():
+        case RejectedError():
             return error
         case TooLargeError():
-            return RefusedError(413, str(error))
+            return RejectedError(413, str(error))
         case StoreError():
-            return RefusedError(503, str(error))
+            return RejectedError(503, str(error))
         case HoptraceError():
-            return RefusedError(400, str(error))
+            return RejectedError(400, str(error))
     _log.error("the collector failed", exc_info=error)
-    return RefusedError(503, f"the collector failed ({type(error).__name__}: {error})")
+    return RejectedError(503, f"the collector failed ({type(error).__name__}: {error})")

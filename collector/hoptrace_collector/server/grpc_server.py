@@ -1,4 +1,4 @@
-"""OTLP over gRPC."""
+"""The collector's OTLP/gRPC receiver."""
 
 import threading
 import time
@@ -14,8 +14,8 @@ from google.rpc import error_details_pb2, status_pb2
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_collector import limits
 from hoptrace_collector.server.auth import Authenticator
-from hoptrace_collector.server.errors import RETRY_AFTER_S, RefusedError, refusal_for
-from hoptrace_collector.server.ingest import PATIENCE_S, Ingest, overloaded
+from hoptrace_collector.server.errors import RETRY_AFTER_S, RejectedError, to_rejection
+from hoptrace_collector.server.ingest import MAX_WAIT_S, Ingest, overloaded_error
 from hoptrace_collector.server.metrics import IngestMetrics
 
 _SERVICES = {
@@ -24,20 +24,24 @@ _SERVICES = {
     "metrics": "opentelemetry.proto.collector.metrics.v1.MetricsService",
 }
 _SIGNALS = {f"/{service}/Export": signal for signal, service in _SERVICES.items()}
-# A call's message is read only once it has a thread, so this also bounds their memory.
+# A call's message is read only once it has a thread, so this also limits their memory.
 _THREADS = 8
-_MESSAGE_S = 10
-_CODES = {code.value[0]: code for code in grpc.StatusCode}
+_MESSAGE_TIMEOUT_S = 10
+_STATUS_CODES = {code.value[0]: code for code in grpc.StatusCode}
 
 
 @dataclass(frozen=True)
-class _Exports(grpc.GenericRpcHandler):  # type: ignore[misc]
+class _ExportHandler(grpc.GenericRpcHandler):  # type: ignore[misc]
     ingest: Ingest
-    journal: IngestMetrics
-    doorman: Authenticator
+    metrics: IngestMetrics
+    authenticator: Authenticator
 
     def service(self, call: grpc.HandlerCallDetails) -> grpc.RpcMethodHandler | None:
-        """As a stream, which is alike on the wire, so that a call can be refused unread."""
+        """Return the handler for a call.
+
+        The unary call is handled as a stream, which is the same on the wire, so that it can be
+        rejected before its message is read.
+        """
         if call.method not in _SIGNALS:
             return None
         handle = partial(self._handle, _SIGNALS[call.method], time.monotonic())
@@ -51,40 +55,45 @@ class _Exports(grpc.GenericRpcHandler):  # type: ignore[misc]
         context: grpc.ServicerContext,
     ) -> bytes:
         try:
-            self.doorman.let_send(dict(context.invocation_metadata()).get("authorization"))
-            if time.monotonic() > called_at + PATIENCE_S:
-                raise overloaded()
-            body = _first(messages, context)
-            return self.ingest.take(body, signal, time.monotonic()).SerializeToString()
+            self.authenticator.authorise_send(
+                dict(context.invocation_metadata()).get("authorization")
+            )
+            if time.monotonic() > called_at + MAX_WAIT_S:
+                raise overloaded_error()
+            body = _read_message(messages, context)
+            return self.ingest.process(body, signal, time.monotonic()).SerializeToString()
         except Exception as error:
-            refusal = refusal_for(error)
-        self.journal.refused(signal, refusal)
-        context.set_code(_CODES[refusal.code])
-        context.set_details(str(refusal))
-        if refusal.status == 503:
-            context.set_trailing_metadata(_retry_info(refusal))
+            rejection = to_rejection(error)
+        self.metrics.record_rejection(signal, rejection)
+        context.set_code(_STATUS_CODES[rejection.grpc_code])
+        context.set_details(str(rejection))
+        if rejection.status == 503:
+            context.set_trailing_metadata(_retry_info(rejection))
         return b""
 
 
-def _first(messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
-    watchdog = threading.Timer(_MESSAGE_S, context.cancel)
+def _read_message(messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
+    watchdog = threading.Timer(_MESSAGE_TIMEOUT_S, context.cancel)
     watchdog.start()
     try:
         return next(messages)
-    except (grpc.RpcError, StopIteration):  # gRPC has ended the call, and does not say why.
-        most = limits.request_bytes() / 2**20
-        raise RefusedError(413, f"a gRPC message was cut off, or is over {most:g} MiB") from None
+    except (grpc.RpcError, StopIteration):  # gRPC ended the call, and does not say why.
+        max_mib = limits.request_bytes() / 2**20
+        raise RejectedError(
+            413, f"a gRPC message was truncated, or is over {max_mib:g} MiB"
+        ) from None
     finally:
         watchdog.cancel()
 
 
 def start(
-    ingest: Ingest, journal: IngestMetrics, doorman: Authenticator, address: str
+    ingest: Ingest, metrics: IngestMetrics, authenticator: Authenticator, address: str
 ) -> grpc.Server:
-    handlers = [_Exports(ingest, journal, doorman)]
+    handlers = [_ExportHandler(ingest, metrics, authenticator)]
     options = {
         "grpc.max_receive_message_length": min(limits.request_bytes(), 2**31 - 1),
-        "grpc.so_reuseport": 0,  # Or two collectors would share a port, and halve the spans.
+        # Otherwise two collectors could share a port, and each would get half of the spans.
+        "grpc.so_reuseport": 0,
     }
     server = grpc.server(ThreadPoolExecutor(_THREADS, "grpc"), handlers, options=options.items())
     try:
@@ -95,10 +104,10 @@ def start(
     return server
 
 
-def _retry_info(refusal: RefusedError) -> list[tuple[str, bytes]]:
-    """Where the specification puts it, and where Python's exporter looks for it."""
+def _retry_info(rejection: RejectedError) -> list[tuple[str, bytes]]:
+    """Return the retry delay under two keys: the specification's, and Python's exporter's."""
     retry = error_details_pb2.RetryInfo(retry_delay=Duration(seconds=RETRY_AFTER_S))
-    status = status_pb2.Status(code=refusal.code, message=str(refusal))
+    status = status_pb2.Status(code=rejection.grpc_code, message=str(rejection))
     status.details.add().Pack(retry)
     return [
         ("grpc-status-details-bin", status.SerializeToString()),

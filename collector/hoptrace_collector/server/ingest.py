@@ -1,4 +1,4 @@
-"""What every transport does with a request: admit it, decode it, store it, and answer."""
+"""The ingest path that HTTP and gRPC share: admit a request, decode it, store it and answer."""
 
 import threading
 import time
@@ -12,32 +12,32 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from hoptrace_collector import limits
 from hoptrace_collector.otlp import requests
 from hoptrace_collector.otlp.decoded import Decoded
-from hoptrace_collector.server.errors import RefusedError
+from hoptrace_collector.server.errors import RejectedError
 from hoptrace_collector.server.metrics import IngestMetrics
 from hoptrace_collector.store.database import Store
 
-# Longer than this, a sender is better off being told to come back.
-PATIENCE_S = 1.0
+# A request that would wait longer than this is deferred, and its sender retries later.
+MAX_WAIT_S = 1.0
 _MAX_REQUESTS = 512
-_LARGE_BYTES = 2 * 2**20
+_LARGE_REQUEST_BYTES = 2 * 2**20
 
 
-def overloaded() -> RefusedError:
-    return RefusedError(503, "the collector is overloaded; send it again in a moment")
+def overloaded_error() -> RejectedError:
+    return RejectedError(503, "the collector is overloaded; send it again in a moment")
 
 
-class Room:
-    """Bounds the requests that are held at once, and their bytes. For one thread."""
+class RequestBuffers:
+    """Limits the number and total size of the request bodies in memory. It is not thread-safe."""
 
     def __init__(self) -> None:
         self._requests = self._bytes = 0
-        self._most_bytes = 2 * limits.request_bytes()
+        self._max_bytes = 2 * limits.request_bytes()
 
     @contextmanager
-    def entered(self) -> Iterator[bytearray]:
-        """Yields a body to `extend`."""
+    def allocate(self) -> Iterator[bytearray]:
+        """Yield an empty buffer for one request's body. Fill it with `extend`."""
         if self._requests >= _MAX_REQUESTS:
-            raise overloaded()
+            raise overloaded_error()
         body = bytearray()
         self._requests += 1
         try:
@@ -48,24 +48,26 @@ class Room:
             body.clear()
 
     def extend(self, body: bytearray, chunk: bytes) -> None:
-        if 2 * (len(body) + len(chunk)) > self._most_bytes:
+        """Append a chunk, unless the request is too large or the buffers are full."""
+        if 2 * (len(body) + len(chunk)) > self._max_bytes:
             raise requests.over_size()
-        if self._bytes + len(chunk) > self._most_bytes:
-            raise overloaded()
+        if self._bytes + len(chunk) > self._max_bytes:
+            raise overloaded_error()
         self._bytes += len(chunk)
         body += chunk
 
 
 class Ingest:
-    def __init__(self, store: Store, journal: IngestMetrics) -> None:
+    def __init__(self, store: Store, metrics: IngestMetrics) -> None:
         self._store = store
-        self._journal = journal
-        # A decoded request is many times its size, so few are decoded, and one large one, at once.
-        self._decoders = threading.Semaphore(3)
-        self._large = threading.Semaphore(1)
-        self._large_waiting = threading.Semaphore(2)
+        self._metrics = metrics
+        # A decoded request takes many times its size in memory, so only a few are decoded at once,
+        # and only one of them may be large.
+        self._decoder_slots = threading.Semaphore(3)
+        self._large_slot = threading.Semaphore(1)
+        self._large_queue_slots = threading.Semaphore(2)
 
-    def take(
+    def process(
         self,
         body: bytes | bytearray,
         signal: str,
@@ -73,24 +75,29 @@ class Ingest:
         is_json: bool = False,
         encoding: str = "",
     ) -> Message:
-        """Returns after the commit. `arrived_at` is by `time.monotonic`."""
-        deadline = arrived_at + PATIENCE_S
+        """Decode and store a request, and return its response after the commit.
+
+        `arrived_at` is a `time.monotonic` value.
+        """
+        deadline = arrived_at + MAX_WAIT_S
         with ExitStack() as until_stored:
-            with _turn(self._decoders, deadline):
-                plain = requests.unpack(bytes(body), encoding)
-                if len(plain) > _LARGE_BYTES:
-                    # Only one waits, so that a decoder is left for the small ones.
-                    until_stored.enter_context(_turn(self._large_waiting, None))
-                    until_stored.enter_context(_turn(self._large, deadline))
-                decoded = requests.decode(plain, signal, is_json)
-                size = len(plain)
-                del plain
+            with _acquire_slot(self._decoder_slots, deadline):
+                decompressed = requests.unpack(bytes(body), encoding)
+                if len(decompressed) > _LARGE_REQUEST_BYTES:
+                    # Only one large request may wait for another, so that a decoder is left for the
+                    # small ones.
+                    until_stored.enter_context(_acquire_slot(self._large_queue_slots, None))
+                    until_stored.enter_context(_acquire_slot(self._large_slot, deadline))
+                decoded = requests.decode(decompressed, signal, is_json)
+                size = len(decompressed)
+                del decompressed
             self._store.add(decoded.spans)
-        self._journal.took(signal, size, decoded, time.monotonic() - arrived_at)
-        return _response(signal, decoded)
+        self._metrics.record_accepted(signal, size, decoded, time.monotonic() - arrived_at)
+        return _build_response(signal, decoded)
 
 
-def _response(signal: str, decoded: Decoded) -> Message:
+def _build_response(signal: str, decoded: Decoded) -> Message:
+    """Build the OTLP response, which reports rejected spans and truncated attributes."""
     logs, traces = ExportLogsServiceResponse(), ExportTraceServiceResponse()
     if cause := decoded.first_rejection or next(iter(decoded.cuts), None):
         logs.partial_success.rejected_log_records = decoded.rejected
@@ -100,11 +107,12 @@ def _response(signal: str, decoded: Decoded) -> Message:
 
 
 @contextmanager
-def _turn(places: threading.Semaphore, deadline: float | None) -> Iterator[None]:
+def _acquire_slot(slots: threading.Semaphore, deadline: float | None) -> Iterator[None]:
+    """Hold a slot, or raise a 503 if none is free by the deadline. With None, do not wait."""
     wait_s = 0.0 if deadline is None else deadline - time.monotonic()
-    if wait_s < 0 or not places.acquire(timeout=wait_s):
-        raise overloaded()
+    if wait_s < 0 or not slots.acquire(timeout=wait_s):
+        raise overloaded_error()
     try:
         yield
     finally:
-        places.release()
+        slots.release()

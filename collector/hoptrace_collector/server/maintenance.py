@@ -1,4 +1,4 @@
-"""What a collector does between requests."""
+"""The collector's background tasks."""
 
 import logging
 import threading
@@ -11,51 +11,56 @@ from hoptrace_collector.server.metrics import IngestMetrics
 from hoptrace_collector.store.database import Store
 
 _log = logging.getLogger("hoptrace")
-_AFTER_A_FAILURE_S = 1.0
-_LOOK_S = 0.05
-# A pass costs some tens of milliseconds however few its spans, so spans are left to gather.
-_GATHER_S = 1.0
-_GATHER_SPANS = 6144
+_RETRY_S = 1.0
+_POLL_S = 0.05
+# A pass takes tens of milliseconds however few spans it has, so wait until this much time has
+# passed or this many spans have arrived.
+_BATCH_INTERVAL_S = 1.0
+_BATCH_SPANS = 6144
 
 
-class Follower:
-    """Keeps taking in the spool and deriving facts, so that queries find little left to do."""
+class CatchUpTask:
+    """Keeps ingesting the spool and deriving facts, so that queries have little to wait for."""
 
-    def __init__(self, store: Store, journal: IngestMetrics) -> None:
+    def __init__(self, store: Store, metrics: IngestMetrics) -> None:
         self._store = store
-        self._journal = journal
+        self._metrics = metrics
         self._due_at = 0.0
 
     def __call__(self) -> float:
-        if self._store.backlog < _GATHER_SPANS and time.monotonic() < self._due_at:
-            return _LOOK_S
-        self._journal.save()
+        if self._store.backlog < _BATCH_SPANS and time.monotonic() < self._due_at:
+            return _POLL_S
+        self._metrics.save_incidents()
         self._store.catch_up()
-        self._due_at = time.monotonic() + _GATHER_S
+        self._due_at = time.monotonic() + _BATCH_INTERVAL_S
         return 0
 
 
 @contextmanager
-def repeating(
-    name: str, chore: Callable[[], float], cut_short: Callable[[], None]
+def run_repeatedly(
+    name: str, task: Callable[[], float], interrupt: Callable[[], None]
 ) -> Iterator[None]:
-    """`chore` returns the seconds until it is next due. A failure is logged once, and retried."""
+    """Run `task` repeatedly in a thread for the length of the block.
+
+    `task` returns the seconds until it is next due. A failure is logged once, and the task is
+    retried. `interrupt` is called at the end, to make a running task finish early.
+    """
     stopping = threading.Event()
 
     def repeat() -> None:
-        reported, wait_s = None, 0.0
+        last_error, wait_s = None, 0.0
         while not stopping.wait(wait_s):
             try:
-                wait_s = chore()
+                wait_s = task()
             except Exception as error:
-                wait_s = _AFTER_A_FAILURE_S
-                if str(error) != reported and not stopping.is_set():
-                    reported = str(error)
+                wait_s = _RETRY_S
+                if str(error) != last_error and not stopping.is_set():
+                    last_error = str(error)
                     _log.error("%s", error, exc_info=not isinstance(error, HoptraceError))
             else:
-                if reported:
+                if last_error:
                     _log.warning("%s works again", name)
-                reported = None
+                last_error = None
 
     thread = threading.Thread(target=repeat, name=name)
     thread.start()
@@ -63,5 +68,5 @@ def repeating(
         yield
     finally:
         stopping.set()
-        cut_short()
+        interrupt()
         thread.join()

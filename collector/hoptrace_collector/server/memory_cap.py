@@ -1,4 +1,7 @@
-"""DuckDB does not count what functions such as `repeat` allocate, so the kernel has to."""
+"""Has the kernel cap the process's memory while a query runs.
+
+DuckDB's own limit does not count what functions such as `repeat` allocate.
+"""
 
 import sys
 import threading
@@ -8,35 +11,41 @@ from pathlib import Path
 
 from hoptrace_collector import limits
 
-# Requests, attribution and the result, and Arrow reserves addresses a gibibyte at a time.
-_FOR_THE_REST = 2 * 2**30
+# Headroom for requests, attribution and the result. Arrow reserves address space 1 GiB at a time.
+_HEADROOM_BYTES = 2 * 2**30
 _lock = threading.Lock()
-_caps: list[int] = []
+_active_caps: list[int] = []
 
 if sys.platform == "linux":
     import resource
 
-    _UNCAPPED = resource.getrlimit(resource.RLIMIT_DATA)
+    _ORIGINAL_LIMITS = resource.getrlimit(resource.RLIMIT_DATA)
 
 
 @contextmanager
-def little_growth() -> Iterator[None]:
-    """Not a fixed cap: allocators keep the addresses of what they free, and those count too."""
-    if sys.platform != "linux" or _UNCAPPED[0] != resource.RLIM_INFINITY:
+def limit_memory_growth() -> Iterator[None]:
+    """Limit how much the process can grow during the block. It does so only on Linux.
+
+    The cap is relative to the current size, because allocators keep the address space of the memory
+    that they free, and that counts too. A limit that the user has set is left alone.
+    """
+    if sys.platform != "linux" or _ORIGINAL_LIMITS[0] != resource.RLIM_INFINITY:
         yield
         return
     reserved = int(Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize()
-    cap = reserved + 2 * limits.memory_mb() * 2**20 + _FOR_THE_REST
+    cap = reserved + 2 * limits.memory_mb() * 2**20 + _HEADROOM_BYTES
     with _lock:
-        _caps.append(cap)
-        _apply()
+        _active_caps.append(cap)
+        _apply_highest_cap()
     try:
         yield
     finally:
         with _lock:
-            _caps.remove(cap)
-            _apply()
+            _active_caps.remove(cap)
+            _apply_highest_cap()
 
 
-def _apply() -> None:
-    resource.setrlimit(resource.RLIMIT_DATA, (max(_caps, default=_UNCAPPED[0]), _UNCAPPED[1]))
+def _apply_highest_cap() -> None:
+    resource.setrlimit(
+        resource.RLIMIT_DATA, (max(_active_caps, default=_ORIGINAL_LIMITS[0]), _ORIGINAL_LIMITS[1])
+    )

@@ -1,4 +1,4 @@
-"""Reading a request's body, and answering in its encoding."""
+"""Reads HTTP request bodies, and builds responses in the same encoding as the request."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -10,13 +10,13 @@ from google.rpc import status_pb2
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from hoptrace_collector.server.errors import RETRY_AFTER_S, RefusedError
-from hoptrace_collector.server.ingest import Room
+from hoptrace_collector.server.errors import RETRY_AFTER_S, RejectedError
+from hoptrace_collector.server.ingest import RequestBuffers
 
 PROTOBUF = "application/x-protobuf"
 JSON = "application/json"
-_BODY_S = 30
-_DISCARD_S = 5
+_BODY_TIMEOUT_S = 30
+_DRAIN_TIMEOUT_S = 5
 _HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
     405: {"Allow": "POST"},
@@ -25,8 +25,8 @@ _HEADERS = {
 
 
 def media_type(request: Request) -> str:
-    given = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-    return PROTOBUF if given == "application/protobuf" else given
+    declared = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    return PROTOBUF if declared == "application/protobuf" else declared
 
 
 def reply(request: Request, message: Message, status: int = 200) -> Response:
@@ -35,25 +35,28 @@ def reply(request: Request, message: Message, status: int = 200) -> Response:
     return Response(MessageToJson(message, indent=None), status, _HEADERS.get(status), JSON)
 
 
-async def refuse(request: Request, refusal: RefusedError) -> Response:
-    # A client that is still sending would see a broken connection, and not the answer.
+async def reject(request: Request, rejection: RejectedError) -> Response:
+    # Drain the body first, or a client that is still sending would see a broken connection instead
+    # of the response.
     with suppress(TimeoutError, ClientDisconnect, RuntimeError):
-        async with asyncio.timeout(_DISCARD_S):
+        async with asyncio.timeout(_DRAIN_TIMEOUT_S):
             async for _ in request.stream():
                 pass
-    status = status_pb2.Status(code=refusal.code, message=str(refusal))
-    return reply(request, status, refusal.status)
+    status = status_pb2.Status(code=rejection.grpc_code, message=str(rejection))
+    return reply(request, status, rejection.status)
 
 
 @asynccontextmanager
-async def body_of(request: Request, room: Room) -> AsyncIterator[bytearray]:
-    with room.entered() as body:
+async def read_body(request: Request, buffers: RequestBuffers) -> AsyncIterator[bytearray]:
+    with buffers.allocate() as body:
         try:
-            async with asyncio.timeout(_BODY_S):
+            async with asyncio.timeout(_BODY_TIMEOUT_S):
                 async for chunk in request.stream():
-                    room.extend(body, chunk)
+                    buffers.extend(body, chunk)
         except TimeoutError:
-            raise RefusedError(503, f"the body took over {_BODY_S} s to come") from None
+            raise RejectedError(503, f"the body took over {_BODY_TIMEOUT_S} s to arrive") from None
         except ClientDisconnect:
-            raise RefusedError(400, "the request was cut off") from None
+            raise RejectedError(
+                400, "the client disconnected before the request was complete"
+            ) from None
         yield body

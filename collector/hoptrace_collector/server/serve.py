@@ -1,4 +1,4 @@
-"""Runs a collector until it is told to stop."""
+"""Starts a collector, and runs it until it gets SIGINT or SIGTERM."""
 
 import ctypes
 import gc
@@ -23,7 +23,7 @@ from hoptrace_collector.server.access import Access
 from hoptrace_collector.server.app import Collector
 from hoptrace_collector.server.auth import Authenticator
 from hoptrace_collector.server.ingest import Ingest
-from hoptrace_collector.server.maintenance import Follower, repeating
+from hoptrace_collector.server.maintenance import CatchUpTask, run_repeatedly
 from hoptrace_collector.server.metrics import IngestMetrics
 from hoptrace_collector.server.sockets import listen, local_url
 from hoptrace_collector.store.database import Store
@@ -31,20 +31,24 @@ from hoptrace_collector.store.retention.removal import Removal
 
 _log = logging.getLogger("hoptrace")
 _GRPC_PORT = 4317
-_RETAIN_S = 600.0
+_RETENTION_INTERVAL_S = 600.0
 _DRAIN_S = 10
+# The numbers of glibc's `mallopt` parameters.
 _M_TOP_PAD, _M_MMAP_THRESHOLD = -2, -3
 
 
 @dataclass(frozen=True, slots=True)
 class Options:
-    """A port of 0 is any free one. With no `grpc_port`, it is the usual one if that is free."""
+    """A collector's settings.
+
+    Port 0 means any free port. With no `grpc_port`, gRPC uses the standard port if that is free.
+    """
 
     access: Access
     port: int
     grpc_port: int | None = None
     retention: Removal | None = None
-    # Starts the dashboards, and gives their port.
+    # A context manager that starts the dashboards and yields their port.
     dashboards: AbstractContextManager[int] | None = None
     lake: str | None = None
 
@@ -61,72 +65,79 @@ def serve(folder: Path, options: Options, on_ready: Callable[[Addresses], None])
     limits.check()
     with ExitStack() as stack:
         listener = stack.enter_context(listen(host, options.port, "--port"))
-        if rival := stack.enter_context(store_lock.own(folder)):
+        if running := stack.enter_context(store_lock.acquire(folder)):
             raise HoptraceError(
-                f"a collector already serves {folder} at {rival.url}; use it, or another --store"
+                f"a collector already serves {folder} at {running.url}; use it, or another --store"
             )
-        grpc_address = _free_grpc_address(host, options.grpc_port)
+        grpc_address = _choose_grpc_address(host, options.grpc_port)
         store = stack.enter_context(closing(Store(folder)))
-        store.expect_load()
-        collector = _assemble(stack, folder, store, options)
+        store.start_workers()
+        collector = _build_collector(stack, folder, store, options)
         if grpc_address is not None:
-            parts = collector.ingest, collector.journal, collector.doorman
-            grpc = grpc_server.start(*parts, grpc_address)
+            grpc = grpc_server.start(
+                collector.ingest, collector.metrics, collector.authenticator, grpc_address
+            )
             stack.callback(lambda: grpc.stop(_DRAIN_S).wait())
-        server = _http_server(collector)
+        server = _build_http_server(collector)
         url = local_url(host, listener.getsockname()[1])
-        store_lock.advertise(folder, url, collector.instance, collector.doorman.own_token)
+        store_lock.publish_address(
+            folder, url, collector.instance, collector.authenticator.local_token
+        )
         _tune_process()
-        pages = local_url(host, collector.ui_port) if collector.ui_port else None
-        on_ready(Addresses(url, grpc_address, pages))
+        dashboards_url = local_url(host, collector.ui_port) if collector.ui_port else None
+        on_ready(Addresses(url, grpc_address, dashboards_url))
         server.run([listener])
 
 
-def _assemble(stack: ExitStack, folder: Path, store: Store, options: Options) -> Collector:
-    journal = IngestMetrics(store)
+def _build_collector(stack: ExitStack, folder: Path, store: Store, options: Options) -> Collector:
+    """Build the collector and start its background tasks, which `stack` stops."""
+    metrics = IngestMetrics(store)
 
-    def retain() -> float:
+    def apply_retention() -> float:
         if options.retention and (summary := store.remove(options.retention).summary()):
             _log.warning("retention: %s", summary)
-        return _RETAIN_S
+        return _RETENTION_INTERVAL_S
 
-    with ExitStack() as before_chores:
-        # First, so that a lake has its mark before retention looks for one.
+    with ExitStack() as export_stack:
+        # Start the export first, so that the lake has a watermark before retention looks for one.
+        # It is moved to the top of the stack below, so that it also stops first.
         if options.lake is not None:
-            from hoptrace_collector.sync.export import continually
+            from hoptrace_collector.sync.export import export_continuously
 
-            before_chores.enter_context(continually(folder, store.query, options.lake))
-        stack.enter_context(repeating("attribution", Follower(store, journal), store.stop_deriving))
-        stack.enter_context(repeating("retention", retain, store.stop_deriving))
-        stack.enter_context(before_chores.pop_all())
-    stack.callback(journal.save)
-    readers = ThreadPoolExecutor(6, "query")
-    stack.callback(readers.shutdown, wait=False, cancel_futures=True)
+            export_stack.enter_context(export_continuously(folder, store.query, options.lake))
+        stack.enter_context(
+            run_repeatedly("attribution", CatchUpTask(store, metrics), store.stop_deriving)
+        )
+        stack.enter_context(run_repeatedly("retention", apply_retention, store.stop_deriving))
+        stack.enter_context(export_stack.pop_all())
+    stack.callback(metrics.save_incidents)
+    query_pool = ThreadPoolExecutor(6, "query")
+    stack.callback(query_pool.shutdown, wait=False, cancel_futures=True)
     return Collector(
-        *(
-            store,
-            Ingest(store, journal),
-            journal,
-            Authenticator(options.access),
-            secrets.token_hex(8),
-        ),
+        store=store,
+        ingest=Ingest(store, metrics),
+        metrics=metrics,
+        authenticator=Authenticator(options.access),
+        instance=secrets.token_hex(8),
         ui_port=stack.enter_context(options.dashboards) if options.dashboards else None,
-        senders=stack.enter_context(ThreadPoolExecutor(32, "ingest")),
-        readers=readers,
+        ingest_pool=stack.enter_context(ThreadPoolExecutor(32, "ingest")),
+        query_pool=query_pool,
     )
 
 
 def _tune_process() -> None:
-    sys.setswitchinterval(0.002)  # An acknowledgement waits this long, many times, under load.
+    # Under load, an acknowledgement waits this long for the GIL, many times over.
+    sys.setswitchinterval(0.002)
     gc.freeze()
-    gc.set_threshold(50_000)  # Decoding makes many objects, and no cycles.
+    gc.set_threshold(50_000)  # Decoding creates many objects, but no cycles.
     if platform.libc_ver()[0] == "glibc":
-        # It would give each request's buffers back to the kernel, to be zeroed for the next.
+        # By default glibc returns each request's buffers to the kernel, which must then zero them
+        # for the next request.
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 16 * 2**20)
         ctypes.CDLL(None).mallopt(_M_TOP_PAD, 8 * 2**20)
 
 
-def _http_server(collector: Collector) -> uvicorn.Server:
+def _build_http_server(collector: Collector) -> uvicorn.Server:
     config = uvicorn.Config(
         collector.application(),
         log_level="error",
@@ -138,20 +149,23 @@ def _http_server(collector: Collector) -> uvicorn.Server:
         timeout_graceful_shutdown=_DRAIN_S,
     )
     server = uvicorn.Server(config)
-    # Uvicorn raises the signal again once it has drained, and the store must still be closed.
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, lambda *_: setattr(server, "should_exit", True))
+    # Uvicorn raises the signal again after draining. Handle it, so that the store is still closed.
+    for signal_number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(signal_number, lambda *_: setattr(server, "should_exit", True))
     return server
 
 
-def _free_grpc_address(host: str, port: int | None) -> str | None:
-    """Tried with a plain socket first, since gRPC does not say why it cannot bind."""
+def _choose_grpc_address(host: str, port: int | None) -> str | None:
+    """Return the address for gRPC, or None if no port was chosen and the standard one is taken.
+
+    The port is tried with a plain socket first, because gRPC does not say why it cannot bind.
+    """
     try:
         with listen(host, _GRPC_PORT if port is None else port, "--grpc-port") as probe:
-            bound, port, *_ = probe.getsockname()
+            bound_host, port, *_ = probe.getsockname()
     except HoptraceError as error:
         if port is not None:
             raise
         _log.warning("gRPC is off: %s", error)
         return None
-    return f"[{bound}]:{port}" if ":" in bound else f"{bound}:{port}"
+    return f"[{bound_host}]:{port}" if ":" in bound_host else f"{bound_host}:{port}"

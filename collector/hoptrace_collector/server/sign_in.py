@@ -1,4 +1,4 @@
-"""Stands before the dashboards: checks the Host, the Origin and the token of every request."""
+"""Middleware for the dashboards that checks the Host, Origin and token of every request."""
 
 import hmac
 from urllib.parse import parse_qs, urlsplit
@@ -8,12 +8,13 @@ from starlette.requests import HTTPConnection, Request
 from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from hoptrace_collector.server.access import Access, offered_token, same
+from hoptrace_collector.server.access import Access, matches_secret, parse_token
 
 _MAX_FORM_BYTES = 4096
-_SIGNED_IN_S = 30 * 86_400
-# Should trace text ever be taken for an image, the browser still fetches nothing from outside.
-_POLICY = "img-src 'self' data: blob:; frame-ancestors 'self'"
+_COOKIE_MAX_AGE_S = 30 * 86_400
+# Even if text from a trace is ever rendered as an image, the browser fetches nothing from other
+# sites.
+_CONTENT_SECURITY_POLICY = "img-src 'self' data: blob:; frame-ancestors 'self'"
 _FORM = """<!doctype html><html lang="en"><meta charset="utf-8"><title>Sign in Â· hoptrace</title>
 <meta name="viewport" content="width=device-width"><meta name="color-scheme" content="light dark">
 <body style="font: 16px system-ui; display: grid; place-content: center; min-height: 80vh">
@@ -23,48 +24,58 @@ _FORM = """<!doctype html><html lang="en"><meta charset="utf-8"><title>Sign in Â
 <button style="padding: 8px">Sign in</button></form></html>"""
 
 
-class Gate:
+def guard_pages(app: ASGIApp, access: Access) -> ASGIApp:
+    """Wrap the dashboards so that they follow the access rules, and offer a sign-in form."""
+    return SignInMiddleware(app, access)
+
+
+class SignInMiddleware:
     def __init__(self, app: ASGIApp, access: Access) -> None:
         self._app = app
         self._access = access
-        self._pass = hmac.digest((access.token or "").encode(), b"dashboards", "sha256").hex()
+        # The cookie is derived from the token, so that the token is not stored in the browser.
+        self._cookie_value = hmac.digest(
+            (access.token or "").encode(), b"dashboards", "sha256"
+        ).hex()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_policy(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).append("Content-Security-Policy", _POLICY)
+                MutableHeaders(scope=message).append(
+                    "Content-Security-Policy", _CONTENT_SECURITY_POLICY
+                )
             await send(message)
 
         if scope["type"] == "lifespan":
             await self._app(scope, receive, send)
             return
-        visitor = HTTPConnection(scope)
-        objection = self._objection(visitor)
-        if objection is None and self._is_signed_in(visitor):
+        connection = HTTPConnection(scope)
+        reason = self._rejection_reason(connection)
+        if reason is None and self._is_signed_in(connection):
             await self._app(scope, receive, send_with_policy)
         elif scope["type"] == "websocket":
             await send({"type": "websocket.close", "code": 1008})
-        elif objection is not None:
-            await PlainTextResponse(objection, 403)(scope, receive, send)
+        elif reason is not None:
+            await PlainTextResponse(reason, 403)(scope, receive, send)
         else:
             await (await self._sign_in(Request(scope, receive)))(scope, receive, send_with_policy)
 
-    def _objection(self, visitor: HTTPConnection) -> str | None:
-        host = visitor.headers.get("host", "")
-        if not self._access.answers_to(host):
-            return "The dashboards do not answer to this name; start them with --allow-host.\n"
-        origin = visitor.headers.get("origin")
+    def _rejection_reason(self, connection: HTTPConnection) -> str | None:
+        host = connection.headers.get("host", "")
+        if not self._access.allows_host(host):
+            return "The dashboards do not accept this host name; start them with --allow-host.\n"
+        origin = connection.headers.get("origin")
         if origin is not None and origin.partition("://")[2].lower() != host.lower():
-            return "The dashboards take no requests from other sites' pages.\n"
+            return "The dashboards do not accept requests from other sites.\n"
         return None
 
-    def _is_signed_in(self, visitor: HTTPConnection) -> bool:
-        offered = offered_token(visitor.headers.get("authorization", ""))
-        held = visitor.cookies.get(_cookie(visitor), "")
-        return self._access.lets_read(offered) or same(held, self._pass)
+    def _is_signed_in(self, connection: HTTPConnection) -> bool:
+        token = parse_token(connection.headers.get("authorization", ""))
+        cookie = connection.cookies.get(_cookie_name(connection), "")
+        return self._access.allows_read(token) or matches_secret(cookie, self._cookie_value)
 
     async def _sign_in(self, request: Request) -> Response:
-        """The form posts to the page that was asked for, so a link survives signing in."""
+        """Show or process the form. It posts to the requested page, so links survive signing in."""
         if request.method != "POST":
             return HTMLResponse(_FORM.format(prompt="Enter the collector's token."), 401)
         form = b""
@@ -72,19 +83,23 @@ class Gate:
             form += chunk
             if len(form) > _MAX_FORM_BYTES:
                 break
-        offered = parse_qs(form.decode(errors="replace")).get("token", [""])[0]
-        if not self._access.lets_read(offered.strip()):
+        token = parse_qs(form.decode(errors="replace")).get("token", [""])[0]
+        if not self._access.allows_read(token.strip()):
             return HTMLResponse(_FORM.format(prompt="That token cannot read. Try again."), 401)
-        asked = urlsplit(str(request.url))
-        page = "/" + asked.path.lstrip("/\\") + (f"?{asked.query}" if asked.query else "")
+        url = urlsplit(str(request.url))
+        page = "/" + url.path.lstrip("/\\") + (f"?{url.query}" if url.query else "")
         response = RedirectResponse(page, 303)
         is_tls = request.headers.get("origin", "").startswith("https:")
         response.set_cookie(
-            _cookie(request), self._pass, _SIGNED_IN_S, secure=is_tls, httponly=True
+            _cookie_name(request),
+            self._cookie_value,
+            _COOKIE_MAX_AGE_S,
+            secure=is_tls,
+            httponly=True,
         )
         return response
 
 
-def _cookie(visitor: HTTPConnection) -> str:
-    """Browsers share cookies between a host's ports, and each port may have its own token."""
-    return f"hoptrace-{(visitor.scope.get('server') or ('', 0))[1]}"
+def _cookie_name(connection: HTTPConnection) -> str:
+    """Name the cookie by port: a host's ports share cookies, but each may have its own token."""
+    return f"hoptrace-{(connection.scope.get('server') or ('', 0))[1]}"

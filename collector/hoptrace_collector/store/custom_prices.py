@@ -1,6 +1,6 @@
-"""The store's prices.toml, as it is just now."""
+"""Reads the store's prices.toml, and notices when it changes."""
 
-import codecs
+import json
 from pathlib import Path
 
 from hoptrace_analysis.pricing import price_file
@@ -8,30 +8,35 @@ from hoptrace_analysis.pricing.custom_prices import FILE, NO_CUSTOM_PRICES, Cust
 from hoptrace_analysis.pricing.price_file import PricesError
 
 
-class OwnPrices:
+class CustomPricesFile:
+    """The `text` and `version` of a store's prices.toml, as of the last `refresh`."""
+
     def __init__(self, folder: Path | None) -> None:
         self._path = folder / FILE if folder else None
         self.text = ""
-        self._book: CustomPrices | None = NO_CUSTOM_PRICES
-        self._mistake: str | None = None
+        self._prices: CustomPrices | None = NO_CUSTOM_PRICES
+        self._error: str | None = None
         self.version = ""
 
     def refresh(self) -> None:
         text = self._read()
         if text != self.text:
             self.version = price_file.version(text, str(self._path))
-            self.text, self._book, self._mistake = text, None, None
+            self.text, self._prices, self._error = text, None, None
 
-    def book(self) -> CustomPrices:
-        """Checked only when needed, since that loads the price list."""
-        if self._book is None and self._mistake is None:
+    def parse(self) -> CustomPrices:
+        """Return the prices, or raise `PricesError` if the file is invalid.
+
+        The file is parsed only on demand, because validating it loads the whole price list.
+        """
+        if self._prices is None and self._error is None:
             try:
-                self._book = price_file.read(self.text, str(self._path))
+                self._prices = price_file.read(self.text, str(self._path))
             except PricesError as error:
-                self._mistake = str(error)
-        if self._book is None:
-            raise PricesError(self._mistake)
-        return self._book
+                self._error = str(error)
+        if self._prices is None:
+            raise PricesError(self._error)
+        return self._prices
 
     def _read(self) -> str:
         try:
@@ -40,13 +45,13 @@ class OwnPrices:
             return ""
         except OSError as error:
             raise PricesError(f"cannot read {self._path} ({error.strerror}); check it") from None
-        return decoded(data, str(self._path))
+        return decode_text(data, str(self._path))
 
 
-def decoded(data: bytes, location: str) -> str:
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+def decode_text(data: bytes, location: str) -> str:
+    """Decode a settings file that is UTF-8, with or without a BOM, or UTF-16."""
     try:
-        return data.decode("utf-16" if is_utf16 else "utf-8-sig")
+        return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise PricesError(f"{location}, line {line}: not UTF-8; save it as that") from None
+        raise PricesError(f"{location}, line {line}: not UTF-8; save the file as UTF-8") from None

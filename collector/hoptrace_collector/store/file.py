@@ -1,4 +1,8 @@
-"""The store's DuckDB file: opened with no way out, and opened again after a fatal error."""
+"""The store's DuckDB file.
+
+It is opened with access to other files and the network disabled, and is reopened after a fatal
+error.
+"""
 
 import math
 import os
@@ -17,54 +21,61 @@ from hoptrace_collector import limits
 from hoptrace_collector.store import queries, schema
 
 FILE = "hoptrace.duckdb"
-# With the default size, a checkpoint merges small groups and stalls writers for seconds. With
-# these, little is rewritten and few blocks are half empty: the file is a third smaller.
-_LAYOUT = "row_group_size 4096, block_size 65536"
-_PATIENCE_S = 0.5
-_INTERRUPTIONS = 3
-# DuckDB unpacks a row group's texts all at once. Each checkpoint starts a new group, so none is
-# too large for memory unless groups are merged. Once a store has many large spans, they are not.
+# With the default row group size, a checkpoint merges small groups and stalls writers for seconds.
+# With these sizes little is rewritten and few blocks are half empty, so the file is a third
+# smaller.
+_STORAGE_OPTIONS = "row_group_size 4096, block_size 65536"
+_INTERRUPT_AFTER_S = 0.5
+_MAX_INTERRUPTS = 3
+# DuckDB decompresses all the strings of a row group at once. Each checkpoint starts a new group, so
+# a group outgrows memory only if groups are merged. Merging is therefore turned off once a store
+# has many large spans.
 _LARGE_SPAN_BYTES = 16 * 2**10
-_MERGEABLE_BYTES = 32 * 2**20
-_LARGE_SPANS = (
+_MAX_MERGEABLE_BYTES = 32 * 2**20
+_LARGE_BYTES_SQL = (
     f"select coalesce(sum(bytes), 0) from internal.spans where bytes > {_LARGE_SPAN_BYTES}"
 )
 
 
 class StoreError(HoptraceError):
-    """The store cannot be read or written just now."""
+    """The store cannot be read or written at the moment."""
 
 
 class File:
-    """Safe to share between threads. With no path, it is in memory."""
+    """A thread-safe handle on the database. With no path, the database is in memory."""
 
     def __init__(self, path: Path | None) -> None:
         self.path = path
         self._location = str(path.parent if path else "the store")
-        self._changed = threading.Condition()
+        self._condition = threading.Condition()
         self._cursors: set[DuckDBPyConnection] = set()
-        self._is_held = False
+        self._is_disconnecting = False
         self._is_broken = False
         self._large_bytes = 0
         self._db: DuckDBPyConnection | None = None
         if path is not None:
-            discard_draft(path)  # Left by a process that was killed.
+            delete_temporary_store(path)  # A process that was killed may have left one.
         with self.cursor("open"):
             pass
 
     @contextmanager
-    def cursor(self, doing: str = "write to") -> Iterator[DuckDBPyConnection]:
-        """Not to be nested: reopening waits for every cursor to be given back."""
+    def cursor(self, action: str = "write to") -> Iterator[DuckDBPyConnection]:
+        """Yield a cursor, and turn DuckDB's failures into `StoreError`, as "cannot {action} ...".
+
+        Do not nest calls: reopening the file waits for every cursor to be returned.
+        """
         try:
-            with self._borrowed() as db:
+            with self._borrow_cursor() as db:
                 db.execute("use store")
                 yield db
         except duckdb.InterruptException:
-            raise StoreError(f"{self._location} was being opened anew; try again") from None
+            raise StoreError(f"{self._location} was being reopened; try again") from None
         except (duckdb.OperationalError, duckdb.FatalException) as error:
-            # A checkpoint that fails, as on a full disk, leaves DuckDB unusable.
+            # A failed checkpoint, as on a full disk, leaves DuckDB unusable until it is reopened.
             self._is_broken |= queries.is_fatal(error)
-            raise StoreError(f"cannot {doing} {self._location}: {_advice(error)}") from None
+            raise StoreError(
+                f"cannot {action} {self._location}: {_describe_error(error)}"
+            ) from None
 
     @contextmanager
     def transaction(self) -> Iterator[DuckDBPyConnection]:
@@ -74,43 +85,48 @@ class File:
             db.commit()
 
     def size(self) -> int:
-        """The bytes of the file and its log."""
+        """Return the size in bytes of the file and its write-ahead log."""
         total = 0
-        for path in (self.path, _log_of(self.path)) if self.path else ():
+        for path in (self.path, _wal_path(self.path)) if self.path else ():
             with suppress(FileNotFoundError):
                 total += path.stat().st_size
         return total
 
-    def expect_spans(self, db: DuckDBPyConnection, sizes: NDArray[np.int64]) -> None:
-        if large := int(sizes[sizes > _LARGE_SPAN_BYTES].sum()):
-            self._large_bytes += large
-            if self._large_bytes > _MERGEABLE_BYTES:
+    def track_span_sizes(self, db: DuckDBPyConnection, sizes: NDArray[np.int64]) -> None:
+        """Count the large spans about to be added. If there are many, stop merging row groups."""
+        if large_bytes := int(sizes[sizes > _LARGE_SPAN_BYTES].sum()):
+            self._large_bytes += large_bytes
+            if self._large_bytes > _MAX_MERGEABLE_BYTES:
                 db.execute("set max_vacuum_tasks = 0")
 
-    def replace_with(self, other: Path, afterwards: ExitStack) -> None:
-        """Freeing gigabytes takes seconds, so the old file stays open until `afterwards` closes."""
+    def replace_with(self, replacement: Path, cleanup: ExitStack) -> None:
+        """Swap in another database file.
+
+        Freeing gigabytes of disk takes seconds, so the old file is held open until the caller
+        closes `cleanup`.
+        """
         assert self.path is not None
-        with self._changed:
-            self._shut(_INTERRUPTIONS)  # Senders are waiting.
-            if _log_of(self.path).exists():  # It would be replayed on the wrong file.
+        with self._condition:
+            self._disconnect(_MAX_INTERRUPTS)  # Senders are blocked, so do not wait for ever.
+            if _wal_path(self.path).exists():  # It would be replayed on the new file.
                 raise StoreError(f"cannot checkpoint {self._location}; free space on its disk")
-            with ExitStack() as held:
-                # Not sooner: closing any handle on the live file would drop DuckDB's lock.
+            with ExitStack() as old_file:
+                # Open it only now: closing any handle on the live file would drop DuckDB's lock.
                 if os.name == "posix":
-                    held.enter_context(self.path.open("rb"))
-                other.replace(self.path)
-                afterwards.push(held.pop_all())
+                    old_file.enter_context(self.path.open("rb"))
+                replacement.replace(self.path)
+                cleanup.push(old_file.pop_all())
 
     def close(self) -> None:
-        with self._changed:
-            self._shut()
+        with self._condition:
+            self._disconnect()
 
     @contextmanager
-    def _borrowed(self) -> Iterator[DuckDBPyConnection]:
-        with self._changed:
-            self._changed.wait_for(lambda: not self._is_held)
+    def _borrow_cursor(self) -> Iterator[DuckDBPyConnection]:
+        with self._condition:
+            self._condition.wait_for(lambda: not self._is_disconnecting)
             if self._is_broken:
-                self._shut()
+                self._disconnect()
             if self._db is None:
                 self._db = self._open()
             cursor = self._db.cursor()
@@ -118,39 +134,43 @@ class File:
         try:
             yield cursor
         finally:
-            with self._changed:
+            with self._condition:
                 self._cursors.remove(cursor)
                 with suppress(duckdb.Error):
                     cursor.close()
-                self._changed.notify_all()
+                self._condition.notify_all()
 
-    def _shut(self, interruptions: float = math.inf) -> None:
-        """Connecting while the old connection is open would give the dead database again."""
-        self._is_held = True
+    def _disconnect(self, interrupts_left: float = math.inf) -> None:
+        """Close the connection once every cursor is returned, interrupting slow queries.
+
+        It must be closed before reconnecting, or DuckDB would return the same broken database.
+        """
+        self._is_disconnecting = True
         try:
-            while not self._changed.wait_for(lambda: not self._cursors, _PATIENCE_S):
-                if (interruptions := interruptions - 1) < 0:
+            while not self._condition.wait_for(lambda: not self._cursors, _INTERRUPT_AFTER_S):
+                if (interrupts_left := interrupts_left - 1) < 0:
                     raise StoreError(f"a query on {self._location} will not stop; try again later")
                 for cursor in self._cursors:
                     cursor.interrupt()
             db, self._db, self._is_broken = self._db, None, False
             if db is not None:
-                with suppress(duckdb.Error):  # The log has all that a last checkpoint would.
+                # If the last checkpoint fails, the log has the data.
+                with suppress(duckdb.Error):
                     db.close()
         finally:
-            self._is_held = False
-            self._changed.notify_all()
+            self._is_disconnecting = False
+            self._condition.notify_all()
 
     def _open(self) -> DuckDBPyConnection:
         if self.path is not None and not self.path.exists():
-            with draft_of(self.path):
+            with new_temporary_store(self.path):
                 pass
-            draft_path(self.path).replace(self.path)
+            temporary_path(self.path).replace(self.path)
         db = _connect(self.path)
         try:
             schema.prepare(db, self._location)
-            [(self._large_bytes,)] = db.execute(_LARGE_SPANS).fetchall()
-            if self._large_bytes <= _MERGEABLE_BYTES:
+            [(self._large_bytes,)] = db.execute(_LARGE_BYTES_SQL).fetchall()
+            if self._large_bytes <= _MAX_MERGEABLE_BYTES:
                 db.execute("reset max_vacuum_tasks")
             db.execute(
                 "set enable_external_access = false;"
@@ -163,31 +183,31 @@ class File:
         return db
 
 
-def draft_path(path: Path) -> Path:
+def temporary_path(path: Path) -> Path:
     return path.with_name(f"{path.name}.draft")
 
 
 @contextmanager
-def draft_of(path: Path) -> Iterator[DuckDBPyConnection]:
-    """An empty store beside `path`. Whatever stops its making, `path` is as it was."""
-    draft = draft_path(path)
-    discard_draft(path)
+def new_temporary_store(path: Path) -> Iterator[DuckDBPyConnection]:
+    """Create an empty store at `temporary_path(path)`. Any failure leaves `path` untouched."""
+    temporary = temporary_path(path)
+    delete_temporary_store(path)
     try:
-        with closing(_connect(draft)) as db:
+        with closing(_connect(temporary)) as db:
             schema.prepare(db, str(path.parent))
             yield db
             db.execute("checkpoint")
     except BaseException:
-        discard_draft(path)
+        delete_temporary_store(path)
         raise
 
 
-def discard_draft(path: Path) -> None:
-    for file in (draft_path(path), _log_of(draft_path(path))):
+def delete_temporary_store(path: Path) -> None:
+    for file in (temporary_path(path), _wal_path(temporary_path(path))):
         file.unlink(missing_ok=True)
 
 
-def _log_of(path: Path) -> Path:
+def _wal_path(path: Path) -> Path:
     return path.with_name(f"{path.name}.wal")
 
 
@@ -202,28 +222,29 @@ def _connect(path: Path | None) -> DuckDBPyConnection:
             "temp_directory": f"{path}.tmp" if path else "",
         }
     )
-    name = "'" + str(path or ":memory:").replace("'", "''") + "'"
+    quoted_path = "'" + str(path or ":memory:").replace("'", "''") + "'"
     try:
         db.execute(
-            f"attach {name} as store (type duckdb, {_LAYOUT});"
+            f"attach {quoted_path} as store (type duckdb, {_STORAGE_OPTIONS});"
             "use store; set global TimeZone = 'UTC'"
         )
     except duckdb.Error as error:
         db.close()
-        raise StoreError(f"cannot open {path}: {_advice(error)}") from None
+        raise StoreError(f"cannot open {path}: {_describe_error(error)}") from None
     return db
 
 
-def _advice(error: Exception) -> str:
-    text = queries.one_line(error)
+def _describe_error(error: Exception) -> str:
+    """Return the cause of a DuckDB error and its fix, in one line."""
+    text = queries.one_line_message(error)
     if "No space left" in text or "File too large" in text or "quota" in text:
-        return "the disk is full; free some space, and hoptrace carries on"
+        return "the disk is full; free some space, and hoptrace will continue"
     if "Out of Memory" in text or "failed to allocate" in text:
         return f"it ran out of memory; raise {limits.MEMORY_MB}"
-    remedies = {
+    fixes = {
         "set lock": "close the program that has it open",
         "version": "upgrade hoptrace",
-        "block size": "it is no store of this hoptrace's, so move it away",
+        "block size": "it is not a store that this hoptrace can read, so move it away",
     }
-    remedy = next((remedy for sign, remedy in remedies.items() if sign in text), "check its disk")
-    return f"{text}; {remedy}"
+    fix = next((fix for phrase, fix in fixes.items() if phrase in text), "check its disk")
+    return f"{text}; {fix}"

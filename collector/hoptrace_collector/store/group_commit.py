@@ -1,4 +1,4 @@
-"""Work that costs little more for many than for one. What comes during a round shares the next."""
+"""Group commit: callers that arrive during one write share the next."""
 
 import threading
 from collections.abc import Callable
@@ -9,36 +9,38 @@ T = TypeVar("T")
 
 
 @dataclass(slots=True)
-class _Share(Generic[T]):
+class _Submission(Generic[T]):
     item: T
-    is_settled: bool = False
+    is_done: bool = False
     error: BaseException | None = None
 
 
 class GroupCommit(Generic[T]):
-    def __init__(self, work: Callable[[list[T]], None]) -> None:
-        self._work = work
-        # Held during each round.
+    """Passes items from many threads to `write`, which costs little more for many than for one."""
+
+    def __init__(self, write: Callable[[list[T]], None]) -> None:
+        self._write = write
+        # Held during each write.
         self.lock = threading.Lock()
-        self._waiting: list[_Share[T]] = []
+        self._waiting: list[_Submission[T]] = []
 
     def submit(self, item: T) -> None:
-        """Returns once a round has taken the item in, and raises what that round raised."""
-        share = _Share(item)
-        self._waiting.append(share)
+        """Return once the item is written. If its group's write failed, raise that error."""
+        submission = _Submission(item)
+        self._waiting.append(submission)
         with self.lock:
-            if not share.is_settled:
-                self._do_round()
-        if share.error is not None:
-            raise share.error
+            if not submission.is_done:
+                self._write_group()
+        if submission.error is not None:
+            raise submission.error
 
-    def _do_round(self) -> None:
-        shares = self._waiting[:]
-        del self._waiting[: len(shares)]
+    def _write_group(self) -> None:
+        group = self._waiting[:]
+        del self._waiting[: len(group)]
         failure = None
         try:
-            self._work([share.item for share in shares])
+            self._write([submission.item for submission in group])
         except BaseException as error:
             failure = error
-        for share in shares:
-            share.is_settled, share.error = True, failure
+        for submission in group:
+            submission.is_done, submission.error = True, failure

@@ -1,4 +1,4 @@
-"""Runs SQL that may come from anyone who can read: one SELECT, within limits."""
+"""Runs untrusted SQL: a single SELECT, within the limits on time, rows and memory."""
 
 import re
 import threading
@@ -13,32 +13,37 @@ import pyarrow as pa
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_collector import limits
 
-# DuckDB has table functions that read files, change settings and write logs from within a SELECT.
-_TABLE_FUNCTIONS = frozenset(
+# An allow list, because other table functions can read files, change settings and write logs from
+# within a SELECT.
+_ALLOWED_TABLE_FUNCTIONS = frozenset(
     {"range", "generate_series", "unnest", "repeat", "json_each", "json_tree", "pg_timezone_names"}
     | {f"duckdb_{name}" for name in ("columns", "functions", "keywords", "tables", "views")}
 )
-_FUNCTIONS = frozenset(
+_FORBIDDEN_FUNCTIONS = frozenset(
     {"current_setting", "getenv", "json_serialize_plan", "pg_sleep", "sleep_ms", "write_log"}
 )
-_SETTINGS = frozenset(
+_FORBIDDEN_VIEWS = frozenset(
     {"duckdb_databases", "duckdb_settings", "pg_settings", "pragma_database_list"}
 )
 _BATCH_ROWS = 8192
-_MAX_REMEMBERED = 1024
-_vetted: set[int] = set()
+_MAX_CACHED_STATEMENTS = 1024
+# The hashes of the statements that have already passed validation.
+_validated: set[int] = set()
 
 
 def run(db: duckdb.DuckDBPyConnection, sql: str, parameters: Mapping[str, Any]) -> pa.Table:
-    """`db` is a cursor of its own, whose database has no external access."""
+    """Validate and run a query.
+
+    `db` must be a cursor that nothing else uses, on a database with external access disabled.
+    """
     seconds = limits.query_seconds()
     deadline = time.monotonic() + seconds
     watchdog = threading.Timer(seconds, db.interrupt)
     watchdog.daemon = True
     watchdog.start()
     try:
-        _vet(db, sql)
-        return _collect(db.sql(sql, params=dict(parameters)).to_arrow_reader(_BATCH_ROWS))
+        _validate(db, sql)
+        return _read_result(db.sql(sql, params=dict(parameters)).to_arrow_reader(_BATCH_ROWS))
     except (duckdb.Error, MemoryError, OSError, UnicodeError, pa.ArrowException) as error:
         if time.monotonic() >= deadline:
             raise HoptraceError(
@@ -51,46 +56,49 @@ def run(db: duckdb.DuckDBPyConnection, sql: str, parameters: Mapping[str, Any]) 
             raise HoptraceError(
                 f"the query ran out of memory; narrow it, or raise {limits.MEMORY_MB}"
             ) from None
-        raise HoptraceError(f"the query failed: {one_line(error)}") from None
+        raise HoptraceError(f"the query failed: {one_line_message(error)}") from None
     finally:
         watchdog.cancel()
 
 
 def is_fatal(error: Exception) -> bool:
-    """Whether the database must be opened anew."""
+    """Return whether the database must be reopened after this error."""
     is_invalid = isinstance(error, duckdb.OperationalError) and "been invalidated" in str(error)
     return is_invalid or isinstance(error, duckdb.FatalException)
 
 
-def one_line(error: Exception) -> str:
-    """DuckDB's message, without the picture of the query that follows it."""
+def one_line_message(error: Exception) -> str:
+    """Return DuckDB's message on one line, without the excerpt of the query that follows it."""
     return " ".join(str(error).split("\n\nLINE")[0].split())
 
 
-def _vet(db: duckdb.DuckDBPyConnection, sql: str) -> None:
-    if hash(sql) in _vetted:
+def _validate(db: duckdb.DuckDBPyConnection, sql: str) -> None:
+    if hash(sql) in _validated:
         return
     statements = db.extract_statements(sql)
     is_select = [statement.type for statement in statements] == [duckdb.StatementType.SELECT]
     [(text,)] = db.execute("select json_serialize_sql(?)", [sql]).fetchall()
-    tree = _parsed(text)
+    tree = _parse_tree(text)
     if not is_select or tree["error"]:
-        raise HoptraceError("the store takes one SELECT at a time, and is read-only")
-    if name := next(_forbidden(tree), None):
-        raise HoptraceError(f"SQL has no access to files or settings, so not to {name}; use a view")
-    if len(_vetted) >= _MAX_REMEMBERED:
-        _vetted.clear()
-    _vetted.add(hash(sql))
+        raise HoptraceError("the store is read-only, and takes one SELECT at a time")
+    if name := next(_find_forbidden(tree), None):
+        raise HoptraceError(
+            f"{name} is not allowed: SQL has no access to files or settings; use a view"
+        )
+    if len(_validated) >= _MAX_CACHED_STATEMENTS:
+        _validated.clear()
+    _validated.add(hash(sql))
 
 
-def _parsed(text: str) -> Any:
+def _parse_tree(text: str) -> Any:
     try:
         return orjson.loads(text)
     except orjson.JSONDecodeError:
         raise HoptraceError("the query is nested too deeply; simplify it") from None
 
 
-def _forbidden(tree: Any) -> Iterator[str]:
+def _find_forbidden(tree: Any) -> Iterator[str]:
+    """Yield the names of the forbidden functions and views in a parsed statement."""
     stack = [tree]
     while stack:
         node = stack.pop()
@@ -100,24 +108,24 @@ def _forbidden(tree: Any) -> Iterator[str]:
             stack += node.values()
             if node.get("type") == "TABLE_FUNCTION":
                 name = str(node["function"].get("function_name")).lower()
-                if name not in _TABLE_FUNCTIONS:
+                if name not in _ALLOWED_TABLE_FUNCTIONS:
                     yield name
-            elif (name := str(node.get("function_name")).lower()) in _FUNCTIONS or (
+            elif (name := str(node.get("function_name")).lower()) in _FORBIDDEN_FUNCTIONS or (
                 name := str(node.get("table_name")).lower()
-            ) in _SETTINGS:
+            ) in _FORBIDDEN_VIEWS:
                 yield name
 
 
-def _collect(reader: pa.RecordBatchReader) -> pa.Table:
+def _read_result(reader: pa.RecordBatchReader) -> pa.Table:
     batches = []
     rows = size = 0
-    most = limits.query_rows()
-    most_bytes = most * limits.RESULT_BYTES_PER_ROW
+    max_rows = limits.query_rows()
+    max_bytes = max_rows * limits.RESULT_BYTES_PER_ROW
     for batch in reader:
         rows, size = rows + batch.num_rows, size + batch.nbytes
-        if rows > most or size > most_bytes:
+        if rows > max_rows or size > max_bytes:
             raise HoptraceError(
-                f"the result is over {most:,} rows or {most_bytes / 1e6:,g} "
+                f"the result is over {max_rows:,} rows or {max_bytes / 1e6:,g} "
                 f"MB; narrow it, or raise {limits.QUERY_ROWS}"
             )
         batches.append(batch)

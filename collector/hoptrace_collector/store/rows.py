@@ -1,4 +1,4 @@
-"""Spans to and from rows of `internal.spans`."""
+"""Converts spans to and from Arrow tables with the columns of `internal.spans`."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from hoptrace_analysis.model.span import JSON_FIELDS, Span
 
-_PLAIN = {
+_SCALAR_COLUMNS = {
     "trace_id": pa.string(),
     "span_id": pa.string(),
     "parent_span_id": pa.string(),
@@ -29,44 +29,49 @@ _PLAIN = {
     "status_message": pa.string(),
     "scope": pa.string(),
 }
-# Most spans of a request hold the very same object for these.
-_SHARED = ("resource", "extra")
-COLUMNS = (*_PLAIN, *JSON_FIELDS)
+# Most spans of a request share one object for these fields, so it is converted only once.
+_SHARED_FIELDS = ("resource", "extra")
+COLUMNS = (*_SCALAR_COLUMNS, *JSON_FIELDS)
 
 
 def to_table(spans: list[Span]) -> pa.Table:
-    def each(name: str) -> Iterator[Any]:
+    def field_values(name: str) -> Iterator[Any]:
         return map(attrgetter(name), spans)
 
-    columns = {name: pa.array(list(each(name)), kind) for name, kind in _PLAIN.items()}
+    columns = {
+        name: pa.array(list(field_values(name)), arrow_type)
+        for name, arrow_type in _SCALAR_COLUMNS.items()
+    }
     for name in JSON_FIELDS:
-        if name in _SHARED:
-            distinct = {id(value): value for value in each(name)}
-            known = {key: orjson.dumps(value) if value else None for key, value in distinct.items()}
-            texts = [known[id(value)] for value in each(name)]
+        if name in _SHARED_FIELDS:
+            distinct = {id(value): value for value in field_values(name)}
+            serialised = {
+                key: orjson.dumps(value) if value else None for key, value in distinct.items()
+            }
+            texts = [serialised[id(value)] for value in field_values(name)]
         else:
-            texts = [orjson.dumps(value) if value else None for value in each(name)]
-        # orjson writes UTF-8, so there is no need to check it.
+            texts = [orjson.dumps(value) if value else None for value in field_values(name)]
+        # orjson writes valid UTF-8, so view the bytes as strings without validating them.
         columns[name] = pa.array(texts, pa.large_binary()).view(pa.large_string())
     return pa.table(columns)
 
 
 def with_sizes(table: pa.Table) -> pa.Table:
-    """With the columns that only a store has."""
-    texts = ("parent_span_id", "name", "status_message", "scope", *JSON_FIELDS)
-    sizes = reduce(pc.add, (pc.binary_length(table[name]).fill_null(0) for name in texts))
+    """Append `bytes` and `is_expired`, the columns that a store has and a lake does not."""
+    text_columns = ("parent_span_id", "name", "status_message", "scope", *JSON_FIELDS)
+    sizes = reduce(pc.add, (pc.binary_length(table[name]).fill_null(0) for name in text_columns))
     table = table.append_column("bytes", sizes)
     return table.append_column("is_expired", pa.repeat(False, table.num_rows))
 
 
-def slices(table: pa.Table, most_bytes: int) -> Iterator[pa.Table]:
-    """Of a table with sizes: stretches of about that many bytes."""
-    return stretches(table, table["bytes"].to_numpy().cumsum() // most_bytes)
+def split_by_size(table: pa.Table, max_bytes: int) -> Iterator[pa.Table]:
+    """Split a table that has a `bytes` column into slices of about `max_bytes` each."""
+    return split_on_change(table, table["bytes"].to_numpy().cumsum() // max_bytes)
 
 
-def stretches(table: pa.Table, numbers: NDArray[np.int64]) -> Iterator[pa.Table]:
-    """`numbers` has one for each row, and a new stretch begins wherever it changes."""
-    starts = [0, *np.flatnonzero(np.diff(numbers)) + 1, table.num_rows]
+def split_on_change(table: pa.Table, labels: NDArray[np.int64]) -> Iterator[pa.Table]:
+    """Split a table wherever `labels`, which has one value for each row, changes."""
+    starts = [0, *np.flatnonzero(np.diff(labels)) + 1, table.num_rows]
     return (table.slice(start, end - start) for start, end in pairwise(starts))
 
 
@@ -75,24 +80,25 @@ def id_table(ids: Iterable[str]) -> pa.Table:
 
 
 def to_spans(table: pa.Table) -> list[Span]:
-    def parsed(name: str, empty: type) -> list[Any]:
+    def parse_each(name: str, empty: type) -> list[Any]:
         return [orjson.loads(text) if text else empty() for text in table[name].to_pylist()]
 
-    def shared(name: str) -> list[Any]:
+    def parse_shared(name: str) -> list[Any]:
         texts = table[name].to_pylist()
         values = {text: orjson.loads(text or "{}") for text in set(texts)}
         return [values[text] for text in texts]
 
-    plain = [table[name].to_pylist() for name in _PLAIN]
-    nested = [parsed("attributes", dict), parsed("events", list), parsed("links", list)]
-    return list(map(Span, *plain, *nested, shared("resource"), shared("extra")))
+    scalars = [table[name].to_pylist() for name in _SCALAR_COLUMNS]
+    nested = [parse_each("attributes", dict), parse_each("events", list), parse_each("links", list)]
+    return list(map(Span, *scalars, *nested, parse_shared("resource"), parse_shared("extra")))
 
 
 @contextmanager
 def registered(db: DuckDBPyConnection, name: str, table: pa.Table) -> Iterator[None]:
+    """Make an Arrow table available to SQL under `name` for the length of the block."""
     db.register(name, table)
     try:
         yield
     finally:
-        with suppress(duckdb.Error):  # After an error, which this one would hide.
+        with suppress(duckdb.Error):  # It may fail after an error, and must not hide it.
             db.unregister(name)

@@ -1,7 +1,7 @@
 """The store's tables.
 
-`internal.spans` is the only record, and its layout is the store's format. Everything else is
-derived from it, and is dropped and rebuilt when the analysis or the prices change.
+`internal.spans` is the only source of truth, and its layout is the store's format. The facts are
+derived from it, and are dropped and rebuilt when the analysis or the prices change.
 """
 
 from duckdb import DuckDBPyConnection
@@ -13,7 +13,7 @@ from hoptrace_analysis.pricing import calculator
 
 FORMAT = 1
 
-_RECORD = f"""
+_CREATE_TABLES = f"""
 create schema internal;
 create table internal.format as select {FORMAT} as version;
 create table internal.spans (
@@ -23,7 +23,7 @@ create table internal.spans (
     parent_span_id varchar,
     name varchar not null,
     start_ns bigint not null,
-    end_ns bigint not null,  -- 0 on a record that the span has started.
+    end_ns bigint not null,  -- 0 if the row only records that the span has started.
     kind tinyint not null,
     status_code tinyint not null,
     status_message varchar,
@@ -33,78 +33,82 @@ create table internal.spans (
     links varchar using compression zstd,
     resource varchar,
     extra varchar,
-    bytes integer not null,  -- About the size of the row, to bound what is read at once.
+    bytes integer not null,  -- The row's approximate size, used to limit each read.
     is_expired boolean not null  -- Whether its content has been removed.
 );
--- No seq is used twice, even after its span is deleted: exports go by them.
+-- A seq is never reused, even after its span is deleted, because exports rely on it.
 create table internal.progress as
 select '' as derived_by, 0::bigint as derived_seq, 0::bigint as highest_seq;
 """
-_KEPT = ("format", "spans", "progress")
-_WITH = ", prices.toml "
+_PERMANENT_TABLES = ("format", "spans", "progress")
+# In the stored `derived_by`, this separates the analysis version from the prices' version.
+_PRICES_SEPARATOR = ", prices.toml "
 
 
 def prepare(db: DuckDBPyConnection, location: str) -> None:
-    """Make the store ready for this version of hoptrace."""
+    """Create the tables if they are missing, and reset facts from another analysis version."""
     db.begin()
-    if "format" not in _tables(db):
-        db.execute(_RECORD)
+    if "format" not in _table_names(db):
+        db.execute(_CREATE_TABLES)
     [(version,)] = db.sql("select version from internal.format").fetchall()
     if version > FORMAT:
         raise HoptraceError(
             f"{location} is in format {version}, and this hoptrace reads up to {FORMAT}; "
             "upgrade hoptrace"
         )
-    if _derived_by(db)[0] != _analysis():
-        start_facts_afresh(db)
+    if _derived_by(db)[0] != _analysis_version():
+        reset_facts(db)
     db.commit()
 
 
 def derived_seq(db: DuckDBPyConnection) -> int:
-    """How far the facts reach."""
+    """Return the seq up to which spans have been attributed."""
     [(seq,)] = db.execute("select derived_seq from internal.progress").fetchall()
     return int(seq)
 
 
-def mark_derived(db: DuckDBPyConnection, seq: int) -> None:
+def set_derived_seq(db: DuckDBPyConnection, seq: int) -> None:
     update = (
         "update internal.progress set derived_seq = $1, highest_seq = greatest(highest_seq, $1)"
     )
     db.execute(update, [seq])
 
 
-def own_prices_version(db: DuckDBPyConnection) -> str:
-    """That of the prices.toml that made the facts."""
+def custom_prices_version(db: DuckDBPyConnection) -> str:
+    """Return the version of the prices.toml that the facts were derived with."""
     return _derived_by(db)[1]
 
 
-def _analysis() -> str:
+def _analysis_version() -> str:
     return f"analysis {pipeline.VERSION}, {calculator.version()}"
 
 
 def _derived_by(db: DuckDBPyConnection) -> tuple[str, str]:
-    [(mark,)] = db.sql("select derived_by from internal.progress").fetchall()
-    analysis, _, own_prices = mark.partition(_WITH)
-    return analysis, own_prices
+    """Return the versions of the analysis and of the prices.toml that produced the facts."""
+    [(derived_by,)] = db.sql("select derived_by from internal.progress").fetchall()
+    analysis, _, prices_version = derived_by.partition(_PRICES_SEPARATOR)
+    return analysis, prices_version
 
 
-def _tables(db: DuckDBPyConnection) -> set[str]:
+def _table_names(db: DuckDBPyConnection) -> set[str]:
     select = "select table_name from duckdb_tables() where schema_name = 'internal'"
     return {name for (name,) in db.sql(select).fetchall()}
 
 
-def start_facts_afresh(db: DuckDBPyConnection, own_prices: str = "", text: str = "") -> None:
-    """`own_prices` is the version of the prices.toml that is to price them, and `text` its text."""
-    mark = _analysis() + (_WITH + own_prices if own_prices else "")
-    db.execute("update internal.progress set derived_by = ?, derived_seq = 0", [mark])
-    for name in _tables(db).difference(_KEPT):
+def reset_facts(db: DuckDBPyConnection, prices_version: str = "", prices_text: str = "") -> None:
+    """Replace the facts with empty tables, and record the prices.toml that will price them."""
+    derived_by = _analysis_version() + (
+        _PRICES_SEPARATOR + prices_version if prices_version else ""
+    )
+    db.execute("update internal.progress set derived_by = ?, derived_seq = 0", [derived_by])
+    for name in _table_names(db).difference(_PERMANENT_TABLES):
         db.execute(f'drop table internal."{name}"')
-    db.execute("create table internal.own_prices as select ?::varchar as text", [text])
+    db.execute("create table internal.own_prices as select ?::varchar as text", [prices_text])
     for table in facts.TABLES:
         db.register("layout", table.schema.empty_table())
         db.execute(f"create table internal.{table.name} as from layout")
         db.unregister("layout")
-    # Where each trace's spans lie, so that loading one reads a few row groups and not the table.
+    # Each trace's range of seqs, so that loading it reads a few row groups, not the whole table.
     db.execute("alter table internal.traces add column first_seq bigint")
     db.execute("alter table internal.traces add column last_seq bigint")
     for statement in views.statements():

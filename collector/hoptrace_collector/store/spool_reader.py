@@ -1,4 +1,4 @@
-"""Takes in what the shim has left in the spool."""
+"""Ingests the files that the shim has left in the store's spool folder."""
 
 import logging
 import re
@@ -13,55 +13,61 @@ from hoptrace_collector.otlp import protobuf
 from hoptrace_collector.otlp.decoded import NotOtlpError
 
 _log = logging.getLogger("hoptrace")
-_BATCH = 8192
-_DAMAGED = ".damaged"
-_TRACE_ID = re.compile(rb"(?=\x0a\x10(.{16}))", re.DOTALL)  # Field 1, of 16 bytes.
+_COMMIT_SPANS = 8192
+_DAMAGED_SUFFIX = ".damaged"
+_TRACE_ID = re.compile(rb"(?=\x0a\x10(.{16}))", re.DOTALL)  # Protobuf field 1, 16 bytes long.
 
 
-class Intake:
+class SpoolReader:
     def __init__(self, folder: Path, add: Callable[[list[Span]], None]) -> None:
         self._folder = folder
         self._add = add
         self._too_new: set[Path] = set()
 
     @gc_pause.gc_paused()
-    def take(self) -> None:
-        """A file is removed only once its spans are committed."""
+    def ingest(self) -> None:
+        """Ingest every waiting file. A file is removed only after its spans are committed."""
         spans: list[Span] = []
-        fates: dict[Path, str | None] = {}
-        for waiting in sorted(self._folder.glob("*")):
-            if waiting.suffix not in (spool.OPEN, spool.CLAIMED) or waiting in self._too_new:
+        new_suffixes: dict[Path, str | None] = {}
+        for candidate in sorted(self._folder.glob("*")):
+            if candidate.suffix not in (spool.OPEN, spool.CLAIMED) or candidate in self._too_new:
                 continue
-            if path := spool.claim(waiting):
-                self._read(path, spans, fates)
-            if len(spans) >= _BATCH:
-                self._commit(spans, fates)
-                spans, fates = [], {}
-        self._commit(spans, fates)
+            if path := spool.claim(candidate):
+                self._read(path, spans, new_suffixes)
+            if len(spans) >= _COMMIT_SPANS:
+                self._commit(spans, new_suffixes)
+                spans, new_suffixes = [], {}
+        self._commit(spans, new_suffixes)
 
-    def _read(self, path: Path, spans: list[Span], fates: dict[Path, str | None]) -> None:
-        """A file's fate is the suffix that it is kept under, or None if it is to go."""
+    def _read(self, path: Path, spans: list[Span], new_suffixes: dict[Path, str | None]) -> None:
+        """Append a file's spans to `spans`, and record what to do with the file afterwards.
+
+        `new_suffixes` gets the suffix to rename the file to, or None if it should be deleted.
+        """
         try:
             for body in spool.read(path):
                 spans += protobuf.salvage(body).spans
-            fates[path] = None if path.name.startswith(spool.LOCAL) else spool.OWED
+            new_suffixes[path] = None if path.name.startswith(spool.LOCAL) else spool.OWED
         except FileNotFoundError:
-            pass  # Its shim has delivered it meanwhile.
+            pass  # The shim delivered it in the meantime.
         except spool.NewerFormatError:
             self._too_new.add(path)
-            _log.warning("%s was written by a later hoptrace and is left as it is; upgrade", path)
-        except (spool.DamagedError, NotOtlpError) as error:
-            fates[path] = _DAMAGED
-            kept = path.with_suffix(_DAMAGED)
             _log.warning(
-                "a spool file is damaged (%s); what came before is stored, and it is kept as %s",
+                "%s was written by a newer hoptrace and is skipped; upgrade hoptrace", path
+            )
+        except (spool.DamagedError, NotOtlpError) as error:
+            new_suffixes[path] = _DAMAGED_SUFFIX
+            damaged_path = path.with_suffix(_DAMAGED_SUFFIX)
+            _log.warning(
+                "a spool file is damaged (%s); the spans before the damage are stored, "
+                "and the file is kept as %s",
                 error,
-                kept,
+                damaged_path,
             )
 
-    def _commit(self, spans: list[Span], fates: dict[Path, str | None]) -> None:
+    def _commit(self, spans: list[Span], new_suffixes: dict[Path, str | None]) -> None:
         self._add(spans)
-        for path, suffix in fates.items():
+        for path, suffix in new_suffixes.items():
             with suppress(FileNotFoundError):
                 if suffix is None:
                     path.unlink()
@@ -70,9 +76,10 @@ class Intake:
 
 
 def discard_damaged(store: Path, before_ns: int = 0, trace_ids: Collection[str] = ()) -> None:
-    """The damaged files that are older, or that hold a span of one of these traces."""
-    for path in (store / "spool").glob(f"*{_DAMAGED}"):
+    """Delete the damaged spool files that are older than `before_ns` or contain these traces."""
+    for path in (store / "spool").glob(f"*{_DAMAGED_SUFFIX}"):
         with suppress(FileNotFoundError):
-            held = set(_TRACE_ID.findall(path.read_bytes())) if trace_ids else ()
-            if path.stat().st_mtime_ns < before_ns or any(e.hex() in trace_ids for e in held):
+            found_ids = set(_TRACE_ID.findall(path.read_bytes())) if trace_ids else ()
+            has_trace = any(trace_id.hex() in trace_ids for trace_id in found_ids)
+            if path.stat().st_mtime_ns < before_ns or has_trace:
                 path.unlink()

@@ -1,4 +1,7 @@
-"""How far a store has been exported to each of its lakes. Retention drops nothing beyond that."""
+"""Watermarks record how far a store has been exported to each of its lakes.
+
+Retention never removes a span that is beyond a watermark.
+"""
 
 import json
 import os
@@ -14,7 +17,7 @@ from hoptrace_analysis.errors import HoptraceError
 
 FILE = "exports.json"
 _FORMAT = 1
-# Gives the rows of a query on the store.
+# Runs a query on the store and returns its rows.
 Select = Callable[[str], list[tuple[Any, ...]]]
 _HIGHEST_SEQ = """
 select greatest(highest_seq, (select max(seq) from internal.spans)) from internal.progress
@@ -23,15 +26,18 @@ select greatest(highest_seq, (select max(seq) from internal.spans)) from interna
 
 @dataclass(frozen=True, slots=True)
 class Watermark:
-    # Names a file left in the lake. One made anew in the same place lacks it, and the spans too.
+    """The progress of the export from one store to one lake."""
+
+    # The name of a marker file that the store left in the lake. If the file is missing, the lake
+    # was recreated and no longer has the exported spans.
     receipt: str | None = None
     through_seq: int = 0
-    # The ids of some exported spans, by seq. A store that lacks them is not the one that was
-    # exported, but perhaps an older copy of it that has since taken other spans.
-    witnesses: dict[str, str] = field(default_factory=dict)
+    # The ids of a few exported spans, by seq. A store that does not have them is not the one that
+    # was exported: it may be an older copy that has since received other spans.
+    sample_ids: dict[str, str] = field(default_factory=dict)
     # The version of the prices.toml that the store and the lake last had in common.
-    prices: str = ""
-    # False if the store was only restored from the lake, and may never export to it.
+    prices_version: str = ""
+    # False if the store was only restored from the lake, and might never export to it.
     is_exporting: bool = True
 
     # exports.json is a stored format: its keys must never change, whatever the fields are called.
@@ -39,8 +45,8 @@ class Watermark:
         return {
             "receipt": self.receipt,
             "through_seq": self.through_seq,
-            "witnesses": self.witnesses,
-            "prices": self.prices,
+            "witnesses": self.sample_ids,
+            "prices": self.prices_version,
             "is_exporting": self.is_exporting,
         }
 
@@ -49,53 +55,65 @@ class Watermark:
         return Watermark(
             receipt=stored["receipt"],
             through_seq=stored["through_seq"],
-            witnesses=stored["witnesses"],
-            prices=stored["prices"],
+            sample_ids=stored["witnesses"],
+            prices_version=stored["prices"],
             is_exporting=stored["is_exporting"],
         )
 
-    def proven(self, select: Select) -> "Watermark":
-        """As far as the last witness that the store still has."""
-        found = self._found(select)
-        last = max((int(seq) for seq in found if found[seq] == self.witnesses[seq]), default=0)
-        witnesses = {seq: ids for seq, ids in self.witnesses.items() if int(seq) <= last}
-        return replace(self, through_seq=last, witnesses=witnesses)
+    def verified(self, select: Select) -> "Watermark":
+        """Return this watermark, moved back to the last sampled span that the store still has."""
+        current_ids = self._current_ids(select)
+        last_seq = max(
+            (int(seq) for seq in current_ids if current_ids[seq] == self.sample_ids[seq]), default=0
+        )
+        sample_ids = {seq: ids for seq, ids in self.sample_ids.items() if int(seq) <= last_seq}
+        return replace(self, through_seq=last_seq, sample_ids=sample_ids)
 
-    def is_belied(self, select: Select) -> bool:
-        """Whether the store is plainly another. A witness that is missing may have been deleted."""
+    def is_contradicted(self, select: Select) -> bool:
+        """Return whether the store is clearly not the one that this watermark was made for.
+
+        A sampled span that is merely missing proves nothing, since it may have been deleted.
+        """
         [(highest,)] = select(_HIGHEST_SEQ)
         return (
-            highest < self.through_seq or not self._found(select).items() <= self.witnesses.items()
+            highest < self.through_seq
+            or not self._current_ids(select).items() <= self.sample_ids.items()
         )
 
-    def _found(self, select: Select) -> dict[str, str]:
-        """The ids of the spans that are now in the witnesses' places."""
-        seqs = sorted(map(int, self.witnesses)) or [0]
-        found = select(
+    def _current_ids(self, select: Select) -> dict[str, str]:
+        """Return the ids of the spans that now have the sampled seqs."""
+        seqs = sorted(map(int, self.sample_ids)) or [0]
+        current_ids = select(
             "select seq, trace_id || '-' || span_id from internal.spans "
             f"where seq between {seqs[0]} and {seqs[-1]} and seq in ({', '.join(map(str, seqs))})"
         )
-        return {str(seq): ids for seq, ids in found}
+        return {str(seq): ids for seq, ids in current_ids}
 
 
 def exported_through(folder: Path, select: Select | None = None) -> int | None:
-    """The highest seq that every lake of this store has received, or None if it has no lake.
+    """Return the highest seq that every lake of this store has received, or None with no lake.
 
-    With `select`, the marks are checked against the store, whose file may have been replaced.
+    With `select`, the watermarks are checked against the store, whose file may have been replaced.
     """
-    marks = (mark for mark in read(folder).values() if mark.is_exporting)
-    checked = (m.proven(select) if select and m.is_belied(select) else m for m in marks)
-    return min((mark.through_seq for mark in checked), default=None)
+    watermarks = (watermark for watermark in read(folder).values() if watermark.is_exporting)
+    checked = (
+        watermark.verified(select) if select and watermark.is_contradicted(select) else watermark
+        for watermark in watermarks
+    )
+    return min((watermark.through_seq for watermark in checked), default=None)
 
 
 def read(folder: Path) -> dict[str, Watermark]:
-    """The marks, by their lakes' addresses."""
+    """Return the store's watermarks, keyed by lake address."""
     path = folder / FILE
     try:
         document = json.loads(path.read_bytes())
         if document["format"] > _FORMAT:
-            raise HoptraceError(f"{path} was written by a later hoptrace; upgrade hoptrace")
-        return {address: Watermark.from_json(mark) for address, mark in document["lakes"].items()}
+            raise HoptraceError(f"{path} was written by a newer hoptrace; upgrade hoptrace")
+        return {
+            address: Watermark.from_json(watermark)
+            for address, watermark in document["lakes"].items()
+        }
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
@@ -104,32 +122,33 @@ def read(folder: Path) -> dict[str, Watermark]:
         ) from None
 
 
-def save(folder: Path, address: str, mark: Watermark) -> None:
-    with _changing(folder) as marks:
-        marks[address] = mark
+def save(folder: Path, address: str, watermark: Watermark) -> None:
+    with _editing(folder) as watermarks:
+        watermarks[address] = watermark
 
 
 def forget(folder: Path, address: str) -> None:
-    if address not in (known := read(folder)):
-        lakes = f"its lakes are {', '.join(known)}" if known else "it has no lake"
+    if address not in (addresses := read(folder)):
+        lakes = f"its lakes are {', '.join(addresses)}" if addresses else "it has no lake"
         raise HoptraceError(f"{folder} does not export to {address}; {lakes}")
-    with _changing(folder) as marks:
-        marks.pop(address, None)
+    with _editing(folder) as watermarks:
+        watermarks.pop(address, None)
 
 
 @contextmanager
-def _changing(folder: Path) -> Iterator[dict[str, Watermark]]:
-    draft = folder / f"{FILE}.draft"
+def _editing(folder: Path) -> Iterator[dict[str, Watermark]]:
+    """Yield the watermarks under a lock, then write them back atomically."""
+    temporary = folder / f"{FILE}.draft"
     try:
         with FileLock(folder / f"{FILE}.lock"):
-            marks = read(folder)
-            yield marks
-            lakes = {address: mark.to_json() for address, mark in marks.items()}
-            with draft.open("w") as file:
+            watermarks = read(folder)
+            yield watermarks
+            lakes = {address: watermark.to_json() for address, watermark in watermarks.items()}
+            with temporary.open("w") as file:
                 json.dump({"format": _FORMAT, "lakes": lakes}, file, indent=1)
                 file.flush()
                 os.fsync(file.fileno())
-            draft.replace(folder / FILE)
+            temporary.replace(folder / FILE)
     except OSError as error:
         raise HoptraceError(
             f"cannot write {folder / FILE} ({error.strerror}); check its disk"

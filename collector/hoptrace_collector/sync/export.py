@@ -1,4 +1,4 @@
-"""Copies a store's new spans to a lake. The mark moves only once they are safely there."""
+"""Copies a store's new spans to a lake. The watermark moves only once they are safely there."""
 
 import logging
 import secrets
@@ -17,138 +17,160 @@ from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.pricing.price_file import PricesError
 from hoptrace_collector.client.sessions import has_store, session
 from hoptrace_collector.lake import custom_prices, span_files
-from hoptrace_collector.lake.fact_files import in_lots
-from hoptrace_collector.lake.storage import Lake, UnreachableError
+from hoptrace_collector.lake.fact_files import concat_in_batches
+from hoptrace_collector.lake.storage import Lake, LakeUnreachableError
 from hoptrace_collector.store import watermarks
 from hoptrace_collector.store.watermarks import Watermark
 
 Query = Callable[[str, Mapping[str, Any]], pa.Table]
 
 _log = logging.getLogger("hoptrace")
-_RECEIPTS = "stores"
+_RECEIPTS_FOLDER = "stores"
 _PAGE_SPANS = 8192
 _PAGE_BYTES = 16 * 2**20
 _FILE_BYTES = 96 * 2**20
 _FILE_SPANS = 500_000
-_WITNESSES = 32
-# Any one may be superseded in the store, or deleted.
-_WITNESSES_PER_FILE = 4
+_MAX_SAMPLES = 32
+# Several spans are sampled from each file, since any one may later be superseded or deleted.
+_SAMPLES_PER_FILE = 4
 _POLL_S = 1.0
-_LONGEST_WAIT_S = 300.0
-_WORTH_A_FILE = 65_536  # spans
+_MAX_INTERVAL_S = 300.0
+_EARLY_EXPORT_SPANS = 65_536  # With this many spans waiting, export before it is due.
 
-_TEXT = [field.name for field in span_files.SCHEMA if field.type == pa.string()]
-_STRETCH = "from internal.spans where seq > $after and seq <= $through"
-_SIZES = f"select seq, {' + '.join(f'coalesce(strlen({c}), 0)' for c in _TEXT)} {_STRETCH}"
-_PAGE = f"select seq, is_expired, {', '.join(span_files.SCHEMA.names)} {_STRETCH}"
-_WAITING = "select min(seq), max(seq), count(*) from internal.spans where seq > $after"
+_TEXT_COLUMNS = [field.name for field in span_files.SCHEMA if field.type == pa.string()]
+_SEQ_RANGE = "from internal.spans where seq > $after and seq <= $through"
+_SIZES = (
+    f"select seq, {' + '.join(f'coalesce(strlen({c}), 0)' for c in _TEXT_COLUMNS)} {_SEQ_RANGE}"
+)
+_PAGE = f"select seq, is_expired, {', '.join(span_files.SCHEMA.names)} {_SEQ_RANGE}"
+_PENDING = "select min(seq), max(seq), count(*) from internal.spans where seq > $after"
 
 
 @dataclass(slots=True)
-class Exported:
+class ExportResult:
     spans: int = 0
     files: int = 0
-    # Why the store's prices were not passed on.
+    # Why the store's prices were not copied to the lake, if they were not.
     caveat: str | None = None
 
 
-def export_store(folder: Path, lake: str) -> Exported:
-    """Through the store's collector, if one is running."""
+def export_store(folder: Path, lake: str) -> ExportResult:
+    """Export the store in a folder, through its collector if one is running."""
     if not has_store(folder):
         raise HoptraceError(f"there is no store at {folder}; give --store the folder to export")
     with session(folder) as store:
-        with suppress(PricesError):  # The spool is taken in first, and only spans are wanted.
+        # Only spans are needed, and the spool is ingested before the prices are read.
+        with suppress(PricesError):
             store.catch_up()
         return export(folder, store.query, Lake(lake).create())
 
 
-def export(folder: Path, query: Query, lake: Lake) -> Exported:
-    """Export all that the store holds now and the lake has not received."""
-    claimed = _receipted(_credible(folder, query, lake), lake)
-    mark = claimed.proven(_select(query))  # To export too much does no harm.
-    done = Exported()
+def export(folder: Path, query: Query, lake: Lake) -> ExportResult:
+    """Export every span that the store has now and the lake has not yet received."""
+    recorded = _ensure_receipt(_load_watermark(folder, query, lake), lake)
+    watermark = recorded.verified(_as_select(query))  # Exporting a span twice is harmless.
+    result = ExportResult()
     try:
-        mark = replace(mark, prices=custom_prices.send(folder, lake, mark.prices))
+        prices_version = custom_prices.export_to_lake(folder, lake, watermark.prices_version)
+        watermark = replace(watermark, prices_version=prices_version)
     except PricesError as error:
-        done.caveat = str(error)
-    watermarks.save(folder, lake.address, mark)
-    for spans in in_lots(_pages(query, mark.through_seq), _FILE_BYTES, _FILE_SPANS):
-        # These went before they expired, and would now take the place of their whole records.
-        is_sent = pc.and_(spans["is_expired"], pc.less_equal(spans["seq"], claimed.through_seq))
-        due = spans.filter(pc.invert(is_sent)) if pc.any(is_sent).as_py() else spans
-        done.files += span_files.write(lake, due)
-        done.spans += len(due)
-        if not _has_receipt(mark, lake):
-            raise UnreachableError(f"{lake.address} went away during the export; check its disk")
-        step = len(spans) // _WITNESSES_PER_FILE + 1
-        chosen = pa.concat_tables(spans[n : n + 1] for n in range(len(spans))[::-step][::-1])
-        witnesses = [*mark.witnesses.items(), *_ids(chosen).items()]
+        result.caveat = str(error)
+    watermarks.save(folder, lake.address, watermark)
+    pages = _read_pages(query, watermark.through_seq)
+    for spans in concat_in_batches(pages, _FILE_BYTES, _FILE_SPANS):
+        # These spans were exported before their content expired. Sending them again would replace
+        # the lake's complete copies.
+        is_already_exported = pc.and_(
+            spans["is_expired"], pc.less_equal(spans["seq"], recorded.through_seq)
+        )
+        to_write = (
+            spans.filter(pc.invert(is_already_exported))
+            if pc.any(is_already_exported).as_py()
+            else spans
+        )
+        result.files += span_files.write(lake, to_write)
+        result.spans += len(to_write)
+        if not _has_receipt(watermark, lake):
+            raise LakeUnreachableError(
+                f"{lake.address} disappeared during the export; check its disk"
+            )
+        # Sample evenly spaced spans, ending with the last.
+        step = len(spans) // _SAMPLES_PER_FILE + 1
+        sampled = pa.concat_tables(spans[n : n + 1] for n in range(len(spans))[::-step][::-1])
+        sample_ids = [*watermark.sample_ids.items(), *_ids_by_seq(sampled).items()]
         through = spans["seq"][-1].as_py()
-        mark = replace(mark, through_seq=through, witnesses=dict(witnesses[-_WITNESSES:]))
-        watermarks.save(folder, lake.address, mark)
-    return done
+        watermark = replace(
+            watermark, through_seq=through, sample_ids=dict(sample_ids[-_MAX_SAMPLES:])
+        )
+        watermarks.save(folder, lake.address, watermark)
+    return result
 
 
-def note_restored(folder: Path, query: Query, lake: Lake) -> None:
-    """The store holds only spans from this lake, so they need not be sent back."""
-    newest = "select seq, trace_id, span_id from internal.spans where seq > $after order by seq"
-    [(_, last, _)] = _rows(query(_WAITING, {"after": 0}))
-    receipt = min(lake.files(_RECEIPTS), default=None)
+def record_restore(folder: Path, query: Query, lake: Lake) -> None:
+    """Record that every span in the store came from this lake, so none needs to be sent back."""
+    newest_sql = "select seq, trace_id, span_id from internal.spans where seq > $after order by seq"
+    [(_, last, _)] = _to_tuples(query(_PENDING, {"after": 0}))
+    receipt = min(lake.files(_RECEIPTS_FOLDER), default=None)
     if last and receipt:
-        witnesses = _ids(query(newest, {"after": last - _WITNESSES}))
-        known = watermarks.read(folder).get(lake.address, Watermark(is_exporting=False))
-        name = receipt.removeprefix(f"{_RECEIPTS}/")
+        sample_ids = _ids_by_seq(query(newest_sql, {"after": last - _MAX_SAMPLES}))
+        existing = watermarks.read(folder).get(lake.address, Watermark(is_exporting=False))
+        name = receipt.removeprefix(f"{_RECEIPTS_FOLDER}/")
         watermarks.save(
             folder,
             lake.address,
-            replace(known, receipt=name, through_seq=last, witnesses=witnesses),
+            replace(existing, receipt=name, through_seq=last, sample_ids=sample_ids),
         )
 
 
-def _credible(folder: Path, query: Query, lake: Lake) -> Watermark:
-    """The lake's mark, put back if the store's file has been replaced."""
-    mark = replace(watermarks.read(folder).get(lake.address, Watermark()), is_exporting=True)
-    return mark.proven(_select(query)) if mark.is_belied(_select(query)) else mark
+def _load_watermark(folder: Path, query: Query, lake: Lake) -> Watermark:
+    """Return the lake's watermark, moved back if the store's file has been replaced."""
+    watermark = replace(watermarks.read(folder).get(lake.address, Watermark()), is_exporting=True)
+    select = _as_select(query)
+    return watermark.verified(select) if watermark.is_contradicted(select) else watermark
 
 
-def _receipted(mark: Watermark, lake: Lake) -> Watermark:
-    """The same, or a new one if this is not the lake that it was made for."""
-    if _has_receipt(mark, lake):
-        return mark
-    if mark.through_seq:
+def _ensure_receipt(watermark: Watermark, lake: Lake) -> Watermark:
+    """Return the watermark if the lake has its receipt, or else start a new one with a receipt."""
+    if _has_receipt(watermark, lake):
+        return watermark
+    if watermark.through_seq:
         _log.warning(
-            "%s is not the lake that was there before, and gets all that the store still holds",
+            "%s is not the lake that was there before, so all stored spans are exported again",
             lake.address,
         )
-    mark = Watermark(secrets.token_hex(16))
-    lake.put(f"{_RECEIPTS}/{mark.receipt}", b"A store exports to this lake.\n")
-    return mark
+    watermark = Watermark(secrets.token_hex(16))
+    lake.put(f"{_RECEIPTS_FOLDER}/{watermark.receipt}", b"A store exports to this lake.\n")
+    return watermark
 
 
-def _has_receipt(mark: Watermark, lake: Lake) -> bool:
-    return mark.receipt is not None and lake.read(f"{_RECEIPTS}/{mark.receipt}") is not None
+def _has_receipt(watermark: Watermark, lake: Lake) -> bool:
+    return (
+        watermark.receipt is not None
+        and lake.read(f"{_RECEIPTS_FOLDER}/{watermark.receipt}") is not None
+    )
 
 
-def _select(query: Query) -> watermarks.Select:
-    return lambda sql: _rows(query(sql, {}))
+def _as_select(query: Query) -> watermarks.Select:
+    return lambda sql: _to_tuples(query(sql, {}))
 
 
-def _ids(spans: pa.Table) -> dict[str, str]:
+def _ids_by_seq(spans: pa.Table) -> dict[str, str]:
     rows = spans.select(["seq", "trace_id", "span_id"]).to_pylist()
     return {str(row["seq"]): f"{row['trace_id']}-{row['span_id']}" for row in rows}
 
 
-def _rows(table: pa.Table) -> list[tuple[Any, ...]]:
+def _to_tuples(table: pa.Table) -> list[tuple[Any, ...]]:
     return list(zip(*(column.to_pylist() for column in table.columns), strict=True))
 
 
-def _pages(query: Query, after: int) -> Iterator[pa.Table]:
-    [(_, last, _)] = _rows(query(_WAITING, {"after": after}))
+def _read_pages(query: Query, after: int) -> Iterator[pa.Table]:
+    """Yield the spans after a seq, in order, in tables of limited rows and bytes."""
+    [(_, last, _)] = _to_tuples(query(_PENDING, {"after": after}))
     while last is not None and after < last:
-        stretch = {"after": after, "through": min(after + _PAGE_SPANS, last)}
-        sizes = sorted(_rows(query(_SIZES, stretch)))
-        if not sizes:  # Retention has left a gap.
-            [(first, _, _)] = _rows(query(_WAITING, {"after": stretch["through"]}))
+        seq_range = {"after": after, "through": min(after + _PAGE_SPANS, last)}
+        sizes = sorted(_to_tuples(query(_SIZES, seq_range)))
+        if not sizes:  # Retention has left a gap in the seqs.
+            [(first, _, _)] = _to_tuples(query(_PENDING, {"after": seq_range["through"]}))
             after = first - 1 if first else last
         page_bytes = 0
         for seq, size in sizes:
@@ -159,19 +181,20 @@ def _pages(query: Query, after: int) -> Iterator[pa.Table]:
 
 
 @contextmanager
-def continually(folder: Path, query: Query, lake: str) -> Iterator[None]:
-    """Export in a thread, and once more at the end.
+def export_continuously(folder: Path, query: Query, lake: str) -> Iterator[None]:
+    """Export in a background thread for the length of the block, and once more at its end.
 
-    A place that cannot be a lake is an error. One out of reach is logged, and tried again.
+    An address that cannot be a lake raises an error at once. A lake that is unreachable is logged
+    and retried.
     """
     exporter = _Exporter(folder, query, Lake(lake))
     stopping = threading.Event()
 
-    def follow() -> None:
+    def poll() -> None:
         while not stopping.wait(_POLL_S):
             exporter.attempt(only_if_due=True)
 
-    thread = threading.Thread(target=follow, name="export")
+    thread = threading.Thread(target=poll, name="export")
     thread.start()
     try:
         yield
@@ -182,58 +205,67 @@ def continually(folder: Path, query: Query, lake: str) -> Iterator[None]:
 
 
 class _Exporter:
-    """The waits double up to a limit: a new set-up soon shows, and a quiet day makes few files."""
+    """Exports at intervals that double up to a limit.
+
+    A new set-up therefore shows results quickly, and a quiet day creates few files.
+    """
 
     def __init__(self, folder: Path, query: Query, lake: Lake) -> None:
         self._folder, self._query, self._lake = folder, query, lake
-        self._wait_s, self._due_at = _POLL_S, time.monotonic()
-        self._is_made = self._has_failed = False
-        self._reported: str | None = None
-        mark = _credible(folder, query, lake)
+        self._interval_s, self._due_at = _POLL_S, time.monotonic()
+        self._is_created = self._has_failed = False
+        self._reported_caveat: str | None = None
+        watermark = _load_watermark(folder, query, lake)
         try:
-            self._open()
-            mark = _receipted(mark, lake)
-        except UnreachableError as error:
-            self._fail(error)
-        # Before retention can act on a mark that is missing or untrue.
-        watermarks.save(folder, lake.address, mark)
+            self._open_lake()
+            watermark = _ensure_receipt(watermark, lake)
+        except LakeUnreachableError as error:
+            self._report_failure(error)
+        # Save it now, before retention can act on a missing or wrong watermark.
+        watermarks.save(folder, lake.address, watermark)
 
     def attempt(self, only_if_due: bool) -> None:
         try:
             if only_if_due and not self._is_due():
                 return
-            self._open()
-            done = export(self._folder, self._query, self._lake)
+            self._open_lake()
+            result = export(self._folder, self._query, self._lake)
         except Exception as error:
-            self._fail(error)
+            self._report_failure(error)
         else:
             if self._has_failed:
                 _log.warning("exporting to %s works again", self._lake.address)
-            if done.caveat not in (None, self._reported):
-                _log.warning("%s", done.caveat)
-            self._has_failed, self._reported = False, done.caveat
-        self._wait_s = min(2 * self._wait_s, _LONGEST_WAIT_S)
-        self._due_at = time.monotonic() + self._wait_s
+            if result.caveat not in (None, self._reported_caveat):
+                _log.warning("%s", result.caveat)
+            self._has_failed, self._reported_caveat = False, result.caveat
+        self._interval_s = min(2 * self._interval_s, _MAX_INTERVAL_S)
+        self._due_at = time.monotonic() + self._interval_s
 
-    def _open(self) -> None:
-        # Made only once: if its disk were unmounted, a new lake would hide beneath the mount.
-        self._lake.check() if self._is_made else self._lake.create()
-        self._is_made = True
+    def _open_lake(self) -> None:
+        # Create it only once. If its disk were unmounted later, a second lake would be created
+        # under the mount point, and hidden when the disk came back.
+        if self._is_created:
+            self._lake.check()
+        else:
+            self._lake.create()
+        self._is_created = True
 
     def _is_due(self) -> bool:
         overdue_s = time.monotonic() - self._due_at
-        is_time = overdue_s >= 0
+        is_overdue = overdue_s >= 0
         # Even with no new spans, the prices or the lake may have changed.
-        if self._has_failed or self._wait_s + overdue_s >= _LONGEST_WAIT_S:
-            return is_time
-        mark = watermarks.read(self._folder).get(self._lake.address, Watermark())
-        [(_, _, waiting)] = _rows(self._query(_WAITING, {"after": mark.through_seq}))
-        return bool(waiting >= (1 if is_time else _WORTH_A_FILE))
+        if self._has_failed or self._interval_s + overdue_s >= _MAX_INTERVAL_S:
+            return is_overdue
+        watermark = watermarks.read(self._folder).get(self._lake.address, Watermark())
+        [(_, _, pending_spans)] = _to_tuples(
+            self._query(_PENDING, {"after": watermark.through_seq})
+        )
+        return bool(pending_spans >= (1 if is_overdue else _EARLY_EXPORT_SPANS))
 
-    def _fail(self, error: Exception) -> None:
+    def _report_failure(self, error: Exception) -> None:
         if not self._has_failed:
             _log.error(
-                "exporting is held up, and the spans wait in the store: %s",
+                "exporting failed and will be retried; the spans stay in the store: %s",
                 error,
                 exc_info=not isinstance(error, HoptraceError),
             )

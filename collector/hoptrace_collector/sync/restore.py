@@ -1,4 +1,4 @@
-"""Copies a lake's spans, and its prices, into a store."""
+"""Copies a lake's spans and prices into a store."""
 
 from pathlib import Path
 
@@ -7,31 +7,31 @@ from hoptrace_collector.client.sessions import Session
 from hoptrace_collector.importers.import_files import FileReport, Progress
 from hoptrace_collector.lake import custom_prices, span_files
 from hoptrace_collector.lake.storage import Lake
-from hoptrace_collector.sync.export import note_restored
+from hoptrace_collector.sync.export import record_restore
 
 _ANY_SPAN = "select 1 from internal.spans limit 1"
 
 
 def restore(lake: Lake, store: Session, target: str | Path, progress: Progress) -> FileReport:
-    """A file that cannot be read is reported, and the others are taken."""
+    """Restore every file of spans. An unreadable file is reported, and the rest are restored."""
     report = FileReport(Path(lake.address))
-    # A running collector may be taking other spans meanwhile.
-    is_alone = not isinstance(store, Remote) and not len(store.query(_ANY_SPAN, {}))
-    custom_prices.restore(lake, target)
-    sizes = span_files.files(lake)
+    # A running collector may be receiving other spans at the same time.
+    is_only_source = not isinstance(store, Remote) and not len(store.query(_ANY_SPAN, {}))
+    custom_prices.restore_to_store(lake, target)
+    sizes = span_files.list_files(lake)
     if not sizes:
-        report.problems.append("holds no spans yet; `hoptrace export` puts them there")
-    done, total = 0, sum(sizes.values())
+        report.problems.append("has no spans yet; `hoptrace export` puts them there")
+    done_bytes, total_bytes = 0, sum(sizes.values())
     for name, size in sizes.items():
-        progress(Path(name), done, total)
+        progress(Path(name), done_bytes, total_bytes)
         try:
-            for piece in span_files.read(lake, name):
-                store.add(span_files.spans_in(lake, name, piece))
-                report.spans += len(piece)
-        except span_files.UnreadableError as error:
+            for chunk in span_files.read(lake, name):
+                store.add(span_files.parse_spans(lake, name, chunk))
+                report.spans += len(chunk)
+        except span_files.UnreadableSpanFileError as error:
             report.problems.append(str(error))
-        done += size
-    if is_alone:
-        note_restored(Path(target), store.query, lake)
-    progress(Path(lake.address), done, total)
+        done_bytes += size
+    if is_only_source:
+        record_restore(Path(target), store.query, lake)
+    progress(Path(lake.address), done_bytes, total_bytes)
     return report

@@ -1,4 +1,4 @@
-"""OTLP as it is specified, and as real exporters speak it."""
+"""The collector follows the OTLP specification, and works with real exporters."""
 
 import gzip
 import json
@@ -28,7 +28,7 @@ from hoptrace_collector import connect
 from support.otlp import PROTOBUF, export, one_run, spans_in, stored
 from support.processes import REPOSITORY, collector, hoptrace, needed, post, report, run
 
-PACKERS = {
+COMPRESSORS = {
     "gzip": lambda data: gzip.compress(data[:99]) + gzip.compress(data[99:]),
     "deflate": zlib.compress,
     "zstd": lambda data: zstandard.compress(data[:99]) + zstandard.compress(data[99:]),
@@ -41,32 +41,34 @@ def server(tmp_path_factory):
         yield process
 
 
-@pytest.mark.parametrize("way", ["plain", "gzip", "deflate", "grpc", "grpc+gzip"])
-def test_the_stock_exporters(server, way):
-    if way.startswith("grpc"):
-        compression = grpc.Compression.Gzip if "gzip" in way else None
+@pytest.mark.parametrize("transport", ["plain", "gzip", "deflate", "grpc", "grpc+gzip"])
+def test_the_stock_exporters(server, transport):
+    if transport.startswith("grpc"):
+        compression = grpc.Compression.Gzip if "gzip" in transport else None
         exporter = GrpcExporter(server.grpc, insecure=True, compression=compression)
     else:
         exporter = OTLPSpanExporter(
-            server.traces, compression=None if way == "plain" else Compression(way)
+            server.traces, compression=None if transport == "plain" else Compression(transport)
         )
     provider = TracerProvider(shutdown_on_exit=False)
     provider.add_span_processor(SimpleSpanProcessor(exporter))
     attributes = {"text": "nul\x00é", "zero": 0, "no": False, "nan": float("nan"), "list": [1, 2]}
-    with provider.get_tracer("test").start_as_current_span(way, attributes=attributes) as span:
+    with provider.get_tracer("test").start_as_current_span(
+        transport, attributes=attributes
+    ) as span:
         trace_id = f"{span.get_span_context().trace_id:032x}"
     provider.shutdown()
     [row] = stored(server, trace_id).to_dicts()
-    assert (row["name"], json.loads(row["attributes"])) == (way, attributes | {"nan": "NaN"})
+    assert (row["name"], json.loads(row["attributes"])) == (transport, attributes | {"nan": "NaN"})
 
 
-def test_both_encodings_give_the_same_rows_and_are_answered_in_kind(server):
+def test_protobuf_and_json_give_the_same_rows_and_get_replies_in_their_own_encoding(server):
     request, trace_id = one_run(1)
     assert post(server.traces, request.SerializeToString(), PROTOBUF) == (200, PROTOBUF, b"")
     rows = stored(server, trace_id)
     text = json.dumps(workload.to_json(request)).replace(trace_id, trace_id.upper()).encode()
-    for encoding, pack in PACKERS.items():
-        body = pack(text)
+    for encoding, compress in COMPRESSORS.items():
+        body = compress(text)
         reply = post(
             server.traces, body, "application/json; charset=utf-8", Content_Encoding=encoding
         )
@@ -75,7 +77,7 @@ def test_both_encodings_give_the_same_rows_and_are_answered_in_kind(server):
     assert stored(server, trace_id).equals(rows)
 
 
-def test_one_bad_span_does_not_cost_its_batch(server):
+def test_one_bad_span_is_rejected_without_its_batch(server):
     request, trace_id = one_run(2)
     document = workload.to_json(request)
     document["resourceSpans"][0]["scopeSpans"][0]["spans"][-1]["spanId"] = "abc"
@@ -107,8 +109,8 @@ def test_one_bad_span_does_not_cost_its_batch(server):
     ids=range(11),
 )
 def test_statuses(server, body, content_type, headers, status):
-    got, reply_type, reply = post(server.traces, body, content_type, **headers)
-    assert got == status
+    actual_status, reply_type, reply = post(server.traces, body, content_type, **headers)
+    assert actual_status == status
     if status != 200:
         assert (
             Status.FromString(reply).message
@@ -118,7 +120,7 @@ def test_statuses(server, body, content_type, headers, status):
 
 
 @pytest.mark.install
-def test_nodes_json_exporter(server, tmp_path):
+def test_the_nodejs_json_exporter(server, tmp_path):
     shutil.copytree(
         REPOSITORY / "tests" / "collector" / "server" / "node", tmp_path, dirs_exist_ok=True
     )
@@ -135,15 +137,15 @@ def test_nodes_json_exporter(server, tmp_path):
 def test_a_chunked_body_on_the_other_paths(server, seed, path):
     request, trace_id = one_run(seed)
     body = request.SerializeToString()
-    chunks = (body[at : at + 1000] for at in range(0, len(body), 1000))
+    chunks = (body[start : start + 1000] for start in range(0, len(body), 1000))
     assert post(server.url + path, chunks, PROTOBUF)[0] == 200
     assert stored(server, trace_id).height == 16
 
 
-def test_other_methods_and_paths_are_refused_with_a_status(server):
-    with pytest.raises(urllib.error.HTTPError) as refused:
+def test_other_methods_and_paths_are_rejected_with_a_status(server):
+    with pytest.raises(urllib.error.HTTPError) as raised:
         urllib.request.urlopen(server.traces)
-    with refused.value as reply:
+    with raised.value as reply:
         assert (reply.status, reply.headers["Allow"]) == (405, "POST")
     for path in ("/", "/v1/traces/v1/traces"):
         status, _, body = post(server.url + path, b"", PROTOBUF)
@@ -167,7 +169,7 @@ def test_metrics_are_accepted_and_dropped(server):
     assert connect(server.store).sql("select count(*) from spans").item() == before
 
 
-def test_one_bad_log_record_does_not_cost_its_batch(server):
+def test_one_bad_log_record_is_rejected_without_its_batch(server):
     good = {"eventName": "gen_ai.evaluation.result", "traceId": "7" * 32, "spanId": "7" * 16}
     logs = {"resourceLogs": [{"scopeLogs": [{"logRecords": [{"eventName": 5}, good]}]}]}
     status, _, body = post(f"{server.url}/v1/logs", json.dumps(logs).encode())
@@ -175,15 +177,15 @@ def test_one_bad_log_record_does_not_cost_its_batch(server):
     assert connect(server.store).sql("select run_id from scores").item() == "7" * 32
 
 
-def test_grpc_takes_a_large_batch_and_reports_as_http_does(server):
+def test_grpc_accepts_a_large_batch_and_reports_errors_as_http_does(server):
     request, trace_id = one_run(20)
     spans_in(request)[0].attributes.add(key="text").value.string_value = "x" * 5 * 2**20
     spans_in(request)[-1].span_id = b"short"
     reply = ExportTraceServiceResponse.FromString(export(server, request.SerializeToString()))
     assert (reply.partial_success.rejected_spans, stored(server, trace_id).height) == (1, 15)
-    with pytest.raises(grpc.RpcError) as refused:
+    with pytest.raises(grpc.RpcError) as raised:
         export(server, b"\xff\xff")
-    assert refused.value.code() is grpc.StatusCode.INVALID_ARGUMENT
+    assert raised.value.code() is grpc.StatusCode.INVALID_ARGUMENT
 
 
 def test_odd_values_stay_safe_in_every_output(server):
@@ -198,11 +200,11 @@ def test_odd_values_stay_safe_in_every_output(server):
     row = next(row for row in report("agents", *scope) if row["agent"] == "plan\x00ner")
     assert (row["input_tokens"], row["cost_usd"], row["unpriced_calls"]) == (None, None, 1)
     assert 0 < connect(server.store).runs(trace_id)["cost_usd"].item() < 1
-    for shown in ("table", "csv"):
-        assert "plan\\x00ner" in hoptrace("agents", *scope, "--format", shown).stdout
+    for output_format in ("table", "csv"):
+        assert "plan\\x00ner" in hoptrace("agents", *scope, "--format", output_format).stdout
 
 
-def test_what_was_turned_away_is_counted_and_outlives_the_collector(store):
+def test_rejections_are_counted_and_outlive_the_collector(store):
     request, _ = one_run(22)
     spans_in(request)[-1].trace_id = b""
     with collector(store) as server:
@@ -212,14 +214,14 @@ def test_what_was_turned_away_is_counted_and_outlives_the_collector(store):
         post(server.traces, request.SerializeToString(), PROTOBUF)
         with urllib.request.urlopen(f"{server.url}/metrics") as reply:
             families = text_string_to_metric_families(reply.read().decode())
-    counts = {(s.name, *s.labels.values()): s.value for each in families for s in each.samples}
+    counts = {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
     assert counts["hoptrace_requests_total", "traces", "415"] == 3
     assert counts["hoptrace_spans_accepted_total",] == 15
     assert counts["hoptrace_spans_rejected_total",] == 1
-    found = {row["check"]: row for row in connect(store).doctor().to_dicts()}
-    assert (found["refused_requests"]["count"], found["rejected_spans"]["count"]) == (3, 1)
-    assert "Content-Type" in found["refused_requests"]["examples"][0]
-    assert "chat gpt-4o-mini" in found["rejected_spans"]["examples"][0]
+    problems = {row["check"]: row for row in connect(store).doctor().to_dicts()}
+    assert (problems["refused_requests"]["count"], problems["rejected_spans"]["count"]) == (3, 1)
+    assert "Content-Type" in problems["refused_requests"]["examples"][0]
+    assert "chat gpt-4o-mini" in problems["rejected_spans"]["examples"][0]
     assert connect(store).sql("select count(*), count(distinct run_id) from spans").row(0) == (
         15,
         1,

@@ -1,4 +1,4 @@
-"""A real collector, from its start to its end."""
+"""A real collector process, from start-up to shutdown."""
 
 import socket
 import sys
@@ -24,7 +24,7 @@ def test_health(server):
         assert reply.status == 200
 
 
-def test_commands_work_through_it(server):
+def test_commands_work_through_the_collector(server):
     file = RECORDINGS / "pydantic_ai_native" / "traces.otlp.jsonl"
     hoptrace("import", file, "--store", server.store)
     assert "coordinator" in [row["agent"] for row in report("agents", "--store", server.url)]
@@ -33,13 +33,13 @@ def test_commands_work_through_it(server):
 
 
 def test_a_query_sees_every_span_acknowledged_before_it(server):
-    def send_and_look(seed):
+    def send_and_query(seed):
         request, trace_id = one_run(seed)
         post(server.traces, request.SerializeToString(), PROTOBUF)
         return connect(server.store).runs(trace_id)["spans"].item()
 
     with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(send_and_look, range(100, 116))) == [16] * 16
+        assert list(pool.map(send_and_query, range(100, 116))) == [16] * 16
 
 
 def test_what_was_acknowledged_survives_a_kill_and_a_resend(store):
@@ -51,11 +51,11 @@ def test_what_was_acknowledged_survives_a_kill_and_a_resend(store):
         assert connect(store).runs().select("spans", "model_calls").rows() == [(16, 5)]
 
 
-def test_it_finishes_the_request_in_hand_and_stops_cleanly(store):
+def test_it_finishes_the_request_in_progress_and_stops_cleanly(store):
     request, trace_id = one_run(4)
     body = request.SerializeToString()
     with collector(store) as server, begun(server, len(body), body[:100]) as connection:
-        connect(store).runs()  # By its answer, the request's start has been read.
+        connect(store).runs()  # Once this returns, the start of the request has been read.
         server.terminate()
         with pytest.raises(OSError):
             while True:
@@ -83,22 +83,22 @@ def test_agents_commands_and_readers_share_a_store(tmp_path, store, is_served):
     with collector(store) if is_served else nullcontext(), ThreadPoolExecutor(6) as pool:
         agents = [pool.submit(run, quickstart, HOPTRACE_STORE=store) for _ in range(3)]
         command = pool.submit(report, "agents", "--store", store)
-        while not all(each.done() for each in agents):
+        while not all(agent.done() for agent in agents):
             connect(store).handoffs()
-        assert [each.result().stderr for each in agents] == [""] * 3
+        assert [agent.result().stderr for agent in agents] == [""] * 3
         assert isinstance(command.result(), list)
         assert connect(store).runs()["model_calls"].to_list() == [2] * 3
 
 
-def test_a_busy_port_is_one_line(store):
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        done = hoptrace("serve", "--store", store, "--port", taken.getsockname()[1], check=False)
-    [line] = done.stderr.splitlines()
-    assert (done.returncode, "already in use" in line, "--port" in line) == (1, True, True)
+def test_a_busy_port_is_a_one_line_error(store):
+    with socket.create_server(("127.0.0.1", 0)) as busy:
+        result = hoptrace("serve", "--store", store, "--port", busy.getsockname()[1], check=False)
+    [line] = result.stderr.splitlines()
+    assert (result.returncode, "already in use" in line, "--port" in line) == (1, True, True)
 
 
-def test_a_second_collector_for_a_store_is_one_line(server):
-    done = hoptrace("serve", "--store", server.store, "--port", 0, "--grpc-port", 0, check=False)
-    [line] = done.stderr.splitlines()
-    assert (done.returncode, server.url in line) == (1, True)
+def test_a_second_collector_for_a_store_is_a_one_line_error(server):
+    result = hoptrace("serve", "--store", server.store, "--port", 0, "--grpc-port", 0, check=False)
+    [line] = result.stderr.splitlines()
+    assert (result.returncode, server.url in line) == (1, True)
     assert connect(server.store).sql("select 1").item() == 1

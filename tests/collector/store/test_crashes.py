@@ -1,4 +1,4 @@
-"""Kills and full disks lose nothing that was acknowledged."""
+"""No acknowledged span is lost when a process is killed or the disk is full."""
 
 import resource
 import subprocess
@@ -21,14 +21,14 @@ def test_kills_at_random_moments(tmp_path, moments):
     assert soak.soak(tmp_path, moments, seed=3).acknowledged
 
 
-@pytest.mark.parametrize("torn", [1, 5, 200])
-def test_a_spool_file_with_a_torn_tail_gives_what_came_before(store, torn):
+@pytest.mark.parametrize("tail_bytes", [1, 5, 200])
+def test_a_truncated_spool_file_gives_the_spans_before_the_damage(store, tail_bytes):
     bodies = [one_run(seed)[0].SerializeToString() for seed in range(3)]
     file = spool.Writer(store, spool.LOCAL, 2**30).replace("killed", bodies)
-    file.write_bytes(file.read_bytes()[: -len(bodies[2]) - 8 + torn])
+    file.write_bytes(file.read_bytes()[: -len(bodies[2]) - 8 + tail_bytes])
     for _ in range(2):
         assert connect(store).runs()["spans"].to_list() == [16, 16]
-    assert [each.suffix for each in (store / "spool").iterdir()] == [".damaged"]
+    assert [path.suffix for path in (store / "spool").iterdir()] == [".damaged"]
 
 
 # The lower limit stops a write to the log, and the higher a checkpoint, which is fatal to DuckDB.
@@ -47,8 +47,8 @@ def test_a_full_disk_is_a_503_until_there_is_space(store, megabytes):
             acknowledged += 32
         assert (status, b"the disk is full" in reply) == (503, True)
         resource.prlimit(server.pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
-        answers = (post(server.traces, request.SerializeToString(), PROTOBUF) for _ in range(3))
-        assert any(status == 200 for status, _, _ in answers)
+        replies = (post(server.traces, request.SerializeToString(), PROTOBUF) for _ in range(3))
+        assert any(status == 200 for status, _, _ in replies)
         assert connect(store).runs()["spans"].to_list() == [16] * (acknowledged + 32)
         assert "the disk is full" in connect(store).doctor()["examples"][0][0]
         server.terminate()

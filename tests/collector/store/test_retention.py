@@ -26,23 +26,23 @@ from support.stores import fill, load
 
 DAY = 86_400
 EVERYTHING = "2100-01-01"
-FIGURES = [
+FACT_QUERIES = [
     *("from runs", "from turns", "from calls", "from handoffs", "from critical_path"),
     *("from findings", "select * exclude (preview) from messages"),
     "select * exclude (comment) from scores",
 ]
 
 
-def remove(store, **what):
-    with session(store) as opened:
-        return opened.remove(Removal(**what))
+def remove(store, **options):
+    with session(store) as open_store:
+        return open_store.remove(Removal(**options))
 
 
-def figures(db):
-    return {select: db.sql(f"{select} order by all").rows() for select in FIGURES}
+def read_facts(db):
+    return {select: db.sql(f"{select} order by all").rows() for select in FACT_QUERIES}
 
 
-def size(store):
+def store_size(store):
     return sum(file.stat().st_size for file in store.iterdir())
 
 
@@ -52,7 +52,7 @@ def test_prune_deletes_what_ended_before_and_frees_the_space(store):
     straddling.agent("night owl", DAY - 1, DAY + 1)
     old = [span for request in requests for span in decode(request.SerializeToString()).spans]
     db = fill(store, old, straddling.spans + job(2 * DAY))
-    before = size(store)
+    before = store_size(store)
     command = ["prune", "--older-than", "2026-12-02", "--store", store]
     assert "would remove 640 runs (10,240 spans)" in hoptrace(*command, "--dry-run").stdout
     assert db.runs().height == 642
@@ -61,39 +61,40 @@ def test_prune_deletes_what_ended_before_and_frees_the_space(store):
         ["a", "night owl"],
         4,
     )
-    assert size(store) < before / 2
+    assert store_size(store) < before / 2
     assert fill(store, job(3 * DAY)).runs().height == 3
 
 
-def test_expired_content_changes_no_figure_of_any_recording(store, monkeypatch):
+def test_expiring_content_changes_no_fact_of_any_recording(store, monkeypatch):
     db = load(store, *RECORDINGS.glob("*/traces.otlp.jsonl"))
-    before = figures(db)
-    text = "select sum(length(attributes) + length(events)) from spans"
-    length = db.sql(text).item()
+    before = read_facts(db)
+    length_sql = "select sum(length(attributes) + length(events)) from spans"
+    length = db.sql(length_sql).item()
     assert remove(store, content_older_than=EVERYTHING).expired_runs == db.runs().height
-    assert figures(db) == before
-    assert db.sql(text).item() < length / 2
+    assert read_facts(db) == before
+    assert db.sql(length_sql).item() < length / 2
     assert remove(store, content_older_than=EVERYTHING).expired_runs == 0
     monkeypatch.setattr(pipeline, "VERSION", pipeline.VERSION + 1)
-    assert figures(db) == before
-    load(store, *RECORDINGS.glob("*/traces.otlp.jsonl"))  # A resend brings no content back.
-    assert (figures(db), db.sql(text).item() < length / 2) == (before, True)
+    assert read_facts(db) == before
+    # Resending does not restore content.
+    load(store, *RECORDINGS.glob("*/traces.otlp.jsonl"))
+    assert (read_facts(db), db.sql(length_sql).item() < length / 2) == (before, True)
 
 
-def test_expired_content_changes_no_finding(traced, store, monkeypatch):
+def test_expiring_content_changes_no_finding(traced, store, monkeypatch):
     for plan in plans(1, 2 * len(FAULTS)):
         Play(plan).run()
     db = traced()
-    before = figures(db)
+    before = read_facts(db)
     assert db.sql("select count(distinct kind) from findings").item() > 5
     remove(store, content_older_than=EVERYTHING)
     monkeypatch.setattr(pipeline, "VERSION", pipeline.VERSION + 1)
-    assert figures(db) == before
+    assert read_facts(db) == before
     assert db.sql("from messages where preview is not null").is_empty()
     assert db.postmortem().verdict
 
 
-def talk(secret, user, at=0):
+def run_with_prompt(secret, user, at=0):
     t = Trace()
     root = t.root(at, at + 3, attributes={"user.id": user})
     prompt = {"gen_ai.input.messages": secret, "gen_ai.response.id": user}
@@ -101,24 +102,28 @@ def talk(secret, user, at=0):
     return t.spans
 
 
-@pytest.mark.parametrize("what", ["--user", "--run", "content"])
-def test_what_is_deleted_is_gone_from_the_disk(store, what):
-    # Too random to be compressed, so it shows in the file.
-    doomed, kept = secrets.token_urlsafe(4000), secrets.token_urlsafe(4000)
-    spans = talk(doomed, "u1")
+@pytest.mark.parametrize("selector", ["--user", "--run", "content"])
+def test_what_is_deleted_is_gone_from_the_disk(store, selector):
+    # Random text cannot be compressed, so it can be found in the file.
+    deleted_secret, retained_secret = secrets.token_urlsafe(4000), secrets.token_urlsafe(4000)
+    spans = run_with_prompt(deleted_secret, "u1")
     with collector(store):
-        db = fill(store, spans, talk(kept, "u2", 2 * DAY))
-        assert any(doomed[:50].encode() in file.read_bytes() for file in store.glob("hoptrace.d*"))
+        db = fill(store, spans, run_with_prompt(retained_secret, "u2", 2 * DAY))
+        assert any(
+            deleted_secret[:50].encode() in file.read_bytes() for file in store.glob("hoptrace.d*")
+        )
         command = {
             "--user": ["delete", "--user", "u1"],
             "--run": ["delete", "--run", spans[0].trace_id[:12]],
             "content": ["prune", "--content-older-than", "2026-12-02"],
         }
-        assert "removed" in hoptrace(*command[what], "--store", store).stdout
-        assert not any(doomed[:50].encode() in f.read_bytes() for f in store.glob("hoptrace.d*"))
+        assert "removed" in hoptrace(*command[selector], "--store", store).stdout
+        assert not any(
+            deleted_secret[:50].encode() in f.read_bytes() for f in store.glob("hoptrace.d*")
+        )
         prompts = db.sql("select attributes ->> 'gen_ai.input.messages' from spans").to_series()
-        assert prompts.drop_nulls().to_list() == [kept]
-        assert db.runs()["user"].to_list() == (["u2", "u1"] if what == "content" else ["u2"])
+        assert prompts.drop_nulls().to_list() == [retained_secret]
+        assert db.runs()["user"].to_list() == (["u2", "u1"] if selector == "content" else ["u2"])
 
 
 @pytest.mark.parametrize(
@@ -131,22 +136,24 @@ def test_what_is_deleted_is_gone_from_the_disk(store, what):
         (["serve", "--retain", "2026-12-01"], "takes an age"),
     ],
 )
-def test_a_removal_that_is_unclear_removes_nothing(store, arguments, cause):
+def test_an_invalid_removal_removes_nothing(store, arguments, cause):
     db = fill(store, job())
-    done = hoptrace(*arguments, "--store", store, check=False)
-    assert (done.returncode, cause in done.stderr, db.runs().height) == (1, True, 1)
+    result = hoptrace(*arguments, "--store", store, check=False)
+    assert (result.returncode, cause in result.stderr, db.runs().height) == (1, True, 1)
 
 
-def broken(spans):
-    """A run that is set aside."""
+def corrupt(spans):
+    """Corrupt the spans, so that their run is quarantined."""
     spans[-1].attributes["hoptrace.expired"] = '{"request": {"response_id": 5}}'
     return spans
 
 
-def test_removal_reaches_set_aside_runs_second_users_and_damaged_spool_files(store):
-    shared = talk("a secret", "u2")
+def test_removal_covers_quarantined_runs_second_users_and_damaged_spool_files(store):
+    shared = run_with_prompt("a secret", "u2")
     shared[1].attributes["user.id"] = "u1"
-    db = fill(store, shared, *(broken(talk("a secret", user)) for user in ("u1", "u3", "u4")))
+    db = fill(
+        store, shared, *(corrupt(run_with_prompt("a secret", user)) for user in ("u1", "u3", "u4"))
+    )
     [body] = encode.requests(shared)
     damaged = store / "spool" / "local-1.damaged"
     damaged.write_bytes(b"\x0a\x10" + bytes.fromhex(shared[0].trace_id) + body)
@@ -159,11 +166,11 @@ def test_removal_reaches_set_aside_runs_second_users_and_damaged_spool_files(sto
     )
 
 
-def test_a_wipe_that_was_cut_short_is_finished_by_the_next_removal(store, monkeypatch):
+def test_an_interrupted_compaction_is_finished_by_the_next_removal(store, monkeypatch):
     secret = secrets.token_urlsafe(4000)
-    fill(store, talk(secret, "u1") + talk("kept", "u2"))
-    with monkeypatch.context() as killed, pytest.raises(KeyboardInterrupt):
-        killed.setattr(compaction, "_copy_spans", Mock(side_effect=KeyboardInterrupt))
+    fill(store, run_with_prompt(secret, "u1") + run_with_prompt("kept", "u2"))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(compaction, "_copy_spans", Mock(side_effect=KeyboardInterrupt))
         remove(store, user="u1")
     before = (store / "hoptrace.duckdb").stat().st_ino
     assert remove(store, user="u1").spans == 0
@@ -171,15 +178,15 @@ def test_a_wipe_that_was_cut_short_is_finished_by_the_next_removal(store, monkey
     assert secret[:50].encode() not in (store / "hoptrace.duckdb").read_bytes()
 
 
-def test_the_runs_that_stay_have_the_facts_of_a_rebuild(store, monkeypatch):
+def test_the_remaining_runs_have_the_same_facts_as_after_a_rebuild(store, monkeypatch):
     sender, receiver = Trace(), Trace()
     sent = sender.send(1, sender.agent("a", 0, 1))
     receiver.receive(2, 3, receiver.agent("b", 2, 5), sent)
     db = fill(store, sender.spans + receiver.spans)
     assert remove(store, run=sender.id).runs == 1
-    after = figures(db)
+    after = read_facts(db)
     monkeypatch.setattr(pipeline, "VERSION", pipeline.VERSION + 1)
-    assert figures(db) == after
+    assert read_facts(db) == after
 
 
 def test_nothing_expires_before_every_lake_has_it(store):
@@ -192,18 +199,18 @@ def test_nothing_expires_before_every_lake_has_it(store):
 
 def test_a_collector_retains_by_age(store):
     now = (time.time_ns() - job()[0].start_ns) / 1e9
-    old, middling, new = (
-        talk("text", name, now - days * DAY)
+    old, middle_aged, new = (
+        run_with_prompt("text", name, now - days * DAY)
         for name, days in [("old", 9), ("middling", 3), ("new", 1)]
     )
-    db = fill(store, old + middling + new)
+    db = fill(store, old + middle_aged + new)
     with_content = "select count(*) from spans where contains(attributes, '\"text\"')"
     with collector(store, "--retain", "7d", "--retain-content", "2d"):
         assert any(time.sleep(0.1) or db.sql(with_content).item() == 1 for _ in range(300))
         assert db.runs().select("user", "cost_usd").rows() == [("new", 0.002), ("middling", 0.002)]
 
 
-def test_spans_that_arrive_while_the_file_is_written_anew_are_kept(store):
+def test_spans_that_arrive_during_compaction_are_kept(store):
     fill(store, *(job(-DAY * n) for n in range(1, 5)))
     with collector(store) as server, ThreadPoolExecutor(1) as pool:
         days = [f"2026-11-{day}" for day in range(28, 31)]

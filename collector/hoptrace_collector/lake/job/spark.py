@@ -1,7 +1,7 @@
-"""Apache Spark as the engine.
+"""An engine that runs on Apache Spark.
 
-Spark schedules, joins and shuffles. Its Python workers read and write the lake themselves, so S3
-needs none of Hadoop's connectors.
+Spark does the scheduling, joins and shuffles. Its Python workers read and write the lake
+themselves, so S3 needs none of Hadoop's connectors.
 """
 
 import itertools
@@ -19,32 +19,36 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from hoptrace_analysis.errors import HoptraceError
-from hoptrace_collector.lake.job.engine import Engine, Frame, Task, stretches
+from hoptrace_collector.lake.job.engine import Engine, Frame, Task, key_ranges
 
 T = TypeVar("T")
 _Batches = Iterator[pa.RecordBatch]
 
 _log = logging.getLogger("hoptrace")
-# Defaults, which spark-submit's --conf and spark-defaults.conf go before.
-_SETTINGS = {
+# These are defaults. spark-submit's --conf and spark-defaults.conf override them.
+_DEFAULT_SETTINGS = {
     "spark.sql.execution.arrow.maxBytesPerBatch": str(16 * 2**20),
-    # Spark cannot tell how many rows a Python task gives, and must not try them on the driver.
+    # Spark cannot estimate a Python task's output, so it must not broadcast it via the driver.
     "spark.sql.autoBroadcastJoinThreshold": "-1",
 }
-_ON_THIS_MACHINE = r"local\b.*|spark://(127\.0\.0\.1|localhost):\d+"
+_LOCAL_MASTER = r"local\b.*|spark://(127\.0\.0\.1|localhost):\d+"
 _ITEMS_PER_TASK = 64
-_PATIENCE_S = 30
-_TELLER = "hoptrace says: "
+_WARN_AFTER_S = 30
+# Marks a `HoptraceError`'s message within a worker's traceback.
+_ERROR_MARKER = "hoptrace says: "
 
 
 def is_submitted() -> bool:
-    """Whether spark-submit started this program."""
+    """Return whether spark-submit started this program."""
     return "PYSPARK_GATEWAY_PORT" in os.environ
 
 
 @contextmanager
-def spark_engine(master: str | None, shares: int) -> Iterator[Engine]:
-    """With no master, it is the one that spark-submit was given. SQL is divided `shares` ways."""
+def spark_engine(master: str | None, partitions: int) -> Iterator[Engine]:
+    """Yield a Spark engine whose SQL shuffles use this many `partitions`.
+
+    With no `master`, it uses the one that spark-submit was given.
+    """
     try:
         from py4j.protocol import Py4JError
         from pyspark.errors import PySparkException
@@ -57,13 +61,13 @@ def spark_engine(master: str | None, shares: int) -> Iterator[Engine]:
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*support pandas")  # Only Arrow is used.
-            with _session(master, shares) as session:
-                yield _Spark(session)
+            with _start_session(master, partitions) as session:
+                yield _SparkEngine(session)
     except (Py4JError, PySparkException) as error:
-        raise HoptraceError(_cause(str(error))) from None
+        raise HoptraceError(_describe_failure(str(error))) from None
 
 
-def _session(master: str | None, shares: int) -> Any:
+def _start_session(master: str | None, partitions: int) -> Any:
     from pyspark.sql import SparkSession
 
     builder = SparkSession.builder.appName("hoptrace attribute")
@@ -73,89 +77,105 @@ def _session(master: str | None, shares: int) -> Any:
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         builder = builder.config("spark.ui.enabled", "false").config("spark.log.level", "OFF")
         builder = builder.config("spark.ui.showConsoleProgress", sys.stderr.isatty())
-        if re.fullmatch(_ON_THIS_MACHINE, master or ""):
+        if re.fullmatch(_LOCAL_MASTER, master or ""):
             os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     session = builder.getOrCreate()
-    given = session.sparkContext.getConf()
-    for name, value in (_SETTINGS | {"spark.sql.shuffle.partitions": str(shares)}).items():
-        if not given.contains(name):
+    user_settings = session.sparkContext.getConf()
+    defaults = _DEFAULT_SETTINGS | {"spark.sql.shuffle.partitions": str(partitions)}
+    for name, value in defaults.items():
+        if not user_settings.contains(name):
             session.conf.set(name, value)
-    reminder = threading.Timer(_PATIENCE_S, _log.warning, ["waiting for a free Spark worker"])
-    reminder.daemon = True
-    reminder.start()
+    warning_timer = threading.Timer(
+        _WARN_AFTER_S, _log.warning, ["waiting for a free Spark worker"]
+    )
+    warning_timer.daemon = True
+    warning_timer.start()
     try:
         session.range(1).count()
     finally:
-        reminder.cancel()
+        warning_timer.cancel()
     return session
 
 
-def _cause(trace: str) -> str:
-    if told := re.search(f"{_TELLER}(.*)", trace):
-        return told[1]
-    if "No module named 'hoptrace" in trace:
+def _describe_failure(traceback: str) -> str:
+    """Reduce a Spark traceback to one line with the cause and the fix."""
+    if marked := re.search(f"{_ERROR_MARKER}(.*)", traceback):
+        return marked[1]
+    if "No module named 'hoptrace" in traceback:
         return (
-            "Spark's workers lack hoptrace; install it there, and name its Python in PYSPARK_PYTHON"
+            "Spark's workers are missing hoptrace; "
+            "install it there, and set PYSPARK_PYTHON to the Python that has it"
         )
-    if "JAVA_GATEWAY_EXITED" in trace:
-        return (
-            "Spark did not start, and says why above; check --spark, and that Java is 17 or later"
-        )
-    causes = re.findall(r"^\W*(?:Caused by: )?[\w.]*(?:Exception|Error): (.+)", trace, re.MULTILINE)
-    cause = causes[-1] if causes else trace.strip().partition("\n")[0]
+    if "JAVA_GATEWAY_EXITED" in traceback:
+        return "Spark did not start (see above); check --spark, and that Java is 17 or later"
+    causes = re.findall(
+        r"^\W*(?:Caused by: )?[\w.]*(?:Exception|Error): (.+)", traceback, re.MULTILINE
+    )
+    cause = causes[-1] if causes else traceback.strip().partition("\n")[0]
     return (
-        f"Spark failed ({cause[:300]}); the lake is as it was, so check the cluster and try again"
+        f"Spark failed ({cause[:300]}); the lake is unchanged, so check the cluster and try again"
     )
 
 
-class _Spark:
+class _SparkEngine:
     def __init__(self, session: Any) -> None:
         self._session = session
         self._names = (f"frame_{n}" for n in itertools.count())
-        self._shares = int(session.conf.get("spark.sql.shuffle.partitions"))
+        self._partitions = int(session.conf.get("spark.sql.shuffle.partitions"))
 
-    def spread(
+    def flat_map(
         self, items: Sequence[T], task: Callable[[T], Iterable[pa.Table]], schema: pa.Schema
     ) -> Frame:
-        def each(batches: _Batches) -> Iterator[pa.Table]:
+        def run_partition(batches: _Batches) -> Iterator[pa.Table]:
             for batch in batches:
                 for index in batch["id"].to_pylist():
                     yield from task(items[index])
 
-        width = max(min(len(items), self._shares), len(items) // _ITEMS_PER_TASK, 1)
-        indices = self._session.range(0, len(items), 1, width)
-        rows = _mapped(indices, each, schema)
+        partitions = max(min(len(items), self._partitions), len(items) // _ITEMS_PER_TASK, 1)
+        indices = self._session.range(0, len(items), 1, partitions)
+        rows = _map_in_arrow(indices, run_partition, schema)
         if not items:
-            return self._named(rows.where("false"))  # Spark then drops all that depends on it.
+            return self._register_view(rows.where("false"))  # Spark then skips all dependent work.
         rows.persist().count()
-        return self._named(rows)
+        return self._register_view(rows)
 
     def sql(self, select: str) -> Frame:
-        return self._named(self._session.sql(select))
+        return self._register_view(self._session.sql(select))
 
-    def apply(self, frame: Frame, task: Task, schema: pa.Schema) -> Frame:
+    def map_partitions(self, frame: Frame, task: Task, schema: pa.Schema) -> Frame:
         rows = self._session.table(frame)
-        return self._named(_mapped(rows, lambda batches: task(map(pa.table, batches)), schema))
+        return self._register_view(
+            _map_in_arrow(rows, lambda batches: task(map(pa.table, batches)), schema)
+        )
 
-    def gather(self, frame: Frame, key: str, task: Task, schema: pa.Schema, width: int) -> Frame:
-        def each(batches: _Batches) -> Iterator[pa.Table]:
-            cut = ((value, rows[at]) for rows in batches for value, at in stretches(rows, key))
-            for _, group in itertools.groupby(cut, key=lambda stretch: stretch[0]):
+    def map_groups(
+        self, frame: Frame, key: str, task: Task, schema: pa.Schema, partitions: int
+    ) -> Frame:
+        def run_partition(batches: _Batches) -> Iterator[pa.Table]:
+            chunks = (
+                (value, rows[key_range])
+                for rows in batches
+                for value, key_range in key_ranges(rows, key)
+            )
+            for _, group in itertools.groupby(chunks, key=lambda chunk: chunk[0]):
                 yield from task(pa.table(rows) for _, rows in group)
 
-        ordered = self._session.table(frame).repartition(width, key).sortWithinPartitions(key)
-        return self._named(_mapped(ordered, each, schema))
+        ordered = self._session.table(frame).repartition(partitions, key).sortWithinPartitions(key)
+        return self._register_view(_map_in_arrow(ordered, run_partition, schema))
 
     def collect(self, frame: Frame) -> list[dict[str, Any]]:
         return [row.asDict() for row in self._session.table(frame).collect()]
 
-    def _named(self, rows: Any) -> Frame:
+    def _register_view(self, rows: Any) -> Frame:
         name = next(self._names)
         rows.createTempView(name)
         return name
 
 
-def _mapped(rows: Any, task: Callable[[_Batches], Iterable[pa.Table]], schema: pa.Schema) -> Any:
+def _map_in_arrow(
+    rows: Any, task: Callable[[_Batches], Iterable[pa.Table]], schema: pa.Schema
+) -> Any:
+    """Run a task on each partition of a Spark DataFrame, as Arrow batches."""
     from pyspark.sql.pandas.types import from_arrow_schema
 
     def run(batches: _Batches) -> _Batches:
@@ -164,6 +184,6 @@ def _mapped(rows: Any, task: Callable[[_Batches], Iterable[pa.Table]], schema: p
                 yield from table.cast(schema).to_batches()
         except HoptraceError as error:
             # Only the text of an error comes back from a worker.
-            raise RuntimeError(_TELLER + str(error)) from None
+            raise RuntimeError(_ERROR_MARKER + str(error)) from None
 
     return rows.mapInArrow(run, from_arrow_schema(schema))

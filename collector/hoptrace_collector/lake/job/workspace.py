@@ -1,4 +1,4 @@
-"""What one job works with: an engine, and a folder of its own in the lake."""
+"""What one job works with: an engine, and its own scratch folder in the lake."""
 
 import secrets
 from collections.abc import Iterable, Iterator
@@ -12,34 +12,39 @@ from hoptrace_collector.lake import fact_files
 from hoptrace_collector.lake.job.engine import Engine, Frame
 from hoptrace_collector.lake.storage import Lake
 
-SAVED = pa.schema({"file": TEXT, "rows": INT})
+SAVED_FILES = pa.schema({"file": TEXT, "rows": INT})
 
 
 @dataclass(frozen=True, slots=True)
 class Workspace:
     engine: Engine
     lake: Lake
-    # For what is needed only until the job ends.
-    scratch: str
+    # Holds files that are needed only until the job ends.
+    scratch_folder: str
+    # The approximate bytes of spans that one task holds in memory.
     batch_weight: int
 
     def sql(self, select: str) -> Frame:
         return self.engine.sql(select)
 
-    def keep(self, frame: Frame, schema: pa.Schema) -> tuple[Frame, int]:
-        """The same rows, worked out once and safe from the loss of a worker, and their number."""
-        task = partial(save, self.lake, self.scratch, schema)
-        saved = self.engine.collect(self.engine.apply(frame, task, SAVED))
-        files = [each["file"] for each in saved]
-        kept = self.engine.spread(files, partial(fact_files.read, self.lake), schema)
-        return kept, sum(each["rows"] for each in saved)
+    def materialise(self, frame: Frame, schema: pa.Schema) -> tuple[Frame, int]:
+        """Save a frame to the scratch folder, and return the saved frame and its number of rows.
+
+        The rows are then computed only once, and survive the loss of a worker.
+        """
+        task = partial(save_tables, self.lake, self.scratch_folder, schema)
+        saved = self.engine.collect(self.engine.map_partitions(frame, task, SAVED_FILES))
+        files = [row["file"] for row in saved]
+        saved_frame = self.engine.flat_map(files, partial(fact_files.read, self.lake), schema)
+        return saved_frame, sum(row["rows"] for row in saved)
 
 
-def save(
+def save_tables(
     lake: Lake, folder: str, schema: pa.Schema, tables: Iterable[pa.Table]
 ) -> Iterator[pa.Table]:
+    """Write tables to a new file, and yield its name and row count unless it would be empty."""
     name = f"{folder}/{secrets.token_hex(8)}.parquet"
     if rows := fact_files.write(
-        lake, name, (each.select(schema.names).cast(schema) for each in tables)
+        lake, name, (table.select(schema.names).cast(schema) for table in tables)
     ):
-        yield pa.table([[name], [rows]], schema=SAVED)
+        yield pa.table([[name], [rows]], schema=SAVED_FILES)

@@ -1,8 +1,8 @@
-"""Brings the facts up to date with the spans, a pass at a time.
+"""Brings the facts up to date with the spans, one pass at a time.
 
-A pass first attributes the traces that seem to be runs by themselves, on every core. Those that
-have to do with others are then attributed here, with their whole neighbourhood. While the facts of
-one pass are stored, the workers begin on the new traces of the next.
+A pass first attributes, on every core, the traces that appear to be complete runs on their own. The
+rest are then attributed in this process, together with all their related traces. While the facts of
+one pass are being stored, the workers start on the new traces of the next.
 """
 
 from collections import Counter
@@ -20,156 +20,186 @@ from hoptrace_analysis.pricing.custom_prices import CustomPrices
 from hoptrace_collector.store import schema
 from hoptrace_collector.store.derive import single_trace
 from hoptrace_collector.store.derive.related_traces import RelatedTraces
-from hoptrace_collector.store.derive.single_trace import Attributed
-from hoptrace_collector.store.derive.trace_index import Keys, Seen, select_records
+from hoptrace_collector.store.derive.single_trace import AttributionResult
+from hoptrace_collector.store.derive.trace_index import BloomFilter, TraceIndex, select_span_rows
 from hoptrace_collector.store.derive.workers import Workers
 from hoptrace_collector.store.file import File
 from hoptrace_collector.store.rows import id_table, registered
 
 _PASS_SPANS = 12_288
 _PASS_BYTES = 24 * 2**20
-_WORTH_AN_EARLY_START = 6144
-_WORTH_STARTING = 20_000
+_LOOK_AHEAD_MIN_SPANS = 6144
+_START_WORKERS_MIN_SPANS = 20_000
+# The last seq that fits in a pass's bytes, and whether the range has more than that.
 _PASS_END = f"""
-select coalesce(max(seq) filter (so_far <= {_PASS_BYTES}), min(seq)), max(so_far) > {_PASS_BYTES}
+select coalesce(max(seq) filter (total_bytes <= {_PASS_BYTES}), min(seq)),
+    max(total_bytes) > {_PASS_BYTES}
 from (
-    select seq, sum(bytes) over (order by seq) as so_far
-    from internal.spans where seq > $after and seq <= $most
+    select seq, sum(bytes) over (order by seq) as total_bytes
+    from internal.spans where seq > $after and seq <= $max_seq
 )
 """
 
 
 @dataclass(frozen=True, slots=True)
 class _Pass:
+    """One pass, which covers the spans with `after < seq <= through`."""
+
     after: int
     through: int
     prices: CustomPrices
-    fresh: pa.Table
+    new_rows: pa.Table
     trace_ids: set[str]
-    # The traces that were begun early, since nothing stored could have a part of them.
-    begun: set[str] = field(default_factory=set)
-    shares: list[Future[Attributed]] = field(default_factory=list)
+    # The traces whose attribution started early, because no stored run could include them, and the
+    # futures of that work.
+    started_early: set[str] = field(default_factory=set)
+    futures: list[Future[AttributionResult]] = field(default_factory=list)
 
 
 class Deriver:
-    """For one thread at a time."""
+    """Runs the passes. It is not thread-safe."""
 
     def __init__(self, file: File) -> None:
         self._file = file
         self.workers = Workers()
-        self._seen: dict[str, Seen] = {}
+        self._filters: dict[str, BloomFilter] = {}
         self._passes = 0
-        self._next: _Pass | None = None
+        self._next_pass: _Pass | None = None
 
     def advance(self, last_seq: Callable[[], int], prices: CustomPrices) -> int:
-        """One pass towards the last span. Returns how far the facts then reach."""
-        this, self._next = self._next, None
+        """Run one pass towards the last span, and return the seq that the facts then reach."""
+        current, self._next_pass = self._next_pass, None
         with gc_pause.gc_paused(), self._file.cursor() as db:
-            # Read anew each time, since a commit can be durable and yet fail.
+            # Read it every time, because a commit can be durable and still report failure.
             after, target = schema.derived_seq(db), last_seq()
             if after >= target:
                 return after
             self._passes += 1
-            if self._passes == 2:  # A command that opens the store for one pass would not gain.
+            # Bloom filters do not pay off for a command that makes only one pass.
+            if self._passes == 2:
                 columns = {"traces": "trace_id", "links": "linked_id"}
-                self._seen = {name: Seen(db, name, column) for name, column in columns.items()}
-            if target - after >= _WORTH_STARTING:
+                self._filters = {
+                    name: BloomFilter(db, name, column) for name, column in columns.items()
+                }
+            if target - after >= _START_WORKERS_MIN_SPANS:
                 self.workers.start()
-            if this is None or this.after != after or this.prices is not prices:
-                this = _plan(db, after, target, prices)
-            self._carry_out(this, self.keys(db, after), last_seq)
-            return this.through
+            if current is None or current.after != after or current.prices is not prices:
+                current = _plan_pass(db, after, target, prices)
+            self._run_pass(current, self.index(db, after), last_seq)
+            return current.through
 
-    def redo(self, around: RelatedTraces, db: DuckDBPyConnection, prices: CustomPrices) -> None:
-        """Replace the facts of a neighbourhood, within the caller's transaction."""
-        tables = batch.compute_facts(
-            list(around.traces.values()), around.only_for_reference, prices
+    def rederive(
+        self, related: RelatedTraces, db: DuckDBPyConnection, prices: CustomPrices
+    ) -> None:
+        """Replace the facts of a set of related traces, within the caller's transaction."""
+        tables = batch.compute_facts(list(related.traces.values()), related.reference_only, prices)
+        result = AttributionResult(
+            related.records.add_seq_ranges(tables),
+            related.records.superseded_seqs(related.traces),
+            [],
         )
-        done = Attributed(
-            around.records.placed(tables), around.records.superseded(around.traces), []
-        )
-        self._store(db, around.stale_runs, done)
+        self._store_result(db, related.stale_run_starts, result)
 
-    def keys(self, db: DuckDBPyConnection, through_seq: int) -> Keys:
-        return Keys(db, self._seen, through_seq)
+    def index(self, db: DuckDBPyConnection, through_seq: int) -> TraceIndex:
+        return TraceIndex(db, self._filters, through_seq)
 
-    def _carry_out(self, this: _Pass, keys: Keys, last_seq: Callable[[], int]) -> None:
-        stored = keys.runs_of(this.trace_ids)
-        sizes = Counter(trace.run_id for trace in stored)
-        linked = {linked_id for _, linked_id, _ in keys.links_to(this.trace_ids)}
-        shared = {trace.trace_id for trace in stored if sizes[trace.run_id] > 1}
-        tangled = ((linked | shared) & this.trace_ids) - this.begun
-        earlier = [t for t in stored if sizes[t.run_id] == 1 and t.trace_id not in tangled]
-        rows = [*keys.records(earlier), _of(this.fresh, this.trace_ids - tangled - this.begun)]
-        shares = this.shares + self.workers.begin(pa.concat_tables(rows), this.prices)
-        self._look_ahead(this, keys, last_seq())
-        done = single_trace.joined([share.result() for share in shares])
-        self._look_ahead(this, keys, last_seq())
+    def _run_pass(self, current: _Pass, index: TraceIndex, last_seq: Callable[[], int]) -> None:
+        stored = index.traces_in_runs_of(current.trace_ids)
+        traces_per_run = Counter(trace.run_id for trace in stored)
+        linked = {linked_id for _, linked_id, _ in index.links_to(current.trace_ids)}
+        in_multi_trace_run = {
+            trace.trace_id for trace in stored if traces_per_run[trace.run_id] > 1
+        }
+        needs_related = ((linked | in_multi_trace_run) & current.trace_ids) - current.started_early
+        stored_standalone = [
+            t for t in stored if traces_per_run[t.run_id] == 1 and t.trace_id not in needs_related
+        ]
+        rows = [
+            *index.load_rows(stored_standalone),
+            _rows_of(current.new_rows, current.trace_ids - needs_related - current.started_early),
+        ]
+        futures = current.futures + self.workers.submit(pa.concat_tables(rows), current.prices)
+        self._look_ahead(current, index, last_seq())
+        result = single_trace.combine([future.result() for future in futures])
+        self._look_ahead(current, index, last_seq())
 
-        tangled.update(done.others)
-        # These were attributed alone, and turn out to have company.
-        linked.update(new for _, new in keys.same_calls(done.facts["call_keys"]))
-        stale = {t.run_id: t.run_start_ns for t in earlier if t.trace_id not in tangled}
-        keys.db.begin()  # The facts, and the mark of how far they reach, change together.
-        self._store(keys.db, stale, done)
-        if tangled or linked:
-            around = RelatedTraces(keys, tangled | linked, _of(this.fresh, tangled))
-            self.redo(around, keys.db, this.prices)
-        schema.mark_derived(keys.db, this.through)
-        keys.db.commit()
+        needs_related.update(result.non_standalone_ids)
+        # These were attributed as standalone, but may report the same call as a stored trace.
+        linked.update(new_id for _, new_id in index.find_duplicate_calls(result.facts["call_keys"]))
+        stale_run_starts = {
+            t.run_id: t.run_start_ns for t in stored_standalone if t.trace_id not in needs_related
+        }
+        index.db.begin()  # The facts and `derived_seq` must change together.
+        self._store_result(index.db, stale_run_starts, result)
+        if needs_related or linked:
+            related = RelatedTraces(
+                index, needs_related | linked, _rows_of(current.new_rows, needs_related)
+            )
+            self.rederive(related, index.db, current.prices)
+        schema.set_derived_seq(index.db, current.through)
+        index.db.commit()
 
-    def _look_ahead(self, this: _Pass, keys: Keys, target: int) -> None:
+    def _look_ahead(self, current: _Pass, index: TraceIndex, target: int) -> None:
+        """If the backlog is large, plan the next pass and start the workers on its new traces."""
         if (
-            self._next
+            self._next_pass
             or not self.workers.are_started
-            or target - this.through < _WORTH_AN_EARLY_START
+            or target - current.through < _LOOK_AHEAD_MIN_SPANS
         ):
             return
-        ahead = self._next = _plan(keys.db, this.through, target, this.prices)
-        ahead.begun.update(ahead.trace_ids - this.trace_ids)
-        ahead.begun.difference_update(trace.trace_id for trace in keys.runs_of(ahead.begun))
-        ahead.shares.extend(self.workers.begin(_of(ahead.fresh, ahead.begun), this.prices))
+        next_pass = self._next_pass = _plan_pass(index.db, current.through, target, current.prices)
+        early_ids = next_pass.started_early
+        early_ids.update(next_pass.trace_ids - current.trace_ids)
+        early_ids.difference_update(trace.trace_id for trace in index.traces_in_runs_of(early_ids))
+        rows = _rows_of(next_pass.new_rows, early_ids)
+        next_pass.futures.extend(self.workers.submit(rows, current.prices))
 
-    def _store(self, db: DuckDBPyConnection, stale: dict[str, int], done: Attributed) -> None:
-        drop_facts(db, stale)
-        if seqs := done.superseded_seqs:
+    def _store_result(
+        self, db: DuckDBPyConnection, stale_run_starts: dict[str, int], result: AttributionResult
+    ) -> None:
+        """Replace the facts of the stale runs, and delete the rows of superseded spans."""
+        drop_facts(db, stale_run_starts)
+        if seqs := result.superseded_seqs:
             with registered(db, "superseded", pa.table({"seq": seqs})):
                 db.execute(
                     f"delete from internal.spans where seq between {min(seqs)} and {max(seqs)} "
                     "and seq in (from superseded)"
                 )
-        for name, table in done.facts.items():
+        for name, table in result.facts.items():
             if table.num_rows:
                 db.from_arrow(table).insert_into(f"internal.{name}")
-        for name, seen in self._seen.items():
-            seen.add(db, done.facts[name])
+        for name, bloom_filter in self._filters.items():
+            bloom_filter.add(db, result.facts[name])
 
 
-def drop_facts(db: DuckDBPyConnection, runs: dict[str, int]) -> None:
-    """`runs` has each run's start, by which few row groups need to be read."""
-    if not runs:
+def drop_facts(db: DuckDBPyConnection, run_starts: dict[str, int]) -> None:
+    """Delete the facts of some runs. Their start times limit the row groups that are read."""
+    if not run_starts:
         return
-    where = f"run_start_ns between {min(runs.values())} and {max(runs.values())}"
-    with registered(db, "stale", id_table(runs)):
+    where = f"run_start_ns between {min(run_starts.values())} and {max(run_starts.values())}"
+    with registered(db, "stale", id_table(run_starts)):
         for table in facts.TABLES:
             db.execute(
                 f"delete from internal.{table.name} where {where} and run_id in (from stale)"
             )
 
 
-def _plan(db: DuckDBPyConnection, after: int, target: int, prices: CustomPrices) -> _Pass:
-    most = min(after + _PASS_SPANS, target)
-    if most + _PASS_SPANS // 2 > target:  # A run may be attributed again in each pass.
-        most = target
-    [(fitting, is_too_much)] = db.execute(_PASS_END, {"after": after, "most": most}).fetchall()
-    through = int(fitting) if is_too_much else most
-    if fitting is None:  # Retention leaves stretches with no spans.
-        following = "select min(seq) - 1 from internal.spans where seq > ? and seq <= ?"
-        through = db.execute(following, [after, target]).fetchall()[0][0] or target
-    fresh = select_records(db, f"seq > {after} and seq <= {through}")
-    return _Pass(after, through, prices, fresh, set(pc.unique(fresh["trace_id"]).to_pylist()))
+def _plan_pass(db: DuckDBPyConnection, after: int, target: int, prices: CustomPrices) -> _Pass:
+    max_seq = min(after + _PASS_SPANS, target)
+    # Avoid a small last pass, since each pass may attribute the same run again.
+    if max_seq + _PASS_SPANS // 2 > target:
+        max_seq = target
+    seq_range = {"after": after, "max_seq": max_seq}
+    [(last_fitting, exceeds_bytes)] = db.execute(_PASS_END, seq_range).fetchall()
+    through = int(last_fitting) if exceeds_bytes else max_seq
+    if last_fitting is None:  # Retention leaves ranges of seqs with no spans.
+        gap_end_sql = "select min(seq) - 1 from internal.spans where seq > ? and seq <= ?"
+        through = db.execute(gap_end_sql, [after, target]).fetchall()[0][0] or target
+    new_rows = select_span_rows(db, f"seq > {after} and seq <= {through}")
+    return _Pass(after, through, prices, new_rows, set(pc.unique(new_rows["trace_id"]).to_pylist()))
 
 
-def _of(rows: pa.Table, trace_ids: Collection[str]) -> pa.Table:
-    is_among = pc.is_in(rows["trace_id"], id_table(trace_ids)["id"])
-    return rows if pc.all(is_among).as_py() else rows.filter(is_among)
+def _rows_of(rows: pa.Table, trace_ids: Collection[str]) -> pa.Table:
+    """Return the rows that belong to these traces."""
+    is_wanted = pc.is_in(rows["trace_id"], id_table(trace_ids)["id"])
+    return rows if pc.all(is_wanted).as_py() else rows.filter(is_wanted)

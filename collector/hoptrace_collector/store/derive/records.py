@@ -1,4 +1,4 @@
-"""Stored rows on their way to the analysis: where each trace lies, and which rows are copies."""
+"""Turns stored rows into traces, tracking each trace's range of seqs and its duplicate rows."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -11,43 +11,45 @@ from hoptrace_analysis.model.span import Span, deduplicate
 from hoptrace_collector.store import rows
 
 
-class Records:
+class SpanRecords:
     def __init__(self) -> None:
         self._unread: dict[str, dict[int, Span]] = defaultdict(dict)
         self._seq_ranges: dict[str, tuple[int, int]] = {}
         self._superseded: dict[str, list[int]] = {}
 
     def add(self, table: pa.Table) -> None:
-        """A row that is added twice is one record, and must not be taken for its own copy."""
+        """Add rows. A row that is added twice counts once, so it never supersedes itself."""
         for seq, span in zip(table["seq"].to_pylist(), rows.to_spans(table), strict=True):
             self._unread[span.trace_id][seq] = span
 
-    def unread(self) -> list[str]:
+    def unread_trace_ids(self) -> list[str]:
         return list(self._unread)
 
     def read(self, trace_ids: Iterable[str]) -> list[Trace]:
+        """Deduplicate these traces' spans and read them through the dialects."""
         return batch.read_traces(
-            span for trace_id in trace_ids for span in self._distinct(trace_id)
+            span for trace_id in trace_ids for span in self._distinct_spans(trace_id)
         )
 
-    def superseded(self, trace_ids: Iterable[str]) -> list[int]:
+    def superseded_seqs(self, trace_ids: Iterable[str]) -> list[int]:
+        """Return the seqs of these traces' rows that a better copy of the same span replaces."""
         return [seq for trace_id in trace_ids for seq in self._superseded.get(trace_id, ())]
 
-    def placed(self, facts: dict[str, pa.Table]) -> dict[str, pa.Table]:
-        """The same, with the stretch of the spans' table in which each trace lies."""
+    def add_seq_ranges(self, facts: dict[str, pa.Table]) -> dict[str, pa.Table]:
+        """Return the facts with `first_seq` and `last_seq` added to the table of traces."""
         traces = facts["traces"]
         ranges = [self._seq_ranges[trace_id] for trace_id in traces["trace_id"].to_pylist()]
         for index, name in enumerate(("first_seq", "last_seq")):
             traces = traces.append_column(name, pa.array([r[index] for r in ranges], pa.int64()))
         return facts | {"traces": traces}
 
-    def _distinct(self, trace_id: str) -> Iterator[Span]:
+    def _distinct_spans(self, trace_id: str) -> Iterator[Span]:
         records = sorted(self._unread.pop(trace_id, {}).items())
-        kept = deduplicate(span for _, span in records)
-        if len(kept) < len(records):
-            winners = set(kept)
-            self._superseded[trace_id] = [seq for seq, span in records if span not in winners]
-            records = [record for record in records if record[1] in winners]
+        distinct = deduplicate(span for _, span in records)
+        if len(distinct) < len(records):
+            retained = set(distinct)
+            self._superseded[trace_id] = [seq for seq, span in records if span not in retained]
+            records = [record for record in records if record[1] in retained]
         if records:
             self._seq_ranges[trace_id] = (records[0][0], records[-1][0])
-        return iter(kept)
+        return iter(distinct)

@@ -1,4 +1,4 @@
-"""Processes that attribute beside this one, since Python's threads take turns on one core."""
+"""Worker processes for attribution, which threads cannot run in parallel because of the GIL."""
 
 import logging
 import os
@@ -12,16 +12,17 @@ import pyarrow as pa
 
 from hoptrace_analysis.pricing.custom_prices import CustomPrices
 from hoptrace_collector.store.derive import single_trace
-from hoptrace_collector.store.derive.single_trace import Attributed
+from hoptrace_collector.store.derive.single_trace import AttributionResult
 
 _log = logging.getLogger("hoptrace")
-# Beyond this, decoding and the database set the pace.
-_MOST = 3
-_WORTH_SHARING = 256
+# With more workers than this, decoding and the database are the bottleneck.
+_MAX_WORKERS = 3
+_MIN_ROWS_FOR_WORKERS = 256
 _PIPE_BYTES = 2**20
-# Not multiprocessing, which would run the user's main module again in each worker.
+# `multiprocessing` is not used because it would run the user's main module again in each worker.
 _PROGRAM = (
-    f"import sys; sys.path[:] = sys.argv[1:]; from {single_trace.__name__} import _serve; _serve()"
+    f"import sys; sys.path[:] = sys.argv[1:]; from {single_trace.__name__} import _worker_main; "
+    "_worker_main()"
 )
 
 
@@ -37,16 +38,18 @@ class Workers:
         affinity = getattr(os, "sched_getaffinity", None)
         cores = len(affinity(0)) if affinity else os.cpu_count() or 1
         if not self._workers and cores > 1 and sys.executable:
-            self._workers = [_Worker() for _ in range(min(cores, _MOST))]
+            self._workers = [_Worker() for _ in range(min(cores, _MAX_WORKERS))]
 
-    def begin(self, rows: pa.Table, prices: CustomPrices) -> list[Future[Attributed]]:
-        """What is too little to be worth sharing is done here and now."""
-        if not self._workers or rows.num_rows < _WORTH_SHARING:
-            done = Future[Attributed]()
-            done.set_result(single_trace.attribute(rows, prices))
-            return [done]
-        shares = zip(self._workers, single_trace.split(rows, len(self._workers)), strict=False)
-        return [worker.thread.submit(worker.attribute, share, prices) for worker, share in shares]
+    def submit(self, rows: pa.Table, prices: CustomPrices) -> list[Future[AttributionResult]]:
+        """Divide rows among the workers. A small job is done in this process before returning."""
+        if not self._workers or rows.num_rows < _MIN_ROWS_FOR_WORKERS:
+            future = Future[AttributionResult]()
+            future.set_result(single_trace.attribute(rows, prices))
+            return [future]
+        assignments = zip(self._workers, single_trace.split(rows, len(self._workers)), strict=False)
+        return [
+            worker.thread.submit(worker.attribute, part, prices) for worker, part in assignments
+        ]
 
     def close(self) -> None:
         while self._workers:
@@ -58,36 +61,42 @@ class _Worker:
         self.thread = ThreadPoolExecutor(1, "worker")
         self._process = _spawn()
 
-    def attribute(self, rows: pa.Table, prices: CustomPrices) -> Attributed:
-        """A trace that keeps killing the process, as by its size, is found and set aside."""
-        for _ in range(2):
-            if answer := self._ask(rows, prices):
-                return answer
-            if not self._ask(rows.slice(0, 0), prices):  # No worker can run here at all.
-                return single_trace.attribute(rows, prices)
-            _log.warning("a worker process ended, and is replaced")
-        halves = single_trace.halves(rows)
-        if len(halves) == 1:
-            return single_trace.set_aside(rows, "its process ended, perhaps for want of memory")
-        return single_trace.joined([self.attribute(half, prices) for half in halves])
+    def attribute(self, rows: pa.Table, prices: CustomPrices) -> AttributionResult:
+        """Attribute rows in the worker process, replacing the process if it dies.
 
-    def _ask(self, rows: pa.Table, prices: CustomPrices) -> Attributed | None:
+        A trace that keeps killing the process, for example by its size, is found by bisection and
+        quarantined.
+        """
+        for _ in range(2):
+            if result := self._run_job(rows, prices):
+                return result
+            # Even an empty job fails, so workers cannot run here.
+            if not self._run_job(rows.slice(0, 0), prices):
+                return single_trace.attribute(rows, prices)
+            _log.warning("a worker process died, and is being replaced")
+        halves = single_trace.split_in_half(rows)
+        if len(halves) == 1:
+            return single_trace.quarantine(rows, "its worker process died, perhaps out of memory")
+        return single_trace.combine([self.attribute(half, prices) for half in halves])
+
+    def _run_job(self, rows: pa.Table, prices: CustomPrices) -> AttributionResult | None:
+        """Run one job. Return None if the process died or could not be started."""
         self._process = process = self._process or _spawn()
         if process is None or process.stdin is None or process.stdout is None:
             return None
         try:
             single_trace.write_job(process.stdin, rows, prices)
-            answer: Attributed = pickle.load(process.stdout)
+            result: AttributionResult = pickle.load(process.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
-            self._end()
+            self._kill()
             return None
-        return answer
+        return result
 
     def close(self) -> None:
         self.thread.shutdown(cancel_futures=True)
-        self._end()
+        self._kill()
 
-    def _end(self) -> None:
+    def _kill(self) -> None:
         process, self._process = self._process, None
         if process is not None:
             with suppress(OSError), process:

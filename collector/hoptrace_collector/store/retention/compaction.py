@@ -1,4 +1,7 @@
-"""Writes a store anew. DuckDB reuses freed space, but neither gives it back nor wipes it."""
+"""Compacts a store by copying it to a new file.
+
+DuckDB reuses freed space, but it neither returns that space to the disk nor erases what was there.
+"""
 
 import time
 from contextlib import ExitStack
@@ -6,25 +9,33 @@ from contextlib import ExitStack
 from duckdb import DuckDBPyConnection, Error
 
 from hoptrace_analysis import facts
-from hoptrace_collector.store.file import File, StoreError, discard_draft, draft_of, draft_path
-from hoptrace_collector.store.queries import one_line
+from hoptrace_collector.store.file import (
+    File,
+    StoreError,
+    delete_temporary_store,
+    new_temporary_store,
+    temporary_path,
+)
+from hoptrace_collector.store.queries import one_line_message
 from hoptrace_collector.store.rows import registered
 from hoptrace_collector.store.writer import Writer
 
 _SLICE_ROWS = 65_536
 _SLICE_BYTES = 32 * 2**20
-# The spans that arrive meanwhile are copied after, and only the last few with senders waiting.
-_ROUNDS = 20
+# Spans that arrive during the copy are copied in further rounds. Senders are blocked only for the
+# last round, which starts once a round is this quick.
+_MAX_ROUNDS = 20
 _LAST_ROUND_S = 0.25
-_SLICES = f"""
+_SLICE_ENDS = f"""
 select max(seq) from (
-    select seq, sum(bytes) over (order by seq rows unbounded preceding) as so_far
+    select seq, sum(bytes) over (order by seq rows unbounded preceding) as total_bytes
     from internal.spans where seq > ? and seq <= ?
-) group by so_far // {_SLICE_BYTES} order by 1
+) group by total_bytes // {_SLICE_BYTES} order by 1
 """
 
 
-def free_share(db: DuckDBPyConnection) -> float:
+def free_fraction(db: DuckDBPyConnection) -> float:
+    """Return the fraction of the file's blocks that are free."""
     db.execute("checkpoint")
     [(total, free)] = db.execute(
         "select total_blocks, free_blocks from pragma_database_size() where database_name = 'store'"
@@ -33,52 +44,52 @@ def free_share(db: DuckDBPyConnection) -> float:
 
 
 def compact(file: File, writer: Writer) -> None:
-    """No facts may be derived meanwhile. Spans may be added."""
+    """Rewrite the file. Attribution must be paused meanwhile, but spans may still be added."""
     assert file.path is not None
     is_locked = False
-    afterwards = ExitStack()
+    cleanup = ExitStack()
     try:
-        with draft_of(file.path) as draft:
+        with new_temporary_store(file.path) as new_db:
             for name in ("progress", "own_prices", *(table.name for table in facts.TABLES)):
-                _copy_table(file, draft, name)
-            copied = 0
-            for _ in range(_ROUNDS):
-                began = time.monotonic()
-                copied = _copy_spans(file, draft, copied, writer.last_seq)
-                draft.execute("checkpoint")
-                if time.monotonic() - began < _LAST_ROUND_S:
+                _copy_table(file, new_db, name)
+            copied_seq = 0
+            for _ in range(_MAX_ROUNDS):
+                started_at = time.monotonic()
+                copied_seq = _copy_spans(file, new_db, copied_seq, writer.last_seq)
+                new_db.execute("checkpoint")
+                if time.monotonic() - started_at < _LAST_ROUND_S:
                     break
             is_locked = writer.lock.acquire()
-            _copy_spans(file, draft, copied, writer.last_seq)
-        file.replace_with(draft_path(file.path), afterwards)
+            _copy_spans(file, new_db, copied_seq, writer.last_seq)
+        file.replace_with(temporary_path(file.path), cleanup)
     except (Error, OSError) as error:
         raise StoreError(
-            f"the data is removed, but {file.path} could not be written anew ({one_line(error)}); "
-            "make room for a second copy, and run the command again"
+            f"the data is removed, but {file.path} could not be compacted "
+            f"({one_line_message(error)}); make room for a second copy, and run the command again"
         ) from None
     finally:
-        discard_draft(file.path)
+        delete_temporary_store(file.path)
         if is_locked:
             writer.lock.release()
-        afterwards.close()
+        cleanup.close()
 
 
-def _copy_table(file: File, draft: DuckDBPyConnection, name: str) -> None:
-    draft.execute(f"delete from internal.{name}")
+def _copy_table(file: File, new_db: DuckDBPyConnection, name: str) -> None:
+    new_db.execute(f"delete from internal.{name}")
     with file.cursor("read") as db:
         for rows in db.sql(f"from internal.{name}").to_arrow_reader(_SLICE_ROWS):
-            with registered(draft, "rows", rows):
-                draft.execute(f'insert into internal.{name} from "rows"')
+            with registered(new_db, "rows", rows):
+                new_db.execute(f'insert into internal.{name} from "rows"')
 
 
-def _copy_spans(file: File, draft: DuckDBPyConnection, after: int, through: int) -> int:
+def _copy_spans(file: File, new_db: DuckDBPyConnection, after: int, through: int) -> int:
     with file.cursor("read") as db:
         while after < through:
-            most = min(after + _SLICE_ROWS, through)
-            for (end,) in db.execute(_SLICES, [after, most]).fetchall():
+            limit = min(after + _SLICE_ROWS, through)
+            for (end,) in db.execute(_SLICE_ENDS, [after, limit]).fetchall():
                 select = f"from internal.spans where seq > {after} and seq <= {end}"
-                with registered(draft, "rows", db.sql(select).to_arrow_table()):
-                    draft.execute('insert into internal.spans from "rows"')
+                with registered(new_db, "rows", db.sql(select).to_arrow_table()):
+                    new_db.execute('insert into internal.spans from "rows"')
                 after = end
-            after = most
+            after = limit
     return through

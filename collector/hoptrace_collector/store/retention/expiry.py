@@ -1,4 +1,4 @@
-"""Takes the prompts, answers and payloads out of stored runs, and leaves their figures."""
+"""Removes prompts, answers and payloads from stored runs, without changing their facts."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -17,70 +17,83 @@ from hoptrace_analysis.pricing.custom_prices import CustomPrices
 from hoptrace_collector.store import rows
 from hoptrace_collector.store.derive.deriver import Deriver
 from hoptrace_collector.store.derive.related_traces import RelatedTraces
-from hoptrace_collector.store.derive.trace_index import Keys, Stored, stretch
+from hoptrace_collector.store.derive.trace_index import StoredTrace, TraceIndex, seq_condition
 
-_SEQS_AT_ONCE = 4096
-_SET_ASIDE = """
+_BATCH_SEQS = 4096
+# `set_aside` is the stored name of the incident that marks a quarantined run.
+_QUARANTINED_TRACES = """
 select trace_id from internal.traces
 where run_id in (select run_id from internal.incidents where kind = 'set_aside')
 """
 
 
-def expire(deriver: Deriver, keys: Keys, traces: list[Stored], prices: CustomPrices) -> None:
-    """Within the caller's transaction. `traces` are those of whole runs."""
-    set_aside = {trace_id for (trace_id,) in keys.db.execute(_SET_ASIDE).fetchall()}
+def expire(
+    deriver: Deriver, index: TraceIndex, traces: list[StoredTrace], prices: CustomPrices
+) -> None:
+    """Expire the content of these traces, within the caller's transaction.
+
+    `traces` must include every trace of each of their runs.
+    """
+    quarantined = {trace_id for (trace_id,) in index.db.execute(_QUARANTINED_TRACES).fetchall()}
     for trace in traces:
-        if trace.trace_id in set_aside:  # It has no figures, and may be too large to read whole.
-            for first in range(trace.first_seq, trace.last_seq + 1, _SEQS_AT_ONCE):
+        # It has no facts to preserve, and may be too large to read at once.
+        if trace.trace_id in quarantined:
+            for first in range(trace.first_seq, trace.last_seq + 1, _BATCH_SEQS):
                 part = trace._replace(
-                    first_seq=first, last_seq=min(first + _SEQS_AT_ONCE - 1, trace.last_seq)
+                    first_seq=first, last_seq=min(first + _BATCH_SEQS - 1, trace.last_seq)
                 )
-                [table] = keys.records([part])
-                _rewrite(keys.db, [part], list(map(_without_content, rows.to_spans(table))))
-    if sound := [trace for trace in traces if trace.trace_id not in set_aside]:
-        trace_ids = {trace.trace_id for trace in sound}
-        around = RelatedTraces(keys, trace_ids)
-        _rewrite(keys.db, sound, list(_expired(around, trace_ids, set_aside, prices)))
-        deriver.redo(RelatedTraces(keys, trace_ids), keys.db, prices)  # Facts quote content too.
+                [table] = index.load_rows([part])
+                _update_spans(index.db, [part], list(map(_without_content, rows.to_spans(table))))
+    if analysable := [trace for trace in traces if trace.trace_id not in quarantined]:
+        trace_ids = {trace.trace_id for trace in analysable}
+        related = RelatedTraces(index, trace_ids)
+        _update_spans(
+            index.db, analysable, list(_expired_spans(related, trace_ids, quarantined, prices))
+        )
+        # The facts quote content too, so derive them again.
+        deriver.rederive(RelatedTraces(index, trace_ids), index.db, prices)
 
 
-def _expired(
-    around: RelatedTraces, trace_ids: set[str], set_aside: set[str], prices: CustomPrices
+def _expired_spans(
+    related: RelatedTraces, trace_ids: set[str], quarantined: set[str], prices: CustomPrices
 ) -> Iterator[Span]:
-    sound = [trace for trace in around.traces.values() if trace.trace_id not in set_aside]
+    """Yield the traces' spans without content, each with a record of what was derived from it."""
+    analysable = [trace for trace in related.traces.values() if trace.trace_id not in quarantined]
     findings: dict[SpanRef, list[Finding]] = defaultdict(list)
-    for run in attribute_runs(sound, around.only_for_reference, prices):
+    for run in attribute_runs(analysable, related.reference_only, prices):
         for finding in run.findings:
             findings[finding.step.ref].append(finding)
-    for step in (step for trace_id in trace_ids for step in around.traces[trace_id].steps):
-        bare = _without_content(step.span)
+    for step in (step for trace_id in trace_ids for step in related.traces[trace_id].steps):
+        stripped = _without_content(step.span)
         if not is_expired(step.span):
-            expiry.save_expired_record(step, findings[step.ref], bare)
-        yield bare
+            expiry.save_expired_record(step, findings[step.ref], stripped)
+        yield stripped
 
 
-def _rewrite(db: DuckDBPyConnection, traces: list[Stored], spans: list[Span]) -> None:
-    with rows.registered(db, "bare", rows.with_sizes(rows.to_table(spans))):
+def _update_spans(db: DuckDBPyConnection, traces: list[StoredTrace], spans: list[Span]) -> None:
+    with rows.registered(db, "stripped", rows.with_sizes(rows.to_table(spans))):
         db.execute(
             f"""
             update internal.spans s
             set attributes = b.attributes, events = b.events, links = b.links, bytes = b.bytes,
                 is_expired = true
-            from bare b
-            where s.trace_id = b.trace_id and s.span_id = b.span_id and s.{stretch(traces)}
+            from stripped b
+            where s.trace_id = b.trace_id and s.span_id = b.span_id and s.{seq_condition(traces)}
             """
         )
 
 
 def _without_content(span: Span) -> Span:
     events, links = (
-        [part | {"attributes": _kept(part["attributes"])} for part in parts]
+        [part | {"attributes": _non_content_attributes(part["attributes"])} for part in parts]
         for parts in (span.events, span.links)
     )
-    return replace(span, attributes=_kept(span.attributes), events=events, links=links)
+    return replace(
+        span, attributes=_non_content_attributes(span.attributes), events=events, links=links
+    )
 
 
-def _kept(attributes: dict[str, Any]) -> dict[str, Any]:
+def _non_content_attributes(attributes: dict[str, Any]) -> dict[str, Any]:
     return {
         key: value
         for key, value in attributes.items()

@@ -1,4 +1,4 @@
-"""Carries out a removal, a few runs at a time, so that the store stays in use meanwhile."""
+"""Carries out a removal in batches of runs, so that the store stays usable meanwhile."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -15,19 +15,20 @@ from hoptrace_analysis.reports.scope import parse_time_ns
 from hoptrace_collector.store import schema, spool_reader
 from hoptrace_collector.store.derive.deriver import Deriver
 from hoptrace_collector.store.derive.related_traces import RelatedTraces
-from hoptrace_collector.store.derive.trace_index import Keys, Stored
+from hoptrace_collector.store.derive.trace_index import StoredTrace, TraceIndex
 from hoptrace_collector.store.file import File
 from hoptrace_collector.store.retention import compaction, expiry, selection
-from hoptrace_collector.store.retention.removal import Removal, Removed
+from hoptrace_collector.store.retention.removal import Removal, RemovalResult
 from hoptrace_collector.store.watermarks import exported_through
 from hoptrace_collector.store.writer import Writer
 
-_RUNS_TO_DELETE = 20_000
-_BYTES_TO_EXPIRE = 12 * 2**20
-_BYTES_FOR_A_TRACE = 4096
-# Stays until the file has been written anew, so that the next removal finishes one cut short.
-_WIPE_OWED = "hoptrace.wipe"
-_TOLERATED_FREE_SHARE = 1 / 3
+_DELETE_BATCH_RUNS = 20_000
+_EXPIRE_BATCH_BYTES = 12 * 2**20
+_TRACE_OVERHEAD_BYTES = 4096
+# This file exists until the store has been compacted, so that if a removal is interrupted, the next
+# one finishes erasing its data.
+_COMPACTION_PENDING_FILE = "hoptrace.wipe"
+_MAX_FREE_FRACTION = 1 / 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,65 +37,79 @@ class Remover:
     file: File
     writer: Writer
     deriver: Deriver
-    # Catches up, then holds attribution off, and gives the prices that made the facts.
-    settled: Callable[[], AbstractContextManager[CustomPrices]]
+    # Catches up, pauses attribution, and yields the prices that the facts were derived with.
+    attribution_paused: Callable[[], AbstractContextManager[CustomPrices]]
 
-    def carry_out(self, removal: Removal) -> Removed:
-        removed = Removed()
-        doomed: list[str] = []
+    def remove(self, removal: Removal) -> RemovalResult:
+        result = RemovalResult()
+        run_ids: list[str] = []
         if removal.run or removal.user:
-            with self.settled(), self.file.cursor("read") as db:
-                doomed = selection.named(db, removal.run, removal.user)
-            self._delete(doomed, None, removal, removed)
+            with self.attribution_paused(), self.file.cursor("read") as db:
+                run_ids = selection.find_by_run_or_user(db, removal.run, removal.user)
+            self._delete(run_ids, None, removal, result)
         if removal.older_than:
-            with self.settled(), self.file.cursor("read") as db:
-                doomed = selection.ended_before(db, removal.older_than)
-                exported = self._exported_through(db)
-            self._delete(doomed, exported, removal, removed)
+            with self.attribution_paused(), self.file.cursor("read") as db:
+                run_ids = selection.find_ended_before(db, removal.older_than)
+                exported_seq = self._exported_through(db)
+            self._delete(run_ids, exported_seq, removal, result)
         if removal.content_older_than:
-            self._expire(removal.content_older_than, set(doomed), removal, removed)
+            self._expire(removal.content_older_than, set(run_ids), removal, result)
         if not removal.is_dry_run:
-            for moment in filter(None, (removal.older_than, removal.content_older_than)):
-                spool_reader.discard_damaged(self.folder, before_ns=parse_time_ns(moment))
-            self._compact_if_due(removed)
-        return removed
+            for cutoff in filter(None, (removal.older_than, removal.content_older_than)):
+                spool_reader.discard_damaged(self.folder, before_ns=parse_time_ns(cutoff))
+            self._compact_if_due(result)
+        return result
 
     def _delete(
-        self, run_ids: list[str], exported: int | None, removal: Removal, removed: Removed
+        self, run_ids: list[str], exported_seq: int | None, removal: Removal, result: RemovalResult
     ) -> None:
-        for start in range(0, len(run_ids), _RUNS_TO_DELETE):
-            with self.settled() as prices, self.file.cursor() as db:
-                keys = self.deriver.keys(db, schema.derived_seq(db))
-                traces = _exported(
-                    keys, run_ids[start : start + _RUNS_TO_DELETE], exported, removed
+        """Delete these runs, except any with spans after `exported_seq`."""
+        for start in range(0, len(run_ids), _DELETE_BATCH_RUNS):
+            with self.attribution_paused() as prices, self.file.cursor() as db:
+                index = self.deriver.index(db, schema.derived_seq(db))
+                traces = _exported_traces(
+                    index, run_ids[start : start + _DELETE_BATCH_RUNS], exported_seq, result
                 )
                 if not traces:
                     continue
                 trace_ids = {trace.trace_id for trace in traces}
-                removed.runs += selection.count_listed(db, traces)
+                result.runs += selection.count_listed_runs(db, traces)
                 db.begin()
-                removed.spans += selection.delete(db, traces)
+                result.spans += selection.delete_traces(db, traces)
                 if removal.is_dry_run:
                     continue  # Closing the cursor rolls back.
-                if receivers := {trace_id for trace_id, _, _ in keys.links_to(trace_ids)}:
-                    self.deriver.redo(RelatedTraces(keys, receivers), db, prices)
+                if receiver_ids := {trace_id for trace_id, _, _ in index.links_to(trace_ids)}:
+                    self.deriver.rederive(RelatedTraces(index, receiver_ids), db, prices)
                 self._commit(db, removal)
                 spool_reader.discard_damaged(self.folder, trace_ids=trace_ids)
 
-    def _expire(self, moment: str, deleted: set[str], removal: Removal, removed: Removed) -> None:
-        with self.settled(), self.file.cursor("read") as db:
-            run_ids = selection.ended_before(db, moment, with_content=True)
-            keys = self.deriver.keys(db, schema.derived_seq(db))
-            due = keys.runs_of([run_id for run_id in run_ids if run_id not in deleted])
-            slices = list(_slices(due, selection.sizes(db, due))) if due else []
-        for chosen in slices:
-            with self.settled() as prices, self.file.cursor() as db, gc_pause.gc_paused():
-                keys = self.deriver.keys(db, schema.derived_seq(db))
-                traces = _exported(keys, chosen, self._exported_through(db), removed)
-                removed.expired_runs += selection.count_listed(db, traces)
+    def _expire(
+        self, cutoff: str, deleted: set[str], removal: Removal, result: RemovalResult
+    ) -> None:
+        """Expire the content of the runs that ended before `cutoff`, except those in `deleted`."""
+        with self.attribution_paused(), self.file.cursor("read") as db:
+            run_ids = selection.find_ended_before(db, cutoff, with_content=True)
+            index = self.deriver.index(db, schema.derived_seq(db))
+            candidates = index.traces_in_runs_of(
+                [run_id for run_id in run_ids if run_id not in deleted]
+            )
+            batches = (
+                list(_batch_runs(candidates, selection.trace_sizes(db, candidates)))
+                if candidates
+                else []
+            )
+        for batch in batches:
+            with (
+                self.attribution_paused() as prices,
+                self.file.cursor() as db,
+                gc_pause.gc_paused(),
+            ):
+                index = self.deriver.index(db, schema.derived_seq(db))
+                traces = _exported_traces(index, batch, self._exported_through(db), result)
+                result.expired_runs += selection.count_listed_runs(db, traces)
                 if traces and not removal.is_dry_run:
                     db.begin()
-                    expiry.expire(self.deriver, keys, traces, prices)
+                    expiry.expire(self.deriver, index, traces, prices)
                     self._commit(db, removal)
 
     def _exported_through(self, db: DuckDBPyConnection) -> int | None:
@@ -102,36 +117,36 @@ class Remover:
 
     def _commit(self, db: DuckDBPyConnection, removal: Removal) -> None:
         if not removal.is_routine:
-            (self.folder / _WIPE_OWED).touch()
+            (self.folder / _COMPACTION_PENDING_FILE).touch()
         db.commit()
 
-    def _compact_if_due(self, removed: Removed) -> None:
-        owed = self.folder / _WIPE_OWED
-        with self.settled():
-            is_due = owed.exists()
-            if not is_due and (removed.spans or removed.expired_runs):
+    def _compact_if_due(self, result: RemovalResult) -> None:
+        pending_file = self.folder / _COMPACTION_PENDING_FILE
+        with self.attribution_paused():
+            is_due = pending_file.exists()
+            if not is_due and (result.spans or result.expired_runs):
                 with self.file.cursor() as db:
-                    is_due = compaction.free_share(db) > _TOLERATED_FREE_SHARE
+                    is_due = compaction.free_fraction(db) > _MAX_FREE_FRACTION
             if is_due:
                 compaction.compact(self.file, self.writer)
-                owed.unlink(missing_ok=True)
+                pending_file.unlink(missing_ok=True)
 
 
-def _exported(
-    keys: Keys, run_ids: list[str], through_seq: int | None, removed: Removed
-) -> list[Stored]:
-    """The traces of those runs that every lake has, whole."""
-    traces = keys.runs_of(run_ids)
-    waiting = {t.run_id for t in traces if through_seq is not None and t.last_seq > through_seq}
-    removed.unexported_runs += len(waiting)
-    return [trace for trace in traces if trace.run_id not in waiting]
+def _exported_traces(
+    index: TraceIndex, run_ids: list[str], through_seq: int | None, result: RemovalResult
+) -> list[StoredTrace]:
+    """Return the traces of the runs that every lake has in full, and count the other runs."""
+    traces = index.traces_in_runs_of(run_ids)
+    unexported = {t.run_id for t in traces if through_seq is not None and t.last_seq > through_seq}
+    result.unexported_runs += len(unexported)
+    return [trace for trace in traces if trace.run_id not in unexported]
 
 
-def _slices(traces: list[Stored], sizes: dict[str, int]) -> Iterator[list[str]]:
-    """Run ids, as many at a time as are fit to be in memory."""
-    runs: Counter[str] = Counter()
-    for trace in sorted(traces, key=lambda each: each.first_seq):
-        runs[trace.run_id] += sizes.get(trace.trace_id, 0) + _BYTES_FOR_A_TRACE
-    so_far = accumulate(runs.values())
-    for _, alike in groupby(runs, lambda _: next(so_far) // _BYTES_TO_EXPIRE):
-        yield list(alike)
+def _batch_runs(traces: list[StoredTrace], sizes: dict[str, int]) -> Iterator[list[str]]:
+    """Yield batches of run ids, each small enough for its spans to fit in memory."""
+    run_bytes: Counter[str] = Counter()
+    for trace in sorted(traces, key=lambda stored: stored.first_seq):
+        run_bytes[trace.run_id] += sizes.get(trace.trace_id, 0) + _TRACE_OVERHEAD_BYTES
+    running_totals = accumulate(run_bytes.values())
+    for _, batch in groupby(run_bytes, lambda _: next(running_totals) // _EXPIRE_BATCH_BYTES):
+        yield list(batch)

@@ -1,4 +1,4 @@
-"""Chooses the runs that a removal is about, and deletes runs."""
+"""Finds the runs that a removal applies to, and deletes them."""
 
 from typing import Any
 
@@ -9,16 +9,17 @@ from hoptrace_analysis.dialects import openllmetry
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.reports.scope import as_prefix, parse_time_ns
 from hoptrace_collector.store.derive.deriver import drop_facts
-from hoptrace_collector.store.derive.trace_index import Stored, stretch
+from hoptrace_collector.store.derive.trace_index import StoredTrace, seq_condition
 from hoptrace_collector.store.rows import id_table, registered
 
-# A run is as old as its end. What is no run, such as a lone score, has only a start.
+# A run's age is measured from its end. A trace that is not listed as a run, such as a standalone
+# score, has only a start.
 _ENDED_BEFORE = """
 select run_id from internal.traces
 where run_start_ns < $cutoff and run_id not in (
     select run_id from internal.runs
     where run_start_ns < $cutoff and run_start_ns + duration_ns >= $cutoff
-) {and_also}
+) {extra_condition}
 group by run_id order by min(first_seq)
 """
 _HAS_CONTENT = """
@@ -26,8 +27,8 @@ and trace_id in (select trace_id from internal.spans where not is_expired and se
     select max(last_seq) from internal.traces where run_start_ns < $cutoff
 ))
 """
-# The spans are searched too: a run may have several users, and one that is set aside has none.
-_OF_USER = """
+# The spans are searched too, because a run may have several users and a quarantined run has none.
+_RUNS_OF_USER = """
 select run_id from internal.runs where "user" = $user
 union
 select run_id from internal.traces where trace_id in (
@@ -35,7 +36,9 @@ select run_id from internal.traces where trace_id in (
     where contains(attributes, 'user') and list_contains(attributes ->> $paths, $user)
 )
 """
-_OF_PREFIX = "select distinct run_id from internal.traces where starts_with(trace_id, ?) limit 2"
+_RUNS_WITH_PREFIX = (
+    "select distinct run_id from internal.traces where starts_with(trace_id, ?) limit 2"
+)
 _EVALUATIONS = """
 select distinct run_id from internal.scores
 where run_id not in (select run_id from internal.runs) and response_id in (
@@ -44,33 +47,36 @@ where run_id not in (select run_id from internal.runs) and response_id in (
 """
 
 
-def ended_before(db: DuckDBPyConnection, moment: str, with_content: bool = False) -> list[str]:
-    select = _ENDED_BEFORE.format(and_also=_HAS_CONTENT if with_content else "")
+def find_ended_before(db: DuckDBPyConnection, cutoff: str, with_content: bool = False) -> list[str]:
+    select = _ENDED_BEFORE.format(extra_condition=_HAS_CONTENT if with_content else "")
     return [
-        run_id for (run_id,) in db.execute(select, {"cutoff": parse_time_ns(moment)}).fetchall()
+        run_id for (run_id,) in db.execute(select, {"cutoff": parse_time_ns(cutoff)}).fetchall()
     ]
 
 
-def named(db: DuckDBPyConnection, prefix: str | None, user: str | None) -> list[str]:
-    """With the evaluations that name only one of their responses."""
+def find_by_run_or_user(db: DuckDBPyConnection, prefix: str | None, user: str | None) -> list[str]:
+    """Return the ids of the run with this prefix or, with no prefix, of this user's runs.
+
+    Evaluations that refer to those runs only by a response id are included.
+    """
     if prefix:
-        found = db.execute(_OF_PREFIX, [as_prefix(prefix)]).fetchall()
+        found = db.execute(_RUNS_WITH_PREFIX, [as_prefix(prefix)]).fetchall()
         if len(found) > 1:
-            raise HoptraceError(f"{prefix!r} fits several runs; give more of the id")
+            raise HoptraceError(f"{prefix!r} matches several runs; give more of the id")
     else:
         paths = [f'$."{key}"' for key in (semconv.USER, openllmetry.USER)]
-        found = db.execute(_OF_USER, {"user": user, "paths": paths}).fetchall()
+        found = db.execute(_RUNS_OF_USER, {"user": user, "paths": paths}).fetchall()
     with registered(db, "wanted", id_table(run_id for (run_id,) in found)):
         return [run_id for (run_id,) in {*found, *db.execute(_EVALUATIONS).fetchall()}]
 
 
-def sizes(db: DuckDBPyConnection, traces: list[Stored]) -> dict[str, int]:
-    """The bytes of each one's spans."""
-    return dict(_on_spans(db, traces, "select trace_id, sum(bytes)", "group by trace_id"))
+def trace_sizes(db: DuckDBPyConnection, traces: list[StoredTrace]) -> dict[str, int]:
+    """Return the size in bytes of each trace's spans, by trace id."""
+    return dict(_execute_on_spans(db, traces, "select trace_id, sum(bytes)", "group by trace_id"))
 
 
-def count_listed(db: DuckDBPyConnection, traces: list[Stored]) -> int:
-    """How many of their runs `hoptrace runs` lists."""
+def count_listed_runs(db: DuckDBPyConnection, traces: list[StoredTrace]) -> int:
+    """Return how many of these traces' runs `hoptrace runs` lists."""
     starts = [trace.run_start_ns for trace in traces] or [0]
     with registered(db, "wanted", id_table({trace.run_id for trace in traces})):
         [(count,)] = db.execute(
@@ -81,13 +87,15 @@ def count_listed(db: DuckDBPyConnection, traces: list[Stored]) -> int:
     return int(count)
 
 
-def delete(db: DuckDBPyConnection, traces: list[Stored]) -> int:
-    """Within the caller's transaction. Returns the number of spans."""
+def delete_traces(db: DuckDBPyConnection, traces: list[StoredTrace]) -> int:
+    """Delete these traces within the caller's transaction, and return the number of spans."""
     drop_facts(db, {trace.run_id: trace.run_start_ns for trace in traces})
-    return int(_on_spans(db, traces, "delete")[0][0])
+    return int(_execute_on_spans(db, traces, "delete")[0][0])
 
 
-def _on_spans(db: DuckDBPyConnection, traces: list[Stored], verb: str, rest: str = "") -> list[Any]:
-    where = f"{stretch(traces)} and trace_id in (from wanted)"
+def _execute_on_spans(
+    db: DuckDBPyConnection, traces: list[StoredTrace], verb: str, suffix: str = ""
+) -> list[Any]:
+    where = f"{seq_condition(traces)} and trace_id in (from wanted)"
     with registered(db, "wanted", id_table(trace.trace_id for trace in traces)):
-        return db.execute(f"{verb} from internal.spans where {where} {rest}").fetchall()
+        return db.execute(f"{verb} from internal.spans where {where} {suffix}").fetchall()

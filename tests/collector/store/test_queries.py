@@ -1,4 +1,4 @@
-"""Users' SQL reads the store, within limits, and nothing else."""
+"""A user's SQL can read the store, within the limits, and can do nothing else."""
 
 from datetime import timedelta
 
@@ -59,7 +59,7 @@ def test_sql_gives_plain_types(store):
 @pytest.mark.parametrize(
     "statement", ["show tables", "describe runs", "summarize calls", "from range(3); -- a note"]
 )
-def test_sql_can_explore(db, statement):
+def test_sql_can_explore_the_schema(db, statement):
     assert db.sql(statement).height
 
 
@@ -76,7 +76,9 @@ def test_sql_can_explore(db, statement):
         ("select len(list(range)) from range(1000000000)", "MEMORY_MB", 100),
     ],
 )
-def test_a_query_over_a_limit_is_told_which(db, monkeypatch, statement, setting, value):
+def test_a_query_over_a_limit_gets_an_error_that_names_the_setting(
+    db, monkeypatch, statement, setting, value
+):
     monkeypatch.setenv(f"HOPTRACE_{setting}", str(value))
     with pytest.raises(HoptraceError, match=f"HOPTRACE_{setting}"):
         db.sql(statement)

@@ -1,4 +1,4 @@
-"""Readers see a whole result or are told why not, and can only read."""
+"""A lake's readers get a complete result or a clear error, and cannot change the lake."""
 
 import os
 import shutil
@@ -35,7 +35,7 @@ def original(tmp_path_factory):
 
 @pytest.fixture
 def lake(original, tmp_path):
-    """It has one run, attributed."""
+    """A lake with one attributed run."""
     return shutil.copytree(original, tmp_path / "lake")
 
 
@@ -43,12 +43,13 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def age(lake):
+def backdate(lake):
+    """Make every file two days old, which is past the grace period for unused files."""
     for path in lake.rglob("*"):
         os.utime(path, (time.time() - 2 * lakes.DAY,) * 2)
 
 
-def test_a_lake_with_no_figures_says_so(tmp_path):
+def test_a_lake_with_no_facts_says_so(tmp_path):
     Lake(tmp_path).create()
     assert connect(tmp_path).runs().is_empty()
     put(tmp_path, FIRST)
@@ -56,11 +57,11 @@ def test_a_lake_with_no_figures_says_so(tmp_path):
         connect(tmp_path).agents()
 
 
-def test_spans_newer_than_the_figures_are_left_out_and_reported(lake):
+def test_spans_newer_than_the_facts_are_left_out_and_reported(lake):
     put(lake, SECOND)
-    done = hoptrace("sql", "select count(*) as n from spans", "--format", "csv", "--store", lake)
-    assert done.stdout.split() == ["n", "16"]
-    assert "leave out 1 file of spans not yet attributed, from 2026-12-01 on" in done.stderr
+    result = hoptrace("sql", "select count(*) as n from spans", "--format", "csv", "--store", lake)
+    assert result.stdout.split() == ["n", "16"]
+    assert "leave out 1 file of spans not yet attributed, from 2026-12-01 on" in result.stderr
     assert "attributed 1 of 2 files" in hoptrace("attribute", lake).stdout
     assert (len(report("runs", "--store", lake)), caveats(lake)) == (2, [])
 
@@ -70,13 +71,13 @@ def test_new_prices_are_reported_and_then_applied_to_every_run(lake, store):
         folder.mkdir(exist_ok=True)
         (folder / "prices.toml").write_text(lakes.PRICES, encoding="utf-16")
     assert "before its prices.toml changed" in caveats(lake)[0]
-    listed = connect(lake).runs()["cost_usd"].item()
+    list_price_cost = connect(lake).runs()["cost_usd"].item()
     attribute(lake)
     assert connect(lake).runs()["cost_usd"].item() == fill(store, FIRST).runs()["cost_usd"].item()
-    assert connect(lake).runs()["cost_usd"].item() < listed
+    assert connect(lake).runs()["cost_usd"].item() < list_price_cost
 
 
-def test_figures_of_another_analysis_are_refused_and_then_rebuilt(lake, monkeypatch):
+def test_facts_from_another_analysis_are_rejected_and_then_rebuilt(lake, monkeypatch):
     monkeypatch.setattr(pipeline, "VERSION", pipeline.VERSION + 1)
     with pytest.raises(HoptraceError, match="another version of hoptrace attributed the lake"):
         connect(lake).runs()
@@ -84,18 +85,22 @@ def test_figures_of_another_analysis_are_refused_and_then_rebuilt(lake, monkeypa
     assert connect(lake).runs().height == 1
 
 
-def test_a_later_format_is_refused_untouched(lake, store):
+def test_a_newer_format_is_rejected_and_left_unchanged(lake, store):
     (lake / "hoptrace-lake.json").write_text('{"format": 2}')
     before = contents(lake)
     fill(store, SECOND)
-    for use in (connect(lake).runs, lambda: attribute(lake), lambda: export_store(store, lake)):
+    for operation in (
+        connect(lake).runs,
+        lambda: attribute(lake),
+        lambda: export_store(store, lake),
+    ):
         with pytest.raises(HoptraceError, match="is in format 2"):
-            use()
+            operation()
     assert "is in format 2" in hoptrace("import", lake, "--store", store, check=False).stderr
     assert contents(lake) == before
 
 
-def test_a_lake_is_only_read(lake):
+def test_a_lake_is_read_only(lake):
     before, db = contents(lake), connect(lake)
     with pytest.raises(HoptraceError, match="read-only"):
         db.score("helpful", 1, run_id=FIRST[0].trace_id)
@@ -125,7 +130,7 @@ def test_queries_have_the_stores_limits(lake, monkeypatch):
 
 
 def test_a_reader_keeps_its_snapshot_while_a_job_commits(lake):
-    age(lake)
+    backdate(lake)
     with open_query(lake) as query:
         put(lake, SECOND)
         attribute(lake)
@@ -133,7 +138,7 @@ def test_a_reader_keeps_its_snapshot_while_a_job_commits(lake):
     assert connect(lake).runs().height == 2
 
 
-def test_a_job_that_dies_shows_nothing_and_is_swept_up(lake, monkeypatch):
+def test_a_job_that_dies_changes_nothing_and_its_files_are_deleted_later(lake, monkeypatch):
     put(lake, SECOND)
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
         patch.setattr(snapshots, "commit", lambda *_: exit(1))
@@ -141,22 +146,22 @@ def test_a_job_that_dies_shows_nothing_and_is_swept_up(lake, monkeypatch):
     assert connect(lake).runs().height == 1
     attribute(lake)
     (lake / "facts" / ".DS_Store").touch()
-    age(lake)
+    backdate(lake)
     attribute(lake)
-    assert Lake(lake).files("facts").keys() == snapshots.latest(Lake(lake)).files()
+    assert Lake(lake).files("facts").keys() == snapshots.read_latest(Lake(lake)).fact_files()
     assert (len(Lake(lake).files("snapshots")), connect(lake).runs().height) == (1, 2)
 
 
 def test_tasks_that_run_twice_count_once(lake, store, monkeypatch):
-    derive = tasks.derive
+    derive = tasks.derive_part
 
     def twice(*arguments):
-        *given, packets = arguments
+        *leading, packets = arguments
         packets = list(packets)
-        list(derive(*given, iter(packets)))
-        return derive(*given, iter(packets))
+        list(derive(*leading, iter(packets)))
+        return derive(*leading, iter(packets))
 
-    monkeypatch.setattr(tasks, "derive", twice)
+    monkeypatch.setattr(tasks, "derive_part", twice)
     put(lake, SECOND)
     attribute(lake)
     fill(store, FIRST + SECOND)
@@ -165,21 +170,21 @@ def test_tasks_that_run_twice_count_once(lake, store, monkeypatch):
 
 def test_a_slow_job_does_not_undo_one_that_overtook_it(lake, store):
     @contextmanager
-    def overtaken(shares):
+    def overtaken_engine(partitions):
         put(lake, THIRD)
         attribute(lake)
-        with in_process_engine(shares) as engine:
+        with in_process_engine(partitions) as engine:
             yield engine
 
     put(lake, SECOND)
-    driver.attribute(Lake(lake), overtaken, 2**25)
+    driver.attribute(Lake(lake), overtaken_engine, 2**25)
     fill(store, SPANS)
     lakes.assert_same_facts(lake, store)
 
 
-@pytest.mark.parametrize("lost", ["snapshots/*", "facts/*/runs/*"])
-def test_damaged_figures_are_an_error_until_they_are_made_again(lake, lost):
-    [path] = lake.glob(lost)
+@pytest.mark.parametrize("pattern", ["snapshots/*", "facts/*/runs/*"])
+def test_damaged_facts_are_an_error_until_they_are_rebuilt(lake, pattern):
+    [path] = lake.glob(pattern)
     path.write_bytes(b"")
     with pytest.raises(HoptraceError, match="hoptrace attribute"):
         connect(lake).runs()
@@ -187,10 +192,10 @@ def test_damaged_figures_are_an_error_until_they_are_made_again(lake, lost):
     assert connect(lake).runs().height == 1
 
 
-def spoil(path, column):
-    """Changes the last byte of a column, which leaves the file's size and footer as they were."""
-    about = pq.read_metadata(path)
-    chunk = about.row_group(0).column(about.schema.names.index(column))
+def corrupt_column(path, column):
+    """Flip a bit in a column's last byte, leaving the file's size and footer unchanged."""
+    metadata = pq.read_metadata(path)
+    chunk = metadata.row_group(0).column(metadata.schema.names.index(column))
     start = chunk.dictionary_page_offset or chunk.data_page_offset
     content = bytearray(path.read_bytes())
     content[start + chunk.total_compressed_size - 1] ^= 1
@@ -199,7 +204,7 @@ def spoil(path, column):
 
 def test_a_changed_bit_in_the_spans_is_noticed(lake):
     [path] = lake.glob("spans/*/*")
-    spoil(path, "end_ns")
+    corrupt_column(path, "end_ns")
     with pytest.raises(HoptraceError, match=r"checksum.*restore it"):
         connect(lake).postmortem()
 

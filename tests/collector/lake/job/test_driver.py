@@ -1,4 +1,4 @@
-"""A lake's books equal those of one store given everything, however the spans were shared out."""
+"""A lake's facts equal those of one store with the same spans, however they were divided."""
 
 import random
 import tempfile
@@ -17,7 +17,7 @@ from hoptrace_collector.lake.storage import Lake
 from hoptrace_dashboards.router import PAGES, Site
 from hoptrace_dashboards.state.url import Address
 from support import generated, lakes
-from support.lakes import APART, DAY, assert_same_facts, attribute, put
+from support.lakes import DAY, ONE_TRACE_PER_BATCH, assert_same_facts, attribute, put
 from support.literal import Trace, ns
 from support.processes import REPOSITORY, script
 from support.stores import fill
@@ -25,38 +25,40 @@ from support.stores import fill
 
 @pytest.fixture
 def batches(monkeypatch):
-    """The traces that each task was given."""
+    """The trace ids that each task was given, as a list of sets."""
     seen = []
 
-    def watched(spans):
+    def recording_read_traces(spans):
         seen.append({span.trace_id for span in spans})
         return batch.read_traces(spans)
 
     monkeypatch.setattr(
-        tasks, "batch", SimpleNamespace(read_traces=watched, compute_facts=batch.compute_facts)
+        tasks,
+        "batch",
+        SimpleNamespace(read_traces=recording_read_traces, compute_facts=batch.compute_facts),
     )
     return seen
 
 
 def test_every_report_and_page_is_the_same(lake, store):
-    spans = lakes.workload(20) + lakes.recordings() + lakes.tangle()
+    spans = lakes.workload(20) + lakes.recordings() + lakes.related_traces()
     fill(store, spans)
-    draw = random.Random(1)
-    put(lake, draw.sample(spans, len(spans) // 2))
+    rng = random.Random(1)
+    put(lake, rng.sample(spans, len(spans) // 2))
     attribute(lake, 200_000)
     put(lake, spans)
     attribute(lake, 200_000)
     lakes.assert_same_reports(lake, store, postmortems=3)
     for page in PAGES:
-        ours, theirs = (Site(target).page(Address(page)) for target in (lake, store))
-        assert (ours.store.runs > 0, repr(ours.tree)) == (True, repr(theirs.tree))
+        from_lake, from_store = (Site(target).page(Address(page)) for target in (lake, store))
+        assert (from_lake.store.runs > 0, repr(from_lake.tree)) == (True, repr(from_store.tree))
 
 
 def test_linked_and_resumed_traces_are_found_in_other_batches(lake, store):
-    spans = lakes.tangle() + lakes.recordings("langgraph_interrupt")
+    spans = lakes.related_traces() + lakes.recordings("langgraph_interrupt")
     fill(store, spans)
     put(lake, spans)
-    attribute(lake, APART)
+    attribute(lake, ONE_TRACE_PER_BATCH)
     assert_same_facts(lake, store)
     relay = connect(lake).runs(until="2026-12-01").filter(name="relay0")
     assert relay.select("agent_count", "duration_s").rows() == [(6, 55)]
@@ -70,12 +72,12 @@ def test_generated_runs_in_any_order(data):
         lake, store = Path(folder, "lake"), Path(folder, "store")
         for delivery in data.draw(generated.deliveries(spans)):
             put(lake, delivery)
-            attribute(lake, data.draw(st.sampled_from([APART, 8000, 2**25])))
+            attribute(lake, data.draw(st.sampled_from([ONE_TRACE_PER_BATCH, 8000, 2**25])))
         fill(store, spans)
         assert_same_facts(lake, store)
 
 
-def test_a_late_score_redoes_its_run_and_no_other(lake, store, batches):
+def test_a_late_score_attributes_only_its_own_run_again(lake, store, batches):
     spans = lakes.workload(10)
     put(lake, spans)
     attribute(lake)
@@ -89,7 +91,7 @@ def test_a_late_score_redoes_its_run_and_no_other(lake, store, batches):
     assert connect(lake).sql("select run_id, value from scores").rows() == [(late.trace_id, 0)]
 
 
-def test_a_late_sender_changes_the_run_that_took_its_message(lake, store):
+def test_a_late_sender_changes_the_run_that_received_its_message(lake, store):
     early, late, consumer = Trace(), Trace(), Trace()
     sends = [t.send(1, t.agent(name, 0, 1)) for name, t in (("early", early), ("late", late))]
     consumer.agent("packer", 5, 6, links=sends)
@@ -101,7 +103,7 @@ def test_a_late_sender_changes_the_run_that_took_its_message(lake, store):
     assert_same_facts(lake, store)
 
 
-def test_a_run_parts_when_a_copy_turns_out_to_be_a_run_of_its_own(lake, store):
+def test_a_run_splits_when_a_duplicate_call_turns_out_to_be_a_separate_run(lake, store):
     host, other = Trace("framework"), Trace("client")
     host.chat(1, 4, host.agent("asker", 0, 5))
     turn = other.agent("bystander", 0, 5)
@@ -116,14 +118,14 @@ def test_a_run_parts_when_a_copy_turns_out_to_be_a_run_of_its_own(lake, store):
     assert_same_facts(lake, store)
 
 
-def test_links_that_join_nothing_make_no_giant_batch(lake, store, batches):
+def test_links_that_do_not_join_runs_do_not_create_a_giant_batch(lake, store, batches):
     traces, sends = [Trace() for _ in range(20)], []
     for n, trace in enumerate(traces):
         turn = trace.agent(f"stage{n % 3}", n, n + 1, links=sends[-2:] if n > 1 else [])
         sends.append(trace.send(n + 1, turn))
     spans = [span for trace in traces for span in trace.spans]
     put(lake, spans)
-    attribute(lake, APART)
+    attribute(lake, ONE_TRACE_PER_BATCH)
     assert max(map(len, batches)) == 3
     fill(store, spans)
     assert_same_facts(lake, store)
@@ -138,46 +140,46 @@ def test_a_large_sender_is_not_read_again_for_each_receiver(lake, store, batches
     spans = [span for trace in (sender, *receivers) for span in trace.spans]
     put(lake, spans)
     attribute(lake, 200_000)
-    assert sum(sender.id in each for each in batches) <= 5
+    assert sum(sender.id in trace_ids for trace_ids in batches) <= 5
     fill(store, spans)
     assert_same_facts(lake, store)
 
 
-def test_the_manuals_way_to_delete_a_user(tmp_path, lake, store):
-    theirs, others = Trace("hoptrace"), lakes.workload(2)
-    theirs.agent("helper", 0, 1, more={"user.id": "u1"})
-    put(lake, theirs.spans + others)
+def test_the_documented_way_to_delete_a_user(tmp_path, lake, store):
+    user_trace, others = Trace("hoptrace"), lakes.workload(2)
+    user_trace.agent("helper", 0, 1, more={"user.id": "u1"})
+    put(lake, user_trace.spans + others)
     attribute(lake)
-    manual = (REPOSITORY / "docs" / "scaling.md").read_text()
-    script(tmp_path, manual.split("### Deleting")[1].split("```python")[1].split("```")[0])
+    docs = (REPOSITORY / "docs" / "scaling.md").read_text()
+    script(tmp_path, docs.split("### Deleting")[1].split("```python")[1].split("```")[0])
     attribute(lake)
     fill(store, others)
     assert_same_facts(lake, store)
 
 
-def test_since_redoes_recent_runs_and_cuts_none_in_two(lake, store):
-    spans = lakes.tangle()
+def test_since_attributes_recent_runs_again_without_splitting_any(lake, store):
+    spans = lakes.related_traces()
     fill(store, spans)
     put(lake, spans)
-    taken = [attribute(lake, since_ns=since).taken for since in (ns(0), None, ns(0))]
-    assert taken == [4, 0, 2]
+    attributed_files = [attribute(lake, since_ns=since).taken for since in (ns(0), None, ns(0))]
+    assert attributed_files == [4, 0, 2]
     assert_same_facts(lake, store)
 
 
-def test_deleted_files_leave_the_books(lake, store):
-    spans = lakes.tangle()
+def test_deleted_span_files_are_dropped_from_the_facts(lake, store):
+    spans = lakes.related_traces()
     put(lake, spans)
     attribute(lake)
-    Lake(lake).delete(name for name in span_files.files(Lake(lake)) if "2026-11" in name)
+    Lake(lake).delete(name for name in span_files.list_files(Lake(lake)) if "2026-11" in name)
     assert attribute(lake).gone == 2
     fill(store, [span for span in spans if span.start_ns >= ns(0)])
     assert_same_facts(lake, store)
 
 
-def test_many_small_jobs_leave_few_files_in_force(lake):
+def test_many_small_jobs_are_merged_into_one_part(lake):
     spans = lakes.workload(4)
     for first in range(0, len(spans), 16):
         put(lake, spans[first : first + 16])
         attribute(lake)
-    assert len(snapshots.latest(Lake(lake)).parts) == 1
+    assert len(snapshots.read_latest(Lake(lake)).parts) == 1
     assert connect(lake).runs().height == 4

@@ -1,3 +1,5 @@
+"""The store keeps its facts correct through late spans, upgrades, concurrency and failures."""
+
 import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -38,7 +40,7 @@ def test_a_new_analysis_rebuilds_the_facts(store, monkeypatch):
     assert connect(store).agents().equals(before)
 
 
-def test_a_newer_format_is_refused_and_left_alone(store):
+def test_a_newer_format_is_rejected_and_left_unchanged(store):
     fill(store, job())
     tamper(store, "update internal.format set version = 99")
     before = (store / "hoptrace.duckdb").read_bytes()
@@ -52,11 +54,11 @@ def test_readers_and_writers_wait_their_turn(store):
     with ThreadPoolExecutor(6) as pool:
         commands = [pool.submit(report, "runs", "--store", store) for _ in range(3)]
         writers = [pool.submit(fill, store, job(at)) for at in range(1, 6)]
-        assert all(each.result() for each in commands + writers)
+        assert all(future.result() for future in commands + writers)
     assert connect(store).runs().height == 6
 
 
-def test_reading_does_not_make_a_store(store):
+def test_reading_does_not_create_a_store(store):
     assert connect(store).agents().is_empty()
     assert not store.exists()
 
@@ -82,29 +84,31 @@ def test_a_prefix_must_be_unique(store):
         db.postmortem("%")
 
 
-@pytest.mark.parametrize("stage", ["reading", "books"])
-def test_a_run_that_breaks_the_analysis_is_set_aside_until_it_is_mended(store, monkeypatch, stage):
+@pytest.mark.parametrize("stage", ["reading", "attribution"])
+def test_a_run_that_breaks_the_analysis_is_quarantined_until_that_is_fixed(
+    store, monkeypatch, stage
+):
     bad, late = job(5), Trace()
     late.agent("b", 9, 10, links=[bad[0]])
     module, name = (dialects, "read") if stage == "reading" else (pipeline, "charge_handoffs")
     real = getattr(module, name)
 
-    def faulty(given):
-        if bad[0].trace_id in (getattr(given, "trace_id", None), getattr(given, "id", None)):
+    def faulty(argument):
+        if bad[0].trace_id in (getattr(argument, "trace_id", None), getattr(argument, "id", None)):
             raise ZeroDivisionError("a bug")
-        return real(given)
+        return real(argument)
 
-    with monkeypatch.context() as broken:
-        broken.setattr(module, name, faulty)
+    with monkeypatch.context() as patch:
+        patch.setattr(module, name, faulty)
         db = fill(store, job(0) + bad + job(20), late.spans + job(30))
         assert db.runs()["cost_usd"].to_list() == [0.002] * 3
-        [found] = db.doctor().to_dicts()
-        assert (found["check"], found["count"], found["run_id"]) == (
+        [problem] = db.doctor().to_dicts()
+        assert (problem["check"], problem["count"], problem["run_id"]) == (
             "set_aside",
             4,
             bad[0].trace_id,
         )
-        assert found["examples"] == ["ZeroDivisionError: a bug"]
+        assert problem["examples"] == ["ZeroDivisionError: a bug"]
         assert db.sql("select sum(spans) from losses").item() == 4
     monkeypatch.setattr(pipeline, "VERSION", pipeline.VERSION + 1)
     assert (db.runs().height, db.doctor().height) == (4, 0)
@@ -112,7 +116,7 @@ def test_a_run_that_breaks_the_analysis_is_set_aside_until_it_is_mended(store, m
 
 def test_old_traces_are_found_among_recent_ones(store, monkeypatch):
     monkeypatch.setattr(trace_index, "_RECENT_SEQS", 2)
-    monkeypatch.setattr(trace_index, "_GAP_SEQS", 1)
+    monkeypatch.setattr(trace_index, "_CLUSTER_GAP_SEQS", 1)
     jobs = [job(10 * n) for n in range(4)]
     db = fill(store, *(spans[1:] for spans in jobs), [spans[0] for spans in jobs])
     assert db.runs().select("status", "spans").rows() == [("ok", 3)] * 4
@@ -123,38 +127,39 @@ def test_workers_give_the_same_facts_even_if_one_is_killed(store, tmp_path):
         s for r in workload.Workload().requests(96) for s in decode(r.SerializeToString()).spans
     ]
     store.mkdir()
-    with closing(Store(store)) as opened:
+    with closing(Store(store)) as open_store:
         before = set(psutil.Process().children())
-        opened.expect_load()
+        open_store.start_workers()
         for part in (spans[:700], spans[500:1100], spans[1100:]):
-            opened.add(part)
-            opened.catch_up()
+            open_store.add(part)
+            open_store.catch_up()
             for worker in list(set(psutil.Process().children()) - before)[:1]:
                 worker.kill()
-    alone = fill(tmp_path / "alone", spans)
-    assert connect(store).runs().equals(alone.runs())
+    without_workers = fill(tmp_path / "alone", spans)
+    assert connect(store).runs().equals(without_workers.runs())
     assert connect(store).sql("from spans").height == len(spans)
 
 
 @pytest.mark.skipif(os.cpu_count() == 1, reason="one core has no workers")
 @pytest.mark.slow
-def test_a_run_that_keeps_killing_its_worker_is_set_aside(store, monkeypatch):
+def test_a_run_that_keeps_killing_its_worker_is_quarantined(store, monkeypatch):
     jobs = [job(10 * n) for n in range(3)]
-    fatal = jobs[1][0].trace_id
+    fatal_trace_id = jobs[1][0].trace_id
     crash = (
-        "import os; from hoptrace_analysis import attribution as a; real = a.charge; "
-        f"a.charge = lambda run: os._exit(9) if run.id == {fatal!r} else real(run); _serve()"
+        "import os; from hoptrace_analysis.attribution import pipeline; "
+        "real = pipeline.charge_handoffs; pipeline.charge_handoffs = "
+        f"lambda run: os._exit(9) if run.id == {fatal_trace_id!r} else real(run); _worker_main()"
     )
-    monkeypatch.setattr(workers, "_PROGRAM", workers._PROGRAM.replace("_serve()", crash))
-    monkeypatch.setattr(workers, "_WORTH_SHARING", 1)
+    monkeypatch.setattr(workers, "_PROGRAM", workers._PROGRAM.replace("_worker_main()", crash))
+    monkeypatch.setattr(workers, "_MIN_ROWS_FOR_WORKERS", 1)
     store.mkdir()
-    with closing(Store(store)) as opened:
-        opened.expect_load()
-        opened.add([span for spans in jobs for span in spans])
-        opened.catch_up()
+    with closing(Store(store)) as open_store:
+        open_store.start_workers()
+        open_store.add([span for spans in jobs for span in spans])
+        open_store.catch_up()
     assert connect(store).runs().height == 2
     assert connect(store).doctor().select("check", "count", "run_id").rows() == [
-        ("set_aside", 3, fatal)
+        ("set_aside", 3, fatal_trace_id)
     ]
 
 
@@ -162,18 +167,20 @@ def test_calls_outside_agents_keep_their_handoff_once_a_message_crosses_runs(sto
     sender, receiver = Trace(), Trace()
     send = sender.send(1, sender.agent("a", 0, 2))
     receiver.receive(3, 4, receiver.agent("b", 3, 5), send)
-    lone = Trace()
-    lone.chat(6, 7, lone.root(6, 7))
-    db = fill(store, [*sender.spans, *receiver.spans, *lone.spans])
+    standalone = Trace()
+    standalone.chat(6, 7, standalone.root(6, 7))
+    db = fill(store, [*sender.spans, *receiver.spans, *standalone.spans])
     assert db.handoffs().filter(receiver="(none)")["cost_usd"].to_list() == [0.002]
 
 
-def test_a_span_that_cannot_be_stored_costs_other_senders_nothing(store):
-    lots = [job(n * 10) for n in range(64)]
-    for spans in lots[::8]:
+def test_a_span_that_cannot_be_stored_does_not_affect_other_senders(store):
+    batches = [job(n * 10) for n in range(64)]
+    for spans in batches[::8]:
         spans[0].attributes["odd"] = object()
     store.mkdir()
-    with closing(Store(store)) as opened, ThreadPoolExecutor(16) as senders:
-        sent = [senders.submit(opened.add, spans) for spans in lots]
-        assert [n for n, each in enumerate(sent) if each.exception()] == list(range(0, 64, 8))
+    with closing(Store(store)) as open_store, ThreadPoolExecutor(16) as senders:
+        futures = [senders.submit(open_store.add, spans) for spans in batches]
+        assert [n for n, future in enumerate(futures) if future.exception()] == list(
+            range(0, 64, 8)
+        )
     assert connect(store).runs()["spans"].to_list() == [3] * 56
