@@ -179,7 +179,7 @@ def _load_snapshot(lake: Lake) -> Snapshot:
         raise HoptraceError(f"the lake has spans, but no figures yet; {_attribute_hint(lake)}")
     if snapshot.versions.analysis != current.analysis:
         raise HoptraceError(
-            f"another version of hoptrace attributed the lake "
+            "another version of hoptrace attributed the lake "
             f"(analysis {snapshot.versions.analysis}, not {current.analysis}); "
             f"use that version, or {_attribute_hint(lake)}"
         )

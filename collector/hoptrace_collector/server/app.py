@@ -60,18 +60,20 @@ class Collector:
                 # Serve both paths, because exporters mistake a redirect for success.
                 *(
                     self._route(
-                        f"{prefix}/v1/{signal}{trailing_slash}", partial(self._otlp, signal), signal
+                        f"{prefix}/v1/{signal}{trailing_slash}",
+                        partial(self._handle_otlp, signal),
+                        signal,
                     )
                     for prefix in _PREFIXES
                     for signal in SIGNALS
                     for trailing_slash in ("", "/")
                 ),
-                Route("/healthz", self._health),
-                self._route("/", self._home),
-                self._route("/metrics", self._metrics),
-                self._route(QUERY_ROUTE, partial(self._json_endpoint, self._query)),
-                self._route(REMOVE_ROUTE, partial(self._json_endpoint, self._remove)),
-                self._route("/{path:path}", self._not_found),
+                Route("/healthz", self._handle_health),
+                self._route("/", self._handle_home),
+                self._route("/metrics", self._handle_metrics),
+                self._route(QUERY_ROUTE, partial(self._json_endpoint, self._handle_query)),
+                self._route(REMOVE_ROUTE, partial(self._json_endpoint, self._handle_remove)),
+                self._route("/{path:path}", self._handle_not_found),
             ]
         )
 
@@ -94,7 +96,7 @@ class Collector:
 
         return Route(path, endpoint, methods=_METHODS)
 
-    async def _otlp(self, signal: str, request: Request) -> Response:
+    async def _handle_otlp(self, signal: str, request: Request) -> Response:
         if request.method != "POST":
             raise RejectedError(405, f"OTLP is sent with POST, not {request.method}")
         self.authenticator.authorise_send(request.headers.get("authorization"))
@@ -118,21 +120,21 @@ class Collector:
             )
         return responses.reply(request, response)
 
-    async def _health(self, request: Request) -> Response:
+    async def _handle_health(self, request: Request) -> Response:
         return PlainTextResponse("ok\n", headers={INSTANCE_HEADER: self.instance})
 
-    async def _home(self, request: Request) -> Response:
+    async def _handle_home(self, request: Request) -> Response:
         if request.method == "POST":
-            return await self._not_found(request)
+            return await self._handle_not_found(request)
         if self.ui_port is None:
             return PlainTextResponse(_HOME_TEXT)
         return RedirectResponse(request.url.replace(port=self.ui_port), 302)
 
-    async def _metrics(self, request: Request) -> Response:
+    async def _handle_metrics(self, request: Request) -> Response:
         self.authenticator.authorise_read(request.headers.get("authorization"))
         return Response(self.metrics.render(), media_type="text/plain; version=0.0.4")
 
-    async def _not_found(self, request: Request) -> Response:
+    async def _handle_not_found(self, request: Request) -> Response:
         raise RejectedError(
             404, f"there is no route {request.url.path[:80]!r}; POST traces to /v1/traces"
         )
@@ -152,7 +154,7 @@ class Collector:
                 raise RejectedError(400, "the body is not JSON") from None
         return await asyncio.get_running_loop().run_in_executor(self.query_pool, handler, payload)
 
-    def _query(self, payload: Any) -> Response:
+    def _handle_query(self, payload: Any) -> Response:
         try:
             sql, parameters = str(payload["sql"]), dict(payload["parameters"])
         except (ValueError, LookupError, TypeError):
@@ -169,7 +171,7 @@ class Collector:
             memoryview(sink.getvalue()), media_type="application/vnd.apache.arrow.stream"
         )
 
-    def _remove(self, payload: Any) -> Response:
+    def _handle_remove(self, payload: Any) -> Response:
         try:
             removal = Removal(**payload)
         except TypeError:

@@ -65,7 +65,7 @@ class Store:
             self._deriver.workers.start()
 
     def stop_deriving(self) -> None:
-        """Stop deriving facts after the current pass. The next to open the store continues."""
+        """Stop deriving facts after the current pass. It resumes when the store is next opened."""
         self._is_closing = True
 
     def close(self) -> None:
@@ -112,11 +112,8 @@ class Store:
     def _advance(self, target_seq: int) -> None:
         """Run one pass, first resetting the facts if the prices changed. Needs `_derive_lock`."""
         with self._refresh_lock:
-            prices, version, text = (
-                self._prices_file.parse(),
-                self._prices_file.version,
-                self._prices_file.text,
-            )
+            prices = self._prices_file.parse()
+            version, text = self._prices_file.version, self._prices_file.text
         if version != self._facts_prices_version:
             self._repricing_through = max(self._repricing_through, self._derived_seq)
             self._derived_seq = 0

@@ -22,8 +22,7 @@ from hoptrace_collector.store import queries, schema
 
 FILE = "hoptrace.duckdb"
 # With the default row group size, a checkpoint merges small groups and stalls writers for seconds.
-# With these sizes little is rewritten and few blocks are half empty, so the file is a third
-# smaller.
+# With these sizes, little is rewritten and few blocks are half empty: the file is a third smaller.
 _STORAGE_OPTIONS = "row_group_size 4096, block_size 65536"
 _INTERRUPT_AFTER_S = 0.5
 _MAX_INTERRUPTS = 3

@@ -1,6 +1,6 @@
 """Watermarks record how far a store has been exported to each of its lakes.
 
-Retention never removes a span that is beyond a watermark.
+Retention by age never deletes or expires a span that is beyond a watermark.
 """
 
 import json
@@ -83,11 +83,11 @@ class Watermark:
     def _current_ids(self, select: Select) -> dict[str, str]:
         """Return the ids of the spans that now have the sampled seqs."""
         seqs = sorted(map(int, self.sample_ids)) or [0]
-        current_ids = select(
+        rows = select(
             "select seq, trace_id || '-' || span_id from internal.spans "
             f"where seq between {seqs[0]} and {seqs[-1]} and seq in ({', '.join(map(str, seqs))})"
         )
-        return {str(seq): ids for seq, ids in current_ids}
+        return {str(seq): ids for seq, ids in rows}
 
 
 def exported_through(folder: Path, select: Select | None = None) -> int | None:
@@ -111,8 +111,7 @@ def read(folder: Path) -> dict[str, Watermark]:
         if document["format"] > _FORMAT:
             raise HoptraceError(f"{path} was written by a newer hoptrace; upgrade hoptrace")
         return {
-            address: Watermark.from_json(watermark)
-            for address, watermark in document["lakes"].items()
+            address: Watermark.from_json(stored) for address, stored in document["lakes"].items()
         }
     except (FileNotFoundError, NotADirectoryError):
         return {}

@@ -93,12 +93,8 @@ class Remover:
             candidates = index.traces_in_runs_of(
                 [run_id for run_id in run_ids if run_id not in deleted]
             )
-            batches = (
-                list(_batch_runs(candidates, selection.trace_sizes(db, candidates)))
-                if candidates
-                else []
-            )
-        for batch in batches:
+            sizes = selection.trace_sizes(db, candidates) if candidates else {}
+        for batch in _batch_runs(candidates, sizes):
             with (
                 self.attribution_paused() as prices,
                 self.file.cursor() as db,
