@@ -209,3 +209,18 @@ def test_an_agents_worst_runs_are_those_it_failed_then_scored_low_in_then_its_de
     connect(store).score("grounded", 0.1, run_id=latest, agent="a")
     connect(store).score("toxicity", 0.0, run_id=first, agent="a")
     assert costs("worst") == ["$0.00100", "$0.00200", "$0.00700", "$0.00500"]
+
+
+def test_the_scores_tab_says_what_each_score_applies_to(store):
+    trace = Trace()
+    call = trace.chat(0, 1, trace.agent("writer", 0, 1))
+    db = fill(store, trace.spans)
+    db.score("overall", 1, run_id=trace.id)
+    db.score("style", 1, run_id=trace.id, agent="writer")
+    db.score("facts", 1, span_id=call.span_id)
+    shown = rows(draw(store, "/postmortem?tab=scores"))
+    assert {row["Score"]: row["Of"].strip() for row in shown} == {
+        "overall 1.00": "The whole run",
+        "style 1.00": "writer",
+        "facts 1.00": "writer chat gpt-4.1",
+    }

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import polars as pl
 
 from hoptrace_analysis.dialects.shim import score_comment
+from hoptrace_analysis.findings.scores import Score
 from hoptrace_analysis.formatting.humanize import count, duration, truncate
 from hoptrace_analysis.model import Handoff, Role, Step
 from hoptrace_analysis.model.attributes import parse_json
@@ -202,13 +203,14 @@ def _scores(visit: PageContext, run: CachedRun, _: Step) -> Content:
         return nothing("None yet. Give one above, or with hoptrace.score().")
 
     def subject(row: Row) -> Content:
-        if row["agent"] is None and row["judged"] is None:
+        score: Score = row["score"]
+        step = score.scored_step
+        if score.agent is None and step is None:
             return "The whole run"
-        step = row["judged"]
         link = step and el(
             "a.link", labels.name(step.span.name), href=run.url_of(visit.address, step.span.span_id)
         )
-        return [row["agent"] and labels.agent(visit, row["agent"], False), " ", link]
+        return [score.agent and labels.agent(visit, score.agent, False), " ", link]
 
     columns = [
         Column("Score", lambda r: labels.score(r["step"].label, r["step"].value), "text"),
@@ -217,7 +219,8 @@ def _scores(visit: PageContext, run: CachedRun, _: Step) -> Content:
         Column("Given", lambda r: labels.when(to_datetime(r["step"].start)), "tight"),
     ]
     page, pager = sorting.page_of(visit.address, len(run.scores))
-    return [table(columns, (score._asdict() for score in run.scores[page])), pager]
+    rows: list[Row] = [{"score": score, "step": score.step} for score in run.scores[page]]
+    return [table(columns, rows), pager]
 
 
 def _steps(visit: PageContext, run: CachedRun, chosen: Step) -> Content:
