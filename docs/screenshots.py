@@ -14,7 +14,7 @@ from hoptrace_collector.server.access import Access
 from hoptrace_dashboards.server.launch import dashboards
 
 WIDTH = 1360
-CUT_OFF_RUN = """
+MALFORMED_PAYLOAD_RUN = """
 select run_id from findings join runs using (run_id)
 where kind = 'malformed_payload' and status = 'error' and version is not null
 order by started_at desc limit 1
@@ -29,7 +29,7 @@ def main():
     with tempfile.TemporaryDirectory() as store, sync_playwright() as playwright:
         demo = [sys.executable, "-m", "hoptrace_cli", "demo", "--no-ui", "--store", store]
         subprocess.run(demo, check=True, stdout=subprocess.DEVNULL)
-        run_id = connect(store).sql(CUT_OFF_RUN).item()
+        run_id = connect(store).sql(MALFORMED_PAYLOAD_RUN).item()
         views = {"overview": "/", "postmortem": f"/postmortem?run={run_id}"}
         browser = playwright.chromium.launch(executable_path=chromium)
         page = browser.new_page(viewport={"width": WIDTH, "height": 1200})

@@ -1,6 +1,7 @@
-"""Pages are trees of elements and text. The browser builds them node by node, and parses nothing.
+"""The element tree that describes a page.
 
-So no text from a trace is ever taken for HTML or Markdown, and none needs escaping.
+The browser builds a page from the tree node by node, and parses nothing. Text from a trace is
+therefore never interpreted as HTML or Markdown, and needs no escaping.
 """
 
 from collections.abc import Iterable, Iterator
@@ -20,51 +21,53 @@ class Node:
 
 
 def el(name: str, /, *content: Content, **attributes: Any) -> Node:
-    """`el("a.chip", "text", href="/runs")`; a name that begins with a dot is a div.
+    """Create an element, as in `el("a.chip", "text", href="/runs")`.
 
-    `kind` adds classes, `tip` is what to show on hovering, and elements with different `key`s are
-    never taken for one another when a page changes.
+    A name that begins with a dot is a div. Three attributes are special: `kind` adds classes, `tip`
+    is the tooltip's content, and `key` is an identity, so that the browser never reuses an element
+    for one with a different key when a page changes.
     """
     tag, *classes = name.split(".")
     classes.append(attributes.pop("kind", None) or "")
-    given: dict[str, Any] = {"class": " ".join(filter(None, classes)) or None}
+    all_attributes: dict[str, Any] = {"class": " ".join(filter(None, classes)) or None}
     if tip := attributes.pop("tip", None):
-        given["tip"] = el(".tip", tip)
-    given |= {name.rstrip("_").replace("_", "-"): value for name, value in attributes.items()}
-    kept = {
+        all_attributes["tip"] = el(".tip", tip)
+    all_attributes |= {
+        name.rstrip("_").replace("_", "-"): value for name, value in attributes.items()
+    }
+    set_attributes = {
         name: _encodable(value)
-        for name, value in given.items()
+        for name, value in all_attributes.items()
         if value is not None and value is not False
     }
-    return Node(tag or "div", kept, list(_flat(content)))
+    return Node(tag or "div", set_attributes, list(_flatten(content)))
 
 
 def _encodable(value: Any) -> Any:
     return value.encode(errors="replace").decode() if isinstance(value, str) else value
 
 
-def _flat(content: Content) -> Iterator[Node | str]:
+def _flatten(content: Content) -> Iterator[Node | str]:
     if isinstance(content, Node):
         yield content
     elif isinstance(content, str):
         if content:
-            is_plain = content.isprintable()
-            yield content if is_plain else printable_lines(_spaced(content))
+            is_printable = content.isprintable()
+            yield content if is_printable else printable_lines(_normalise_whitespace(content))
     elif content:
-        for each in content:
-            yield from _flat(each)
+        for item in content:
+            yield from _flatten(item)
 
 
-def _spaced(text: str) -> str:
+def _normalise_whitespace(text: str) -> str:
     return text.replace("\r\n", "\n").expandtabs(4)
 
 
-def joined(parts: Iterable[Content], between: str = " · ") -> list[Content]:
-    """Those that are not empty."""
-    pieces: list[Content] = [piece for part in parts if part for piece in (between, part)]
+def join_parts(parts: Iterable[Content], separator: str = " · ") -> list[Content]:
+    """Put the separator between the parts, skipping empty ones."""
+    pieces: list[Content] = [piece for part in parts if part for piece in (separator, part)]
     return pieces[1:]
 
 
-def percent(fraction: float) -> str:
-    """For CSS."""
+def css_percent(fraction: float) -> str:
     return f"{fraction * 100:.3f}%"

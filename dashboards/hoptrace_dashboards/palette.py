@@ -1,4 +1,4 @@
-"""Agents' colours. Each reads well on light and on dark, and none is the red of an error."""
+"""Agents' colours. Each is legible on light and dark, and none is the red used for errors."""
 
 from collections.abc import Iterable, Iterator
 
@@ -21,24 +21,25 @@ _GOLDEN_ANGLE = 137.5
 
 
 class Palette:
-    """The same agents in the same order have the same colours, whoever comes after them."""
+    """Assigns colours by position, so adding agents never changes the earlier agents' colours."""
 
     def __init__(self, agents: Iterable[str]) -> None:
-        named = dict.fromkeys(agent for agent in agents if agent not in (NO_AGENT, ENTRY))
-        self._places = {agent: place for place, agent in enumerate(named)}
+        real_agents = dict.fromkeys(agent for agent in agents if agent not in (NO_AGENT, ENTRY))
+        self._positions = {agent: position for position, agent in enumerate(real_agents)}
 
     def __contains__(self, agent: str) -> bool:
-        return agent in self._places
+        return agent in self._positions
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._places)
+        return iter(self._positions)
 
-    def place(self, agent: str) -> int:
-        return self._places.get(agent, -1)
+    def position(self, agent: str) -> int:
+        """The agent's position in the palette, or -1 if it is not there."""
+        return self._positions.get(agent, -1)
 
     def __getitem__(self, agent: str) -> str:
-        if (place := self.place(agent)) < 0:
+        if (position := self.position(agent)) < 0:
             return GREY
-        if place < len(_COLOURS):
-            return _COLOURS[place]
-        return f"oklch({(0.56, 0.68)[place % 2]} 0.11 {60 + place * _GOLDEN_ANGLE % 290:.0f})"
+        if position < len(_COLOURS):
+            return _COLOURS[position]
+        return f"oklch({(0.56, 0.68)[position % 2]} 0.11 {60 + position * _GOLDEN_ANGLE % 290:.0f})"

@@ -1,4 +1,4 @@
-"""From an address to a whole page. Nothing here knows of Streamlit."""
+"""Routes an address to its page and renders it. Nothing here depends on Streamlit."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -11,17 +11,18 @@ from hoptrace_analysis.reports.summary.agent_details import agents_by_first_seen
 from hoptrace_collector.client.query import caveats, open_query
 from hoptrace_collector.client.remote import Remote
 from hoptrace_collector.client.sessions import session
-from hoptrace_dashboards.components.navigation import frame
+from hoptrace_dashboards.components.navigation import page_frame
 from hoptrace_dashboards.markup import Node
 from hoptrace_dashboards.pages import agents, compare, doctor, empty, handoffs, overview, runs
 from hoptrace_dashboards.pages.postmortem import page as postmortem
 from hoptrace_dashboards.palette import Palette
-from hoptrace_dashboards.state.background import Background, Job
+from hoptrace_dashboards.state.background import BackgroundReports, Job
 from hoptrace_dashboards.state.page_context import PageContext, View
 from hoptrace_dashboards.state.run_cache import RunCache
-from hoptrace_dashboards.state.time_range import TimeRange, time_range
+from hoptrace_dashboards.state.time_range import TimeRange, parse_time_range
 from hoptrace_dashboards.state.url import Address
 
+# Each page's view function, by the path of its URL.
 PAGES: dict[str, Callable[[PageContext], View]] = {
     "": overview.view,
     "agents": agents.view,
@@ -35,9 +36,11 @@ PAGES: dict[str, Callable[[PageContext], View]] = {
 
 @dataclass(frozen=True, slots=True)
 class Page:
+    """A rendered page, with what is needed to tell when it is out of date."""
+
     address: Address
     view: View
-    # What it shows the store as. None if that could not be read.
+    # The store's statistics when the page was rendered, or None if the store could not be read.
     store: StoreStats | None = None
     time: TimeRange | None = None
     awaited: list[Job] = field(default_factory=list)
@@ -45,17 +48,20 @@ class Page:
 
     @property
     def tree(self) -> Node:
-        return frame(self.address, self.time, self.caveats, self.view)
+        return page_frame(self.address, self.time, self.caveats, self.view)
 
 
 class Site:
+    """The dashboards for one store. It holds the caches that all browser sessions share."""
+
     def __init__(self, target: str | Path) -> None:
         self.target = target
-        self.background = Background(target)
-        self._open_runs = RunCache()
+        self.background = BackgroundReports(target)
+        self._run_cache = RunCache()
         self._palette = StoreStats(), Palette([])
 
     def page(self, address: Address) -> Page:
+        """Render a page. An empty store or a `HoptraceError` gives a page that explains it."""
         store = None
         try:
             with open_query(self.target) as query:
@@ -63,29 +69,35 @@ class Site:
                 if store.runs or address.page == "doctor":
                     page = self.drawn(query, address, store)
             if not store.runs and address.page != "doctor":
-                page = Page(address, empty.welcome(self.target, self._collector(), store), store)
+                page = Page(
+                    address, empty.welcome(self.target, self._collector_url(), store), store
+                )
             return replace(page, caveats=caveats(self.target))
         except HoptraceError as error:
-            return Page(address, empty.failure(address, error), store)
+            return Page(address, empty.error_view(address, error), store)
 
     def drawn(self, query: Query, address: Address, store: StoreStats) -> Page:
-        visit = self.visit(query, address, store)
-        return Page(address, PAGES[address.page](visit), store, visit.time, visit.awaited)
+        """Render a page from an open query, letting errors propagate."""
+        context = self.build_context(query, address, store)
+        return Page(
+            address, PAGES[address.page](context), store, context.time, context.pending_jobs
+        )
 
-    def visit(self, query: Query, address: Address, store: StoreStats) -> PageContext:
-        made_for, palette = self._palette
-        if made_for != store:
+    def build_context(self, query: Query, address: Address, store: StoreStats) -> PageContext:
+        palette_stats, palette = self._palette
+        if palette_stats != store:
             self._palette = store, (palette := Palette(agents_by_first_seen(query)))
-        time = time_range(address, store)
-        return PageContext(query, address, store, time, palette, self.background, self._open_runs)
+        time = parse_time_range(address, store)
+        return PageContext(query, address, store, time, palette, self.background, self._run_cache)
 
-    def extent(self) -> StoreStats | None:
+    def current_stats(self) -> StoreStats | None:
+        """The store's statistics now, or None if it cannot be read."""
         try:
             with open_query(self.target) as query:
                 return store_stats(query)
         except HoptraceError:
             return None
 
-    def _collector(self) -> str | None:
+    def _collector_url(self) -> str | None:
         with session(self.target) as store:
             return store.url if isinstance(store, Remote) else None

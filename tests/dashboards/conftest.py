@@ -6,14 +6,24 @@ from playwright.sync_api import expect, sync_playwright
 
 from hoptrace_collector.server.access import Access
 from hoptrace_dashboards.server.launch import dashboards
+from support.pages import partly_priced_run
 from support.processes import hoptrace, needed
+from support.stores import fill
 
 
 @pytest.fixture(scope="session")
 def demo(tmp_path_factory):
-    """Not to be written to."""
+    """The demo's store. Tests share it, so they must not write to it."""
     store = tmp_path_factory.mktemp("demo") / "store"
     hoptrace("demo", "--no-ui", "--store", store)
+    return store
+
+
+@pytest.fixture(scope="session")
+def partly_priced(tmp_path_factory):
+    """A store with unpriced calls. Tests share it, so they must not write to it."""
+    store = tmp_path_factory.mktemp("partly_priced") / "store"
+    fill(store, partly_priced_run(0, 1000) + partly_priced_run(20, None))
     return store
 
 
@@ -27,17 +37,17 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    """It fails the test if it meets an error or a dialog, or asks another server for anything."""
-    faults, hosts = [], set()
+    """A browser page. The test fails on an error, a dialog, or a request to any other server."""
+    problems, hosts = [], set()
     with browser.new_context(viewport={"width": 1440, "height": 900}) as context:
         page = context.new_page()
         page.set_default_timeout(30_000)
-        page.on("pageerror", faults.append)
-        page.on("dialog", faults.append)
+        page.on("pageerror", problems.append)
+        page.on("dialog", problems.append)
         page.on("request", lambda request: hosts.add(urlsplit(request.url).netloc))
         yield page
         assert page.get_by_test_id("stException").count() == 0
-    assert faults == []
+    assert problems == []
     assert len(hosts - {""}) == 1
 
 

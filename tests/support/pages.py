@@ -1,4 +1,4 @@
-"""Reading the dashboards' pages without a browser, and stores that are hard on them."""
+"""Helpers that read the dashboards' pages without a browser, and runs that are hard to show."""
 
 import orjson
 
@@ -13,25 +13,26 @@ HOSTILE = (
     "Senior Research Analyst for European Heat Pump Market Regulation and Subsidy Programmes",
     "a&b=c?d#e/f%20'; --",
 )
+LONG_NAME = "checker with a long and descriptive name"
 
 
-def draw(store, url):
-    """The page's tree, which must be fit to send. `store` may be a `Site`."""
+def render_page(store, url):
+    """Return a page's tree, after checking that it can be sent as JSON. `store` may be a `Site`."""
     tree = (store if isinstance(store, Site) else Site(store)).page(Address.of(url)).tree
     orjson.dumps(tree)
     return tree
 
 
 def find(node, *names):
-    """Those beneath it with the first tag or class, beneath those the second, and so on."""
-    found = []
+    """Find descendants by a path of tags or classes, like a CSS descendant selector."""
+    matches = []
     for child in node.children:
         if not isinstance(child, str):
             if names[0] in (child.tag, *child.attributes.get("class", "").split()):
-                found += find(child, *names[1:]) if names[1:] else [child]
+                matches += find(child, *names[1:]) if names[1:] else [child]
             else:
-                found += find(child, *names)
-    return found
+                matches += find(child, *names)
+    return matches
 
 
 def text(node):
@@ -39,15 +40,15 @@ def text(node):
 
 
 def texts(node, *names):
-    return [text(each) for each in find(node, *names)]
+    return [text(item) for item in find(node, *names)]
 
 
 def card(tree, title):
-    return next(each for each in find(tree, "card") if title in texts(each, "h2"))
+    return next(item for item in find(tree, "card") if title in texts(item, "h2"))
 
 
 def rows(node):
-    """Of its first table, by column."""
+    """The rows of the first table in the node, each as a dict by column title."""
     table = find(node, "table")[0]
     titles = texts(table, "th")
     return [dict(zip(titles, texts(row, "td"), strict=True)) for row in find(table, "tbody", "tr")]
@@ -58,7 +59,7 @@ def tiles(tree):
 
 
 def hostile_run(start=0):
-    """A chain of messages between agents with hostile names. The first has no price."""
+    """A chain of messages between agents with hostile names. The first agent's call is unpriced."""
     trace = Trace()
     labels = {"session.id": HOSTILE[1], "user.id": HOSTILE[2]}
     root = trace.span(HOSTILE[2], start, start + len(HOSTILE), attributes=labels, error=HOSTILE[0])
@@ -68,9 +69,27 @@ def hostile_run(start=0):
         turn = trace.agent(name, at, at + 1, root, error=error)
         if sent:
             trace.receive(at, at + 0.1, turn, sent)
-        prompt = orjson.dumps([{"role": "user", "content": each} for each in HOSTILE]).decode()
+        prompt = orjson.dumps([{"role": "user", "content": item} for item in HOSTILE]).decode()
         model = "gpt-4.1" if sent else HOSTILE[1]
         trace.chat(at + 0.2, at + 0.8, turn, model=model, more={"gen_ai.input.messages": prompt})
         sent = trace.send(at + 0.9, turn)
         sent.attributes["input.value"] = HOSTILE[0]
     return trace
+
+
+def partly_priced_run(at, payload_bytes):
+    """One call has no usage, one agent has no price, and one message is never received."""
+    trace = Trace()
+    root = trace.root(at, at + 9)
+    first = trace.agent("a", at, at + 1, root)
+    trace.chat(at, at + 0.5, first)
+    sent = trace.send(at + 0.9, first, payload_bytes)
+    trace.send(at + 0.9, first, scope="hoptrace").attributes["hoptrace.message.to"] = "absent"
+    second = trace.agent("b", at + 2, at + 6, root)
+    trace.receive(at + 2, at + 2.1, second, sent)
+    trace.chat(at + 2.2, at + 3, second, (4000, 0))
+    third = trace.agent(LONG_NAME, at + 3, at + 6, second, error="Boom")
+    trace.chat(at + 3, at + 4, third)
+    trace.chat(at + 4, at + 5, third, None)
+    trace.chat(at + 7, at + 8, trace.agent("big", at + 7, at + 8, root), model="home-made")
+    return trace.spans

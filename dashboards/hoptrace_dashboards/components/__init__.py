@@ -1,1 +1,1 @@
-"""What the pages are made of."""
+"""Reusable parts of pages: cards, tables, forms, labels, charts, the graph and the timeline."""

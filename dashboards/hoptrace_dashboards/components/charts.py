@@ -1,4 +1,4 @@
-"""Charts over time. Each step is a link to its runs."""
+"""Bar and line charts over time. Each time bucket is a link to its runs."""
 
 import math
 import re
@@ -7,180 +7,192 @@ from typing import NamedTuple
 
 from hoptrace_analysis.formatting.humanize import money
 from hoptrace_analysis.reports.periods import DAY, HOUR, MINUTE, TimeBuckets, to_datetime
-from hoptrace_dashboards.markup import Content, Node, el, percent
+from hoptrace_dashboards.markup import Content, Node, css_percent, el
 from hoptrace_dashboards.state.page_context import PageContext
-from hoptrace_dashboards.state.time_range import in_url, written
+from hoptrace_dashboards.state.time_range import format_time, format_url_time
 
-Write = Callable[[float], str]
-_ZEROS = re.compile(r"\.0+(?= )| 00[ms]$")
-_MOST_TIME_LABELS = 8
-_LABEL_WIDTHS = (1, 2, 3, 4, 5, 6, 7, 8, 12)
+Formatter = Callable[[float], str]
+_TRAILING_ZEROS = re.compile(r"\.0+(?= )| 00[ms]$")
+_MAX_TIME_LABELS = 8
+_BUCKETS_PER_LABEL = (1, 2, 3, 4, 5, 6, 7, 8, 12)
 
 
 class Series(NamedTuple):
     label: str
     colour: str
-    values: Mapping[int, float | None]  # By step.
+    values: Mapping[int, float | None]  # By bucket index.
 
 
 class Chart(NamedTuple):
     series: Sequence[Series]
-    write: Write
-    url: Callable[[str, str], str]  # Of a step, from its `since` and `until`.
+    format_value: Formatter
+    bucket_url: Callable[[str, str], str]  # Takes a bucket's `since` and `until`.
     notes: Mapping[int, Content] = {}
-    # The steps whose figures lack unpriced calls.
-    partial: frozenset[int] = frozenset()
+    # The buckets whose figures exclude unpriced calls.
+    partial_buckets: frozenset[int] = frozenset()
     is_whole_numbers: bool = False
 
 
-def bars(visit: PageContext, chart: Chart) -> Node:
-    """Stacked, the first series at the foot."""
-    steps = visit.steps
-    totals = [sum(s.values.get(n) or 0 for s in chart.series) for n in range(steps.count)]
-    levels = _levels(0, max(totals), chart.is_whole_numbers)
+def bar_chart(context: PageContext, chart: Chart) -> Node:
+    """A stacked bar chart, with the first series at the bottom."""
+    buckets = context.buckets
+    totals = [sum(s.values.get(n) or 0 for s in chart.series) for n in range(buckets.count)]
+    ticks = _axis_ticks(0, max(totals), chart.is_whole_numbers)
 
-    def stack(step: int) -> Content:
+    def stack(bucket: int) -> Content:
         return [
-            el("span.part", style=f"height:{percent(value / levels[-1])};background:{s.colour}")
+            el("span.part", style=f"height:{css_percent(value / ticks[-1])};background:{s.colour}")
             for s in chart.series
-            if (value := s.values.get(step))
+            if (value := s.values.get(bucket))
         ]
 
-    return _plot(visit, chart, levels, stack, None, True)
+    return _plot(context, chart, ticks, stack, None, True)
 
 
-def lines(visit: PageContext, chart: Chart, shaded_until: int | None) -> Node:
-    """What came before the period in question is shaded."""
-    steps = visit.steps
-    known = [value for s in chart.series for value in s.values.values() if value is not None]
-    levels = _levels(min([0, *known]), max([0, *known]), False)
+def line_chart(context: PageContext, chart: Chart, shaded_until: int | None) -> Node:
+    """A line chart. The time before `shaded_until`, which is the previous period, is shaded."""
+    buckets = context.buckets
+    values = [value for s in chart.series for value in s.values.values() if value is not None]
+    ticks = _axis_ticks(min([0, *values]), max([0, *values]), False)
 
     def height(value: float) -> float:
-        return (value - levels[0]) / (levels[-1] - levels[0])
+        return (value - ticks[0]) / (ticks[-1] - ticks[0])
 
-    def dots(step: int) -> Content:
+    def dots(bucket: int) -> Content:
         return [
-            el("span.dot", style=f"bottom:{percent(height(value))};background:{s.colour}")
+            el("span.dot", style=f"bottom:{css_percent(height(value))};background:{s.colour}")
             for s in chart.series
-            if (value := s.values.get(step)) is not None
+            if (value := s.values.get(bucket)) is not None
         ]
 
     def line(series: Series) -> Node:
         points = (
-            f"{step + 0.5},{1 - height(value):.4f}"
-            for step, value in sorted(series.values.items())
+            f"{bucket + 0.5},{1 - height(value):.4f}"
+            for bucket, value in sorted(series.values.items())
             if value is not None
         )
         return el("polyline", points=" ".join(points), stroke=series.colour)
 
-    box = f"0 0 {steps.count} 1"
-    drawn = el("svg", map(line, chart.series), viewBox=box, preserveAspectRatio="none")
-    before = ((shaded_until or 0) - steps.start_ns) / (steps.count * steps.width_ns)
-    is_shaded = before > 0 and shaded_until != visit.time.period.since_ns
-    shade = el(".before", "before", style=f"width:{percent(min(before, 1))}") if is_shaded else None
-    return _plot(visit, chart, levels, dots, [shade, drawn], False)
+    view_box = f"0 0 {buckets.count} 1"
+    overlay = el("svg", map(line, chart.series), viewBox=view_box, preserveAspectRatio="none")
+    shaded_fraction = ((shaded_until or 0) - buckets.start_ns) / (buckets.count * buckets.width_ns)
+    is_shaded = shaded_fraction > 0 and shaded_until != context.time.period.since_ns
+    shade_style = f"width:{css_percent(min(shaded_fraction, 1))}"
+    shade = el(".before", "before", style=shade_style) if is_shaded else None
+    return _plot(context, chart, ticks, dots, [shade, overlay], False)
 
 
 def legend(entries: Iterable[tuple[Content, str]]) -> Node:
     return el(".legend", (el("span.agent", text, style=f"--agent:{c}") for text, c in entries))
 
 
-def per_step(steps: TimeBuckets) -> str:
-    """As in "per day"."""
+def per_bucket(buckets: TimeBuckets) -> str:
+    """The width of a bucket in words, as in "per day"."""
     units = ((7 * DAY, "week"), (DAY, "day"), (HOUR, "hour"), (MINUTE, "minute"))
-    size, unit = next(pair for pair in units if steps.width_ns % pair[0] == 0)
-    number = steps.width_ns // size
+    size, unit = next(pair for pair in units if buckets.width_ns % pair[0] == 0)
+    number = buckets.width_ns // size
     return f"per {unit}" if number == 1 else f"per {number} {unit}s"
 
 
-def round_step(least: float) -> float:
-    """1, 2 or 5 times a power of ten."""
-    power = 10.0 ** math.floor(math.log10(least))
-    return next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least * 0.999999)
+def round_interval(minimum: float) -> float:
+    """The smallest of 1, 2 or 5 times a power of ten that is at least `minimum`."""
+    power = 10.0 ** math.floor(math.log10(minimum))
+    return next(power * factor for factor in (1, 2, 5, 10) if power * factor >= minimum * 0.999999)
 
 
-def dollars(usd: float) -> str:
-    """For an axis, whose levels are round."""
-    return (
-        f"${usd:,.2f}" if 0 < usd < 1000 and round(usd, 2) == usd and usd % 1 else f"${plain(usd)}"
-    )
+def _axis_dollars(usd: float) -> str:
+    """Format a round amount for an axis label."""
+    has_cents = 0 < usd < 1000 and round(usd, 2) == usd and usd % 1
+    return f"${usd:,.2f}" if has_cents else f"${format_decimal(usd)}"
 
 
-def plain(number: float) -> str:
+def format_decimal(number: float) -> str:
+    """Format a number without trailing zeros or an exponent."""
     return f"{number:,.9f}".rstrip("0").removesuffix(".")
 
 
-def _levels(low: float, high: float, is_whole_numbers: bool) -> list[float]:
-    step = round_step(max((high - low) / 4 or 0.25, 1 if is_whole_numbers else 1e-9))
-    first = math.floor(low / step)
-    last = max(math.ceil(high / step - 1e-9), first + 1)
-    return [round(n * step, 12) for n in range(first, last + 1)]
+def _axis_ticks(low: float, high: float, is_whole_numbers: bool) -> list[float]:
+    interval = round_interval(max((high - low) / 4 or 0.25, 1 if is_whole_numbers else 1e-9))
+    first = math.floor(low / interval)
+    last = max(math.ceil(high / interval - 1e-9), first + 1)
+    return [round(n * interval, 12) for n in range(first, last + 1)]
 
 
 def _plot(
-    visit: PageContext,
+    context: PageContext,
     chart: Chart,
-    levels: list[float],
-    marks: Callable[[int], Content],
-    drawn: Content,
+    ticks: list[float],
+    bucket_content: Callable[[int], Content],
+    overlay: Content,
     is_stacked: bool,
 ) -> Node:
-    steps, period = visit.steps, visit.time.period
+    buckets, period = context.buckets, context.time.period
 
-    def slot(step: int) -> Node:
-        if not any(step in series.values for series in chart.series):
+    def slot(bucket: int) -> Node:
+        if not any(bucket in series.values for series in chart.series):
             return el("span.slot")
-        start, end = steps.start(step), steps.start(step + 1)
-        since = visit.time.since if start < (period.since_ns or 0) else in_url(start)
-        until = in_url(min(end, period.until_ns or end))
-        flag = el("span.lacks", "+") if step in chart.partial and is_stacked else None
+        start, end = buckets.start(bucket), buckets.start(bucket + 1)
+        since = context.time.since if start < (period.since_ns or 0) else format_url_time(start)
+        until = format_url_time(min(end, period.until_ns or end))
+        is_flagged = is_stacked and bucket in chart.partial_buckets
+        flag = el("span.partial-flag", "+") if is_flagged else None
         return el(
             "a.slot",
-            marks(step),
+            bucket_content(bucket),
             flag,
-            href=chart.url(since, until),
-            tip=_tip(steps, step, chart, is_stacked),
-            aria_label=written(start),
+            href=chart.bucket_url(since, until),
+            tip=_bucket_tooltip(buckets, bucket, chart, is_stacked),
+            aria_label=format_time(start),
         )
 
-    is_money = chart.write is money
+    is_money = chart.format_value is money
     labels = [
-        dollars(level) if is_money else _ZEROS.sub("", chart.write(level)) for level in levels
+        _axis_dollars(tick) if is_money else _TRAILING_ZEROS.sub("", chart.format_value(tick))
+        for tick in ticks
     ]
-    rules = el(".rules", (el("span", el("span", label)) for label in reversed(labels)))
-    area = el(".area", rules, drawn, el(".slots", map(slot, range(steps.count))))
+    gridlines = el(".gridlines", (el("span", el("span", label)) for label in reversed(labels)))
+    area = el(".area", gridlines, overlay, el(".slots", map(slot, range(buckets.count))))
     margin = f"--margin:{max(map(len, labels)) + 1}ch"
-    return el(".chart", area, el(".times", _times(steps)), style=margin)
+    return el(".chart", area, el(".times", _time_labels(buckets)), style=margin)
 
 
-def _tip(steps: TimeBuckets, step: int, chart: Chart, is_stacked: bool) -> Content:
-    start, end = steps.start(step), steps.start(step + 1)
-    title = written(start) if steps.width_ns == DAY else f"{written(start)} to {written(end)}"
-    if steps.width_ns < DAY:
+def _bucket_tooltip(buckets: TimeBuckets, bucket: int, chart: Chart, is_stacked: bool) -> Content:
+    start, end = buckets.start(bucket), buckets.start(bucket + 1)
+    title = (
+        format_time(start)
+        if buckets.width_ns == DAY
+        else f"{format_time(start)} to {format_time(end)}"
+    )
+    if buckets.width_ns < DAY:
         hours = f"{to_datetime(start):%H:%M} to {to_datetime(end):%H:%M}"
-        title = f"{written(start - start % DAY)}, {hours}"
-    values = [(s, value) for s in chart.series if (value := s.values.get(step)) is not None]
+        title = f"{format_time(start - start % DAY)}, {hours}"
+    values = [(s, value) for s in chart.series if (value := s.values.get(bucket)) is not None]
     rows = [
-        el(".pair", el("span.agent", s.label, style=f"--agent:{s.colour}"), el("b", chart.write(v)))
+        el(
+            ".pair",
+            el("span.agent", s.label, style=f"--agent:{s.colour}"),
+            el("b", chart.format_value(v)),
+        )
         for s, v in (reversed(values) if is_stacked else values)
     ]
     if is_stacked and len(values) > 1:
-        total = chart.write(sum(value for _, value in values)) + "+" * (step in chart.partial)
+        total = chart.format_value(sum(value for _, value in values))
+        total += "+" if bucket in chart.partial_buckets else ""
         rows.append(el(".pair.sum", el("span", "Total"), el("b", total)))
-    return [el(".title", title), rows, el(".faint", chart.notes.get(step))]
+    return [el(".title", title), rows, el(".faint", chart.notes.get(bucket))]
 
 
-def _times(steps: TimeBuckets) -> Iterable[Node]:
-    """Labels that fall on round times."""
-    round_ones = (n for n in _LABEL_WIDTHS if _is_round(n * steps.width_ns))
-    every = next((n for n in round_ones if steps.count <= n * _MOST_TIME_LABELS), 12)
-    is_daily = steps.width_ns >= DAY
-    for step in range(steps.count):
-        start = steps.start(step)
-        if (step if is_daily else start // steps.width_ns) % every == 0:
+def _time_labels(buckets: TimeBuckets) -> Iterable[Node]:
+    """Labels for the time axis, placed at round times."""
+    round_strides = (n for n in _BUCKETS_PER_LABEL if _is_round(n * buckets.width_ns))
+    stride = next((n for n in round_strides if buckets.count <= n * _MAX_TIME_LABELS), 12)
+    is_daily = buckets.width_ns >= DAY
+    for bucket in range(buckets.count):
+        start = buckets.start(bucket)
+        if (bucket if is_daily else start // buckets.width_ns) % stride == 0:
             when = to_datetime(start)
             text = f"{when.day} {when:%b}" if start % DAY == 0 else f"{when:%H:%M}"
-            yield el("span", text, style=f"left:{percent((step + 0.5) / steps.count)}")
+            yield el("span", text, style=f"left:{css_percent((bucket + 0.5) / buckets.count)}")
 
 
 def _is_round(ns: int) -> bool:

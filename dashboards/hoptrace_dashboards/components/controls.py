@@ -1,4 +1,4 @@
-"""Links and forms. Each only leads to another URL."""
+"""Links and forms. Each one only navigates to another URL."""
 
 from collections.abc import Collection, Iterable, Mapping
 
@@ -7,31 +7,37 @@ from hoptrace_analysis.reports.periods import to_datetime
 from hoptrace_dashboards.markup import Content, Node, el
 from hoptrace_dashboards.state.url import Address, url
 
-_LONGEST_OPTION = 80
+_MAX_OPTION_LENGTH = 80
 
 
-def switch(urls: Mapping[str, str], chosen: str | None, label: str) -> Node:
+def switch(urls: Mapping[str, str], selected: str | None, label: str) -> Node:
+    """A row of links, by their text, of which one may be selected."""
     links = (
-        el("a", text, href=href, aria_current="true" if text == chosen else None)
+        el("a", text, href=href, aria_current="true" if text == selected else None)
         for text, href in urls.items()
     )
     return el(".switch", links, role="group", aria_label=label)
 
 
 def toggle(address: Address, name: str, labels: Mapping[str, str], label: str) -> Node:
-    """Sets one parameter. Its first value is the default."""
-    urls = {text: address.but(**{name: value}, page=None) for value, text in labels.items()}
+    """A switch that sets one URL parameter. The first of its values is the default."""
+    urls = {text: address.link_with(**{name: value}, page=None) for value, text in labels.items()}
     return switch(urls, labels[address.choice(name, labels)], label)
 
 
 def form(address: Address, names: Collection[str], *content: Content, live: bool = False) -> Node:
-    """It sets the parameters `names`, and keeps the rest. A live one needs no button."""
-    kept = (
+    """A form that sets the parameters in `names` and keeps the others.
+
+    A live form is submitted on every change, and needs no button.
+    """
+    hidden_inputs = (
         el("input", type="hidden", name=name, value=value)
         for name, value in address.parameters.items()
         if name not in names and name != "page"
     )
-    return el("form", content, kept, action=url(address.page), data_live=live, key=str(address))
+    return el(
+        "form", content, hidden_inputs, action=url(address.page), data_live=live, key=str(address)
+    )
 
 
 def field(label: str, control: Content) -> Node:
@@ -43,46 +49,57 @@ def time_input(name: str, ns: int | None, is_required: bool = False) -> Node:
     return el("input", type="datetime-local", name=name, value=value, required=is_required)
 
 
-def select(name: str, options: Mapping[str, str], chosen: str | None) -> Node:
-    listed = dict(options) | ({chosen: chosen} if chosen and chosen not in options else {})
-    each = (
-        el("option", truncate(text, _LONGEST_OPTION), value=value, selected=value == (chosen or ""))
-        for value, text in listed.items()
+def select(name: str, options: Mapping[str, str], selected: str | None) -> Node:
+    all_options = dict(options) | (
+        {selected: selected} if selected and selected not in options else {}
     )
-    return el("select", each, name=name, kind="set" if chosen else None)
+    elements = (
+        el(
+            "option",
+            truncate(text, _MAX_OPTION_LENGTH),
+            value=value,
+            selected=value == (selected or ""),
+        )
+        for value, text in all_options.items()
+    )
+    return el("select", elements, name=name, kind="set" if selected else None)
 
 
-def text_input(name: str, value: str | None, suggestions: Iterable[str], hint: str) -> Content:
-    listed = f"{name}-suggestions"
+def text_input(
+    name: str, value: str | None, suggestions: Iterable[str], placeholder: str
+) -> Content:
+    list_id = f"{name}-suggestions"
     return [
         el(
             "input",
             name=name,
             value=value,
-            list=listed,
-            placeholder=hint,
+            list=list_id,
+            placeholder=placeholder,
             autocomplete="off",
             kind="set" if value else None,
         ),
-        el("datalist", (el("option", value=each) for each in suggestions), id=listed),
+        el("datalist", (el("option", value=suggestion) for suggestion in suggestions), id=list_id),
     ]
 
 
-def download(address: Address, name: str, text: str = "CSV", **more: object) -> Node:
-    href = url(f"download/{name}", **{**address.parameters, **more})
+def download(address: Address, name: str, text: str = "CSV", **parameters: object) -> Node:
+    href = url(f"download/{name}", **{**address.parameters, **parameters})
     return el("a.button.download", text, href=href, download=True)
 
 
 def pager(address: Address, page: int, size: int, total: int) -> Node:
     last = last_page(size, total)
 
-    def to(text: str, number: int) -> Node:
+    def link(text: str, number: int) -> Node:
         is_possible = 1 <= number <= last and number != page
-        return el("a", text, href=address.but(page=number) if is_possible else None)
+        return el("a", text, href=address.link_with(page=number) if is_possible else None)
 
-    shown = f"{count((page - 1) * size + 1)} to {count(min(page * size, total))} of {count(total)}"
-    links = to("First", 1), to("Previous", page - 1), to("Next", page + 1), to("Last", last)
-    return el(".pager", el("span", shown), el(".switch", links) if last > 1 else None)
+    position = (
+        f"{count((page - 1) * size + 1)} to {count(min(page * size, total))} of {count(total)}"
+    )
+    links = link("First", 1), link("Previous", page - 1), link("Next", page + 1), link("Last", last)
+    return el(".pager", el("span", position), el(".switch", links) if last > 1 else None)
 
 
 def last_page(size: int, total: int) -> int:

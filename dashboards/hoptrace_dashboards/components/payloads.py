@@ -1,4 +1,4 @@
-"""Text from a trace, for reading: as fields if it is a record, and as chat if it is a prompt."""
+"""Shows text from a trace: a JSON object as fields, a prompt as chat, and the rest as text."""
 
 import re
 from collections.abc import Sequence
@@ -10,102 +10,109 @@ from hoptrace_analysis.formatting.humanize import plural, size, truncate
 from hoptrace_analysis.model.attributes import parse_json
 from hoptrace_dashboards.markup import Content, Node, el
 
-_LONGEST = 4000
-_LONGEST_LINE = 160
-_MOST_FIELDS = 40
-_MOST_MESSAGES = 40
+_MAX_LENGTH = 4000
+_MAX_LINE_LENGTH = 160
+_MAX_FIELDS = 40
+_MAX_MESSAGES = 40
 _DATA_URL = re.compile(r"data:([\w/.+-]{0,60})(?:;[\w=-]{1,40}){0,3},[\w+/=%\\-]{200,}")
 
 
-def payload(text: str | None, limit: int = _LONGEST, is_expired: bool = False) -> Node:
+def payload(text: str | None, limit: int = _MAX_LENGTH, is_expired: bool = False) -> Node:
     if not text:
-        absent = "Expired" if is_expired else "Not recorded"
-        return el(".payload.faint", absent if text is None else "Empty")
+        reason = "Expired" if is_expired else "Not recorded"
+        return el(".payload.faint", reason if text is None else "Empty")
     value = parse_json(text)
-    if said := messages(value):
-        return chat(said)
+    if conversation := messages(value):
+        return chat(conversation)
     if isinstance(value, dict) and value:
         return el(".payload", fields(value, limit))
-    return el(".payload", _text(value if isinstance(value, list) else text, limit))
+    return el(".payload", _truncated_text(value if isinstance(value, list) else text, limit))
 
 
-def fields(record: dict[str, object], limit: int, most: int = _MOST_FIELDS) -> Node:
-    shown = list(record.items())[:most]
-    each = max(limit // max(len(shown), 1), _LONGEST_LINE * 2)
+def fields(record: dict[str, object], limit: int, max_fields: int = _MAX_FIELDS) -> Node:
+    shown = list(record.items())[:max_fields]
+    field_limit = max(limit // max(len(shown), 1), _MAX_LINE_LENGTH * 2)
 
     def row(name: str, value: object) -> Content:
-        said = messages(value)
-        kind = (
-            "nested-value"
-            if value and isinstance(value, dict | list) and not _is_short(value)
-            else None
-        )
-        text = _flat(value) if value and isinstance(value, list) and kind is None else value
-        body = chat(said) if said else _text(text, each)
-        return [el("dt", truncate(name, _LONGEST_LINE), kind=kind), el("dd", body, kind=kind)]
+        conversation = messages(value)
+        is_nested = value and isinstance(value, dict | list) and not _is_short_list(value)
+        kind = "nested-value" if is_nested else None
+        text = _flatten(value) if value and isinstance(value, list) and kind is None else value
+        body = chat(conversation) if conversation else _truncated_text(text, field_limit)
+        return [el("dt", truncate(name, _MAX_LINE_LENGTH), kind=kind), el("dd", body, kind=kind)]
 
     rows = (row(name, value) for name, value in shown)
     rest = len(record) - len(shown)
     return el("dl", rows, el("dt", f"and {plural(rest, 'more field')}") if rest else None)
 
 
-def _is_short(value: object) -> bool:
-    is_plain = isinstance(value, list) and all(
+def _is_short_list(value: object) -> bool:
+    has_only_scalars = isinstance(value, list) and all(
         isinstance(item, str | int | float) for item in value
     )
-    return is_plain and len(_written(value)) < _LONGEST_LINE / 2
+    return has_only_scalars and len(_to_text(value)) < _MAX_LINE_LENGTH / 2
 
 
-def gist(text: str | None, limit: int = _LONGEST_LINE) -> str:
-    """One line, with no braces or quotes in it if it is a record."""
+def one_line(text: str | None, limit: int = _MAX_LINE_LENGTH) -> str:
+    """Summarise a payload in one line. JSON is shown without its braces and quotes."""
     value = parse_json(text)
     if isinstance(value, dict | list | str) and value:
-        text = _flat(value)
-    return truncate(" ".join(_without_data(text or "")[: 4 * limit].split()), limit)
+        text = _flatten(value)
+    return truncate(" ".join(_replace_data_urls(text or "")[: 4 * limit].split()), limit)
 
 
-def _flat(value: object, depth: int = 0) -> str:
-    if said := messages(value):
-        parts = (f"calls {p.name}" if p.kind == "call" else p.text for p in said[-1].parts)
-        return f"{said[-1].role}: {' '.join(parts)}"
+def _flatten(value: object, depth: int = 0) -> str:
+    if conversation := messages(value):
+        parts = (f"calls {p.name}" if p.kind == "call" else p.text for p in conversation[-1].parts)
+        return f"{conversation[-1].role}: {' '.join(parts)}"
     if isinstance(value, dict) and depth < 4:
-        pairs = list(value.items())[:_MOST_FIELDS]
-        return " · ".join(f"{name}: {_flat(item, depth + 1)}" for name, item in pairs)
+        pairs = list(value.items())[:_MAX_FIELDS]
+        return " · ".join(f"{name}: {_flatten(item, depth + 1)}" for name, item in pairs)
     if isinstance(value, list) and depth < 4:
-        return ", ".join(_flat(item, depth + 1) for item in value[:_MOST_FIELDS])
-    return "…" if isinstance(value, dict | list) else _written(value)
+        return ", ".join(_flatten(item, depth + 1) for item in value[:_MAX_FIELDS])
+    return "…" if isinstance(value, dict | list) else _to_text(value)
 
 
 def chat(conversation: Sequence[ChatMessage]) -> Node:
-    """Of a long one, its first message and its last."""
-    skipped = len(conversation) - _MOST_MESSAGES
-    said: list[Content] = [_said(each) for each in conversation[max(skipped + 1, 1) :]]
-    gap = el("p.nothing", f"{plural(skipped, 'message')} left out") if skipped > 0 else None
-    return el(".chat", _said(conversation[0]), gap, said)
+    """Show a conversation. Of a long one, only the first message and the latest are shown."""
+    skipped = len(conversation) - _MAX_MESSAGES
+    later_messages: list[Content] = [
+        _chat_message(message) for message in conversation[max(skipped + 1, 1) :]
+    ]
+    gap = el("p.placeholder", f"{plural(skipped, 'message')} omitted") if skipped > 0 else None
+    return el(".chat", _chat_message(conversation[0]), gap, later_messages)
 
 
-def _said(said: ChatMessage) -> Node:
-    role = said.role if said.role in ("system", "user", "assistant", "tool") else "other"
-    return el(".said", el(".role", truncate(said.role, 40)), map(_part, said.parts), kind=role)
+def _chat_message(message: ChatMessage) -> Node:
+    role = message.role if message.role in ("system", "user", "assistant", "tool") else "other"
+    return el(
+        ".chat-message",
+        el(".role", truncate(message.role, 40)),
+        map(_message_part, message.parts),
+        kind=role,
+    )
 
 
-def _part(part: Part) -> Node:
+def _message_part(part: Part) -> Node:
     if part.kind == "text":
-        return el(".words", _text(part.text.strip("\n"), _LONGEST))
+        return el(".chat-text", _truncated_text(part.text.strip("\n"), _MAX_LENGTH))
     verb = "Calls " if part.kind == "call" else "Result of " if part.name else None
     title = el(".calls", verb, el("b", truncate(part.name or "", 200))) if verb else None
     return el("div", title, None if part.text in ("", "{}") else payload(part.text))
 
 
-def _text(value: object, limit: int) -> Content:
-    whole = _written(value, orjson.OPT_INDENT_2)
-    text = _without_data(whole)
+def _truncated_text(value: object, limit: int) -> Content:
+    full_text = _to_text(value, orjson.OPT_INDENT_2)
+    text = _replace_data_urls(full_text)
     if len(text) <= limit:
         return text
-    return [text[:limit], el("span.cut", f"… {size(len(whole.encode(errors='replace')))} in all")]
+    return [
+        text[:limit],
+        el("span.truncated", f"… {size(len(full_text.encode(errors='replace')))} in total"),
+    ]
 
 
-def _written(value: object, option: int = 0) -> str:
+def _to_text(value: object, option: int = 0) -> str:
     if isinstance(value, str):
         return value
     try:
@@ -114,5 +121,5 @@ def _written(value: object, option: int = 0) -> str:
         return "(nested too deeply to show)"
 
 
-def _without_data(text: str) -> str:
+def _replace_data_urls(text: str) -> str:
     return _DATA_URL.sub(lambda url: f"[{url[1] or 'data'}, {size(len(url[0]))}]", text)

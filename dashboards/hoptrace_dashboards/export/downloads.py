@@ -1,4 +1,4 @@
-"""Files to take away: tables as CSV, a post-mortem as HTML, and a span as JSON."""
+"""The `/download/` routes: tables as CSV, a post-mortem as HTML, and a span as JSON."""
 
 import csv
 import io
@@ -23,7 +23,7 @@ from hoptrace_dashboards.router import Site
 from hoptrace_dashboards.state.page_context import PageContext
 from hoptrace_dashboards.state.url import Address
 
-File = tuple[str, bytes]  # What to add to its name, and its content.
+File = tuple[str, bytes]  # A suffix for the file's name, and the file's content.
 
 
 def _csv(frame: pl.DataFrame) -> File:
@@ -32,21 +32,21 @@ def _csv(frame: pl.DataFrame) -> File:
     return "", text.getvalue().encode()
 
 
-def _postmortem(visit: PageContext) -> File:
-    report = visit.run().report
-    return f"-{report.run_id[:8]}", render(report, visit.palette).encode()
+def _postmortem(context: PageContext) -> File:
+    report = context.load_run().report
+    return f"-{report.run_id[:8]}", render(report, context.palette).encode()
 
 
-def _span(visit: PageContext) -> File:
-    span = visit.run().case.step(visit.address.get("span") or "").span
+def _span(context: PageContext) -> File:
+    span = context.load_run().loaded.step(context.address.get("span") or "").span
     return f"-{span.span_id}", orjson.dumps(asdict(span), option=orjson.OPT_INDENT_2)
 
 
 _FILES: dict[str, Callable[[PageContext], File]] = {
-    "agents.csv": lambda visit: _csv(totals.agents(visit.query, visit.scope)),
-    "handoffs.csv": lambda visit: _csv(totals.handoffs(visit.query, visit.scope)),
-    "runs.csv": lambda visit: _csv(totals.runs(visit.query, runs.matched(visit))),
-    "compare.csv": lambda visit: _csv(compare.comparison(visit).changes),
+    "agents.csv": lambda context: _csv(totals.agents(context.query, context.scope)),
+    "handoffs.csv": lambda context: _csv(totals.handoffs(context.query, context.scope)),
+    "runs.csv": lambda context: _csv(totals.runs(context.query, runs.filtered_scope(context))),
+    "compare.csv": lambda context: _csv(compare.load_comparison(context).changes),
     "postmortem.html": _postmortem,
     "span.json": _span,
 }
@@ -60,12 +60,14 @@ def _serve(site: Site, name: str, request: Request) -> Response:
     address = Address(name, dict(request.query_params))
     try:
         with open_query(site.target) as query:
-            mark, content = _FILES[name](site.visit(query, address, store_stats(query)))
+            name_suffix, content = _FILES[name](
+                site.build_context(query, address, store_stats(query))
+            )
     except HoptraceError as error:
         return PlainTextResponse(f"{error}\n", 400)
-    stem, _, suffix = name.partition(".")
+    stem, _, extension = name.partition(".")
     headers = {
-        "Content-Disposition": f'attachment; filename="{stem}{mark}.{suffix}"',
+        "Content-Disposition": f'attachment; filename="{stem}{name_suffix}.{extension}"',
         "X-Content-Type-Options": "nosniff",
         "Cache-Control": "no-store",
     }

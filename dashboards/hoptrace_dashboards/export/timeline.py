@@ -107,4 +107,4 @@ def _lay_lanes(drawn: Timeline, turns: list[Shape], palette: Palette) -> dict[st
 
 def _wrapped(name: str) -> list[str]:
     is_wide = name.isupper() or any(east_asian_width(letter) in "WF" for letter in name)
-    return textwrap.wrap(labels.name(name), 13 if is_wide else _LETTERS_IN_LINE)
+    return textwrap.wrap(labels.truncate_name(name), 13 if is_wide else _LETTERS_IN_LINE)

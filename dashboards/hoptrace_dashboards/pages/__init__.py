@@ -1,1 +1,4 @@
-"""The pages. Each is a function from a visit to a tree of elements."""
+"""The pages, and the parts that they share.
+
+A page is a function `view(context)` that returns a `View`. It is listed in `router.PAGES`.
+"""

@@ -1,4 +1,4 @@
-"""Every agent's share of the money and the time."""
+"""The Agents page: every agent's share of the cost and the time."""
 
 from collections import defaultdict
 
@@ -6,17 +6,25 @@ import polars as pl
 
 from hoptrace_analysis.formatting.humanize import count, duration, plural, share
 from hoptrace_analysis.model import NO_AGENT
-from hoptrace_analysis.reports import totals as books
+from hoptrace_analysis.reports import totals
 from hoptrace_analysis.reports.summary import agent_details
 from hoptrace_analysis.reports.summary.scores import scores
 from hoptrace_dashboards.components import labels, sorting
 from hoptrace_dashboards.components.controls import download
-from hoptrace_dashboards.components.layout import Column, Row, answer, card, meter, nothing, table
+from hoptrace_dashboards.components.layout import (
+    Column,
+    Row,
+    card,
+    headline,
+    placeholder,
+    share_bar,
+    table,
+)
 from hoptrace_dashboards.markup import Content, Node, el
 from hoptrace_dashboards.pages import agent, empty, trends
 from hoptrace_dashboards.state.page_context import PageContext, View
 
-_CHARTED = 8
+_MAX_CHARTED = 8
 _SORTS = {
     "cost_usd": "Cost",
     "per_turn": "Per turn",
@@ -31,123 +39,145 @@ _SORTS = {
 }
 
 
-def view(visit: PageContext) -> View:
-    totals = books.totals(visit.query, visit.scope).row(0, named=True)
-    if not totals["runs"]:
-        return empty.no_runs(visit)
-    if name := visit.address.get("agent"):
-        return agent.view(visit, name, totals)
-    agents = books.agents(visit.query, visit.scope).with_columns(
+def view(context: PageContext) -> View:
+    overall = totals.totals(context.query, context.scope).row(0, named=True)
+    if not overall["runs"]:
+        return empty.no_runs(context)
+    if name := context.address.get("agent"):
+        return agent.view(context, name, overall)
+    agents = totals.agents(context.query, context.scope).with_columns(
         per_turn=pl.col("cost_usd") / pl.col("turns").replace(0, None),
         cached=pl.col("cache_read_tokens") / pl.col("input_tokens").replace(0, None),
     )
     if agents.is_empty():
         hint = "Put @hoptrace.agent on each agent's function."
-        return View("Agents", [answer("These runs have no agents."), nothing(hint)])
-    named = agents.filter(pl.col("agent") != NO_AGENT).height
-    note = f"{plural(named, 'agent')} in {plural(totals['runs'], 'run')} {visit.time.phrase}"
+        return View("Agents", [headline("These runs have no agents."), placeholder(hint)])
+    agent_count = agents.filter(pl.col("agent") != NO_AGENT).height
+    note = (
+        f"{plural(agent_count, 'agent')} in {plural(overall['runs'], 'run')} {context.time.phrase}"
+    )
     return View(
         "Agents",
         [
-            answer(_sentence(visit, agents, totals), note=note),
-            el(".columns", _chart(visit, agents, totals), trends.card(visit)),
-            _table(visit, agents, totals),
+            headline(_headline_text(context, agents, overall), note=note),
+            el(".columns", _chart(context, agents, overall), trends.card(context)),
+            _table(context, agents, overall),
         ],
     )
 
 
-def _sentence(visit: PageContext, agents: pl.DataFrame, totals: Row) -> Content:
-    dearest = agents.row(0, named=True)
-    slowest = sorting.largest_first(agents, "critical_s").row(0, named=True)
-    time = f"{share(slowest['critical_s'], totals['duration_s']) or '0%'} of the critical path."
-    if not dearest["cost_usd"]:
-        return [labels.agent(visit, slowest["agent"]), f" takes the most time, {time}"]
-    part = labels.of_the_bill(dearest["cost_usd"], totals["cost_usd"], totals["unpriced_calls"])
-    rank = "has the highest known cost" if totals["unpriced_calls"] else "costs the most"
+def _headline_text(context: PageContext, agents: pl.DataFrame, overall: Row) -> Content:
+    most_expensive = agents.row(0, named=True)
+    slowest = sorting.sort_descending(agents, "critical_s").row(0, named=True)
+    time_share = (
+        f"{share(slowest['critical_s'], overall['duration_s']) or '0%'} of the critical path."
+    )
+    if not most_expensive["cost_usd"]:
+        return [labels.agent(context, slowest["agent"]), f" takes the most time, {time_share}"]
+    cost_share = labels.share_of_cost(
+        most_expensive["cost_usd"], overall["cost_usd"], overall["unpriced_calls"]
+    )
+    rank = "has the highest known cost" if overall["unpriced_calls"] else "costs the most"
     among = " of the priced agents" if agents["cost_usd"].has_nulls() else ""
     return [
-        labels.agent(visit, dearest["agent"]),
+        labels.agent(context, most_expensive["agent"]),
         f" {rank}{among}: ",
-        labels.cost(dearest["cost_usd"], dearest["unpriced_calls"]),
-        f", {part}. ",
-        "It also" if slowest == dearest else labels.agent(visit, slowest["agent"]),
-        f" takes the most time, {time}",
+        labels.cost(most_expensive["cost_usd"], most_expensive["unpriced_calls"]),
+        f", {cost_share}. ",
+        "It also" if slowest == most_expensive else labels.agent(context, slowest["agent"]),
+        f" takes the most time, {time_share}",
     ]
 
 
-def _chart(visit: PageContext, agents: pl.DataFrame, totals: Row) -> Node:
-    whole, time = totals["cost_usd"], totals["duration_s"]
+def _chart(context: PageContext, agents: pl.DataFrame, overall: Row) -> Node:
+    total_cost, total_time = overall["cost_usd"], overall["duration_s"]
     weight = pl.max_horizontal(
-        pl.col("cost_usd") / (whole or 1), pl.col("critical_s") / (time or 1)
+        pl.col("cost_usd") / (total_cost or 1), pl.col("critical_s") / (total_time or 1)
     )
-    notable = agents.filter(weight.rank("ordinal", descending=True) <= _CHARTED).filter(
+    notable = agents.filter(weight.rank("ordinal", descending=True) <= _MAX_CHARTED).filter(
         (pl.col("agent") != NO_AGENT) | (weight >= 0.005) | (pl.len() == 1)
     )
 
-    def bar(row: Row, name: str, of: float | None) -> Node:
-        return meter(row[name], of, labels.tinted(visit, row["agent"]))
+    def bar(row: Row, name: str, total: float | None) -> Node:
+        return share_bar(row[name], total, labels.agent_style(context, row["agent"]))
 
-    cost = "known cost" if totals["unpriced_calls"] else "cost"
+    cost = "known cost" if overall["unpriced_calls"] else "cost"
     columns = [
-        Column("", lambda r: labels.agent(visit, r["agent"], False), "name"),
-        Column(f"Share of the {cost}", lambda r: bar(r, "cost_usd", whole), "bar"),
-        Column("Share of the critical path", lambda r: bar(r, "critical_s", time), "bar"),
+        Column("", lambda r: labels.agent(context, r["agent"], False), "name"),
+        Column(f"Share of the {cost}", lambda r: bar(r, "cost_usd", total_cost), "bar"),
+        Column("Share of the critical path", lambda r: bar(r, "critical_s", total_time), "bar"),
     ]
-    rows = table(columns, notable.iter_rows(named=True), lambda r: _url(visit, r))
-    return card("Money and time", rows, kind="bars")
+    rows = table(columns, notable.iter_rows(named=True), lambda r: _agent_url(context, r))
+    return card("Cost and time", rows, kind="bars")
 
 
-def _url(visit: PageContext, row: Row) -> str:
-    return visit.address.to("agents", agent=row["agent"])
+def _agent_url(context: PageContext, row: Row) -> str:
+    return context.address.link_to("agents", agent=row["agent"])
 
 
-def _table(visit: PageContext, agents: pl.DataFrame, totals: Row) -> Node:
-    scored: dict[str, list[Node]] = defaultdict(list)
-    for row in scores(visit.query, visit.scope).iter_rows(named=True):
+def _table(context: PageContext, agents: pl.DataFrame, overall: Row) -> Node:
+    score_labels: dict[str, list[Node]] = defaultdict(list)
+    for row in scores(context.query, context.scope).iter_rows(named=True):
         mean = f"The mean of {plural(row['scores'], 'score')}"
-        scored[row["agent"]].append(labels.score(row["name"], row["mean"], mean))
+        score_labels[row["agent"]].append(labels.score(row["name"], row["mean"], mean))
     sums = {c.name: c.sum() if c.count() else None for c in agents if c.dtype.is_numeric()}
-    total = sums | {name: totals[name] for name in ("cost_usd", "unpriced_calls")} | {"agent": None}
+    total = (
+        sums | {name: overall[name] for name in ("cost_usd", "unpriced_calls")} | {"agent": None}
+    )
 
-    uncounted = visit.when_ready(agent_details.calls_without_usage) or {}
+    without_usage = context.background_report(agent_details.calls_without_usage) or {}
 
     def tokens(row: Row, name: str) -> Node:
         is_total = row["agent"] is None
-        lacks = sum(uncounted.values()) if is_total else uncounted.get(row["agent"], 0)
-        return labels.tokens(row[name], lacks)
+        missing = sum(without_usage.values()) if is_total else without_usage.get(row["agent"], 0)
+        return labels.tokens(row[name], missing)
 
-    def own(row: Row, cell: Content) -> Content:
+    def if_agent_has_turns(row: Row, cell: Content) -> Content:
         return cell if row["agent"] is not None and row["turns"] else None
 
-    def who(row: Row) -> Content:
-        return "Total" if row["agent"] is None else labels.agent(visit, row["agent"], False)
+    def agent_cell(row: Row) -> Content:
+        return "Total" if row["agent"] is None else labels.agent(context, row["agent"], False)
 
     columns = [
-        Column("Agent", who, "name"),
+        Column("Agent", agent_cell, "name"),
         Column("Cost", lambda r: labels.cost(r["cost_usd"], r["unpriced_calls"])),
         Column(
             "Per turn",
-            lambda r: own(r, labels.cost(r["per_turn"], r["unpriced_calls"], False)),
-            "n spare",
+            lambda r: if_agent_has_turns(r, labels.cost(r["per_turn"], r["unpriced_calls"], False)),
+            "n optional",
         ),
         Column("Turns", lambda r: count(r["turns"])),
-        Column("Input", lambda r: tokens(r, "input_tokens"), tip="Tokens, with cached ones"),
+        Column("Input", lambda r: tokens(r, "input_tokens"), tip="Tokens, including cached tokens"),
         Column("Cache hits", agent.cache_hits, tip="The share of input tokens read from the cache"),
-        Column("Output", lambda r: tokens(r, "output_tokens"), tip="Tokens, with reasoning"),
-        Column("Self time", lambda r: duration(r["self_s"]), tip=agent.SELF_TIME),
+        Column(
+            "Output", lambda r: tokens(r, "output_tokens"), tip="Tokens, including reasoning tokens"
+        ),
+        Column("Self time", lambda r: duration(r["self_s"]), tip=agent.SELF_TIME_TIP),
         Column(
             "Critical path",
-            lambda r: share(r["critical_s"], totals["duration_s"]),
+            lambda r: share(r["critical_s"], overall["duration_s"]),
             tip="Its share of the runs' durations. The rest is spent in handoffs.",
         ),
-        Column("Turn, p95", lambda r: own(r, duration(r["turn_p95_s"])), "n spare"),
-        Column("Errors", lambda r: labels.alarm(r["errors"]), tip="Failures that began in it"),
+        Column(
+            "Turn, p95", lambda r: if_agent_has_turns(r, duration(r["turn_p95_s"])), "n optional"
+        ),
+        Column(
+            "Errors",
+            lambda r: labels.problem_count(r["errors"]),
+            tip="Failures that began in this agent",
+        ),
     ]
-    if any(scored):
+    if any(score_labels):
         columns.append(
-            Column("Scores", lambda r: own(r, el(".chips", scored[r["agent"]][:4])), "text")
+            Column(
+                "Scores",
+                lambda r: if_agent_has_turns(r, el(".chips", score_labels[r["agent"]][:4])),
+                "text",
+            )
         )
-    columns, order = sorting.sortable(visit.address, columns, _SORTS)
-    rows, pager = sorting.paged(visit.address, sorting.largest_first(agents, order))
-    listing = table(columns, rows, lambda r: _url(visit, r), total if agents.height > 1 else None)
-    return card("All agents", listing, pager, tools=download(visit.address, "agents.csv"))
+    columns, order = sorting.sortable(context.address, columns, _SORTS)
+    rows, pager = sorting.paginate(context.address, sorting.sort_descending(agents, order))
+    listing = table(
+        columns, rows, lambda r: _agent_url(context, r), total if agents.height > 1 else None
+    )
+    return card("All agents", listing, pager, tools=download(context.address, "agents.csv"))

@@ -1,4 +1,4 @@
-"""Choosing what to compare."""
+"""The Compare page's controls, which choose two versions or two periods."""
 
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.reports.compare.cohorts import versions
@@ -9,69 +9,89 @@ from hoptrace_dashboards.markup import Content, Node, el
 from hoptrace_dashboards.state.page_context import PageContext
 
 _PERIODS = {"Day on day": "24h..", "Week on week": "7d..", "Month on month": "30d.."}
-_SIDES = ("before", "after")
-_MOST_OPTIONS = 100
-_VERSION = "version "
+_COHORT_PARAMETERS = ("before", "after")
+_MAX_OPTIONS = 100
+_VERSION_PREFIX = "version "
 
 
-def chooser(
-    visit: PageContext, found: Comparison | None, told: str = "", tools: Content = None
+def cohort_picker(
+    context: PageContext, comparison: Comparison | None, note: str = "", tools: Content = None
 ) -> Node:
-    address = visit.address
-    given = [side for side in map(address.get, _SIDES) if side]
-    # One side alone is the later, whichever name it has.
-    before, after = ["", "", *given][-2:]
-    is_by_version = found.after.startswith(_VERSION) if found else ".." not in after
-    picked = _versions(visit, found) if is_by_version else None
+    address = context.address
+    requested = [cohort for cohort in map(address.get, _COHORT_PARAMETERS) if cohort]
+    # A single cohort is the "after" one, whichever parameter names it.
+    before, after = ["", "", *requested][-2:]
+    is_by_version = (
+        comparison.after.startswith(_VERSION_PREFIX) if comparison else ".." not in after
+    )
+    version_picker = _version_picker(context, comparison) if is_by_version else None
     modes = {"Versions": "", **_PERIODS}
-    urls = {text: address.to("compare", after=side) for text, side in modes.items()}
-    usual = (text for text, side in _PERIODS.items() if [side] == given)
-    mode = "Versions" if picked else next(usual, None)
-    periods = _periods(visit, before, after, mode is None and ".." in after)
-    ways = el(".actions", switch(urls, mode, "What to compare"), periods, picked)
-    return el(".chooser", ways, el(".actions", el("span.note", told), tools))
+    urls = {text: address.link_to("compare", after=cohort) for text, cohort in modes.items()}
+    matching_presets = (text for text, cohort in _PERIODS.items() if [cohort] == requested)
+    mode = "Versions" if version_picker else next(matching_presets, None)
+    periods = _period_picker(context, before, after, mode is None and ".." in after)
+    controls = el(".actions", switch(urls, mode, "What to compare"), periods, version_picker)
+    return el(".cohort-picker", controls, el(".actions", el("span.note", note), tools))
 
 
-def _versions(visit: PageContext, found: Comparison | None) -> Node | None:
-    address = visit.address
-    known = versions(visit.query, Scope("true", {}))
-    if known.is_empty():
+def _version_picker(context: PageContext, comparison: Comparison | None) -> Node | None:
+    address = context.address
+    all_versions = versions(context.query, Scope("true", {}))
+    if all_versions.is_empty():
         return None
-    several = known.filter(known["agent"].is_duplicated())
-    owners = {name or "": name or "The whole run" for name in several["agent"][:_MOST_OPTIONS]}
+    with_several_versions = all_versions.filter(all_versions["agent"].is_duplicated())
+    owners = {
+        name or "": name or "The whole run"
+        for name in with_several_versions["agent"][:_MAX_OPTIONS]
+    }
     agent = address.get("agent") or min(owners, default="")
-    own = known.filter(known["agent"].fill_null("") == agent).head(_MOST_OPTIONS)
+    agent_versions = all_versions.filter(all_versions["agent"].fill_null("") == agent)
     options = {
-        name: f"{name} ({runs:,} runs)" for name, runs in own.select("version", "runs").rows()
+        name: f"{name} ({runs:,} runs)"
+        for name, runs in agent_versions.head(_MAX_OPTIONS).select("version", "runs").rows()
     }
 
-    def side(name: str) -> Node:
-        label = getattr(found, name, "").removeprefix(_VERSION)
-        shown = (v for v in options if label == v or label.startswith(f"{v} of "))
-        chosen = next(shown, None) or address.get(name)
-        return select(name, options if chosen else {"": "Choose"} | options, chosen)
+    def version_select(name: str) -> Node:
+        label = getattr(comparison, name, "").removeprefix(_VERSION_PREFIX)
+        matches = (v for v in options if label == v or label.startswith(f"{v} of "))
+        selected = next(matches, None) or address.get(name)
+        return select(name, options if selected else {"": "Choose"} | options, selected)
 
-    whose = form(address, ("agent", *_SIDES, "split"), select("agent", owners, agent), live=True)
-    pair = form(address, _SIDES, side("before"), el("span.faint", "→"), side("after"), live=True)
-    return el(".actions.versions", whose if len(owners) > 1 else None, pair)
+    agent_form = form(
+        address, ("agent", *_COHORT_PARAMETERS, "split"), select("agent", owners, agent), live=True
+    )
+    versions_form = form(
+        address,
+        _COHORT_PARAMETERS,
+        version_select("before"),
+        el("span.faint", "→"),
+        version_select("after"),
+        live=True,
+    )
+    return el(".actions.versions", agent_form if len(owners) > 1 else None, versions_form)
 
 
-def _ends(side: str) -> list[int | None]:
-    """None for an end that is open, and for what is no period."""
-    since, dots, until = side.partition("..")
+def _period_ends(cohort: str) -> list[int | None]:
+    """Parse `since..until`. An open end is None, and both are None if the text is not a period."""
+    since, dots, until = cohort.partition("..")
     try:
         return [parse_time_ns(end) if dots and end else None for end in (since, until)]
     except HoptraceError:
         return [None, None]
 
 
-def _periods(visit: PageContext, before: str, after: str, is_chosen: bool) -> Node:
-    """The browser joins the two ends of a side, which have one name, with two dots."""
-    ends = (
+def _period_picker(context: PageContext, before: str, after: str, is_selected: bool) -> Node:
+    """A form for two periods.
+
+    Both ends of a period have the same field name, and `page.js` joins them with two dots.
+    """
+    fields = (
         field(f"{name.title()}: {end} (UTC)", time_input(name, ns, is_required=True))
-        for name, side in zip(_SIDES, (before, after), strict=True)
-        for end, ns in zip(("from", "to"), _ends(side), strict=True)
+        for name, cohort in zip(_COHORT_PARAMETERS, (before, after), strict=True)
+        for end, ns in zip(("from", "to"), _period_ends(cohort), strict=True)
     )
-    sheet = form(visit.address, ("agent", *_SIDES), ends, el("button.primary", "Compare"))
-    summary = el("summary.button", "Other periods", kind="chosen" if is_chosen else None)
-    return el("details.menu.left", summary, el(".sheet", sheet))
+    period_form = form(
+        context.address, ("agent", *_COHORT_PARAMETERS), fields, el("button.primary", "Compare")
+    )
+    summary = el("summary.button", "Other periods", kind="selected" if is_selected else None)
+    return el("details.menu.left", summary, el(".popover", period_form))

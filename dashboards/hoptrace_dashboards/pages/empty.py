@@ -1,4 +1,4 @@
-"""What to show when there is nothing to show."""
+"""The views for an empty store, an empty time range and an error."""
 
 import shlex
 from pathlib import Path
@@ -6,13 +6,13 @@ from pathlib import Path
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.reports.periods import StoreStats, to_datetime
 from hoptrace_dashboards.components import labels
-from hoptrace_dashboards.components.layout import answer, card
+from hoptrace_dashboards.components.layout import card, headline
 from hoptrace_dashboards.markup import Content, Node, el
 from hoptrace_dashboards.state.page_context import PageContext, View
 from hoptrace_dashboards.state.time_range import ALL
 from hoptrace_dashboards.state.url import Address, url
 
-_SCRIPT = """\
+_EXAMPLE_SCRIPT = """\
 import hoptrace
 
 hoptrace.init({where})
@@ -26,61 +26,65 @@ def researcher(topic):
 researcher("heat pumps")"""
 
 
-def welcome(target: str | Path, collector: str | None, store: StoreStats) -> View:
-    """`collector` is the URL of the one that is running, if one is."""
-    where = f"store={str(target)!r}" if isinstance(target, Path) else f"endpoint={target!r}"
+def welcome(target: str | Path, collector_url: str | None, store: StoreStats) -> View:
+    """Explain how to send a first trace. `collector_url` is None if no collector is running."""
+    init_argument = f"store={str(target)!r}" if isinstance(target, Path) else f"endpoint={target!r}"
     flag = f"--store {shlex.quote(str(target))}"
-    export = f"export OTEL_EXPORTER_OTLP_ENDPOINT={collector or 'http://127.0.0.1:4318'}"
-    ways = (
+    export = f"export OTEL_EXPORTER_OTLP_ENDPOINT={collector_url or 'http://127.0.0.1:4318'}"
+    instructions = (
         card(
             "Trace your own agents",
-            _code(_SCRIPT.format(where=where)),
+            _code_block(_EXAMPLE_SCRIPT.format(where=init_argument)),
             note="Run this with Python.",
         ),
         el(
             ".stack",
             card(
                 "Send a framework's traces",
-                _code(export if collector else f"hoptrace serve --no-ui {flag} &\n{export}"),
+                _code_block(
+                    export if collector_url else f"hoptrace serve --no-ui {flag} &\n{export}"
+                ),
                 note="LangGraph, CrewAI, AutoGen, or anything else that exports OTLP.",
             ),
-            card("Import files", _code(f"hoptrace import traces.jsonl {flag}")),
-            card(
-                "Or look round with simulated runs", _code("hoptrace demo --store .hoptrace-demo")
-            ),
+            card("Import files", _code_block(f"hoptrace import traces.jsonl {flag}")),
+            card("Or explore simulated runs", _code_block("hoptrace demo --store .hoptrace-demo")),
         ),
     )
-    lost = el("a.notice.warn", "Something was sent, and was not stored", href=url("doctor"))
-    opening = answer(
+    rejection_notice = el(
+        "a.notice.warn", "Some data was received but not stored", href=url("doctor")
+    )
+    heading = headline(
         "No runs yet. Send the first trace, and it will appear here.",
         note=["This page is watching ", el("code", str(target))],
-        beside=lost if store.incidents else None,
+        beside=rejection_notice if store.incidents else None,
     )
-    return View("Send the first trace", [opening, el(".columns.even", ways)])
+    return View("Send the first trace", [heading, el(".columns.even", instructions)])
 
 
-def _code(text: str) -> Node:
+def _code_block(text: str) -> Node:
     return el(".code", el("pre", text), el("button", "Copy", data_copy=text, type="button"))
 
 
-def failure(address: Address, error: HoptraceError) -> View:
-    ways = [el("a.button", "Go to the overview", href=url(""))]
+def error_view(address: Address, error: HoptraceError) -> View:
+    buttons = [el("a.button", "Go to the overview", href=url(""))]
     if address.parameters:
-        ways.insert(0, el("a.button.primary", "Start this page afresh", href=url(address.page)))
+        buttons.insert(0, el("a.button.primary", "Reset this page", href=url(address.page)))
     text = str(error)
-    return _alone("This cannot be shown", el("p", text[:1000], role="alert"), ways)
+    return _message_view("This cannot be shown", el("p", text[:1000], role="alert"), buttons)
 
 
-def no_runs(visit: PageContext) -> View:
+def no_runs(context: PageContext) -> View:
     latest: Content = [
-        "The latest began on ",
-        labels.when(to_datetime(visit.store.last_ns)),
+        "The latest run started on ",
+        labels.timestamp(to_datetime(context.store.last_ns)),
         " UTC.",
     ]
-    everything = visit.address.but(since=ALL, until=None)
-    way = el("a.button.primary", "Show all time", href=everything)
-    return _alone(f"No run began {visit.time.phrase}", el("p", latest), way)
+    all_time_url = context.address.link_with(since=ALL, until=None)
+    button = el("a.button.primary", "Show all time", href=all_time_url)
+    return _message_view(f"No run started {context.time.phrase}", el("p", latest), button)
 
 
-def _alone(title: str, text: Content, ways: Content) -> View:
-    return View(title, el("section.card.alone", el("h1", title, "."), text, el(".actions", ways)))
+def _message_view(title: str, text: Content, buttons: Content) -> View:
+    return View(
+        title, el("section.card.notice-page", el("h1", title, "."), text, el(".actions", buttons))
+    )

@@ -1,160 +1,195 @@
-"""What was spent, by whom, and on what waste."""
+"""The Overview page: the total cost, the agents that spent it, and the most wasteful findings."""
 
 from collections.abc import Callable
 
 import polars as pl
 
 from hoptrace_analysis.formatting.humanize import count, duration, money, percent, plural, share
+from hoptrace_analysis.reports.scope import Scope
 from hoptrace_analysis.reports.summary import overview
 from hoptrace_dashboards.components import charts, labels
 from hoptrace_dashboards.components.layout import (
-    WASTED,
+    WASTED_COLUMN,
     Column,
     Row,
-    answer,
     card,
-    meter,
-    nothing,
+    headline,
+    placeholder,
+    share_bar,
     table,
     tile,
 )
-from hoptrace_dashboards.components.payloads import gist
-from hoptrace_dashboards.markup import Content, Node, el, joined
+from hoptrace_dashboards.components.payloads import one_line
+from hoptrace_dashboards.markup import Content, Node, el, join_parts
 from hoptrace_dashboards.pages import doctor, empty, trends
 from hoptrace_dashboards.palette import GREY
 from hoptrace_dashboards.state.page_context import PageContext, View
 
-_MOST_AGENTS = 7
-_MOST_FINDINGS = 6
-_SUMS = ("cost_usd", "runs")
+_MAX_AGENTS = 7
+_MAX_FINDINGS = 6
+_SUMMED_FIGURES = ("cost_usd", "runs")
 
 
-def view(visit: PageContext) -> View:
-    now = overview.headline_figures(visit.query, visit.scope).row(0, named=True)
-    if not now["runs"]:
-        return empty.no_runs(visit)
-    earlier = visit.time.period.previous
-    before = (
-        overview.headline_figures(visit.query, earlier.scope).row(0, named=True)
-        if earlier
-        else None
+def view(context: PageContext) -> View:
+    current = _figures_for(context, context.scope)
+    if current is None:
+        return empty.no_runs(context)
+    previous_period = context.time.period.previous
+    previous = _figures_for(context, previous_period.scope) if previous_period else None
+    # If the previous period began before the store's first run, its totals are not comparable.
+    is_previous_complete = bool(
+        previous_period and (previous_period.since_ns or 0) >= context.store.first_ns
     )
-    before = before if before and before["runs"] else None
-    # A period that began before the store did has less in it for that reason alone.
-    is_whole = bool(earlier and (earlier.since_ns or 0) >= visit.store.first_ns)
-    spend = overview.spend_over_time(visit.query, visit.scope, visit.steps)
+    spend = overview.spend_over_time(context.query, context.scope, context.buckets)
     spenders = overview.spenders(spend)
-    opening = answer(
-        _sentence(visit, now, before if is_whole else None, spenders),
-        note=_note(visit, now, before, is_whole),
-        beside=doctor.notice(visit),
+    heading = headline(
+        _headline_text(context, current, previous if is_previous_complete else None, spenders),
+        note=_headline_note(context, current, previous, is_previous_complete),
+        beside=doctor.notice(context),
     )
     return View(
         "Overview",
         [
-            opening,
-            _tiles(visit, now, before, is_whole),
-            el(".columns", _spend(visit, now, spend, spenders), _shares(visit, now, spenders)),
-            el(".columns", _findings(visit, now), trends.card(visit)),
+            heading,
+            _tiles(context, current, previous, is_previous_complete),
+            el(
+                ".columns",
+                _spend_chart(context, current, spend, spenders),
+                _shares_card(context, current, spenders),
+            ),
+            el(".columns", _findings_card(context, current), trends.card(context)),
         ],
     )
 
 
-def _sentence(visit: PageContext, now: Row, before: Row | None, spenders: pl.DataFrame) -> Content:
-    runs, usd = f"{plural(now['runs'], 'run')} {visit.time.phrase}", now["cost_usd"]
+def _figures_for(context: PageContext, scope: Scope) -> Row | None:
+    """The headline figures of the runs in a scope, or None if there are no runs."""
+    figures = overview.headline_figures(context.query, scope).row(0, named=True)
+    return figures if figures["runs"] else None
+
+
+def _headline_text(
+    context: PageContext, current: Row, previous: Row | None, spenders: pl.DataFrame
+) -> Content:
+    runs, usd = f"{plural(current['runs'], 'run')} {context.time.phrase}", current["cost_usd"]
     if usd is None:
-        why = "none of their model calls has a price"
-        if now["unpriced_calls"] < now["model_calls"]:
-            unpriced = plural(now["unpriced_calls"], "model call")
-            why = f"{unpriced} had no price, and the rest were free"
-        return f"{runs}, at a cost that is unknown: {why}."
-    against = ""
-    if before and before["cost_usd"] and not (now["unpriced_calls"] or before["unpriced_calls"]):
-        change = usd / before["cost_usd"] - 1
-        how = f"{abs(change):,.0%} {'more' if change > 0 else 'less'} than"
-        against = f", {how if abs(change) >= 0.005 else 'as much as in'} {visit.time.before}"
-    spent: Content = [f"{runs} cost ", labels.cost(usd, now["unpriced_calls"]), against, ". "]
+        reason = "none of their model calls has a price"
+        if current["unpriced_calls"] < current["model_calls"]:
+            unpriced = plural(current["unpriced_calls"], "model call")
+            reason = f"{unpriced} had no price, and the rest were free"
+        return f"{runs}, at a cost that is unknown: {reason}."
+    comparison = ""
+    if (
+        previous
+        and previous["cost_usd"]
+        and not (current["unpriced_calls"] or previous["unpriced_calls"])
+    ):
+        change = usd / previous["cost_usd"] - 1
+        difference = f"{abs(change):,.0%} {'more' if change > 0 else 'less'} than"
+        if abs(change) < 0.005:
+            difference = "as much as in"
+        comparison = f", {difference} {context.time.previous_phrase}"
+    spent: Content = [
+        f"{runs} cost ",
+        labels.cost(usd, current["unpriced_calls"]),
+        comparison,
+        ". ",
+    ]
     if not usd or spenders.height < 2:
         return spent
     first = spenders.row(0, named=True)
-    whole = "the known cost" if now["unpriced_calls"] else "it"
+    total_text = "the known cost" if current["unpriced_calls"] else "it"
     return [
         spent,
-        labels.agent(visit, first["agent"]),
-        f" spent {share(first['cost_usd'], usd)} of {whole}.",
+        labels.agent(context, first["agent"]),
+        f" spent {share(first['cost_usd'], usd)} of {total_text}.",
     ]
 
 
-def _note(visit: PageContext, now: Row, before: Row | None, is_whole: bool) -> Content:
-    compared = f"Compared with {visit.time.before}"
-    if before is None:
-        compared = "No earlier runs to compare with" if visit.time.period.previous else ""
-    elif not is_whole:
+def _headline_note(
+    context: PageContext, current: Row, previous: Row | None, is_previous_complete: bool
+) -> Content:
+    compared = f"Compared with {context.time.previous_phrase}"
+    if previous is None:
+        compared = "No earlier runs to compare with" if context.time.period.previous else ""
+    elif not is_previous_complete:
         compared += ", of which the store has only a part"
-    simulated = now["simulated_runs"]
-    made_up = "All" if simulated == now["runs"] else count(simulated)
-    return joined(
+    simulated = current["simulated_runs"]
+    how_many = "All" if simulated == current["runs"] else count(simulated)
+    return join_parts(
         [
             compared,
-            simulated and f"{made_up} of these runs are simulated",
-            _future(visit),
+            simulated and f"{how_many} of these runs are simulated",
+            _future_runs_warning(context),
             "Times in UTC",
         ]
     )
 
 
-def _future(visit: PageContext) -> Node | None:
-    period, runs = visit.time.period, visit.store.future_runs
+def _future_runs_warning(context: PageContext) -> Node | None:
+    period, runs = context.time.period, context.store.future_runs
     if not runs or period.end_ns < period.now_ns:
         return None
-    fate = ", and left out" if period.horizon_ns else ""
-    return el("span.is-warn", f"{plural(runs, 'run')} dated in the future{fate}")
+    exclusion = ", and excluded" if period.horizon_ns else ""
+    return el("span.is-warn", f"{plural(runs, 'run')} dated in the future{exclusion}")
 
 
-def _tiles(visit: PageContext, now: Row, before: Row | None, is_whole: bool) -> Node:
-    def one(label: str, name: str, write: Callable[[Row], Content], **runs: str) -> Node:
-        foot = None
-        if before:
-            is_comparable = is_whole or name not in _SUMS
-            change = _change(name, before, now) if is_comparable else None
-            foot = [change, el("span", "was ", write(before))]
-        return tile(label, write(now), foot, visit.address.to("runs", **runs))
+def _tiles(
+    context: PageContext, current: Row, previous: Row | None, is_previous_complete: bool
+) -> Node:
+    def figure_tile(
+        label: str, name: str, format_value: Callable[[Row], Content], **run_filters: str
+    ) -> Node:
+        footer = None
+        if previous:
+            is_comparable = is_previous_complete or name not in _SUMMED_FIGURES
+            change = _change(name, previous, current) if is_comparable else None
+            footer = [change, el("span", "was ", format_value(previous))]
+        return tile(
+            label, format_value(current), footer, context.address.link_to("runs", **run_filters)
+        )
 
     def total(row: Row) -> Node:
-        return labels.cost(row["cost_usd"], row["unpriced_calls"], row is now)
+        return labels.cost(row["cost_usd"], row["unpriced_calls"], row is current)
 
-    def each(row: Row) -> Node:
+    def cost_per_run(row: Row) -> Node:
         return labels.cost(row["run_cost_usd"], row["unpriced_calls"], False)
 
     return el(
         ".tiles",
-        one("Total cost", "cost_usd", total, sort="dearest"),
-        one("Runs", "runs", lambda r: count(r["runs"])),
-        one("Cost per run", "run_cost_usd", each, sort="dearest"),
-        one("Failure rate", "failure_rate", lambda r: percent(r["failure_rate"]), status="error"),
-        one("Duration, p50", "p50_s", lambda r: duration(r["p50_s"]), sort="slowest"),
-        one("Duration, p95", "p95_s", lambda r: duration(r["p95_s"]), sort="slowest"),
+        figure_tile("Total cost", "cost_usd", total, sort="dearest"),
+        figure_tile("Runs", "runs", lambda r: count(r["runs"])),
+        figure_tile("Cost per run", "run_cost_usd", cost_per_run, sort="dearest"),
+        figure_tile(
+            "Failure rate", "failure_rate", lambda r: percent(r["failure_rate"]), status="error"
+        ),
+        figure_tile("Duration, p50", "p50_s", lambda r: duration(r["p50_s"]), sort="slowest"),
+        figure_tile("Duration, p95", "p95_s", lambda r: duration(r["p95_s"]), sort="slowest"),
     )
 
 
 def _change(name: str, earlier: Row, later: Row) -> Node | None:
-    before, now = earlier[name], later[name]
+    previous, current = earlier[name], later[name]
     if name.endswith("_usd") and (earlier["unpriced_calls"] or later["unpriced_calls"]):
         return None
     if name == "failure_rate":
-        text, is_slight = f"{abs(now - before) * 100:.1f} pt", abs(now - before) < 0.0005
-    elif before:
-        text, is_slight = f"{abs(now / before - 1):,.0%}", abs(now / before - 1) < 0.005
+        text = f"{abs(current - previous) * 100:.1f} pt"
+        is_slight = abs(current - previous) < 0.0005
+    elif previous:
+        relative_change = abs(current / previous - 1)
+        text, is_slight = f"{relative_change:,.0%}", relative_change < 0.005
     else:
         return None
     if is_slight:
         return el("span.change", "no change")
-    kind = None if name == "runs" else "is-bad" if now > before else "is-good"
-    return el("span.change", "↑ " if now > before else "↓ ", text, kind=kind)
+    kind = None if name == "runs" else "is-bad" if current > previous else "is-good"
+    return el("span.change", "↑ " if current > previous else "↓ ", text, kind=kind)
 
 
-def _spend(visit: PageContext, now: Row, spend: pl.DataFrame, spenders: pl.DataFrame) -> Node:
-    named = _named(spenders)["agent"].to_list()
+def _spend_chart(
+    context: PageContext, current: Row, spend: pl.DataFrame, spenders: pl.DataFrame
+) -> Node:
+    top = _top_spenders(spenders)["agent"].to_list()
 
     def series(label: str, colour: str, rows: pl.DataFrame) -> charts.Series:
         cost = pl.col("cost_usd")
@@ -162,78 +197,96 @@ def _spend(visit: PageContext, now: Row, spend: pl.DataFrame, spenders: pl.DataF
         return charts.Series(label, colour, dict(sums.iter_rows()))
 
     stacked = [
-        series(labels.name(name), visit.palette[name], spend.filter(agent=name)) for name in named
+        series(labels.truncate_name(name), context.palette[name], spend.filter(agent=name))
+        for name in top
     ]
-    if others := spenders.height - len(named):
-        rest = spend.filter(~pl.col("agent").is_in(named))
+    if others := spenders.height - len(top):
+        rest = spend.filter(~pl.col("agent").is_in(top))
         stacked.append(series(plural(others, "other"), GREY, rest))
-    lacking = spend.group_by("step").agg(pl.col("unpriced_calls").sum())
-    notes = {step: f"Lacks {plural(n, 'unpriced call')}" for step, n in lacking.iter_rows() if n}
+    unpriced = spend.group_by("step").agg(pl.col("unpriced_calls").sum())
+    notes = {
+        bucket: f"Excludes {plural(n, 'unpriced call')}" for bucket, n in unpriced.iter_rows() if n
+    }
     chart = charts.Chart(
         stacked,
         money,
-        lambda since, until: visit.address.to("runs", since=since, until=until, sort="dearest"),
+        lambda since, until: context.address.link_to(
+            "runs", since=since, until=until, sort="dearest"
+        ),
         notes,
         frozenset(notes),
     )
-    why = "Every model call was free" if now["model_calls"] else "No model calls"
-    body = charts.bars(visit, chart) if stacked else nothing(f"{why}, so nothing was spent.")
-    return card("Spend by agent", body, note=charts.per_step(visit.steps), kind="tall")
+    reason = "Every model call was free" if current["model_calls"] else "No model calls"
+    body = (
+        charts.bar_chart(context, chart)
+        if stacked
+        else placeholder(f"{reason}, so nothing was spent.")
+    )
+    return card("Spend by agent", body, note=charts.per_bucket(context.buckets), kind="tall")
 
 
-def _named(spenders: pl.DataFrame) -> pl.DataFrame:
-    """A remainder of one might as well be named."""
-    return spenders.head(_MOST_AGENTS + (spenders.height == _MOST_AGENTS + 1))
+def _top_spenders(spenders: pl.DataFrame) -> pl.DataFrame:
+    """The agents to show by name. One more is included if it would be the only one left over."""
+    return spenders.head(_MAX_AGENTS + (spenders.height == _MAX_AGENTS + 1))
 
 
-def _shares(visit: PageContext, now: Row, spenders: pl.DataFrame) -> Node:
-    main, whole = spenders.filter("is_main"), now["cost_usd"]
-    title = "Who spends"
+def _shares_card(context: PageContext, current: Row, spenders: pl.DataFrame) -> Node:
+    main, total_cost = spenders.filter("is_main"), current["cost_usd"]
+    title = "Cost by agent"
     if main.height and spenders.height > 1:
-        verb = "makes" if main.height == 1 else "make"
-        part = share(float(main["cost_usd"].sum()), whole)
-        cost = "known cost" if now["unpriced_calls"] else "cost"
-        title = f"{main.height:,} of {plural(spenders.height, 'agent')} {verb} {part} of the {cost}"
+        verb = "accounts for" if main.height == 1 else "account for"
+        main_share = share(float(main["cost_usd"].sum()), total_cost)
+        cost = "known cost" if current["unpriced_calls"] else "cost"
+        agents = f"{main.height:,} of {plural(spenders.height, 'agent')}"
+        title = f"{agents} {verb} {main_share} of the {cost}"
     columns = [
-        Column("Agent", lambda r: labels.agent(visit, r["agent"], False), "name"),
+        Column("Agent", lambda r: labels.agent(context, r["agent"], False), "name"),
         Column("Cost", lambda r: labels.cost(r["cost_usd"], r["unpriced_calls"])),
         Column(
-            "Share", lambda r: meter(r["cost_usd"], whole, labels.tinted(visit, r["agent"])), "bar"
+            "Share",
+            lambda r: share_bar(r["cost_usd"], total_cost, labels.agent_style(context, r["agent"])),
+            "bar",
         ),
     ]
-    named = _named(spenders)
+    top = _top_spenders(spenders)
     rows = table(
         columns,
-        named.iter_rows(named=True),
-        lambda r: visit.address.to("agents", agent=r["agent"]),
-        is_chosen=lambda r: r["is_main"] and spenders.height > 1,
+        top.iter_rows(named=True),
+        lambda r: context.address.link_to("agents", agent=r["agent"]),
+        is_selected=lambda r: r["is_main"] and spenders.height > 1,
     )
-    rest = spenders.height - named.height
+    rest = spenders.height - top.height
     more = el(
-        "a.more", f"and {rest:,} more" if rest else "All agents", href=visit.address.to("agents")
+        "a.more",
+        f"and {rest:,} more" if rest else "All agents",
+        href=context.address.link_to("agents"),
     )
-    return card(title, [rows, more] if named.height else nothing("Nobody."), kind="shares")
+    return card(
+        title,
+        [rows, more] if top.height else placeholder("No agent spent anything."),
+        kind="shares",
+    )
 
 
-def _findings(visit: PageContext, now: Row) -> Node:
-    found = overview.top_findings(visit.query, visit.scope, _MOST_FINDINGS)
+def _findings_card(context: PageContext, current: Row) -> Node:
+    findings = overview.top_findings(context.query, context.scope, _MAX_FINDINGS)
 
     def runs(row: Row) -> Node:
-        url = visit.address.to("runs", finding=row["kind"], agent=row["agent"])
+        url = context.address.link_to("runs", finding=row["kind"], agent=row["agent"])
         return el("a.link", count(row["runs"]), href=url, tip="List these runs")
 
     columns = [
         Column("Finding", lambda r: labels.finding(r["kind"], r["failed_runs"] > 0), "tight"),
-        Column("Agent", lambda r: labels.agent(visit, r["agent"]), "name"),
-        Column("Worst case", lambda r: gist(r["summary"], 120), "prose"),
+        Column("Agent", lambda r: labels.agent(context, r["agent"]), "name"),
+        Column("Worst case", lambda r: one_line(r["summary"], 120), "prose"),
         Column("Runs", runs),
-        WASTED,
+        WASTED_COLUMN,
     ]
     rows = table(
         columns,
-        found.iter_rows(named=True),
-        lambda r: visit.address.to_run(r["run_id"], r["span_id"]),
+        findings.iter_rows(named=True),
+        lambda r: context.address.link_to_run(r["run_id"], r["span_id"]),
     )
-    note = "by wasted dollars" + (", which lack unpriced calls" if now["unpriced_calls"] else "")
-    body = rows if found.height else nothing("No errors, no waste and no bad payloads.")
+    note = "by wasted cost" + (", excluding unpriced calls" if current["unpriced_calls"] else "")
+    body = rows if findings.height else placeholder("No errors, no waste and no bad payloads.")
     return card("Top findings", body, note=note)

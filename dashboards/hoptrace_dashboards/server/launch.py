@@ -1,4 +1,4 @@
-"""Starts the pages as a child process, so that drawing them never slows a collector."""
+"""Starts the dashboards in a child process, so that rendering never slows a collector."""
 
 import json
 import socket
@@ -12,26 +12,33 @@ from hoptrace_analysis.errors import HoptraceError
 from hoptrace_collector.server.access import Access
 from hoptrace_collector.server.sockets import listen
 
-_USUAL_PORT = 8501
-_STOP_S = 3
+_DEFAULT_PORT = 8501
+_STOP_TIMEOUT_S = 3
 
 
 @contextmanager
 def dashboards(
     target: str | Path, access: Access, port: int | None = None, flag: str = "--port"
 ) -> Iterator[int]:
-    """Yields the port at once: a browser that comes early waits in the socket's queue."""
-    with started(target, access, port, flag) as (_, bound):
-        yield bound
+    """Serve the dashboards for the duration of the block, and yield their port.
+
+    It does not wait for the server to start: an early browser waits in the socket's backlog.
+    """
+    with started(target, access, port, flag) as (_, bound_port):
+        yield bound_port
 
 
 @contextmanager
 def started(
     target: str | Path, access: Access, port: int | None, flag: str = "--port"
 ) -> Iterator[tuple["subprocess.Popen[str]", int]]:
-    """The child reads its settings from a pipe, and ends when that closes, however we end."""
-    with _listener(access.host, port, flag) as listener:
-        bound, descriptor = listener.getsockname()[1], listener.fileno()
+    """Start the server process, and yield it with its port.
+
+    The child reads its settings from a pipe and exits when the pipe closes, so it never outlives
+    this process. `flag` is the option to name in the error if the port is taken.
+    """
+    with _listen(access.host, port, flag) as listener:
+        bound_port, descriptor = listener.getsockname()[1], listener.fileno()
         child = subprocess.Popen(
             [sys.executable, "-P", "-m", "hoptrace_dashboards.server.main"],
             stdin=subprocess.PIPE,
@@ -44,19 +51,19 @@ def started(
     try:
         settings = {"socket": descriptor, "store": str(target), "access": access.to_json()}
         print(json.dumps(settings), file=child.stdin, flush=True)
-        yield child, bound
+        yield child, bound_port
     finally:
         with suppress(BrokenPipeError):
             child.stdin.close()
         try:
-            child.wait(_STOP_S)
+            child.wait(_STOP_TIMEOUT_S)
         except subprocess.TimeoutExpired:
             child.kill()
             child.wait()
 
 
-def _listener(host: str, port: int | None, flag: str) -> socket.socket:
+def _listen(host: str, port: int | None, flag: str) -> socket.socket:
     if port is None:
         with suppress(HoptraceError):
-            return listen(host, _USUAL_PORT, flag)
+            return listen(host, _DEFAULT_PORT, flag)
     return listen(host, port or 0, flag)

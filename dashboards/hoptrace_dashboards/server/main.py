@@ -8,12 +8,12 @@ import threading
 
 from hoptrace_collector.server.access import Access, guard_pages
 
-# These win over any config.toml or STREAMLIT_* variable that the user has for other apps.
-_OPTIONS = {
+# These override any config.toml or STREAMLIT_* variable that the user has for other apps.
+_STREAMLIT_OPTIONS = {
     "browser.gatherUsageStats": False,
     "server.headless": True,
     "server.showEmailPrompt": False,
-    # The guard checks Host and Origin. Streamlit's own check would look our public address up.
+    # `guard_pages` checks Host and Origin. Streamlit's check would look up our public address.
     "server.enableCORS": False,
     "server.enableXsrfProtection": False,
     "server.allowedHosts": [],
@@ -40,18 +40,18 @@ _OPTIONS = {
 
 def main() -> None:
     settings = json.loads(sys.stdin.readline() or sys.exit())
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
 
     import uvicorn
     from streamlit.web.bootstrap import load_config_options
 
     access = Access.from_json(settings["access"])
-    load_config_options(_OPTIONS | {"server.address": access.host})
+    load_config_options(_STREAMLIT_OPTIONS | {"server.address": access.host})
 
-    from hoptrace_dashboards.server.app import application
+    from hoptrace_dashboards.server.app import create_app
 
     config = uvicorn.Config(
-        guard_pages(application(settings["store"]), access),
+        guard_pages(create_app(settings["store"]), access),
         log_level="error",
         access_log=False,
         proxy_headers=False,
@@ -59,8 +59,11 @@ def main() -> None:
     uvicorn.Server(config).run([socket.socket(fileno=settings["socket"])])
 
 
-def _end_with_parent() -> None:
-    """At once, whatever the other threads are doing: a store survives that at any moment."""
+def _exit_with_parent() -> None:
+    """Exit as soon as the parent's pipe closes.
+
+    It does not wait for the other threads, since a store survives a crash at any moment.
+    """
     sys.stdin.read()
     os._exit(0)
 

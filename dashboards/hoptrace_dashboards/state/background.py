@@ -1,4 +1,4 @@
-"""Reports that are too slow to wait for on a large store: made after the page, and kept."""
+"""Slow reports, which on a large store are computed after the page is shown, and cached."""
 
 import threading
 import time
@@ -12,71 +12,80 @@ from hoptrace_analysis.reports.periods import StoreStats
 from hoptrace_collector.client.query import open_query
 
 _SMALL_STORE_SPANS = 200_000
-_KEPT = 32
-# An answer is kept this many times as long as it took, however the store changes.
-_REST = 30
-_STALE_S = 300  # "The last 7 days" moves on even if the store does not.
+_MAX_RESULTS = 32
+# A result is reused for this many times its computation time, even if the store changes.
+_COOLDOWN_FACTOR = 30
+_MAX_AGE_S = 300  # "The last 7 days" moves on even if the store does not.
 
 
 class Job(NamedTuple):
+    """A report to compute, with its cache key and the store's statistics when it was requested."""
+
     key: tuple[str | None, ...]
     store: StoreStats
-    make: Callable[[Query], object]
+    compute: Callable[[Query], object]
 
 
-class _Answer(NamedTuple):
+class _Result(NamedTuple):
     value: object
     store: StoreStats
-    made_at: float
+    computed_at: float
     took_s: float
 
 
-class Background:
+class BackgroundReports:
     def __init__(self, target: str | Path) -> None:
         self._target = target
-        self._answers: dict[object, _Answer] = {}
-        self._working = threading.Lock()
+        self._results: dict[object, _Result] = {}
+        self._worker_lock = threading.Lock()
 
-    def answer(self, job: Job, query: Query) -> tuple[object, bool]:
-        """The latest, if there is one, and whether a newer one is due."""
+    def latest_result(self, job: Job, query: Query) -> tuple[object, bool]:
+        """Return the latest result, or None, and whether it is due to be recomputed.
+
+        On a small store, a report that is due is computed at once.
+        """
         if self.is_due(job) and job.store.spans <= _SMALL_STORE_SPANS:
-            self._make(job, query)
-        known = self._answers.get(job.key)
-        return known and known.value, self.is_due(job)
+            self._compute(job, query)
+        cached = self._results.get(job.key)
+        return cached and cached.value, self.is_due(job)
 
     def is_due(self, job: Job) -> bool:
-        known = self._answers.get(job.key)
-        if known is None:
+        """Whether the job has no result yet, or one that should be recomputed."""
+        cached = self._results.get(job.key)
+        if cached is None:
             return True
-        age = time.monotonic() - known.made_at
+        age = time.monotonic() - cached.computed_at
         is_small = job.store.spans <= _SMALL_STORE_SPANS
-        has_rested = is_small or age > _REST * known.took_s
-        return has_rested and (known.store != job.store or age > _STALE_S)
+        has_cooled_down = is_small or age > _COOLDOWN_FACTOR * cached.took_s
+        return has_cooled_down and (cached.store != job.store or age > _MAX_AGE_S)
 
-    def start(self, jobs: Iterable[Job]) -> threading.Thread | None:
-        """One at a time. A page that still lacks its answer asks again."""
+    def start_next(self, jobs: Iterable[Job]) -> threading.Thread | None:
+        """Start the first job that is due, unless one is running.
+
+        A page that is still missing a result calls this again.
+        """
         due = next(filter(self.is_due, jobs), None)
-        if due is None or not self._working.acquire(blocking=False):
+        if due is None or not self._worker_lock.acquire(blocking=False):
             return None
-        worker = threading.Thread(target=self._work, args=[due], daemon=True)
+        worker = threading.Thread(target=self._run_in_thread, args=[due], daemon=True)
         worker.start()
         return worker
 
-    def _work(self, job: Job) -> None:
+    def _run_in_thread(self, job: Job) -> None:
         try:
             with open_query(self._target) as query:
-                self._make(job, query)
+                self._compute(job, query)
         except HoptraceError:
-            pass  # The store cannot be opened, which the page finds out for itself.
+            pass  # The store cannot be opened, which the page itself reports.
         finally:
-            self._working.release()
+            self._worker_lock.release()
 
-    def _make(self, job: Job, query: Query) -> None:
-        began = time.monotonic()
+    def _compute(self, job: Job, query: Query) -> None:
+        started_at = time.monotonic()
         try:
-            value = job.make(query)
+            value = job.compute(query)
         except HoptraceError as error:
             value = error
-        others = [pair for pair in self._answers.items() if pair[0] != job.key][-_KEPT:]
-        answer = _Answer(value, job.store, time.monotonic(), time.monotonic() - began)
-        self._answers = dict([*others, (job.key, answer)])
+        others = [pair for pair in self._results.items() if pair[0] != job.key][-_MAX_RESULTS:]
+        result = _Result(value, job.store, time.monotonic(), time.monotonic() - started_at)
+        self._results = dict([*others, (job.key, result)])

@@ -1,4 +1,4 @@
-"""All that a page is drawn from."""
+"""The input and the output of a page's view function."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -10,8 +10,8 @@ from hoptrace_analysis.reports.periods import StoreStats, TimeBuckets
 from hoptrace_analysis.reports.scope import Scope
 from hoptrace_dashboards.markup import Content
 from hoptrace_dashboards.palette import Palette
-from hoptrace_dashboards.state.background import Background, Job
-from hoptrace_dashboards.state.run_cache import CachedRun, RunCache
+from hoptrace_dashboards.state.background import BackgroundReports, Job
+from hoptrace_dashboards.state.run_cache import RunCache, RunDetails
 from hoptrace_dashboards.state.time_range import TimeRange
 from hoptrace_dashboards.state.url import Address
 
@@ -20,54 +20,60 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, slots=True)
 class PageContext:
+    """Everything that a page is rendered from, for one request."""
+
     query: Query
     address: Address
     store: StoreStats
     time: TimeRange
     palette: Palette
-    background: Background
-    open_runs: RunCache
-    # The slow reports that the page did without, or had only older answers of.
-    awaited: list[Job] = field(default_factory=list)
+    background: BackgroundReports
+    run_cache: RunCache
+    # The background reports for which the page had no result, or only an outdated one.
+    pending_jobs: list[Job] = field(default_factory=list)
 
     @property
     def scope(self) -> Scope:
         return self.time.period.scope
 
     @property
-    def steps(self) -> TimeBuckets:
+    def buckets(self) -> TimeBuckets:
         return self.time.period.buckets(self.store)
 
-    def run(self) -> CachedRun:
-        return self.open_runs.open(self.query, self.address)
+    def load_run(self) -> RunDetails:
+        """The run that the URL names, or else the latest."""
+        return self.run_cache.get(self.query, self.address)
 
-    def when_ready(self, report: Callable[[Query, Scope], T]) -> T | None:
-        """A report on this time that may be slow. The page is drawn again once it is made.
+    def background_report(self, report: Callable[[Query, Scope], T]) -> T | None:
+        """Return a slow report on this time range, or None if it is not ready yet.
 
-        It raises the `HoptraceError` that making it met, if it met one.
+        The page is rendered again once the report is ready. If computing it raised a
+        `HoptraceError`, so does this.
         """
         scope = self.scope
         key = report.__name__, self.time.since, self.time.until
         job = Job(key, self.store, lambda query: report(query, scope))
-        answer, is_due = self.background.answer(job, self.query)
+        result, is_due = self.background.latest_result(job, self.query)
         if is_due:
-            self.awaited.append(job)
-        if isinstance(answer, HoptraceError):
-            raise HoptraceError(str(answer))
-        return cast("T | None", answer)
+            self.pending_jobs.append(job)
+        if isinstance(result, HoptraceError):
+            raise HoptraceError(str(result))
+        return cast("T | None", result)
 
-    def at(self, **parameters: str) -> "PageContext":
+    def with_params(self, **parameters: str) -> "PageContext":
         address = Address(self.address.page, {**self.address.parameters, **parameters})
         return replace(self, address=address)
 
-    def with_period_before(self) -> "PageContext":
-        """For trends, which show only against what went before."""
-        return replace(self, time=self.time.doubled(self.store))
+    def with_previous_period(self) -> "PageContext":
+        """Extend the time range over the previous period, which trends need as a baseline."""
+        return replace(self, time=self.time.with_previous_period(self.store))
 
 
 @dataclass(frozen=True, slots=True)
 class View:
+    """A page's title and body, without the navigation around it."""
+
     title: str
     body: Content
-    # For the address bar, if the URL that was asked for will later show something else.
-    lasting_url: str | None = None
+    # Replaces the URL in the address bar, if the requested URL will later show something else.
+    permalink: str | None = None

@@ -1,4 +1,4 @@
-"""The last few runs that were looked at, kept so that a click within a large one is quick."""
+"""A cache of the last few runs that were viewed, so that a click within a large run is quick."""
 
 import time
 from collections.abc import Hashable
@@ -17,82 +17,89 @@ from hoptrace_analysis.reports.run.postmortem import Postmortem, build_postmorte
 from hoptrace_analysis.reports.scope import find_run
 from hoptrace_dashboards.state.url import Address
 
-_MOST_RUNS = 8
-_MOST_SPANS = 100_000
-# A run is kept this many times as long as it took to open: its content may be removed meanwhile.
-_KEPT_FOR = 100
+_MAX_RUNS = 8
+_MAX_SPANS = 100_000
+# A run is cached for this many times its load time, and no longer, since its content may expire.
+_LIFETIME_FACTOR = 100
 
 
 @dataclass(frozen=True)
-class CachedRun:
-    case: LoadedRun
+class RunDetails:
+    """A loaded run and its post-mortem, with indexes that are built on first use."""
+
+    loaded: LoadedRun
     report: Postmortem
 
     @cached_property
     def lanes(self) -> list[Lane]:
-        return lanes(self.case.run)
+        return lanes(self.loaded.run)
 
     @cached_property
     def steps(self) -> dict[str, Step]:
-        return {step.span.span_id: step for step in self.case.run.steps}
+        return {step.span.span_id: step for step in self.loaded.run.steps}
 
     @cached_property
     def calls(self) -> dict[Step, Call]:
-        return {call.step: call for call in self.case.run.calls}
+        return {call.step: call for call in self.loaded.run.calls}
 
     @cached_property
     def scores(self) -> list[Score]:
-        return current_scores(self.case.run)
+        return current_scores(self.loaded.run)
 
     @cached_property
-    def faulty(self) -> set[Step]:
-        """The first suspect, and the messages and writes by which its fault travelled."""
+    def faulty_steps(self) -> set[Step]:
+        """The first suspect's step, and the messages and state writes that carried its fault."""
         ids = (*self.report.suspects["span_id"][:1], *self.report.chain["span_id"])
         first, *carriers = [*map(self.steps.get, ids)] or [None]
-        moments = (step for step in carriers if step and not step.starts_turn)
-        return {first, *moments} if first else set(moments)
+        transfers = (step for step in carriers if step and not step.starts_turn)
+        return {first, *transfers} if first else set(transfers)
 
     @cached_property
-    def in_order(self) -> list[Step]:
-        """Each step, then those beneath it."""
-        ordered, waiting = [], [top for trace in self.case.run.traces for top in trace.roots][::-1]
-        while waiting:
-            ordered.append(step := waiting.pop())
-            waiting += sorted(step.children, key=lambda child: child.start, reverse=True)
+    def steps_depth_first(self) -> list[Step]:
+        """Every step, each followed by its descendants."""
+        ordered = []
+        stack = [root for trace in self.loaded.run.traces for root in trace.roots][::-1]
+        while stack:
+            ordered.append(step := stack.pop())
+            stack += sorted(step.children, key=lambda child: child.start, reverse=True)
         return ordered
 
-    def url_of(self, address: Address, span_id: str | None) -> str | None:
-        """Of a step of this run, or of one that fed it."""
+    def step_url(self, address: Address, span_id: str | None) -> str | None:
+        """The URL that selects a step of this run or of an upstream run. None if it is unknown."""
         if span_id in self.steps:
-            return address.but(span=span_id)
-        traces = (trace_id for trace_id, known_id in self.case.steps_by_ref if known_id == span_id)
-        return next((address.to_run(trace_id, span_id) for trace_id in traces), None)
+            return address.link_with(span=span_id)
+        traces = (
+            trace_id for trace_id, known_id in self.loaded.steps_by_ref if known_id == span_id
+        )
+        return next((address.link_to_run(trace_id, span_id) for trace_id in traces), None)
 
 
-class _Kept(NamedTuple):
-    run: CachedRun
-    edition: Hashable
-    until: float
+class _Entry(NamedTuple):
+    run: RunDetails
+    key: Hashable
+    expires_at: float
 
 
 class RunCache:
     def __init__(self) -> None:
-        self._kept: list[_Kept] = []
+        self._entries: list[_Entry] = []
 
-    def open(self, query: Query, address: Address) -> CachedRun:
-        """The run that the address names, or else the latest."""
+    def get(self, query: Query, address: Address) -> RunDetails:
+        """Return the run that the address names, or else the latest, loading it if necessary."""
         run_id, start = find_run(query, address.get("run"))
-        symptom, began = address.get("symptom"), time.monotonic()
-        wanted = run_id, symptom, run_fingerprint(query, run_id, start)
-        fresh = [each for each in self._kept if each.until > began]
-        found = next((each for each in fresh if each.edition == wanted), None)
-        if found is None:
+        symptom, started_at = address.get("symptom"), time.monotonic()
+        key = run_id, symptom, run_fingerprint(query, run_id, start)
+        unexpired = [entry for entry in self._entries if entry.expires_at > started_at]
+        match = next((entry for entry in unexpired if entry.key == key), None)
+        if match is None:
             with gc_pause.gc_paused():
-                case = load_run(query, run_id)
-                run = CachedRun(case, build_postmortem(query, case, symptom))
-            found = _Kept(run, wanted, began + _KEPT_FOR * (time.monotonic() - began))
-        kept = [found, *(each for each in fresh if each.run.report.run_id != run_id)][:_MOST_RUNS]
-        while len(kept) > 1 and sum(each.run.report.spans for each in kept) > _MOST_SPANS:
-            kept.pop()
-        self._kept = kept
-        return found.run
+                loaded = load_run(query, run_id)
+                run = RunDetails(loaded, build_postmortem(query, loaded, symptom))
+            load_time_s = time.monotonic() - started_at
+            match = _Entry(run, key, started_at + _LIFETIME_FACTOR * load_time_s)
+        others = (entry for entry in unexpired if entry.run.report.run_id != run_id)
+        entries = [match, *others][:_MAX_RUNS]
+        while len(entries) > 1 and sum(entry.run.report.spans for entry in entries) > _MAX_SPANS:
+            entries.pop()
+        self._entries = entries
+        return match.run

@@ -1,4 +1,4 @@
-"""The time that a view covers: `since` and `until` in its URL, as the commands take them."""
+"""The time range of a page: `since` and `until` in its URL, in the form that commands accept."""
 
 import re
 import time
@@ -24,61 +24,68 @@ class TimeRange:
     period: Period
 
     @property
-    def length(self) -> str | None:
-        """Such as "7 days", if it is the last so many."""
+    def length_text(self) -> str | None:
+        """The length of a range such as "the last 7 days", in words. None for any other range."""
         age = None if self.until else _AGE.fullmatch(self.since)
         return plural(int(age[1]), _UNITS[age[2]]).removeprefix("1 ") if age else None
 
     @property
     def phrase(self) -> str:
-        """To end a sentence with."""
+        """The range as the end of a sentence, such as "in the last 7 days"."""
         since, until = self.period.since_ns, self.period.until_ns
-        if self.length:
-            return f"in the last {self.length}"
+        if self.length_text:
+            return f"in the last {self.length_text}"
         if since is None:
-            return "over all time" if until is None else f"before {written(until)}"
+            return "over all time" if until is None else f"before {format_time(until)}"
         if until is None:
-            return f"since {written(since)}"
+            return f"since {format_time(since)}"
         if since % DAY == 0 and until - since == DAY:
-            return f"on {written(since)}"
-        return f"from {written(since)} to {written(until)}"
+            return f"on {format_time(since)}"
+        return f"from {format_time(since)} to {format_time(until)}"
 
     @property
-    def before(self) -> str:
-        return f"the {self.length or 'period'} before"
+    def previous_phrase(self) -> str:
+        return f"the {self.length_text or 'period'} before"
 
-    def doubled(self, store: StoreStats) -> "TimeRange":
-        """With the period before it, if the store has runs from then."""
+    def with_previous_period(self, store: StoreStats) -> "TimeRange":
+        """Extend the range over the previous period, if the store has runs from before it."""
         earlier = self.period.previous
         if earlier is None or store.first_ns >= (self.period.since_ns or 0):
             return self
         age = None if self.until else _AGE.fullmatch(self.since)
-        since = f"{2 * int(age[1])}{age[2]}" if age else in_url(earlier.since_ns or 0)
+        since = f"{2 * int(age[1])}{age[2]}" if age else format_url_time(earlier.since_ns or 0)
         return TimeRange(since, self.until, replace(self.period, since_ns=earlier.since_ns))
 
 
-def time_range(address: Address, store: StoreStats) -> TimeRange:
-    """If none is asked for, the shortest usual one that has runs."""
+def parse_time_range(address: Address, store: StoreStats) -> TimeRange:
+    """Read the range from the URL. The default is the shortest usual range that has runs."""
     now = time.time_ns()
     since, until = address.get("since"), address.get("until")
     if since is None:
-        fits = (name for name, age in _DEFAULTS.items() if now - store.last_past_ns < age - MINUTE)
-        since = ALL if until else next(fits, ALL)
-    first = None if since == ALL else parse_time_ns(since)
-    period = Period(first, None if until is None else parse_time_ns(until), now)
+        with_runs = (
+            name for name, age in _DEFAULTS.items() if now - store.last_past_ns < age - MINUTE
+        )
+        since = ALL if until else next(with_runs, ALL)
+    since_ns = None if since == ALL else parse_time_ns(since)
+    period = Period(since_ns, None if until is None else parse_time_ns(until), now)
     if period.until_ns is not None and period.until_ns < (period.since_ns or 0):
         raise HoptraceError("the time range ends before it begins; swap its two ends")
-    # If every run is in the future, it may be this clock that is wrong.
-    if until is None and first is not None and first < now and 0 < store.future_runs < store.runs:
+    # If every run is in the future, this machine's clock may be the wrong one.
+    if (
+        until is None
+        and since_ns is not None
+        and since_ns < now
+        and 0 < store.future_runs < store.runs
+    ):
         period = replace(period, horizon_ns=now + SKEW)
     return TimeRange(since, until, period)
 
 
-def written(ns: int) -> str:
+def format_time(ns: int) -> str:
     when = to_datetime(ns)
     day = f"{when.day} {when:%b}" + ("" if when.year == time.gmtime().tm_year else f" {when.year}")
     return day if ns % DAY == 0 else f"{day} {when:%H:%M}"
 
 
-def in_url(ns: int) -> str:
+def format_url_time(ns: int) -> str:
     return f"{to_datetime(ns):%Y-%m-%d}" if ns % DAY == 0 else f"{to_datetime(ns):%Y-%m-%dT%H:%M}"

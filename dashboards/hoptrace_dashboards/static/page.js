@@ -1,14 +1,14 @@
 // Builds a page from the tree that markup.py makes. Text only ever becomes a text node.
 
 const SVG = "http://www.w3.org/2000/svg";
-const SHORTEST_DRAG_PX = 6;
+const MIN_DRAG_PX = 6;
 const sources = new WeakMap(); // The node that each element was made from.
 
-// Changes only what differs, so that focus, selection and scrolling outlive a live update.
+// Changes only what differs, so that focus, selection and scrolling survive a live update.
 function patch(parent, nodes) {
   nodes.forEach((node, index) => {
     const old = parent.childNodes[index];
-    const current = old && fits(old, node) ? old : create(parent, node);
+    const current = old && isReusable(old, node) ? old : create(parent, node);
     if (typeof node !== "string") update(current, node);
     else if (current.data !== node) current.data = node;
     if (!old) parent.append(current);
@@ -17,7 +17,7 @@ function patch(parent, nodes) {
   while (parent.childNodes.length > nodes.length) parent.lastChild.remove();
 }
 
-function fits(element, node) {
+function isReusable(element, node) {
   if (typeof node === "string") return element.nodeType === Node.TEXT_NODE;
   const source = sources.get(element);
   return source?.tag === node.tag && source.attributes.key === node.attributes.key;
@@ -25,8 +25,8 @@ function fits(element, node) {
 
 function create(parent, node) {
   if (typeof node === "string") return document.createTextNode(node);
-  const isDrawn = node.tag === "svg" || (parent.namespaceURI === SVG && parent.tagName !== "foreignObject");
-  return isDrawn ? document.createElementNS(SVG, node.tag) : document.createElement(node.tag);
+  const isSvg = node.tag === "svg" || (parent.namespaceURI === SVG && parent.tagName !== "foreignObject");
+  return isSvg ? document.createElementNS(SVG, node.tag) : document.createElement(node.tag);
 }
 
 function update(element, node) {
@@ -41,8 +41,8 @@ function update(element, node) {
   patch(element, node.children);
 }
 
-// Streamlit follows the browser's history, so one step in it is one run of the page.
-function go(root, url, replaces = new URL(url, location).href === location.href) {
+// Streamlit follows the browser's history, so each history entry makes it render the page once.
+function navigate(root, url, replaces = new URL(url, location).href === location.href) {
   const isSamePage = new URL(url, location).pathname === location.pathname;
   root.dataset.scroll = isSamePage ? "keep" : "top";
   root.ariaBusy = "true";
@@ -57,34 +57,34 @@ function closeMenus(root, except) {
   }
 }
 
-function follow(root, event) {
+function onClick(root, event) {
   closeMenus(root, event.target);
   const copied = event.target.closest("[data-copy]");
-  if (copied) return navigator.clipboard?.writeText(copied.dataset.copy).then(() => say("Copied."));
+  if (copied) return navigator.clipboard?.writeText(copied.dataset.copy).then(() => showToast("Copied."));
   if (event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
-  const row = getSelection().isCollapsed && event.target.closest("tr.opens");
-  const link = event.target.closest("a[href]") ?? (row ? row.querySelector("a.opener") : null);
+  const row = getSelection().isCollapsed && event.target.closest("tr.clickable");
+  const link = event.target.closest("a[href]") ?? (row ? row.querySelector("a.row-link") : null);
   if (!link || link.hasAttribute("download")) return;
   event.preventDefault();
-  go(root, link.closest(".range") ? withTimeOf(link) : link.getAttribute("href"));
+  navigate(root, link.closest(".range") ? withTimeRangeOf(link) : link.getAttribute("href"));
 }
 
-// Leaving a field sends its form, so the address may have a filter that the link was drawn without.
-function withTimeOf(link) {
-  const [url, wanted] = [new URL(location), new URL(link.href).searchParams];
+// Leaving a field submits its form, so the URL may have a filter that the link is missing.
+function withTimeRangeOf(link) {
+  const [url, linkParameters] = [new URL(location), new URL(link.href).searchParams];
   for (const name of ["since", "until", "page"]) {
-    if (wanted.has(name)) url.searchParams.set(name, wanted.get(name));
+    if (linkParameters.has(name)) url.searchParams.set(name, linkParameters.get(name));
     else url.searchParams.delete(name);
   }
   return url.href.replaceAll("%3A", ":");
 }
 
-function submit(root, event) {
+function onSubmit(root, event) {
   event.preventDefault();
   const form = event.target;
-  const given = new FormData(form);
-  const fields = [...new Set(given.keys())]
-    .map((name) => [name, given.getAll(name).join("..")])
+  const formData = new FormData(form);
+  const fields = [...new Set(formData.keys())]
+    .map((name) => [name, formData.getAll(name).join("..")])
     .filter(([, value]) => value !== "");
   if (form.dataset.sends) {
     root.ariaBusy = "true";
@@ -92,11 +92,11 @@ function submit(root, event) {
     return root.send(form.dataset.sends, Object.fromEntries(fields));
   }
   const search = new URLSearchParams(fields).toString();
-  go(root, form.getAttribute("action") + (search && `?${search}`));
+  navigate(root, form.getAttribute("action") + (search && `?${search}`));
 }
 
-// Dragging across the timeline puts that stretch of the run in the URL.
-function brush(root, down) {
+// Dragging across the timeline puts that range of the run in the URL.
+function startZoomDrag(root, down) {
   const area = down.target.closest("[data-zoom]");
   if (!area || down.button !== 0 || down.pointerType === "touch") return;
   const box = area.querySelector(".axis").getBoundingClientRect();
@@ -112,7 +112,7 @@ function brush(root, down) {
     dragging.abort();
     shade.style.width = 0;
     const [from, to] = ends(event);
-    if ((to - from) * box.width < SHORTEST_DRAG_PX) return;
+    if ((to - from) * box.width < MIN_DRAG_PX) return;
     const swallow = (click) => (click.preventDefault(), click.stopPropagation());
     addEventListener("click", swallow, { capture: true, signal: AbortSignal.timeout(50) });
     const [start, length] = [Number(area.dataset.start), Number(area.dataset.length)];
@@ -120,25 +120,25 @@ function brush(root, down) {
     const digits = Math.min(Math.max(4 - Math.floor(Math.log10(length)), 0), 9);
     url.searchParams.set("from", (start + from * length).toFixed(digits));
     url.searchParams.set("to", (start + to * length).toFixed(digits));
-    go(root, url);
+    navigate(root, url);
   };
   down.preventDefault();
   addEventListener("pointermove", move, { signal: dragging.signal });
   addEventListener("pointerup", release, { signal: dragging.signal });
 }
 
-function floating(name) {
-  const found = document.querySelector(`body > .${name}`);
-  const made = found ?? document.body.appendChild(document.createElement("div"));
-  made.className = `hoptrace ${name}`;
-  made.style.colorScheme = getComputedStyle(document.querySelector(".stApp")).colorScheme;
-  return made;
+function floatingBox(name) {
+  const existing = document.querySelector(`body > .${name}`);
+  const box = existing ?? document.body.appendChild(document.createElement("div"));
+  box.className = `hoptrace ${name}`;
+  box.style.colorScheme = getComputedStyle(document.querySelector(".stApp")).colorScheme;
+  return box;
 }
 
-function hint(event) {
+function showTooltip(event) {
   let element = event.type === "pointermove" ? event.target : null;
   while (element && !sources.get(element)?.attributes.tip) element = element.parentElement;
-  const box = floating("hint");
+  const box = floatingBox("tooltip");
   box.hidden = !element;
   if (!element) return;
   patch(box, [sources.get(element).attributes.tip]);
@@ -147,8 +147,8 @@ function hint(event) {
   box.style.top = `${beside(event.clientY, box.offsetHeight, innerHeight - 4)}px`;
 }
 
-function say(text, isError = false) {
-  const box = floating("toast");
+function showToast(text, isError = false) {
+  const box = floatingBox("toast");
   box.role = isError ? "alert" : "status";
   box.textContent = text;
   box.hidden = false;
@@ -156,8 +156,8 @@ function say(text, isError = false) {
   box.timer = setTimeout(() => (box.hidden = true), isError ? 12000 : 3000);
 }
 
-// A form is made anew for each URL, and whoever was typing in it goes on.
-function refocus(root, old) {
+// A form is rebuilt for each URL. This lets the user carry on typing in it.
+function restoreFocus(root, old) {
   const field = root.querySelector(`[name="${old.name}"]:not([type=hidden])`);
   field?.focus({ preventScroll: true });
   if (field?.type !== "text") return;
@@ -168,31 +168,31 @@ function refocus(root, old) {
 function mount(parent) {
   const root = parent.appendChild(document.createElement("div"));
   root.className = "hoptrace root";
-  root.addEventListener("click", (event) => follow(root, event));
-  root.addEventListener("submit", (event) => submit(root, event));
-  root.addEventListener("pointerdown", (event) => brush(root, event));
+  root.addEventListener("click", (event) => onClick(root, event));
+  root.addEventListener("submit", (event) => onSubmit(root, event));
+  root.addEventListener("pointerdown", (event) => startZoomDrag(root, event));
   root.addEventListener("change", ({ target }) => {
     if (target.form?.hasAttribute("data-live")) target.form.requestSubmit();
   });
   root.addEventListener("keydown", (event) => event.key === "Escape" && closeMenus(root));
-  for (const name of ["pointermove", "pointerleave", "click"]) root.addEventListener(name, hint);
+  for (const name of ["pointermove", "pointerleave", "click"]) root.addEventListener(name, showTooltip);
   return root;
 }
 
 export default function ({ data, parentElement, setTriggerValue }) {
   const root = parentElement.querySelector(".root") ?? mount(parentElement);
   root.send = setTriggerValue;
-  if (root.drawnAt === data.at) return;
-  root.drawnAt = data.at;
-  const { title, tree, url, said } = JSON.parse(data.json);
+  if (root.renderedAt === data.at) return;
+  root.renderedAt = data.at;
+  const { title, tree, url, toast } = JSON.parse(data.json);
   const focused = document.activeElement;
   patch(root, [tree]);
-  if (root.dataset.scroll && focused?.name && !focused.isConnected) refocus(root, focused);
+  if (root.dataset.scroll && focused?.name && !focused.isConnected) restoreFocus(root, focused);
   document.title = `${title} · hoptrace`;
   if (root.dataset.scroll === "top") root.closest("[data-testid=stMain]")?.scrollTo(0, 0);
   else if (root.dataset.scroll) root.querySelector(".reveal")?.scrollIntoView({ block: "nearest" });
   delete root.dataset.scroll;
   root.ariaBusy = "false";
-  if (said) say(said.text, said.is_error);
-  if (url) go(root, url, true);
+  if (toast) showToast(toast.text, toast.is_error);
+  if (url) navigate(root, url, true);
 }

@@ -1,95 +1,60 @@
-"""Where a figure is partial or unknown, the pages say so. Controls show what the URL asks for."""
+"""Pages say when a figure is partial or unknown, and controls reflect the URL."""
 
 import re
 import time
 
-import pytest
-
 from hoptrace_analysis.reports.compare import change_text
-from hoptrace_collector import connect
-from hoptrace_dashboards.export.postmortem_html import render
 from hoptrace_dashboards.state.url import url
 from support.literal import ORIGIN_NS, Trace, job
-from support.pages import card, draw, find, rows, text, texts, tiles
+from support.pages import LONG_NAME, card, find, render_page, rows, text, texts, tiles
 from support.processes import hoptrace
 from support.stores import fill
 
 DAY = 86_400
-LONG = "checker with a long and descriptive name"
 
 
 def now():
     return time.time() - ORIGIN_NS / 1e9
 
 
-def relay(at, size):
-    """One call has no usage, one agent has no price, and one message is never received."""
-    trace = Trace()
-    root = trace.root(at, at + 9)
-    first = trace.agent("a", at, at + 1, root)
-    trace.chat(at, at + 0.5, first)
-    sent = trace.send(at + 0.9, first, size)
-    trace.send(at + 0.9, first, scope="hoptrace").attributes["hoptrace.message.to"] = "absent"
-    second = trace.agent("b", at + 2, at + 6, root)
-    trace.receive(at + 2, at + 2.1, second, sent)
-    trace.chat(at + 2.2, at + 3, second, (4000, 0))
-    third = trace.agent(LONG, at + 3, at + 6, second, error="Boom")
-    trace.chat(at + 3, at + 4, third)
-    trace.chat(at + 4, at + 5, third, None)
-    trace.chat(at + 7, at + 8, trace.agent("big", at + 7, at + 8, root), model="home-made")
-    return trace.spans
+def test_trends_do_not_report_no_change_without_prices_or_enough_runs(partly_priced):
+    trends = text(card(render_page(partly_priced, "/"), "Trends"))
+    assert "Too few runs" in trends
+    assert re.search("cost is unknown for [^.]*big", trends)
+    assert "Nothing is clearly" not in trends
 
 
-@pytest.fixture(scope="module")
-def partial(tmp_path_factory):
-    store = tmp_path_factory.mktemp("partial") / "store"
-    fill(store, relay(0, 1000) + relay(20, None))
-    return store
-
-
-def test_trends_give_no_all_clear_without_prices_or_enough_runs(partial):
-    said = text(card(draw(partial, "/"), "Trends"))
-    assert "Too few runs" in said
-    assert re.search("cost is unknown for [^.]*big", said)
-    assert "Nothing is clearly" not in said
-
-
-def test_a_partial_bill_is_not_shared_as_if_whole(partial):
-    page = draw(partial, "/")
+def test_shares_of_a_partial_cost_say_that_it_is_the_known_cost(partly_priced):
+    page = render_page(partly_priced, "/")
     assert texts(page, "h1")[0].endswith("b spent 67% of the known cost.")
-    assert "2 of 4 agents make 83% of the known cost" in texts(page, "h2")
-    page = draw(partial, "/agents")
+    assert "2 of 4 agents account for 83% of the known cost" in texts(page, "h2")
+    page = render_page(partly_priced, "/agents")
     assert texts(page, "h1")[0].startswith("b has the highest known cost of the priced agents")
     assert "Share of the known cost" in texts(page, "th")
 
 
-def test_self_time_is_not_given_the_percentiles_of_whole_turns(partial):
-    shown = texts(draw(partial, "/agents?agent=b"), "tile")
+def test_turn_percentiles_are_on_the_turns_tile_and_not_the_self_time_tile(partly_priced):
+    shown = texts(render_page(partly_priced, "/agents?agent=b"), "tile")
     assert shown[1].endswith("p50 4.00 s, p95 4.00 s")
     assert shown[3] == "Self time1.80 s900 ms a turn"
 
 
-def test_handoffs_take_nothing_unknown_for_zero(partial):
-    shown = {r["Handoff"]: r for r in rows(card(draw(partial, "/handoffs"), "All handoffs"))}
+def test_handoffs_do_not_show_unknown_figures_as_zero(partly_priced):
+    shown = {
+        r["Handoff"]: r for r in rows(card(render_page(partly_priced, "/handoffs"), "All handoffs"))
+    }
     assert shown["a → b"]["Mean payload"] == "1.0 kB"
     assert (shown["a → b"]["Cost"], shown["a → b"]["Downstream"]) == ("$0.0160", "$0.0200+")
     assert (shown["a → absent"]["Wait"], shown["a → absent"]["Wait, p95"]) == ("", "")
 
 
-def test_tokens_are_marked_where_they_lack_calls_without_usage(partial):
-    table = card(draw(partial, "/agents"), "All agents")
+def test_token_sums_are_marked_if_they_exclude_calls_without_usage(partly_priced):
+    table = card(render_page(partly_priced, "/agents"), "All agents")
     shown = {row["Agent"]: row["Input"] for row in rows(table)}
-    assert (shown[LONG], shown["big"]) == ("2,000+", "2,000")
+    assert (shown[LONG_NAME], shown["big"]) == ("2,000+", "2,000")
     assert "14k+" in texts(table, "tfoot", "td")
-    page = draw(partial, url("agents", agent=LONG))
+    page = render_page(partly_priced, url("agents", agent=LONG_NAME))
     assert tiles(page)["Input tokens"] == rows(card(page, "Models"))[0]["Input"] == "2,000+"
-
-
-def test_the_html_marks_partial_costs_and_has_whole_names(partial):
-    html = render(connect(partial).postmortem())
-    assert f"<title>{LONG}: 3.00 s, $0.00200+" in html
-    assert "$0.00200+" in html[html.index("<h2>Story") : html.index("<h2>Money")]
-    assert LONG in " ".join(re.findall("<tspan[^>]*>([^<]*)", html))
 
 
 def test_free_calls_are_neither_absent_nor_unpriced(store):
@@ -99,29 +64,35 @@ def test_free_calls_are_neither_absent_nor_unpriced(store):
     free.chat(0, 1, free.agent("a", 0, 1), model="ollama/llama3")
     unpriced.chat(DAY, DAY + 1, unpriced.agent("a", DAY, DAY + 1), model="home-made")
     fill(store, free.spans + unpriced.spans)
-    assert "Every model call was free" in text(draw(store, "/?until=2026-12-02"))
-    assert texts(draw(store, "/?since=all"), "h1")[0].endswith(
+    assert "Every model call was free" in text(render_page(store, "/?until=2026-12-02"))
+    assert texts(render_page(store, "/?since=all"), "h1")[0].endswith(
         "1 model call had no price, and the rest were free."
     )
 
 
-def test_a_run_in_the_future_is_flagged_and_left_out_unless_all_are(store):
+def test_a_future_run_is_flagged_and_excluded_unless_all_runs_are_in_the_future(store):
     fill(store, job(now() + 3650 * DAY))
-    assert tiles(draw(store, "/"))["Runs"] == tiles(draw(store, "/?since=1h"))["Runs"] == "1"
+    assert (
+        tiles(render_page(store, "/"))["Runs"]
+        == tiles(render_page(store, "/?since=1h"))["Runs"]
+        == "1"
+    )
     fill(store, job(now() - 6 * DAY) + job(now() + 30))
-    page = draw(store, "/")
+    page = render_page(store, "/")
     assert tiles(page)["Runs"] == "2"
-    assert "1 run dated in the future, and left out" in texts(page, "answer", "note")[0]
+    assert "1 run dated in the future, and excluded" in texts(page, "headline", "note")[0]
     assert "6 hours" in texts(card(page, "Spend by agent"), "note")[0]
-    assert tiles(draw(store, "/?since=1h"))["Runs"] == "1"
-    assert tiles(draw(store, "/?since=all"))["Runs"] == "3"
+    assert tiles(render_page(store, "/?since=1h"))["Runs"] == "1"
+    assert tiles(render_page(store, "/?since=all"))["Runs"] == "3"
 
 
 def test_a_runs_low_scores_come_first_and_the_rest_are_counted(store):
     db = fill(store, job())
     for name, value in (("accuracy", 0.9), ("clarity", 0.9), ("safety", 0.1), ("toxicity", 0)):
         db.score(name, value, run_id=db.runs()["run_id"][0])
-    assert rows(draw(store, "/runs"))[0]["Findings and scores"] == "safety 0.10accuracy 0.90+2"
+    assert (
+        rows(render_page(store, "/runs"))[0]["Findings and scores"] == "safety 0.10accuracy 0.90+2"
+    )
 
 
 def test_a_wait_for_another_runs_message_leads_to_that_run(store):
@@ -129,28 +100,32 @@ def test_a_wait_for_another_runs_message_leads_to_that_run(store):
     sends = [each.send(0.5, each.agent("producer", 0, 1)) for each in producers]
     batch.receive(9, 10, batch.agent("batch", 8, 12), *sends)
     fill(store, [span for each in (*producers, batch) for span in each.spans])
-    waits = [a for a in find(draw(store, "/postmortem"), "wait") if a.tag == "a"]
+    waits = [a for a in find(render_page(store, "/postmortem"), "wait") if a.tag == "a"]
     assert waits
     for wait in waits:
-        assert "This cannot be shown" not in text(draw(store, wait.attributes["href"]))
+        assert "This cannot be shown" not in text(render_page(store, wait.attributes["href"]))
 
 
 def test_the_comparisons_controls_show_what_is_compared(demo):
-    page = draw(demo, "/compare?before=1.5")
+    page = render_page(demo, "/compare?before=1.5")
     options = [each.attributes for each in find(page, "versions", "option")]
     assert [each["value"] for each in options if each.get("selected")][-2:] == ["1.4", "1.5"]
     assert "interval +" in texts(page, "tile")[0]
-    page = draw(demo, "/compare?before=2001-02-03..2001-02-04T05:06&after=7d..")
-    values = [each.attributes.get("value") for each in find(page, "chooser", "sheet", "input")]
+    page = render_page(demo, "/compare?before=2001-02-03..2001-02-04T05:06&after=7d..")
+    values = [
+        each.attributes.get("value") for each in find(page, "cohort-picker", "popover", "input")
+    ]
     assert values[:2] == ["2001-02-03T00:00", "2001-02-04T05:06"]
-    assert texts(page, "chooser", "chosen") == ["Other periods"]
-    assert not any("aria-current" in a.attributes for a in find(page, "chooser", "a"))
+    assert texts(page, "cohort-picker", "selected") == ["Other periods"]
+    assert not any("aria-current" in a.attributes for a in find(page, "cohort-picker", "a"))
 
 
-def test_the_oldest_runs_first_are_marked_as_ascending(partial):
-    heads = find(draw(partial, "/runs?sort=oldest"), "th")
-    marks = {text(th): th.attributes["aria-sort"] for th in heads if "aria-sort" in th.attributes}
-    assert marks == {"Began": "ascending"}
+def test_the_oldest_runs_first_are_marked_as_ascending(partly_priced):
+    headers = find(render_page(partly_priced, "/runs?sort=oldest"), "th")
+    directions = {
+        text(th): th.attributes["aria-sort"] for th in headers if "aria-sort" in th.attributes
+    }
+    assert directions == {"Started": "ascending"}
 
 
 def test_a_tiny_change_of_time_is_a_number():
@@ -158,7 +133,7 @@ def test_a_tiny_change_of_time_is_a_number():
     assert change_text.interval(row) == "-0.012 ms to +0.030 ms"
 
 
-def test_expired_content_is_not_taken_for_unrecorded(store):
+def test_expired_content_is_not_shown_as_unrecorded(store):
     trace, at = Trace(), now() - 2 * DAY
     root = trace.root(at, at + 3)
     sent = trace.send(at + 1, trace.agent("a", at, at + 1, root))
@@ -166,9 +141,11 @@ def test_expired_content_is_not_taken_for_unrecorded(store):
     turn = trace.agent("b", at + 2, at + 3, root)
     trace.receive(at + 2, at + 2.1, turn, sent)
     fill(store, trace.spans)
-    assert "Not recorded" in text(draw(store, "/handoffs?sender=(entry)&receiver=a&channel=entry"))
+    assert "Not recorded" in text(
+        render_page(store, "/handoffs?sender=(entry)&receiver=a&channel=entry")
+    )
     hoptrace("prune", "--content-older-than", "1d", "--store", store)
     for address in ("/handoffs", url("postmortem", span=turn.span_id)):
-        shown = texts(draw(store, address), "payload")
+        shown = texts(render_page(store, address), "payload")
         assert "Expired" in shown
         assert "Not recorded" not in shown

@@ -1,4 +1,4 @@
-"""What the pages say is what the commands say."""
+"""The pages show the same figures as the commands."""
 
 import re
 
@@ -9,7 +9,7 @@ from hoptrace_analysis.reports.compare import change_text
 from hoptrace_collector import connect
 from hoptrace_dashboards.state.url import url
 from support.literal import Trace
-from support.pages import card, draw, find, rows, text, texts, tiles
+from support.pages import card, find, render_page, rows, text, texts, tiles
 from support.stores import fill
 
 DAY = 86_400
@@ -27,11 +27,11 @@ def job(start, seconds=1, error=None, attributes=None, **costs):
     return trace.spans
 
 
-def test_the_overview_sets_a_period_against_the_one_before(store):
+def test_the_overview_compares_a_period_with_the_previous_one(store):
     earlier = [job(0, 2, a=10), job(50, 4, "Boom", a=10)]
     later = [job(DAY + n, n, a=12, b=4, c=3, d=1) for n in (1, 2, 3)]
     fill(store, *earlier, *later, job(2 * DAY, a=500))
-    page = draw(store, f"/?{SECOND_DAY}")
+    page = render_page(store, f"/?{SECOND_DAY}")
     assert texts(page, "h1")[0].replace(" 2026", "") == (
         "3 runs on 2 Dec cost $0.0600, 200% more than the period before. a spent 60% of it."
     )
@@ -43,7 +43,9 @@ def test_the_overview_sets_a_period_against_the_one_before(store):
         "Duration, p502.00 s↓ 33%was 3.00 s",
         "Duration, p952.90 s↓ 26%was 3.90 s",
     ]
-    assert [row["Cost"] for row in rows(card(page, "2 of 4 agents make 80% of the cost"))] == [
+    assert [
+        row["Cost"] for row in rows(card(page, "2 of 4 agents account for 80% of the cost"))
+    ] == [
         "$0.0360",
         "$0.0120",
         "$0.00900",
@@ -51,9 +53,9 @@ def test_the_overview_sets_a_period_against_the_one_before(store):
     ]
 
 
-def test_a_period_that_the_store_only_partly_has_is_not_the_headline(store):
+def test_totals_are_not_compared_with_an_incomplete_previous_period(store):
     fill(store, job(DAY - 60, a=1), job(DAY + 60, a=10))
-    page = draw(store, f"/?{SECOND_DAY}")
+    page = render_page(store, f"/?{SECOND_DAY}")
     assert "more than" not in texts(page, "h1")[0]
     assert "of which the store has only a part" in text(page)
     assert texts(page, "tile")[:3] == [
@@ -63,34 +65,34 @@ def test_a_period_that_the_store_only_partly_has_is_not_the_headline(store):
     ]
 
 
-def test_unpriced_calls_are_flagged_by_every_total_that_lacks_them(store):
+def test_every_total_that_excludes_unpriced_calls_is_flagged(store):
     fill(store, job(0, a=2), job(DAY, a=4, b=None), job(DAY + 9, b=None))
-    page = draw(store, f"/?{SECOND_DAY}")
+    page = render_page(store, f"/?{SECOND_DAY}")
     assert "cost $0.00400+ 2 unpriced." in texts(page, "h1")[0]
     assert texts(page, "tile")[0] == "Total cost$0.00400+ 2 unpricedwas $0.00200"
     assert tiles(page)["Cost per run"] == "$0.00200+"
     assert texts(page, "notice") == ["1 problem with these traces"]
-    assert "2 model calls to a model with no known price" in text(draw(store, "/doctor"))
-    agents = card(draw(store, f"/agents?{SECOND_DAY}"), "All agents")
+    assert "2 model calls to a model with no known price" in text(render_page(store, "/doctor"))
+    agents = card(render_page(store, f"/agents?{SECOND_DAY}"), "All agents")
     assert [row["Cost"] for row in rows(agents)] == ["$0.00400", "? 2 unpriced"]
     assert texts(agents, "tfoot", "td")[1] == "$0.00400+ 2 unpriced"
-    runs = rows(draw(store, f"/runs?{SECOND_DAY}"))
+    runs = rows(render_page(store, f"/runs?{SECOND_DAY}"))
     assert [row["Cost"] for row in runs] == ["? 1 unpriced", "$0.00400+ 1 unpriced"]
-    assert "unknown" in texts(draw(store, "/?since=2026-12-02T00:00:05"), "h1")[0]
+    assert "unknown" in texts(render_page(store, "/?since=2026-12-02T00:00:05"), "h1")[0]
 
 
 def test_the_time_range_defaults_to_one_with_runs(store, demo):
     fill(store, job(-400 * DAY, a=1))
-    assert texts(draw(store, "/"), "h1")[0].startswith("1 run over all time cost $0.00100")
-    assert "in the last 7 days" in texts(draw(demo, "/"), "h1")[0]
-    assert texts(draw(store, "/?since=7d"), "h1") == ["No run began in the last 7 days."]
+    assert texts(render_page(store, "/"), "h1")[0].startswith("1 run over all time cost $0.00100")
+    assert "in the last 7 days" in texts(render_page(demo, "/"), "h1")[0]
+    assert texts(render_page(store, "/?since=7d"), "h1") == ["No run started in the last 7 days."]
 
 
 @pytest.mark.parametrize("since", ["7d", "all"])
-def test_the_demos_tables_are_the_commands(demo, since):
+def test_the_demos_tables_match_the_commands(demo, since):
     db, scope = connect(demo), {"since": None if since == "all" else since}
     runs = db.runs(**scope)
-    assert tiles(draw(demo, f"/?since={since}")) == {
+    assert tiles(render_page(demo, f"/?since={since}")) == {
         "Total cost": money(runs["cost_usd"].sum()),
         "Runs": count(runs.height),
         "Cost per run": money(runs["cost_usd"].mean()),
@@ -98,7 +100,7 @@ def test_the_demos_tables_are_the_commands(demo, since):
         "Duration, p50": duration(runs["duration_s"].quantile(0.5, "linear")),
         "Duration, p95": duration(runs["duration_s"].quantile(0.95, "linear")),
     }
-    shown = rows(card(draw(demo, f"/agents?since={since}"), "All agents"))
+    shown = rows(card(render_page(demo, f"/agents?since={since}"), "All agents"))
     assert [(r["Agent"], r["Cost"], r["Self time"], r["Critical path"]) for r in shown] == [
         (
             a["agent"],
@@ -108,7 +110,7 @@ def test_the_demos_tables_are_the_commands(demo, since):
         )
         for a in db.agents(**scope).to_dicts()
     ]
-    shown = rows(card(draw(demo, f"/handoffs?since={since}"), "All handoffs"))
+    shown = rows(card(render_page(demo, f"/handoffs?since={since}"), "All handoffs"))
     assert [(r["Handoff"], r["Cost"], r["Wait"], r["Errors"]) for r in shown] == [
         (
             f"{h['sender']} → {h['receiver']}",
@@ -121,23 +123,26 @@ def test_the_demos_tables_are_the_commands(demo, since):
 
 
 def test_a_bar_leads_to_the_runs_that_it_sums(demo):
-    bars = [slot for slot in find(draw(demo, "/"), "slot") if slot.tag == "a"]
+    bars = [slot for slot in find(render_page(demo, "/"), "slot") if slot.tag == "a"]
     for bar in (bars[0], bars[len(bars) // 2], bars[-1]):
         total = texts(bar.attributes["tip"], "sum", "b")[0]
-        assert f"cost {total}," in texts(draw(demo, bar.attributes["href"]), "h1")[0]
+        assert f"cost {total}," in texts(render_page(demo, bar.attributes["href"]), "h1")[0]
 
 
 def test_the_demos_regression_shows_in_the_trends_and_the_comparison(demo):
-    assert "researcher is dearer" in text(card(draw(demo, "/"), "Trends"))
-    for sides in (
+    assert "researcher is more expensive" in text(card(render_page(demo, "/"), "Trends"))
+    for cohorts in (
         {},
         {"before": "1.5", "after": "1.4"},
         {"after": "7d.."},
         {"agent": "researcher"},
     ):
-        found, page = connect(demo).compare(**sides), draw(demo, url("compare", **sides))
-        assert " ".join(texts(page, "h1") + texts(page, "lead")) == found.summary
-        cost = found.changes.filter(subject="researcher", metric="cost_usd").row(0, named=True)
+        comparison, page = (
+            connect(demo).compare(**cohorts),
+            render_page(demo, url("compare", **cohorts)),
+        )
+        assert " ".join(texts(page, "h1") + texts(page, "lead")) == comparison.summary
+        cost = comparison.changes.filter(subject="researcher", metric="cost_usd").row(0, named=True)
         shown = next(r for r in rows(card(page, "Agent by agent")) if r["Agent"] == "researcher")
         assert shown["Cost"] == (
             f"{money(cost['before'])} → {money(cost['after'])} "
@@ -148,17 +153,19 @@ def test_the_demos_regression_shows_in_the_trends_and_the_comparison(demo):
 def test_handoffs_are_weighted_and_shown_by_example(demo):
     def thickest(by):
         edges = [
-            e for e in find(draw(demo, f"/handoffs?since=all&by={by}"), "edge") if find(e, "line")
+            e
+            for e in find(render_page(demo, f"/handoffs?since=all&by={by}"), "edge")
+            if find(e, "line")
         ]
         edge = max(edges, key=lambda e: float(find(e, "line")[0].attributes["stroke-width"]))
         return texts(edge.attributes["tip"], "title")[0]
 
     assert (thickest("cost"), thickest("wait")) == ("planner → researcher", "analyst → writer")
-    page = draw(demo, "/handoffs?since=all&sender=analyst&receiver=writer&channel=state")
+    page = render_page(demo, "/handoffs?since=all&sender=analyst&receiver=writer&channel=state")
     assert all("growth" in each for each in texts(card(page, "Example payloads"), "payload"))
     pending = rows(card(page, "Messages still pending"))
     assert len(pending) == connect(demo).handoffs()["pending"].sum() > 0
-    assert pending[0]["Says"].startswith("task: Plan a follow-up")
+    assert pending[0]["Payload"].startswith("task: Plan a follow-up")
 
 
 @pytest.mark.parametrize(
@@ -187,20 +194,20 @@ def test_handoffs_are_weighted_and_shown_by_example(demo):
     ],
 )
 def test_runs_are_filtered(demo, filters, where):
-    wanted = connect(demo).sql(f"from runs where {where} order by started_at desc")["run_id"]
-    page = draw(demo, url("runs", since="all", **filters))
-    assert re.match(f"{len(wanted)} matching runs? ", texts(page, "h1")[0])
-    assert texts(page, "tbody", "id") == [run_id[:8] for run_id in wanted[:50]]
+    expected = connect(demo).sql(f"from runs where {where} order by started_at desc")["run_id"]
+    page = render_page(demo, url("runs", since="all", **filters))
+    assert re.match(f"{len(expected)} matching runs? ", texts(page, "h1")[0])
+    assert texts(page, "tbody", "id") == [run_id[:8] for run_id in expected[:50]]
 
 
-def test_an_agents_worst_runs_are_those_it_failed_then_scored_low_in_then_its_dearest(store):
+def test_an_agents_worst_runs_are_ranked_by_failure_then_low_score_then_cost(store):
     failing = Trace()
     failing.chat(9, 10, failing.agent("a", 9, 10, error="Boom"), (500, 0))
     fill(store, job(0, a=5, b=90), job(3, a=7), failing.spans, job(12, 4, a=2))
 
     def costs(order):
-        page = draw(store, f"/agents?agent=a&runs={order}")
-        return [row["Its cost"] for row in rows(card(page, "Its worst runs"))]
+        page = render_page(store, f"/agents?agent=a&runs={order}")
+        return [row["Agent's cost"] for row in rows(card(page, "Worst runs"))]
 
     assert costs("worst") == ["$0.00100", "$0.00700", "$0.00500", "$0.00200"]
     assert costs("dearest") == ["$0.00700", "$0.00500", "$0.00200", "$0.00100"]
@@ -218,8 +225,8 @@ def test_the_scores_tab_says_what_each_score_applies_to(store):
     db.score("overall", 1, run_id=trace.id)
     db.score("style", 1, run_id=trace.id, agent="writer")
     db.score("facts", 1, span_id=call.span_id)
-    shown = rows(draw(store, "/postmortem?tab=scores"))
-    assert {row["Score"]: row["Of"].strip() for row in shown} == {
+    shown = rows(render_page(store, "/postmortem?tab=scores"))
+    assert {row["Score"]: row["Applies to"].strip() for row in shown} == {
         "overall 1.00": "The whole run",
         "style 1.00": "writer",
         "facts 1.00": "writer chat gpt-4.1",

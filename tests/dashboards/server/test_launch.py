@@ -40,12 +40,12 @@ def get(address, **headers):
         return reply.status, reply.read().decode()
 
 
-def test_it_serves_downloads_on_loopback_and_ends_quietly(store):
+def test_ui_serves_downloads_on_loopback_and_exits_quietly(store):
     fill(store, hostile_run().spans)
     with ui("--store", store, STREAMLIT_SERVER_BASE_URL_PATH="elsewhere") as process:
         assert get(f"{process.url}/_stcore/health") == (200, "ok")
         sockets = process.child.net_connections()
-        assert {each.laddr.ip for each in sockets} == {"127.0.0.1"}
+        assert {item.laddr.ip for item in sockets} == {"127.0.0.1"}
         assert get(process.url, Host="elsewhere.example")[0] == 403
         for name in ("runs", "agents", "handoffs"):
             printed = hoptrace(name, "--format", "csv", "--store", store).stdout
@@ -59,14 +59,14 @@ def test_it_serves_downloads_on_loopback_and_ends_quietly(store):
         assert not process.child.is_running()
 
 
-def test_the_pages_end_with_a_parent_that_is_killed_and_hide_its_token(store):
+def test_the_server_hides_the_token_and_exits_when_its_parent_is_killed(store):
     with ui("--store", store, "--token", "open-sesame") as process:
         assert "open-sesame" not in " ".join(process.child.cmdline())
         process.kill()
-        assert process.stderr.read() == ""  # It ends only when the child has let go of it too.
+        assert process.stderr.read() == ""  # The pipe ends only once the child has exited too.
 
 
-def test_the_command_ends_if_the_pages_do(store):
+def test_the_command_exits_if_the_server_dies(store):
     with ui("--store", store) as process:
         process.child.kill()
         assert (process.wait(30), "the dashboards ended" in process.stderr.read()) == (1, True)
@@ -76,9 +76,9 @@ def test_the_command_ends_if_the_pages_do(store):
     ("arguments", "cause"),
     [(["--port", "{taken}"], "already in use"), (["--host", "0.0.0.0"], "--token")],
 )
-def test_it_refuses_in_one_line(store, arguments, cause):
+def test_bad_options_are_rejected_in_one_line(store, arguments, cause):
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        given = [each.format(taken=taken.getsockname()[1]) for each in arguments]
-        done = hoptrace("ui", "--store", store, *given, check=False)
-    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
-    assert cause in done.stderr
+        filled = [item.format(taken=taken.getsockname()[1]) for item in arguments]
+        result = hoptrace("ui", "--store", store, *filled, check=False)
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+    assert cause in result.stderr

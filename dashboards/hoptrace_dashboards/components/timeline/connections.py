@@ -7,9 +7,9 @@ from hoptrace_analysis.formatting.humanize import duration
 from hoptrace_analysis.model import Channel, Handoff, Turn
 from hoptrace_dashboards.components import labels
 from hoptrace_dashboards.components.timeline.window import Window
-from hoptrace_dashboards.markup import Content, Node, el, percent
+from hoptrace_dashboards.markup import Content, Node, css_percent, el
 from hoptrace_dashboards.state.page_context import PageContext
-from hoptrace_dashboards.state.run_cache import CachedRun
+from hoptrace_dashboards.state.run_cache import RunDetails
 
 _MOST_ARROWS = 120
 _WIDTH = 1000
@@ -27,7 +27,7 @@ class Band(NamedTuple):
 
 
 def connections(
-    visit: PageContext, run: CachedRun, window: Window, bands: Mapping[Turn, Band], height: int
+    visit: PageContext, run: RunDetails, window: Window, bands: Mapping[Turn, Band], height: int
 ) -> tuple[Content, int]:
     """And how many are left out. Those that carry the fault are the last to be."""
     chain = set(run.report.chain.select("span_id", "receiver").iter_rows())
@@ -37,7 +37,7 @@ def connections(
 
     crossing = [
         h
-        for h in run.case.run.handoffs
+        for h in run.loaded.run.handoffs
         if h.turn in bands and h.channel is not Channel.ENTRY
         if window.shows(min(h.sent_ns, h.received_ns), max(h.sent_ns, h.received_ns))
     ]
@@ -63,12 +63,12 @@ def connections(
     return [picture, others], len(crossing) - len(drawn)
 
 
-def _link(visit: PageContext, run: CachedRun, handoff: Handoff, is_fault: bool) -> Link:
+def _link(visit: PageContext, run: RunDetails, handoff: Handoff, is_fault: bool) -> Link:
     step = handoff.payload_step or handoff.source or handoff.target
     wait = f", waited {duration(handoff.wait_ns / 1e9)}" if handoff.wait_ns else ""
     inferred = " (inferred)" * (handoff.channel is Channel.ORDER)
     return {
-        "href": run.url_of(visit.address, step.span.span_id if step else None),
+        "href": run.step_url(visit.address, step.span.span_id if step else None),
         "kind": f"{handoff.channel.value}{' fault' * is_fault}",
         "tabindex": -1,
         "tip": [
@@ -88,11 +88,11 @@ def _arrow(x1: float, start: Band, x2: float, to: Band, link: Link) -> tuple[Nod
     dx = min(max((b - a) / 2, -_CORNER), _CORNER)
     d = f"M{a:.1f} {y1}V{y2 - 2 * dy}q0 {dy} {dx:.1f} {dy}H{b - dx:.1f}q{dx:.1f} 0 {dx:.1f} {dy}"
     head = el(
-        "i.head",
+        "i.arrowhead",
         kind=f"{link['kind']} {'down' if is_down else 'up'}",
-        style=f"left:{percent(x2)};top:{min(tip, y2)}px",
+        style=f"left:{css_percent(x2)};top:{min(tip, y2)}px",
     )
-    return el("a.arrow", el("path.grip", d=d), el("path", d=d), **link), head
+    return el("a.arrow", el("path.hit-area", d=d), el("path", d=d), **link), head
 
 
 def _wait(window: Window, handoff: Handoff, band: Band, link: Link, turns: list[Turn]) -> Node:

@@ -28,10 +28,10 @@ def critical_path(visit: PageContext, report: Postmortem, window: Window) -> Ite
         figures = f"{doing}: {duration(seconds)}, {share(seconds, report.duration_s)} of the run"
         place = window.place(origin + round(start_s * 1e9), origin + round(end_s * 1e9))
         yield el(
-            "a.stretch",
+            "a.segment",
             kind=kind,
-            href=visit.address.but(span=span_id),
-            style=f"{place};{labels.tinted(visit, agent)}",
+            href=visit.address.link_with(span=span_id),
+            style=f"{place};{labels.agent_style(visit, agent)}",
             tip=[el(".title", who), el(".faint", figures)],
             tabindex=-1,
         )

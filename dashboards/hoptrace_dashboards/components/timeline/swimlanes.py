@@ -11,9 +11,9 @@ from hoptrace_dashboards.components import labels
 from hoptrace_dashboards.components.timeline.connections import Band, connections
 from hoptrace_dashboards.components.timeline.critical_path import critical_path
 from hoptrace_dashboards.components.timeline.window import Window
-from hoptrace_dashboards.markup import Content, Node, el, joined, percent
+from hoptrace_dashboards.markup import Content, Node, css_percent, el, join_parts
 from hoptrace_dashboards.state.page_context import PageContext
-from hoptrace_dashboards.state.run_cache import CachedRun
+from hoptrace_dashboards.state.run_cache import RunDetails
 
 _MOST_LANES = 60
 _MOST_MARKS = 1200
@@ -30,11 +30,11 @@ _DATE = re.compile(r"-\d{4}-?\d\d-?\d\d$")
 
 
 class Timeline:
-    def __init__(self, visit: PageContext, run: CachedRun, chosen: Step | None) -> None:
+    def __init__(self, visit: PageContext, run: RunDetails, chosen: Step | None) -> None:
         self._visit, self._run, self._chosen = visit, run, chosen
-        self._window = Window.of(run.case.run, visit.address)
+        self._window = Window.of(run.loaded.run, visit.address)
         self._lanes = run.lanes[:_MOST_LANES]
-        longest = max(labels.width(lane.agent) for lane in self._lanes)
+        longest = max(labels.text_width(lane.agent) for lane in self._lanes)
         self._name_width = min(max(longest, _NAME_WIDTHS[0]), _NAME_WIDTHS[-1])
         self._bands: dict[Turn, Band] = {}
         self._height = 0
@@ -46,7 +46,8 @@ class Timeline:
         window = self._window
         lanes = [self._lane(lane) for lane in self._lanes]
         ticks = (
-            el("span", el("span", text), style=f"left:{percent(x)}") for x, text in window.ticks()
+            el("span", el("span", text), style=f"left:{css_percent(x)}")
+            for x, text in window.ticks()
         )
         arrows, left_out = connections(self._visit, self._run, window, self._bands, self._height)
         path = el(
@@ -71,7 +72,7 @@ class Timeline:
             if (more := len(self._run.lanes) - len(self._lanes))
             else None,
         ]
-        return el("div", el(".scrolls", drawing), _key(), el("p.note", joined(notes)))
+        return el("div", el(".scroll-x", drawing), _key(), el("p.note", join_parts(notes)))
 
     def zoom(self) -> Node:
         window = self._window
@@ -101,7 +102,7 @@ class Timeline:
     def _lane(self, lane: Lane) -> Node:
         heights = [_tier_height(row) * row.tiers + 2 * _INSET for row in lane.rows]
         needed = sum(heights) + _GAP * (len(heights) - 1)
-        lines = labels.lines(lane.agent, self._name_width)
+        lines = labels.line_count(lane.agent, self._name_width)
         height = max(needed + 2 * _PADDING, lines * _LINE + _PADDING)
         top = (height - needed) // 2
         rows = []
@@ -115,7 +116,7 @@ class Timeline:
             ".lane",
             el(".name", labels.agent(self._visit, lane.agent)),
             el(".track", rows),
-            style=f"height:{height}px;{labels.tinted(self._visit, lane.agent)}",
+            style=f"height:{height}px;{labels.agent_style(self._visit, lane.agent)}",
         )
 
     def _row(self, row: Row) -> Iterator[Node]:
@@ -127,7 +128,9 @@ class Timeline:
             wide = wide[: self._most_in_a_row]
             failed = [mark for mark in marks if mark.step.error][:_MOST_SINGLED_OUT]
             named = [
-                mark for mark in marks if mark.step is self._chosen or mark.step in self._run.faulty
+                mark
+                for mark in marks
+                if mark.step is self._chosen or mark.step in self._run.faulty_steps
             ]
             singled = dict.fromkeys((*wide, *failed, *named))
             yield from (self._mark(row, mark, 0) for mark in singled if mark.kind == "turn")
@@ -146,10 +149,11 @@ class Timeline:
         most, width = max(counts.values(), default=1), window.length / _BINS
         for place, number in sorted(counts.items()):
             start = window.start + place * width
+            position = window.place(int(start), int(start + width))
             yield el(
-                "a.summed",
+                "a.density",
                 href=window.url(start - width / 2, start + width * 1.5),
-                style=f"{window.place(int(start), int(start + width))};--busy:{number / most:.2f}",
+                style=f"{position};--density:{number / most:.2f}",
                 tip=f"{plural(number, 'step')}. Click to zoom in.",
                 tabindex=-1,
             )
@@ -162,20 +166,20 @@ class Timeline:
             tier = _tier_height(row)
             style += f";top:{_INSET + mark.tier * tier}px;height:{tier - (row.tiers > 1)}px"
             is_roomy = tier >= 14 and (mark.end - mark.start) / window.length > _LABELLED
-            label = el("span", labels.name(_short_name(step))) if is_roomy else None
+            label = el("span", labels.truncate_name(_short_name(step))) if is_roomy else None
         elif mark.kind != "turn":
-            style = f"left:{percent(window.x(mark.start))};--nudge:{nudge}"
+            style = f"left:{css_percent(window.x(mark.start))};--nudge:{nudge}"
         states = {
             "tool": mark.kind == "work" and step.role is not Role.MODEL,
             "failed": bool(step.turn.failure if mark.kind == "turn" else step.error),
-            "suspect": step in self._run.faulty,
-            "chosen": step is self._chosen,
+            "suspect": step in self._run.faulty_steps,
+            "selected": step is self._chosen,
         }
         return el(
             f"a.mark.{mark.kind}",
             label,
             kind=" ".join(name for name, holds in states.items() if holds),
-            href=self._visit.address.but(span=step.span.span_id),
+            href=self._visit.address.link_with(span=step.span.span_id),
             style=style,
             tip=self._tip(mark),
             aria_label=f"{step.turn.agent}: {step.span.name}"[:200],
@@ -184,13 +188,13 @@ class Timeline:
     def _tip(self, mark: Bar) -> Content:
         step, call = mark.step, self._run.calls.get(mark.step)
         facts = [
-            f"at {duration(self._run.case.offset_s(mark.start))}",
+            f"at {duration(self._run.loaded.offset_s(mark.start))}",
             f"took {duration((mark.end - mark.start) / 1e9)}" if mark.end > mark.start else None,
             money(call.cost_usd) if call and (call.request or call.cost_usd) else None,
         ]
         title = f"A turn of {step.turn.agent}" if mark.kind == "turn" else step.span.name
-        error = el(".is-bad", labels.name(step.error)) if step.error else None
-        return [el(".title", labels.name(title)), el(".faint", joined(facts)), error]
+        error = el(".is-bad", labels.truncate_name(step.error)) if step.error else None
+        return [el(".title", labels.truncate_name(title)), el(".faint", join_parts(facts)), error]
 
 
 def _short_name(step: Step) -> str:
@@ -212,4 +216,6 @@ def _key() -> Node:
         "wait": "wait",
         "fault": "fault",
     }
-    return el(".key", (el("span", el("i", kind=kind), text) for kind, text in entries.items()))
+    return el(
+        ".timeline-legend", (el("span", el("i", kind=kind), text) for kind, text in entries.items())
+    )

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from hoptrace_analysis.formatting.humanize import duration
 from hoptrace_analysis.model import Run
 from hoptrace_analysis.model.attributes import number
-from hoptrace_dashboards.components.charts import plain, round_step
-from hoptrace_dashboards.markup import percent
+from hoptrace_dashboards.components.charts import format_decimal, round_interval
+from hoptrace_dashboards.markup import css_percent
 from hoptrace_dashboards.state.url import Address
 
 _SHORTEST_NS = 1000
@@ -52,7 +52,7 @@ class Window:
 
     def place(self, start: int, end: int) -> str:
         left, right = max(self.x(start), 0), min(self.x(end), 1)
-        return f"left:{percent(left)};width:{percent(right - left)}"
+        return f"left:{css_percent(left)};width:{css_percent(right - left)}"
 
     def url(self, start: float, end: float) -> str:
         """Of this view, zoomed to that stretch, which is moved to lie within the run."""
@@ -62,11 +62,11 @@ class Window:
         ends = {"from": first, "to": first + length}
         is_all = length == self.run.end - self.run.start
         given = {name: None if is_all else f"{ns / 1e9:.{digits}f}" for name, ns in ends.items()}
-        return self.address.but(**given)
+        return self.address.link_with(**given)
 
     def ticks(self) -> Iterator[tuple[float, str]]:
         start_s, length_s = (self.start - self.run.start) / 1e9, self.length / 1e9
-        step = round_step(length_s / _TICKS)
+        step = round_interval(length_s / _TICKS)
         if step > 20:
             step = next((each for each in _CLOCK_STEPS_S if each >= length_s / _TICKS), step)
         for n in range(math.ceil(start_s / step), math.floor((start_s + length_s) / step) + 1):
@@ -74,5 +74,9 @@ class Window:
             if step > 20 or not at:
                 text = duration(at).removesuffix(" 00s").removesuffix(" 00m").replace(".0 ", " ")
             else:
-                text = f"{plain(at)} s" if start_s + length_s >= 1 else f"{plain(at * 1000)} ms"
+                text = (
+                    f"{format_decimal(at)} s"
+                    if start_s + length_s >= 1
+                    else f"{format_decimal(at * 1000)} ms"
+                )
             yield (at - start_s) / length_s, text

@@ -1,153 +1,171 @@
-"""One run: the verdict, the timeline, and whichever step is chosen."""
+"""The Post-mortem page's layout: the heading, the verdict, the timeline and the selected step."""
 
 from hoptrace_analysis.formatting.humanize import duration, money, plural, share, truncate
 from hoptrace_analysis.model import Step
-from hoptrace_dashboards.components import labels as words
+from hoptrace_dashboards.components import labels
 from hoptrace_dashboards.components.controls import download
 from hoptrace_dashboards.components.layout import Row, card
-from hoptrace_dashboards.components.payloads import gist
+from hoptrace_dashboards.components.payloads import one_line
 from hoptrace_dashboards.components.timeline.swimlanes import Timeline
-from hoptrace_dashboards.markup import Content, Node, el, joined
+from hoptrace_dashboards.markup import Content, Node, el, join_parts
 from hoptrace_dashboards.pages.postmortem import scoring, tabs
-from hoptrace_dashboards.pages.postmortem.step import panel
+from hoptrace_dashboards.pages.postmortem.step import step_panel
 from hoptrace_dashboards.state.page_context import PageContext, View
-from hoptrace_dashboards.state.run_cache import CachedRun
+from hoptrace_dashboards.state.run_cache import RunDetails
 
-_MOST_HOPS = 6
-_MOST_TAGS = 6
+_MAX_HOPS = 6
+_MAX_TAGS = 6
 
 
-def view(visit: PageContext) -> View:
-    run = visit.run()
+def view(context: PageContext) -> View:
+    run = context.load_run()
     report = run.report
-    is_latest = not visit.address.get("run")
-    visit = visit.at(run=report.run_id)
-    chosen = _chosen(visit, run)
-    timeline = Timeline(visit, run, chosen)
+    is_latest = not context.address.get("run")
+    context = context.with_params(run=report.run_id)
+    selected = _selected_step(context, run)
+    timeline = Timeline(context, run, selected)
     size = f"{plural(report.agent_count, 'agent')}, {plural(report.spans, 'span')}"
     left = el(
         ".stack",
-        _verdict(visit, run),
+        _verdict(context, run),
         card("Timeline", timeline.drawn(), note=size, tools=timeline.zoom(), kind="lanes-card"),
-        tabs.tabs(visit, run, chosen),
+        tabs.tab_card(context, run, selected),
     )
-    body = [_heading(visit, run, chosen), el(".columns.run", left, panel(visit, run, chosen))]
+    body = [
+        _heading(context, run, selected),
+        el(".columns.run", left, step_panel(context, run, selected)),
+    ]
     return View(
         f"Post-mortem of {truncate(report.name, 60)}",
         body,
-        str(visit.address) if is_latest else None,
+        str(context.address) if is_latest else None,
     )
 
 
-def _chosen(visit: PageContext, run: CachedRun) -> Step:
-    """By default the likeliest cause, or else the first call."""
-    if asked := visit.address.get("span"):
-        return run.steps.get(asked) or run.case.step(asked)
-    report, whole = run.report, run.case.run
+def _selected_step(context: PageContext, run: RunDetails) -> Step:
+    """The step that the URL names. The default is the likeliest cause, or else the first call."""
+    if requested := context.address.get("span"):
+        return run.steps.get(requested) or run.loaded.step(requested)
+    report, attributed = run.report, run.loaded.run
     likely = (*report.suspects["span_id"][:1], *report.findings["cause_span_id"][:1])
-    steps = (*map(run.steps.get, likely), *(call.step for call in whole.calls[:1]))
-    return next(filter(None, steps), (whole.turns and whole.turns[0].start_step) or whole.steps[0])
+    steps = (*map(run.steps.get, likely), *(call.step for call in attributed.calls[:1]))
+    first_step = (attributed.turns and attributed.turns[0].start_step) or attributed.steps[0]
+    return next(filter(None, steps), first_step)
 
 
-def _heading(visit: PageContext, run: CachedRun, chosen: Step) -> Node:
+def _heading(context: PageContext, run: RunDetails, selected: Step) -> Node:
     report = run.report
 
-    def runs(label: str, **only: str) -> Node:
+    def filter_link(label: str, **filters: str) -> Node:
         return el(
-            "a.tag", words.name(label), href=visit.address.to("runs", **only), tip="List such runs"
+            "a.tag",
+            labels.truncate_name(label),
+            href=context.address.link_to("runs", **filters),
+            tip="List the runs with this label",
         )
 
-    labels = {"session": report.session, "user": report.user, "version": report.version}
-    tags = [pair for pair in report.tags.items() if pair[0] != "version"][:_MOST_TAGS]
+    run_labels = {"session": report.session, "user": report.user, "version": report.version}
+    tags = [pair for pair in report.tags.items() if pair[0] != "version"][:_MAX_TAGS]
     facts: list[Content] = [
-        words.cost(report.cost_usd, report.unpriced_calls),
+        labels.cost(report.cost_usd, report.unpriced_calls),
         duration(report.duration_s),
-        [words.when(report.started_at), " UTC"],
+        [labels.timestamp(report.started_at), " UTC"],
         el("code.id", report.run_id[:12], data_copy=report.run_id, tip="Copy the run's id"),
     ]
     chips = [
-        *(runs(f"{name} {value}", **{name: value}) for name, value in labels.items() if value),
-        *(runs(f"{name}={value}", tag=f"{name}={value}") for name, value in tags),
+        *(
+            filter_link(f"{name} {value}", **{name: value})
+            for name, value in run_labels.items()
+            if value
+        ),
+        *(filter_link(f"{name}={value}", tag=f"{name}={value}") for name, value in tags),
     ]
-    title = el(".title", el("b", words.name(report.name)), words.status(report.status))
+    title = el(".title", el("b", labels.truncate_name(report.name)), labels.status(report.status))
     return el(
         ".heading",
-        el(".identity", title, el("span.figures", joined(facts)), el(".chips", chips)),
+        el(".identity", title, el("span.figures", join_parts(facts)), el(".chips", chips)),
         el(
             ".actions",
-            scoring.menu(run, chosen),
-            download(visit.address, "postmortem.html", "HTML"),
+            scoring.score_menu(run, selected),
+            download(context.address, "postmortem.html", "HTML"),
         ),
     )
 
 
-def _verdict(visit: PageContext, run: CachedRun) -> Node:
+def _verdict(context: PageContext, run: RunDetails) -> Node:
     report = run.report
-    kind = words.verdict_tone(report.verdict_kind)
+    kind = labels.verdict_tone(report.verdict_kind)
     details: list[Content] = []
     if report.suspects.height:
         details += [
-            _excerpt(visit, run),
-            el(".chain", _chain(visit, run), el("span.note", _suspicion(visit, run))),
+            _excerpt(context, run),
+            el(".chain", _chain(context, run), el("span.note", _suspect_summary(context, run))),
         ]
     if report.read_first.height:
-        leads = (_lead(visit, run, hop) for hop in report.read_first.head(3).iter_rows(named=True))
-        details.append(el("ul.leads", el("li.faint", "Read first:"), leads))
-    if visit.address.get("symptom"):
-        undo = el("a.link", "Judge the whole run", href=visit.address.but(symptom=None))
-        details.append(el("p.note", "Traced back from the step that you chose. ", undo))
+        items = (
+            _read_first_item(context, run, hop)
+            for hop in report.read_first.head(3).iter_rows(named=True)
+        )
+        details.append(el("ul.read-first", el("li.faint", "Read first:"), items))
+    if context.address.get("symptom"):
+        undo = el("a.link", "Analyse the whole run", href=context.address.link_with(symptom=None))
+        details.append(el("p.note", "Traced back from the selected step. ", undo))
     return el("section.card.verdict", el("h1", truncate(report.verdict, 600)), details, kind=kind)
 
 
-def _excerpt(visit: PageContext, run: CachedRun) -> Node | None:
-    """The offending text, which leads to the message or write that carried it."""
+def _excerpt(context: PageContext, run: RunDetails) -> Node | None:
+    """The faulty text, as a link to the message or state write that carried it."""
     first = run.report.suspects.row(0, named=True)
     if first["excerpt"] is None:
         return None
-    url = run.url_of(
-        visit.address, next(iter(run.report.chain["span_id"]), None) or first["span_id"]
-    )
-    return el("a.excerpt", gist(first["excerpt"], 240) or "(empty)", href=url)
+    carrier_id = next(iter(run.report.chain["span_id"]), None)
+    url = run.step_url(context.address, carrier_id or first["span_id"])
+    return el("a.excerpt", one_line(first["excerpt"], 240) or "(empty)", href=url)
 
 
-def _chain(visit: PageContext, run: CachedRun) -> Content:
+def _chain(context: PageContext, run: RunDetails) -> Content:
+    """The handoffs that carried the fault from the first suspect to the symptom."""
     hops = run.report.chain.to_dicts()
     if not hops:
         return None
 
     def link(hop: Row) -> Content:
-        url = run.url_of(visit.address, hop["span_id"])
-        passage = el("a.hop", hop["channel"], href=url, tip=gist(hop["payload"], 300) or None)
-        return [passage, words.agent(visit, hop["receiver"], False)]
+        url = run.step_url(context.address, hop["span_id"])
+        channel = el("a.hop", hop["channel"], href=url, tip=one_line(hop["payload"], 300) or None)
+        return [channel, labels.agent(context, hop["receiver"], False)]
 
     links = [link(hop) for hop in hops]
-    if len(links) > _MOST_HOPS:
+    if len(links) > _MAX_HOPS:
         links[2:-3] = [el("span.faint", f"… {len(links) - 5:,} more …")]
-    return [words.agent(visit, hops[0]["sender"], False), links]
+    return [labels.agent(context, hops[0]["sender"], False), links]
 
 
-def _suspicion(visit: PageContext, run: CachedRun) -> Content:
+def _suspect_summary(context: PageContext, run: RunDetails) -> Content:
     report = run.report
     first, *others = report.suspects.to_dicts()
 
     def suspect(row: Row) -> Node:
-        url = run.url_of(visit.address, row["span_id"])
-        return el("a.link", words.name(row["agent"]), href=url, tip=gist(row["reason"], 300))
+        url = run.step_url(context.address, row["span_id"])
+        return el(
+            "a.link", labels.truncate_name(row["agent"]), href=url, tip=one_line(row["reason"], 300)
+        )
 
-    unpriced = sum(call.is_unpriced for each in run.case.run.findings for call in each.wasted_calls)
+    unpriced = sum(
+        call.is_unpriced for finding in run.loaded.run.findings for call in finding.wasted_calls
+    )
     wasted = report.wasted_usd and (
         f"{money(report.wasted_usd, unpriced)} wasted, "
         f"{share(report.wasted_usd, report.cost_usd)} of the run"
     )
     parts: list[Content] = [
         ["Suspect: ", suspect(first), f", with {first['confidence']} confidence"],
-        ["then ", words.listed([suspect(other) for other in others])] if others else None,
+        ["then ", labels.join_list([suspect(other) for other in others])] if others else None,
         wasted or None,
     ]
-    return joined(parts)
+    return join_parts(parts)
 
 
-def _lead(visit: PageContext, run: CachedRun, hop: Row) -> Node:
-    route = words.route(visit, hop["sender"], hop["receiver"])
-    url = run.url_of(visit.address, hop["span_id"])
-    return el("li", el("a", route, " ", el("span.faint", gist(hop["payload"], 90)), href=url))
+def _read_first_item(context: PageContext, run: RunDetails, hop: Row) -> Node:
+    route = labels.route(context, hop["sender"], hop["receiver"])
+    url = run.step_url(context.address, hop["span_id"])
+    return el("li", el("a", route, " ", el("span.faint", one_line(hop["payload"], 90)), href=url))

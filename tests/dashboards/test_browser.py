@@ -28,18 +28,18 @@ def site(demo):
         yield f"http://127.0.0.1:{port}"
 
 
-def settle(page):
+def wait_until_rendered(page):
     expect(page.locator(".root")).to_have_attribute("aria-busy", "false")
 
 
-def visit(page, address):
+def open_page(page, address):
     page.goto(address)
-    settle(page)
+    wait_until_rendered(page)
 
 
 def click(page, target):
     (page.locator(target) if isinstance(target, str) else target).first.click()
-    settle(page)
+    wait_until_rendered(page)
 
 
 def tile(page, label):
@@ -53,7 +53,7 @@ def test_three_clicks_lead_from_the_overview_to_the_offending_message(page, serv
     runs, agents = report("runs", "--store", store), report("agents", "--store", store)
     failed = report("postmortem", "--store", store)
 
-    visit(page, serve(store))
+    open_page(page, serve(store))
     expect(tile(page, "Total cost")).to_have_text(money(sum(run["cost_usd"] for run in runs)))
     expect(tile(page, "Failure rate")).to_have_text("50%")
     click(page, ".shares tbody tr")
@@ -69,11 +69,11 @@ def test_three_clicks_lead_from_the_overview_to_the_offending_message(page, serv
     expect(page.locator(".step")).to_contain_text("researcher")
 
 
-def test_the_demo_leads_from_its_costliest_agent_to_the_message_that_misled_it(page, site, demo):
-    [costliest, *_] = report("agents", "--since", "7d", "--store", demo)
-    visit(page, site)
+def test_the_demo_leads_from_its_most_expensive_agent_to_the_faulty_message(page, site, demo):
+    [most_expensive, *_] = report("agents", "--since", "7d", "--store", demo)
+    open_page(page, site)
     click(page, "h1 .agent")
-    expect(tile(page, "Cost")).to_have_text(money(costliest["cost_usd"]))
+    expect(tile(page, "Cost")).to_have_text(money(most_expensive["cost_usd"]))
     click(page, ".worst tbody tr")
     run_id = re.search(r"run=(\w+)", page.url)[1]
     expect(page.locator("h1")).to_have_text(
@@ -85,13 +85,13 @@ def test_the_demo_leads_from_its_costliest_agent_to_the_message_that_misled_it(p
 
 
 def test_every_view_has_a_url_that_restores_it(page, site):
-    seen = []
+    history = []
 
     def remember():
-        settle(page)
-        seen.append((page.url, page.locator(".view").inner_text()))
+        wait_until_rendered(page)
+        history.append((page.url, page.locator(".view").inner_text()))
 
-    visit(page, f"{site}/runs?since=all")
+    open_page(page, f"{site}/runs?since=all")
     page.locator("select[name=finding]").select_option("malformed_payload")
     remember()
     page.locator(".filters [name=text]").fill("template")
@@ -108,19 +108,19 @@ def test_every_view_has_a_url_that_restores_it(page, site):
     page.mouse.up()
     remember()
     assert re.search(r"from=[\d.]+&to=[\d.]+", page.url)
-    assert len({shown for _, shown in seen}) == len(seen)
+    assert len({shown for _, shown in history}) == len(history)
 
-    for address, shown in reversed(seen[:-1]):
+    for address, shown in reversed(history[:-1]):
         page.go_back()
         expect(page.locator(".view")).to_have_text(shown, use_inner_text=True)
         assert page.url == address
-    for address, shown in seen:
-        visit(page, address)
+    for address, shown in history:
+        open_page(page, address)
         assert page.locator(".view").inner_text() == shown
 
 
-def test_the_time_range_goes_from_page_to_page(page, site, demo):
-    visit(page, site)
+def test_the_time_range_is_kept_from_page_to_page(page, site, demo):
+    open_page(page, site)
     click(page, ".range >> text=30d")
     click(page, "nav >> text=Runs")
     runs = len(report("runs", "--since", "30d", "--store", demo))
@@ -129,46 +129,46 @@ def test_the_time_range_goes_from_page_to_page(page, site, demo):
     page.get_by_label("From (UTC)").fill("2001-02-03T04:05")
     page.get_by_label("To (UTC)").fill("2001-02-04T00:00")
     click(page, "text=Apply")
-    expect(page.locator("h1")).to_have_text("No run began from 3 Feb 2001 04:05 to 4 Feb 2001.")
+    expect(page.locator("h1")).to_have_text("No run started from 3 Feb 2001 04:05 to 4 Feb 2001.")
 
 
 def test_two_versions_or_periods_can_be_chosen(page, site, demo):
-    visit(page, f"{site}/compare")
+    open_page(page, f"{site}/compare")
     page.locator("select[name=agent]").select_option("researcher")
-    expect(page.locator(".chooser")).to_contain_text("version 1 of researcher")
+    expect(page.locator(".cohort-picker")).to_contain_text("version 1 of researcher")
     days = [f"{date.today() - timedelta(days)}T00:00" for days in (20, 10, 10, 1)]
     page.get_by_text("Other periods").click()
-    for field, day in zip(page.locator(".sheet [type=datetime-local]").all(), days, strict=True):
+    for field, day in zip(page.locator(".popover [type=datetime-local]").all(), days, strict=True):
         field.fill(day)
-    click(page, ".sheet button")
-    found = report("compare", "..".join(days[:2]), "..".join(days[2:]), "--store", demo)
-    expect(page.locator(".chooser")).to_contain_text(
-        f"{found['after']}, {found['runs_after']} runs"
+    click(page, ".popover button")
+    comparison = report("compare", "..".join(days[:2]), "..".join(days[2:]), "--store", demo)
+    expect(page.locator(".cohort-picker")).to_contain_text(
+        f"{comparison['after']}, {comparison['runs_after']} runs"
     )
 
 
 def test_an_agent_has_one_colour_everywhere_in_light_and_dark(page, site):
     swatch = "agent => getComputedStyle(agent, '::before').backgroundColor"
-    colours, inks = set(), set()
+    colours, text_colours = set(), set()
     for scheme in ("light", "dark"):
         page.emulate_media(color_scheme=scheme)
         for path in ("/", "/agents?since=1h", "/handoffs", "/compare", "/postmortem"):
-            visit(page, site + path)
+            open_page(page, site + path)
             colours.add(page.locator(".agent", has_text="researcher").first.evaluate(swatch))
-            inks.add(page.locator("h1").evaluate("h1 => getComputedStyle(h1).color"))
+            text_colours.add(page.locator("h1").evaluate("h1 => getComputedStyle(h1).color"))
         bar = page.locator(".lane", has_text="researcher").locator(".mark.work:not(.tool)").first
         colours.add(bar.evaluate("bar => getComputedStyle(bar).backgroundColor"))
-    assert (len(colours), len(inks)) == (1, 2)
+    assert (len(colours), len(text_colours)) == (1, 2)
 
 
 def test_a_run_of_twenty_spans_fits_one_screen_and_no_page_is_wider_than_a_phone(page, site, demo):
     scroller = page.get_by_test_id("stMain")
     [run_id] = connect(demo).sql("select min(run_id) from runs where spans = 20 and errors = 0")
-    visit(page, f"{site}/postmortem?run={run_id[0]}")
+    open_page(page, f"{site}/postmortem?run={run_id[0]}")
     assert scroller.evaluate("main => main.scrollHeight <= main.clientHeight")
     page.set_viewport_size({"width": 400, "height": 800})
     for path in PAGES:
-        visit(page, site + path)
+        open_page(page, site + path)
         assert scroller.evaluate("main => main.scrollWidth <= main.clientWidth"), path
 
 
@@ -177,11 +177,11 @@ def test_trace_text_stays_text(page, serve, store):
     call = db.sql("select min(span_id), arg_min(run_id, span_id) from calls").row(0)
     address = serve(store)
     for path in (*PAGES, url("postmortem", span=call[0], run=call[1])):
-        visit(page, address + path)
+        open_page(page, address + path)
         assert page.locator(".view :is(img, script, strong, em, .katex)").count() == 0
-    expect(page.locator(".said .words")).to_have_text(list(HOSTILE))
+    expect(page.locator(".chat-message .chat-text")).to_have_text(list(HOSTILE))
     expect(page.locator(".lanes .name")).to_have_text(list(HOSTILE))
-    visit(page, f"{address}/agents")
+    open_page(page, f"{address}/agents")
     with page.expect_download() as download:
         page.get_by_role("link", name="CSV").click()
     names = [row["agent"] for row in csv.DictReader(download.value.path().open())]
@@ -192,7 +192,7 @@ def test_trace_text_stays_text(page, serve, store):
         click(page, "text=All agents")
 
 
-def test_the_first_trace_appears_by_itself_behind_a_collectors_root(page, store):
+def test_a_collectors_page_shows_the_first_trace_without_a_reload(page, store):
     with collector(store, ui=True) as server:
         page.goto(page.request.get(server.url).url)
         expect(page.locator("h1")).to_contain_text("No runs yet")
@@ -222,7 +222,7 @@ def test_a_score_given_on_the_page_is_stored_and_changes_the_verdict(page, serve
     trace = Trace()
     call = trace.chat(0, 1, trace.agent("writer", 0, 1))
     db = fill(store, trace.spans)
-    visit(page, f"{serve(store)}/postmortem?tab=scores")
+    open_page(page, f"{serve(store)}/postmortem?tab=scores")
     expect(page.locator("h1")).to_contain_text("Healthy")
     give_score(page, "This step: chat gpt-4.1", "0.2")
     expect(page.get_by_role("status")).to_have_text("Saved: quality = 0.2")
@@ -239,7 +239,7 @@ def test_a_score_given_on_the_page_is_stored_and_changes_the_verdict(page, serve
     assert "scored 0.2" in download.value.path().read_text()
 
 
-def test_a_lake_is_shown_and_refuses_a_score_in_words(page, serve, store):
+def test_a_lake_is_shown_and_rejects_a_score_with_a_message(page, serve, store):
     lake = store.parent / "lake"
     fill(store, hostile_run().spans)
     hoptrace("export", lake, "--store", store)
@@ -248,14 +248,14 @@ def test_a_lake_is_shown_and_refuses_a_score_in_words(page, serve, store):
     hoptrace("export", lake, "--store", store)
     address = serve(lake)
     for path in ("/", "/agents", "/handoffs", "/runs", "/doctor", "/postmortem"):
-        visit(page, address + path)
+        open_page(page, address + path)
         expect(page.locator(".caveats")).to_contain_text("hoptrace attribute")
         expect(page.locator("h1")).not_to_contain_text("cannot be shown")
     give_score(page, "The whole run", "1")
     expect(page.get_by_role("alert")).to_contain_text("The score was not saved")
 
 
-def test_a_token_is_asked_for_and_the_link_survives(page, serve, demo):
+def test_signing_in_with_a_token_leads_to_the_requested_page(page, serve, demo):
     address = serve(demo, token="open-sesame")
     assert page.request.get(f"{address}/download/runs.csv").status == 401
     page.goto(f"{address}/agents?agent=writer")
@@ -282,19 +282,19 @@ def test_a_run_of_35000_spans_stays_usable(page, serve, store):
         PYTHONPATH=REPOSITORY / "benchmarks",
         HOPTRACE_STORE=store,
     )
-    visit(page, f"{serve(store)}/postmortem?tab=steps")
+    open_page(page, f"{serve(store)}/postmortem?tab=steps")
     expect(page.locator("h1")).to_contain_text("unfilled template")
     expect(page.locator(".pager")).to_contain_text("1 to 50 of 35,004")
     assert page.locator(".view *").count() < 3000
     lane = page.locator(".lane", has_text="researcher")
-    while lane.locator(".summed").count():
-        click(page, lane.locator(".summed").nth(lane.locator(".summed").count() // 2))
+    while lane.locator(".density").count():
+        click(page, lane.locator(".density").nth(lane.locator(".density").count() // 2))
     click(page, lane.locator(".mark.work").last)  # Its neighbours may cover any other.
-    expect(page.locator(".said")).to_contain_text("Research job")
+    expect(page.locator(".chat-message")).to_contain_text("Research job")
 
 
 def test_the_script_makes_the_readmes_screenshots(tmp_path):
     needed("chromium")
     run([sys.executable, REPOSITORY / "docs" / "screenshots.py", tmp_path])
-    made = sorted(path.name for path in tmp_path.iterdir())
-    assert made == sorted(path.name for path in (REPOSITORY / "docs").glob("*.png"))
+    screenshots = sorted(path.name for path in tmp_path.iterdir())
+    assert screenshots == sorted(path.name for path in (REPOSITORY / "docs").glob("*.png"))

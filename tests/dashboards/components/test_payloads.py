@@ -1,4 +1,4 @@
-from itertools import combinations
+"""Showing prompts and other payloads."""
 
 import orjson
 import pytest
@@ -6,13 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hoptrace_analysis.content import chat
-from hoptrace_analysis.reports.periods import DAY, Period, StoreStats
-from hoptrace_analysis.reports.run.lanes import lanes
-from hoptrace_dashboards.components.graph_layout import layered
-from hoptrace_dashboards.components.payloads import gist, payload
-from support.literal import ORIGIN_NS, Trace, run_of
+from hoptrace_dashboards.components.payloads import one_line, payload
+from support.literal import Trace, run_of
 
-NAMES = st.sampled_from("abcdefg")
 KEYS = "role content parts type text messages tool_calls function data input name".split()  # noqa: SIM905
 JSON = st.recursive(
     st.none() | st.integers(0, 9) | st.sampled_from(["", "user", "human", "tool_use", "[{}]"]),
@@ -65,7 +61,7 @@ def test_a_request_is_read_as_chat(request_):
     assert prompt(request_) == [("system", [("text", "Be brief.", None)]), CALL, RESULT]
 
 
-def test_what_is_no_conversation_is_not_taken_for_one():
+def test_other_json_is_not_mistaken_for_a_conversation():
     assert prompt({"topic": "heat pumps", "content": "short"}) == []
     assert chat.messages([{"role": "user", "content": "Hi"}, {"score": 3}]) == []
     assert chat.messages([{"name": "Ops", "role": "admin"}]) == []
@@ -74,38 +70,6 @@ def test_what_is_no_conversation_is_not_taken_for_one():
 @given(JSON)
 def test_any_json_can_be_shown(value):
     prompt(value)
-    written = orjson.dumps(value).decode()
-    assert payload(written).children
-    assert len(gist(written, 50)) <= 50
-
-
-@given(st.lists(st.tuples(NAMES, NAMES), min_size=1, max_size=20))
-def test_nothing_in_a_graph_overlaps(edges):
-    nodes = {name: (80, 40) for edge in edges for name in edge}
-    layout = layered(nodes, edges, [(70, 24)] * len(edges), 30)
-    boxes = [*layout.nodes.values(), *(box for route in layout.routes for box in route)]
-    for a, b in combinations(boxes, 2):
-        assert (
-            abs(a.x - b.x) > (a.width + b.width) / 2 or abs(a.y - b.y) > (a.height + b.height) / 2
-        )
-
-
-@given(st.lists(st.integers(0, 4000 * DAY), min_size=3, max_size=3).map(sorted), st.booleans())
-def test_a_charts_steps_are_few_and_hold_every_run(times, is_bounded):
-    first, last, now = (ORIGIN_NS + each for each in times)
-    period = Period(first if is_bounded else None, None, now)
-    steps = period.buckets(StoreStats(2, first, last))
-    assert steps.start_ns <= first <= last < steps.start(steps.count)
-    assert steps.count <= 46
-
-
-def test_what_overlaps_in_a_lane_gets_rows_and_tiers():
-    trace = Trace()
-    root = trace.root(0, 9)
-    first = trace.agent("a", 0, 4, root)
-    for start in (0, 1, 2):
-        trace.chat(start, start + 2, first, (start + 1, 0))
-    trace.agent("a", 1, 2, root)
-    trace.agent("a", 5, 6, root)
-    [lane] = lanes(run_of(trace))
-    assert [(len(row.turns), row.tiers) for row in lane.rows] == [(2, 2), (1, 1)]
+    encoded = orjson.dumps(value).decode()
+    assert payload(encoded).children
+    assert len(one_line(encoded, 50)) <= 50

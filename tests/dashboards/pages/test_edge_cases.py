@@ -1,4 +1,4 @@
-"""Stores and URLs that are hard on the pages."""
+"""Unusual stores and URLs: empty, very large, hostile or invalid."""
 
 from contextlib import closing
 
@@ -10,19 +10,18 @@ from hoptrace_collector.client.query import open_query
 from hoptrace_collector.store.database import FILE
 from hoptrace_collector.store.file import File
 from hoptrace_dashboards.router import PAGES, Site
-from hoptrace_dashboards.state import background
 from hoptrace_dashboards.state.url import Address, url
 from support.literal import Trace
-from support.pages import HOSTILE, card, draw, find, hostile_run, rows, text, texts
+from support.pages import card, hostile_run, render_page, rows, text, texts
 from support.processes import RECORDINGS, collector, post
 from support.stores import fill, load
 
 TABS = ("findings", "handoffs", "money", "state", "scores", "steps")
-FAILED = "This cannot be shown."
+ERROR_HEADING = "This cannot be shown."
 
 
-def drawn(site, query, address):
-    """It raises what a page would only show."""
+def render_or_raise(site, query, address):
+    """Render a page, raising any error that the page would otherwise display."""
     tree = site.drawn(query, Address.of(address), store_stats(query)).tree
     orjson.dumps(tree)
     return tree
@@ -34,10 +33,12 @@ def test_every_recording_can_be_read_down_to_its_prompts(store):
     runs, as_chat = db.sql(calls).rows(), 0
     with open_query(store) as query:
         for page in PAGES:
-            drawn(site, query, url(page))
-        for place, (run_id, call, turn) in enumerate(runs):
-            for tab, span in ((TABS[place % len(TABS)], turn), ("handoffs", call)):
-                page = drawn(site, query, url("postmortem", run=run_id, span=span, tab=tab))
+            render_or_raise(site, query, url(page))
+        for index, (run_id, call, turn) in enumerate(runs):
+            for tab, span in ((TABS[index % len(TABS)], turn), ("handoffs", call)):
+                page = render_or_raise(
+                    site, query, url("postmortem", run=run_id, span=span, tab=tab)
+                )
                 assert not any('{"' in cell for cell in texts(page, "td"))
             as_chat += "Conversation" in texts(page, "h3")
     assert as_chat >= len(runs) * 2 / 3  # The others were recorded without content.
@@ -54,9 +55,9 @@ def test_a_data_url_of_5_mb_is_a_short_preview_with_its_size(store):
     call = trace.chat(128, 129, turn, more={"gen_ai.input.messages": prompt})
     fill(store, trace.spans)
     for span in (call, turn):
-        page = draw(store, url("postmortem", span=span.span_id))
-        shown, cut = texts(page, "said", "words")
-        assert (shown, cut[-15:]) == ("[image/png, 5.0 MB]", "… 1.0 MB in all")
+        page = render_page(store, url("postmortem", span=span.span_id))
+        shown, truncated = texts(page, "chat-message", "chat-text")
+        assert (shown, truncated[-17:]) == ("[image/png, 5.0 MB]", "… 1.0 MB in total")
         assert len(orjson.dumps(page)) < 200_000
 
 
@@ -78,7 +79,7 @@ def test_a_million_rows_are_paged_in_sql_and_their_total_is_shown(store):
             fetched.append((frame := query(sql, parameters)).height)
             return frame
 
-        page = drawn(Site(store), counted, "/runs?page=10001")
+        page = render_or_raise(Site(store), counted, "/runs?page=10001")
     assert texts(page, "pager")[0].startswith("500,001 to 500,050 of 1,000,000")
     assert texts(page, "tbody", "id")[0] == f"{500_000:08x}"
     assert max(fetched) == 50
@@ -95,8 +96,8 @@ def test_no_parameter_can_break_a_page(store, value):
         "postmortem": "page tab from to find",
         "compare": "before after agent split",
     }.items():
-        tree = draw(site, url(page, **dict.fromkeys(names.split(), value)))
-        assert texts(tree, "h1") != [FAILED], text(tree)
+        tree = render_page(site, url(page, **dict.fromkeys(names.split(), value)))
+        assert texts(tree, "h1") != [ERROR_HEADING], text(tree)
 
 
 @pytest.mark.parametrize(
@@ -110,67 +111,42 @@ def test_no_parameter_can_break_a_page(store, value):
         ("/compare?before=1&after=2", "the version '1'"),
     ],
 )
-def test_a_mistake_in_the_url_is_told_in_words(store, address, cause):
+def test_an_error_in_the_url_is_explained(store, address, cause):
     fill(store, hostile_run().spans)
-    assert cause in text(draw(store, address))
+    assert cause in text(render_page(store, address))
 
 
-def test_a_store_that_cannot_be_read_is_told_in_words(store):
+def test_an_unreadable_store_is_explained(store):
     store.write_text("")
-    assert "is a file, and a store is a folder" in text(draw(store, "/"))
+    assert "is a file, and a store is a folder" in text(render_page(store, "/"))
 
 
-def test_an_empty_store_is_not_made_and_tells_of_what_was_refused(store):
+def test_an_empty_store_is_not_created_and_reports_rejected_requests(store):
     for page in ("", "runs", "postmortem", "compare"):
-        assert texts(draw(store, url(page)), "h1")[0].startswith("No runs yet")
+        assert texts(render_page(store, url(page)), "h1")[0].startswith("No runs yet")
     assert not store.exists()
     with collector(store) as server:
         assert post(server.traces, b"{")[0] == 400
-        assert texts(draw(store, "/"), "notice") == ["Something was sent, and was not stored"]
-        assert "1 request refused by the collector" in text(draw(store, "/doctor"))
+        assert texts(render_page(store, "/"), "notice") == ["Some data was received but not stored"]
+        assert "1 request refused by the collector" in text(render_page(store, "/doctor"))
 
 
-def test_runs_with_no_agents_and_no_length_have_pages(store):
+def test_runs_with_no_agents_and_no_duration_have_pages(store):
     trace = Trace()
     trace.span("GET /", 0, 0, trace.root(0, 0))
     fill(store, trace.spans)
     for address in (*map(url, PAGES), *(url("postmortem", tab=tab) for tab in TABS)):
-        assert texts(draw(store, address), "h1") != [FAILED]
+        assert texts(render_page(store, address), "h1") != [ERROR_HEADING]
 
 
-def test_a_crowd_of_agents_is_paged_and_summed(store):
+def test_many_agents_are_paginated_and_summarised(store):
     trace = Trace()
     boss = trace.agent("boss", 0, 200)
     for number in range(150):
         trace.chat(number, number + 1, trace.agent(f"worker {number}", number, number + 1, boss))
     fill(store, trace.spans)
-    assert "and 143 more" in text(draw(store, "/"))
-    assert len(rows(card(draw(store, "/agents?page=4"), "All agents"))) == 1
-    assert "the 40 heaviest of 151 handoffs" in text(draw(store, "/handoffs"))
-    assert "91 more agents under Steps" in text(draw(store, "/postmortem"))
-    assert len(rows(draw(store, "/postmortem?tab=steps&find=WORKER+149"))) == 2
-
-
-def test_a_later_agent_changes_no_colour(store):
-    def colours():
-        return {text(a): a.attributes["style"] for a in find(draw(site, "/agents"), "td", "agent")}
-
-    fill(store, hostile_run().spans)
-    site, newcomer = Site(store), Trace()
-    before = colours()
-    newcomer.chat(99, 100, newcomer.agent("a newcomer", 99, 100), (10**6, 0))
-    fill(store, newcomer.spans)
-    assert colours().items() > before.items()
-    assert len({colours()[name] for name in (*HOSTILE, "a newcomer")}) == len(HOSTILE) + 1
-
-
-def test_a_large_stores_slow_reports_come_after_its_page(store, monkeypatch):
-    monkeypatch.setattr(background, "_SMALL_STORE_SPANS", 0)
-    fill(store, hostile_run().spans)
-    site = Site(store)
-    page = site.page(Address())
-    assert (texts(page.tree, "notice"), len(page.awaited)) == ([], 2)
-    while worker := site.background.start(page.awaited):
-        worker.join()
-    page = site.page(Address())
-    assert (texts(page.tree, "notice"), page.awaited) == (["1 problem with these traces"], [])
+    assert "and 143 more" in text(render_page(store, "/"))
+    assert len(rows(card(render_page(store, "/agents?page=4"), "All agents"))) == 1
+    assert "the top 40 of 151 handoffs" in text(render_page(store, "/handoffs"))
+    assert "91 more agents under Steps" in text(render_page(store, "/postmortem"))
+    assert len(rows(render_page(store, "/postmortem?tab=steps&find=WORKER+149"))) == 2
