@@ -157,9 +157,9 @@ def _tiles(
 
     return el(
         ".tiles",
-        figure_tile("Total cost", "cost_usd", total, sort="dearest"),
+        figure_tile("Total cost", "cost_usd", total, sort="cost"),
         figure_tile("Runs", "runs", lambda r: count(r["runs"])),
-        figure_tile("Cost per run", "run_cost_usd", cost_per_run, sort="dearest"),
+        figure_tile("Cost per run", "run_cost_usd", cost_per_run, sort="cost"),
         figure_tile(
             "Failure rate", "failure_rate", lambda r: percent(r["failure_rate"]), status="error"
         ),
@@ -210,9 +210,7 @@ def _spend_chart(
     chart = charts.Chart(
         stacked,
         money,
-        lambda since, until: context.address.link_to(
-            "runs", since=since, until=until, sort="dearest"
-        ),
+        lambda since, until: context.address.link_to("runs", since=since, until=until, sort="cost"),
         notes,
         frozenset(notes),
     )

@@ -15,6 +15,7 @@ from hoptrace_dashboards.markup import Content, Node, el, join_parts
 from hoptrace_dashboards.pages import empty
 from hoptrace_dashboards.pages.run_filters import filter_form
 from hoptrace_dashboards.state.page_context import PageContext, View
+from hoptrace_dashboards.state.url import report_order
 
 _PAGE_SIZE = 50
 _MAX_AGENT_DOTS = 8
@@ -25,7 +26,8 @@ _STATUS_COLOURS = {
     "incomplete": "--wait",
     "error": "--bad",
 }
-_SORTS = {"newest": "Started", "dearest": "Cost", "slowest": "Duration"}
+_ORDERS = ("newest", "oldest", "cost", "slowest")
+_SORTS = {"newest": "Started", "cost": "Cost", "slowest": "Duration"}
 
 
 def filtered_scope(context: PageContext) -> Scope:
@@ -108,8 +110,9 @@ def _table(context: PageContext, scope: Scope, total: int) -> Content:
         return el("span.dots", dots, more, tip=tip)
 
     page = min(address.page_number, controls.last_page(_PAGE_SIZE, total))
-    order = address.choice("sort", search.ORDERS)
-    runs = search.page(context.query, scope, order, (page - 1) * _PAGE_SIZE, _PAGE_SIZE)
+    order = address.choice("sort", _ORDERS)
+    offset = (page - 1) * _PAGE_SIZE
+    runs = search.page(context.query, scope, report_order(order), offset, _PAGE_SIZE)
     columns = [
         Column(
             "Run",

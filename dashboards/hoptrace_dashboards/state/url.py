@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 _MAX_PAGE_NUMBER = 10**9
+# Older spellings of parameters' values. They still work, so that saved links do.
+_ALIASES = {("sort", "dearest"): "cost", ("runs", "dearest"): "cost", ("tab", "money"): "cost"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,6 +15,13 @@ class Address:
 
     page: str = ""
     parameters: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        # Aliases are replaced here, so that no link made from this address repeats one.
+        canonical = {
+            name: _ALIASES.get((name, value), value) for name, value in self.parameters.items()
+        }
+        object.__setattr__(self, "parameters", canonical)
 
     @classmethod
     def of(cls, url: str) -> "Address":
@@ -50,3 +59,8 @@ class Address:
 def url(page: str, /, **parameters: object) -> str:
     present = {name: value for name, value in parameters.items() if value not in (None, "")}
     return f"/{page}?{urlencode(present, errors='replace', safe=':')}".removesuffix("?")
+
+
+def report_order(order: str) -> str:
+    """Translate an order of runs from its name in a URL to its name in the reports."""
+    return "dearest" if order == "cost" else order

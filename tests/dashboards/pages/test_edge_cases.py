@@ -16,7 +16,7 @@ from support.pages import card, hostile_run, render_page, rows, text, texts
 from support.processes import RECORDINGS, collector, post
 from support.stores import fill, load
 
-TABS = ("findings", "handoffs", "money", "state", "scores", "steps")
+TABS = ("findings", "handoffs", "cost", "state", "scores", "steps")
 ERROR_HEADING = "This cannot be shown."
 
 

@@ -210,7 +210,7 @@ def test_an_agents_worst_runs_are_ranked_by_failure_then_low_score_then_cost(sto
         return [row["Agent's cost"] for row in rows(card(page, "Worst runs"))]
 
     assert costs("worst") == ["$0.00100", "$0.00700", "$0.00500", "$0.00200"]
-    assert costs("dearest") == ["$0.00700", "$0.00500", "$0.00200", "$0.00100"]
+    assert costs("cost") == ["$0.00700", "$0.00500", "$0.00200", "$0.00100"]
     assert costs("slowest")[0] == "$0.00200"
     latest, *_, first = connect(store).runs()["run_id"]
     connect(store).score("grounded", 0.1, run_id=latest, agent="a")

@@ -31,7 +31,7 @@ def tab_card(context: PageContext, run: RunDetails, selected: Step) -> Node:
     tabs: dict[str, tuple[str, int | None, Tab]] = {
         "findings": ("Findings", report.findings.height, _findings),
         "handoffs": ("Handoffs", len(run.loaded.run.handoffs), _handoffs),
-        "money": ("Cost and time", None, _cost_and_time),
+        "cost": ("Cost and time", None, _cost_and_time),
         "state": ("State", None, _state),
         "scores": ("Scores", len(run.scores), _scores),
         "steps": ("Steps", len(run.loaded.run.steps), _steps),
