@@ -1,7 +1,7 @@
 """Labels for agents, handoffs, costs, scores and times, so that they look alike on every page."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any
 from unicodedata import east_asian_width
@@ -92,6 +92,11 @@ def status(text: str) -> Node:
 def finding_title(kind: str) -> str:
     """The title of a kind of finding. An unknown kind, as in a mistyped URL, is shown as it is."""
     return KINDS[kind].title if kind in KINDS else kind
+
+
+def finding_advice(kinds: Iterable[str]) -> dict[str, str]:
+    """The advice for each distinct kind of finding, by its title, in the order given."""
+    return {KINDS[kind].title: KINDS[kind].advice for kind in kinds}
 
 
 def verdict_tone(kind: VerdictKind) -> str:

@@ -6,7 +6,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from hoptrace_analysis.formatting import humanize
 from hoptrace_collector import Postmortem
-from hoptrace_dashboards.components.labels import verdict_tone
+from hoptrace_dashboards.components.labels import finding_advice, verdict_tone
 from hoptrace_dashboards.export.timeline import WIDTH, timeline
 from hoptrace_dashboards.palette import Palette
 
@@ -33,6 +33,7 @@ def render(report: Postmortem, palette: Palette | None = None) -> str:
     html = page.render(
         r=report.to_dict(),
         tone=verdict_tone(report.verdict_kind),
+        advice=finding_advice(report.findings["kind"][:_MAX_ROWS]),
         timeline=drawn,
         width=WIDTH,
         most=_MAX_ROWS,

@@ -71,7 +71,12 @@ def _findings(context: PageContext, run: RunDetails, selected: Step) -> Content:
         Column("Wasted", wasted),
     ]
     rows, pager = sorting.paginate(context.address, report.findings.with_row_index())
-    return [_step_table(context, run, selected, columns, rows, "cause_span_id"), pager, repairs]
+    listing = _step_table(context, run, selected, columns, rows, "cause_span_id")
+    advice = (
+        el("p.note", el("b", title, ": "), text)
+        for title, text in labels.finding_advice(row["kind"] for row in rows).items()
+    )
+    return [listing, pager, el(".advice", advice), repairs]
 
 
 def _step_table(
