@@ -282,7 +282,8 @@ def test_a_run_of_35000_spans_stays_usable(page, serve, store):
         PYTHONPATH=REPOSITORY / "benchmarks",
         HOPTRACE_STORE=store,
     )
-    open_page(page, f"{serve(store)}/postmortem?tab=steps")
+    address = serve(store)
+    open_page(page, f"{address}/postmortem?tab=steps")
     expect(page.locator("h1")).to_contain_text("unfilled template")
     expect(page.locator(".pager")).to_contain_text("1 to 50 of 35,004")
     assert page.locator(".view *").count() < 3000
@@ -291,6 +292,14 @@ def test_a_run_of_35000_spans_stays_usable(page, serve, store):
         click(page, lane.locator(".density").nth(lane.locator(".density").count() // 2))
     click(page, lane.locator(".mark.work").last)  # Its neighbours may cover any other.
     expect(page.locator(".chat-message")).to_contain_text("Research job")
+
+    html = page.request.get(f"{address}/download/postmortem.html", timeout=120_000).text()
+    assert len(html) < 600_000
+    page.goto("about:blank")
+    page.set_content(html)
+    expect(page.locator(".lanes .name")).to_have_text(["planner", "researcher", "writer"])
+    expect(page.locator(".arrow.fault")).to_have_count(2)
+    expect(page.locator(".mark.send.suspect")).to_be_visible()
 
 
 def test_the_script_makes_the_readmes_screenshots(tmp_path):

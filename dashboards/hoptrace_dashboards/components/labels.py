@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Protocol
 from unicodedata import east_asian_width
 
 from hoptrace_analysis.findings import KINDS
@@ -13,7 +13,8 @@ from hoptrace_analysis.formatting.escape import printable
 from hoptrace_analysis.model import ENTRY, NO_AGENT
 from hoptrace_analysis.rootcause.verdict import VerdictKind
 from hoptrace_dashboards.markup import Content, Node, el
-from hoptrace_dashboards.state.page_context import PageContext
+from hoptrace_dashboards.palette import Palette
+from hoptrace_dashboards.state.url import Address
 
 # Names wrap, and are truncated only if they would fill the page.
 _MAX_NAME_LENGTH = 300
@@ -23,6 +24,16 @@ _PSEUDO_AGENT_TIPS = {
     ENTRY: "The caller of a turn that no agent started",
 }
 STATUSES = {"ok": "ok", "error": "failed", "incomplete": "incomplete", "paused": "paused"}
+
+
+class LabelContext(Protocol):
+    """What an agent's label needs. Without an address, as in the HTML export, it is not a link."""
+
+    @property
+    def palette(self) -> Palette: ...
+
+    @property
+    def address(self) -> Address | None: ...
 
 
 def truncate_name(text: str) -> str:
@@ -41,23 +52,24 @@ def line_count(text: str, line_width: float) -> int:
     return 1 if width <= line_width else math.ceil(width / (line_width * 0.85))
 
 
-def agent_style(context: PageContext, agent: str) -> str:
+def agent_style(context: LabelContext, agent: str) -> str:
     """The inline style that gives an element an agent's colour."""
     return f"--agent:{context.palette[agent]}"
 
 
-def agent(context: PageContext, name: str, is_link: bool = True) -> Node:
-    is_link = is_link and (name in context.palette or name == NO_AGENT)
+def agent(context: LabelContext, name: str, is_link: bool = True) -> Node:
+    has_page = name in context.palette or name == NO_AGENT
+    address = context.address if is_link and has_page else None
     return el(
-        "a.agent" if is_link else "span.agent",
+        "a.agent" if address else "span.agent",
         truncate_name(name),
-        href=context.address.link_to("agents", agent=name) if is_link else None,
+        href=address.link_to("agents", agent=name) if address else None,
         style=agent_style(context, name),
         tip=_PSEUDO_AGENT_TIPS.get(name),
     )
 
 
-def route(context: PageContext, sender: str, receiver: str, is_link: bool = False) -> Node:
+def route(context: LabelContext, sender: str, receiver: str, is_link: bool = False) -> Node:
     ends = agent(context, sender, is_link), agent(context, receiver, is_link)
     return el("span.route", ends[0], el("span.to", " → "), ends[1])
 
@@ -68,7 +80,7 @@ def channel(text: str) -> Node:
     return el("span.tag", text)
 
 
-def handoff(context: PageContext, row: Mapping[str, Any], is_link: bool = False) -> Content:
+def handoff(context: LabelContext, row: Mapping[str, Any], is_link: bool = False) -> Content:
     return [route(context, row["sender"], row["receiver"], is_link), " ", channel(row["channel"])]
 
 

@@ -33,8 +33,8 @@ def _csv(frame: pl.DataFrame) -> File:
 
 
 def _postmortem(context: PageContext) -> File:
-    report = context.load_run().report
-    return f"-{report.run_id[:8]}", render(report, context.palette).encode()
+    run = context.load_run()
+    return f"-{run.report.run_id[:8]}", render(run, context.palette).encode()
 
 
 def _span(context: PageContext) -> File:

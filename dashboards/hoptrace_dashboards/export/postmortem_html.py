@@ -1,20 +1,37 @@
 """A post-mortem as one HTML file, which has no script and loads nothing."""
 
 import re
+from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from hoptrace_analysis import gc_pause
 from hoptrace_analysis.formatting import humanize
-from hoptrace_collector import Postmortem
+from hoptrace_analysis.reports import Query
+from hoptrace_analysis.reports.run.load_run import run_of_span
+from hoptrace_analysis.reports.summary.agent_details import agents_by_first_seen
 from hoptrace_dashboards.components.labels import finding_advice, verdict_tone
-from hoptrace_dashboards.export.timeline import WIDTH, timeline
+from hoptrace_dashboards.components.timeline.context import TimelineContext
+from hoptrace_dashboards.components.timeline.swimlanes import draw_timeline
+from hoptrace_dashboards.export.serialise import to_html
 from hoptrace_dashboards.palette import Palette
+from hoptrace_dashboards.state.run_cache import RunDetails
 
 _MAX_ROWS = 300
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_SHARED_STYLESHEETS = ("theme.css", "timeline.css")
+_CONTROL_CHARACTER = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-def render(report: Postmortem, palette: Palette | None = None) -> str:
+@gc_pause.gc_paused()
+def load_and_render(query: Query, run_id: str | None = None, from_span: str | None = None) -> str:
+    """Render the run that `Client.postmortem` would report on, in the store's agent colours."""
+    if run_id is None and from_span:
+        run_id = run_of_span(query, from_span)
+    return render(RunDetails.load(query, run_id, from_span), Palette(agents_by_first_seen(query)))
+
+
+def render(run: RunDetails, palette: Palette) -> str:
+    """Render a run that is already loaded. The result is pure ASCII."""
     environment = Environment(
         loader=PackageLoader(__package__ or "", "."),
         autoescape=True,
@@ -23,21 +40,21 @@ def render(report: Postmortem, palette: Palette | None = None) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        {
-            name: getattr(humanize, name)
-            for name in ("money", "duration", "share", "count", "plural")
-        }
+        money=humanize.money,
+        duration=humanize.duration,
+        share=humanize.share,
+        count=humanize.count,
+        plural=humanize.plural,
     )
-    page = environment.get_template("postmortem.html")
-    drawn = timeline(report, palette or Palette(report.story["agent"]))
-    html = page.render(
-        r=report.to_dict(),
+    report, static = run.report, files("hoptrace_dashboards") / "static"
+    html = environment.get_template("postmortem.html").render(
+        report=report.to_dict(),
         tone=verdict_tone(report.verdict_kind),
         advice=finding_advice(report.findings["kind"][:_MAX_ROWS]),
-        timeline=drawn,
-        width=WIDTH,
-        most=_MAX_ROWS,
+        timeline=to_html(draw_timeline(TimelineContext(run, palette))),
+        shared_css="".join((static / name).read_text("utf-8") for name in _SHARED_STYLESHEETS),
+        max_rows=_MAX_ROWS,
     )
-    # The page may well be printed to a terminal, or saved in any encoding.
-    html = _CONTROL.sub(lambda match: ascii(match[0])[1:-1], html)
+    # The file may be printed to a terminal, or saved in any encoding.
+    html = _CONTROL_CHARACTER.sub(lambda match: ascii(match[0])[1:-1], html)
     return html.encode("ascii", "xmlcharrefreplace").decode()

@@ -30,6 +30,13 @@ class RunDetails:
     loaded: LoadedRun
     report: Postmortem
 
+    @classmethod
+    def load(cls, query: Query, run_id: str | None, symptom_id: str | None = None) -> "RunDetails":
+        """Load a run, by default the latest. `symptom_id` names the step to trace back from."""
+        with gc_pause.gc_paused():
+            loaded = load_run(query, run_id)
+            return cls(loaded, build_postmortem(query, loaded, symptom_id))
+
     @cached_property
     def lanes(self) -> list[Lane]:
         return lanes(self.loaded.run)
@@ -92,9 +99,7 @@ class RunCache:
         unexpired = [entry for entry in self._entries if entry.expires_at > started_at]
         match = next((entry for entry in unexpired if entry.key == key), None)
         if match is None:
-            with gc_pause.gc_paused():
-                loaded = load_run(query, run_id)
-                run = RunDetails(loaded, build_postmortem(query, loaded, symptom))
+            run = RunDetails.load(query, run_id, symptom)
             load_time_s = time.monotonic() - started_at
             match = _Entry(run, key, started_at + _LIFETIME_FACTOR * load_time_s)
         others = (entry for entry in unexpired if entry.run.report.run_id != run_id)

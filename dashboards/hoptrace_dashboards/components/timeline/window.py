@@ -1,4 +1,4 @@
-"""The stretch of a run that its timeline shows: `from` and `to` in the URL, in seconds."""
+"""The range of a run that its timeline shows: `from` and `to` in the URL, in seconds."""
 
 import math
 from collections.abc import Iterator
@@ -11,67 +11,78 @@ from hoptrace_dashboards.components.charts import format_decimal, round_interval
 from hoptrace_dashboards.markup import css_percent
 from hoptrace_dashboards.state.url import Address
 
-_SHORTEST_NS = 1000
-_TICKS = 8
-_CLOCK_STEPS_S = (30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600, 43_200)
+_MIN_LENGTH_NS = 1000
+_TICK_COUNT = 8
+_CLOCK_INTERVALS_S = (30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600, 43_200)
 
 
 @dataclass(frozen=True, slots=True)
 class Window:
     run: Run
-    address: Address
     start: int
     end: int
 
     @classmethod
-    def of(cls, run: Run, address: Address) -> "Window":
-        whole = max(run.end - run.start, _SHORTEST_NS)
+    def from_address(cls, run: Run, address: Address) -> "Window":
+        run_length = max(run.end - run.start, _MIN_LENGTH_NS)
 
         def offset(name: str, default: int) -> int:
             seconds = number(address.get(name))
-            return default if seconds is None else round(min(max(seconds * 1e9, 0), whole))
+            return default if seconds is None else round(min(max(seconds * 1e9, 0), run_length))
 
-        start = min(offset("from", 0), whole - _SHORTEST_NS)
-        end = max(offset("to", whole), start + _SHORTEST_NS)
-        return cls(run, address, run.start + start, run.start + end)
+        start = min(offset("from", 0), run_length - _MIN_LENGTH_NS)
+        end = max(offset("to", run_length), start + _MIN_LENGTH_NS)
+        return cls(run, run.start + start, run.start + end)
 
     @property
     def length(self) -> int:
         return self.end - self.start
 
     @property
-    def is_whole(self) -> bool:
+    def covers_run(self) -> bool:
         return self.start <= self.run.start and self.end >= self.run.end
 
-    def shows(self, start: int, end: int) -> bool:
+    def overlaps(self, start: int, end: int) -> bool:
         return start <= self.end and end >= self.start
 
     def x(self, ns: int) -> float:
-        """From 0 to 1, for what it shows."""
+        """A time's position, from 0 at the window's start to 1 at its end."""
         return (ns - self.start) / self.length
 
-    def place(self, start: int, end: int) -> str:
+    def css_position(self, start: int, end: int) -> str:
         left, right = max(self.x(start), 0), min(self.x(end), 1)
         return f"left:{css_percent(left)};width:{css_percent(right - left)}"
 
-    def url(self, start: float, end: float) -> str:
-        """Of this view, zoomed to that stretch, which is moved to lie within the run."""
+    def zoom_url(self, address: Address, start: float, end: float) -> str:
+        """The page's URL, zoomed to a range, which is moved if necessary to lie within the run."""
         length = min(end - start, self.run.end - self.run.start)
         first = min(max(start - self.run.start, 0), self.run.end - self.run.start - length)
         digits = min(max(4 - math.floor(math.log10(max(length, 1) / 1e9)), 0), 9)
         ends = {"from": first, "to": first + length}
-        is_all = length == self.run.end - self.run.start
-        given = {name: None if is_all else f"{ns / 1e9:.{digits}f}" for name, ns in ends.items()}
-        return self.address.link_with(**given)
+        is_whole_run = length == self.run.end - self.run.start
+        parameters = {
+            name: None if is_whole_run else f"{ns / 1e9:.{digits}f}" for name, ns in ends.items()
+        }
+        return address.link_with(**parameters)
 
     def ticks(self) -> Iterator[tuple[float, str]]:
+        """The position and the label of each tick on the time axis."""
         start_s, length_s = (self.start - self.run.start) / 1e9, self.length / 1e9
-        step = round_interval(length_s / _TICKS)
-        if step > 20:
-            step = next((each for each in _CLOCK_STEPS_S if each >= length_s / _TICKS), step)
-        for n in range(math.ceil(start_s / step), math.floor((start_s + length_s) / step) + 1):
-            at = n * step
-            if step > 20 or not at:
+        interval = round_interval(length_s / _TICK_COUNT)
+        if interval > 20:
+            interval = next(
+                (
+                    candidate
+                    for candidate in _CLOCK_INTERVALS_S
+                    if candidate >= length_s / _TICK_COUNT
+                ),
+                interval,
+            )
+        for n in range(
+            math.ceil(start_s / interval), math.floor((start_s + length_s) / interval) + 1
+        ):
+            at = n * interval
+            if interval > 20 or not at:
                 text = duration(at).removesuffix(" 00s").removesuffix(" 00m").replace(".0 ", " ")
             else:
                 text = (

@@ -6,7 +6,9 @@ from hoptrace_dashboards.components import labels
 from hoptrace_dashboards.components.controls import download
 from hoptrace_dashboards.components.layout import Row, card
 from hoptrace_dashboards.components.payloads import one_line
-from hoptrace_dashboards.components.timeline.swimlanes import Timeline
+from hoptrace_dashboards.components.timeline.context import TimelineContext
+from hoptrace_dashboards.components.timeline.swimlanes import draw_timeline
+from hoptrace_dashboards.components.timeline.zoom import zoom_controls
 from hoptrace_dashboards.markup import Content, Node, el, join_parts
 from hoptrace_dashboards.pages.postmortem import scoring, tabs
 from hoptrace_dashboards.pages.postmortem.step import step_panel
@@ -23,12 +25,12 @@ def view(context: PageContext) -> View:
     is_latest = not context.address.get("run")
     context = context.with_params(run=report.run_id)
     selected = _selected_step(context, run)
-    timeline = Timeline(context, run, selected)
+    timeline = TimelineContext(run, context.palette, context.address, selected)
     size = f"{plural(report.agent_count, 'agent')}, {plural(report.spans, 'span')}"
     left = el(
         ".stack",
         _verdict(context, run),
-        card("Timeline", timeline.drawn(), note=size, tools=timeline.zoom(), kind="lanes-card"),
+        card("Timeline", draw_timeline(timeline), note=size, tools=zoom_controls(timeline)),
         tabs.tab_card(context, run, selected),
     )
     body = [

@@ -88,10 +88,14 @@ def _heading(context: PageContext, run: RunDetails, step: Step) -> Node:
         f"took {duration((end - start) / 1e9)}",
         labels.cost(cost.usd, cost.unpriced) if cost.known_usd or cost.unpriced else None,
     ]
-    window = Window.of(run.loaded.run, context.address)
+    window = Window.from_address(run.loaded.run, context.address)
     margin = max(end - start, (run.loaded.run.end - run.loaded.run.start) / run.report.spans * 5)
     links = [
-        el("a.link", "Zoom to it", href=window.url(start - margin, end + margin)),
+        el(
+            "a.link",
+            "Zoom to it",
+            href=window.zoom_url(context.address, start - margin, end + margin),
+        ),
         el(
             "a.link",
             "Trace back from it",
