@@ -1,7 +1,7 @@
 """The element tree that describes a page.
 
 The browser builds a page from the tree node by node, and parses nothing. Text from a trace is
-therefore never interpreted as HTML or Markdown, and needs no escaping.
+therefore never interpreted as HTML or Markdown, and pages need not escape it.
 """
 
 from collections.abc import Iterable, Iterator

@@ -19,7 +19,7 @@ _POLL_INTERVAL_S = 2
 # A page waits this many times its render time before it refreshes, so that an open tab cannot
 # starve a collector.
 _COOLDOWN_FACTOR = 15
-_MAX_AGE_S = 300  # "The last hour" moves on even if the store does not.
+_MAX_AGE_S = 300  # "The last hour" changes with time, even if the store does not.
 
 
 def create_app(store: str) -> st.App:

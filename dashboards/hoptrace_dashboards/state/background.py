@@ -15,7 +15,7 @@ _SMALL_STORE_SPANS = 200_000
 _MAX_RESULTS = 32
 # A result is reused for this many times its computation time, even if the store changes.
 _COOLDOWN_FACTOR = 30
-_MAX_AGE_S = 300  # "The last 7 days" moves on even if the store does not.
+_MAX_AGE_S = 300  # "The last 7 days" changes with time, even if the store does not.
 
 
 class Job(NamedTuple):

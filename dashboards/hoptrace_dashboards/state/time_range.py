@@ -48,7 +48,7 @@ class TimeRange:
         return f"the {self.length_text or 'period'} before"
 
     def with_previous_period(self, store: StoreStats) -> "TimeRange":
-        """Extend the range over the previous period, if the store has runs from before it."""
+        """Extend the range over the previous period, if the store has runs from then."""
         earlier = self.period.previous
         if earlier is None or store.first_ns >= (self.period.since_ns or 0):
             return self
@@ -70,13 +70,9 @@ def parse_time_range(address: Address, store: StoreStats) -> TimeRange:
     period = Period(since_ns, None if until is None else parse_time_ns(until), now)
     if period.until_ns is not None and period.until_ns < (period.since_ns or 0):
         raise HoptraceError("the time range ends before it begins; swap its two ends")
+    includes_future = until is None and since_ns is not None and since_ns < now
     # If every run is in the future, this machine's clock may be the wrong one.
-    if (
-        until is None
-        and since_ns is not None
-        and since_ns < now
-        and 0 < store.future_runs < store.runs
-    ):
+    if includes_future and 0 < store.future_runs < store.runs:
         period = replace(period, horizon_ns=now + SKEW)
     return TimeRange(since, until, period)
 

@@ -97,9 +97,9 @@ def test_a_runs_low_scores_come_first_and_the_rest_are_counted(store):
 
 def test_a_wait_for_another_runs_message_leads_to_that_run(store):
     producers, batch = [Trace(), Trace()], Trace()
-    sends = [each.send(0.5, each.agent("producer", 0, 1)) for each in producers]
+    sends = [trace.send(0.5, trace.agent("producer", 0, 1)) for trace in producers]
     batch.receive(9, 10, batch.agent("batch", 8, 12), *sends)
-    fill(store, [span for each in (*producers, batch) for span in each.spans])
+    fill(store, [span for trace in (*producers, batch) for span in trace.spans])
     waits = [a for a in find(render_page(store, "/postmortem"), "wait") if a.tag == "a"]
     assert waits
     for wait in waits:
@@ -108,12 +108,12 @@ def test_a_wait_for_another_runs_message_leads_to_that_run(store):
 
 def test_the_comparisons_controls_show_what_is_compared(demo):
     page = render_page(demo, "/compare?before=1.5")
-    options = [each.attributes for each in find(page, "versions", "option")]
-    assert [each["value"] for each in options if each.get("selected")][-2:] == ["1.4", "1.5"]
+    options = [option.attributes for option in find(page, "versions", "option")]
+    assert [option["value"] for option in options if option.get("selected")][-2:] == ["1.4", "1.5"]
     assert "interval +" in texts(page, "tile")[0]
     page = render_page(demo, "/compare?before=2001-02-03..2001-02-04T05:06&after=7d..")
     values = [
-        each.attributes.get("value") for each in find(page, "cohort-picker", "popover", "input")
+        field.attributes.get("value") for field in find(page, "cohort-picker", "popover", "input")
     ]
     assert values[:2] == ["2001-02-03T00:00", "2001-02-04T05:06"]
     assert texts(page, "cohort-picker", "selected") == ["Other periods"]

@@ -162,7 +162,7 @@ def test_handoffs_are_weighted_and_shown_by_example(demo):
 
     assert (thickest("cost"), thickest("wait")) == ("planner → researcher", "analyst → writer")
     page = render_page(demo, "/handoffs?since=all&sender=analyst&receiver=writer&channel=state")
-    assert all("growth" in each for each in texts(card(page, "Example payloads"), "payload"))
+    assert all("growth" in payload for payload in texts(card(page, "Example payloads"), "payload"))
     pending = rows(card(page, "Messages still pending"))
     assert len(pending) == connect(demo).handoffs()["pending"].sum() > 0
     assert pending[0]["Payload"].startswith("task: Plan a follow-up")

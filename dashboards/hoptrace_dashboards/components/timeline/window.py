@@ -68,26 +68,16 @@ class Window:
     def ticks(self) -> Iterator[tuple[float, str]]:
         """The position and the label of each tick on the time axis."""
         start_s, length_s = (self.start - self.run.start) / 1e9, self.length / 1e9
-        interval = round_interval(length_s / _TICK_COUNT)
-        if interval > 20:
-            interval = next(
-                (
-                    candidate
-                    for candidate in _CLOCK_INTERVALS_S
-                    if candidate >= length_s / _TICK_COUNT
-                ),
-                interval,
-            )
-        for n in range(
-            math.ceil(start_s / interval), math.floor((start_s + length_s) / interval) + 1
-        ):
+        end_s, min_interval = start_s + length_s, length_s / _TICK_COUNT
+        interval = round_interval(min_interval)
+        if uses_clock_units := interval > 20:
+            interval = next((s for s in _CLOCK_INTERVALS_S if s >= min_interval), interval)
+        for n in range(math.ceil(start_s / interval), math.floor(end_s / interval) + 1):
             at = n * interval
-            if interval > 20 or not at:
+            if uses_clock_units or not at:
                 text = duration(at).removesuffix(" 00s").removesuffix(" 00m").replace(".0 ", " ")
+            elif end_s >= 1:
+                text = f"{format_decimal(at)} s"
             else:
-                text = (
-                    f"{format_decimal(at)} s"
-                    if start_s + length_s >= 1
-                    else f"{format_decimal(at * 1000)} ms"
-                )
+                text = f"{format_decimal(at * 1000)} ms"
             yield (at - start_s) / length_s, text
