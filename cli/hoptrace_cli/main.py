@@ -1,4 +1,4 @@
-"""The entry point. Commands import what they need when they run, so that `--help` is quick."""
+"""The entry point: registers the commands, and turns errors into one line and an exit status."""
 
 import gc
 import logging
@@ -9,38 +9,40 @@ import typer
 
 from hoptrace_analysis import no_pandas
 from hoptrace_analysis.errors import HoptraceError
-from hoptrace_cli.commands import (
-    cost,
-    demo,
-    doctor,
-    importing,
-    investigate,
-    lake,
-    reports,
-    retention,
-    serve,
-    trends,
-    ui,
-)
-from hoptrace_cli.render.text import note
+from hoptrace_cli.commands import check, compare, demo, serve, trends, ui
+from hoptrace_cli.commands.run import diff, messages, postmortem, show, state
+from hoptrace_cli.commands.store import attribute, delete, export, import_, prune, score
+from hoptrace_cli.commands.summary import agents, cost, doctor, handoffs, runs, scores, sql, whatif
+from hoptrace_cli.render.output.stderr import note
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+# `--help` lists the commands in this order.
 app.command()(demo.demo)
-app.command()(reports.runs)
-app.command()(reports.agents)
-app.command()(reports.handoffs)
+app.command()(runs.runs)
+app.command()(agents.agents)
+app.command()(handoffs.handoffs)
 app.command()(cost.cost)
-app.command()(investigate.postmortem)
-app.command()(investigate.show)
-app.command()(investigate.messages)
-app.command()(investigate.state)
-app.command()(investigate.diff)
+app.command()(postmortem.postmortem)
+app.command()(show.show)
+app.command()(messages.messages)
+app.command()(state.state)
+app.command()(diff.diff)
 app.command()(doctor.doctor)
-app.command()(reports.sql)
-app.command("import")(importing.import_)
+app.command()(sql.sql)
+app.command("import")(import_.import_)
 app.command()(serve.serve)
-for group in (ui, trends, retention, lake):
-    app.add_typer(group.app)
+app.command()(ui.ui)
+app.command()(compare.compare)
+app.command()(trends.trends)
+# Without this setting, a negative score would be parsed as an option.
+app.command(context_settings={"ignore_unknown_options": True})(score.score)
+app.command()(scores.scores)
+app.command()(whatif.whatif)
+app.command()(check.check)
+app.command()(prune.prune)
+app.command()(delete.delete)
+app.command()(export.export)
+app.command()(attribute.attribute)
 
 
 @app.callback(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
@@ -58,7 +60,7 @@ def hoptrace(
         print(context.get_help())
 
 
-class _Notes(logging.Handler):
+class _StderrHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         note(record.getMessage().removeprefix("hoptrace: "))
         if record.exc_info:
@@ -66,8 +68,8 @@ class _Notes(logging.Handler):
 
 
 def main() -> None:
-    logging.getLogger("hoptrace").addHandler(_Notes())
-    if "attribute" not in sys.argv:  # Spark is no code of ours.
+    logging.getLogger("hoptrace").addHandler(_StderrHandler())
+    if "attribute" not in sys.argv:  # Spark may need pandas.
         no_pandas.block_pandas_import()
     if reconfigure := getattr(sys.stdout, "reconfigure", None):
         reconfigure(errors="backslashreplace")
@@ -81,5 +83,5 @@ def main() -> None:
         command = context.command_path if context else "hoptrace"
         note(f"{error.format_message().rstrip('.')}; see `{command} --help`")
         status = 2
-    gc.freeze()  # Or exit would stop to collect a large run's graph.
+    gc.freeze()  # Skip collecting a large run's object graph at exit.
     sys.exit(status)

@@ -1,4 +1,4 @@
-"""The `hoptrace_db` fixture. pytest loads this module in every session, so it imports little."""
+"""The `hoptrace_db` fixture. pytest loads this module in every session, so it must stay light."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 @pytest.fixture
 def hoptrace_db(tmp_path_factory: pytest.TempPathFactory) -> Iterator["Client"]:
-    """The runs that this test traces, and no others, as `hoptrace_collector.connect()` gives."""
+    """A `hoptrace_collector.connect()` client that sees only the runs that this test traces."""
     from hoptrace_cli.testing import isolated
 
     with isolated(tmp_path_factory.mktemp("hoptrace")) as db:

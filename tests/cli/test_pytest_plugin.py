@@ -1,4 +1,4 @@
-"""The fixture, in real pytest sessions."""
+"""The `hoptrace_db` fixture, tested in real pytest sessions."""
 
 import sys
 import textwrap
@@ -34,7 +34,7 @@ SUITE = """
             researcher()
 
     @pytest.mark.parametrize("times", [1, 2, 3])
-    def test_only_its_own_runs(hoptrace_db, times):
+    def test_sees_only_this_tests_runs(hoptrace_db, times):
         for _ in range(times):
             researcher()
         assert hoptrace_db.cost_usd() == hoptrace_db.cost_usd("researcher") == 0.002 * times
@@ -53,7 +53,7 @@ SUITE = """
         researcher()
         assert hoptrace_db.runs().height == 1
 
-    def test_own_prices(hoptrace_db):
+    def test_custom_prices(hoptrace_db):
         researcher("ours")
         assert hoptrace_db.cost_usd() == 0.007
 
@@ -62,7 +62,7 @@ SUITE = """
         subprocess.run([sys.executable, "-c", program], check=True)
         assert hoptrace_db.agents()["agent"].to_list() == ["a"]
 
-    def test_what_would_mislead_fails(hoptrace_db):
+    def test_misleading_figures_raise(hoptrace_db):
         for figure in (hoptrace_db.cost_usd, hoptrace_db.route):
             with pytest.raises(AssertionError, match="traced no run"):
                 figure()
@@ -84,33 +84,33 @@ SUITE = """
 """
 
 
-def pytest_in(folder, *arguments):
+def run_pytest(folder, *arguments):
     return run([sys.executable, "-m", "pytest", "-q", *arguments], cwd=folder, check=False).stdout
 
 
 @pytest.mark.parametrize("options", [[], ["-n", "2"]], ids=["serial", "xdist"])
-def test_each_test_is_kept_apart_and_the_settings_come_back(tmp_path, options):
+def test_tests_are_isolated_and_settings_are_restored(tmp_path, options):
     (tmp_path / "test_team.py").write_text(textwrap.dedent(SUITE))
     (tmp_path / "own").mkdir()
     (tmp_path / "own" / "prices.toml").write_text("[models]\nours = { input = 7, output = 0 }")
-    printed = pytest_in(tmp_path, *options, "--basetemp", tmp_path / "temp")
-    assert printed.splitlines()[-1].startswith("11 passed"), printed
+    output = run_pytest(tmp_path, *options, "--basetemp", tmp_path / "temp")
+    assert output.splitlines()[-1].startswith("11 passed"), output
     runs = connect(tmp_path / "own").runs().sort("name").select("name", "tags").rows()
     assert runs == [("after", '{"note":"[redacted]"}'), ("before", "{}")]
     assert not (tmp_path / "elsewhere").exists()
 
 
-def test_those_who_do_not_use_it_load_nothing(tmp_path):
+def test_the_plugin_imports_nothing_heavy_unless_used(tmp_path):
     (tmp_path / "test_other.py").write_text(
         "import sys\n"
         "def test_it():\n"
         "    assert 'hoptrace_cli.pytest_plugin' in sys.modules\n"
         "    assert not {'hoptrace', 'opentelemetry', 'polars', 'typer'} & sys.modules.keys()\n"
     )
-    assert "1 passed" in pytest_in(tmp_path)
+    assert "1 passed" in run_pytest(tmp_path)
 
 
-def test_the_example(tmp_path):
+def test_the_example_test_file_passes(tmp_path):
     (tmp_path / "test_team.py").write_text((REPOSITORY / "examples" / "test_team.py").read_text())
-    assert "2 passed" in pytest_in(tmp_path)
+    assert "2 passed" in run_pytest(tmp_path)
     assert not (tmp_path / ".hoptrace").exists()

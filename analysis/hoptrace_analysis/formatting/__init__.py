@@ -1,0 +1,1 @@
+"""Formatting for output: `humanize` formats numbers, and `escape` makes traced text safe."""

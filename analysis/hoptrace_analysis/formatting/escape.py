@@ -1,4 +1,4 @@
-"""Users' text and values, made safe for a terminal, a page or a spreadsheet."""
+"""Escapes traced text and values so that they are safe in a terminal, a page or a spreadsheet."""
 
 import json
 import math
@@ -10,22 +10,24 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import polars as pl
 
-# Control characters, and those that reverse or break a line.
+# Control characters, surrogates, and characters that break a line or change its direction.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-# A spreadsheet runs a cell that begins with one of these.
+# A spreadsheet evaluates a cell as a formula if it starts with one of these.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def printable(text: str) -> str:
+    """Replace each unprintable character, including newlines, with its Python escape sequence."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def printable_lines(text: str) -> str:
+    """Like `printable`, but keep the newlines."""
     return "\n".join(map(printable, text.split("\n")))
 
 
 def to_json_value(value: Any) -> Any:
-    """The same, in JSON's types. It has none for NaN or infinity, which become null."""
+    """Convert a value to JSON's types. NaN and infinity become null, because JSON has neither."""
     match value:
         case None | str() | int():
             return value
@@ -45,7 +47,7 @@ def to_json_value(value: Any) -> Any:
 
 
 def csv_rows(frame: "pl.DataFrame") -> Iterator[list[Any]]:
-    """The header, then the rows, for `csv.writer`."""
+    """Yield the header and then the rows, escaped and ready for `csv.writer`."""
     yield [_csv_cell(name) for name in frame.columns]
     for row in frame.iter_rows():
         yield [_csv_cell(value) for value in row]

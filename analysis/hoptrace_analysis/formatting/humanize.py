@@ -1,4 +1,4 @@
-"""Figures, written for people."""
+"""Formats counts, costs, durations and sizes for people to read. An unknown value is `?`."""
 
 import math
 from collections.abc import Iterable
@@ -16,10 +16,13 @@ def count(number: int | None) -> str:
 
 
 def money(usd: float | None, unpriced: int = 0) -> str:
-    """Three significant digits at least. A `+` marks a sum that lacks unpriced calls."""
+    """Format dollars with at least three significant digits.
+
+    A trailing `+` means that the sum leaves out unpriced calls.
+    """
     if usd is None:
         return UNKNOWN
-    rounded = usd * (1 + 1e-12)  # A half goes up, though its float may lie just below.
+    rounded = usd * (1 + 1e-12)  # Round halves up, even if the float is just below the half.
     decimals = max(2, 2 - math.floor(math.log10(float(f"{rounded:.2e}")))) if usd > 0 else 0
     return f"${rounded:,.{decimals}f}{'+' if unpriced else ''}"
 
@@ -35,23 +38,26 @@ def duration(seconds: float | None) -> str:
         return f"{seconds * 1000:.{1 if seconds < 0.00995 else 0}f} ms"
     if seconds < 99.95:
         return f"{seconds:.{2 if seconds < 9.995 else 1}f} s"
-    minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes}m {rest:02}s" if minutes < 60 else f"{minutes // 60:,}h {minutes % 60:02}m"
+    minutes, remainder = divmod(round(seconds), 60)
+    return (
+        f"{minutes}m {remainder:02}s" if minutes < 60 else f"{minutes // 60:,}h {minutes % 60:02}m"
+    )
 
 
-def size(octets: int | None) -> str:
-    if octets is None:
+def size(byte_count: int | None) -> str:
+    if byte_count is None:
         return UNKNOWN
-    if octets < 1000:
-        return f"{octets} B"
-    power = min(int(math.log(octets, 1000)), 4)
-    return f"{octets / 1000**power:.1f} {' kMGT'[power]}B"
+    if byte_count < 1000:
+        return f"{byte_count} B"
+    power = min(int(math.log(byte_count, 1000)), 4)
+    return f"{byte_count / 1000**power:.1f} {' kMGT'[power]}B"
 
 
-def share(part: float | None, whole: float | None) -> str:
-    if not part or not whole:
+def share(part: float | None, total: float | None) -> str:
+    """Format `part` as a percentage of `total`, or return "" if either is zero or unknown."""
+    if not part or not total:
         return ""
-    return "<1%" if part / whole < 0.005 else f"{part / whole:.0%}"
+    return "<1%" if part / total < 0.005 else f"{part / total:.0%}"
 
 
 def percent(rate: float) -> str:
@@ -62,8 +68,8 @@ def truncate(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"{text[: limit - 1]}…"
 
 
-def did_you_mean(name: str, known: Iterable[str]) -> str | None:
-    """A remedy for a mistyped name, if one is near it."""
-    spellings = {each.casefold(): each for each in sorted(known)}
-    near = get_close_matches(name.casefold(), spellings, 1, 0.7)
-    return f"did you mean {spellings[near[0]]!r}?" if near else None
+def did_you_mean(name: str, candidates: Iterable[str]) -> str | None:
+    """Suggest the candidate closest to a mistyped name, or return None if none is close."""
+    by_casefold = {candidate.casefold(): candidate for candidate in sorted(candidates)}
+    matches = get_close_matches(name.casefold(), by_casefold, 1, 0.7)
+    return f"did you mean {by_casefold[matches[0]]!r}?" if matches else None

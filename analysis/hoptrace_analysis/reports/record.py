@@ -1,4 +1,4 @@
-"""A report that is more than one table."""
+"""The base class for reports that have several fields or tables."""
 
 from dataclasses import dataclass, fields
 from typing import Any
@@ -12,7 +12,7 @@ INTERNAL = {"internal": True}
 @dataclass(frozen=True, slots=True)
 class Record:
     def to_dict(self) -> dict[str, Any]:
-        """The same, with each frame as a list of rows."""
+        """Return the report as a dict, with each frame converted to a list of rows."""
         values = {
             field.name: getattr(self, field.name)
             for field in fields(self)

@@ -1,4 +1,4 @@
-"""Which runs a report covers."""
+"""Selects the runs that a report covers, by run id or by time."""
 
 import re
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ _EPOCH = datetime.fromtimestamp(0, UTC)
 
 @dataclass(frozen=True, slots=True)
 class Scope:
-    """A condition on the facts' tables, and its parameters."""
+    """A SQL condition that selects rows of the fact tables, and the parameters that it uses."""
 
     where: str
     parameters: dict[str, Any]
@@ -27,12 +27,13 @@ def scope(
     since: TimeSpec | None = None,
     until: TimeSpec | None = None,
 ) -> Scope:
+    """Build the scope for a run id prefix and a time range. With neither, it covers every run."""
     conditions = ["true"]
     parameters: dict[str, Any] = {}
-    for name, comparison, moment in (("since", ">=", since), ("until", "<", until)):
-        if moment is not None:
+    for name, comparison, time_spec in (("since", ">=", since), ("until", "<", until)):
+        if time_spec is not None:
             conditions.append(f"run_start_ns {comparison} ${name}")
-            parameters[name] = parse_time_ns(moment)
+            parameters[name] = parse_time_ns(time_spec)
     if run is not None:
         parameters["run"], parameters["start"] = find_run(query, run)
         conditions.append("run_id = $run and run_start_ns = $start")
@@ -40,60 +41,66 @@ def scope(
 
 
 def find_run(query: Query, prefix: str | None) -> tuple[str, int]:
-    """The id and start of the run that holds a trace whose id begins so, or of the latest."""
+    """Return the id and start time of the run that has a trace whose id starts with `prefix`.
+
+    If `prefix` is None, return those of the latest run.
+    """
     if prefix is None:
         latest = "select run_id, run_start_ns from internal.runs order by 2 desc, 1 limit 1"
-        found = query(latest, {})
-        if found.is_empty():
+        matches = query(latest, {})
+        if matches.is_empty():
             raise NoRunsError("the store has no runs yet; run a traced script, or `hoptrace demo`")
-        return found.item(0, 0), found.item(0, 1)
-    # Bounded by the starts, or the whole table of runs would be read as well.
-    found = query(
+        return matches.item(0, 0), matches.item(0, 1)
+    # Filter on the start times too, or DuckDB would scan the whole runs table.
+    matches = query(
         """
-        with fitting as materialized (
+        with matching as materialized (
             select distinct run_id, run_start_ns from internal.traces
             where starts_with(trace_id, $prefix)
         )
         select run_id, run_start_ns from internal.runs
-        where run_start_ns in (select run_start_ns from fitting)
-            and run_id in (select run_id from fitting)
+        where run_start_ns in (select run_start_ns from matching)
+            and run_id in (select run_id from matching)
         order by run_id limit 4
         """,
         {"prefix": as_prefix(prefix)},
     )
-    if found.is_empty():
+    if matches.is_empty():
         raise HoptraceError(
-            f"no run has an id that starts with {prefix!r}; `hoptrace runs` lists them"
+            f"no run has an id that starts with {prefix!r}; list the runs with `hoptrace runs`"
         )
-    if found.height > 1:
-        examples = ", ".join(run_id[:12] for run_id in found["run_id"][:3])
-        raise HoptraceError(f"{prefix!r} fits several runs ({examples}); give more of the id")
-    return found.item(0, 0), found.item(0, 1)
+    if matches.height > 1:
+        examples = ", ".join(run_id[:12] for run_id in matches["run_id"][:3])
+        raise HoptraceError(f"{prefix!r} matches several runs ({examples}); use a longer prefix")
+    return matches.item(0, 0), matches.item(0, 1)
 
 
-def as_prefix(given: str) -> str:
-    """The start of an id, as ids are stored. An empty one fits none."""
-    return given.strip().lower().removeprefix("0x").replace("-", "") or "?"
+def as_prefix(text: str) -> str:
+    """Normalise an id prefix to the form in which ids are stored. An empty one matches no id."""
+    return text.strip().lower().removeprefix("0x").replace("-", "") or "?"
 
 
-def parse_time_ns(moment: TimeSpec) -> int:
-    """An age such as `7d`, or a date or time, which is in UTC unless it says otherwise."""
+def parse_time_ns(time_spec: TimeSpec) -> int:
+    """Convert an age such as `7d`, a date or a time to nanoseconds since the epoch.
+
+    A date or time without a time zone is taken to be in UTC.
+    """
     try:
-        when = _parse(moment) if isinstance(moment, str) else moment
-        if isinstance(when, timedelta):
-            when = datetime.now(UTC) - when
+        parsed = _parse_time_text(time_spec) if isinstance(time_spec, str) else time_spec
+        if isinstance(parsed, timedelta):
+            parsed = datetime.now(UTC) - parsed
     except (ValueError, OverflowError):
         raise HoptraceError(
-            f"{moment!r} is not a time; give an age such as 30m, 12h or 7d, "
+            f"{time_spec!r} is not a time; give an age such as 30m, 12h or 7d, "
             "or a date such as 2026-12-01 or 2026-12-01T09:30"
         ) from None
-    if not isinstance(when, datetime):
-        when = datetime(when.year, when.month, when.day)
-    since_epoch = (when if when.tzinfo else when.replace(tzinfo=UTC)) - _EPOCH
+    if not isinstance(parsed, datetime):
+        parsed = datetime(parsed.year, parsed.month, parsed.day)
+    since_epoch = (parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)) - _EPOCH
     return max(min(since_epoch // timedelta(microseconds=1) * 1000, 2**63 - 1), 0)
 
 
-def _parse(text: str) -> datetime | timedelta:
+def _parse_time_text(text: str) -> datetime | timedelta:
     if age := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", text.strip()):
         return timedelta(**{_UNITS[age[2]]: float(age[1])})
     return datetime.fromisoformat(text.strip())

@@ -1,4 +1,4 @@
-"""The three tables: runs, agents and handoffs."""
+"""The three basic reports (runs, agents and handoffs), and the totals that they add up to."""
 
 import polars as pl
 
@@ -11,13 +11,13 @@ from hoptrace_analysis.views import VIEWS
 _TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 
 
-def known(column: str, is_known: str, is_unknown: str) -> str:
-    """A sum that is null, never zero, where something is unknown and nothing is known."""
+def sum_if_known(column: str, is_known: str, is_unknown: str) -> str:
+    """Return SQL for a sum that is null, not zero, if some rows are unknown and none is known."""
     return f"case when bool_or({is_known}) or not bool_or({is_unknown}) then sum({column}) end"
 
 
 def runs(query: Query, scope: Scope, limit: int | None = None) -> pl.DataFrame:
-    """Newest first."""
+    """Return a row for each run, newest first."""
     return query(
         f"{VIEWS['runs']} where {scope.where} order by run_start_ns desc, run_id limit $limit",
         scope.parameters | {"limit": limit},
@@ -25,13 +25,14 @@ def runs(query: Query, scope: Scope, limit: int | None = None) -> pl.DataFrame:
 
 
 def totals(query: Query, scope: Scope) -> pl.DataFrame:
-    """One row: what the rows of the other reports are shares of."""
+    """Return one row of totals for the scope. Other reports show their rows as shares of it."""
+    cost = sum_if_known("cost_usd", "cost_usd > 0", "cost_usd is null")
     return query(
         f"""
         select count(*) as runs,
             count(*) filter (status = 'error') as failed_runs,
             count(*) filter ((tags ->> 'simulated') = 'true') as simulated_runs,
-            internal.usd({known("cost_usd", "cost_usd > 0", "cost_usd is null")}) as cost_usd,
+            internal.usd({cost}) as cost_usd,
             coalesce(sum(unpriced_calls), 0)::bigint as unpriced_calls,
             coalesce(sum(duration_ns), 0) / 1e9 as duration_s
         from internal.runs where {scope.where}
@@ -41,27 +42,23 @@ def totals(query: Query, scope: Scope) -> pl.DataFrame:
 
 
 def losses(query: Query) -> pl.DataFrame:
-    """How many spans never reached the store, by cause."""
+    """Count the spans that are missing from the totals, by cause, with the first time of each."""
     return query(
         "select sum(spans), cause, min(since) from losses group by cause order by 1 desc", {}
     )
 
 
 def require_agent(query: Query, agent: str) -> None:
-    """A store with no turns at all can tell nothing of a name."""
+    """Raise an error if no run has this agent. A store with no turns accepts any name."""
     names = query("select distinct agent from internal.turns order by 1", {})["agent"].to_list()
     if names and agent not in names:
-        remedy = did_you_mean(agent, names) or f"the agents are {truncate(', '.join(names), 200)}"
-        raise HoptraceError(f"no run has an agent named {agent!r}; {remedy}")
+        fix = did_you_mean(agent, names) or f"the agents are {truncate(', '.join(names), 200)}"
+        raise HoptraceError(f"no run has an agent named {agent!r}; {fix}")
 
 
 def agents(query: Query, scope: Scope) -> pl.DataFrame:
-    """Dearest first."""
-    tokens = (
-        f"({known(name, f'model_calls > 0 and {name} is not null', f'{name} is null')})::bigint"
-        f" as {name}"
-        for name in _TOKENS
-    )
+    """Return a row for each agent, most expensive first."""
+    tokens = map(_token_sum, _TOKENS)
     turn_ns = "(quantile_cont(duration_ns, [0.5, 0.95]) filter (turn_id is not null))"
     has_cost = "cost_usd > 0 or model_calls > unpriced_calls"
     return query(
@@ -69,7 +66,7 @@ def agents(query: Query, scope: Scope) -> pl.DataFrame:
         select agent, count(turn_id) as turns, sum(errors)::bigint as errors,
             sum(model_calls)::bigint as model_calls, sum(unpriced_calls)::bigint as unpriced_calls,
             {", ".join(tokens)},
-            internal.usd({known("t.cost_usd", has_cost, "t.cost_usd is null")}) as cost_usd,
+            internal.usd({sum_if_known("t.cost_usd", has_cost, "t.cost_usd is null")}) as cost_usd,
             sum(self_ns) / 1e9 as self_s, sum(critical_ns) / 1e9 as critical_s,
             count(error) as failed_turns,
             {turn_ns}[1] / 1e9 as turn_p50_s, {turn_ns}[2] / 1e9 as turn_p95_s
@@ -80,17 +77,25 @@ def agents(query: Query, scope: Scope) -> pl.DataFrame:
     )
 
 
+def _token_sum(column: str) -> str:
+    is_known = f"model_calls > 0 and {column} is not null"
+    return f"({sum_if_known(column, is_known, f'{column} is null')})::bigint as {column}"
+
+
 def handoffs(query: Query, scope: Scope) -> pl.DataFrame:
-    """Dearest first."""
-    downstream = known("row_downstream_usd", "row_downstream_usd > 0", "row_downstream_unknown")
+    """Return a row for each sender, receiver and channel, most expensive first."""
+    cost = sum_if_known("h.cost_usd", "has_cost", "h.cost_usd is null")
+    downstream_usd = sum_if_known(
+        "row_downstream_usd", "row_downstream_usd > 0", "row_downstream_unknown"
+    )
     return query(
         f"""
         select sender, receiver, channel, count(*) as count, count(*) filter (failed) as errors,
             sum(payload_bytes)::bigint as payload_bytes,
             coalesce(sum(wait_ns), 0) / 1e9 as wait_s, sum(critical_ns) / 1e9 as critical_s,
-            internal.usd({known("h.cost_usd", "has_cost", "h.cost_usd is null")}) as cost_usd,
+            internal.usd({cost}) as cost_usd,
             sum(unpriced_calls)::bigint as unpriced_calls,
-            internal.usd({downstream}) as downstream_cost_usd,
+            internal.usd({downstream_usd}) as downstream_cost_usd,
             internal.usd(sum(carry_cost_usd)) as carry_cost_usd,
             count(*) filter (status = 'pending') as pending,
             quantile_cont(wait_ns, [0.5, 0.95])[1] / 1e9 as wait_p50_s,

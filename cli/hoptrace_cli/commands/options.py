@@ -1,46 +1,56 @@
 """Options that several commands share."""
 
-from enum import StrEnum
 from typing import Annotated
 
 import typer
 
-
-class Format(StrEnum):
-    TABLE = "table"
-    JSON = "json"
-    CSV = "csv"
-
+from hoptrace_cli.render.output.formats import Format
 
 Store = Annotated[
     str | None,
     typer.Option(
         metavar="DIR",
-        help="A store, a collector's URL or a lake. Default: HOPTRACE_STORE, else ./.hoptrace.",
+        help="Store folder, collector URL or lake. Default: HOPTRACE_STORE, or ./.hoptrace.",
     ),
 ]
-Output = Annotated[Format, typer.Option("--format", help="How to print it.", case_sensitive=False)]
+Output = Annotated[Format, typer.Option("--format", help="Output format.", case_sensitive=False)]
 RunId = Annotated[
     str | None,
-    typer.Option(metavar="ID", help="Only this run; any unique prefix of its id will do."),
+    typer.Option(metavar="ID", help="Include only this run (its id, or a unique prefix)."),
 ]
 Since = Annotated[
     str | None,
     typer.Option(
-        metavar="WHEN", help="Only runs that began since: 30m, 12h, 7d, or a date in UTC."
+        metavar="WHEN",
+        help="Include only runs that started at or after this time: "
+        "an age (30m, 12h, 7d) or a UTC date.",
     ),
 ]
-Until = Annotated[str | None, typer.Option(metavar="WHEN", help="Only runs that began before.")]
-NoUi = Annotated[bool, typer.Option("--no-ui", help="Stay in the terminal: start no web pages.")]
+Until = Annotated[
+    str | None,
+    typer.Option(metavar="WHEN", help="Include only runs that started before this time."),
+]
+NoUi = Annotated[bool, typer.Option("--no-ui", help="Do not start the dashboards.")]
 Host = Annotated[
-    str, typer.Option(help="The address to listen on. Any but loopback needs a token.")
+    str,
+    typer.Option(help="Address to listen on. A non-loopback address needs --token or --no-auth."),
 ]
 Token = Annotated[
     str | None,
-    typer.Option(envvar="HOPTRACE_TOKEN", help="Let in only those who have this token."),
+    typer.Option(envvar="HOPTRACE_TOKEN", help="Require this token for access."),
 ]
-NoAuth = Annotated[bool, typer.Option("--no-auth", help="Let in anyone who can reach --host.")]
+NoAuth = Annotated[
+    bool, typer.Option("--no-auth", help="Allow anyone who can reach --host, without a token.")
+]
 AllowHost = Annotated[
     list[str] | None,
-    typer.Option(metavar="NAME", help="With no token, answer to this Host name too. Repeatable."),
+    typer.Option(
+        metavar="NAME", help="Also accept this Host header when there is no token. Repeatable."
+    ),
+]
+DryRun = Annotated[
+    bool, typer.Option("--dry-run", help="Show what would be removed, without removing it.")
+]
+LakeAddress = Annotated[
+    str, typer.Argument(metavar="LAKE", help="The lake: a folder, or s3://BUCKET/PREFIX.")
 ]

@@ -1,12 +1,11 @@
-"""What every report does before and after its own queries."""
+"""Opens the store for a report, and prints the hints that every report shares."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from hoptrace_cli.render.hints import note_losses, note_no_runs
-from hoptrace_cli.render.text import note
+from hoptrace_cli.render.output.stderr import note, note_losses, note_no_runs
 
 if TYPE_CHECKING:
     from hoptrace_analysis.reports import Query
@@ -14,31 +13,33 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, slots=True)
-class Covered:
+class ReportScope:
+    """An open store's query function, the selected runs, and the totals of those runs."""
+
     query: "Query"
     scope: "Scope"
     totals: dict[str, Any]
 
-    def note_if_runs(self, text: str) -> None:
-        """Why a report is empty. With no runs at all, that has been said."""
+    def explain_empty(self, text: str) -> None:
+        """Say why the report is empty. If there are no runs at all, `open_report` says so."""
         if self.totals["runs"]:
             note(text)
 
 
 @contextmanager
-def covering(
+def open_report(
     store: str | None, run: str | None = None, since: str | None = None, until: str | None = None
-) -> Iterator[Covered]:
-    """Open the store, and afterwards say if it has lost spans, or has no such runs."""
-    from hoptrace_analysis.reports import totals as books
+) -> Iterator[ReportScope]:
+    """Open the store and select the runs. On exit, warn of lost spans or of no matching runs."""
+    from hoptrace_analysis.reports import totals
     from hoptrace_analysis.reports.scope import scope
     from hoptrace_collector.client.query import locate, open_query
 
     with open_query(target := locate(store)) as query:
-        chosen = scope(query, run, since, until)
-        totals = books.totals(query, chosen).row(0, named=True)
-        losses = books.losses(query)
-        yield Covered(query, chosen, totals)
+        run_scope = scope(query, run, since, until)
+        run_totals = totals.totals(query, run_scope).row(0, named=True)
+        losses = totals.losses(query)
+        yield ReportScope(query, run_scope, run_totals)
     note_losses(losses.iter_rows())
-    if not totals["runs"]:
-        note_no_runs(target, is_narrowed=bool(since or until))
+    if not run_totals["runs"]:
+        note_no_runs(target, has_time_range=bool(since or until))

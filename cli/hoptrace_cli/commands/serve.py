@@ -1,4 +1,4 @@
-"""The command that runs a collector."""
+"""The `serve` command."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,14 +13,16 @@ if TYPE_CHECKING:
 
 def serve(
     host: Host = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="For OTLP over HTTP.")] = 4318,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="Port for OTLP over HTTP.")] = 4318,
     grpc_port: Annotated[
         int | None,
-        typer.Option(min=0, max=65535, help="For OTLP over gRPC. Default: 4317, if free."),
+        typer.Option(min=0, max=65535, help="Port for OTLP over gRPC. Default: 4317, if free."),
     ] = None,
     ui_port: Annotated[
         int | None,
-        typer.Option(min=0, max=65535, help="For the dashboards. Default: 8501, or any free."),
+        typer.Option(
+            min=0, max=65535, help="Port for the dashboards. Default: 8501, or any free port."
+        ),
     ] = None,
     no_ui: NoUi = False,
     retain: Annotated[
@@ -28,28 +30,34 @@ def serve(
     ] = None,
     retain_content: Annotated[
         str | None,
-        typer.Option(metavar="AGE", help="Remove older runs' content, and keep their figures."),
+        typer.Option(
+            metavar="AGE", help="Remove the content of runs older than this, keeping their figures."
+        ),
     ] = None,
     export: Annotated[
         str | None,
-        typer.Option(metavar="LAKE", help="Keep exporting the spans to this folder or S3 URL."),
+        typer.Option(metavar="LAKE", help="Continuously export spans to this folder or S3 URL."),
     ] = None,
     token: Token = None,
     ingest_token: Annotated[
         str | None,
-        typer.Option(envvar="HOPTRACE_INGEST_TOKEN", help="A second token, which can only send."),
+        typer.Option(
+            envvar="HOPTRACE_INGEST_TOKEN", help="A second token that can only send spans."
+        ),
     ] = None,
     no_auth: NoAuth = False,
     allow_host: AllowHost = None,
     store: Store = None,
 ) -> None:
-    """Run a collector for any OTLP exporter, with the dashboards.
+    """Run an OTLP collector and the dashboards.
 
-    Commands work while it runs. Example: hoptrace serve --retain 30d
+    It accepts spans from any OTLP exporter. The other commands still work while it runs.
+
+    Example: hoptrace serve --retain 30d
     """
     from hoptrace_collector.client.query import locate
     from hoptrace_collector.lake.address import is_lake
-    from hoptrace_collector.server import serve as run
+    from hoptrace_collector.server import serve as server
     from hoptrace_collector.server.access import Access
     from hoptrace_collector.store.retention.removal import Removal
     from hoptrace_dashboards.server.launch import dashboards
@@ -57,11 +65,11 @@ def serve(
     folder = locate(store)
     if isinstance(folder, str) or is_lake(folder):
         raise HoptraceError(
-            f"a collector needs a store's folder, and {folder} is none; change --store"
+            f"a collector needs a store folder, and {folder} is not one; change --store"
         )
     access = Access.checked(host, token, ingest_token, no_auth, allow_host)
     is_retaining = retain is not None or retain_content is not None
-    options = run.Options(
+    options = server.Options(
         access,
         port,
         grpc_port,
@@ -80,9 +88,9 @@ def serve(
         if export:
             print(f"  Exports to  {export}")
         if access.token:
-            print(f"It listens on {host}, and needs its token.")
+            print(f"Listening on {host}. Access requires the token.")
         elif access.is_open:
-            print(f"It listens on {host}, where anyone can send, read and delete.")
-        print("Ctrl-C stops it.", flush=True)
+            print(f"Listening on {host} with no token: anyone can send, read and delete data.")
+        print("Press Ctrl-C to stop.", flush=True)
 
-    run.serve(folder, options, announce)
+    server.serve(folder, options, announce)

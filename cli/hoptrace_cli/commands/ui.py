@@ -1,4 +1,4 @@
-"""The command that serves the dashboards."""
+"""The `ui` command."""
 
 import os
 import signal
@@ -14,14 +14,12 @@ from hoptrace_cli.commands.options import AllowHost, Host, NoAuth, Store, Token
 if TYPE_CHECKING:
     from hoptrace_collector.server.access import Access
 
-app = typer.Typer()
 
-
-@app.command()
 def ui(
     host: Host = "127.0.0.1",
     port: Annotated[
-        int | None, typer.Option(min=0, max=65535, help="Default: 8501, or any if that is taken.")
+        int | None,
+        typer.Option(min=0, max=65535, help="Port to listen on. Default: 8501, or any free port."),
     ] = None,
     token: Token = None,
     no_auth: NoAuth = False,
@@ -30,15 +28,19 @@ def ui(
 ) -> None:
     """Open the dashboards in a browser.
 
-    They need no collector, and work beside one. Example: hoptrace ui --port 8600
+    The dashboards work with or without a running collector.
+
+    Example: hoptrace ui --port 8600
     """
     from hoptrace_collector.server.access import Access
 
-    serve_pages(store, Access.checked(host, token, is_open=no_auth, names=allow_host), port)
+    serve_dashboards(store, Access.checked(host, token, is_open=no_auth, names=allow_host), port)
 
 
-def serve_pages(store: str | None, access: "Access | None" = None, port: int | None = None) -> None:
-    """Prints their URL, and blocks until Ctrl-C."""
+def serve_dashboards(
+    store: str | None, access: "Access | None" = None, port: int | None = None
+) -> None:
+    """Start the dashboards, print their URL, and block until Ctrl-C."""
     from hoptrace_collector.client.query import locate, open_query
     from hoptrace_collector.server.access import Access
     from hoptrace_collector.server.sockets import local_url
@@ -46,19 +48,19 @@ def serve_pages(store: str | None, access: "Access | None" = None, port: int | N
 
     access = access or Access()
     with open_query(target := locate(store)):
-        pass  # A store that cannot be read is better told of here than in the browser.
-    # Set afresh: under the handler that a native library leaves, Ctrl-C would not end the wait.
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), started(target, access, port) as (child, bound):
-        url = local_url(access.host, bound)
-        print(f"The dashboards of {target} are at {url}\nCtrl-C stops them.", flush=True)
+        pass  # Report an unreadable store here, rather than in the browser.
+    # Reset the handlers: a native library installs one with which Ctrl-C would not end the wait.
+    for stop_signal in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop_signal, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), started(target, access, port) as (child, bound_port):
+        url = local_url(access.host, bound_port)
+        print(f"The dashboards of {target} are at {url}\nPress Ctrl-C to stop.", flush=True)
         _open_browser(url)
-        raise HoptraceError(f"the dashboards ended with status {child.wait()}; start them again")
+        raise HoptraceError(f"the dashboards exited with status {child.wait()}; start them again")
 
 
 def _open_browser(url: str) -> None:
-    """Without a display, Python would start a text browser in this very terminal."""
+    """Open a browser only if there is a display, or Python would start a text browser here."""
     import threading
     import webbrowser
 

@@ -1,7 +1,7 @@
-"""Five agents write a brief.
+"""Five agents write a news brief.
 
-A planner queues questions for a researcher and an analyst, which work side by side and pin what
-they find to a blackboard. A writer drafts from the board, and an editor checks the draft.
+A planner queues tasks for a researcher and an analyst, which work concurrently and write their
+results to a blackboard. A writer drafts the brief from the board, and an editor checks the draft.
 """
 
 import json
@@ -15,7 +15,7 @@ from hoptrace_cli.demo import model
 
 Board = hoptrace.State[str, Any]
 
-# For each topic, the simulated analyst's answer. The last is cut off, and that run fails.
+# The simulated analyst's answer for each topic. The last one is truncated, so that run fails.
 TOPICS = {
     "heat pump sales": '{"growth": "11 percent", "trend": "rising for a third year"}',
     "grid battery prices": '{"growth": "minus 18 percent", "trend": "falling fast"}',
@@ -23,9 +23,9 @@ TOPICS = {
 }
 
 
-def ask(name: str, prompt: str, scripted_answer: str) -> str:
-    with hoptrace.llm(name, prompt=prompt) as call:
-        response = model.complete(name, prompt, scripted_answer)
+def ask(model_name: str, prompt: str, scripted_answer: str) -> str:
+    with hoptrace.llm(model_name, prompt=prompt) as call:
+        response = model.complete(model_name, prompt, scripted_answer)
         call.record(response)
     return str(response["choices"][0]["message"]["content"])
 
@@ -76,11 +76,11 @@ def write_brief(topic: str) -> str:
     board: Board = hoptrace.State({}, name="board")
     planner(topic, research, analysis)
     with ThreadPoolExecutor() as pool:
-        work = [pool.submit(analyst, analysis, board)]
+        futures = [pool.submit(analyst, analysis, board)]
         time.sleep(0.25)  # The researcher is busy elsewhere, so its question waits in the queue.
-        work.append(pool.submit(researcher, research, board))
-    for each in work:
-        each.result()
+        futures.append(pool.submit(researcher, research, board))
+    for future in futures:
+        future.result()
     return editor(writer(board))
 
 

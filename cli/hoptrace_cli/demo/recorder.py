@@ -1,4 +1,4 @@
-"""Writes the spans that the shim would have, on a clock of its own, so that weeks take a moment."""
+"""Writes the spans that the shim would write, on a simulated clock, so that nothing sleeps."""
 
 import hashlib
 import json
@@ -16,8 +16,8 @@ _TICK_S = 0.0002
 
 
 @dataclass(frozen=True, slots=True)
-class Parcel:
-    """A message, a write or a result, as its taker links to it."""
+class Payload:
+    """A message, state write or return value, with the span that its receiver links to."""
 
     span: Span
     channel: str
@@ -35,14 +35,14 @@ class Parcel:
 
 
 class Recorder:
-    """One run. A block lasts as long as the clock, `now_ns`, is moved on within it."""
+    """Records one run. A span's duration is how far the clock, `now_ns`, advances inside it."""
 
     def __init__(self, random: Random, start_ns: int) -> None:
         self.spans: list[Span] = []
         self.now_ns = start_ns
         self._random = random
         self._trace_id = random.randbytes(16).hex()
-        self._open: list[Span] = []
+        self._open_spans: list[Span] = []
 
     def wait(self, seconds: float) -> None:
         self.now_ns += round(seconds * 1e9)
@@ -52,10 +52,10 @@ class Recorder:
         self, name: str, attributes: Mapping[str, Any], kind: Kind = Kind.INTERNAL
     ) -> Iterator[Span]:
         self.wait(_TICK_S)
-        parent = self._open[-1] if self._open else None
-        passed_down = (semconv.LANE, semconv.AGENT_NAME)
+        parent = self._open_spans[-1] if self._open_spans else None
+        inherited_keys = (semconv.LANE, semconv.AGENT_NAME)
         inherited = (
-            {k: v for k, v in parent.attributes.items() if k in passed_down} if parent else {}
+            {k: v for k, v in parent.attributes.items() if k in inherited_keys} if parent else {}
         )
         span = Span(
             self._trace_id,
@@ -70,7 +70,7 @@ class Recorder:
             resource=_RESOURCE,
         )
         self.spans.append(span)
-        self._open.append(span)
+        self._open_spans.append(span)
         try:
             yield span
         except Exception as error:
@@ -80,16 +80,18 @@ class Recorder:
         finally:
             self.wait(_TICK_S)
             span.end_ns = self.now_ns
-            self._open.pop()
+            self._open_spans.pop()
 
     @contextmanager
-    def agent(self, name: str, version: str, given: object, lane: str = "main") -> Iterator[Span]:
+    def agent(
+        self, name: str, version: str, arguments: object, thread: str = "main"
+    ) -> Iterator[Span]:
         attributes = {
             semconv.OPERATION: "invoke_agent",
             semconv.AGENT_NAME: name,
             semconv.AGENT_VERSION: version,
-            semconv.LANE: lane,
-            semconv.INPUT: _text(given),
+            semconv.LANE: thread,
+            semconv.INPUT: _to_text(arguments),
         }
         with self.span(f"invoke_agent {name}", attributes) as span:
             yield span
@@ -98,53 +100,59 @@ class Recorder:
     def tool(self, name: str, arguments: object, usd: float) -> Iterator[Span]:
         attributes = {semconv.OPERATION: "execute_tool", semconv.TOOL_NAME: name, semconv.COST: usd}
         with self.span(
-            f"execute_tool {name}", attributes | {semconv.INPUT: _text(arguments)}
+            f"execute_tool {name}", attributes | {semconv.INPUT: _to_text(arguments)}
         ) as span:
             yield span
 
     def chat(
         self, model: str, prompt: object, answer: str, tokens: tuple[int, int, int], seconds: float
     ) -> Span:
-        """The tokens are those of the input, of its cached part, and of the output."""
-        counts = (semconv.INPUT_TOKENS, semconv.CACHE_READ_TOKENS, semconv.OUTPUT_TOKENS)
+        """Record a model call. `tokens` is (input, cached input, output)."""
+        token_keys = (semconv.INPUT_TOKENS, semconv.CACHE_READ_TOKENS, semconv.OUTPUT_TOKENS)
         attributes = {
             semconv.OPERATION: "chat",
             semconv.REQUEST_MODEL: model,
             semconv.RESPONSE_MODEL: model,
             semconv.FINISH_REASONS: ["stop"],
-            **dict(zip(counts, tokens, strict=True)),
-            **_captured(semconv.INPUT, prompt),
-            **_captured(semconv.OUTPUT, answer),
+            **dict(zip(token_keys, tokens, strict=True)),
+            **_content_attributes(semconv.INPUT, prompt),
+            **_content_attributes(semconv.OUTPUT, answer),
         }
         with self.span(f"chat {model}", attributes, Kind.CLIENT) as span:
             self.wait(seconds)
         return span
 
-    def send(self, topic: str, to: str, payload: object) -> Parcel:
-        attributes = _messaging("send", topic) | _captured(semconv.INPUT, payload)
+    def send(self, topic: str, to: str, payload: object) -> Payload:
+        attributes = _messaging_attributes("send", topic) | _content_attributes(
+            semconv.INPUT, payload
+        )
         with self.span(
             f"send {topic}", attributes | {semconv.MESSAGE_TO: to}, Kind.PRODUCER
         ) as span:
-            return Parcel(span, "message", _text(payload))
+            return Payload(span, "message", _to_text(payload))
 
-    def receive(self, message: Parcel) -> Any:
+    def receive(self, message: Payload) -> Any:
         topic = message.span.attributes[semconv.DESTINATION]
-        with self.span(f"receive {topic}", _messaging("receive", topic), Kind.CLIENT) as span:
+        with self.span(
+            f"receive {topic}", _messaging_attributes("receive", topic), Kind.CLIENT
+        ) as span:
             span.links.append(message.link())
         return json.loads(message.text)
 
-    def write(self, key: str, text: str) -> Parcel:
-        attributes = _state("write", key) | {semconv.STATE_REPLACES: ""}
-        with self.span("write board", attributes | _captured(semconv.INPUT, text)) as span:
-            return Parcel(span, "state", text)
-
-    def read(self, written: Parcel) -> str:
-        attributes = _state("read", written.span.attributes[semconv.STATE_KEY])
+    def write(self, key: str, text: str) -> Payload:
+        attributes = _state_attributes("write", key) | {semconv.STATE_REPLACES: ""}
         with self.span(
-            "read board", attributes | {semconv.STATE_VERSION: written.span.span_id}
+            "write board", attributes | _content_attributes(semconv.INPUT, text)
         ) as span:
-            span.links.append(written.link())
-        return written.text
+            return Payload(span, "state", text)
+
+    def read(self, payload: Payload) -> str:
+        attributes = _state_attributes("read", payload.span.attributes[semconv.STATE_KEY])
+        with self.span(
+            "read board", attributes | {semconv.STATE_VERSION: payload.span.span_id}
+        ) as span:
+            span.links.append(payload.link())
+        return payload.text
 
     def score(self, name: str, value: float, comment: str | None, step: Span | None = None) -> None:
         attributes: dict[str, Any] = {semconv.SCORE_NAME: name, semconv.SCORE_VALUE: value}
@@ -157,17 +165,17 @@ class Recorder:
             span.parent_span_id = self.spans[0].span_id
 
 
-def _text(value: object) -> str:
+def _to_text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
 
 
-def _captured(name: str, value: object) -> dict[str, Any]:
-    data = (text := _text(value)).encode()
+def _content_attributes(name: str, value: object) -> dict[str, Any]:
+    data = (text := _to_text(value)).encode()
     digest = hashlib.sha256(data).hexdigest()[:16]
     return {name: text, name + semconv.SIZE: len(data), name + semconv.DIGEST: digest}
 
 
-def _messaging(operation: str, topic: str) -> dict[str, Any]:
+def _messaging_attributes(operation: str, topic: str) -> dict[str, Any]:
     return {
         semconv.MESSAGING_SYSTEM: "hoptrace",
         semconv.MESSAGING_OPERATION: operation,
@@ -175,5 +183,5 @@ def _messaging(operation: str, topic: str) -> dict[str, Any]:
     }
 
 
-def _state(operation: str, key: str) -> dict[str, Any]:
+def _state_attributes(operation: str, key: str) -> dict[str, Any]:
     return {semconv.STATE_OPERATION: operation, semconv.STATE_NAME: "board", semconv.STATE_KEY: key}

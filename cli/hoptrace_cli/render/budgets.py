@@ -1,4 +1,4 @@
-"""The table of budgets."""
+"""Prints the results of a budget check."""
 
 import polars as pl
 
@@ -11,39 +11,42 @@ from hoptrace_analysis.formatting.humanize import (
     plural,
     truncate,
 )
-from hoptrace_cli.render.tables import Column, Row, say, table
+from hoptrace_cli.render.output.terminal import Column, Row, print_text, table
 
 _STYLES = {"ok": "green", "breached": "red", "unknown": "yellow"}
 
 
-def show(frame: pl.DataFrame) -> None:
-    runs, *budgets = frame.to_dicts()
-    rows = budgets if runs["status"] == "ok" else [runs, *budgets]
+def print_budgets(frame: pl.DataFrame) -> None:
+    min_runs_row, *budgets = frame.to_dicts()
+    rows = budgets if min_runs_row["status"] == "ok" else [min_runs_row, *budgets]
     columns = [
         Column("status", lambda r: r["status"], True, lambda r: _STYLES[r["status"]]),
         Column("agent", lambda r: r["agent"] or "", True),
         Column("budget", lambda r: r["budget"], True),
-        Column("limit", lambda r: _amount(r, "limit")),
-        Column("actual", lambda r: _amount(r, "actual")),
-        Column("run", lambda r: (r["run_id"] or "")[:8], True, expendable=1),
+        Column("limit", lambda r: _format_amount(r, "limit")),
+        Column("actual", lambda r: _format_amount(r, "actual")),
+        Column("run", lambda r: (r["run_id"] or "")[:8], True, drop_order=1),
         Column("detail", lambda r: truncate(r["detail"] or "", 80), True, "dim", 2),
     ]
     if rows:
         table(columns, rows)
-        say("")
-    tallies = ((sum(row["status"] == status for row in rows), status) for status in _STYLES)
-    outcome = ", ".join(f"{number} {status}" for number, status in tallies if number)
-    say(f"{plural(int(runs['actual']), 'run')} checked{': ' if outcome else ''}{outcome}")
+        print_text("")
+    status_counts = ((sum(row["status"] == status for row in rows), status) for status in _STYLES)
+    outcome = ", ".join(f"{number} {status}" for number, status in status_counts if number)
+    print_text(
+        f"{plural(int(min_runs_row['actual']), 'run')} checked{': ' if outcome else ''}{outcome}"
+    )
 
 
 def sentence(row: Row) -> str:
-    whose = f"{row['agent']}'s " if row["agent"] else ""
-    about = "; ".join(filter(None, (row["detail"], row["run_id"] and f"run {row['run_id'][:8]}")))
-    figures = f"is {_amount(row, 'actual')}, and its limit {_amount(row, 'limit')}"
-    return f"{row['status']}: {whose}{row['budget']} {figures}{f' ({about})' if about else ''}"
+    """Describe one budget's result in a line, for an assertion's message."""
+    owner = f"{row['agent']}'s " if row["agent"] else ""
+    context = "; ".join(filter(None, (row["detail"], row["run_id"] and f"run {row['run_id'][:8]}")))
+    figures = f"is {_format_amount(row, 'actual')}, with a limit of {_format_amount(row, 'limit')}"
+    return f"{row['status']}: {owner}{row['budget']} {figures}{f' ({context})' if context else ''}"
 
 
-def _amount(row: Row, name: str) -> str:
+def _format_amount(row: Row, name: str) -> str:
     amount, budget = row[name], row["budget"]
     if amount is None:
         return UNKNOWN

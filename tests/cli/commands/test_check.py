@@ -1,4 +1,4 @@
-"""Budgets."""
+"""`hoptrace check` and `Client.check`: budgets, exit statuses, and errors in a budgets file."""
 
 import json
 import re
@@ -13,7 +13,7 @@ from support.teams import HOUR, call, run_of, spans_of
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """Ten runs in two days. The last is dear and slow, and the first fails."""
+    """Ten runs over two days. The first fails, and the last is expensive and slow."""
     traces = [
         run_of(
             n * 4 * HOUR,
@@ -47,20 +47,20 @@ def outcome(db, budgets, **scope):
         ("writer", "error_rate", 0.1),
     ],
 )
-def test_a_limit_may_be_reached_but_not_passed(folder, agent, budget, actual):
+def test_a_limit_may_be_reached_but_not_exceeded(folder, agent, budget, actual):
     for limit, status in ((actual, "ok"), (actual * 0.999, "breached")):
         budgets = {"agents": {agent: {budget: limit}}} if agent else {budget: limit}
         assert outcome(connect(folder), budgets) == [(agent, status, actual)]
 
 
-def test_findings_and_budgets_for_every_agent(folder):
+def test_forbidden_findings_wildcard_agents_and_since(folder):
     db = connect(folder)
     assert outcome(db, {"forbidden_findings": ["error", "loop"]}) == [
         (None, "breached", 1),
         (None, "ok", 0),
     ]
-    every = {"*": {"run_cost_usd": 0.001}, "writer": {"run_cost_usd": 1}}
-    assert outcome(db, {"agents": every}) == [
+    agent_budgets = {"*": {"run_cost_usd": 0.001}, "writer": {"run_cost_usd": 1}}
+    assert outcome(db, {"agents": agent_budgets}) == [
         ("writer", "ok", 0.022),
         ("planner", "breached", 0.002),
     ]
@@ -69,7 +69,7 @@ def test_findings_and_budgets_for_every_agent(folder):
     assert outcome(db, recent, since="2026-12-01") == [(None, "breached", 0.1)]
 
 
-def test_a_day_is_held_to_its_budget_whole(store):
+def test_a_daily_budget_covers_the_complete_day(store):
     early = run_of(-1, seconds=4, writer=[call(50_000), call(5000)])  # Across midnight.
     morning = run_of(HOUR, writer=[call(), call(model="our-own")], planner=[call(3000)])
     db = fill(store, spans_of([early, morning, run_of(20 * HOUR, writer=[call()])]))
@@ -96,7 +96,7 @@ def test_unpriced_calls_do_not_pass_unless_allowed(store):
 
 
 @pytest.mark.parametrize(
-    ("text", "code", "said"),
+    ("text", "code", "message"),
     [
         ("run_cost_usd = 1", 0, "10 runs checked: 1 ok"),
         ("run_cost_usd = 0.01\nmin_runs = 11", 1, "1 breached, 1 unknown"),
@@ -105,16 +105,19 @@ def test_unpriced_calls_do_not_pass_unless_allowed(store):
         ("run_cost = 1", 2, "did you mean 'run_cost_usd'"),
     ],
 )
-def test_the_exit_status(folder, tmp_path, text, code, said):
+def test_exit_status(folder, tmp_path, text, code, message):
     (tmp_path / "budgets.toml").write_text(text)
-    done = hoptrace("check", "--store", folder, cwd=tmp_path, check=False)
-    assert (done.returncode, said in done.stdout + done.stderr) == (code, True)
+    process = hoptrace("check", "--store", folder, cwd=tmp_path, check=False)
+    assert (process.returncode, message in process.stdout + process.stderr) == (code, True)
 
 
 def test_an_empty_store_does_not_pass(tmp_path):
     (tmp_path / "budgets.toml").write_text("[agents.writer]\np95_s = 1", encoding="utf-16")
-    done = hoptrace("check", "--format", "json", cwd=tmp_path, check=False)
-    assert (done.returncode, [row["status"] for row in json.loads(done.stdout)]) == (3, ["unknown"])
+    process = hoptrace("check", "--format", "json", cwd=tmp_path, check=False)
+    assert (process.returncode, [row["status"] for row in json.loads(process.stdout)]) == (
+        3,
+        ["unknown"],
+    )
 
 
 @pytest.mark.parametrize(
@@ -144,7 +147,7 @@ def test_an_empty_store_does_not_pass(tmp_path):
         ("[agents.writr]\np95_s = 1", "did you mean 'writer'"),
     ],
 )
-def test_a_mistake_names_the_file_and_the_remedy(folder, tmp_path, text, cause):
+def test_an_error_names_the_file_and_the_fix(folder, tmp_path, text, cause):
     (file := tmp_path / "limits.toml").write_text(text)
     with pytest.raises(HoptraceError, match=f"limits.toml.*{cause}"):
         connect(folder).check(file)

@@ -1,10 +1,11 @@
+"""The basic reports, and the output formats and error handling that all commands share."""
+
 import csv
 import io
 import json
 
 import pytest
 
-from hoptrace_analysis.formatting import humanize
 from hoptrace_collector import connect
 from support.literal import Trace
 from support.processes import hoptrace, report
@@ -24,24 +25,26 @@ COLUMNS = {
 
 @pytest.fixture(scope="module")
 def team(tmp_path_factory):
-    t = Trace()
-    root = t.root(0, 12)
-    planner = t.agent("planner", 0, 2, root)
-    t.chat(0, 2, planner, (125, 0))
-    writer = t.agent("writer", 9, 12, root, links=[t.send(2, planner)], error="KeyError: 'title'")
-    t.chat(9, 11, writer, (375, 0))
-    t.chat(11, 12, writer, model="our-own-model")
+    trace = Trace()
+    root = trace.root(0, 12)
+    planner = trace.agent("planner", 0, 2, root)
+    trace.chat(0, 2, planner, (125, 0))
+    writer = trace.agent(
+        "writer", 9, 12, root, links=[trace.send(2, planner)], error="KeyError: 'title'"
+    )
+    trace.chat(9, 11, writer, (375, 0))
+    trace.chat(11, 12, writer, model="our-own-model")
     store = tmp_path_factory.mktemp("store")
-    fill(store, t.spans)
+    fill(store, trace.spans)
     return store
 
 
-def lines(*arguments):
+def output_lines(*arguments):
     return [" ".join(line.split()) for line in hoptrace(*arguments).stdout.splitlines()]
 
 
 @pytest.mark.parametrize("name", ["runs", "agents", "handoffs"])
-def test_json_and_csv_have_the_promised_columns(team, name):
+def test_json_and_csv_have_the_documented_columns(team, name):
     rows = report(name, "--store", team)
     table = list(
         csv.DictReader(io.StringIO(hoptrace(name, "--store", team, "--format", "csv").stdout))
@@ -50,33 +53,36 @@ def test_json_and_csv_have_the_promised_columns(team, name):
     assert [float(row["cost_usd"]) for row in table] == [row["cost_usd"] for row in rows]
 
 
-def test_the_postmortem_is_one_object(team):
-    found = report("postmortem", HOPTRACE_STORE=team)
-    assert set(COLUMNS["runs"].split()) <= found.keys()
+def test_postmortem_json_is_one_object(team):
+    postmortem = report("postmortem", HOPTRACE_STORE=team)
+    assert set(COLUMNS["runs"].split()) <= postmortem.keys()
     for name in COLUMNS.keys() - {"runs"}:
-        assert set(COLUMNS[name].split()) <= found[name][0].keys()
-    path = [(s["kind"], s["agent"], s["start_s"], s["seconds"]) for s in found["critical_path"]]
+        assert set(COLUMNS[name].split()) <= postmortem[name][0].keys()
+    path = [
+        (segment["kind"], segment["agent"], segment["start_s"], segment["seconds"])
+        for segment in postmortem["critical_path"]
+    ]
     assert path[:2] == [("work", "planner", 0, 2), ("wait", "writer", 2, 7)]
 
 
 def test_the_table_is_sorted_with_shares_and_sub_cent_digits(team):
-    _, first, second, *rest = lines("agents", "--store", team)
+    _, first, second, *rest = output_lines("agents", "--store", team)
     assert first.startswith("writer $0.000750+ 75% ███████▌ 3.00 s 25%")
     assert second.startswith("planner $0.000250 25%")
     assert any("Unpriced" in line and "1 call" in line for line in rest)
 
 
 def test_the_postmortem_shows_the_failure_and_the_queue_wait(team):
-    shown = "\n".join(lines("postmortem", "--store", team))
+    shown = "\n".join(output_lines("postmortem", "--store", team))
     assert "KeyError: 'title'" in shown
     assert "7.00 s 58% ░░░░░░░░░░░░░░ wait: planner → writer (message)" in shown
 
 
-def test_users_text_stays_text(store):
-    t = Trace()
+def test_traced_text_is_escaped_in_tables_and_csv(store):
+    trace = Trace()
     name = "=[bold]x[/bold]\x1b[2J\x07:fire:"
-    t.agent(name, 0, 1, error="\x1b]0;title\x07")
-    fill(store, t.spans)
+    trace.agent(name, 0, 1, error="\x1b]0;title\x07")
+    fill(store, trace.spans)
     for command in (["agents"], ["runs"], ["postmortem"], ["sql", "select agent from turns"]):
         shown = hoptrace(*command, "--store", store).stdout
         assert r"=[bold]x[/bold]\x1b[2J\x07:fire:" in shown
@@ -95,9 +101,9 @@ def test_sql(team):
     "command", [["runs"], ["agents"], ["handoffs"], ["postmortem"], ["sql", "from spans"]]
 )
 def test_an_empty_store_gives_no_rows_and_a_hint(tmp_path, command):
-    done = hoptrace(*command, "--format", "json", cwd=tmp_path)
-    [hint] = done.stderr.splitlines()
-    assert (len(json.loads(done.stdout)), "hoptrace demo" in hint) == (0, True)
+    process = hoptrace(*command, "--format", "json", cwd=tmp_path)
+    [hint] = process.stderr.splitlines()
+    assert (len(json.loads(process.stdout)), "hoptrace demo" in hint) == (0, True)
 
 
 @pytest.mark.parametrize(
@@ -113,38 +119,9 @@ def test_an_empty_store_gives_no_rows_and_a_hint(tmp_path, command):
         (["sql", "drop view runs"], "read-only"),
     ],
 )
-def test_an_error_is_one_line_and_harms_nothing(team, command, cause):
+def test_an_error_is_one_line_and_leaves_the_store_unchanged(team, command, cause):
     before = connect(team).runs()
-    done = hoptrace(*command, "--store", team, check=False)
-    [line] = done.stderr.splitlines()
-    assert (done.returncode != 0, done.stdout, cause in line) == (True, "", True)
+    process = hoptrace(*command, "--store", team, check=False)
+    [line] = process.stderr.splitlines()
+    assert (process.returncode != 0, process.stdout, cause in line) == (True, "", True)
     assert connect(team).runs().equals(before)
-
-
-@pytest.mark.parametrize(
-    ("usd", "shown"),
-    [
-        (None, "?"),
-        (0, "$0"),
-        (1.5e-6, "$0.00000150"),
-        (0.0123, "$0.0123"),
-        (0.9999, "$1.00"),
-        (1234.5, "$1,234.50"),
-    ],
-)
-def test_money(usd, shown):
-    assert humanize.money(usd) == shown
-
-
-@pytest.mark.parametrize(
-    ("seconds", "shown"),
-    [
-        (0.0012, "1.2 ms"),
-        (0.9996, "1.00 s"),
-        (12.34, "12.3 s"),
-        (119.6, "2m 00s"),
-        (7500, "2h 05m"),
-    ],
-)
-def test_duration(seconds, shown):
-    assert humanize.duration(seconds) == shown

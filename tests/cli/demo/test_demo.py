@@ -1,4 +1,4 @@
-"""The demo, and the commands that need a history to show anything."""
+"""The demo, and the commands that need its weeks of history to show anything."""
 
 import csv
 import io
@@ -19,24 +19,24 @@ HOUR_NS = 3600 * 10**9
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
-    """The default store has a real run, so the demo keeps to one of its own."""
+    """Run the demo beside a default store that has a real run, so that it uses a separate store."""
     folder = tmp_path_factory.mktemp("demo")
-    t = Trace()
-    t.agent("real", 0, 1)
-    real = fill(folder / ".hoptrace", t.spans)
-    done = hoptrace("demo", "--no-ui", cwd=folder)
-    assert (real.runs().height, done.stderr) == (1, "")
-    return folder / ".hoptrace-demo", done.stdout
+    trace = Trace()
+    trace.agent("real", 0, 1)
+    real = fill(folder / ".hoptrace", trace.spans)
+    process = hoptrace("demo", "--no-ui", cwd=folder)
+    assert (real.runs().height, process.stderr) == (1, "")
+    return folder / ".hoptrace-demo", process.stdout
 
 
-def test_it_is_short_and_ends_on_a_run_worth_a_postmortem(demo):
+def test_the_output_is_short_and_includes_a_postmortem(demo):
     store, shown = demo
     assert all(text in shown for text in ("--store .hoptrace-demo", "simulated", "Critical path"))
     assert len(shown.splitlines()) < 100
     assert connect(store).postmortem().verdict.startswith("Likely cause: analyst's write")
 
 
-def test_its_history_has_something_for_every_report(demo):
+def test_the_history_has_data_for_every_report(demo):
     db = connect(demo[0])
     assert_balanced(db)
     runs = db.runs()
@@ -54,26 +54,26 @@ def test_its_history_has_something_for_every_report(demo):
 
 
 def test_compare_explains_the_planted_regression(demo):
-    found = report("compare", "--store", demo[0])
+    comparison = report("compare", "--store", demo[0])
     worse = {
         (r["subject"], r["metric"])
-        for r in found["changes"]
+        for r in comparison["changes"]
         if r["level"] == "agent" and r["verdict"] == "worse"
     }
     assert worse == {("researcher", m) for m in ("cost_usd", "time_s", "score")} | {
         ("writer", "cost_usd")
     }
-    _, researcher, writer, *_ = found["cost_split"]
+    _, researcher, writer, *_ = comparison["cost_split"]
     assert min(researcher[part] for part in ("cache_usd", "prompts_usd", "calls_usd")) > 0.003
     assert writer["price_usd"] == pytest.approx(writer["change_usd"], rel=0.1)
-    assert found["summary"] in demo[1]
+    assert comparison["summary"] in demo[1]
 
 
 @pytest.mark.parametrize(
     ("command", "in_table", "in_csv"),
     [
-        ("compare", "What the change in cost per run is made of", "cache_usd"),
-        ("trends", "Handoffs that fail most", "error_rate"),
+        ("compare", "Change in cost per run, by cause", "cache_usd"),
+        ("trends", "Handoffs with the most errors", "error_rate"),
         ("scores", "grounded", "worst_run_id"),
     ],
 )
@@ -88,22 +88,22 @@ def test_tables_and_csv(demo, command, in_table, in_csv):
 
 @pytest.mark.parametrize("command", [["compare"], ["trends"], ["scores"], ["whatif", "gpt-4o"]])
 def test_an_empty_store_gives_a_hint(tmp_path, command):
-    done = hoptrace(*command, cwd=tmp_path)
-    [hint] = done.stderr.splitlines()
-    assert (done.stdout, "hoptrace demo" in hint) == ("", True)
+    process = hoptrace(*command, cwd=tmp_path)
+    [hint] = process.stderr.splitlines()
+    assert (process.stdout, "hoptrace demo" in hint) == ("", True)
 
 
-def test_making_the_history_again_moves_it_on_and_adds_nothing(store, monkeypatch):
+def test_generating_the_history_again_updates_times_and_adds_no_runs(store, monkeypatch):
     monkeypatch.setattr(history, "RUNS", 40)
     now = time.time_ns()
     figures = ["run_id", "duration_s", "cost_usd", "spans", "status"]
-    first = fill(store, history.spans(now - 80 * HOUR_NS)).runs()
-    second = fill(store, history.spans(now)).runs()
+    first = fill(store, history.generate_spans(now - 80 * HOUR_NS)).runs()
+    second = fill(store, history.generate_spans(now)).runs()
     assert second.select(figures).equals(first.select(figures))
     assert (second["started_at"] > first["started_at"]).all()
 
 
 def test_the_history_has_a_daily_rhythm():
-    roots = (span for span in history.spans(time.time_ns()) if span.parent_span_id is None)
+    roots = (span for span in history.generate_spans(time.time_ns()) if span.parent_span_id is None)
     hours = Counter(span.start_ns // HOUR_NS % 24 // 6 for span in roots)
     assert hours[2] > 3 * hours[0] > 0

@@ -1,4 +1,4 @@
-"""Holds runs to their budgets."""
+"""Checks runs against their budgets."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -26,18 +26,19 @@ _COLUMNS = {
 }
 _DAILY = "daily_cost_usd"
 _DAY_NS = 86_400 * 10**9
-# Each gives a figure for every `agent`, with the worst run and a detail. `parts` has the runs, or
-# else the turns, and `calls` the calls of their days.
-_FIGURES = {
+# Each query returns (agent, value, worst run, detail), with a null agent for a run-level budget.
+# `measured` holds the runs, or the turns for an agent's budget. `calls` holds the calls made on the
+# days that the runs cover.
+_METRIC_QUERIES = {
     "run_cost_usd": """
         select agent, max(usd), arg_max(run_id, (usd, run_id)),
-            format('the dearest of {:,}', count(*))
-        from (select agent, run_id, coalesce(sum(cost_usd), 0) as usd from parts group by all)
+            format('the most expensive of {:,}', count(*))
+        from (select agent, run_id, coalesce(sum(cost_usd), 0) as usd from measured group by all)
         group by agent
     """,
     "mean_run_cost_usd": """
-        select agent, coalesce(sum(cost_usd), 0) / (select count(*) from covered), null, null
-        from parts group by agent
+        select agent, coalesce(sum(cost_usd), 0) / (select count(*) from scoped_runs), null, null
+        from measured group by agent
     """,
     _DAILY: """
         select agent, max(usd), null, 'on ' || arg_max(day, (usd, day)) from (
@@ -48,14 +49,14 @@ _FIGURES = {
     """,
     "p95_s": """
         select agent, quantile_cont(duration_ns, 0.95) / 1e9, arg_max(run_id, duration_ns), null
-        from parts group by agent
+        from measured group by agent
     """,
     "error_rate": """
         select agent, avg(failed::int), arg_max(run_id, run_start_ns) filter (failed),
             format('{:,} of {:,}', count(*) filter (failed), count(*))
-        from parts group by agent
+        from measured group by agent
     """,
-    "unpriced": "select agent, sum(unpriced_calls), null, null from parts group by agent",
+    "unpriced": "select agent, sum(unpriced_calls), null, null from measured group by agent",
     "unpriced_daily": """
         select agent, count(*), null, null from calls
         where kind = 'model' and cost_usd is null group by agent
@@ -67,116 +68,142 @@ _FIGURES = {
 }
 
 
-class _Figure(NamedTuple):
+class _Measurement(NamedTuple):
     actual: float = 0.0
     run_id: str | None = None
     detail: str | None = None
 
 
-class _Books:
-    """The figures of the runs in a scope, each fetched once for all agents."""
+class _Metrics:
+    """The metrics of the runs in a scope. Each is queried once, for all agents together."""
 
-    def __init__(self, query: Query, covered: Scope, days: Scope) -> None:
-        self._query, self._covered, self._days = query, covered, days
-        self._fetched: dict[tuple[str, bool, str | None], dict[str | None, _Figure]] = {}
+    def __init__(self, query: Query, run_scope: Scope, day_scope: Scope) -> None:
+        self._query, self._run_scope, self._day_scope = query, run_scope, day_scope
+        self._cache: dict[tuple[str, bool, str | None], dict[str | None, _Measurement]] = {}
 
-    def of(self, name: str, agent: str | None, kind: str | None = None) -> _Figure:
-        return self.every(name, agent is not None, kind).get(agent, _Figure())
+    def get(self, name: str, agent: str | None, kind: str | None = None) -> _Measurement:
+        return self.get_all(name, agent is not None, kind).get(agent, _Measurement())
 
-    def every(self, name: str, by_agent: bool, kind: str | None) -> dict[str | None, _Figure]:
-        if (key := (name, by_agent, kind)) not in self._fetched:
-            parameters = self._covered.parameters | self._days.parameters
+    def get_all(
+        self, name: str, by_agent: bool, kind: str | None
+    ) -> dict[str | None, _Measurement]:
+        if (key := (name, by_agent, kind)) not in self._cache:
+            parameters = self._run_scope.parameters | self._day_scope.parameters
             parameters |= {"kind": kind} if kind else {}
-            rows = self._query(self._tables(by_agent) + _FIGURES[name], parameters).iter_rows()
-            self._fetched[key] = {who: _Figure(round(x, 12), *rest) for who, x, *rest in rows}
-        return self._fetched[key]
+            rows = self._query(
+                self._with_clause(by_agent) + _METRIC_QUERIES[name], parameters
+            ).iter_rows()
+            self._cache[key] = {
+                agent: _Measurement(round(actual, 12), *rest) for agent, actual, *rest in rows
+            }
+        return self._cache[key]
 
-    def _tables(self, by_agent: bool) -> str:
-        where = f"where {self._covered.where}"
-        whose = "*" if by_agent else "* replace (null::varchar as agent)"
+    def _with_clause(self, by_agent: bool) -> str:
+        where = f"where {self._run_scope.where}"
+        columns = "*" if by_agent else "* replace (null::varchar as agent)"
         turns = f"select *, errors > 0 as failed from internal.turns {where}"
-        runs = "select *, null::varchar as agent, status = 'error' as failed from covered"
+        runs = "select *, null::varchar as agent, status = 'error' as failed from scoped_runs"
         return f"""
-            with covered as not materialized (from internal.runs {where}),
-                parts as ({turns if by_agent else runs}),
-                calls as (select {whose} from internal.calls where {self._days.where}),
-                findings as (select {whose} from internal.findings {where})
+            with scoped_runs as not materialized (from internal.runs {where}),
+                measured as ({turns if by_agent else runs}),
+                calls as (select {columns} from internal.calls where {self._day_scope.where}),
+                findings as (select {columns} from internal.findings {where})
         """
 
 
 def check(
     query: Query, budgets: Budgets, run: str | None, since: TimeSpec | None, until: TimeSpec | None
 ) -> pl.DataFrame:
-    """A row for each budget: `ok`, `breached`, or `unknown` where the runs cannot show it."""
+    """Return a row for each budget, with the status `ok`, `breached` or `unknown`.
+
+    `unknown` means that the runs do not show whether the budget was met.
+    """
     for agent in budgets.of_agents.keys() - {EVERY_AGENT}:
         try:
             totals.require_agent(query, agent)
-        except HoptraceError as mistake:
-            raise HoptraceError(f"{budgets.location}: {mistake}") from None
-    covered = scope(query, run, budgets.since if since is None and run is None else since, until)
-    runs = query(
-        f"select count(*) from internal.runs where {covered.where}", covered.parameters
+        except HoptraceError as error:
+            raise HoptraceError(f"{budgets.location}: {error}") from None
+    run_scope = scope(query, run, budgets.since if since is None and run is None else since, until)
+    run_count = query(
+        f"select count(*) from internal.runs where {run_scope.where}", run_scope.parameters
     ).item()
-    rows = [_about_runs(runs, budgets.min_runs)]
-    if runs:
-        figures = _Books(query, covered, _whole_days(query, covered, run, until))
-        active = sorted(filter(None, figures.every("unpriced", True, None)))
-        rows += _held_to(budgets.of_runs, None, figures, budgets.allow_unpriced)
-        for agent, limits in _agents_limits(budgets, active).items():
-            held = _held_to(limits, agent, figures, budgets.allow_unpriced)
-            rows += (r if agent in active or r["actual"] else r | _absent(agent) for r in held)
+    rows = [_min_runs_row(run_count, budgets.min_runs)]
+    if run_count:
+        metrics = _Metrics(query, run_scope, _complete_days_scope(query, run_scope, run, until))
+        active_agents = sorted(filter(None, metrics.get_all("unpriced", True, None)))
+        rows += _check_limits(budgets.of_runs, None, metrics, budgets.allow_unpriced)
+        for agent, limits in _limits_by_agent(budgets, active_agents).items():
+            agent_rows = _check_limits(limits, agent, metrics, budgets.allow_unpriced)
+            for row in agent_rows:
+                is_absent = agent not in active_agents and not row["actual"]
+                rows.append(row | _absent_agent_fields(agent) if is_absent else row)
     return pl.DataFrame(rows, _COLUMNS)
 
 
-def _whole_days(query: Query, covered: Scope, run: str | None, until: TimeSpec | None) -> Scope:
-    """From the midnight before, or a check of the last 24 hours would never see a day whole."""
-    since = covered.parameters.get("since", 0)
-    earlier = scope(query, run, None, until)
-    return Scope(f"{earlier.where} and start_ns >= {since - since % _DAY_NS}", earlier.parameters)
+def _complete_days_scope(
+    query: Query, run_scope: Scope, run: str | None, until: TimeSpec | None
+) -> Scope:
+    """Return the scope for daily budgets, which starts at the midnight before `since`.
+
+    Otherwise a check of the last 24 hours would never see a complete day.
+    """
+    since = run_scope.parameters.get("since", 0)
+    without_start = scope(query, run, None, until)
+    return Scope(
+        f"{without_start.where} and start_ns >= {since - since % _DAY_NS}", without_start.parameters
+    )
 
 
-def _about_runs(runs: int, min_runs: int) -> dict[str, Any]:
-    row = {"status": "ok", "budget": "min_runs", "limit": min_runs, "actual": runs}
-    detail = f"{'too few' if runs else 'no'} runs to check"
-    return row if runs >= min_runs else row | {"status": "unknown", "detail": detail}
+def _min_runs_row(run_count: int, min_runs: int) -> dict[str, Any]:
+    row = {"status": "ok", "budget": "min_runs", "limit": min_runs, "actual": run_count}
+    detail = f"{'too few' if run_count else 'no'} runs to check"
+    return row if run_count >= min_runs else row | {"status": "unknown", "detail": detail}
 
 
-def _agents_limits(budgets: Budgets, active: list[str]) -> dict[str, Limits]:
-    """An agent's own limit goes before that for every agent."""
-    named = dict(budgets.of_agents)
-    common = named.pop(EVERY_AGENT, {})
-    others = [agent for agent in active if common and agent != NO_AGENT]
-    # Where no agent ran, the budgets for all of them are still to be seen.
-    agents = [*named, *others] or ([EVERY_AGENT] if common else [])
-    return {agent: common | named.get(agent, {}) for agent in agents}
+def _limits_by_agent(budgets: Budgets, active_agents: list[str]) -> dict[str, Limits]:
+    """Return each agent's limits. A limit set for the agent by name overrides the one for `*`."""
+    named_limits = dict(budgets.of_agents)
+    default_limits = named_limits.pop(EVERY_AGENT, {})
+    other_agents = [agent for agent in active_agents if default_limits and agent != NO_AGENT]
+    # If no agent ran, the `*` budgets still get rows, so that they do not pass unnoticed.
+    agents = [*named_limits, *other_agents] or ([EVERY_AGENT] if default_limits else [])
+    return {agent: default_limits | named_limits.get(agent, {}) for agent in agents}
 
 
-def _absent(agent: str) -> dict[str, Any]:
+def _absent_agent_fields(agent: str) -> dict[str, Any]:
     if agent == EVERY_AGENT:
         return {"status": "unknown", "actual": None, "detail": "these runs have no agents"}
-    return {"detail": "it took no part in these runs"}
+    return {"detail": "the agent did not take part in these runs"}
 
 
-def _held_to(
-    limits: Limits, agent: str | None, figures: _Books, allow_unpriced: bool
+def _check_limits(
+    limits: Limits, agent: str | None, metrics: _Metrics, allow_unpriced: bool
 ) -> Iterator[dict[str, Any]]:
     for name, limit in limits.items():
         if name == FINDINGS:
             for kind in limit:
-                yield _row(agent, f"{name}: {kind}", 0, figures.of(name, agent, kind))
+                yield _result_row(agent, f"{name}: {kind}", 0, metrics.get(name, agent, kind))
             continue
-        row = _row(agent, name, limit, figures.of(name, agent))
+        row = _result_row(agent, name, limit, metrics.get(name, agent))
         if name in COSTS:
-            lacking = figures.of("unpriced_daily" if name == _DAILY else "unpriced", agent)
-            row["unpriced_calls"] = unpriced = int(lacking.actual)
+            unpriced_count = metrics.get("unpriced_daily" if name == _DAILY else "unpriced", agent)
+            row["unpriced_calls"] = unpriced = int(unpriced_count.actual)
             if unpriced and not allow_unpriced and row["status"] == "ok":
-                detail = f"it lacks {plural(unpriced, 'unpriced call')}; `hoptrace doctor` says why"
+                detail = f"it excludes {plural(unpriced, 'unpriced call')}; see `hoptrace doctor`"
                 row |= {"status": "unknown", "detail": detail}
             if unpriced and not row["actual"]:
                 row["actual"] = None
         yield row
 
 
-def _row(agent: str | None, budget: str, limit: float, figure: _Figure) -> dict[str, Any]:
-    status = "breached" if figure.actual > limit else "ok"
-    return {"status": status, "agent": agent, "budget": budget, "limit": limit, **figure._asdict()}
+def _result_row(
+    agent: str | None, budget: str, limit: float, measurement: _Measurement
+) -> dict[str, Any]:
+    status = "breached" if measurement.actual > limit else "ok"
+    return {
+        "status": status,
+        "agent": agent,
+        "budget": budget,
+        "limit": limit,
+        **measurement._asdict(),
+    }

@@ -1,15 +1,15 @@
-"""A comparison's figures, written for people."""
+"""Formats a comparison's values, changes and intervals for people to read."""
 
 from typing import Any
 
 from hoptrace_analysis.formatting.humanize import UNKNOWN, duration, money, percent
 
-_TIMES = {"run": "duration", "agent": "self time", "handoff": "wait"}
+_TIME_NAMES = {"run": "duration", "agent": "self time", "handoff": "wait"}
 
 
 def metric_name(row: dict[str, Any]) -> str:
-    """What a row of changes measures."""
-    names = {"cost_usd": "cost", "time_s": _TIMES[row["level"]], "error_rate": "error rate"}
+    """Return the display name of the metric in a row of `Comparison.changes`."""
+    names = {"cost_usd": "cost", "time_s": _TIME_NAMES[row["level"]], "error_rate": "error rate"}
     return names.get(row["metric"]) or f"{row['score']} score"
 
 
@@ -26,16 +26,18 @@ def value(metric: str, amount: float | None, unpriced: int = 0) -> str:
 def change(metric: str, amount: float | None) -> str:
     if not amount:
         return UNKNOWN if amount is None else "0"
-    size = f"{abs(amount) * 100:.1f} pt" if metric == "error_rate" else value(metric, abs(amount))
-    if metric == "time_s" and size.startswith("<"):  # A bound cannot take a sign.
+    magnitude = (
+        f"{abs(amount) * 100:.1f} pt" if metric == "error_rate" else value(metric, abs(amount))
+    )
+    if metric == "time_s" and magnitude.startswith("<"):  # "+<0.1 ms" would be unreadable.
         if abs(amount) <= 5e-7:
             return "0"
-        size = f"{abs(amount) * 1000:.3f} ms"
-    return f"{'+' if amount > 0 else '-'}{size}"
+        magnitude = f"{abs(amount) * 1000:.3f} ms"
+    return f"{'+' if amount > 0 else '-'}{magnitude}"
 
 
 def relative(row: dict[str, Any]) -> str:
-    """Rates and scores are left out: a share of either misleads."""
+    """Format a relative change in cost or time. For rates and scores it would mislead."""
     if not row["relative"] or row["metric"] not in ("cost_usd", "time_s"):
         return ""
     return f"{row['relative']:+,.{0 if abs(row['relative']) >= 0.0995 else 1}%}"

@@ -1,4 +1,4 @@
-"""Each figure's change between two sides, with its interval and a verdict."""
+"""The change in each metric between two cohorts, with its confidence interval and a verdict."""
 
 from collections import Counter
 from typing import Any
@@ -11,10 +11,11 @@ from hoptrace_analysis.reports.compare.samples import Measure
 
 SIGNIFICANT = ("worse", "better")
 _LEVELS = ("run", "agent", "handoff")
-# The chance that any interval misses. It leaves room under 5% for what they only approximate.
+# The probability that any interval in a comparison misses the true change. It is below 5% to leave
+# a margin, because the intervals are approximate.
 _ALPHA = 0.03
-# How it is shared out, by level and by whether the figure is a cost; within those, equally.
-# Costs come first, but a handoff's cost mostly repeats its receiver's.
+# How `_ALPHA` is divided among families of metrics, keyed by (level, is a cost). Within a family it
+# is divided equally. Costs get the most, except a handoff's, which mostly repeats its receiver's.
 _WEIGHTS = {
     ("run", True): 4,
     ("run", False): 3,
@@ -24,14 +25,14 @@ _WEIGHTS = {
     ("handoff", False): 2,
 }
 _METRICS = ("cost_usd", "time_s", "error_rate", "score")
-# A change that is surely there may still be too small to mention.
-_LEAST_SHARE = 0.01
-_LEAST_SECONDS = 0.001
-# With more unpriced calls for each run than this, nothing bounds what they cost.
-_FEW_UNPRICED = 0.05
-_TEXTS = ("level", "subject", "agent", "sender", "receiver", "channel", "metric", "score")
+# A statistically significant change is reported only if it is also larger than these.
+_MIN_RELATIVE_CHANGE = 0.01
+_MIN_CHANGE_S = 0.001
+# Above this many unpriced calls per run, their cost is treated as unbounded.
+_MAX_UNPRICED_PER_RUN = 0.05
+_TEXT_COLUMNS = ("level", "subject", "agent", "sender", "receiver", "channel", "metric", "score")
 _COLUMNS = {
-    **dict.fromkeys(_TEXTS, pl.String),
+    **dict.fromkeys(_TEXT_COLUMNS, pl.String),
     **dict.fromkeys(("before", "after", "change", "low", "high", "relative"), pl.Float64),
     **dict.fromkeys(("runs_before", "runs_after", "unpriced_before", "unpriced_after"), pl.Int64),
     "verdict": pl.String,
@@ -39,51 +40,70 @@ _COLUMNS = {
 
 
 def changes(measures: list[Measure]) -> pl.DataFrame:
-    """The run, then agents, then handoffs; within a level, the largest change in cost first."""
-    # A figure that is zero throughout cannot be flagged, and so needs no share.
-    tested = Counter(_family(m) for m in measures if m.before.mean or m.after.mean)
-    whole = sum(_WEIGHTS[family] for family in set(map(_family, measures)))
-    moved = {
-        (m.level, _subject(m)): abs(round(m.after.mean - m.before.mean, 12))
-        for m in measures
-        if m.metric == "cost_usd"
+    """Return a row for each measure: the run's first, then the agents', then the handoffs'.
+
+    Within a level, the subject with the largest change in cost comes first.
+    """
+    # A metric that is zero in both cohorts cannot be flagged, so it needs no share of `_ALPHA`.
+    family_sizes = Counter(
+        _family(measure) for measure in measures if measure.before.mean or measure.after.mean
+    )
+    total_weight = sum(_WEIGHTS[family] for family in set(map(_family, measures)))
+    cost_changes = {
+        (measure.level, _subject_name(measure)): abs(
+            round(measure.after.mean - measure.before.mean, 12)
+        )
+        for measure in measures
+        if measure.metric == "cost_usd"
     }
 
-    def place(m: Measure) -> tuple[Any, ...]:
-        size = moved.get((m.level, _subject(m)), 0)
-        return _LEVELS.index(m.level), -size, _subject(m), _METRICS.index(m.metric)
+    def sort_key(measure: Measure) -> tuple[Any, ...]:
+        cost_change = cost_changes.get((measure.level, _subject_name(measure)), 0)
+        return (
+            _LEVELS.index(measure.level),
+            -cost_change,
+            _subject_name(measure),
+            _METRICS.index(measure.metric),
+        )
 
-    def alpha(m: Measure) -> float:
-        return _ALPHA * _WEIGHTS[_family(m)] / whole / (tested[_family(m)] or 1)
+    def alpha(measure: Measure) -> float:
+        family = _family(measure)
+        return _ALPHA * _WEIGHTS[family] / total_weight / (family_sizes[family] or 1)
 
-    return pl.DataFrame([_row(m, alpha(m)) for m in sorted(measures, key=place)], _COLUMNS)
+    return pl.DataFrame(
+        [_change_row(measure, alpha(measure)) for measure in sorted(measures, key=sort_key)],
+        _COLUMNS,
+    )
 
 
 def _family(measure: Measure) -> tuple[str, bool]:
     return measure.level, measure.metric == "cost_usd"
 
 
-def _subject(measure: Measure) -> str:
+def _subject_name(measure: Measure) -> str:
     if measure.level == "handoff":
         return "{sender} → {receiver} ({channel})".format_map(measure.subject)
     return measure.subject.get("agent", "run")
 
 
-def _row(measure: Measure, alpha: float) -> dict[str, Any]:
+def _change_row(measure: Measure, alpha: float) -> dict[str, Any]:
     before, after = (
-        side.mean if side.runs and (side.mean or not unpriced) else None
-        for side, unpriced in zip((measure.before, measure.after), measure.unpriced, strict=True)
+        sample.mean if sample.runs and (sample.mean or not unpriced) else None
+        for sample, unpriced in zip((measure.before, measure.after), measure.unpriced, strict=True)
     )
-    change, low, high, verdict = _judged(measure, alpha)
+    change, low, high, verdict = _test_change(measure, alpha)
     figures = {"before": before, "after": after, "change": change, "low": low, "high": high}
     figures["relative"] = change / abs(before) if before and change is not None else None
     return {
         "level": measure.level,
-        "subject": _subject(measure),
+        "subject": _subject_name(measure),
         **measure.subject,
         "metric": measure.metric,
         "score": measure.score,
-        **{name: x if x is None else round(x, 12) + 0.0 for name, x in figures.items()},
+        **{
+            name: figure if figure is None else round(figure, 12) + 0.0
+            for name, figure in figures.items()
+        },
         "runs_before": measure.before.runs,
         "runs_after": measure.after.runs,
         "unpriced_before": measure.unpriced[0],
@@ -92,38 +112,48 @@ def _row(measure: Measure, alpha: float) -> dict[str, Any]:
     }
 
 
-def _judged(measure: Measure, alpha: float) -> tuple[float | None, float | None, float | None, str]:
-    a, b = measure.before, measure.after
-    if not a.runs or not b.runs:
+def _test_change(
+    measure: Measure, alpha: float
+) -> tuple[float | None, float | None, float | None, str]:
+    """Return the change in the mean, the two ends of its interval, and the verdict."""
+    before, after = measure.before, measure.after
+    if not before.runs or not after.runs:
         return None, None, None, "too few runs"
-    change = b.mean - a.mean
+    change = after.mean - before.mean
     interval = (
         confidence_intervals.rate_interval
         if measure.is_rate
         else confidence_intervals.mean_interval
     )
-    low, high = interval(a, b, alpha) or (None, None)
-    may_be_lower, may_be_higher = _unpriced_allowances(measure)
-    low = None if low is None or may_be_lower is None else low - may_be_lower
-    high = None if high is None or may_be_higher is None else high + may_be_higher
-    are_enough = confidence_intervals.are_enough(a.runs, b.runs, alpha)
-    least = max(_LEAST_SHARE * abs(a.mean), _LEAST_SECONDS if measure.metric == "time_s" else 0)
+    low, high = interval(before, after, alpha) or (None, None)
+    before_allowance, after_allowance = _unpriced_allowances(measure)
+    low = None if low is None or before_allowance is None else low - before_allowance
+    high = None if high is None or after_allowance is None else high + after_allowance
+    has_enough_runs = confidence_intervals.has_enough_runs(before.runs, after.runs, alpha)
+    threshold = max(
+        _MIN_RELATIVE_CHANGE * abs(before.mean), _MIN_CHANGE_S if measure.metric == "time_s" else 0
+    )
     has_risen, has_fallen = low is not None and low > 0, high is not None and high < 0
-    if are_enough and (has_risen or has_fallen) and abs(change) > least:
-        is_more_better = measure.score is not None and not is_lower_better(measure.score)
-        return change, low, high, "better" if has_risen == is_more_better else "worse"
-    # Not even its sign is known, or a fall may be no more than calls that have lost their price.
-    is_open = may_be_lower is None or may_be_higher is None
-    if is_open or (change < 0 and measure.unpriced[1] and -change <= (may_be_higher or 0)):
+    if has_enough_runs and (has_risen or has_fallen) and abs(change) > threshold:
+        is_higher_better = measure.score is not None and not is_lower_better(measure.score)
+        return change, low, high, "better" if has_risen == is_higher_better else "worse"
+    # Either the unpriced cost has no bound, or unpriced calls could explain the whole fall.
+    is_unbounded = before_allowance is None or after_allowance is None
+    if is_unbounded or (change < 0 and measure.unpriced[1] and -change <= (after_allowance or 0)):
         return None, low, high, "unpriced"
-    return change, low, high, "unclear" if are_enough else "too few runs"
+    return change, low, high, "unclear" if has_enough_runs else "too few runs"
 
 
 def _unpriced_allowances(measure: Measure) -> list[float | None]:
-    """The most that each side's unpriced calls may add to a run, each as dear as the dearest."""
-    sides = zip((measure.before, measure.after), measure.unpriced, strict=True)
-    per_run = [unpriced / side.runs for side, unpriced in sides]
+    """Return, for each cohort, the most that its unpriced calls could add to a run's cost.
+
+    Each such call is assumed to cost `max_cost_usd`. None means that there is no bound.
+    """
+    cohorts = zip((measure.before, measure.after), measure.unpriced, strict=True)
+    per_run = [unpriced / sample.runs for sample, unpriced in cohorts]
     return [
-        n * measure.dearest_usd if not n or (n <= _FEW_UNPRICED and measure.dearest_usd) else None
-        for n in per_run
+        calls * measure.max_cost_usd
+        if not calls or (calls <= _MAX_UNPRICED_PER_RUN and measure.max_cost_usd)
+        else None
+        for calls in per_run
     ]

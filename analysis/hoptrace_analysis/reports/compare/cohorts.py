@@ -1,4 +1,4 @@
-"""Which runs stand on each side of a comparison."""
+"""Selects the two cohorts of runs to compare: two versions or two periods."""
 
 import re
 from collections.abc import Callable
@@ -14,22 +14,25 @@ from hoptrace_analysis.formatting.humanize import truncate
 from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.scope import Scope, TimeSpec, find_run, parse_time_ns, scope
 
-# A version, or a period: `(since, until)` or `"since..until"`, of which either may be left out.
+# A version or a period. A period is `(since, until)` or `"since..until"`, and either bound may be
+# omitted.
 Cohort = str | tuple[TimeSpec | None, TimeSpec | None]
 _Period = tuple[int, int]
 _WEEK_NS = 7 * 86_400 * 10**9
-_FOR_EVER = 2**63 - 1
-_PERIODS = "give two versions, or two periods such as 14d..7d 7d.."
+_NO_END = 2**63 - 1
+_USAGE_HINT = "give two versions, or two periods such as 14d..7d 7d.."
 
 
 @dataclass(frozen=True, slots=True)
 class Cohorts:
+    """Two cohorts of runs: their labels, and the SQL that selects their rows."""
+
     before: str
     after: str
-    # SQL for the rows of `{table}` that are on either side, with the column `is_after`.
+    # SQL for the rows of `{table}` that are in either cohort, with an added `is_after` column.
     template: str
     parameters: dict[str, Any]
-    runs: str | None = None  # The same for the runs, if it has a quicker form.
+    runs: str | None = None  # Faster SQL for the runs table, if there is any.
 
     def rows(self, table: str) -> str:
         if table == "runs" and self.runs:
@@ -37,22 +40,22 @@ class Cohorts:
         return self.template.replace("{table}", f"internal.{table}")
 
 
-def versions(query: Query, covered: Scope) -> pl.DataFrame:
-    """The versions of whole runs, whose `agent` is null, and of agents. The newest first."""
+def versions(query: Query, run_scope: Scope) -> pl.DataFrame:
+    """List the versions of runs (with a null `agent`) and of agents, newest first."""
     return query(
         f"""
         select agent, version, count(*) as runs, internal.moment(min(run_start_ns)) as first_at,
             internal.moment(max(run_start_ns)) as last_at
         from (
             select null::varchar as agent, version, run_id, run_start_ns from internal.runs
-            where version is not null and {covered.where}
+            where version is not null and {run_scope.where}
             union all
             select distinct agent, version, run_id, run_start_ns from internal.turns
-            where version is not null and {covered.where}
+            where version is not null and {run_scope.where}
         )
         group by agent, version order by first_at desc, agent nulls first, version desc
         """,
-        covered.parameters,
+        run_scope.parameters,
     )
 
 
@@ -64,44 +67,56 @@ def choose_cohorts(
     since: TimeSpec | None,
     until: TimeSpec | None,
 ) -> Cohorts:
-    """One side alone is the later, and is set against the one before it."""
+    """Select the two cohorts to compare.
+
+    If only one is given, it is the later cohort, and is compared with the version or period before
+    it.
+    """
     _, latest_ns = find_run(query, None)
-    sides = _chosen(query, [s for s in (before, after) if s is not None], agent, since, until)
-    # Runs that begin meanwhile are left out, or one query would count what another had not.
-    until_ns = min(sides.parameters["until"], latest_ns + 1)
-    return replace(sides, parameters=sides.parameters | {"until": until_ns})
+    cohorts = _resolve_cohorts(
+        query, [spec for spec in (before, after) if spec is not None], agent, since, until
+    )
+    # Leave out runs that start during the comparison, so that all its queries see the same runs.
+    until_ns = min(cohorts.parameters["until"], latest_ns + 1)
+    return replace(cohorts, parameters=cohorts.parameters | {"until": until_ns})
 
 
-def _chosen(
+def _resolve_cohorts(
     query: Query,
-    given: list[Cohort],
+    specs: list[Cohort],
     agent: str | None,
     since: TimeSpec | None,
     until: TimeSpec | None,
 ) -> Cohorts:
-    # Each moment is read once, so that 14d..7d ends just where 7d.. starts.
-    read = cache(parse_time_ns)
-    periods = [period for side in given if (period := _period(side, read))]
+    # Parse each time only once, so that 14d..7d ends exactly where 7d.. starts.
+    parse_time = cache(parse_time_ns)
+    periods = [period for spec in specs if (period := _parse_period(spec, parse_time))]
     if not periods:
-        covered = scope(query, None, since, date.max if until is None else until)
-        chosen = _of_versions(query, covered, [str(side) for side in given], agent)
+        run_scope = scope(query, None, since, date.max if until is None else until)
+        by_version = _version_cohorts(query, run_scope, [str(spec) for spec in specs], agent)
         return (
-            _by_time_if_apart(query, chosen) if chosen else _of_latest_period(query, since, until)
+            _select_by_time_if_disjoint(query, by_version)
+            if by_version
+            else _latest_period_cohorts(query, since, until)
         )
-    if len(periods) < len(given):
-        raise HoptraceError(f"a version cannot be compared with a period; {_PERIODS}")
+    if len(periods) < len(specs):
+        raise HoptraceError(f"a version cannot be compared with a period; {_USAGE_HINT}")
     if agent is not None or since is not None or until is not None:
-        raise HoptraceError("agent, since and until go with versions; with periods, leave them out")
-    return of_periods(periods[0], periods[1]) if periods[1:] else _against_previous(periods[0])
+        raise HoptraceError("agent, since and until apply only to versions; omit them for periods")
+    if len(periods) == 1:
+        return _with_previous_period(periods[0])
+    return cohorts_from_periods(periods[0], periods[1])
 
 
-def of_periods(before: _Period, after: _Period) -> Cohorts:
+def cohorts_from_periods(before: _Period, after: _Period) -> Cohorts:
     if _overlap(before, after):
-        raise HoptraceError(f"the periods overlap, so runs would be on both sides; {_PERIODS}")
-    return _in_periods(_period_label(before), _period_label(after), before, after)
+        raise HoptraceError(f"the periods overlap, so some runs would count twice; {_USAGE_HINT}")
+    return _period_cohorts(_period_label(before), _period_label(after), before, after)
 
 
-def _in_periods(before_label: str, after_label: str, before: _Period, after: _Period) -> Cohorts:
+def _period_cohorts(
+    before_label: str, after_label: str, before: _Period, after: _Period
+) -> Cohorts:
     rows = """(
         select *, run_start_ns >= $after_since and run_start_ns < $after_until as is_after
         from {table} where run_start_ns >= $since and run_start_ns < $until
@@ -112,35 +127,41 @@ def _in_periods(before_label: str, after_label: str, before: _Period, after: _Pe
     return Cohorts(before_label, after_label, rows, dict(zip(names, bounds, strict=True)))
 
 
-def _period(side: Cohort, read: Callable[[TimeSpec], int] = parse_time_ns) -> _Period | None:
-    if isinstance(side, str):
-        since, dots, until = side.partition("..")
+def _parse_period(
+    spec: Cohort, parse_time: Callable[[TimeSpec], int] = parse_time_ns
+) -> _Period | None:
+    """Return a period's bounds in nanoseconds, or None if `spec` is a version."""
+    if isinstance(spec, str):
+        since, dots, until = spec.partition("..")
         if not dots:
             return None
-        side = (since or None, until or None)
-    elif not isinstance(side, tuple | list):
+        spec = (since or None, until or None)
+    elif not isinstance(spec, tuple | list):
         return None
-    start, end = (None if each is None else read(each) for each in side)
-    period = start or 0, _FOR_EVER if end is None else end
+    start, end = (None if bound is None else parse_time(bound) for bound in spec)
+    period = start or 0, _NO_END if end is None else end
     if period[0] >= period[1]:
         raise HoptraceError("a period ends before it starts; write the earlier time first: 14d..7d")
     return period
 
 
-def _against_previous(period: _Period) -> Cohorts:
+def _with_previous_period(period: _Period) -> Cohorts:
     start, end = period
-    length = (parse_time_ns(timedelta(0)) if end == _FOR_EVER else end) - start
+    length = (parse_time_ns(timedelta(0)) if end == _NO_END else end) - start
     if not start or length <= 0:
-        raise HoptraceError("a period alone needs a start in the past, as 7d.. has")
-    return of_periods((max(start - length, 0), start), period)
+        raise HoptraceError("a single period needs a start in the past, such as 7d..")
+    return cohorts_from_periods((max(start - length, 0), start), period)
 
 
-def _of_latest_period(query: Query, since: TimeSpec | None, until: TimeSpec | None) -> Cohorts:
-    """The week up to the latest run, or half of the time with runs if that is less."""
-    if since is not None and (period := _period((since, until))):
-        return _against_previous(period)
-    covered = scope(query, None, None, until)
-    runs = f"from internal.runs where {covered.where}"
+def _latest_period_cohorts(query: Query, since: TimeSpec | None, until: TimeSpec | None) -> Cohorts:
+    """Compare the week up to the latest run with the week before.
+
+    If the runs do not cover both weeks, compare the two halves of the time that they do cover.
+    """
+    if since is not None and (period := _parse_period((since, until))):
+        return _with_previous_period(period)
+    run_scope = scope(query, None, None, until)
+    runs = f"from internal.runs where {run_scope.where}"
     first, last, has_week_before = query(
         f"""
         with latest as (select max(run_start_ns) as ns {runs})
@@ -148,143 +169,167 @@ def _of_latest_period(query: Query, since: TimeSpec | None, until: TimeSpec | No
             bool_or(((from latest) - run_start_ns) // {_WEEK_NS} = 1)
         {runs}
         """,
-        covered.parameters,
+        run_scope.parameters,
     ).row(0)
     if first == last:
-        raise HoptraceError("there are not two runs to compare; trace more of them first")
+        raise HoptraceError("a comparison needs at least two runs; trace more runs first")
     end = last + 1
     if has_week_before and end - first >= 2 * _WEEK_NS:
-        return _against_previous((end - _WEEK_NS, end))
+        return _with_previous_period((end - _WEEK_NS, end))
     middle = (first + end + 1) // 2
-    return of_periods((first, middle), (middle, end))
+    return cohorts_from_periods((first, middle), (middle, end))
 
 
 def _period_label(period: _Period) -> str:
     start, end = (datetime.fromtimestamp(ns // 10**9, UTC) for ns in period)
-    form = "%Y-%m-%d %H:%M" + (":%S" if end - start < timedelta(hours=1) else "")
+    time_format = "%Y-%m-%d %H:%M" + (":%S" if end - start < timedelta(hours=1) else "")
     if not period[0]:
-        return f"up to {end:{form}}"
-    return f"since {start:{form}}" if period[1] == _FOR_EVER else f"{start:{form}} to {end:{form}}"
+        return f"up to {end:{time_format}}"
+    if period[1] == _NO_END:
+        return f"since {start:{time_format}}"
+    return f"{start:{time_format}} to {end:{time_format}}"
 
 
-def _of_versions(
-    query: Query, covered: Scope, given: list[str], agent: str | None
+def _version_cohorts(
+    query: Query, run_scope: Scope, requested: list[str], agent: str | None
 ) -> Cohorts | None:
-    if len(given) == 2 and given[0] == given[1]:
-        raise HoptraceError(f"both sides are {given[0]!r}; {_PERIODS}")
-    of_runs = _seen(query, covered, "runs", "null::varchar", "service")
-    if agent is None and (pair := _pair(of_runs, given)):
-        return _of_run_versions(covered, of_runs, pair)
-    of_agents = _seen(query, covered, "turns", "agent", "null::varchar")
+    """Select cohorts by run version, or failing that by agent version.
+
+    Return None if nothing was requested and there are no two versions to compare.
+    """
+    if len(requested) == 2 and requested[0] == requested[1]:
+        raise HoptraceError(f"before and after are both {requested[0]!r}; {_USAGE_HINT}")
+    run_versions = _version_history(query, run_scope, "runs", "null::varchar", "service")
+    if agent is None and (pair := _pick_version_pair(run_versions, requested)):
+        return _run_version_cohorts(run_scope, run_versions, pair)
+    agent_versions = _version_history(query, run_scope, "turns", "agent", "null::varchar")
     histories = {
         name: history
-        for (name,), history in of_agents.group_by("agent", maintain_order=True)
+        for (name,), history in agent_versions.group_by("agent", maintain_order=True)
         if agent in (None, name)
     }
-    if pair := next(filter(None, (_pair(each, given) for each in histories.values())), None):
-        agents = [name for name, each in histories.items() if _pair(each, list(pair))]
-        return _of_agent_versions(covered, sorted(agents), pair)
-    if given or agent is not None:
-        known = (
-            of_agents.filter(agent=agent) if agent is not None else pl.concat([of_runs, of_agents])
-        )
-        raise HoptraceError(
-            _why_not(given, agent, known["version"].unique(maintain_order=True).to_list())
-        )
+    pairs = (_pick_version_pair(history, requested) for history in histories.values())
+    if pair := next(filter(None, pairs), None):
+        agents = [
+            name for name, history in histories.items() if _pick_version_pair(history, list(pair))
+        ]
+        return _agent_version_cohorts(run_scope, sorted(agents), pair)
+    if requested or agent is not None:
+        if agent is None:
+            known = pl.concat([run_versions, agent_versions])
+        else:
+            known = agent_versions.filter(agent=agent)
+        known_versions = known["version"].unique(maintain_order=True).to_list()
+        raise HoptraceError(_explain_missing_versions(requested, agent, known_versions))
     return None
 
 
-def _seen(query: Query, covered: Scope, table: str, agent: str, service: str) -> pl.DataFrame:
+def _version_history(
+    query: Query, run_scope: Scope, table: str, agent: str, service: str
+) -> pl.DataFrame:
     return query(
         f"""
         select {agent} as agent, version, min({service}) as service,
             min(run_start_ns) as first_ns, max(run_start_ns) as last_ns
-        from internal.{table} where version is not null and {covered.where}
+        from internal.{table} where version is not null and {run_scope.where}
         group by 1, 2 order by first_ns desc, 1, 2 desc
         """,
-        covered.parameters,
+        run_scope.parameters,
     )
 
 
-def _pair(history: pl.DataFrame, given: list[str]) -> tuple[str, str] | None:
-    """The versions asked for, or else the newest and the one before it."""
+def _pick_version_pair(history: pl.DataFrame, requested: list[str]) -> tuple[str, str] | None:
+    """Return the requested versions, by default the newest and the one before it."""
     services = dict(history.select("version", "service").iter_rows())
-    if not services or not services.keys() >= set(given):
+    if not services or not services.keys() >= set(requested):
         return None
-    if len(given) == 2:
-        return given[0], given[1]
+    if len(requested) == 2:
+        return requested[0], requested[1]
     names = list(services)
-    after = given[0] if given else names[0]
+    after = requested[0] if requested else names[0]
     earlier = names[names.index(after) + 1 :]
-    # Another service's versions are not this one's past, unless it has no other.
-    own = [name for name in earlier if services[name] == services[after]]
-    return ((own or earlier)[0], after) if earlier else None
+    # Use another service's version only if this service has no earlier one.
+    same_service = [name for name in earlier if services[name] == services[after]]
+    return ((same_service or earlier)[0], after) if earlier else None
 
 
-def _why_not(given: list[str], agent: str | None, known: list[str]) -> str:
-    whose = "no run or agent has" if agent is None else f"no turn of {agent!r} has"
-    listed = f"the versions are {truncate(', '.join(known), 200)}"
-    if not known:
-        listed = 'set one with tags={"version": ...} on a run, or version= on an agent'
-    if missing := next((name for name in given if name not in known), None):
+def _explain_missing_versions(
+    requested: list[str], agent: str | None, known_versions: list[str]
+) -> str:
+    subject = "no run or agent has" if agent is None else f"no turn of {agent!r} has"
+    versions_hint = f"the versions are {truncate(', '.join(known_versions), 200)}"
+    if not known_versions:
+        versions_hint = 'set one with tags={"version": ...} on a run, or version= on an agent'
+    if missing := next((name for name in requested if name not in known_versions), None):
         is_time = re.fullmatch(r"\d+[smhdw]|\d{4}-\d\d-\d\d.*", missing)
-        remedy = f"a period has two dots, as in {missing}.." if is_time else listed
-        return f"{whose} the version {missing!r}; {remedy}"
-    if len(given) == 2:
-        return f"{given[0]!r} and {given[1]!r} are not versions of one thing; {_PERIODS}"
-    return f"{whose} {'an earlier' if known else 'a'} version to compare with; {listed}"
+        fix = f"a period needs two dots, as in {missing}.." if is_time else versions_hint
+        return f"{subject} the version {missing!r}; {fix}"
+    if len(requested) == 2:
+        return (
+            f"{requested[0]!r} and {requested[1]!r} are versions of different things; {_USAGE_HINT}"
+        )
+    wanted = "an earlier version" if known_versions else "a version"
+    return f"{subject} {wanted} to compare with; {versions_hint}"
 
 
-def _of_run_versions(covered: Scope, seen: pl.DataFrame, pair: tuple[str, str]) -> Cohorts:
-    """A run is taken to be on the side that its time suggests. Only the exceptions are joined."""
-    both = seen.filter(pl.col("version").is_in(pair))
+def _run_version_cohorts(run_scope: Scope, history: pl.DataFrame, pair: tuple[str, str]) -> Cohorts:
+    """Select cohorts by the runs' versions.
+
+    To keep the join small, a row's cohort is guessed from its run's start time, and only the runs
+    for which that guess is wrong are joined.
+    """
+    both = history.filter(pl.col("version").is_in(pair))
     first, last = both.select(pl.min("first_ns"), pl.max("last_ns")).row(0)
-    within = f"run_start_ns between {first} and {last} and {covered.where}"
+    in_range = f"run_start_ns between {first} and {last} and {run_scope.where}"
     is_late = f"run_start_ns >= {both.filter(version=pair[1])['first_ns'].item()}"
-    side = "case version when $after then true when $before then false end"
-    runs = (
-        f"(select *, {side} as is_after from internal.runs where {within} and is_after is not null)"
-    )
-    rows = f"""(
-        select t.*, if(odd_id is null, {is_late}, side) as is_after
-        from {{table}} t left join (
-            select run_id as odd_id, {side} as side from internal.runs
-            where {within} and side is distinct from ({is_late})
-        ) on odd_id = run_id
-        where {within} and is_after is not null
+    by_version = "case version when $after then true when $before then false end"
+    runs = f"""(
+        select *, {by_version} as is_after from internal.runs
+        where {in_range} and is_after is not null
     )"""
-    parameters = covered.parameters | {"before": pair[0], "after": pair[1]}
+    rows = f"""(
+        select t.*, if(exception_id is null, {is_late}, actual_is_after) as is_after
+        from {{table}} t left join (
+            select run_id as exception_id, {by_version} as actual_is_after from internal.runs
+            where {in_range} and actual_is_after is distinct from ({is_late})
+        ) on exception_id = run_id
+        where {in_range} and is_after is not null
+    )"""
+    parameters = run_scope.parameters | {"before": pair[0], "after": pair[1]}
     return Cohorts(f"version {pair[0]}", f"version {pair[1]}", rows, parameters, runs)
 
 
-def _of_agent_versions(covered: Scope, agents: list[str], pair: tuple[str, str]) -> Cohorts:
-    """A run in which they had both versions is on neither side."""
+def _agent_version_cohorts(run_scope: Scope, agents: list[str], pair: tuple[str, str]) -> Cohorts:
+    """Select cohorts by the agents' versions. A run that has both versions is in neither."""
     members = f"""
         select run_id, bool_or(version = $after) as is_after from internal.turns
-        where list_contains($agents, agent) and version in ($before, $after) and {covered.where}
+        where list_contains($agents, agent) and version in ($before, $after) and {run_scope.where}
         group by run_id having bool_or(version = $after) <> bool_or(version = $before)
     """
     before, after = (f"version {name} of {', '.join(agents)}" for name in pair)
-    parameters = covered.parameters | {"agents": agents, "before": pair[0], "after": pair[1]}
-    rows = f"(from {{table}} join ({members}) using (run_id) where {covered.where})"
+    parameters = run_scope.parameters | {"agents": agents, "before": pair[0], "after": pair[1]}
+    rows = f"(from {{table}} join ({members}) using (run_id) where {run_scope.where})"
     return Cohorts(before, after, rows, parameters)
 
 
-def _by_time_if_apart(query: Query, sides: Cohorts) -> Cohorts:
-    """Where each version had its time to itself, a run's start tells its side, with no join."""
+def _select_by_time_if_disjoint(query: Query, cohorts: Cohorts) -> Cohorts:
+    """Select the cohorts by start time, which needs no join, if that selects the same runs.
+
+    That is the case if, while each version was in use, no other run started.
+    """
     extents = query(
         f"""
         select min(run_start_ns) as since, max(run_start_ns) + 1 as until, count(*) as runs
-        from {sides.rows("runs")} group by is_after order by is_after
+        from {cohorts.rows("runs")} group by is_after order by is_after
         """,
-        sides.parameters,
+        cohorts.parameters,
     )
     periods = extents.select("since", "until").rows()
     if len(periods) < 2 or _overlap(*periods):
-        return sides
-    timed = _in_periods(sides.before, sides.after, *periods)
-    runs = query(f"select count(*) from {timed.rows('runs')}", timed.parameters).item()
-    return timed if runs == extents["runs"].sum() else sides
+        return cohorts
+    by_time = _period_cohorts(cohorts.before, cohorts.after, *periods)
+    runs = query(f"select count(*) from {by_time.rows('runs')}", by_time.parameters).item()
+    return by_time if runs == extents["runs"].sum() else cohorts
 
 
 def _overlap(a: _Period, b: _Period) -> bool:

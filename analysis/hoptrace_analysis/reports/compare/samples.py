@@ -1,4 +1,4 @@
-"""Each figure's mean and variance per run, on both sides of a comparison, summed up in SQL."""
+"""Computes each metric's mean and variance per run for both cohorts, aggregating in SQL."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,12 +11,13 @@ from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.compare.cohorts import Cohorts
 from hoptrace_analysis.reports.compare.confidence_intervals import Sample
 
-# More runs than this are dealt into batches at random, and the variance is found from the batches'
-# sums. Every run still counts, and millions of groups are saved.
+# Above this many runs, a cohort is split into random batches, and the variance is estimated from
+# the batch sums. Every run still counts, but the query avoids millions of groups.
 _MAX_SINGLE_RUNS = 4096
 _BATCHES = 2**9
-_UNEVEN = 3  # Chance makes no batch this many times too large.
-# For each level: its table, the columns that name a subject, its time, and whether it failed.
+_MAX_BATCH_IMBALANCE = 3  # Chance alone never makes a batch this many times the mean size.
+# For each level: its table, the columns that identify a subject, its time column, and the condition
+# for a failure.
 _LEVELS = {
     "run": ("runs", (), "duration_ns", "status = 'error'"),
     "agent": ("turns", ("agent",), "self_ns", "errors > 0"),
@@ -27,6 +28,8 @@ _Row = dict[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class Measure:
+    """One metric of one subject (the run, an agent or a handoff), sampled in both cohorts."""
+
     level: str
     subject: dict[str, str]
     metric: str
@@ -35,156 +38,191 @@ class Measure:
     score: str | None = None
     is_rate: bool = False
     unpriced: tuple[int, int] = (0, 0)
-    dearest_usd: float = 0.0  # No priced call in it cost more.
+    max_cost_usd: float = 0.0  # An upper bound on the cost of any one priced call.
 
 
 class _Units(NamedTuple):
-    """What is summed before it is squared: a run, or a batch of runs."""
+    """The sampling units, whose values are summed before they are squared: runs or batches."""
 
-    key: str  # In SQL, as is how many runs a `unit` has.
-    size: str
-    crowding: list[int]  # For each side, the sum of the sizes' squares.
-
-
-def sizes(query: Query, sides: Cohorts) -> tuple[int, int]:
-    select = f"select is_after, count(*) from {sides.rows('runs')} group by all"
-    found = dict(query(select, sides.parameters).iter_rows())
-    for is_after, label in enumerate((sides.before, sides.after)):
-        if is_after not in found:
-            raise HoptraceError(f"one side has no runs ({label}); `hoptrace runs` lists them")
-    return found[False], found[True]
+    key: str  # SQL for the unit that a row belongs to.
+    size: str  # SQL for the number of runs in a `unit`.
+    squared_sizes: list[int]  # For each cohort, the sum of the squares of its units' sizes.
 
 
-def measures(
-    query: Query, sides: Cohorts, runs: tuple[int, int], levels: tuple[str, ...] = tuple(_LEVELS)
+def count_runs(query: Query, cohorts: Cohorts) -> tuple[int, int]:
+    """Return the number of runs in each cohort, or raise an error if either is empty."""
+    select = f"select is_after, count(*) from {cohorts.rows('runs')} group by all"
+    counts = dict(query(select, cohorts.parameters).iter_rows())
+    for is_after, label in enumerate((cohorts.before, cohorts.after)):
+        if is_after not in counts:
+            raise HoptraceError(f"no runs match {label!r}; see `hoptrace runs`")
+    return counts[False], counts[True]
+
+
+def measure_cohorts(
+    query: Query,
+    cohorts: Cohorts,
+    run_counts: tuple[int, int],
+    levels: tuple[str, ...] = tuple(_LEVELS),
 ) -> list[Measure]:
-    """A run in which an agent or a handoff has no part counts as zero, so their costs add up."""
-    units = _units(query, sides, runs)
-    found: list[Measure] = []
+    """Return the cost, time and error rate of each subject at the given levels, and the scores.
+
+    An agent or handoff counts as zero in a run that does not have it, so that their mean costs add
+    up to the run's.
+    """
+    units = _choose_units(query, cohorts, run_counts)
+    measures: list[Measure] = []
     for level in levels:
-        for key, pair in _sums(query, sides, level, units).items():
+        for key, pair in _query_sums(query, cohorts, level, units).items():
             subject = dict(zip(_LEVELS[level][1], key, strict=True))
-            is_idle = not any(row.get(x) for row in pair for x in ("cost", "unpriced", "failed"))
+            is_idle = not any(
+                row.get(name) for row in pair for name in ("cost", "unpriced", "failed")
+            )
             if key != (NO_AGENT,) or not is_idle:
-                found += _of_subject(level, subject, pair, runs)
-    return [*found, *_scores(query, sides)]
+                measures += _subject_measures(level, subject, pair, run_counts)
+    return [*measures, *_score_measures(query, cohorts)]
 
 
-def _units(query: Query, sides: Cohorts, runs: tuple[int, int]) -> _Units:
-    are_batched = [n > _MAX_SINGLE_RUNS for n in runs]
-    batch, sizes = _batches(query, sides) if any(are_batched) else ("", [[], []])
-    keys = [batch if each else "hash(run_id)" for each in are_batched]
-    size_of = [
-        f"{each}[unit::bigint + 1]" if b else "1"
-        for each, b in zip(sizes, are_batched, strict=True)
+def _choose_units(query: Query, cohorts: Cohorts, run_counts: tuple[int, int]) -> _Units:
+    are_batched = [run_count > _MAX_SINGLE_RUNS for run_count in run_counts]
+    batch, batch_sizes = _choose_batches(query, cohorts) if any(are_batched) else ("", [[], []])
+    keys = [batch if is_batched else "hash(run_id)" for is_batched in are_batched]
+    size_expressions = [
+        f"{sizes}[unit::bigint + 1]" if is_batched else "1"
+        for sizes, is_batched in zip(batch_sizes, are_batched, strict=True)
     ]
-    crowding = [
-        sum(size**2 for size in each) if is_batched else n
-        for each, is_batched, n in zip(sizes, are_batched, runs, strict=True)
+    squared_sizes = [
+        sum(size**2 for size in sizes) if is_batched else run_count
+        for sizes, is_batched, run_count in zip(batch_sizes, are_batched, run_counts, strict=True)
     ]
-    return _Units(_by_side(keys), _by_side(size_of), crowding)
+    return _Units(_per_cohort_sql(keys), _per_cohort_sql(size_expressions), squared_sizes)
 
 
-def _batches(query: Query, sides: Cohorts) -> tuple[str, list[list[int]]]:
-    """A run's batch in SQL, and each side's sizes. Starts are quicker to read, if they differ."""
+def _choose_batches(query: Query, cohorts: Cohorts) -> tuple[str, list[list[int]]]:
+    """Return SQL for a run's batch number, and the batch sizes of each cohort.
+
+    Start times are faster to read than ids, so they are hashed unless too many of them are equal.
+    """
     for column in ("run_start_ns", "run_id"):
         batch = f"hash({column}) & {_BATCHES - 1}"
-        sizes = [[0] * _BATCHES, [0] * _BATCHES]
-        select = f"select is_after, {batch}, count(*) from {sides.rows('runs')} group by all"
-        for is_after, number, size in query(select, sides.parameters).iter_rows():
-            sizes[is_after][number] = size
-        if all(max(each) <= _UNEVEN * (sum(each) / _BATCHES + 4) for each in sizes):
+        batch_sizes = [[0] * _BATCHES, [0] * _BATCHES]
+        select = f"select is_after, {batch}, count(*) from {cohorts.rows('runs')} group by all"
+        for is_after, number, size in query(select, cohorts.parameters).iter_rows():
+            batch_sizes[is_after][number] = size
+        if all(
+            max(sizes) <= _MAX_BATCH_IMBALANCE * (sum(sizes) / _BATCHES + 4)
+            for sizes in batch_sizes
+        ):
             break
-    return batch, sizes
+    return batch, batch_sizes
 
 
-def _by_side(sql: list[str]) -> str:
+def _per_cohort_sql(sql: list[str]) -> str:
     return sql[0] if sql[0] == sql[1] else f"if(is_after, {sql[1]}, {sql[0]})"
 
 
-def _of_subject(
-    level: str, subject: dict[str, str], pair: list[_Row], runs: tuple[int, int]
+def _subject_measures(
+    level: str, subject: dict[str, str], pair: list[_Row], run_counts: tuple[int, int]
 ) -> Iterator[Measure]:
-    def both(name: str) -> tuple[Sample, Sample]:
-        return _sample(pair[0], name, runs[0]), _sample(pair[1], name, runs[1])
+    def samples_of(name: str) -> tuple[Sample, Sample]:
+        return _sample_from_sums(pair[0], name, run_counts[0]), _sample_from_sums(
+            pair[1], name, run_counts[1]
+        )
 
     unpriced = pair[0].get("unpriced", 0), pair[1].get("unpriced", 0)
-    dearest = max(row.get("dearest") or 0.0 for row in pair)
-    yield Measure(level, subject, "cost_usd", *both("cost"), unpriced=unpriced, dearest_usd=dearest)
-    yield Measure(level, subject, "time_s", *both("time"))
-    before, after = (Sample(n, row.get("failed", 0) / n) for row, n in zip(pair, runs, strict=True))
+    max_cost_usd = max(row.get("max_cost") or 0.0 for row in pair)
+    yield Measure(
+        level,
+        subject,
+        "cost_usd",
+        *samples_of("cost"),
+        unpriced=unpriced,
+        max_cost_usd=max_cost_usd,
+    )
+    yield Measure(level, subject, "time_s", *samples_of("time"))
+    before, after = (
+        Sample(run_count, row.get("failed", 0) / run_count)
+        for row, run_count in zip(pair, run_counts, strict=True)
+    )
     yield Measure(level, subject, "error_rate", before, after, is_rate=True)
 
 
-def _sample(row: _Row, name: str, runs: int) -> Sample:
+def _sample_from_sums(row: _Row, name: str, run_count: int) -> Sample:
     if not row:
-        return Sample(runs, 0.0)
-    mean = row[name] / runs
-    spread = row[f"{name}_squared"] - 2 * mean * row[f"{name}_by_size"] + mean**2 * row["crowding"]
-    return Sample(runs, mean, max(spread, 0) / (runs - row["crowding"] / runs or 1))
+        return Sample(run_count, 0.0)
+    mean = row[name] / run_count
+    squared_deviations = (
+        row[f"{name}_squared"] - 2 * mean * row[f"{name}_by_size"] + mean**2 * row["squared_sizes"]
+    )
+    return Sample(
+        run_count,
+        mean,
+        max(squared_deviations, 0) / (run_count - row["squared_sizes"] / run_count or 1),
+    )
 
 
-def _sums(
-    query: Query, sides: Cohorts, level: str, units: _Units
+def _query_sums(
+    query: Query, cohorts: Cohorts, level: str, units: _Units
 ) -> dict[tuple[str, ...], list[_Row]]:
-    """For each subject and side, the sums over its units."""
+    """Return the sums over the units, for each subject and cohort."""
     table, keys, time_ns, failed = _LEVELS[level]
-    named = "".join(f"{key}, " for key in keys)
+    key_columns = "".join(f"{key}, " for key in keys)
     moments = (
-        f"sum({x}) as {x}, sum({x} * {x}) as {x}_squared, sum({x} * size) as {x}_by_size"
-        for x in ("cost", "time")
+        f"sum({name}) as {name}, sum({name} * {name}) as {name}_squared, "
+        f"sum({name} * size) as {name}_by_size"
+        for name in ("cost", "time")
     )
     frame = query(
         f"""
         with units as (
-            select {named} is_after, {units.key} as unit, coalesce(sum(cost_usd), 0) as cost,
+            select {key_columns} is_after, {units.key} as unit, coalesce(sum(cost_usd), 0) as cost,
                 coalesce(sum({time_ns}), 0) / 1e9 as time, sum(unpriced_calls) as unpriced,
-                max(cost_usd) as dearest
-            from {sides.rows(table)} group by all
+                max(cost_usd) as max_cost
+            from {cohorts.rows(table)} group by all
         )
-        select {named} is_after, {", ".join(moments)}, sum(unpriced)::bigint as unpriced,
-            max(dearest) as dearest
+        select {key_columns} is_after, {", ".join(moments)}, sum(unpriced)::bigint as unpriced,
+            max(max_cost) as max_cost
         from (select *, {units.size} as size from units) group by all
         """,
-        sides.parameters,
+        cohorts.parameters,
     )
-    # Apart, so that only the ids of runs with a failure are read.
+    # This is a separate query so that it reads only the ids of runs with a failure.
     failures = query(
         f"""
-        select {named} is_after, count(distinct run_id) as failed
-        from {sides.rows(table)} where {failed} group by all
+        select {key_columns} is_after, count(distinct run_id) as failed
+        from {cohorts.rows(table)} where {failed} group by all
         """,
-        sides.parameters,
+        cohorts.parameters,
     )
     frame = frame.join(failures, [*keys, "is_after"], "left").fill_null(0)
     sums: dict[tuple[str, ...], list[_Row]] = defaultdict(lambda: [{}, {}])
     for row in frame.iter_rows(named=True):
-        row["crowding"] = units.crowding[row["is_after"]]
+        row["squared_sizes"] = units.squared_sizes[row["is_after"]]
         sums[tuple(row[key] for key in keys)][row["is_after"]] = row
     return sums
 
 
-def _scores(query: Query, sides: Cohorts) -> Iterator[Measure]:
-    """Only scored runs count, and each once, by the mean of its scores."""
+def _score_measures(query: Query, cohorts: Cohorts) -> Iterator[Measure]:
+    """Yield a measure for each score. Only scored runs count, each once, with its mean score."""
     frame = query(
         f"""
         select agent, name, is_after, count(*), avg(value), coalesce(var_samp(value), 0),
             bool_and(value in (0, 1))
         from (
             select agent, name, is_after, run_id, avg(value) as value
-            from {sides.rows("booked_scores")}
+            from {cohorts.rows("booked_scores")}
             where abs(value) < 1e100 and run_id in (select run_id from internal.runs) group by all
         )
         group by all order by name
         """,
-        sides.parameters,
+        cohorts.parameters,
     )
     pairs: dict[tuple[str | None, str], list[Sample]] = defaultdict(lambda: [Sample(0, 0.0)] * 2)
-    graded = set()
+    non_binary = set()
     for agent, name, is_after, runs, mean, variance, is_binary in frame.iter_rows():
         pairs[agent, name][is_after] = Sample(runs, mean, variance)
         if not is_binary:
-            graded.add((agent, name))
+            non_binary.add((agent, name))
     for (agent, name), (before, after) in pairs.items():
         level, subject = ("run", {}) if agent is None else ("agent", {"agent": agent})
-        yield Measure(level, subject, "score", before, after, name, (agent, name) not in graded)
+        yield Measure(level, subject, "score", before, after, name, (agent, name) not in non_binary)

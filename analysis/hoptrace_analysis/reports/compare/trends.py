@@ -1,4 +1,4 @@
-"""Which agents are getting slower or dearer, which get low scores, and which handoffs fail most."""
+"""Trends: agents whose cost, time, errors or scores changed, low scores, and failing handoffs."""
 
 from dataclasses import dataclass
 
@@ -14,37 +14,49 @@ from hoptrace_analysis.reports.summary.scores import scores
 
 @dataclass(frozen=True, slots=True)
 class Trends(Record):
-    """`changes` sets the later half of the runs against the earlier. The rest cover them all."""
+    """Trends over a set of runs.
+
+    `changes` compares the later half of the runs with the earlier half. `scores` and `handoffs`
+    cover all the runs.
+    """
 
     before: str | None
     after: str | None
     runs_before: int
     runs_after: int
     changes: pl.DataFrame
-    # The agents whose change in cost is unknown, for want of prices.
+    # The agents whose change in cost is unknown, because some of their calls are unpriced.
     unpriced_agents: list[str]
     scores: pl.DataFrame
     handoffs: pl.DataFrame
 
 
 def trends(query: Query, scope: Scope) -> Trends:
-    scored, failing = scores(query, scope), _failing_handoffs(query, scope)
-    halves = _halves(query, scope)
+    score_rows, failing_handoffs = scores(query, scope), _failing_handoffs(query, scope)
+    halves = _split_in_half(query, scope)
     if halves is None:
-        return Trends(None, None, 0, 0, changes([]), [], scored, failing)
-    runs = samples.sizes(query, halves)
-    measures = samples.measures(query, halves, runs, ("agent",))
-    found = changes([each for each in measures if each.level == "agent"])
-    clear = found.filter(pl.col("verdict").is_in(SIGNIFICANT)).sort(
+        return Trends(None, None, 0, 0, changes([]), [], score_rows, failing_handoffs)
+    run_counts = samples.count_runs(query, halves)
+    measures = samples.measure_cohorts(query, halves, run_counts, ("agent",))
+    agent_changes = changes([measure for measure in measures if measure.level == "agent"])
+    significant = agent_changes.filter(pl.col("verdict").is_in(SIGNIFICANT)).sort(
         "verdict", descending=True, maintain_order=True
     )
-    unpriced = found.filter(verdict="unpriced")["agent"].to_list()
-    if set(found["verdict"]) - {"unpriced"} == {"too few runs"}:
-        return Trends(None, None, 0, 0, clear, unpriced, scored, failing)
-    return Trends(halves.before, halves.after, *runs, clear, unpriced, scored, failing)
+    unpriced = agent_changes.filter(verdict="unpriced")["agent"].to_list()
+    if set(agent_changes["verdict"]) - {"unpriced"} == {"too few runs"}:
+        return Trends(None, None, 0, 0, significant, unpriced, score_rows, failing_handoffs)
+    return Trends(
+        halves.before,
+        halves.after,
+        *run_counts,
+        significant,
+        unpriced,
+        score_rows,
+        failing_handoffs,
+    )
 
 
-def _halves(query: Query, scope: Scope) -> cohorts.Cohorts | None:
+def _split_in_half(query: Query, scope: Scope) -> cohorts.Cohorts | None:
     first, middle, last = query(
         f"""
         select min(run_start_ns), quantile_disc(run_start_ns, 0.5), max(run_start_ns)
@@ -54,8 +66,8 @@ def _halves(query: Query, scope: Scope) -> cohorts.Cohorts | None:
     ).row(0)
     if first == last:
         return None
-    later = min(middle + 1, last)
-    return cohorts.of_periods((first, later), (later, last + 1))
+    split_ns = min(middle + 1, last)
+    return cohorts.cohorts_from_periods((first, split_ns), (split_ns, last + 1))
 
 
 def _failing_handoffs(query: Query, scope: Scope) -> pl.DataFrame:

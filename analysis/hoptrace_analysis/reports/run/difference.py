@@ -1,4 +1,4 @@
-"""Two runs side by side: where they first part, and the changes in cost and time."""
+"""Compares two runs step by step: where they first differ, and the changes in cost and time."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -9,21 +9,21 @@ import polars as pl
 from hoptrace_analysis.content import payloads
 from hoptrace_analysis.model import Role, Run, Step
 from hoptrace_analysis.reports import Query, totals
+from hoptrace_analysis.reports.frames import build_frame
 from hoptrace_analysis.reports.record import Record
-from hoptrace_analysis.reports.run import turn_table
 from hoptrace_analysis.reports.run.load_run import LoadedRun, load_run, preview
 
-_COMPARED = (Role.MODEL, Role.TOOL, Role.SEND, Role.STATE_WRITE)
-_STEPS = {
+_COMPARED_ROLES = (Role.MODEL, Role.TOOL, Role.SEND, Role.STATE_WRITE)
+_STEP_COLUMNS = {
     **dict.fromkeys(("agent", "step", "change", "a", "b", "span_id_a", "span_id_b"), pl.String),
     **dict.fromkeys(("seconds_a", "seconds_b", "cost_usd_a", "cost_usd_b"), pl.Float64),
 }
-_Key = tuple[str, str, int]  # Agent, step, and which time it was taken.
+_Key = tuple[str, str, int]  # The agent, the step's name, and its occurrence number.
 
 
 @dataclass(frozen=True, slots=True)
 class Difference(Record):
-    # Each run's columns, as in `runs`.
+    # Each run's row from `runs`.
     a: dict[str, Any]
     b: dict[str, Any]
     # The earliest row of `steps` whose `change` is not "same", if there is one.
@@ -33,107 +33,125 @@ class Difference(Record):
 
 
 def difference(query: Query, a: str, b: str) -> Difference:
-    cases = load_run(query, a), load_run(query, b)
-    first, second = (_keyed(case.run) for case in cases)
-    costs = {call.step: call.cost_usd for case in cases for call in case.run.calls}
-    timed = []
-    for key in dict.fromkeys((*first, *second)):
-        pair = first.get(key), second.get(key)
-        change, texts = _compare(*pair)
+    loaded_runs = load_run(query, a), load_run(query, b)
+    steps_a, steps_b = (_steps_by_key(loaded.run) for loaded in loaded_runs)
+    costs = {call.step: call.cost_usd for loaded in loaded_runs for call in loaded.run.calls}
+    timed_rows = []
+    for key in dict.fromkeys((*steps_a, *steps_b)):
+        pair = steps_a.get(key), steps_b.get(key)
+        change, texts = _compare_steps(*pair)
         row: dict[str, Any] = {"agent": key[0], "step": key[1], "change": change}
-        for side, step, text in zip("ab", pair, texts, strict=True):
-            row[side] = text
+        for label, step, text in zip("ab", pair, texts, strict=True):
+            row[label] = text
             if step is not None:
-                row[f"span_id_{side}"] = step.span.span_id
-                row[f"seconds_{side}"] = (step.end - step.start) / 1e9
-                row[f"cost_usd_{side}"] = costs.get(step)
-        timed.append((_when(cases, pair, change), row))
-    steps = turn_table.frame([row for _, row in sorted(timed, key=lambda entry: entry[0])], _STEPS)
+                row[f"span_id_{label}"] = step.span.span_id
+                row[f"seconds_{label}"] = (step.end - step.start) / 1e9
+                row[f"cost_usd_{label}"] = costs.get(step)
+        timed_rows.append((_time_of_difference(loaded_runs, pair, change), row))
+    steps = build_frame(
+        [row for _, row in sorted(timed_rows, key=lambda entry: entry[0])], _STEP_COLUMNS
+    )
     changed = steps.filter(pl.col("change") != "same")
-    runs = [totals.runs(query, case.scope).row(0, named=True) for case in cases]
+    runs = [totals.runs(query, loaded.scope).row(0, named=True) for loaded in loaded_runs]
     first_difference = changed.row(0, named=True) if changed.height else None
-    return Difference(runs[0], runs[1], first_difference, steps, _agents(query, cases))
+    return Difference(
+        runs[0], runs[1], first_difference, steps, _compare_agents(query, loaded_runs)
+    )
 
 
-def _keyed(run: Run) -> dict[_Key, Step]:
-    """Keyed within each agent, so that agents that run side by side may do so in any order."""
-    taken: Counter[tuple[str, str]] = Counter()
+def _steps_by_key(run: Run) -> dict[_Key, Step]:
+    """Key the steps for matching.
+
+    Steps are numbered per agent, so the order in which concurrent agents ran makes no difference.
+    """
+    occurrences: Counter[tuple[str, str]] = Counter()
     keyed = {}
-    for step in sorted(run.steps, key=lambda each: each.start):
-        if step.starts_turn or step.role in _COMPARED:
-            name = (
-                "turn"
-                if step.starts_turn
-                else f"write {step.label}"
-                if step.state_access
-                else step.span.name
-            )
-            # A change of model is a change to the step, not another step.
-            slot = step.turn.agent, "model call" if step.role is Role.MODEL else name
-            keyed[*slot, taken[slot]] = step
-            taken[slot] += 1
+    for step in sorted(run.steps, key=lambda step: step.start):
+        if step.starts_turn or step.role in _COMPARED_ROLES:
+            slot = step.turn.agent, _step_name(step)
+            keyed[*slot, occurrences[slot]] = step
+            occurrences[slot] += 1
     return keyed
 
 
-def _compare(a: Step | None, b: Step | None) -> tuple[str, tuple[str | None, str | None]]:
+def _step_name(step: Step) -> str:
+    # The model is left out of the name, so that a change of model shows as a changed step.
+    if step.role is Role.MODEL:
+        return "model call"
+    if step.starts_turn:
+        return "turn"
+    return f"write {step.label}" if step.state_access else step.span.name
+
+
+def _compare_steps(a: Step | None, b: Step | None) -> tuple[str, tuple[str | None, str | None]]:
     if a is None or b is None:
         return "only in b" if a is None else "only in a", (None, None)
-    for (change, ours), (_, theirs) in zip(_traits(a), _traits(b), strict=True):
-        if ours != theirs:
-            return change, _where_they_part(ours, theirs)
+    for (change, value_a), (_, value_b) in zip(
+        _compared_fields(a), _compared_fields(b), strict=True
+    ):
+        if value_a != value_b:
+            return change, _previews_at_difference(value_a, value_b)
     return "same", (None, None)
 
 
-def _traits(step: Step) -> list[tuple[str, str | None]]:
-    # A framework's state and prompts hold ids and times, which would differ in any two runs.
-    is_plain = step.from_shim or step.role in (Role.TOOL, Role.SEND)
+def _compared_fields(step: Step) -> list[tuple[str, str | None]]:
+    # A framework's state and prompts contain ids and times, which differ between any two runs.
+    is_comparable = step.from_shim or step.role in (Role.TOOL, Role.SEND)
     request = step.request
-    output = (
-        payloads.answer_of(step).text
-        if request
-        else payloads.output_of(step).identity
-        if is_plain
-        else None
-    )
+    if request:
+        output = payloads.answer_of(step).text
+    else:
+        output = payloads.output_of(step).identity if is_comparable else None
     return [
         ("model", (request.request_model or request.response_model) if request else None),
-        ("input", payloads.input_of(step).identity if is_plain else None),
+        ("input", payloads.input_of(step).identity if is_comparable else None),
         ("error", step.error),
         ("output", output),
     ]
 
 
-def _where_they_part(a: str | None, b: str | None) -> tuple[str | None, str | None]:
-    shared = next((i for i, (x, y) in enumerate(zip(a or "", b or "", strict=False)) if x != y), 0)
-    skip = max(shared - 40, 0)
-    ours, theirs = (text and ("…" if skip else "") + text[skip:] for text in (a, b))
-    return preview(ours), preview(theirs)
+def _previews_at_difference(a: str | None, b: str | None) -> tuple[str | None, str | None]:
+    """Return a preview of each text that starts shortly before their first difference."""
+    common_length = next(
+        (i for i, (x, y) in enumerate(zip(a or "", b or "", strict=False)) if x != y), 0
+    )
+    skip = max(common_length - 40, 0)
+    value_a, value_b = (text and ("…" if skip else "") + text[skip:] for text in (a, b))
+    return preview(value_a), preview(value_b)
 
 
-def _when(
-    cases: tuple[LoadedRun, LoadedRun], pair: tuple[Step | None, Step | None], change: str
+def _time_of_difference(
+    loaded_runs: tuple[LoadedRun, LoadedRun], pair: tuple[Step | None, Step | None], change: str
 ) -> float:
-    """An output differs when its step ends, so what went on within the step comes first."""
-    case, step = next((case, step) for case, step in zip(cases, pair, strict=True) if step)
-    return case.offset_s(step.end if change in ("output", "error") else step.start)
+    """Return when a difference appeared, in seconds since the start of the run.
+
+    An output or error appears when its step ends, so differences inside the step sort before it.
+    """
+    loaded, step = next(
+        (loaded, step) for loaded, step in zip(loaded_runs, pair, strict=True) if step
+    )
+    return loaded.offset_s(step.end if change in ("output", "error") else step.start)
 
 
-def _agents(query: Query, cases: tuple[LoadedRun, LoadedRun]) -> pl.DataFrame:
+def _compare_agents(query: Query, loaded_runs: tuple[LoadedRun, LoadedRun]) -> pl.DataFrame:
     figures = ("turns", "model_calls", "cost_usd", "self_s", "critical_s")
     a, b = (
-        totals.agents(query, case.scope).select(
-            "agent", pl.col(figures).name.suffix(f"_{side}"), **{side: True}
+        totals.agents(query, loaded.scope).select(
+            "agent", pl.col(figures).name.suffix(f"_{label}"), **{label: True}
         )
-        for side, case in zip("ab", cases, strict=True)
+        for label, loaded in zip("ab", loaded_runs, strict=True)
     )
-    both = a.join(b, "agent", how="full", coalesce=True, maintain_order="left_right")
-    # An agent that took no part cost nothing. One whose cost is unknown stays so.
-    absent = (
-        pl.when(pl.col(side).is_null()).then(0).otherwise(f"{name}_{side}").alias(f"{name}_{side}")
+    joined = a.join(b, "agent", how="full", coalesce=True, maintain_order="left_right")
+    # An agent that is missing from a run counts as zero there. An unknown cost stays null.
+    zero_filled = (
+        pl.when(pl.col(label).is_null())
+        .then(0)
+        .otherwise(f"{name}_{label}")
+        .alias(f"{name}_{label}")
         for name in figures
-        for side in "ab"
+        for label in "ab"
     )
-    return both.select("agent", *absent).with_columns(
+    return joined.select("agent", *zero_filled).with_columns(
         (pl.col(f"{name}_b") - pl.col(f"{name}_a")).round(12).alias(f"{name}_change")
         for name in ("cost_usd", "self_s", "critical_s")
     )

@@ -1,4 +1,4 @@
-"""One step: all that it saw, who produced that, and who used its output."""
+"""Inspects one step: its inputs and who produced them, and its outputs and who used them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,20 +7,22 @@ from typing import Any
 import polars as pl
 
 from hoptrace_analysis.content import payloads
-from hoptrace_analysis.model import Channel, Role, Step
+from hoptrace_analysis.model import Channel, Role, Step, Turn
 from hoptrace_analysis.reports import Query
+from hoptrace_analysis.reports.frames import build_frame
 from hoptrace_analysis.reports.record import Record
 from hoptrace_analysis.reports.run import turn_table
 from hoptrace_analysis.reports.run.load_run import LoadedRun, load_run, run_of_span
 
-_SEEN = dict.fromkeys(("kind", "name", "agent", "span_id", "text"), pl.String)
-_USED = dict.fromkeys(("agent", "channel", "span_id", "run_id"), pl.String)
-_GIVEN = {
+_CONTENT_COLUMNS = dict.fromkeys(("kind", "name", "agent", "span_id", "text"), pl.String)
+_CONSUMER_COLUMNS = dict.fromkeys(("agent", "channel", "span_id", "run_id"), pl.String)
+_INPUT_KINDS = {
     Role.MODEL: "prompt",
     Role.COPY: "prompt",
     Role.SEND: "payload",
     Role.STATE_WRITE: "value",
 }
+_TimedRow = tuple[int, dict[str, Any]]  # When the input arrived, and its row.
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,145 +34,157 @@ class Inspection(Record):
     start_s: float
     seconds: float
     error: str | None
-    # Each thing with the agent and span that produced it, in the order in which they came.
+    # The step's inputs in order of arrival, each with the agent and span that produced it.
     saw: pl.DataFrame
     produced: pl.DataFrame
     used_by: pl.DataFrame
 
 
 def inspect(query: Query, span: str) -> Inspection:
-    case = load_run(query, run_of_span(query, span))
-    return inspect_step(query, case, case.step(span))
+    loaded = load_run(query, run_of_span(query, span))
+    return inspect_step(query, loaded, loaded.step(span))
 
 
-def inspect_step(query: Query, case: LoadedRun, step: Step) -> Inspection:
+def inspect_step(query: Query, loaded: LoadedRun, step: Step) -> Inspection:
     outputs = list(_outputs(step))
+    inputs = [row for _, row in sorted(_timed_inputs(loaded, step), key=lambda pair: pair[0])]
+    consumers = list(_consumers(query, loaded, step, [source for source, _ in outputs]))
     produced = [row for _, row in outputs if row["kind"] != "result" or row["text"] is not None]
     return Inspection(
-        case.run.id,
+        loaded.run.id,
         step.span.span_id,
         step.span.name,
         step.turn.agent,
-        case.offset_s(step.start),
+        loaded.offset_s(step.start),
         (step.end - step.start) / 1e9,
         step.error,
-        turn_table.frame(
-            [row for _, row in sorted(_seen(case, step), key=lambda pair: pair[0])], _SEEN
-        ),
-        turn_table.frame(produced, _SEEN),
-        turn_table.frame(list(_users(query, case, step, [source for source, _ in outputs])), _USED),
+        build_frame(inputs, _CONTENT_COLUMNS),
+        build_frame(produced, _CONTENT_COLUMNS),
+        build_frame(consumers, _CONSUMER_COLUMNS),
     )
 
 
-def _row(kind: str, name: str | None, by: Step | None, text: str | None) -> dict[str, Any]:
-    agent, span_id = (by.turn.agent, by.span.span_id) if by else ("(entry)", None)
+def _content_row(
+    kind: str, name: str | None, producer: Step | None, text: str | None
+) -> dict[str, Any]:
+    agent, span_id = (producer.turn.agent, producer.span.span_id) if producer else ("(entry)", None)
     return {"kind": kind, "name": name, "agent": agent, "span_id": span_id, "text": text}
 
 
-def _seen(case: LoadedRun, step: Step) -> Iterator[tuple[int, dict[str, Any]]]:
-    """A turn sees all that comes to it. A step within it sees what had come by its start."""
-    turn, head = step.turn, step.turn.start_step
+def _timed_inputs(loaded: LoadedRun, step: Step) -> Iterator[_TimedRow]:
+    """Yield a step's inputs.
+
+    A turn's inputs are everything that it received. A step inside a turn has only the inputs that
+    had arrived by the time it started.
+    """
+    turn = step.turn
     is_turn = step.starts_turn or step.role is Role.AGENT
-    by_ns = (
-        turn.end
-        if is_turn
-        else step.end
-        if step.role in (Role.RECEIVE, Role.STATE_READ)
-        else step.start
-    )
-    if head is not None and (arguments := payloads.input_of(head).text) is not None:
-        feeds = (
-            h.source
-            for h in turn.inbound
-            if h.channel is not Channel.STATE and h.received_ns <= turn.start
-        )
-        sources = sorted((s for s in feeds if s), key=lambda source: source.turn is turn.caller)
-        yield 0, _row("arguments", None, next(iter(sources), None), arguments)
+    if is_turn:
+        cutoff_ns = turn.end
+    else:
+        cutoff_ns = step.end if step.role in (Role.RECEIVE, Role.STATE_READ) else step.start
+    yield from _turn_arguments(turn)
+    yield from _received_handoffs(loaded, turn, cutoff_ns)
+    yield from _callee_results(loaded, turn, cutoff_ns)
+    yield from _call_contents(step, cutoff_ns, with_prompts=is_turn)
+    has_input = not is_turn and step.role not in (Role.SEND, Role.STATE_WRITE)
+    if has_input and (text := payloads.input_of(step).text):
+        kind = _INPUT_KINDS.get(step.role, "arguments")
+        yield step.start, _content_row(kind, step.span.name, turn.start_step or step, text)
+
+
+def _turn_arguments(turn: Turn) -> Iterator[_TimedRow]:
+    if turn.start_step is None or (arguments := payloads.input_of(turn.start_step).text) is None:
+        return
+    sources = [
+        handoff.source
+        for handoff in turn.inbound
+        if handoff.source
+        and handoff.channel is not Channel.STATE
+        and handoff.received_ns <= turn.start
+    ]
+    # The caller counts as the producer only if no other agent handed anything to the turn.
+    producer = min(sources, key=lambda source: source.turn is turn.caller, default=None)
+    yield 0, _content_row("arguments", None, producer, arguments)
+
+
+def _received_handoffs(loaded: LoadedRun, turn: Turn, cutoff_ns: int) -> Iterator[_TimedRow]:
     for handoff in turn.inbound:
-        if handoff.channel not in (Channel.ENTRY, Channel.CALL) and handoff.received_ns <= by_ns:
-            source = case.steps_by_ref.get(handoff.source_ref) if handoff.source_ref else None
-            row = _row(
-                handoff.channel.value,
-                source.label if source else None,
-                source,
-                turn_table.payload_of(case, handoff),
-            )
-            yield (
-                handoff.received_ns,
-                row
-                | {
-                    "agent": handoff.sender,
-                    "span_id": handoff.source_ref and handoff.source_ref[1],
-                },
-            )
-    for callee in case.run.turns:
-        if callee.caller is turn and callee.end <= by_ns:
-            yield (
-                callee.end,
-                _row(
-                    "result",
-                    None,
-                    callee.end_step,
-                    callee.failure.error if callee.failure else turn_table.result_of(callee),
-                ),
-            )
-    for call in turn.calls:
-        made = call.step
-        if made is not step and made.end <= by_ns:
-            if is_turn and call.request and (prompt := payloads.input_of(made).text):
-                yield made.start, _row("prompt", made.span.name, made, prompt)
-            answer = (
-                payloads.answer_of(made).text if call.request else None
-            ) or payloads.output_of(made).text
-            if made.error or answer is not None:
-                yield made.end, _row("answer", made.span.name, made, made.error or answer)
-    if (
-        not is_turn
-        and step.role not in (Role.SEND, Role.STATE_WRITE)
-        and (own := payloads.input_of(step).text)
-    ):
-        yield (
-            step.start,
-            _row(_GIVEN.get(step.role, "arguments"), step.span.name, head or step, own),
-        )
+        if handoff.channel in (Channel.ENTRY, Channel.CALL) or handoff.received_ns > cutoff_ns:
+            continue
+        source = loaded.steps_by_ref.get(handoff.source_ref) if handoff.source_ref else None
+        payload = turn_table.payload_of(loaded, handoff)
+        row = _content_row(handoff.channel.value, source.label if source else None, source, payload)
+        row |= {"agent": handoff.sender, "span_id": handoff.source_ref and handoff.source_ref[1]}
+        yield handoff.received_ns, row
+
+
+def _callee_results(loaded: LoadedRun, turn: Turn, cutoff_ns: int) -> Iterator[_TimedRow]:
+    for callee in loaded.run.turns:
+        if callee.caller is turn and callee.end <= cutoff_ns:
+            text = callee.failure.error if callee.failure else turn_table.turn_result(callee)
+            yield callee.end, _content_row("result", None, callee.end_step, text)
+
+
+def _call_contents(step: Step, cutoff_ns: int, with_prompts: bool) -> Iterator[_TimedRow]:
+    """Yield the answers, and optionally the prompts, of the other calls in the step's turn."""
+    for call in step.turn.calls:
+        call_step, name = call.step, call.step.span.name
+        if call_step is step or call_step.end > cutoff_ns:
+            continue
+        if with_prompts and call.request and (prompt := payloads.input_of(call_step).text):
+            yield call_step.start, _content_row("prompt", name, call_step, prompt)
+        model_answer = payloads.answer_of(call_step).text if call.request else None
+        answer = model_answer or payloads.output_of(call_step).text
+        if call_step.error or answer is not None:
+            yield call_step.end, _content_row("answer", name, call_step, call_step.error or answer)
 
 
 def _outputs(step: Step) -> Iterator[tuple[Step, dict[str, Any]]]:
     is_turn = step.starts_turn or step.role is Role.AGENT
-    for each in step.turn.steps if is_turn else [step]:
-        if each.role in (Role.SEND, Role.STATE_WRITE):
-            kind = "message" if each.role is Role.SEND else "state"
-            yield each, _row(kind, each.label, each, payloads.input_of(each).text)
-    last = step.turn.end_step if is_turn else step
-    if last is not None and last.role not in (Role.SEND, Role.STATE_WRITE):
+    for candidate in step.turn.steps if is_turn else [step]:
+        if candidate.role in (Role.SEND, Role.STATE_WRITE):
+            kind = "message" if candidate.role is Role.SEND else "state"
+            yield (
+                candidate,
+                _content_row(kind, candidate.label, candidate, payloads.input_of(candidate).text),
+            )
+    last_step = step.turn.end_step if is_turn else step
+    if last_step is not None and last_step.role not in (Role.SEND, Role.STATE_WRITE):
         text = (
-            turn_table.result_of(step.turn)
+            turn_table.turn_result(step.turn)
             if is_turn
-            else payloads.answer_of(last).text or payloads.output_of(last).text
+            else payloads.answer_of(last_step).text or payloads.output_of(last_step).text
         )
         if text is not None or is_turn:
-            yield last, _row("result", None, last, text)
+            yield last_step, _content_row("result", None, last_step, text)
 
 
-def _users(
-    query: Query, case: LoadedRun, step: Step, sources: list[Step]
+def _consumers(
+    query: Query, loaded: LoadedRun, step: Step, sources: list[Step]
 ) -> Iterator[dict[str, Any]]:
+    """Yield a row for each turn that received the output of one of the `sources`."""
     turn = step.turn
-    used = query(
+    handoffs = query(
         """
         select receiver as agent, channel, turn_id as span_id, run_id
-        from (  -- Apart, each half can skip most of the table.
+        from (  -- As separate queries, each half can skip most of the table.
             from internal.handoffs where run_start_ns = $start and not from_other_run
             union all from internal.handoffs where from_other_run
         )
         where to_span_id is not null and from_span_id in (select unnest($ids::varchar[]))
         order by sent_ns
         """,
-        {"ids": [source.span.span_id for source in sources], "start": case.run.start},
+        {"ids": [source.span.span_id for source in sources], "start": loaded.run.start},
     )
-    yield from used.iter_rows(named=True)
+    yield from handoffs.iter_rows(named=True)
     is_call = step.role in (Role.MODEL, Role.TOOL)
-    user = turn if is_call else turn.caller if turn.end_step in sources else None
-    if user is not None:
-        span_id = user.start_step and user.start_step.span.span_id
-        yield {"agent": user.agent, "channel": "return", "span_id": span_id, "run_id": case.run.id}
+    consumer = turn if is_call else turn.caller if turn.end_step in sources else None
+    if consumer is not None:
+        span_id = consumer.start_step and consumer.start_step.span.span_id
+        yield {
+            "agent": consumer.agent,
+            "channel": "return",
+            "span_id": span_id,
+            "run_id": loaded.run.id,
+        }

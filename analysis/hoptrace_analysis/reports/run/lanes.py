@@ -1,4 +1,4 @@
-"""A run as lanes, one for each agent, with what overlaps in rows of its own."""
+"""Lays a run out as swimlanes: a lane for each agent, with overlapping turns in separate rows."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -6,21 +6,21 @@ from typing import NamedTuple
 
 from hoptrace_analysis.model import Role, Run, Step, Turn
 
-_MOST_ROWS = 6
-_MOST_TIERS = 8
+_MAX_ROWS = 6
+_MAX_TIERS = 8
 
 
 class Bar(NamedTuple):
-    kind: str  # "turn", "work", or for a moment, "send" or "write".
+    kind: str  # "turn" or "work" for an interval, "send" or "write" for an instant.
     step: Step
     start: int
     end: int
-    tier: int = 0  # Where a turn does several things at once.
+    tier: int = 0  # Its level within the row, if the turn does several things at once.
 
 
 @dataclass(slots=True)
 class Row:
-    """Turns that follow one another."""
+    """One row of a lane. Its turns do not overlap, unless the lane has run out of rows."""
 
     turns: list[Turn] = field(default_factory=list)
     bars: list[Bar] = field(default_factory=list)
@@ -33,27 +33,27 @@ class Lane(NamedTuple):
 
 
 def lanes(run: Run) -> list[Lane]:
-    """In the order in which the agents began. `(none)` has one only if it did something."""
+    """Return a lane for each agent, in order of first turn. `(none)` gets one if it did work."""
     by_agent: dict[str, list[Turn]] = {}
-    is_nobody_busy = any(_marks(run, run.unowned)) or not run.turns
-    for turn in (run.unowned, *run.turns) if is_nobody_busy else run.turns:
+    show_unowned = any(_turn_bars(run, run.unowned)) or not run.turns
+    for turn in (run.unowned, *run.turns) if show_unowned else run.turns:
         by_agent.setdefault(turn.agent, []).append(turn)
-    return [Lane(agent, _rows(run, turns)) for agent, turns in by_agent.items()]
+    return [Lane(agent, _pack_rows(run, turns)) for agent, turns in by_agent.items()]
 
 
-def _rows(run: Run, turns: list[Turn]) -> list[Row]:
-    places = _packed(((turn.start, turn.end) for turn in turns), _MOST_ROWS)
-    rows = [Row() for _ in range(max(places) + 1)]
-    for turn, place in zip(turns, places, strict=True):
-        row = rows[place]
+def _pack_rows(run: Run, turns: list[Turn]) -> list[Row]:
+    slots = _assign_slots(((turn.start, turn.end) for turn in turns), _MAX_ROWS)
+    rows = [Row() for _ in range(max(slots) + 1)]
+    for turn, slot in zip(turns, slots, strict=True):
+        row = rows[slot]
         row.turns.append(turn)
-        row.bars += _marks(run, turn)
+        row.bars += _turn_bars(run, turn)
     for row in rows:
-        row.tiers = 1 + max((mark.tier for mark in row.bars), default=0)
+        row.tiers = 1 + max((bar.tier for bar in row.bars), default=0)
     return rows
 
 
-def _marks(run: Run, turn: Turn) -> Iterable[Bar]:
+def _turn_bars(run: Run, turn: Turn) -> Iterable[Bar]:
     if turn.start_step is not None:
         yield Bar("turn", turn.start_step, turn.start, turn.end)
     work = [
@@ -64,7 +64,7 @@ def _marks(run: Run, turn: Turn) -> Iterable[Bar]:
         or (not run.turns and step.role is Role.OTHER)
     ]
     work.sort(key=lambda step: (step.start, -step.end))
-    tiers = _packed(((step.start, step.end) for step in work), _MOST_TIERS)
+    tiers = _assign_slots(((step.start, step.end) for step in work), _MAX_TIERS)
     for step, tier in zip(work, tiers, strict=True):
         yield Bar("work", step, step.start, step.end, tier)
     for step in turn.steps:
@@ -72,14 +72,17 @@ def _marks(run: Run, turn: Turn) -> Iterable[Bar]:
             yield Bar("send" if step.role is Role.SEND else "write", step, step.end, step.end)
 
 
-def _packed(stretches: Iterable[tuple[int, int]], most: int) -> list[int]:
-    """The first place that is free for each, or if none is, the one that is free soonest."""
+def _assign_slots(intervals: Iterable[tuple[int, int]], max_slots: int) -> list[int]:
+    """Assign each interval to the first free slot.
+
+    If all `max_slots` are busy, use the one that becomes free soonest.
+    """
     ends: list[int] = []
-    places = []
-    for start, end in stretches:
-        place = next((n for n, free in enumerate(ends) if free <= start), len(ends))
-        if place == most:
-            place = ends.index(min(ends))
-        ends[place : place + 1] = [max([end, *ends[place : place + 1]])]
-        places.append(place)
-    return places
+    slots = []
+    for start, end in intervals:
+        slot = next((index for index, free_at in enumerate(ends) if free_at <= start), len(ends))
+        if slot == max_slots:
+            slot = ends.index(min(ends))
+        ends[slot : slot + 1] = [max([end, *ends[slot : slot + 1]])]
+        slots.append(slot)
+    return slots

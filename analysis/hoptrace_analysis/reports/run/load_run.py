@@ -1,4 +1,4 @@
-"""Loads one run's spans and links them up again, for the reports that need its causal graph."""
+"""Loads one run's spans and attributes them again, for reports that need its causal graph."""
 
 from dataclasses import dataclass, fields
 from typing import Any
@@ -21,58 +21,69 @@ from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.scope import Scope, find_run, scope
 
 _MAX_LINKED_TRACES = 200
-_PREVIEW = 200
+_PREVIEW_CHARS = 200
 
 
 @dataclass(frozen=True, slots=True)
 class LoadedRun:
+    """An attributed run, with the upstream runs that it links to."""
+
     run: Run
     scope: Scope
-    # The run's steps, and those of other runs that it links to.
+    # The steps of this run and of the other runs that it links to.
     steps_by_ref: dict[SpanRef, Step]
     upstream_runs: list[Run]
 
     def offset_s(self, at_ns: int) -> float:
+        """Convert a timestamp to seconds since the start of the run."""
         return (at_ns - self.run.start) / 1e9
 
     def step(self, prefix: str) -> Step:
-        wanted = prefix.strip().lower().removeprefix("0x") or "?"
-        found = [step for step in self.run.steps if step.span.span_id.startswith(wanted)]
-        if len(found) != 1:
-            how_many = "several spans" if found else "no span"
+        """Return the run's only step whose span id starts with `prefix`, or raise an error."""
+        normalised = prefix.strip().lower().removeprefix("0x") or "?"
+        matches = [step for step in self.run.steps if step.span.span_id.startswith(normalised)]
+        if len(matches) != 1:
+            how_many = "more than one span" if matches else "no span"
             raise HoptraceError(
-                f"{how_many} of run {self.run.id[:8]} fits {prefix!r}; see its post-mortem"
+                f"{how_many} of run {self.run.id[:8]} matches {prefix!r}; see its post-mortem"
             )
-        return found[0]
+        return matches[0]
 
 
 @gc_pause.gc_paused()
 def load_run(query: Query, run: str | None) -> LoadedRun:
-    one = scope(query, run if run is not None else find_run(query, None)[0])
-    spans = _spans(query, one.where, one.parameters)
-    own = {span.trace_id for span in spans}
-    linked = sorted({link["trace_id"] for span in spans for link in span.links} - own)
+    """Load the run with this id prefix, or the latest run if `run` is None."""
+    run_scope = scope(query, run if run is not None else find_run(query, None)[0])
+    spans = _load_spans(query, run_scope.where, run_scope.parameters)
+    trace_ids = {span.trace_id for span in spans}
+    linked = sorted({link["trace_id"] for span in spans for link in span.links} - trace_ids)
     if linked:
-        spans += _spans(
+        spans += _load_spans(
             query, "list_contains($ids, trace_id)", {"ids": linked[:_MAX_LINKED_TRACES]}
         )
     traces = read_traces(spans)
-    runs = attribute_runs(traces, stages=_stages(query, one))
-    ours = [each for each in runs if each.trace_ids & own]
-    if len(ours) != 1:
-        raise HoptraceError("the run changed while it was being read; ask again")
-    known = {step.ref: step for trace in traces for step in trace.steps}
-    return LoadedRun(ours[0], one, known, [each for each in runs if each is not ours[0]])
+    runs = attribute_runs(traces, stages=_report_stages(query, run_scope))
+    matching_runs = [candidate for candidate in runs if candidate.trace_ids & trace_ids]
+    if len(matching_runs) != 1:
+        raise HoptraceError("the run changed while it was being read; try again")
+    steps_by_ref = {step.ref: step for trace in traces for step in trace.steps}
+    return LoadedRun(
+        matching_runs[0],
+        run_scope,
+        steps_by_ref,
+        [candidate for candidate in runs if candidate is not matching_runs[0]],
+    )
 
 
-def _stages(query: Query, one: Scope) -> dict[str, Stage]:
-    """The pipeline's stages, with each call priced at its stored cost.
+def _report_stages(query: Query, run_scope: Scope) -> dict[str, Stage]:
+    """Return the pipeline's stages, with each call priced at its stored cost.
 
-    That keeps the report equal to the stored facts, and saves a second for loading the price list.
+    That keeps the report equal to the stored facts, and saves the second that it takes to load the
+    price list.
     """
     stored = query(
-        f"select span_id, cost_usd, input_cost_usd from internal.calls where {one.where}",
-        one.parameters,
+        f"select span_id, cost_usd, input_cost_usd from internal.calls where {run_scope.where}",
+        run_scope.parameters,
     )
     costs = {span_id: pair for span_id, *pair in stored.iter_rows()}
 
@@ -81,12 +92,13 @@ def _stages(query: Query, one: Scope) -> dict[str, Stage]:
             call.cost_usd, call.input_cost_usd = costs.get(call.step.span.span_id, (None, None))
 
     stages = {**STAGES, "prices": use_stored_costs}
-    # Reports read the first two from the facts. The post-mortem does the last with more evidence.
+    # Reports read downstream cost and self time from the facts, and the post-mortem finds the root
+    # cause itself, with more evidence.
     del stages["downstream_cost"], stages["self_time"], stages["root_cause"]
     return stages
 
 
-def _spans(query: Query, where: str, parameters: dict[str, Any]) -> list[Span]:
+def _load_spans(query: Query, where: str, parameters: dict[str, Any]) -> list[Span]:
     traces = query(
         f"select trace_id, first_seq, last_seq from internal.traces where {where}", parameters
     )
@@ -102,26 +114,33 @@ def _spans(query: Query, where: str, parameters: dict[str, Any]) -> list[Span]:
         },
     )
     columns = [column.to_list() for column in rows]
-    empties = ("{}", "[]", "[]", "{}", "{}")
-    for index, empty in enumerate(empties, len(columns) - len(empties)):
-        columns[index] = [orjson.loads(text or empty) for text in columns[index]]
+    # The last five fields of a span are stored as JSON text.
+    json_defaults = ("{}", "[]", "[]", "{}", "{}")
+    for index, default in enumerate(json_defaults, len(columns) - len(json_defaults)):
+        columns[index] = [orjson.loads(text or default) for text in columns[index]]
     return deduplicate(map(Span, *columns))
 
 
 def run_of_span(query: Query, prefix: str) -> str:
-    found = query(
+    """Return the id of the run that has the only span whose id starts with `prefix`."""
+    matches = query(
         "select run_id from spans where starts_with(span_id, $prefix) limit 2",
         {"prefix": prefix.strip().lower().removeprefix("0x") or "?"},
     )
-    if found.height != 1:
+    if matches.height != 1:
         cause = (
-            "fits several spans; give more of the id"
-            if found.height
-            else "is no span's id; a post-mortem lists them"
+            "matches several spans; use a longer prefix"
+            if matches.height
+            else "matches no span; a post-mortem lists a run's span ids"
         )
         raise HoptraceError(f"{prefix!r} {cause}")
-    return str(found.item())
+    return str(matches.item())
 
 
 def preview(text: str | None) -> str | None:
-    return text if text is None else truncate(" ".join(text[: 4 * _PREVIEW].split()), _PREVIEW)
+    """Shorten text to a single line of at most 200 characters."""
+    return (
+        text
+        if text is None
+        else truncate(" ".join(text[: 4 * _PREVIEW_CHARS].split()), _PREVIEW_CHARS)
+    )

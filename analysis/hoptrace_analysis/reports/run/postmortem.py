@@ -1,4 +1,4 @@
-"""One run, in full."""
+"""The post-mortem of one run: its verdict, suspects, findings, turns, costs and critical path."""
 
 import json
 from collections import Counter, defaultdict
@@ -14,30 +14,31 @@ from hoptrace_analysis.findings.schema_drift import SCHEMA_DRIFT
 from hoptrace_analysis.formatting.humanize import truncate
 from hoptrace_analysis.model import CostSum, Run
 from hoptrace_analysis.reports import Query, totals
+from hoptrace_analysis.reports.frames import build_frame
 from hoptrace_analysis.reports.record import INTERNAL, Record
-from hoptrace_analysis.reports.run import turn_table as story
 from hoptrace_analysis.reports.run.load_run import LoadedRun, load_run, run_of_span
+from hoptrace_analysis.reports.run.turn_history import edge_table, turn_history
 from hoptrace_analysis.rootcause.suspects import Diagnosis, find_suspects
 from hoptrace_analysis.rootcause.verdict import VerdictKind, verdict_on
 from hoptrace_analysis.views import VIEWS
 
 _MAX_EXCERPT = 2000
 _MAX_EVIDENCE = 50
-_FINDINGS = {
+_FINDING_COLUMNS = {
     **dict.fromkeys(("kind", "agent", "span_id", "cause_span_id", "summary"), pl.String),
     "wasted_usd": pl.Float64,
     "fails_run": pl.Boolean,
     "evidence": pl.List(pl.String),
     "excerpt": pl.String,
 }
-_SUSPECTS = dict.fromkeys(
+_SUSPECT_COLUMNS = dict.fromkeys(
     ("agent", "span_id", "reason", "kind", "confidence", "excerpt"), pl.String
 )
 
 
 @dataclass(frozen=True, slots=True)
 class Postmortem(Record):
-    """A run's own columns, as in `runs`, the verdict on it, and frames about it."""
+    """One run's post-mortem: its columns from `runs`, the verdict, and tables of details."""
 
     run_id: str
     name: str
@@ -64,11 +65,12 @@ class Postmortem(Record):
     symptom: str | None
     wasted_usd: float | None
     suspects: pl.DataFrame
-    # The handoffs from the first suspect's fault to the symptom.
+    # The handoffs that lead from the top suspect's fault to the symptom.
     chain: pl.DataFrame
-    # Where there is a symptom but no plain fault: what fed it, nearest first.
+    # If there is a symptom but no clear cause: the handoffs that led to it, nearest first.
     read_first: pl.DataFrame
     findings: pl.DataFrame
+    # A row for each turn, with what it received and produced.
     story: pl.DataFrame
     agents: pl.DataFrame
     handoffs: pl.DataFrame
@@ -79,44 +81,58 @@ class Postmortem(Record):
 
 @gc_pause.gc_paused()
 def postmortem(query: Query, run: str | None, from_span: str | None = None) -> Postmortem:
-    case = load_run(query, run_of_span(query, from_span) if run is None and from_span else run)
-    return build_postmortem(query, case, from_span)
+    """Load a run and build its post-mortem.
+
+    If `from_span` is given, that step is treated as the symptom.
+    """
+    loaded = load_run(query, run_of_span(query, from_span) if run is None and from_span else run)
+    return build_postmortem(query, loaded, from_span)
 
 
 @gc_pause.gc_paused()
-def build_postmortem(query: Query, case: LoadedRun, from_span: str | None = None) -> Postmortem:
-    _add_drift(query, case)
-    blamed = find_suspects(
-        case.run, case.step(from_span) if from_span else None, case.upstream_runs
+def build_postmortem(query: Query, loaded: LoadedRun, from_span: str | None = None) -> Postmortem:
+    _add_schema_drift_findings(query, loaded)
+    diagnosis = find_suspects(
+        loaded.run, loaded.step(from_span) if from_span else None, loaded.upstream_runs
     )
-    first = blamed.suspects[0] if blamed.suspects else None
-    symptom = first.symptom if first else next(iter(blamed.symptoms), None)
-    is_plain = first is not None and first.finding is not first.symptom.error
+    top_suspect = diagnosis.suspects[0] if diagnosis.suspects else None
+    symptom = top_suspect.symptom if top_suspect else next(iter(diagnosis.symptoms), None)
+    has_known_cause = (
+        top_suspect is not None and top_suspect.finding is not top_suspect.symptom.error
+    )
 
-    verdict = verdict_on(case.run, blamed)
-    one = case.scope
-    path = query(f"{VIEWS['critical_path']} where {one.where} order by offset_ns", one.parameters)
-    row = totals.runs(query, one).row(0, named=True)
+    verdict = verdict_on(loaded.run, diagnosis)
+    run_scope = loaded.scope
+    path = query(
+        f"{VIEWS['critical_path']} where {run_scope.where} order by offset_ns", run_scope.parameters
+    )
+    row = totals.runs(query, run_scope).row(0, named=True)
     return Postmortem(
         **row | {"tags": json.loads(row["tags"])},
         verdict=verdict.text,
         verdict_kind=verdict.kind,
         symptom=symptom.text if symptom else None,
-        wasted_usd=_wasted(case.run),
-        suspects=_suspects(blamed),
-        chain=story.passages(case, first.chain if first else []),
-        read_first=story.passages(case, [] if is_plain else blamed.leads),
-        findings=_findings(case.run),
-        story=story.story(case),
-        agents=totals.agents(query, one),
-        handoffs=totals.handoffs(query, one),
+        wasted_usd=_wasted_usd(loaded.run),
+        suspects=_suspects_table(diagnosis),
+        chain=edge_table(loaded, top_suspect.chain if top_suspect else []),
+        read_first=edge_table(loaded, [] if has_known_cause else diagnosis.leads),
+        findings=_findings_table(loaded.run),
+        story=turn_history(loaded),
+        agents=totals.agents(query, run_scope),
+        handoffs=totals.handoffs(query, run_scope),
         critical_path=path.drop("run_id"),
     )
 
 
-def _add_drift(query: Query, case: LoadedRun) -> None:
-    """This one finding depends on other runs, so it is made when asked for."""
-    senders = sorted({h.sender for h in case.run.handoffs if h.source and h.source.from_shim})
+def _add_schema_drift_findings(query: Query, loaded: LoadedRun) -> None:
+    """Detect schema drift. It depends on other runs, so it is not stored with the facts."""
+    senders = sorted(
+        {
+            handoff.sender
+            for handoff in loaded.run.handoffs
+            if handoff.source and handoff.source.from_shim
+        }
+    )
     if not senders:
         return
     shapes = query(
@@ -124,51 +140,57 @@ def _add_drift(query: Query, case: LoadedRun) -> None:
         select sender, receiver, channel, topic, shape, count(*) from internal.shapes
         where run_id <> $run and sender in (select unnest($senders)) group by all
         """,
-        {"run": case.run.id, "senders": senders},
+        {"run": loaded.run.id, "senders": senders},
     )
-    healthy: dict[schema_drift.Route, Counter[str]] = defaultdict(Counter)
+    usual_shapes: dict[schema_drift.Route, Counter[str]] = defaultdict(Counter)
     for sender, receiver, channel, topic, shape, runs in shapes.iter_rows():
-        healthy[sender, receiver, channel, topic][shape] = runs
-    malformed = {f.step for f in case.run.findings if f.kind is MALFORMED_PAYLOAD}
-    case.run.findings += (
-        f for f in SCHEMA_DRIFT.detector(case.run, healthy) if f.step not in malformed
+        usual_shapes[sender, receiver, channel, topic][shape] = runs
+    malformed = {
+        finding.step for finding in loaded.run.findings if finding.kind is MALFORMED_PAYLOAD
+    }
+    loaded.run.findings += (
+        finding
+        for finding in SCHEMA_DRIFT.detector(loaded.run, usual_shapes)
+        if finding.step not in malformed
     )
-    findings.sort_findings(case.run)
+    findings.sort_findings(loaded.run)
 
 
-def _wasted(run: Run) -> float | None:
-    bill = CostSum()
+def _wasted_usd(run: Run) -> float | None:
+    cost = CostSum()
     for call in dict.fromkeys(call for finding in run.findings for call in finding.wasted_calls):
-        bill.add(call)
-    return _rounded(bill.usd)
+        cost.add(call)
+    return _round_usd(cost.usd)
 
 
-def _rounded(usd: float | None) -> float | None:
+def _round_usd(usd: float | None) -> float | None:
     return usd and round(usd, 12)
 
 
-def _findings(run: Run) -> pl.DataFrame:
+def _findings_table(run: Run) -> pl.DataFrame:
     rows = [
         {
-            "kind": f.kind.name,
-            "agent": f.blamed_agent,
-            "span_id": f.step.span.span_id,
-            "cause_span_id": f.cause.span.span_id,
-            "summary": f.summary,
-            "wasted_usd": _rounded(f.wasted_usd),
-            "fails_run": f.fails_run,
+            "kind": finding.kind.name,
+            "agent": finding.blamed_agent,
+            "span_id": finding.step.span.span_id,
+            "cause_span_id": finding.cause.span.span_id,
+            "summary": finding.summary,
+            "wasted_usd": _round_usd(finding.wasted_usd),
+            "fails_run": finding.fails_run,
             "evidence": [
-                s.span.span_id
-                for s in dict.fromkeys((f.step, f.cause, *f.evidence[:_MAX_EVIDENCE]))
+                step.span.span_id
+                for step in dict.fromkeys(
+                    (finding.step, finding.cause, *finding.evidence[:_MAX_EVIDENCE])
+                )
             ],
-            "excerpt": f.excerpt and truncate(f.excerpt, _MAX_EXCERPT),
+            "excerpt": finding.excerpt and truncate(finding.excerpt, _MAX_EXCERPT),
         }
-        for f in run.findings
+        for finding in run.findings
     ]
-    return story.frame(rows, _FINDINGS)
+    return build_frame(rows, _FINDING_COLUMNS)
 
 
-def _suspects(blamed: Diagnosis) -> pl.DataFrame:
+def _suspects_table(diagnosis: Diagnosis) -> pl.DataFrame:
     rows = [
         {
             "agent": finding.blamed_agent,
@@ -180,6 +202,6 @@ def _suspects(blamed: Diagnosis) -> pl.DataFrame:
             "confidence": confidence,
             "excerpt": finding.excerpt and truncate(finding.excerpt, _MAX_EXCERPT),
         }
-        for finding, symptom, _, confidence in blamed.suspects
+        for finding, symptom, _, confidence in diagnosis.suspects
     ]
-    return story.frame(rows, _SUSPECTS)
+    return build_frame(rows, _SUSPECT_COLUMNS)

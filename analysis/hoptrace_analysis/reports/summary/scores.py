@@ -1,4 +1,4 @@
-"""Scores, by agent and name."""
+"""Summarises scores by agent and score name."""
 
 import polars as pl
 
@@ -8,7 +8,10 @@ from hoptrace_analysis.reports.scope import Scope
 
 
 def scores(query: Query, scope: Scope) -> pl.DataFrame:
-    """Those that are most often low come first. A null `agent` stands for the whole run."""
+    """Return a row for each agent and score name, with those that are most often low first.
+
+    A null `agent` means that the score is for the whole run.
+    """
     frame = query(
         f"""
         select agent, name, count(*) as scores, count(distinct run_id) as runs,

@@ -1,4 +1,4 @@
-"""Finding runs: filters, one page of what they match, and the values to filter by."""
+"""Queries for the runs page: filtering runs, paging through them, and suggesting filter values."""
 
 from dataclasses import dataclass, fields
 from typing import Any
@@ -17,16 +17,16 @@ ORDERS = {
     "slowest": "duration_ns desc, run_start_ns desc",
 }
 ANY_FINDING = "any"
-_SUGGESTIONS = 50
+_MAX_SUGGESTIONS = 50
 _RECENT_RUNS = 20_000
 
 
 @dataclass(frozen=True, slots=True)
 class Filters:
-    """A run must match all that are given."""
+    """Filters on runs. A run must match every filter that is set."""
 
     status: str | None = None
-    # With `finding`, the agent that the finding is against.
+    # If `finding` is set too, this is the agent that the finding is attributed to.
     agent: str | None = None
     finding: str | None = None
     session: str | None = None
@@ -34,7 +34,7 @@ class Filters:
     version: str | None = None
     tag: str | None = None  # A name, or name=value.
     text: str | None = None
-    # Whether to look for the text in every span too, which reads them all.
+    # If set, `text` is also searched for in the spans, which means reading all of them.
     content: str | None = None
 
 
@@ -42,89 +42,98 @@ FILTERS = tuple(field.name for field in fields(Filters))
 
 
 def matching(scope: Scope, filters: Filters) -> Scope:
-    """A condition on `internal.runs`."""
-    tests = [scope.where]
-    given: dict[str, Any] = {}
+    """Add the filters to a scope. The result works only on `internal.runs`."""
+    conditions = [scope.where]
+    parameters: dict[str, Any] = {}
 
-    def having(table: str, test: str) -> str:
-        return f"run_id in (select run_id from internal.{table} where {scope.where} and {test})"
+    def has_row_in(table: str, condition: str) -> str:
+        return (
+            f"run_id in (select run_id from internal.{table} where {scope.where} and {condition})"
+        )
 
     for name in ("status", "session", "user", "version"):
         if value := getattr(filters, name):
-            tests.append(f'"{name}" = ${name}')
-            given[name] = value
-    about = []
+            conditions.append(f'"{name}" = ${name}')
+            parameters[name] = value
+    row_conditions = []
     if filters.agent:
-        about.append("agent = $agent")
-        given["agent"] = filters.agent
+        row_conditions.append("agent = $agent")
+        parameters["agent"] = filters.agent
     if filters.finding and filters.finding != ANY_FINDING:
-        about.append("kind = $finding")
-        given["finding"] = filters.finding
+        row_conditions.append("kind = $finding")
+        parameters["finding"] = filters.finding
     if filters.agent or filters.finding:
-        tests.append(
-            having("findings" if filters.finding else "turns", " and ".join(about) or "true")
+        conditions.append(
+            has_row_in(
+                "findings" if filters.finding else "turns", " and ".join(row_conditions) or "true"
+            )
         )
     if filters.tag:
         name, has_value, value = filters.tag.partition("=")
-        tests.append(f"(tags ->> $tag) {'= $value' if has_value else 'is not null'}")
-        given["tag"] = "/" + name.replace("~", "~0").replace("/", "~1")
-        given |= {"value": value} if has_value else {}
+        conditions.append(f"(tags ->> $tag) {'= $value' if has_value else 'is not null'}")
+        parameters["tag"] = "/" + name.replace("~", "~0").replace("/", "~1")
+        parameters |= {"value": value} if has_value else {}
     if filters.text:
-        places = [
-            _holds("name", "session", '"user"', "tags"),
-            having("traces", "starts_with(trace_id, lower($text))"),
-            having("findings", _holds("summary")),
+        text_matches = [
+            _contains_text("name", "session", '"user"', "tags"),
+            has_row_in("traces", "starts_with(trace_id, lower($text))"),
+            has_row_in("findings", _contains_text("summary")),
         ]
         if filters.content:
-            spans = f"from internal.spans where {_holds('name', 'attributes', 'events')}"
-            places.append(having("traces", f"trace_id in (select trace_id {spans})"))
-        tests.append(f"({' or '.join(places)})")
-        given["text"] = filters.text
-    return Scope(" and ".join(tests), scope.parameters | given)
+            spans = f"from internal.spans where {_contains_text('name', 'attributes', 'events')}"
+            text_matches.append(has_row_in("traces", f"trace_id in (select trace_id {spans})"))
+        conditions.append(f"({' or '.join(text_matches)})")
+        parameters["text"] = filters.text
+    return Scope(" and ".join(conditions), scope.parameters | parameters)
 
 
-def _holds(*columns: str) -> str:
+def _contains_text(*columns: str) -> str:
     return f"({' or '.join(f'contains(lower({name}), lower($text))' for name in columns)})"
 
 
 def page(query: Query, matched: Scope, order: str, offset: int, limit: int) -> pl.DataFrame:
-    """The columns of `runs`, and each run's agents, gravest finding and scores."""
-    chosen = query(
+    """Return one page of `runs`, with each run's agents, most severe finding and scores added."""
+    page_runs = query(
         f"""
         select run_id, run_start_ns from internal.runs where {matched.where}
         order by {ORDERS[order]}, run_id limit $limit offset $offset
         """,
         matched.parameters | {"limit": limit, "offset": offset},
     )
-    picked = scope_of_runs(chosen)
+    page_scope = scope_of_runs(page_runs)
     details = query(
         f"""
-        from ({VIEWS["runs"]} where {picked.where})
+        from ({VIEWS["runs"]} where {page_scope.where})
         left join (
             select run_id, list(agent order by first_ns, agent) as agents from (
                 select run_id, agent, min(start_ns) as first_ns from internal.turns
-                where {picked.where} and turn_id is not null group by all
+                where {page_scope.where} and turn_id is not null group by all
             ) group by run_id
         ) using (run_id)
         left join (
             select run_id, count(*) as findings, arg_min(kind, rank) as finding,
                 arg_min(summary, rank) as summary, bool_or(fails_run) as is_fatal
-            from internal.findings where {picked.where} group by run_id
+            from internal.findings where {page_scope.where} group by run_id
         ) using (run_id)
         left join (
             select run_id,
                 list({{name: name, value: value}} order by agent nulls first, name) as scores
-            from internal.booked_scores where {picked.where} and value is not null group by run_id
+            from internal.booked_scores where {page_scope.where} and value is not null
+            group by run_id
         ) using (run_id)
         """,
-        picked.parameters,
+        page_scope.parameters,
     )
-    return chosen.select("run_id").join(details, "run_id", maintain_order="left")
+    return page_runs.select("run_id").join(details, "run_id", maintain_order="left")
 
 
 def choices(query: Query, scope: Scope) -> dict[str, list[str]]:
-    """Every kind of finding, and the commonest values of the other filters in recent runs."""
-    found = query(
+    """Return values to suggest for the filters.
+
+    These are the kinds of finding in the scope, and the most common sessions, users, versions and
+    tags in its recent runs.
+    """
+    rows = query(
         f"""
         with recent as materialized (
             select session, "user", version, tags from internal.runs where {scope.where}
@@ -138,10 +147,10 @@ def choices(query: Query, scope: Scope) -> dict[str, list[str]]:
                 select unnest(map_entries(tags::json::map(varchar, varchar))) as tag from recent
             )
         )
-        select filter, list(value order by runs desc, value)[:{_SUGGESTIONS}]
+        select filter, list(value order by runs desc, value)[:{_MAX_SUGGESTIONS}]
         from (select *, count(*) as runs from seen where value is not null group by all)
         group by filter
         """,
         scope.parameters,
     )
-    return {name: sorted(values) for name, values in found.iter_rows()}
+    return {name: sorted(values) for name, values in rows.iter_rows()}

@@ -1,4 +1,4 @@
-"""The bill if an agent had used another model, for the very same tokens."""
+"""Estimates the cost if an agent had used another model, assuming the same token counts."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -28,59 +28,75 @@ _COLUMNS = {
 
 
 @dataclass(slots=True)
-class _Tally:
-    paid: CostSum = field(default_factory=CostSum)
-    quoted: CostSum = field(default_factory=CostSum)
-    # Sums that lack different calls have no difference.
-    are_alike: bool = True
+class _CostPair:
+    """The actual cost of a set of calls, and the cost quoted for them with the other model."""
 
-    def add(self, calls: int, paid: float | None, quoted: float | None) -> None:
-        self.are_alike &= (paid is None) == (quoted is None)
-        for bill, usd in ((self.paid, paid), (self.quoted, quoted)):
+    actual: CostSum = field(default_factory=CostSum)
+    quoted: CostSum = field(default_factory=CostSum)
+    # The two sums can be subtracted only if they leave out the same unpriced calls.
+    is_comparable: bool = True
+
+    def add(self, calls: int, actual: float | None, quoted: float | None) -> None:
+        self.is_comparable &= (actual is None) == (quoted is None)
+        for cost, usd in ((self.actual, actual), (self.quoted, quoted)):
             if usd is None:
-                bill.unpriced += calls
+                cost.unpriced += calls
             else:
-                bill.priced += calls
-                bill.known_usd += usd
+                cost.priced += calls
+                cost.known_usd += usd
 
     def figures(self) -> tuple[Any, ...]:
-        paid, quoted = self.paid, self.quoted
-        change = quoted.known_usd - paid.known_usd if self.are_alike and paid.priced else None
-        dollars = (usd and round(usd, 12) for usd in (paid.usd, quoted.usd, change))
-        return paid.priced + paid.unpriced, *dollars, paid.unpriced, quoted.unpriced
+        actual, quoted = self.actual, self.quoted
+        change = (
+            quoted.known_usd - actual.known_usd if self.is_comparable and actual.priced else None
+        )
+        dollars = (usd and round(usd, 12) for usd in (actual.usd, quoted.usd, change))
+        return actual.priced + actual.unpriced, *dollars, actual.unpriced, quoted.unpriced
 
 
 def whatif(query: Query, scope: Scope, model: str, agent: str | None = None) -> pl.DataFrame:
-    """A row for each agent and each model that it did use, dearest first. Tools are left out."""
-    book = price_file.read("".join(query("select text from internal.own_prices", {})["text"]))
-    name = _priced_name(book, model)
+    """Return a row for each agent and each model that it actually used, most expensive first.
+
+    Tool calls are not included.
+    """
+    custom_prices = price_file.read(
+        "".join(query("select text from internal.own_prices", {})["text"])
+    )
+    name = _resolve_model_name(custom_prices, model)
     if agent is not None:
         totals.require_agent(query, agent)
-    tallies: dict[tuple[str, str | None], _Tally] = defaultdict(_Tally)
-    for who, used, calls, usd, tier, at_ns, *mean in _alike_calls(query, scope, agent, book, name):
-        each = quote(book, name, Usage(*mean), tier, at_ns)
-        tallies[who, used].add(calls, usd, each and each * calls)
-    rows = [(*key, model, *tally.figures(), "same tokens") for key, tally in tallies.items()]
+    cost_pairs: dict[tuple[str, str | None], _CostPair] = defaultdict(_CostPair)
+    for agent_name, used_model, calls, usd, tier, at_ns, *mean_usage in _call_groups(
+        query, scope, agent, custom_prices, name
+    ):
+        usd_per_call = quote(custom_prices, name, Usage(*mean_usage), tier, at_ns)
+        cost_pairs[agent_name, used_model].add(calls, usd, usd_per_call and usd_per_call * calls)
+    rows = [
+        (*key, model, *cost_pair.figures(), "same tokens") for key, cost_pair in cost_pairs.items()
+    ]
     frame = pl.DataFrame(rows, _COLUMNS, orient="row")
     return frame.sort(-pl.col("cost_usd"), "agent", "model", nulls_last=True)
 
 
-def _priced_name(book: CustomPrices, model: str) -> str:
+def _resolve_model_name(custom_prices: CustomPrices, model: str) -> str:
     listing = price_list.find_named(model.lower().strip())
     for name in (model, *([listing.id] if listing else [])):
-        if quote(book, name, Usage(1, 1), None, parse_time_ns("0s")) is not None:
+        if quote(custom_prices, name, Usage(1, 1), None, parse_time_ns("0s")) is not None:
             return name
-    listed = (each.id if "/" in model else each.model.id for each in price_list.listings())
-    remedy = did_you_mean(model, {*book.models, *book.aliases, *listed})
+    listed_names = (entry.id if "/" in model else entry.model.id for entry in price_list.listings())
+    fix = did_you_mean(model, {*custom_prices.models, *custom_prices.aliases, *listed_names})
     raise HoptraceError(
-        f"no price is known for the model {model!r}; {remedy or f'give its rates in {FILE}'}"
+        f"no price is known for the model {model!r}; {fix or f'give its rates in {FILE}'}"
     )
 
 
-def _alike_calls(
-    query: Query, scope: Scope, agent: str | None, book: CustomPrices, model: str
+def _call_groups(
+    query: Query, scope: Scope, agent: str | None, custom_prices: CustomPrices, model: str
 ) -> Iterator[tuple[Any, ...]]:
-    """Calls that the very same rates apply to cost what as many of their mean would."""
+    """Group the model calls so that the same rates of `model` apply throughout each group.
+
+    A group can then be priced as its mean usage times its number of calls.
+    """
     calls = f"""
         from internal.calls
         where kind = 'model' and ($agent::varchar is null or agent = $agent) and {scope.where}
@@ -90,10 +106,12 @@ def _alike_calls(
     times = query(
         f"select service_tier, list(ns order by ns) from ({minutes}) group by 1", parameters
     )
-    changes, thresholds = set(), set()
+    price_changes, thresholds = set(), set()
     for tier, starts in times.iter_rows():
-        for rates, lasting in groupby(starts, partial(quoted_rates, book, model, tier)):
-            changes.add(next(lasting))
+        for rates, period_starts in groupby(
+            starts, partial(quoted_rates, custom_prices, model, tier)
+        ):
+            price_changes.add(next(period_starts))
             thresholds |= rates.thresholds() if rates else set()
     return query(
         f"""
@@ -108,5 +126,5 @@ def _alike_calls(
             len(list_filter($changes::bigint[], lambda ns: start_ns >= ns)),
             len(list_filter($thresholds::bigint[], lambda above: input_tokens > above))
         """,
-        parameters | {"changes": list(changes), "thresholds": list(thresholds)},
+        parameters | {"changes": list(price_changes), "thresholds": list(thresholds)},
     ).iter_rows()

@@ -1,0 +1,122 @@
+"""A post-mortem's tables of turns and handoffs: what each turn received, produced and cost."""
+
+from typing import Any
+
+import polars as pl
+
+from hoptrace_analysis.content import payloads
+from hoptrace_analysis.dialects import langgraph
+from hoptrace_analysis.model import CostSum, Handoff, Role, Turn
+from hoptrace_analysis.reports.frames import build_frame
+from hoptrace_analysis.reports.run.load_run import LoadedRun, preview
+from hoptrace_analysis.reports.run.turn_table import payload_of, turn_result
+from hoptrace_analysis.rootcause.causal_graph import Edge
+
+_MAX_ITEMS = 20
+_HANDOFF_COLUMNS = {
+    "sender": pl.String,
+    "receiver": pl.String,
+    "channel": pl.String,
+    "span_id": pl.String,
+    "sent_s": pl.Float64,
+    "wait_s": pl.Float64,
+    "payload": pl.String,
+}
+_TURN_COLUMNS = {
+    "start_s": pl.Float64,
+    "seconds": pl.Float64,
+    "agent": pl.String,
+    "span_id": pl.String,
+    "received": pl.List(pl.Struct(_HANDOFF_COLUMNS)),
+    "produced": pl.List(pl.Struct({"what": pl.String, "span_id": pl.String, "payload": pl.String})),
+    "cost_usd": pl.Float64,
+    "unpriced_calls": pl.Int64,
+    "error": pl.String,
+}
+
+
+def turn_history(loaded: LoadedRun) -> pl.DataFrame:
+    """Return a row for each turn, in order. This is `Postmortem.story`."""
+    rows = []
+    for turn in loaded.run.turns:
+        cost = CostSum()
+        for call in turn.calls:
+            cost.add(call)
+        rows.append(
+            {
+                "start_s": loaded.offset_s(turn.start),
+                "seconds": (turn.end - turn.start) / 1e9,
+                "agent": turn.agent,
+                "span_id": turn.start_step and turn.start_step.span.span_id,
+                "received": [
+                    _handoff_row(loaded, handoff) for handoff in turn.inbound[:_MAX_ITEMS]
+                ],
+                "produced": _output_rows(turn),
+                "cost_usd": cost.usd,
+                "unpriced_calls": cost.unpriced,
+                "error": turn.failure.error if turn.failure else None,
+            }
+        )
+    return build_frame(rows, _TURN_COLUMNS)
+
+
+def edge_table(loaded: LoadedRun, edges: list[Edge]) -> pl.DataFrame:
+    """Return a row for each edge of the causal graph, in the form of a handoff."""
+    return build_frame(
+        [
+            _handoff_row(loaded, edge.handoff) if edge.handoff else _implicit_edge_row(loaded, edge)
+            for edge in edges
+        ],
+        _HANDOFF_COLUMNS,
+    )
+
+
+def _handoff_row(loaded: LoadedRun, handoff: Handoff) -> dict[str, Any]:
+    return {
+        "sender": handoff.sender,
+        "receiver": handoff.receiver,
+        "channel": handoff.channel.value,
+        "span_id": handoff.source_ref[1] if handoff.source_ref else None,
+        "sent_s": loaded.offset_s(handoff.sent_ns),
+        "wait_s": handoff.wait_ns / 1e9,
+        "payload": preview(payload_of(loaded, handoff)),
+    }
+
+
+def _implicit_edge_row(loaded: LoadedRun, edge: Edge) -> dict[str, Any]:
+    """Describe an edge that is not a handoff: a return to the caller, or a continuation."""
+    return {
+        "sender": edge.sender.agent,
+        "receiver": edge.receiver.agent,
+        "channel": "return" if edge.sender.caller is edge.receiver else "continuation",
+        "span_id": edge.sender.end_step and edge.sender.end_step.span.span_id,
+        "sent_s": loaded.offset_s(edge.sent_ns),
+        "wait_s": 0.0,
+        "payload": preview(turn_result(edge.sender)),
+    }
+
+
+def _output_rows(turn: Turn) -> list[dict[str, Any]]:
+    outputs = []
+    for step in turn.steps:
+        if step.role is Role.SEND:
+            outputs.append(
+                (
+                    f"sent to {step.recipient or step.label or 'a queue'}",
+                    step,
+                    payloads.input_of(step).text,
+                )
+            )
+        elif step.role is Role.STATE_WRITE:
+            verb = (
+                "tried to write" if step.state_access and step.state_access.is_rejected else "wrote"
+            )
+            outputs.append((f"{verb} {step.label}", step, payloads.input_of(step).text))
+    if turn.end_step is not None and (result := turn_result(turn)) is not None:
+        outputs.append(("returned", turn.end_step, result))
+    if turn.start_step is not None and (keys := ", ".join(langgraph.state_update(turn.start_step))):
+        outputs.append((f"wrote state[{keys}]", turn.start_step, None))
+    return [
+        {"what": what, "span_id": step.span.span_id, "payload": preview(text)}
+        for what, step, text in outputs[:_MAX_ITEMS]
+    ]

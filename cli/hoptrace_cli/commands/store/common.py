@@ -1,0 +1,34 @@
+"""The code that `prune` and `delete` share: it removes data, and prints what was removed."""
+
+from typing import TYPE_CHECKING
+
+from hoptrace_analysis.errors import HoptraceError
+from hoptrace_cli.render.output.stderr import note
+
+if TYPE_CHECKING:
+    from hoptrace_collector.store.retention.removal import Removal
+
+
+def remove_and_report(store: str | None, removal: "Removal") -> None:
+    from hoptrace_collector.client.query import locate
+    from hoptrace_collector.client.remote import Remote
+    from hoptrace_collector.client.sessions import session
+    from hoptrace_collector.store import watermarks
+    from hoptrace_collector.store.database import Store as OpenStore
+
+    with session(target := locate(store)) as open_session:
+        if not isinstance(open_session, Remote | OpenStore):
+            raise HoptraceError(f"{target} is a lake, which is read-only; set --store to a store")
+        removed = open_session.remove(removal)
+    if removal.user and not removed.spans:
+        raise HoptraceError(f"no run has the user {removal.user!r}; see `hoptrace cost --by user`")
+    if removal.run and not removed.spans:
+        raise HoptraceError(f"no run's id starts with {removal.run!r}; see `hoptrace runs`")
+    summary = removed.summary(removal.is_dry_run) or "nothing is that old"
+    if removed.bytes_after < removed.bytes_before:
+        before, after = (size / 1e6 for size in (removed.bytes_before, removed.bytes_after))
+        summary += f"; the store went from {before:,.1f} MB to {after:,.1f} MB"
+    print(summary)
+    if (removal.run or removal.user) and not isinstance(target, str):
+        for lake in watermarks.read(target):
+            note(f"data exported to {lake} is still there; see docs/scaling.md to delete it")

@@ -1,0 +1,1 @@
+"""The commands that list or aggregate many runs."""

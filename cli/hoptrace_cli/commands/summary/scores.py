@@ -1,0 +1,32 @@
+"""The `scores` command."""
+
+from hoptrace_cli.commands.options import Output, RunId, Since, Store, Until
+from hoptrace_cli.commands.report_scope import open_report
+from hoptrace_cli.render.output.formats import Format
+
+
+def scores(
+    run: RunId = None,
+    since: Since = None,
+    until: Until = None,
+    output: Output = Format.TABLE,
+    store: Store = None,
+) -> None:
+    """Summarise the scores of each agent and of whole runs.
+
+    Example: hoptrace scores --since 7d
+    """
+    from hoptrace_analysis.reports.summary import scores as report
+    from hoptrace_cli.render.output import json_csv
+    from hoptrace_cli.render.summary.common import print_footer
+    from hoptrace_cli.render.summary.scores import NO_SCORES, SCORE_LEGEND, print_score_table
+
+    with open_report(store, run, since, until) as selection:
+        frame = report.scores(selection.query, selection.scope)
+    if output is not Format.TABLE:
+        json_csv.write_rows(frame, output)
+    elif frame.height:
+        print_score_table(frame)
+        print_footer(selection.totals, SCORE_LEGEND, has_cost=False)
+    if frame.is_empty():
+        selection.explain_empty(NO_SCORES)

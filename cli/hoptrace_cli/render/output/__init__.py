@@ -1,0 +1,1 @@
+"""Output formats and the printing helpers that every command shares."""

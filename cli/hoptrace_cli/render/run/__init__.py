@@ -1,0 +1,1 @@
+"""Prints the reports on a single run, for the terminal or as Markdown."""

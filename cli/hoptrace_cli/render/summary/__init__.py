@@ -1,0 +1,1 @@
+"""Prints the tables that aggregate many runs."""
