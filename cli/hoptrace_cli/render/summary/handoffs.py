@@ -24,7 +24,10 @@ from hoptrace_cli.render.summary.common import (
 
 def print_handoffs(frame: pl.DataFrame, totals: Row) -> None:
     print_handoff_table(frame, totals)
-    legend = "cost: what the receiver spent on it. downstream: all the cost that it led to, so rows overlap."
+    legend = (
+        "cost: what the receiver spent on it. "
+        "downstream: all the cost that it led to, so rows overlap."
+    )
     if "order" in frame["channel"]:
         legend += "\norder?: this handoff was not recorded, but inferred from the order of turns."
     print_footer(totals, legend)
