@@ -13,7 +13,7 @@ import numpy as np
 
 from hoptrace_analysis.reports.compare.changes import SIGNIFICANT, changes
 from hoptrace_analysis.reports.compare.confidence_intervals import Sample
-from hoptrace_analysis.reports.compare.samples import Measure
+from hoptrace_analysis.reports.compare.samples import Metric
 
 SHAPES = {
     "mild": lambda random, size: random.lognormal(0, 0.3, size),
@@ -47,13 +47,13 @@ def _significant_changes(random, shape, agents, runs, cost_factor):
             cohorts, is_rate = (before[metric], after[metric]), metric == "error_rate"
             for n, pair in enumerate(zip(*map(_to_samples, cohorts), strict=True)):
                 subject = dict.fromkeys(names, str(n))
-                measures.append(Measure(level, subject, metric, *pair, is_rate=is_rate))
+                measures.append(Metric(level, subject, metric, *pair, is_rate=is_rate))
             if level == "agent":
                 run_totals = (
                     _to_samples((cohort.max if is_rate else cohort.sum)(0)[None])[0]
                     for cohort in cohorts
                 )
-                measures.append(Measure("run", {}, metric, *run_totals, is_rate=is_rate))
+                measures.append(Metric("run", {}, metric, *run_totals, is_rate=is_rate))
     rows = changes(measures).select("subject", "metric", "verdict").rows()
     return [row for row in rows if row[2] in SIGNIFICANT]
 

@@ -13,8 +13,8 @@ from hoptrace_analysis import facts
 from hoptrace_analysis.attribution import pipeline
 from hoptrace_analysis.pricing import calculator
 from hoptrace_collector.otlp import protobuf
-from hoptrace_collector.store.database import FILE, Store
-from hoptrace_collector.store.file import File
+from hoptrace_collector.store.database import DATABASE_FILE, Store
+from hoptrace_collector.store.file import DatabaseFile
 from workload import MS, SPANS_PER_RUN, Workload
 
 SAMPLE_RUNS = 3125
@@ -62,7 +62,7 @@ def build(folder, spans, content=True):
             store.add(protobuf.decode(request.SerializeToString()).spans)
         store.catch_up()
     copies = max(spans // SAMPLE_SPANS, 1)
-    with closing(File(folder / FILE)) as file, file.cursor() as db:
+    with closing(DatabaseFile(folder / DATABASE_FILE)) as file, file.cursor() as db:
         db.execute(MACROS)
         for name in ("spans", *(table.name for table in facts.TABLES)):
             db.execute(f"create or replace temp table sample as from internal.{name}")

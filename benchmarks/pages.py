@@ -45,14 +45,14 @@ def page_addresses(query):
         "one agent": ("agents", {"agent": agent[0]}),
         "handoffs": ("handoffs", {}),
         "runs": ("runs", {}),
-        "runs, last page": ("runs", {"sort": "dearest", "page": 10**9}),
+        "runs, last page": ("runs", {"sort": "cost", "page": 10**9}),
         "runs of an agent": ("runs", {"agent": agent[0]}),
         "runs with a text": ("runs", {"text": "timeout"}),
         "post-mortem": ("postmortem", {"run": run[0]}),
         "compare": ("compare", {}),
     }
     return {
-        name: Address.of(url(page, since="all", **parameters))
+        name: Address.parse(url(page, since="all", **parameters))
         for name, (page, parameters) in pages.items()
     }
 
@@ -62,8 +62,8 @@ def time_page(store, address):
     started = time.perf_counter()
     with open_query(store) as query:
         stopwatch = Stopwatch(query)
-        page = Site(store).drawn(stopwatch, address, store_stats(stopwatch))
-    return stopwatch, time.perf_counter() - started, page.awaited
+        page = Site(store).render(stopwatch, address, store_stats(stopwatch))
+    return stopwatch, time.perf_counter() - started, page.pending_jobs
 
 
 def main():

@@ -11,7 +11,7 @@ from playwright.sync_api import sync_playwright
 
 from hoptrace_collector import connect
 from hoptrace_collector.server.access import Access
-from hoptrace_dashboards.server.launch import dashboards
+from hoptrace_dashboards.server.launch import run_dashboards
 
 WIDTH = 1360
 MALFORMED_PAYLOAD_RUN = """
@@ -33,7 +33,7 @@ def main():
         views = {"overview": "/", "postmortem": f"/postmortem?run={run_id}"}
         browser = playwright.chromium.launch(executable_path=chromium)
         page = browser.new_page(viewport={"width": WIDTH, "height": 1200})
-        with dashboards(store, Access(), 0) as port:
+        with run_dashboards(store, Access(), 0) as port:
             for name, path in views.items():
                 page.goto(f"http://127.0.0.1:{port}{path}")
                 root = page.wait_for_selector(".root[aria-busy=false]", timeout=60_000)

@@ -17,7 +17,7 @@ from hoptrace._tracing import returned_values
 from hoptrace_analysis.formatting.humanize import did_you_mean, plural
 from hoptrace_analysis.pricing.custom_prices import FILE
 from hoptrace_analysis.reports import Query
-from hoptrace_cli.render.budgets import sentence
+from hoptrace_cli.render.budgets import describe_result
 from hoptrace_collector import Client
 
 # The doctor's checks that explain why a call is unpriced.
@@ -63,7 +63,7 @@ class TracedRuns(Client):
         __tracebackhide__ = True
         failures = [row for row in self.check(budgets).to_dicts() if row["status"] != "ok"]
         if failures:
-            raise AssertionError("\n".join(map(sentence, failures)))
+            raise AssertionError("\n".join(map(describe_result, failures)))
 
     def _require_runs(self) -> "TracedRuns":
         __tracebackhide__ = True
@@ -71,10 +71,10 @@ class TracedRuns(Client):
             raise AssertionError("this test has traced no run; call its agents first")
         return self
 
-    def _reading(self) -> AbstractContextManager[Query]:
+    def _open_query(self) -> AbstractContextManager[Query]:
         if not hoptrace.flush():
             raise AssertionError("spans were lost on their way to the store; see the log")
-        return super()._reading()
+        return super()._open_query()
 
 
 @contextmanager

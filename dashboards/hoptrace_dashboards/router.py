@@ -8,9 +8,9 @@ from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.periods import StoreStats, store_stats
 from hoptrace_analysis.reports.summary.agent_details import agents_by_first_seen
-from hoptrace_collector.client.query import caveats, open_query
-from hoptrace_collector.client.remote import Remote
-from hoptrace_collector.client.sessions import session
+from hoptrace_collector.client.query import lake_caveats, open_query
+from hoptrace_collector.client.remote import RemoteSession
+from hoptrace_collector.client.sessions import open_session
 from hoptrace_dashboards.components.navigation import page_frame
 from hoptrace_dashboards.markup import Node
 from hoptrace_dashboards.pages import agents, compare, doctor, empty, handoffs, overview, runs
@@ -43,7 +43,7 @@ class Page:
     # The store's statistics when the page was rendered, or None if the store could not be read.
     store: StoreStats | None = None
     time: TimeRange | None = None
-    awaited: list[Job] = field(default_factory=list)
+    pending_jobs: list[Job] = field(default_factory=list)
     caveats: list[str] = field(default_factory=list)
 
     @property
@@ -67,16 +67,16 @@ class Site:
             with open_query(self.target) as query:
                 store = store_stats(query)
                 if store.runs or address.page == "doctor":
-                    page = self.drawn(query, address, store)
+                    page = self.render(query, address, store)
             if not store.runs and address.page != "doctor":
                 page = Page(
                     address, empty.welcome(self.target, self._collector_url(), store), store
                 )
-            return replace(page, caveats=caveats(self.target))
+            return replace(page, caveats=lake_caveats(self.target))
         except HoptraceError as error:
             return Page(address, empty.error_view(address, error), store)
 
-    def drawn(self, query: Query, address: Address, store: StoreStats) -> Page:
+    def render(self, query: Query, address: Address, store: StoreStats) -> Page:
         """Render a page from an open query, letting errors propagate."""
         context = self.build_context(query, address, store)
         return Page(
@@ -99,5 +99,5 @@ class Site:
             return None
 
     def _collector_url(self) -> str | None:
-        with session(self.target) as store:
-            return store.url if isinstance(store, Remote) else None
+        with open_session(self.target) as store:
+            return store.url if isinstance(store, RemoteSession) else None

@@ -5,7 +5,7 @@ import re
 import pytest
 import typer
 
-from hoptrace_analysis.views import VIEWS
+from hoptrace_analysis.facts.views import VIEWS
 from hoptrace_cli.main import app
 from hoptrace_collector import connect
 from support.processes import REPOSITORY, hoptrace, script

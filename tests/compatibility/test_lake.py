@@ -7,7 +7,7 @@ from dataclasses import asdict
 from hoptrace_collector import connect
 from hoptrace_collector.lake.snapshots import Snapshot
 from hoptrace_collector.store import watermarks
-from hoptrace_collector.store.retention.removal import Removal, RemovalResult
+from hoptrace_collector.store.retention.removal import RemovalRequest, RemovalResult
 from support import lakes
 from support.lakes import attribute
 from support.processes import RELEASED, hoptrace
@@ -48,7 +48,7 @@ def test_a_snapshot_keeps_its_keys():
 def test_the_removal_route_keeps_its_keys():
     request = "older_than content_older_than run user is_dry_run is_routine"
     reply = "runs spans expired_runs unexported_runs bytes_before bytes_after"
-    assert (list(asdict(Removal())), list(asdict(RemovalResult()))) == (
+    assert (list(asdict(RemovalRequest())), list(asdict(RemovalResult()))) == (
         request.split(),
         reply.split(),
     )

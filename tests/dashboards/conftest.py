@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from hoptrace_collector.server.access import Access
-from hoptrace_dashboards.server.launch import dashboards
+from hoptrace_dashboards.server.launch import run_dashboards
 from support.pages import partly_priced_run
 from support.processes import hoptrace, needed
 from support.stores import fill
@@ -56,6 +56,7 @@ def serve():
     with ExitStack() as stack:
 
         def start(store, **access):
-            return f"http://127.0.0.1:{stack.enter_context(dashboards(store, Access(**access), 0))}"
+            port = stack.enter_context(run_dashboards(store, Access(**access), 0))
+            return f"http://127.0.0.1:{port}"
 
         yield start

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 from hoptrace_analysis.formatting.humanize import duration, money
 from hoptrace_collector import connect
 from hoptrace_collector.server.access import Access
-from hoptrace_dashboards.server.launch import dashboards
+from hoptrace_dashboards.server.launch import run_dashboards
 from hoptrace_dashboards.state.url import url
 from support.literal import Trace
 from support.pages import HOSTILE, hostile_run
@@ -24,7 +24,7 @@ PAGES = ("/", "/agents", "/handoffs", "/runs", "/postmortem", "/compare", "/doct
 
 @pytest.fixture(scope="module")
 def site(demo):
-    with dashboards(demo, Access(), 0) as port:
+    with run_dashboards(demo, Access(), 0) as port:
         yield f"http://127.0.0.1:{port}"
 
 

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from hoptrace_collector import connect
-from hoptrace_collector.client.remote import Remote
+from hoptrace_collector.client.remote import RemoteSession
 from hoptrace_collector.sync.export import export_store
 from spark_cluster import kill
 from support import lakes
@@ -43,7 +43,7 @@ def test_two_collectors_and_spark_on_s3(tmp_path, s3, spark, reference_store):
     with collector(stores[0], "--export", lake) as a, collector(stores[1], "--export", lake) as b:
         for process, delivery in zip((a, b), deliveries, strict=True):
             for first in range(0, len(delivery), 512):
-                Remote(process.url).add(delivery[first : first + 512])
+                RemoteSession(process.url).add(delivery[first : first + 512])
     hoptrace("attribute", lake, "--spark", spark.url, *BATCHES, **spark.environment)
     lakes.assert_same_reports(lake, reference_store)
 

@@ -7,7 +7,7 @@ import polars as pl
 from polars.testing import assert_frame_equal
 
 from hoptrace_analysis import facts
-from hoptrace_analysis.views import VIEWS
+from hoptrace_analysis.facts.views import VIEWS
 from hoptrace_collector import connect
 from hoptrace_collector.client.query import open_query
 from hoptrace_collector.importers import reader
@@ -34,7 +34,7 @@ def put(lake, spans):
 
 
 def attribute(lake, batch_weight=2**25, since_ns=None):
-    return driver.attribute(Lake(lake), in_process_engine, batch_weight, since_ns)
+    return driver.attribute_lake(Lake(lake), in_process_engine, batch_weight, since_ns)
 
 
 def workload(runs):

@@ -5,13 +5,13 @@ import json
 import pytest
 
 from hoptrace_collector import connect
-from hoptrace_collector.client.sessions import session
+from hoptrace_collector.client.sessions import open_session
 from hoptrace_collector.importers.import_files import import_files
 
 
 def fill(folder, *batches):
     """Each batch of spans is attributed before the next arrives."""
-    with session(folder, create=True) as store:
+    with open_session(folder, create=True) as store:
         for batch in batches:
             store.add(list(batch))
             store.catch_up()
@@ -19,7 +19,7 @@ def fill(folder, *batches):
 
 
 def load(folder, *paths):
-    with session(folder, create=True) as store:
+    with open_session(folder, create=True) as store:
         reports = import_files(store, paths)
     assert [problem for report in reports for problem in report.problems] == []
     return connect(folder)

@@ -62,8 +62,8 @@ def _payload(step: Step, side: str) -> Payload:
         value = attributes.get(side)
         value = value if isinstance(value, str) else None
         digest = text(attributes, side + semconv.DIGEST) if value is None else None
-        violation = text(attributes, side + semconv.BREACH)
-        return Payload(value, side + semconv.CUT in attributes, violation, digest)
+        violation = text(attributes, side + semconv.VIOLATION)
+        return Payload(value, side + semconv.TRUNCATED in attributes, violation, digest)
     found = _first_present(attributes, PAYLOAD_KEYS[side])
     if found is None:
         found = _flattened_messages(attributes, side) or _from_events(step, side)

@@ -88,7 +88,7 @@ def _implied_role(attributes: Mapping[str, Any]) -> Role | None:
         return Role.SCORE
     if "agent_name" in attributes and "model_name" in attributes:  # Pydantic AI before 1.0.
         return Role.AGENT
-    if semconv.AGENT_NAME in attributes and semconv.LANE not in attributes:
+    if semconv.AGENT_NAME in attributes and semconv.THREAD not in attributes:
         return Role.AGENT
     return Role.MODEL if count(attributes, *_INPUT) is not None else None
 

@@ -42,7 +42,7 @@ def read(span: Span, step: Step) -> None:
         step.input_size, step.input_digest = len(data), hashlib.sha256(data).hexdigest()[:16]
     if span.scope != semconv.SCOPE:
         return
-    step.thread = text(attributes, semconv.LANE)
+    step.thread = text(attributes, semconv.THREAD)
     step.agent = step.agent or text(attributes, semconv.AGENT_NAME)
     step.recipient = text(attributes, semconv.MESSAGE_TO)
     step.links = tuple(_link(link) for link in valid_links(span))
@@ -65,7 +65,7 @@ def read(span: Span, step: Step) -> None:
             step.error = (
                 f"dead-lettered: {text(attributes, semconv.MESSAGE_REASON) or 'no reason given'}"
             )
-    elif semconv.MESSAGE_CARRIED in attributes:
+    elif semconv.MESSAGE_FETCHED_BY_HELPER in attributes:
         step.message_status = "delivered"
     elif semconv.DROPPED_SPANS in attributes:
         step.role, step.label = Role.SETUP, text(attributes, semconv.DROPPED_CAUSE)

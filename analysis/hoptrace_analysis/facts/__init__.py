@@ -7,12 +7,12 @@ replace it.
 
 import pyarrow as pa
 
-from hoptrace_analysis.facts import costs, events, incidents, keys
+from hoptrace_analysis.facts import cost_and_time, events, incidents, keys
 from hoptrace_analysis.facts.tables import TABLES
 from hoptrace_analysis.model import Role, Run
 
 # Importing these modules declares their tables.
-__all__ = ["TABLES", "costs", "events", "incidents", "keys", "tabulate"]
+__all__ = ["TABLES", "cost_and_time", "events", "incidents", "keys", "tabulate"]
 
 _NOT_A_RUN = (Role.SETUP, Role.SCORE, Role.STATE_READ, Role.STATE_WRITE)
 

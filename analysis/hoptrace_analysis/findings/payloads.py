@@ -122,7 +122,7 @@ class _ShimPayloads:
         for handoff in turn.inbound:
             links = handoff.target.span.links if handoff.target else []
             for link in links:
-                violation = link["attributes"].get(semconv.INPUT + semconv.BREACH)
+                violation = link["attributes"].get(semconv.INPUT + semconv.VIOLATION)
                 if violation and handoff.source and link["span_id"] == handoff.source.span.span_id:
                     self._violations[handoff.source] = str(violation)
         start_step = turn.start_step

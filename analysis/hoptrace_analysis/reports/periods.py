@@ -8,13 +8,13 @@ from typing import NamedTuple
 from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.scope import Scope
 
-SECOND = 10**9
-MINUTE, HOUR, DAY = 60 * SECOND, 3600 * SECOND, 86_400 * SECOND
+SECOND_NS = 10**9
+MINUTE, HOUR, DAY = 60 * SECOND_NS, 3600 * SECOND_NS, 86_400 * SECOND_NS
 _BUCKET_WIDTHS = (MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR, 3 * HOUR, 6 * HOUR, DAY, 7 * DAY)
 _MAX_BUCKETS = 45
 _MIN_BUCKETS = 12
 # How far ahead a host's clock may be before its runs count as being in the future.
-SKEW = 5 * MINUTE
+MAX_CLOCK_SKEW_NS = 5 * MINUTE
 _MONDAY = 4 * DAY  # Weekly buckets start on a Monday, and the epoch was a Thursday.
 
 
@@ -47,7 +47,7 @@ def store_stats(query: Query) -> StoreStats:
             max(run_start_ns) filter (run_start_ns < $horizon)
         from internal.runs
         """,
-        {"horizon": time.time_ns() + SKEW},
+        {"horizon": time.time_ns() + MAX_CLOCK_SKEW_NS},
     )
     return StoreStats(*(int(value or 0) for value in result.row(0)))
 

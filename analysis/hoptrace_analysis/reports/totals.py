@@ -3,10 +3,10 @@
 import polars as pl
 
 from hoptrace_analysis.errors import HoptraceError
+from hoptrace_analysis.facts.views import VIEWS
 from hoptrace_analysis.formatting.humanize import did_you_mean, truncate
 from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.scope import Scope
-from hoptrace_analysis.views import VIEWS
 
 _TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 
@@ -100,7 +100,7 @@ def handoffs(query: Query, scope: Scope) -> pl.DataFrame:
             count(*) filter (status = 'pending') as pending,
             quantile_cont(wait_ns, [0.5, 0.95])[1] / 1e9 as wait_p50_s,
             quantile_cont(wait_ns, [0.5, 0.95])[2] / 1e9 as wait_p95_s
-        from internal.booked_handoffs h where {scope.where}
+        from internal.resolved_handoffs h where {scope.where}
         group by sender, receiver, channel
         order by cost_usd desc nulls last, critical_s desc, sender, receiver, channel
         """,

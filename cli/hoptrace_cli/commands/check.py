@@ -34,10 +34,10 @@ def check(
     from hoptrace_analysis.reports.budgets import check as report
     from hoptrace_cli.render.budgets import print_budgets
     from hoptrace_cli.render.output import json_csv
-    from hoptrace_collector.client.budgets import load
+    from hoptrace_collector.client.budgets import load_budgets
 
     try:
-        budgets = load(file)
+        budgets = load_budgets(file)
         with open_report(store) as selection:
             frame = report.check(selection.query, budgets, run, since, until)
     except HoptraceError as error:

@@ -27,18 +27,18 @@ def demo(no_ui: NoUi = False, store: Store = None) -> None:
     from hoptrace_cli.demo import history, newsroom, simulated_run
     from hoptrace_cli.render.output.terminal import heading, print_text
     from hoptrace_collector.client.api import connect
-    from hoptrace_collector.client.query import locate
-    from hoptrace_collector.client.sessions import session
+    from hoptrace_collector.client.query import resolve_target
+    from hoptrace_collector.client.sessions import open_session
 
     # Keep simulated costs out of a store with real runs, unless the user chose that store.
     if not store and not os.environ.get("HOPTRACE_STORE") and connect().sql(_REAL_RUNS).height:
         store = _DEMO_STORE
     os.environ.pop("HOPTRACE_ENDPOINT", None)
-    target = locate(store)
+    target = resolve_target(store)
     hoptrace.init(service="newsroom", store=target)
 
-    with session(target, create=True) as open_session:
-        open_session.add(history.generate_spans(time.time_ns()))
+    with open_session(target, create=True) as session:
+        session.add(history.generate_spans(time.time_ns()))
     print_text(
         "A newsroom of five agents writes three briefs, with a simulated model: no key, no cost."
     )

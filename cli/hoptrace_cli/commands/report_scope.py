@@ -33,9 +33,9 @@ def open_report(
     """Open the store and select the runs. On exit, warn of lost spans or of no matching runs."""
     from hoptrace_analysis.reports import totals
     from hoptrace_analysis.reports.scope import scope
-    from hoptrace_collector.client.query import locate, open_query
+    from hoptrace_collector.client.query import open_query, resolve_target
 
-    with open_query(target := locate(store)) as query:
+    with open_query(target := resolve_target(store)) as query:
         run_scope = scope(query, run, since, until)
         run_totals = totals.totals(query, run_scope).row(0, named=True)
         losses = totals.losses(query)

@@ -55,26 +55,26 @@ def serve(
 
     Example: hoptrace serve --retain 30d
     """
-    from hoptrace_collector.client.query import locate
+    from hoptrace_collector.client.query import resolve_target
     from hoptrace_collector.lake.address import is_lake
     from hoptrace_collector.server import serve as server
     from hoptrace_collector.server.access import Access
-    from hoptrace_collector.store.retention.removal import Removal
-    from hoptrace_dashboards.server.launch import dashboards
+    from hoptrace_collector.store.retention.removal import RemovalRequest
+    from hoptrace_dashboards.server.launch import run_dashboards
 
-    folder = locate(store)
+    folder = resolve_target(store)
     if isinstance(folder, str) or is_lake(folder):
         raise HoptraceError(
             f"a collector needs a store folder, and {folder} is not one; change --store"
         )
-    access = Access.checked(host, token, ingest_token, no_auth, allow_host)
+    access = Access.from_options(host, token, ingest_token, no_auth, allow_host)
     is_retaining = retain is not None or retain_content is not None
     options = server.Options(
         access,
         port,
         grpc_port,
-        retention=Removal(retain, retain_content, is_routine=True) if is_retaining else None,
-        dashboards=None if no_ui else dashboards(folder, access, ui_port, "--ui-port"),
+        retention=RemovalRequest(retain, retain_content, is_routine=True) if is_retaining else None,
+        dashboards=None if no_ui else run_dashboards(folder, access, ui_port, "--ui-port"),
         lake=export,
     )
 

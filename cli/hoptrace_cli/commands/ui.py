@@ -34,25 +34,27 @@ def ui(
     """
     from hoptrace_collector.server.access import Access
 
-    serve_dashboards(store, Access.checked(host, token, is_open=no_auth, names=allow_host), port)
+    serve_dashboards(
+        store, Access.from_options(host, token, is_open=no_auth, names=allow_host), port
+    )
 
 
 def serve_dashboards(
     store: str | None, access: "Access | None" = None, port: int | None = None
 ) -> None:
     """Start the dashboards, print their URL, and block until Ctrl-C."""
-    from hoptrace_collector.client.query import locate, open_query
+    from hoptrace_collector.client.query import open_query, resolve_target
     from hoptrace_collector.server.access import Access
     from hoptrace_collector.server.sockets import local_url
-    from hoptrace_dashboards.server.launch import started
+    from hoptrace_dashboards.server.launch import start_server
 
     access = access or Access()
-    with open_query(target := locate(store)):
+    with open_query(target := resolve_target(store)):
         pass  # Report an unreadable store here, rather than in the browser.
     # Reset the handlers: a native library installs one with which Ctrl-C would not end the wait.
     for stop_signal in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop_signal, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), started(target, access, port) as (child, bound_port):
+    with suppress(KeyboardInterrupt), start_server(target, access, port) as (child, bound_port):
         url = local_url(access.host, bound_port)
         print(f"The dashboards of {target} are at {url}\nPress Ctrl-C to stop.", flush=True)
         _open_browser(url)

@@ -53,7 +53,7 @@ class Recorder:
     ) -> Iterator[Span]:
         self.wait(_TICK_S)
         parent = self._open_spans[-1] if self._open_spans else None
-        inherited_keys = (semconv.LANE, semconv.AGENT_NAME)
+        inherited_keys = (semconv.THREAD, semconv.AGENT_NAME)
         inherited = (
             {k: v for k, v in parent.attributes.items() if k in inherited_keys} if parent else {}
         )
@@ -66,7 +66,7 @@ class Recorder:
             0,
             kind,
             scope=semconv.SCOPE,
-            attributes={semconv.LANE: "main", **inherited, **attributes},
+            attributes={semconv.THREAD: "main", **inherited, **attributes},
             resource=_RESOURCE,
         )
         self.spans.append(span)
@@ -90,7 +90,7 @@ class Recorder:
             semconv.OPERATION: "invoke_agent",
             semconv.AGENT_NAME: name,
             semconv.AGENT_VERSION: version,
-            semconv.LANE: thread,
+            semconv.THREAD: thread,
             semconv.INPUT: _to_text(arguments),
         }
         with self.span(f"invoke_agent {name}", attributes) as span:

@@ -38,7 +38,7 @@ def print_budgets(frame: pl.DataFrame) -> None:
     )
 
 
-def sentence(row: Row) -> str:
+def describe_result(row: Row) -> str:
     """Describe one budget's result in a line, for an assertion's message."""
     owner = f"{row['agent']}'s " if row["agent"] else ""
     context = "; ".join(filter(None, (row["detail"], row["run_id"] and f"run {row['run_id'][:8]}")))

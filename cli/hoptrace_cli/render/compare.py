@@ -54,7 +54,7 @@ def print_change_table(rows: list[Row]) -> None:
 
     def cohort_column(name: str, drop_order: int = 0) -> Column:
         def cell(row: Row) -> str:
-            return change_text.value(row["metric"], row[name], row[f"unpriced_{name}"])
+            return change_text.format_value(row["metric"], row[name], row[f"unpriced_{name}"])
 
         return Column(name, cell, drop_order=drop_order)
 
@@ -66,9 +66,11 @@ def print_change_table(rows: list[Row]) -> None:
         Column("", change_text.metric_name, is_text=True),
         cohort_column("before", 2),
         cohort_column("after", 2),
-        Column("change", lambda r: change_text.change(r["metric"], r["change"]), style=style),
-        Column("", change_text.relative, style=style, drop_order=3),
-        Column("interval", change_text.interval, drop_order=1),
+        Column(
+            "change", lambda r: change_text.format_change(r["metric"], r["change"]), style=style
+        ),
+        Column("", change_text.format_relative, style=style, drop_order=3),
+        Column("interval", change_text.format_interval, drop_order=1),
         Column(
             "runs", lambda r: f"{count(r['runs_before'])}/{count(r['runs_after'])}", drop_order=4
         ),

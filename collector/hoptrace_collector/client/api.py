@@ -23,9 +23,9 @@ from hoptrace_analysis.reports.summary.messages import messages
 from hoptrace_analysis.reports.summary.scores import scores
 from hoptrace_analysis.reports.summary.whatif import whatif
 from hoptrace_collector.client import scoring
-from hoptrace_collector.client.budgets import load
-from hoptrace_collector.client.query import locate, open_query
-from hoptrace_collector.client.sessions import session
+from hoptrace_collector.client.budgets import load_budgets
+from hoptrace_collector.client.query import open_query, resolve_target
+from hoptrace_collector.client.sessions import open_session
 
 
 def connect(store: str | os.PathLike[str] | None = None) -> "Client":
@@ -50,7 +50,7 @@ class Client:
     """
 
     def __init__(self, store: str | os.PathLike[str] | None = None) -> None:
-        self._target = locate(store)
+        self._target = resolve_target(store)
 
     def runs(
         self,
@@ -61,7 +61,7 @@ class Client:
         limit: int | None = None,
     ) -> pl.DataFrame:
         """Return one row for each run, newest first, and at most `limit` rows if that is set."""
-        with self._reading() as query:
+        with self._open_query() as query:
             return totals.runs(query, scope(query, run, since, until), limit)
 
     def agents(
@@ -72,7 +72,7 @@ class Client:
         until: TimeSpec | None = None,
     ) -> pl.DataFrame:
         """Return one row for each agent, with the most expensive first."""
-        with self._reading() as query:
+        with self._open_query() as query:
             return totals.agents(query, scope(query, run, since, until))
 
     def handoffs(
@@ -83,7 +83,7 @@ class Client:
         until: TimeSpec | None = None,
     ) -> pl.DataFrame:
         """Return one row for each sender, receiver and channel, with the most expensive first."""
-        with self._reading() as query:
+        with self._open_query() as query:
             return totals.handoffs(query, scope(query, run, since, until))
 
     def cost(
@@ -99,7 +99,7 @@ class Client:
         You can group by agent, model, handoff, tool, day, session, user, version or a tag's value.
         To group by several, pass `by="agent,model"` or `by=["day", "tag:plan"]`.
         """
-        with self._reading() as query:
+        with self._open_query() as query:
             return cost(query, scope(query, run, since, until), by)
 
     def doctor(
@@ -113,7 +113,7 @@ class Client:
 
         The result has one row for each problem, and is empty if there are none.
         """
-        with self._reading() as query:
+        with self._open_query() as query:
             return doctor(query, scope(query, run, since, until))
 
     def postmortem(self, run_id: str | None = None, *, from_span: str | None = None) -> Postmortem:
@@ -121,12 +121,12 @@ class Client:
 
         `from_span` is the id of the step from which to trace the cause back.
         """
-        with self._reading() as query:
+        with self._open_query() as query:
             return postmortem(query, run_id, from_span)
 
     def show(self, span_id: str) -> Inspection:
         """Return everything that one step saw, who produced it, and who used the step's output."""
-        with self._reading() as query:
+        with self._open_query() as query:
             return inspect(query, span_id)
 
     def messages(
@@ -139,7 +139,7 @@ class Client:
         until: TimeSpec | None = None,
     ) -> pl.DataFrame:
         """Return one row for each message, in order, with each reply after what it answers."""
-        with self._reading() as query:
+        with self._open_query() as query:
             return messages(query, scope(query, run, since, until), task, agent)
 
     def state(self, run: str | None = None, key: str | None = None) -> pl.DataFrame:
@@ -147,12 +147,12 @@ class Client:
 
         The default is the latest run. Pass `key` to see only that key.
         """
-        with self._reading() as query:
+        with self._open_query() as query:
             return state_history(query, run, key)
 
     def diff(self, a: str, b: str) -> Difference:
         """Compare the runs `a` and `b`, aligned by agent and step."""
-        with self._reading() as query:
+        with self._open_query() as query:
             return difference(query, a, b)
 
     def score(
@@ -170,11 +170,11 @@ class Client:
         The score replaces any earlier score with the same name for the same subject. The method
         returns the recorded score as a dict, with its ids in full.
         """
-        with self._reading() as query:
+        with self._open_query() as query:
             score_span, recorded_score = scoring.build_score_span(
                 query, name, value, run_id, agent, span_id, comment
             )
-        with session(self._target) as store:
+        with open_session(self._target) as store:
             store.add([score_span])
         return recorded_score
 
@@ -186,7 +186,7 @@ class Client:
         until: TimeSpec | None = None,
     ) -> pl.DataFrame:
         """Return one row for each agent and score name, with the most often low first."""
-        with self._reading() as query:
+        with self._open_query() as query:
             return scores(query, scope(query, run, since, until))
 
     def compare(
@@ -205,7 +205,7 @@ class Client:
         compared or, failing that, the last period and the one before it. With `agent`, the versions
         are those of that agent.
         """
-        with self._reading() as query:
+        with self._open_query() as query:
             return compare(query, before, after, agent=agent, since=since, until=until)
 
     def trends(self, *, since: TimeSpec | None = None, until: TimeSpec | None = None) -> Trends:
@@ -214,7 +214,7 @@ class Client:
         The report shows which agents are getting slower or more expensive, which get low scores,
         and which handoffs fail most often.
         """
-        with self._reading() as query:
+        with self._open_query() as query:
             return trends(query, scope(query, None, since, until))
 
     def whatif(
@@ -230,7 +230,7 @@ class Client:
 
         Pass `agent` to reprice only that agent's calls.
         """
-        with self._reading() as query:
+        with self._open_query() as query:
             return whatif(query, scope(query, run, since, until), model, agent)
 
     def check(
@@ -247,8 +247,8 @@ class Client:
         only if `status` is `ok` in every row. A violated budget is reported in its row, whereas an
         invalid one raises `HoptraceError`.
         """
-        parsed_budgets = load(budgets)
-        with self._reading() as query:
+        parsed_budgets = load_budgets(budgets)
+        with self._open_query() as query:
             return check(query, parsed_budgets, run, since, until)
 
     def sql(self, query: str, parameters: Mapping[str, Any] | None = None) -> pl.DataFrame:
@@ -256,10 +256,10 @@ class Client:
 
         `$name` in the statement stands for `parameters["name"]`, which must be a JSON-like value.
         """
-        with self._reading() as run_query:
+        with self._open_query() as run_query:
             return run_query(query, parameters or {})
 
-    def _reading(self) -> AbstractContextManager[Query]:
+    def _open_query(self) -> AbstractContextManager[Query]:
         return open_query(self._target)
 
     def __enter__(self) -> Self:

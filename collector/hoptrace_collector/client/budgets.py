@@ -10,7 +10,7 @@ from hoptrace_analysis.reports.budgets import budget_file
 from hoptrace_collector.store.custom_prices import decode_text
 
 
-def load(source: str | os.PathLike[str] | Mapping[str, Any]) -> budget_file.Budgets:
+def load_budgets(source: str | os.PathLike[str] | Mapping[str, Any]) -> budget_file.Budgets:
     if isinstance(source, Mapping):
         return budget_file.read(source, "the budgets")
     try:

@@ -13,20 +13,20 @@ import pyarrow.compute as pc
 from hoptrace._settings import store_path, store_url
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.reports import Query
-from hoptrace_collector.client.sessions import session
-from hoptrace_collector.lake.address import address_of, is_lake
+from hoptrace_collector.client.sessions import open_session
+from hoptrace_collector.lake.address import canonical_address, is_lake
 
 
-def locate(store: str | os.PathLike[str] | None) -> str | Path:
+def resolve_target(store: str | os.PathLike[str] | None) -> str | Path:
     """Resolve a `--store` value or its default: a URL as a `str`, or a folder as a `Path`."""
     name = os.fspath(store or os.environ.get("HOPTRACE_STORE", ""))
     if "://" in name and is_lake(name):
-        address = address_of(name)
+        address = canonical_address(name)
         return address if "://" in address else Path(address)
     return store_url(store) or store_path(store)
 
 
-def caveats(target: str | Path) -> list[str]:
+def lake_caveats(target: str | Path) -> list[str]:
     """Return a warning for each way in which a lake's facts are out of date. A store has none."""
     if not is_lake(target):
         return []
@@ -39,7 +39,7 @@ def caveats(target: str | Path) -> list[str]:
 @contextmanager
 def open_query(target: str | Path) -> Iterator[Query]:
     """Yield a query function for the target, after its facts have caught up with its spans."""
-    with session(target) as store:
+    with open_session(target) as store:
         store.catch_up()
         yield lambda sql, parameters: _to_frame(store.query(sql, parameters))
 

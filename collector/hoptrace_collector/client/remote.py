@@ -16,7 +16,7 @@ from hoptrace import _settings
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.model.span import Span
 from hoptrace_collector.otlp import encode
-from hoptrace_collector.store.retention.removal import Removal, RemovalResult
+from hoptrace_collector.store.retention.removal import RemovalRequest, RemovalResult
 
 QUERY_ROUTE = "/internal/query"
 REMOVE_ROUTE = "/internal/remove"
@@ -28,7 +28,7 @@ class _BusyError(HoptraceError):
     """The collector answered 503, so the request may succeed if it is sent again."""
 
 
-class Remote:
+class RemoteSession:
     def __init__(self, url: str, token: str | None = None) -> None:
         self._should_catch_up = True
         self._token = token or _settings.token()
@@ -48,7 +48,7 @@ class Remote:
     def add(self, spans: list[Span]) -> None:
         """Send spans as OTLP, retrying for a while if the collector is overloaded."""
         self.catch_up()
-        for body in encode.requests(spans):
+        for body in encode.encode_requests(spans):
             deadline = time.monotonic() + _OVERLOAD_RETRY_S
             while True:
                 try:
@@ -59,7 +59,7 @@ class Remote:
                         raise
                     time.sleep(0.5)
 
-    def remove(self, removal: Removal) -> RemovalResult:
+    def remove(self, removal: RemovalRequest) -> RemovalResult:
         with self._request(REMOVE_ROUTE, json.dumps(asdict(removal)).encode()) as reply:
             return RemovalResult(**json.load(reply))
 

@@ -36,7 +36,7 @@ def build_score_span(
     run_id, now_ns = run_scope.parameters["run"], max(time.time_ns(), after_ns + 1)
     span_name = f"score {attributes[semconv.SCORE_NAME]}"
     score_span = Span(run_id, secrets.token_hex(8), f"{NO_PARENT:016x}", span_name, now_ns, now_ns)
-    score_span.scope, score_span.attributes = semconv.SCOPE, attributes | {semconv.LANE: "later"}
+    score_span.scope, score_span.attributes = semconv.SCOPE, attributes | {semconv.THREAD: "later"}
     return score_span, {
         "run_id": run_id,
         "name": attributes[semconv.SCORE_NAME],

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.model.span import Span
-from hoptrace_collector.client.remote import Remote
+from hoptrace_collector.client.remote import RemoteSession
 from hoptrace_collector.client.store_lock import acquire
 from hoptrace_collector.lake.address import is_lake
 
@@ -27,7 +27,7 @@ class Session(Protocol):
 
 
 @contextmanager
-def session(target: str | Path, create: bool = False) -> Iterator[Session]:
+def open_session(target: str | Path, create: bool = False) -> Iterator[Session]:
     """Open a session on a collector's URL, a store's folder or a lake.
 
     A store that does not exist is created only if `create` is true. Otherwise it reads as empty.
@@ -42,7 +42,7 @@ def session(target: str | Path, create: bool = False) -> Iterator[Session]:
             yield lake
         return
     if isinstance(target, str):
-        yield Remote(target)
+        yield RemoteSession(target)
         return
     if target.exists() and not target.is_dir():
         raise HoptraceError(f"{target} is a file, and a store is a folder; give --store a folder")
@@ -62,6 +62,6 @@ def session(target: str | Path, create: bool = False) -> Iterator[Session]:
 
 
 def has_store(folder: Path) -> bool:
-    from hoptrace_collector.store.database import FILE
+    from hoptrace_collector.store.database import DATABASE_FILE
 
-    return (folder / "spool").is_dir() or (folder / FILE).exists()
+    return (folder / "spool").is_dir() or (folder / DATABASE_FILE).exists()

@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 
 from hoptrace._protocol import spool
 from hoptrace_analysis.errors import HoptraceError
-from hoptrace_collector.client.remote import Remote
+from hoptrace_collector.client.remote import RemoteSession
 
 _log = logging.getLogger("hoptrace")
 _LOCK_FILE = "hoptrace.lock"
@@ -26,7 +26,7 @@ _WARN_AFTER_S = 5.0
 
 
 @contextmanager
-def acquire(folder: Path) -> Iterator[Remote | None]:
+def acquire(folder: Path) -> Iterator[RemoteSession | None]:
     """Hold the store's lock and yield None or, if a collector holds it, yield a session on that."""
     lock = FileLock(folder / _LOCK_FILE)
     try:
@@ -61,7 +61,7 @@ def publish_address(folder: Path, url: str, instance: str, token: str) -> None:
         ) from None
 
 
-def _wait_for_lock(lock: FileLock, folder: Path) -> Remote | None:
+def _wait_for_lock(lock: FileLock, folder: Path) -> RemoteSession | None:
     """Wait until the lock is acquired (None), or until the collector that holds it answers."""
     warn_at: float | None = time.monotonic() + _WARN_AFTER_S
     while True:
@@ -78,11 +78,11 @@ def _wait_for_lock(lock: FileLock, folder: Path) -> Remote | None:
         time.sleep(_POLL_S)
 
 
-def _find_collector(folder: Path) -> Remote | None:
+def _find_collector(folder: Path) -> RemoteSession | None:
     """Return a session on the collector that the address file names, if it is still running."""
     try:
         address = json.loads((folder / _ADDRESS_FILE).read_text())
-        collector = Remote(address["url"], address["token"])
+        collector = RemoteSession(address["url"], address["token"])
         # Another store's collector may have taken the port since the file was written.
         return collector if collector.instance() == address["instance"] else None
     except PermissionError:

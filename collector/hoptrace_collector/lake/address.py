@@ -11,7 +11,7 @@ MARKER_FILE = "hoptrace-lake.json"
 S3_SCHEME = "s3://"
 
 
-def address_of(lake: str | os.PathLike[str]) -> str:
+def canonical_address(lake: str | os.PathLike[str]) -> str:
     """Return a lake's canonical address: an absolute path, or `s3://bucket/prefix`."""
     text = os.fspath(lake)
     url = re.fullmatch(r"(\w[\w+.-]+)://(.*)", text, re.DOTALL)
@@ -21,7 +21,7 @@ def address_of(lake: str | os.PathLike[str]) -> str:
         return str(Path(os.path.expanduser(text)).resolve())  # noqa: PTH111 (never raises)
     scheme, rest = url[1].lower(), url[2]
     if scheme == "file":
-        return address_of(unquote(rest))
+        return canonical_address(unquote(rest))
     if scheme not in ("s3", "s3a"):
         raise HoptraceError(
             f"a lake cannot be at {scheme}://; give a folder, or s3://BUCKET/PREFIX"

@@ -13,8 +13,9 @@ import duckdb
 import pyarrow as pa
 from pyarrow import dataset
 
-from hoptrace_analysis import facts, views
+from hoptrace_analysis import facts
 from hoptrace_analysis.errors import HoptraceError
+from hoptrace_analysis.facts import views
 from hoptrace_analysis.formatting.humanize import plural
 from hoptrace_analysis.model.span import Span
 from hoptrace_collector import limits

@@ -17,7 +17,7 @@ from pyarrow import fs
 
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.pricing import custom_prices
-from hoptrace_collector.lake.address import MARKER_FILE, S3_SCHEME, address_of
+from hoptrace_collector.lake.address import MARKER_FILE, S3_SCHEME, canonical_address
 
 FORMAT = 1
 # Files are written here first, and then moved to their final names.
@@ -44,7 +44,7 @@ class Lake:
     """A lake's storage. It can be pickled, with the S3 settings that it was created with."""
 
     def __init__(self, lake: str | os.PathLike[str]) -> None:
-        self.address = address_of(lake)
+        self.address = canonical_address(lake)
         self._is_local = not self.address.startswith(S3_SCHEME)
         self._root = self.address.removeprefix(S3_SCHEME)
         self.filesystem = fs.LocalFileSystem() if self._is_local else _s3_filesystem()

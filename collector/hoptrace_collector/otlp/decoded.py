@@ -36,7 +36,7 @@ class Decoded:
     spans: list[Span] = field(default_factory=list)
     rejected: int = 0
     first_rejection: str | None = None
-    cuts: list[str] = field(default_factory=list)  # A message for each truncated attribute.
+    truncations: list[str] = field(default_factory=list)  # A message for each truncated attribute.
     # The limit on records, which are spans, events and links, and their count so far.
     max_records: float = math.inf
     records: int = 0

@@ -11,7 +11,7 @@ from hoptrace_collector.otlp.json import EXTRA_FIELD_KEYS
 _MAX_REQUEST_BYTES = 8 * 2**20
 
 
-def requests(spans: list[Span]) -> Iterator[bytes]:
+def encode_requests(spans: list[Span]) -> Iterator[bytes]:
     """Yield request bodies of up to about 8 MiB. A larger span is sent in its own request."""
     batch: list[bytes] = []
     batch_bytes = 0

@@ -50,7 +50,7 @@ def decode(body: bytes, max_records: float = math.inf) -> Decoded:
     return decoded
 
 
-def salvage(body: bytes, max_records: float = math.inf) -> Decoded:
+def decode_damaged(body: bytes, max_records: float = math.inf) -> Decoded:
     """Like `decode`, but if a span cannot be parsed, only that span is rejected."""
     try:
         return decode(body, max_records)

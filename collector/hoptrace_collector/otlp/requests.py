@@ -22,14 +22,14 @@ _CHUNK_BYTES = 2**20
 _TRUNCATION_MARKER = "…[cut]"
 
 
-def over_size() -> TooLargeError:
+def too_large_error() -> TooLargeError:
     return TooLargeError(
         f"the request is over {limits.request_bytes() / 2**20:g} MiB; "
         f"send smaller batches, or raise {limits.REQUEST_MB}"
     )
 
 
-def unpack(body: bytes, encoding: str) -> bytes:
+def decompress(body: bytes, encoding: str) -> bytes:
     """Decompress a body, and stop as soon as the result exceeds the limit on a request's size."""
     if encoding not in ENCODINGS or not body:
         return body
@@ -38,7 +38,7 @@ def unpack(body: bytes, encoding: str) -> bytes:
         with pa.input_stream(pa.py_buffer(body), compression=ENCODINGS[encoding]) as stream:
             while chunk := stream.read(_CHUNK_BYTES):
                 if (bytes_left := bytes_left - len(chunk)) < 0:
-                    raise over_size()
+                    raise too_large_error()
                 chunks.append(chunk)
     except (OSError, pa.ArrowException) as error:
         raise NotOtlpError(f"the body is not valid {encoding} ({error})") from None
@@ -57,10 +57,10 @@ def decode(body: bytes, signal: str, is_json: bool) -> Decoded:
     if has_too_many_values:
         raise TooLargeError(f"the request holds over {limit:,} values; send smaller batches")
     if signal == "traces":
-        decode_traces = otlp_json.decode if is_json else protobuf.salvage
+        decode_traces = otlp_json.decode if is_json else protobuf.decode_damaged
         decoded = decode_traces(body, limits.RECORDS_PER_REQUEST)
         if _stored_context_bytes(decoded.spans) > limits.request_bytes():
-            raise over_size()
+            raise too_large_error()
     else:
         decoded = logs.decode_json(body) if is_json else logs.decode_protobuf(body)
     if len(body) > limits.ATTRIBUTE_CHARACTERS:
@@ -103,7 +103,7 @@ def _truncate_attributes(span: Span, decoded: Decoded) -> None:
 
     def truncate(value: Any, key: str) -> Any:
         if isinstance(value, str) and len(value) > limit:
-            decoded.cuts.append(
+            decoded.truncations.append(
                 f"span {span.name[:80]!r}: {key[:80]} is over {limit >> 20} MiB, and was truncated"
             )
             return value[:limit] + _TRUNCATION_MARKER

@@ -30,7 +30,7 @@ class Access:
     names: tuple[str, ...] = ()
 
     @classmethod
-    def checked(
+    def from_options(
         cls,
         host: str = "127.0.0.1",
         token: str | None = None,
@@ -60,7 +60,7 @@ class Access:
 
     @classmethod
     def from_json(cls, text: str) -> Self:
-        return cls.checked(**json.loads(text))
+        return cls.from_options(**json.loads(text))
 
     def allows_read(self, token: str) -> bool:
         return self.token is None or matches_secret(token, self.token)

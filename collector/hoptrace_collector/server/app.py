@@ -24,7 +24,7 @@ from hoptrace_collector.server.ingest import Ingest, RequestBuffers
 from hoptrace_collector.server.metrics import IngestMetrics
 from hoptrace_collector.server.responses import JSON, PROTOBUF
 from hoptrace_collector.store.database import Store
-from hoptrace_collector.store.retention.removal import Removal
+from hoptrace_collector.store.retention.removal import RemovalRequest
 
 _PREFIXES = ("", "/api/public/otel")  # The second is where Langfuse's SDK sends OTLP.
 _METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
@@ -173,7 +173,7 @@ class Collector:
 
     def _handle_remove(self, payload: Any) -> Response:
         try:
-            removal = Removal(**payload)
+            removal = RemovalRequest(**payload)
         except TypeError:
             raise RejectedError(
                 400, "the removal request is invalid; check the client's version"

@@ -50,7 +50,7 @@ class RequestBuffers:
     def extend(self, body: bytearray, chunk: bytes) -> None:
         """Append a chunk, unless the request is too large or the buffers are full."""
         if 2 * (len(body) + len(chunk)) > self._max_bytes:
-            raise requests.over_size()
+            raise requests.too_large_error()
         if self._bytes + len(chunk) > self._max_bytes:
             raise overloaded_error()
         self._bytes += len(chunk)
@@ -82,7 +82,7 @@ class Ingest:
         deadline = arrived_at + MAX_WAIT_S
         with ExitStack() as until_stored:
             with _acquire_slot(self._decoder_slots, deadline):
-                decompressed = requests.unpack(bytes(body), encoding)
+                decompressed = requests.decompress(bytes(body), encoding)
                 if len(decompressed) > _LARGE_REQUEST_BYTES:
                     # Only one large request may wait for another, so that a decoder is left for the
                     # small ones.
@@ -99,7 +99,7 @@ class Ingest:
 def _build_response(signal: str, decoded: Decoded) -> Message:
     """Build the OTLP response, which reports rejected spans and truncated attributes."""
     logs, traces = ExportLogsServiceResponse(), ExportTraceServiceResponse()
-    if cause := decoded.first_rejection or next(iter(decoded.cuts), None):
+    if cause := decoded.first_rejection or next(iter(decoded.truncations), None):
         logs.partial_success.rejected_log_records = decoded.rejected
         traces.partial_success.rejected_spans = decoded.rejected
         logs.partial_success.error_message = traces.partial_success.error_message = cause

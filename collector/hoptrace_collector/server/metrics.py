@@ -81,9 +81,9 @@ class IngestMetrics:
         if decoded.first_rejection:
             self._rejected.inc(decoded.rejected)
             self._record_incident("rejected", decoded.first_rejection, decoded.rejected)
-        if decoded.cuts:
-            self._truncated.inc(len(decoded.cuts))
-            self._record_incident("cut", decoded.cuts[0], len(decoded.cuts))
+        if decoded.truncations:
+            self._truncated.inc(len(decoded.truncations))
+            self._record_incident("cut", decoded.truncations[0], len(decoded.truncations))
 
     def record_rejection(self, signal: str, rejection: RejectedError) -> None:
         self._requests.labels(signal, rejection.status).inc()

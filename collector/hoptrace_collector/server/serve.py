@@ -27,7 +27,7 @@ from hoptrace_collector.server.maintenance import CatchUpTask, run_repeatedly
 from hoptrace_collector.server.metrics import IngestMetrics
 from hoptrace_collector.server.sockets import listen, local_url
 from hoptrace_collector.store.database import Store
-from hoptrace_collector.store.retention.removal import Removal
+from hoptrace_collector.store.retention.removal import RemovalRequest
 
 _log = logging.getLogger("hoptrace")
 _GRPC_PORT = 4317
@@ -47,7 +47,7 @@ class Options:
     access: Access
     port: int
     grpc_port: int | None = None
-    retention: Removal | None = None
+    retention: RemovalRequest | None = None
     # A context manager that starts the dashboards and yields their port.
     dashboards: AbstractContextManager[int] | None = None
     lake: str | None = None

@@ -14,13 +14,13 @@ from hoptrace_analysis.pricing.custom_prices import CustomPrices
 from hoptrace_collector.store import queries, schema
 from hoptrace_collector.store.custom_prices import CustomPricesFile
 from hoptrace_collector.store.derive.deriver import Deriver
-from hoptrace_collector.store.file import FILE, File, StoreError
-from hoptrace_collector.store.retention.removal import Removal, RemovalResult
+from hoptrace_collector.store.file import DATABASE_FILE, DatabaseFile, StoreError
+from hoptrace_collector.store.retention.removal import RemovalRequest, RemovalResult
 from hoptrace_collector.store.retention.remover import Remover
 from hoptrace_collector.store.spool_reader import SpoolReader
 from hoptrace_collector.store.writer import Writer
 
-__all__ = ["FILE", "Store"]
+__all__ = ["DATABASE_FILE", "Store"]
 
 _log = logging.getLogger("hoptrace")
 _WARN_BACKLOG_SPANS = 300_000
@@ -36,7 +36,7 @@ class Store:
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
         self._removal_lock = threading.Lock()
-        self._file = File(folder / FILE if folder else None)
+        self._file = DatabaseFile(folder / DATABASE_FILE if folder else None)
         self._writer = Writer(self._file)
         self._deriver = Deriver(self._file)
         self._derive_lock = threading.Lock()
@@ -134,7 +134,7 @@ class Store:
                     return queries.run(db, sql, parameters)
             self.catch_up()
 
-    def remove(self, removal: Removal) -> RemovalResult:
+    def remove(self, removal: RemovalRequest) -> RemovalResult:
         if self._folder is None:
             return RemovalResult()
         remover = Remover(

@@ -20,7 +20,7 @@ from hoptrace_analysis.errors import HoptraceError
 from hoptrace_collector import limits
 from hoptrace_collector.store import queries, schema
 
-FILE = "hoptrace.duckdb"
+DATABASE_FILE = "hoptrace.duckdb"
 # With the default row group size, a checkpoint merges small groups and stalls writers for seconds.
 # With these sizes, little is rewritten and few blocks are half empty: the file is a third smaller.
 _STORAGE_OPTIONS = "row_group_size 4096, block_size 65536"
@@ -40,7 +40,7 @@ class StoreError(HoptraceError):
     """The store cannot be read or written at the moment."""
 
 
-class File:
+class DatabaseFile:
     """A thread-safe handle on the database. With no path, the database is in memory."""
 
     def __init__(self, path: Path | None) -> None:

@@ -6,9 +6,10 @@ derived from it, and are dropped and rebuilt when the analysis or the prices cha
 
 from duckdb import DuckDBPyConnection
 
-from hoptrace_analysis import facts, views
+from hoptrace_analysis import facts
 from hoptrace_analysis.attribution import pipeline
 from hoptrace_analysis.errors import HoptraceError
+from hoptrace_analysis.facts import views
 from hoptrace_analysis.pricing import calculator
 
 FORMAT = 1
@@ -101,6 +102,9 @@ def reset_facts(db: DuckDBPyConnection, prices_version: str = "", prices_text: s
         _PRICES_SEPARATOR + prices_version if prices_version else ""
     )
     db.execute("update internal.progress set derived_by = ?, derived_seq = 0", [derived_by])
+    private_views = "select view_name from duckdb_views() where schema_name = 'internal'"
+    for (name,) in db.sql(private_views).fetchall():
+        db.execute(f'drop view internal."{name}"')
     for name in _table_names(db).difference(_PERMANENT_TABLES):
         db.execute(f'drop table internal."{name}"')
     db.execute("create table internal.own_prices as select ?::varchar as text", [prices_text])

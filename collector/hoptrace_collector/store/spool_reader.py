@@ -46,7 +46,7 @@ class SpoolReader:
         """
         try:
             for body in spool.read(path):
-                spans += protobuf.salvage(body).spans
+                spans += protobuf.decode_damaged(body).spans
             new_suffixes[path] = None if path.name.startswith(spool.LOCAL) else spool.OWED
         except FileNotFoundError:
             pass  # The shim delivered it in the meantime.

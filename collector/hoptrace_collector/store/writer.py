@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from hoptrace_analysis.model.span import Span
 from hoptrace_collector.store import rows
-from hoptrace_collector.store.file import File
+from hoptrace_collector.store.file import DatabaseFile
 from hoptrace_collector.store.group_commit import GroupCommit
 
 _COMMIT_BYTES = 16 * 2**20
@@ -19,7 +19,7 @@ select greatest(highest_seq, (select max(seq) from internal.spans)) from interna
 
 
 class Writer:
-    def __init__(self, file: File) -> None:
+    def __init__(self, file: DatabaseFile) -> None:
         self._file = file
         self._commits = GroupCommit(self._commit)
         self._small_batches = GroupCommit[list[Span]](

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.pricing.price_file import PricesError
-from hoptrace_collector.client.sessions import has_store, session
+from hoptrace_collector.client.sessions import has_store, open_session
 from hoptrace_collector.lake import custom_prices, span_files
 from hoptrace_collector.lake.fact_files import concat_in_batches
 from hoptrace_collector.lake.storage import Lake, LakeUnreachableError
@@ -58,7 +58,7 @@ def export_store(folder: Path, lake: str) -> ExportResult:
     """Export the store in a folder, through its collector if one is running."""
     if not has_store(folder):
         raise HoptraceError(f"there is no store at {folder}; give --store the folder to export")
-    with session(folder) as store:
+    with open_session(folder) as store:
         # Only spans are needed, and the spool is ingested before the prices are read.
         with suppress(PricesError):
             store.catch_up()

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from hoptrace_collector.client.remote import Remote
+from hoptrace_collector.client.remote import RemoteSession
 from hoptrace_collector.client.sessions import Session
 from hoptrace_collector.importers.import_files import FileReport, Progress
 from hoptrace_collector.lake import custom_prices, span_files
@@ -16,7 +16,7 @@ def restore(lake: Lake, store: Session, target: str | Path, progress: Progress) 
     """Restore every file of spans. An unreadable file is reported, and the rest are restored."""
     report = FileReport(Path(lake.address))
     # A running collector may be receiving other spans at the same time.
-    is_only_source = not isinstance(store, Remote) and not len(store.query(_ANY_SPAN, {}))
+    is_only_source = not isinstance(store, RemoteSession) and not len(store.query(_ANY_SPAN, {}))
     custom_prices.restore_to_store(lake, target)
     sizes = span_files.list_files(lake)
     if not sizes:

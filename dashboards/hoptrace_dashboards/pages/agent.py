@@ -25,7 +25,6 @@ from hoptrace_dashboards.components.payloads import one_line
 from hoptrace_dashboards.markup import Content, Node, el, join_parts
 from hoptrace_dashboards.palette import GREY
 from hoptrace_dashboards.state.page_context import PageContext, View
-from hoptrace_dashboards.state.url import report_order
 
 SELF_TIME_TIP = "The agent's time, excluding the agents that it called and its waits for messages"
 _MAX_WORST_RUNS = 8
@@ -35,7 +34,7 @@ _ORDERS = {"worst": "Worst", "cost": "Most expensive", "slowest": "Slowest"}
 
 
 def view(context: PageContext, name: str, overall: Row) -> View:
-    rows = totals.agents(context.query, agent_details.of_agent(context.scope, name))
+    rows = totals.agents(context.query, agent_details.narrow_to_agent(context.scope, name))
     if rows.is_empty():
         raise HoptraceError(
             f"no agent named {labels.truncate_name(name)!r} ran {context.time.phrase}; "
@@ -168,7 +167,7 @@ def _trend_cards(context: PageContext, name: str) -> list[Node]:
 
 
 def _worst_runs(context: PageContext, name: str) -> Node:
-    order = cast(agent_details.RunOrder, report_order(context.address.choice("runs", _ORDERS)))
+    order = cast(agent_details.RunOrder, context.address.choice("runs", _ORDERS))
     runs = agent_details.worst_runs(context.query, context.scope, name, order, _MAX_WORST_RUNS)
 
     def problems(row: Row) -> Content:

@@ -77,11 +77,13 @@ def view(context: PageContext) -> View:
 
 
 def _value(row: Row, cohort: str) -> str:
-    return change_text.value(row["metric"], row[cohort], row[f"unpriced_{cohort}"] or 0)
+    return change_text.format_value(row["metric"], row[cohort], row[f"unpriced_{cohort}"] or 0)
 
 
 def _change(row: Row) -> Node:
-    text = change_text.relative(dict(row)) or change_text.change(row["metric"], row["change"])
+    text = change_text.format_relative(dict(row)) or change_text.format_change(
+        row["metric"], row["change"]
+    )
     if row["verdict"] == "unpriced":
         return el("span.unpriced", "unpriced calls")
     text = {"0": "no change", UNKNOWN: ""}.get(text, text)
@@ -89,13 +91,13 @@ def _change(row: Row) -> Node:
 
 
 def _interval(row: Row) -> str | None:
-    return change_text.interval(dict(row)) if row["low"] or row["high"] else None
+    return change_text.format_interval(dict(row)) if row["low"] or row["high"] else None
 
 
 def _tooltip(row: Row) -> Content:
     pairs = {
-        "Change": change_text.change(row["metric"], row["change"]),
-        "Interval": change_text.interval(dict(row)),
+        "Change": change_text.format_change(row["metric"], row["change"]),
+        "Interval": change_text.format_interval(dict(row)),
         "Runs": f"{count(row['runs_before'])} → {count(row['runs_after'])}",
     }
     verdict = _INCONCLUSIVE_TIPS.get(row["verdict"], f"Clearly {row['verdict']}")
@@ -152,7 +154,7 @@ def _cost_change_card(context: PageContext, agents: pl.DataFrame) -> Node:
         )
 
     def figure(row: Row) -> Node:
-        text = change_text.change("cost_usd", row["change"])
+        text = change_text.format_change("cost_usd", row["change"])
         return el("span", text, kind=_VERDICT_CLASSES.get(row["verdict"], "faint"))
 
     columns = [
@@ -188,11 +190,11 @@ def _cost_split_card(context: PageContext, comparison: Comparison) -> Node:
     columns = [
         Column("", lambda r: r["label"].capitalize(), "tight"),
         Column("", plot, "bar"),
-        Column("", lambda r: change_text.change("cost_usd", r["usd"])),
+        Column("", lambda r: change_text.format_change("cost_usd", r["usd"])),
     ]
     options = {"": "All agents"} | {name: name for name in split["agent"].drop_nulls()[:_MAX_ROWS]}
     agent_form = form(context.address, ["split"], select("split", options, row["agent"]), live=True)
-    note = f"the parts add up to {change_text.change('cost_usd', row['change_usd'])} per run"
+    note = f"the parts add up to {change_text.format_change('cost_usd', row['change_usd'])} per run"
     note += ", in priced calls" * ("unpriced" in comparison.changes["verdict"])
     return card(
         "Why it changed", table(columns, parts), note=note, tools=agent_form, kind="bars no-header"

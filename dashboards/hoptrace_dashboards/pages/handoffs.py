@@ -7,7 +7,7 @@ import polars as pl
 from hoptrace_analysis.formatting.humanize import count, duration, money, plural, size
 from hoptrace_analysis.reports import totals
 from hoptrace_analysis.reports.periods import to_datetime
-from hoptrace_analysis.reports.run import turn_table
+from hoptrace_analysis.reports.run import turn_content
 from hoptrace_analysis.reports.summary import agent_details, handoff_details
 from hoptrace_dashboards.components import labels, sorting
 from hoptrace_dashboards.components.controls import download, toggle
@@ -144,7 +144,7 @@ def _examples(context: PageContext, selected: Row, is_requested: bool) -> Node:
             row["wait_ns"] and f"waited {duration(row['wait_ns'] / 1e9)}",
         ]
         url = context.address.link_to_run(row["run_id"], row["span_id"])
-        is_expired = row["payload"] is None and turn_table.has_expired(
+        is_expired = row["payload"] is None and turn_content.has_expired(
             context.query, agent_details.scope_of_runs(pl.DataFrame([row]))
         )
         title = el("a.link", f"The {row['why']}", href=url)

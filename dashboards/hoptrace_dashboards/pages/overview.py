@@ -41,7 +41,7 @@ def view(context: PageContext) -> View:
         previous_period and (previous_period.since_ns or 0) >= context.store.first_ns
     )
     spend = overview.spend_over_time(context.query, context.scope, context.buckets)
-    spenders = overview.spenders(spend)
+    spenders = overview.cost_by_agent(spend)
     heading = headline(
         _headline_text(context, current, previous if is_previous_complete else None, spenders),
         note=_headline_note(context, current, previous, is_previous_complete),

@@ -13,7 +13,7 @@ _TEXT_FILTER_HINTS = {"session": "All", "user": "All", "version": "All", "tag": 
 
 def filter_form(context: PageContext, is_filtered: bool) -> Node:
     address = context.address
-    suggestions = search.choices(context.query, context.scope)
+    suggestions = search.filter_choices(context.query, context.scope)
     findings = {kind: labels.finding_title(kind) for kind in suggestions.get("finding", ())}
     options = {
         "status": {status: text.capitalize() for status, text in labels.STATUSES.items()},

@@ -15,7 +15,6 @@ from hoptrace_dashboards.markup import Content, Node, el, join_parts
 from hoptrace_dashboards.pages import empty
 from hoptrace_dashboards.pages.run_filters import filter_form
 from hoptrace_dashboards.state.page_context import PageContext, View
-from hoptrace_dashboards.state.url import report_order
 
 _PAGE_SIZE = 50
 _MAX_AGENT_DOTS = 8
@@ -33,7 +32,7 @@ _SORTS = {"newest": "Started", "cost": "Cost", "slowest": "Duration"}
 def filtered_scope(context: PageContext) -> Scope:
     """The runs in the time range that match the URL's filters."""
     values = {name: context.address.get(name) for name in search.FILTERS}
-    return search.matching(context.scope, search.Filters(**values))
+    return search.apply_filters(context.scope, search.Filters(**values))
 
 
 def view(context: PageContext) -> View:
@@ -112,7 +111,7 @@ def _table(context: PageContext, scope: Scope, total: int) -> Content:
     page = min(address.page_number, controls.last_page(_PAGE_SIZE, total))
     order = address.choice("sort", _ORDERS)
     offset = (page - 1) * _PAGE_SIZE
-    runs = search.page(context.query, scope, report_order(order), offset, _PAGE_SIZE)
+    runs = search.page_of_runs(context.query, scope, order, offset, _PAGE_SIZE)
     columns = [
         Column(
             "Run",

@@ -48,7 +48,9 @@ def _items(context: PageContext, extended: PageContext, report: Trends) -> Itera
     for row in report.changes.head(_MAX_CHANGES).iter_rows(named=True):
         metric, is_worse = row["metric"], row["verdict"] == "worse"
         score_suffix = row["score"] and f" on {labels.truncate_name(row['score'])}"
-        before, after = (change_text.value(metric, row[cohort]) for cohort in ("before", "after"))
+        before, after = (
+            change_text.format_value(metric, row[cohort]) for cohort in ("before", "after")
+        )
         yield _item(
             context.address.link_to("agents", agent=row["agent"]),
             [
@@ -58,7 +60,7 @@ def _items(context: PageContext, extended: PageContext, report: Trends) -> Itera
             ],
             el("span", f"{before} → ", el("b", after, kind="is-bad" if is_worse else "is-good")),
             "The mean per run, in the earlier and the later half of these runs. "
-            f"The change is {change_text.interval(row)}.",
+            f"The change is {change_text.format_interval(row)}.",
         )
     low_scores = report.scores.filter(report.scores["low"] > 0)
     for row in low_scores.head(_MAX_SCORES + extra_rows).iter_rows(named=True):

@@ -7,7 +7,7 @@ from importlib.resources import files
 import orjson
 import streamlit as st
 
-from hoptrace_collector.client.query import locate
+from hoptrace_collector.client.query import resolve_target
 from hoptrace_dashboards.export import downloads
 from hoptrace_dashboards.pages.postmortem.scoring import save_score
 from hoptrace_dashboards.router import PAGES, Page, Site
@@ -23,7 +23,7 @@ _MAX_AGE_S = 300  # "The last hour" changes with time, even if the store does no
 
 
 def create_app(store: str) -> st.App:
-    site = Site(locate(store))
+    site = Site(resolve_target(store))
     icon = (_STATIC / "icon.svg").read_text("utf-8")
     script = (_STATIC / "page.js").read_text("utf-8")
     styles = "\n".join((_STATIC / f"{name}.css").read_text("utf-8") for name in _STYLESHEETS)
@@ -70,11 +70,11 @@ def _on_score(site: Site) -> None:
 @st.fragment(run_every=_POLL_INTERVAL_S)
 def _refresh_if_stale(site: Site, page: Page, started_at: float, took_s: float) -> None:
     """Rerun the page if a background report has finished, or if the page is out of date."""
-    site.background.start_next(page.awaited)
+    site.background.start_next(page.pending_jobs)
     now = time.monotonic()
     if now - st.session_state.checked_at < _POLL_INTERVAL_S / 2:
         return
-    if not all(map(site.background.is_due, page.awaited)):
+    if not all(map(site.background.is_due, page.pending_jobs)):
         st.rerun()
     if now - started_at > _COOLDOWN_FACTOR * took_s:
         st.session_state.checked_at = now

@@ -17,19 +17,19 @@ _STOP_TIMEOUT_S = 3
 
 
 @contextmanager
-def dashboards(
+def run_dashboards(
     target: str | Path, access: Access, port: int | None = None, flag: str = "--port"
 ) -> Iterator[int]:
     """Serve the dashboards for the duration of the block, and yield their port.
 
     It does not wait for the server to start: an early browser waits in the socket's backlog.
     """
-    with started(target, access, port, flag) as (_, bound_port):
+    with start_server(target, access, port, flag) as (_, bound_port):
         yield bound_port
 
 
 @contextmanager
-def started(
+def start_server(
     target: str | Path, access: Access, port: int | None, flag: str = "--port"
 ) -> Iterator[tuple["subprocess.Popen[str]", int]]:
     """Start the server process, and yield it with its port.

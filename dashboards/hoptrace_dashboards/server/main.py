@@ -6,7 +6,8 @@ import socket
 import sys
 import threading
 
-from hoptrace_collector.server.access import Access, guard_pages
+from hoptrace_collector.server.access import Access
+from hoptrace_collector.server.sign_in import guard_pages
 
 # These override any config.toml or STREAMLIT_* variable that the user has for other apps.
 _STREAMLIT_OPTIONS = {

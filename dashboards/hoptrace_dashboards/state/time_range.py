@@ -6,7 +6,14 @@ from dataclasses import dataclass, replace
 
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.formatting.humanize import plural
-from hoptrace_analysis.reports.periods import DAY, MINUTE, SKEW, Period, StoreStats, to_datetime
+from hoptrace_analysis.reports.periods import (
+    DAY,
+    MAX_CLOCK_SKEW_NS,
+    MINUTE,
+    Period,
+    StoreStats,
+    to_datetime,
+)
 from hoptrace_analysis.reports.scope import parse_time_ns
 from hoptrace_dashboards.state.url import Address
 
@@ -73,7 +80,7 @@ def parse_time_range(address: Address, store: StoreStats) -> TimeRange:
     includes_future = until is None and since_ns is not None and since_ns < now
     # If every run is in the future, this machine's clock may be the wrong one.
     if includes_future and 0 < store.future_runs < store.runs:
-        period = replace(period, horizon_ns=now + SKEW)
+        period = replace(period, horizon_ns=now + MAX_CLOCK_SKEW_NS)
     return TimeRange(since, until, period)
 
 

@@ -24,7 +24,7 @@ class Address:
         object.__setattr__(self, "parameters", canonical)
 
     @classmethod
-    def of(cls, url: str) -> "Address":
+    def parse(cls, url: str) -> "Address":
         parts = urlsplit(url)
         return cls(parts.path.strip("/"), dict(parse_qsl(parts.query)))
 
@@ -59,8 +59,3 @@ class Address:
 def url(page: str, /, **parameters: object) -> str:
     present = {name: value for name, value in parameters.items() if value not in (None, "")}
     return f"/{page}?{urlencode(present, errors='replace', safe=':')}".removesuffix("?")
-
-
-def report_order(order: str) -> str:
-    """Translate an order of runs from its name in a URL to its name in the reports."""
-    return "dearest" if order == "cost" else order

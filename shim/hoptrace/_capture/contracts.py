@@ -34,7 +34,7 @@ def check(attribute: str, contract: Any, value: object) -> dict[str, str]:
             if problems := list(islice(_find_problems(contract, value, "", 0), _MAX_PROBLEMS)):
                 name = getattr(contract, "__name__", str(contract))
                 return {
-                    attribute + semconv.BREACH: sanitize(f"not a {name}: {'; '.join(problems)}")
+                    attribute + semconv.VIOLATION: sanitize(f"not a {name}: {'; '.join(problems)}")
                 }
     return {}
 

@@ -41,7 +41,7 @@ def capture(name: str, value: object, *, always_measure: bool = True) -> dict[st
     if _settings.current.capture_content:
         attributes[name] = sanitized = sanitize(text)
         if serializer.is_incomplete or len(text) > MAX_CHARS:
-            attributes[name + semconv.CUT] = True
+            attributes[name + semconv.TRUNCATED] = True
         elif sanitized == text and not (
             always_measure or serializer.is_opaque or type(value) is bytes
         ):

@@ -103,7 +103,7 @@ class Receipt:
             return
         cursor.turn = target
         if cursor.in_helper_thread:
-            self._extra_attributes[semconv.MESSAGE_CARRIED] = True
+            self._extra_attributes[semconv.MESSAGE_FETCHED_BY_HELPER] = True
         else:
             if not target.is_open and target is not target.initial:
                 self._job = target

@@ -80,8 +80,8 @@ _NAMES = frozenset(
     (
         semconv.INPUT,
         semconv.OUTPUT,
-        semconv.INPUT + semconv.BREACH,
-        semconv.OUTPUT + semconv.BREACH,
+        semconv.INPUT + semconv.VIOLATION,
+        semconv.OUTPUT + semconv.VIOLATION,
         semconv.SCORE_EXPLANATION,
         "body",
         "content",

@@ -41,15 +41,15 @@ SIZE = ".size"
 # text is complete and unchanged.
 DIGEST = ".digest"
 # The captured text was truncated.
-CUT = ".cut"
+TRUNCATED = ".cut"
 # How the value violated the agent's `accepts` or `returns` contract.
-BREACH = ".breach"
+VIOLATION = ".breach"
 
 TAG_PREFIX = "hoptrace.tag."
 COST = "hoptrace.cost_usd"
 CACHE_WRITE_1H_TOKENS = "hoptrace.usage.cache_write_1h.input_tokens"
 # The thread or asyncio task that ran the span. Spans of one thread never ran concurrently.
-LANE = "hoptrace.lane"
+THREAD = "hoptrace.lane"
 # Marks a start record: a copy of a span that is still open. The ended span supersedes it.
 STARTED = "hoptrace.started"
 # The span ended early but did not fail, such as a closed generator or a cancelled task.
@@ -68,7 +68,7 @@ MESSAGE_STATUS = "hoptrace.message.status"
 MESSAGE_REASON = "hoptrace.message.reason"
 # On a receipt in a thread or task that an agent started. That helper thread may only be fetching
 # the message for another agent.
-MESSAGE_CARRIED = "hoptrace.message.carried"
+MESSAGE_FETCHED_BY_HELPER = "hoptrace.message.carried"
 TRANSFER_TARGET = "gen_ai.transfer.target.name"
 TRANSFER_MODE = "gen_ai.transfer.mode"
 # How many spans a process has had to drop so far.

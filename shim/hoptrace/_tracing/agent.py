@@ -153,7 +153,7 @@ class _AgentInvocation:
         span = spans.start(f"invoke_agent {spec.name}", attributes, parent, links=links)
         turn = self._turn = Turn(spec.name, identity, span)
         turn.instance_id = instance_id
-        turn.thread = attributes.get(semconv.LANE)
+        turn.thread = attributes.get(semconv.THREAD)
         turn.caller_context = self.context
         turn.accepts = spec.accepts if parameters.first is None else None
         self.context = turns.context_with(Cursor(turn), span)

@@ -36,7 +36,7 @@ def start(
 ) -> trace.Span:
     """Start a span, adding the thread to `attributes`. On any error, return an invalid span."""
     with _START_GUARD:
-        thread = attributes[semconv.LANE] = current_thread()
+        thread = attributes[semconv.THREAD] = current_thread()
         if parent is None and (step := langchain_parent.running_step()):
             parent = trace.set_span_in_context(step)
         span = _runtime.tracer().start_span(encodable(name), parent, kind, attributes, links, at_ns)

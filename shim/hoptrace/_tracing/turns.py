@@ -84,7 +84,7 @@ class Turn:
         caller_span: object = trace.get_current_span(self.caller_context)
         if isinstance(caller_span, Cursor):
             caller_span = caller_span.span or (caller_span.turn and caller_span.turn.span)
-        return (getattr(caller_span, "attributes", None) or {}).get(semconv.LANE) == self.thread
+        return (getattr(caller_span, "attributes", None) or {}).get(semconv.THREAD) == self.thread
 
     @property
     def has_worked_since_receipt(self) -> bool:

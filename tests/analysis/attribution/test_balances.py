@@ -59,7 +59,7 @@ def test_order_and_repetition_change_nothing(spans, data):
 def test_ingesting_request_by_request_gives_the_same_facts(spans, data):
     with closing(Store(None)) as store:
         for request in data.draw(generated.deliveries(spans)):
-            for body in encode.requests(request):
+            for body in encode.encode_requests(request):
                 store.add(decode(body).spans)
             store.catch_up()
         for name, expected in facts.tabulate(attribute(spans)).items():

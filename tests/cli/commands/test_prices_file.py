@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from hoptrace_collector import HoptraceError, connect
-from hoptrace_collector.client.sessions import session
+from hoptrace_collector.client.sessions import open_session
 from support.literal import Trace
 from support.processes import RECORDINGS, REPOSITORY, collector, hoptrace
 from support.stores import assert_balanced, fill
@@ -52,7 +52,7 @@ def test_a_collector_follows_the_file_and_stores_spans_despite_a_mistake(store):
     with collector(store) as server:
         db = connect(server.url)
         (store / "prices.toml").write_text("[tools]\nsearch = -1")
-        with session(server.url) as remote:
+        with open_session(server.url) as remote:
             remote.add(job())
         with pytest.raises(HoptraceError, match=r"prices\.toml, line 2: 'search' is negative"):
             db.runs()
@@ -63,7 +63,7 @@ def test_a_collector_follows_the_file_and_stores_spans_despite_a_mistake(store):
 
 def test_no_query_sees_a_store_half_repriced(store):
     fill(store, [span for _ in range(50) for span in job("gpt-4.1")])
-    with session(store) as opened, ThreadPoolExecutor(1) as pool:
+    with open_session(store) as opened, ThreadPoolExecutor(1) as pool:
         for price in range(3):
             (store / "prices.toml").write_text(f"tools.search = {price}")
             repricing = pool.submit(opened.catch_up)

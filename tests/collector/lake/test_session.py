@@ -10,7 +10,7 @@ import pytest
 
 from hoptrace_analysis.attribution import pipeline
 from hoptrace_collector import HoptraceError, connect
-from hoptrace_collector.client.query import caveats, open_query
+from hoptrace_collector.client.query import lake_caveats, open_query
 from hoptrace_collector.lake import snapshots
 from hoptrace_collector.lake.job import driver, tasks
 from hoptrace_collector.lake.job.engine import in_process_engine
@@ -63,14 +63,14 @@ def test_spans_newer_than_the_facts_are_left_out_and_reported(lake):
     assert result.stdout.split() == ["n", "16"]
     assert "leave out 1 file of spans not yet attributed, from 2026-12-01 on" in result.stderr
     assert "attributed 1 of 2 files" in hoptrace("attribute", lake).stdout
-    assert (len(report("runs", "--store", lake)), caveats(lake)) == (2, [])
+    assert (len(report("runs", "--store", lake)), lake_caveats(lake)) == (2, [])
 
 
 def test_new_prices_are_reported_and_then_applied_to_every_run(lake, store):
     for folder in (lake, store):
         folder.mkdir(exist_ok=True)
         (folder / "prices.toml").write_text(lakes.PRICES, encoding="utf-16")
-    assert "before its prices.toml changed" in caveats(lake)[0]
+    assert "before its prices.toml changed" in lake_caveats(lake)[0]
     list_price_cost = connect(lake).runs()["cost_usd"].item()
     attribute(lake)
     assert connect(lake).runs()["cost_usd"].item() == fill(store, FIRST).runs()["cost_usd"].item()
@@ -81,7 +81,7 @@ def test_facts_from_another_analysis_are_rejected_and_then_rebuilt(lake, monkeyp
     monkeypatch.setattr(pipeline, "VERSION", pipeline.VERSION + 1)
     with pytest.raises(HoptraceError, match="another version of hoptrace attributed the lake"):
         connect(lake).runs()
-    assert attribute(lake).taken == 1
+    assert attribute(lake).attributed == 1
     assert connect(lake).runs().height == 1
 
 
@@ -177,7 +177,7 @@ def test_a_slow_job_does_not_undo_one_that_overtook_it(lake, store):
             yield engine
 
     put(lake, SECOND)
-    driver.attribute(Lake(lake), overtaken_engine, 2**25)
+    driver.attribute_lake(Lake(lake), overtaken_engine, 2**25)
     fill(store, SPANS)
     lakes.assert_same_facts(lake, store)
 

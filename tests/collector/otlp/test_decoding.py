@@ -180,6 +180,9 @@ def test_both_encodings_and_the_encoder_agree(attributes):
     for key, value in attributes.items():
         set_any_value(spans_in(request)[0].attributes.add(key=key).value, value)
     [from_protobuf] = requests.decode(request.SerializeToString(), "traces", is_json=False).spans
-    for text in (json.dumps(workload.to_json(request)).encode(), *encode.requests([from_protobuf])):
+    for text in (
+        json.dumps(workload.to_json(request)).encode(),
+        *encode.encode_requests([from_protobuf]),
+    ):
         [from_json] = requests.decode(text, "traces", is_json=True).spans
         assert asdict(from_json) == asdict(from_protobuf)

@@ -74,11 +74,11 @@ def test_another_address_needs_a_token_or_a_flag(store, command):
 )
 def test_unsafe_tokens_are_rejected(options):
     with pytest.raises(HoptraceError, match="token"):
-        Access.checked(**options)
+        Access.from_options(**options)
 
 
 def test_without_auth_only_private_and_allowed_host_names_are_accepted():
-    access = Access.checked("0.0.0.0", is_open=True, names=["traces.example.com"])
+    access = Access.from_options("0.0.0.0", is_open=True, names=["traces.example.com"])
     names = ["collector:4318", "10.1.2.3", "[::1]:1", "host.docker.internal", "Traces.example.com"]
     assert all(map(access.allows_host, names))
     assert not any(map(access.allows_host, ["example.com", "localhost.example.com", "", "a@b"]))

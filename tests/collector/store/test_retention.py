@@ -13,12 +13,12 @@ from fault_suite.plans import plans
 from fault_suite.play import Play
 from hoptrace_analysis.attribution import pipeline
 from hoptrace_collector import connect
-from hoptrace_collector.client.sessions import session
+from hoptrace_collector.client.sessions import open_session
 from hoptrace_collector.otlp import encode
 from hoptrace_collector.otlp.protobuf import decode
 from hoptrace_collector.store import watermarks
 from hoptrace_collector.store.retention import compaction
-from hoptrace_collector.store.retention.removal import Removal
+from hoptrace_collector.store.retention.removal import RemovalRequest
 from support.literal import Trace, job
 from support.otlp import PROTOBUF, one_run
 from support.processes import RECORDINGS, collector, hoptrace, post
@@ -34,8 +34,8 @@ FACT_QUERIES = [
 
 
 def remove(store, **options):
-    with session(store) as open_store:
-        return open_store.remove(Removal(**options))
+    with open_session(store) as open_store:
+        return open_store.remove(RemovalRequest(**options))
 
 
 def read_facts(db):
@@ -154,7 +154,7 @@ def test_removal_covers_quarantined_runs_second_users_and_damaged_spool_files(st
     db = fill(
         store, shared, *(corrupt(run_with_prompt("a secret", user)) for user in ("u1", "u3", "u4"))
     )
-    [body] = encode.requests(shared)
+    [body] = encode.encode_requests(shared)
     damaged = store / "spool" / "local-1.damaged"
     damaged.write_bytes(b"\x0a\x10" + bytes.fromhex(shared[0].trace_id) + body)
     assert (db.runs().height, remove(store, user="u1").spans, damaged.exists()) == (1, 6, False)

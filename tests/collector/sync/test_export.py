@@ -12,11 +12,11 @@ import pyarrow as pa
 import pytest
 
 from hoptrace_collector import HoptraceError, connect
-from hoptrace_collector.client.sessions import session
+from hoptrace_collector.client.sessions import open_session
 from hoptrace_collector.lake import span_files
 from hoptrace_collector.lake.storage import Lake
 from hoptrace_collector.store import rows
-from hoptrace_collector.store.retention.removal import Removal
+from hoptrace_collector.store.retention.removal import RemovalRequest
 from hoptrace_collector.store.watermarks import exported_through
 from hoptrace_collector.sync import export
 from hoptrace_collector.sync.export import export_continuously, export_store
@@ -127,9 +127,9 @@ def test_retention_does_not_trust_the_watermark_of_another_database(store, lake,
     run_export(store, lake)
     (store / "hoptrace.duckdb").unlink()
     fill(store, spans[32 : 32 + count])
-    with session(store) as open_store:
-        assert open_store.remove(Removal(content_older_than="2100-01-01")).expired_runs == 0
-        removed = open_store.remove(Removal("2100-01-01"))
+    with open_session(store) as open_store:
+        assert open_store.remove(RemovalRequest(content_older_than="2100-01-01")).expired_runs == 0
+        removed = open_store.remove(RemovalRequest("2100-01-01"))
     assert (removed.spans, removed.unexported_runs) == (0, count // 16)
     run_export(store, lake)
     assert lake_span_ids(lake) == span_ids(spans[: 32 + count])
@@ -147,8 +147,8 @@ def test_a_collector_notices_a_recreated_lake_before_retention_acts(store, lake,
     fill(store, spans)
     run_export(store, lake)
     shutil.rmtree(lake)
-    with session(store) as open_store, export_continuously(store, open_store.query, str(lake)):
-        open_store.remove(Removal("2100-01-01"))
+    with open_session(store) as open_store, export_continuously(store, open_store.query, str(lake)):
+        open_store.remove(RemovalRequest("2100-01-01"))
     assert lake_span_ids(lake) == span_ids(spans)
     assert "is not the lake that was there before" in caplog.text
 
@@ -171,10 +171,10 @@ def test_the_watermark_stays_if_the_lake_disappears_during_an_export(
 def test_a_span_exported_with_its_content_is_not_exported_again_without_it(store, lake, spans):
     fill(store, spans[:32])
     run_export(store, lake)
-    with session(store) as open_store:
-        open_store.remove(Removal(content_older_than="2100-01-01"))
+    with open_session(store) as open_store:
+        open_store.remove(RemovalRequest(content_older_than="2100-01-01"))
         # This also deletes the last sampled spans.
-        open_store.remove(Removal(run=spans[31].trace_id))
+        open_store.remove(RemovalRequest(run=spans[31].trace_id))
     fill(store, spans[32:48])
     run_export(store, lake)
     assert lake_span_ids(lake) == span_ids(spans[:48])
@@ -283,7 +283,7 @@ def test_continuous_export_recovers_after_the_lake_is_unreachable(
     tmp_path, store, lake, spans, caplog
 ):
     with (
-        session(store, create=True) as open_store,
+        open_session(store, create=True) as open_store,
         export_continuously(store, open_store.query, str(lake)),
     ):
         assert exported_through(store) == 0

@@ -130,7 +130,7 @@ def test_the_oldest_runs_first_are_marked_as_ascending(partly_priced):
 
 def test_a_tiny_change_of_time_is_a_number():
     row = {"metric": "time_s", "low": -0.000012, "high": 0.00003}
-    assert change_text.interval(row) == "-0.012 ms to +0.030 ms"
+    assert change_text.format_interval(row) == "-0.012 ms to +0.030 ms"
 
 
 def test_expired_content_is_not_shown_as_unrecorded(store):

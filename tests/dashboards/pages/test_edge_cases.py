@@ -22,7 +22,7 @@ ERROR_HEADING = "This cannot be shown."
 
 def render_or_raise(site, query, address):
     """Render a page, raising any error that the page would otherwise display."""
-    tree = site.drawn(query, Address.of(address), store_stats(query)).tree
+    tree = site.render(query, Address.parse(address), store_stats(query)).tree
     orjson.dumps(tree)
     return tree
 

@@ -146,7 +146,7 @@ def test_the_demos_regression_shows_in_the_trends_and_the_comparison(demo):
         shown = next(r for r in rows(card(page, "Agent by agent")) if r["Agent"] == "researcher")
         assert shown["Cost"] == (
             f"{money(cost['before'])} → {money(cost['after'])} "
-            f"{change_text.relative(cost)}{change_text.interval(cost)}"
+            f"{change_text.format_relative(cost)}{change_text.format_interval(cost)}"
         )
 
 

@@ -12,8 +12,8 @@ def test_slow_reports_on_a_large_store_arrive_after_the_page(store, monkeypatch)
     fill(store, hostile_run().spans)
     site = Site(store)
     page = site.page(Address())
-    assert (texts(page.tree, "notice"), len(page.awaited)) == ([], 2)
-    while worker := site.background.start_next(page.awaited):
+    assert (texts(page.tree, "notice"), len(page.pending_jobs)) == ([], 2)
+    while worker := site.background.start_next(page.pending_jobs):
         worker.join()
     page = site.page(Address())
-    assert (texts(page.tree, "notice"), page.awaited) == (["1 problem with these traces"], [])
+    assert (texts(page.tree, "notice"), page.pending_jobs) == (["1 problem with these traces"], [])

@@ -37,7 +37,7 @@ def test_the_overview_links_to_the_plain_value(demo):
 
 
 def test_an_alias_applies_only_to_its_own_parameter():
-    assert Address.of("/runs?text=dearest&agent=money").parameters == {
+    assert Address.parse("/runs?text=dearest&agent=money").parameters == {
         "text": "dearest",
         "agent": "money",
     }

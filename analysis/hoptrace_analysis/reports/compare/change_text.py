@@ -13,7 +13,7 @@ def metric_name(row: dict[str, Any]) -> str:
     return names.get(row["metric"]) or f"{row['score']} score"
 
 
-def value(metric: str, amount: float | None, unpriced: int = 0) -> str:
+def format_value(metric: str, amount: float | None, unpriced: int = 0) -> str:
     if amount is None:
         return UNKNOWN
     if metric == "cost_usd":
@@ -23,11 +23,13 @@ def value(metric: str, amount: float | None, unpriced: int = 0) -> str:
     return percent(amount) if metric == "error_rate" else f"{amount:.3g}"
 
 
-def change(metric: str, amount: float | None) -> str:
+def format_change(metric: str, amount: float | None) -> str:
     if not amount:
         return UNKNOWN if amount is None else "0"
     magnitude = (
-        f"{abs(amount) * 100:.1f} pt" if metric == "error_rate" else value(metric, abs(amount))
+        f"{abs(amount) * 100:.1f} pt"
+        if metric == "error_rate"
+        else format_value(metric, abs(amount))
     )
     if metric == "time_s" and magnitude.startswith("<"):  # "+<0.1 ms" would be unreadable.
         if abs(amount) <= 5e-7:
@@ -36,14 +38,16 @@ def change(metric: str, amount: float | None) -> str:
     return f"{'+' if amount > 0 else '-'}{magnitude}"
 
 
-def relative(row: dict[str, Any]) -> str:
+def format_relative(row: dict[str, Any]) -> str:
     """Format a relative change in cost or time. For rates and scores it would mislead."""
     if not row["relative"] or row["metric"] not in ("cost_usd", "time_s"):
         return ""
     return f"{row['relative']:+,.{0 if abs(row['relative']) >= 0.0995 else 1}%}"
 
 
-def interval(row: dict[str, Any]) -> str:
+def format_interval(row: dict[str, Any]) -> str:
     if row["low"] is None and row["high"] is None:
         return UNKNOWN
-    return f"{change(row['metric'], row['low'])} to {change(row['metric'], row['high'])}"
+    return (
+        f"{format_change(row['metric'], row['low'])} to {format_change(row['metric'], row['high'])}"
+    )

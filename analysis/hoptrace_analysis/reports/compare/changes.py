@@ -7,7 +7,7 @@ import polars as pl
 
 from hoptrace_analysis.findings.scores import is_lower_better
 from hoptrace_analysis.reports.compare import confidence_intervals
-from hoptrace_analysis.reports.compare.samples import Measure
+from hoptrace_analysis.reports.compare.samples import Metric
 
 SIGNIFICANT = ("worse", "better")
 _LEVELS = ("run", "agent", "handoff")
@@ -39,7 +39,7 @@ _COLUMNS = {
 }
 
 
-def changes(measures: list[Measure]) -> pl.DataFrame:
+def changes(measures: list[Metric]) -> pl.DataFrame:
     """Return a row for each measure: the run's first, then the agents', then the handoffs'.
 
     Within a level, the subject with the largest change in cost comes first.
@@ -57,7 +57,7 @@ def changes(measures: list[Measure]) -> pl.DataFrame:
         if measure.metric == "cost_usd"
     }
 
-    def sort_key(measure: Measure) -> tuple[Any, ...]:
+    def sort_key(measure: Metric) -> tuple[Any, ...]:
         cost_change = cost_changes.get((measure.level, _subject_name(measure)), 0)
         return (
             _LEVELS.index(measure.level),
@@ -66,7 +66,7 @@ def changes(measures: list[Measure]) -> pl.DataFrame:
             _METRICS.index(measure.metric),
         )
 
-    def alpha(measure: Measure) -> float:
+    def alpha(measure: Metric) -> float:
         family = _family(measure)
         return _ALPHA * _WEIGHTS[family] / total_weight / (family_sizes[family] or 1)
 
@@ -76,17 +76,17 @@ def changes(measures: list[Measure]) -> pl.DataFrame:
     )
 
 
-def _family(measure: Measure) -> tuple[str, bool]:
+def _family(measure: Metric) -> tuple[str, bool]:
     return measure.level, measure.metric == "cost_usd"
 
 
-def _subject_name(measure: Measure) -> str:
+def _subject_name(measure: Metric) -> str:
     if measure.level == "handoff":
         return "{sender} → {receiver} ({channel})".format_map(measure.subject)
     return measure.subject.get("agent", "run")
 
 
-def _change_row(measure: Measure, alpha: float) -> dict[str, Any]:
+def _change_row(measure: Metric, alpha: float) -> dict[str, Any]:
     before, after = (
         sample.mean if sample.runs and (sample.mean or not unpriced) else None
         for sample, unpriced in zip((measure.before, measure.after), measure.unpriced, strict=True)
@@ -113,7 +113,7 @@ def _change_row(measure: Measure, alpha: float) -> dict[str, Any]:
 
 
 def _test_change(
-    measure: Measure, alpha: float
+    measure: Metric, alpha: float
 ) -> tuple[float | None, float | None, float | None, str]:
     """Return the change in the mean, the two ends of its interval, and the verdict."""
     before, after = measure.before, measure.after
@@ -144,7 +144,7 @@ def _test_change(
     return change, low, high, "unclear" if has_enough_runs else "too few runs"
 
 
-def _unpriced_allowances(measure: Measure) -> list[float | None]:
+def _unpriced_allowances(measure: Metric) -> list[float | None]:
     """Return, for each cohort, the most that its unpriced calls could add to a run's cost.
 
     Each such call is assumed to cost `max_cost_usd`. None means that there is no bound.

@@ -94,11 +94,11 @@ def _describe_run_cost(cost: dict[str, Any]) -> str:
         return f"There are too few runs to rule out chance: {before} per run, then {after}."
     if cost["verdict"] == "unclear":
         is_exact = cost["low"] == cost["high"]
-        uncertainty = "" if is_exact else f"; the change may be {change_text.interval(cost)}"
+        uncertainty = "" if is_exact else f"; the change may be {change_text.format_interval(cost)}"
         return f"Cost per run did not clearly change: {before}, then {after}{uncertainty}."
     direction = "rose" if cost["verdict"] == "worse" else "fell"
     qualifier = " at least" if None in (cost["low"], cost["high"]) else ""
-    size = f"{qualifier} {change_text.relative(cost)[1:]}" if cost["relative"] else ""
+    size = f"{qualifier} {change_text.format_relative(cost)[1:]}" if cost["relative"] else ""
     return f"Cost per run {direction}{size}, from {before} to {after}."
 
 
@@ -110,7 +110,7 @@ def _describe_agent_cost(cost: dict[str, Any], split: dict[str, Any]) -> str:
         reason = (
             ", since it now costs nothing" if cost["before"] else ", since it cost nothing before"
         )
-    size = change_text.change("cost_usd", cost["change"])
+    size = change_text.format_change("cost_usd", cost["change"])
     return f"The largest clear change in cost is {cost['agent']}'s, {size} per run{reason}."
 
 

@@ -21,13 +21,13 @@ _MAX_BATCH_IMBALANCE = 3  # Chance alone never makes a batch this many times the
 _LEVELS = {
     "run": ("runs", (), "duration_ns", "status = 'error'"),
     "agent": ("turns", ("agent",), "self_ns", "errors > 0"),
-    "handoff": ("booked_handoffs", ("sender", "receiver", "channel"), "wait_ns", "failed"),
+    "handoff": ("resolved_handoffs", ("sender", "receiver", "channel"), "wait_ns", "failed"),
 }
 _Row = dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
-class Measure:
+class Metric:
     """One metric of one subject (the run, an agent or a handoff), sampled in both cohorts."""
 
     level: str
@@ -64,14 +64,14 @@ def measure_cohorts(
     cohorts: Cohorts,
     run_counts: tuple[int, int],
     levels: tuple[str, ...] = tuple(_LEVELS),
-) -> list[Measure]:
+) -> list[Metric]:
     """Return the cost, time and error rate of each subject at the given levels, and the scores.
 
     An agent or handoff counts as zero in a run that does not have it, so that their mean costs add
     up to the run's.
     """
     units = _choose_units(query, cohorts, run_counts)
-    measures: list[Measure] = []
+    measures: list[Metric] = []
     for level in levels:
         for key, pair in _query_sums(query, cohorts, level, units).items():
             subject = dict(zip(_LEVELS[level][1], key, strict=True))
@@ -123,7 +123,7 @@ def _per_cohort_sql(sql: list[str]) -> str:
 
 def _subject_measures(
     level: str, subject: dict[str, str], pair: list[_Row], run_counts: tuple[int, int]
-) -> Iterator[Measure]:
+) -> Iterator[Metric]:
     def samples_of(name: str) -> tuple[Sample, Sample]:
         return _sample_from_sums(pair[0], name, run_counts[0]), _sample_from_sums(
             pair[1], name, run_counts[1]
@@ -131,7 +131,7 @@ def _subject_measures(
 
     unpriced = pair[0].get("unpriced", 0), pair[1].get("unpriced", 0)
     max_cost_usd = max(row.get("max_cost") or 0.0 for row in pair)
-    yield Measure(
+    yield Metric(
         level,
         subject,
         "cost_usd",
@@ -139,12 +139,12 @@ def _subject_measures(
         unpriced=unpriced,
         max_cost_usd=max_cost_usd,
     )
-    yield Measure(level, subject, "time_s", *samples_of("time"))
+    yield Metric(level, subject, "time_s", *samples_of("time"))
     before, after = (
         Sample(run_count, row.get("failed", 0) / run_count)
         for row, run_count in zip(pair, run_counts, strict=True)
     )
-    yield Measure(level, subject, "error_rate", before, after, is_rate=True)
+    yield Metric(level, subject, "error_rate", before, after, is_rate=True)
 
 
 def _sample_from_sums(row: _Row, name: str, run_count: int) -> Sample:
@@ -202,7 +202,7 @@ def _query_sums(
     return sums
 
 
-def _score_measures(query: Query, cohorts: Cohorts) -> Iterator[Measure]:
+def _score_measures(query: Query, cohorts: Cohorts) -> Iterator[Metric]:
     """Yield a measure for each score. Only scored runs count, each once, with its mean score."""
     frame = query(
         f"""
@@ -210,7 +210,7 @@ def _score_measures(query: Query, cohorts: Cohorts) -> Iterator[Measure]:
             bool_and(value in (0, 1))
         from (
             select agent, name, is_after, run_id, avg(value) as value
-            from {cohorts.rows("booked_scores")}
+            from {cohorts.rows("resolved_scores")}
             where abs(value) < 1e100 and run_id in (select run_id from internal.runs) group by all
         )
         group by all order by name
@@ -225,4 +225,4 @@ def _score_measures(query: Query, cohorts: Cohorts) -> Iterator[Measure]:
             non_binary.add((agent, name))
     for (agent, name), (before, after) in pairs.items():
         level, subject = ("run", {}) if agent is None else ("agent", {"agent": agent})
-        yield Measure(level, subject, "score", before, after, name, (agent, name) not in non_binary)
+        yield Metric(level, subject, "score", before, after, name, (agent, name) not in non_binary)

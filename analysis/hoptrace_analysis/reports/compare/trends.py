@@ -75,7 +75,7 @@ def _failing_handoffs(query: Query, scope: Scope) -> pl.DataFrame:
         f"""
         select sender, receiver, channel, count(*) as count, count(*) filter (failed) as errors,
             errors / count as error_rate
-        from internal.booked_handoffs where {scope.where}
+        from internal.resolved_handoffs where {scope.where}
         group by sender, receiver, channel having errors > 0
         order by errors desc, error_rate desc, sender, receiver, channel
         """,

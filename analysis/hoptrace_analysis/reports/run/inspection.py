@@ -11,7 +11,7 @@ from hoptrace_analysis.model import Channel, Role, Step, Turn
 from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.frames import build_frame
 from hoptrace_analysis.reports.record import Record
-from hoptrace_analysis.reports.run import turn_table
+from hoptrace_analysis.reports.run import turn_content
 from hoptrace_analysis.reports.run.load_run import LoadedRun, load_run, run_of_span
 
 _CONTENT_COLUMNS = dict.fromkeys(("kind", "name", "agent", "span_id", "text"), pl.String)
@@ -113,7 +113,7 @@ def _received_handoffs(loaded: LoadedRun, turn: Turn, cutoff_ns: int) -> Iterato
         if handoff.channel in (Channel.ENTRY, Channel.CALL) or handoff.received_ns > cutoff_ns:
             continue
         source = loaded.steps_by_ref.get(handoff.source_ref) if handoff.source_ref else None
-        payload = turn_table.payload_of(loaded, handoff)
+        payload = turn_content.payload_of(loaded, handoff)
         row = _content_row(handoff.channel.value, source.label if source else None, source, payload)
         row |= {"agent": handoff.sender, "span_id": handoff.source_ref and handoff.source_ref[1]}
         yield handoff.received_ns, row
@@ -122,7 +122,7 @@ def _received_handoffs(loaded: LoadedRun, turn: Turn, cutoff_ns: int) -> Iterato
 def _callee_results(loaded: LoadedRun, turn: Turn, cutoff_ns: int) -> Iterator[_TimedRow]:
     for callee in loaded.run.turns:
         if callee.caller is turn and callee.end <= cutoff_ns:
-            text = callee.failure.error if callee.failure else turn_table.turn_result(callee)
+            text = callee.failure.error if callee.failure else turn_content.turn_result(callee)
             yield callee.end, _content_row("result", None, callee.end_step, text)
 
 
@@ -152,7 +152,7 @@ def _outputs(step: Step) -> Iterator[tuple[Step, dict[str, Any]]]:
     last_step = step.turn.end_step if is_turn else step
     if last_step is not None and last_step.role not in (Role.SEND, Role.STATE_WRITE):
         text = (
-            turn_table.turn_result(step.turn)
+            turn_content.turn_result(step.turn)
             if is_turn
             else payloads.answer_of(last_step).text or payloads.output_of(last_step).text
         )

@@ -8,6 +8,7 @@ from datetime import datetime
 import polars as pl
 
 from hoptrace_analysis import findings, gc_pause
+from hoptrace_analysis.facts.views import VIEWS
 from hoptrace_analysis.findings import schema_drift
 from hoptrace_analysis.findings.payloads import MALFORMED_PAYLOAD
 from hoptrace_analysis.findings.schema_drift import SCHEMA_DRIFT
@@ -20,7 +21,6 @@ from hoptrace_analysis.reports.run.load_run import LoadedRun, load_run, run_of_s
 from hoptrace_analysis.reports.run.turn_history import edge_table, turn_history
 from hoptrace_analysis.rootcause.suspects import Diagnosis, find_suspects
 from hoptrace_analysis.rootcause.verdict import VerdictKind, verdict_on
-from hoptrace_analysis.views import VIEWS
 
 _MAX_EXCERPT = 2000
 _MAX_EVIDENCE = 50

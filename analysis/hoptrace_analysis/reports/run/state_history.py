@@ -37,10 +37,10 @@ _COLUMNS = {
 
 
 def state_history(query: Query, run: str | None, key: str | None) -> pl.DataFrame:
-    return history_of(query, load_run(query, run), key)
+    return build_state_history(query, load_run(query, run), key)
 
 
-def history_of(query: Query, loaded: LoadedRun, key: str | None = None) -> pl.DataFrame:
+def build_state_history(query: Query, loaded: LoadedRun, key: str | None = None) -> pl.DataFrame:
     """Return a row for each write, ordered by state, key and time.
 
     `key` filters the rows, and may be a key, a state's name, or `state[key]`.

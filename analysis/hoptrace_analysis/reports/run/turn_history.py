@@ -9,7 +9,7 @@ from hoptrace_analysis.dialects import langgraph
 from hoptrace_analysis.model import CostSum, Handoff, Role, Turn
 from hoptrace_analysis.reports.frames import build_frame
 from hoptrace_analysis.reports.run.load_run import LoadedRun, preview
-from hoptrace_analysis.reports.run.turn_table import payload_of, turn_result
+from hoptrace_analysis.reports.run.turn_content import payload_of, turn_result
 from hoptrace_analysis.rootcause.causal_graph import Edge
 
 _MAX_ITEMS = 20

@@ -4,14 +4,14 @@ from typing import Literal
 
 import polars as pl
 
+from hoptrace_analysis.facts.views import VIEWS
 from hoptrace_analysis.findings.scores import LOW, is_lower_better
 from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.periods import TimeBuckets
 from hoptrace_analysis.reports.scope import Scope
 from hoptrace_analysis.reports.summary.overview import TURNS_COST
-from hoptrace_analysis.views import VIEWS
 
-RunOrder = Literal["worst", "dearest", "slowest"]
+RunOrder = Literal["worst", "cost", "slowest"]
 _RUN_KEY = ["run_id", "run_start_ns"]
 # A call that failed and cost nothing is not expected to have token counts.
 _WITHOUT_USAGE = """
@@ -26,14 +26,14 @@ def agents_by_first_seen(query: Query) -> list[str]:
     return rows["agent"].to_list()
 
 
-def of_agent(scope: Scope, agent: str) -> Scope:
+def narrow_to_agent(scope: Scope, agent: str) -> Scope:
     """Narrow a scope to one agent. The result works only on tables that have an `agent` column."""
     return Scope(f"{scope.where} and agent = $agent", scope.parameters | {"agent": agent})
 
 
 def turns_over_time(query: Query, scope: Scope, agent: str, buckets: TimeBuckets) -> pl.DataFrame:
     """Return a row for each time bucket in which the agent had turns. `step` is its index."""
-    agent_scope = of_agent(scope, agent)
+    agent_scope = narrow_to_agent(scope, agent)
     return query(
         f"""
         select {buckets.sql} as step, count(*) as turns, {TURNS_COST} as usd,
@@ -47,11 +47,11 @@ def turns_over_time(query: Query, scope: Scope, agent: str, buckets: TimeBuckets
 
 def scores_over_time(query: Query, scope: Scope, agent: str, buckets: TimeBuckets) -> pl.DataFrame:
     """Return the agent's mean score for each time bucket (`step`) and score name."""
-    agent_scope = of_agent(scope, agent)
+    agent_scope = narrow_to_agent(scope, agent)
     return query(
         f"""
         select {buckets.sql} as step, name, avg(value) as mean
-        from internal.booked_scores where {agent_scope.where} and value is not null
+        from internal.resolved_scores where {agent_scope.where} and value is not null
         group by step, name order by name, step
         """,
         agent_scope.parameters,
@@ -60,7 +60,7 @@ def scores_over_time(query: Query, scope: Scope, agent: str, buckets: TimeBucket
 
 def calls(query: Query, scope: Scope, agent: str) -> pl.DataFrame:
     """Return a row for each model and tool that the agent called, most expensive first."""
-    agent_scope = of_agent(scope, agent)
+    agent_scope = narrow_to_agent(scope, agent)
     return query(
         f"""
         select kind, coalesce(c.name, '(unknown)') as name, count(*) as calls,
@@ -91,7 +91,7 @@ def mean_payloads(query: Query, scope: Scope) -> dict[tuple[str, ...], int]:
     """Return the mean payload in bytes by sender, receiver and channel, ignoring unknown sizes."""
     rows = query(
         f"""
-        select sender, receiver, channel, avg(payload_bytes)::bigint from internal.booked_handoffs
+        select sender, receiver, channel, avg(payload_bytes)::bigint from internal.resolved_handoffs
         where {scope.where} and payload_bytes is not null group by all
         """,
         scope.parameters,
@@ -105,7 +105,7 @@ def worst_runs(query: Query, scope: Scope, agent: str, by: RunOrder, limit: int)
     The "worst" order puts first the runs that the agent caused to fail, then those in which it had
     a low score, then those in which it wasted the most, and then its most expensive ones.
     """
-    agent_scope = of_agent(scope, agent)
+    agent_scope = narrow_to_agent(scope, agent)
     with_findings = _runs_with_findings(query, agent_scope, limit if by == "worst" else 0)
     low_scored = _low_scored_runs(query, agent_scope, limit if by == "worst" else 0)
     rankings = (with_findings.filter("is_fatal"), low_scored, with_findings)
@@ -118,7 +118,7 @@ def worst_runs(query: Query, scope: Scope, agent: str, by: RunOrder, limit: int)
         )
         chosen = pl.concat([chosen, ranked]).unique(maintain_order=True).head(limit)
     chosen_scope = scope_of_runs(chosen)
-    chosen_agent_scope = of_agent(chosen_scope, agent)
+    chosen_agent_scope = narrow_to_agent(chosen_scope, agent)
     runs = f"{VIEWS['runs']} where {chosen_scope.where}"
     agent_figures = f"""
         select run_id, {TURNS_COST} as own_usd, sum(unpriced_calls)::bigint as own_unpriced_calls,
@@ -179,7 +179,7 @@ def _runs_with_findings(query: Query, agent_scope: Scope, limit: int) -> pl.Data
 
 
 def _low_scored_runs(query: Query, agent_scope: Scope, limit: int) -> pl.DataFrame:
-    low_scores = f"from internal.booked_scores where {agent_scope.where} and value < {LOW}"
+    low_scores = f"from internal.resolved_scores where {agent_scope.where} and value < {LOW}"
     names = query(f"select distinct name {low_scores}", agent_scope.parameters)["name"]
     return query(
         f"""

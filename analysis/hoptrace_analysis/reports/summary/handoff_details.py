@@ -6,7 +6,7 @@ import polars as pl
 
 from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.frames import build_frame
-from hoptrace_analysis.reports.run import turn_table
+from hoptrace_analysis.reports.run import turn_content
 from hoptrace_analysis.reports.run.load_run import load_run
 from hoptrace_analysis.reports.scope import Scope
 from hoptrace_analysis.reports.summary.agent_details import scope_of_runs
@@ -76,7 +76,7 @@ def _load_payload(query: Query, row: dict[str, Any], channel: str) -> tuple[str,
         target = handoff.target and handoff.target.span.span_id
         if (source, target, handoff.channel) == (row["source"], row["target"], channel):
             step = handoff.payload_step or handoff.source
-            return step.span.span_id if step else span_id, turn_table.payload_of(loaded, handoff)
+            return step.span.span_id if step else span_id, turn_content.payload_of(loaded, handoff)
     return span_id, preview
 
 
@@ -85,7 +85,7 @@ def pending(query: Query, scope: Scope, limit: int) -> pl.DataFrame:
     oldest = query(
         f"""
         select run_id, run_start_ns, sender, receiver, from_span_id as span_id, sent_ns
-        from internal.booked_handoffs where {scope.where} and status = 'pending'
+        from internal.resolved_handoffs where {scope.where} and status = 'pending'
         order by sent_ns, span_id limit $limit
         """,
         scope.parameters | {"limit": limit},

@@ -58,7 +58,7 @@ def spend_over_time(query: Query, scope: Scope, buckets: TimeBuckets) -> pl.Data
     ).rename({"usd": "cost_usd"})
 
 
-def spenders(spend: pl.DataFrame) -> pl.DataFrame:
+def cost_by_agent(spend: pl.DataFrame) -> pl.DataFrame:
     """Sum `spend_over_time` by agent, most expensive first, leaving out those with no cost.
 
     `is_main` marks the smallest set of agents that accounts for 80% of the cost.

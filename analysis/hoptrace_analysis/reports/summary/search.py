@@ -5,15 +5,15 @@ from typing import Any
 
 import polars as pl
 
+from hoptrace_analysis.facts.views import VIEWS
 from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.scope import Scope
 from hoptrace_analysis.reports.summary.agent_details import scope_of_runs
-from hoptrace_analysis.views import VIEWS
 
 ORDERS = {
     "newest": "run_start_ns desc",
     "oldest": "run_start_ns",
-    "dearest": "cost_usd desc nulls last, run_start_ns desc",
+    "cost": "cost_usd desc nulls last, run_start_ns desc",
     "slowest": "duration_ns desc, run_start_ns desc",
 }
 ANY_FINDING = "any"
@@ -41,7 +41,7 @@ class Filters:
 FILTERS = tuple(field.name for field in fields(Filters))
 
 
-def matching(scope: Scope, filters: Filters) -> Scope:
+def apply_filters(scope: Scope, filters: Filters) -> Scope:
     """Add the filters to a scope. The result works only on `internal.runs`."""
     conditions = [scope.where]
     parameters: dict[str, Any] = {}
@@ -91,7 +91,7 @@ def _contains_text(*columns: str) -> str:
     return f"({' or '.join(f'contains(lower({name}), lower($text))' for name in columns)})"
 
 
-def page(query: Query, matched: Scope, order: str, offset: int, limit: int) -> pl.DataFrame:
+def page_of_runs(query: Query, matched: Scope, order: str, offset: int, limit: int) -> pl.DataFrame:
     """Return one page of `runs`, with each run's agents, most severe finding and scores added."""
     page_runs = query(
         f"""
@@ -118,7 +118,7 @@ def page(query: Query, matched: Scope, order: str, offset: int, limit: int) -> p
         left join (
             select run_id,
                 list({{name: name, value: value}} order by agent nulls first, name) as scores
-            from internal.booked_scores where {page_scope.where} and value is not null
+            from internal.resolved_scores where {page_scope.where} and value is not null
             group by run_id
         ) using (run_id)
         """,
@@ -127,7 +127,7 @@ def page(query: Query, matched: Scope, order: str, offset: int, limit: int) -> p
     return page_runs.select("run_id").join(details, "run_id", maintain_order="left")
 
 
-def choices(query: Query, scope: Scope) -> dict[str, list[str]]:
+def filter_choices(query: Query, scope: Scope) -> dict[str, list[str]]:
     """Return values to suggest for the filters.
 
     These are the kinds of finding in the scope, and the most common sessions, users, versions and

@@ -60,11 +60,11 @@ def connect_or_print_empty(
     """Connect to the store. If it has no runs, print a hint, and `empty_json` for JSON output."""
     from hoptrace_cli.render.output import json_csv
     from hoptrace_collector.client.api import connect
-    from hoptrace_collector.client.query import locate
+    from hoptrace_collector.client.query import resolve_target
 
     try:
         yield connect(store)
     except NoRunsError:
         if output is DocumentFormat.JSON:
             json_csv.write_json(empty_json)
-        note_no_runs(locate(store), has_time_range=False)
+        note_no_runs(resolve_target(store), has_time_range=False)

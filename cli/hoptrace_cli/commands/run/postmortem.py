@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -17,9 +17,6 @@ from hoptrace_cli.commands.run.common import (
     print_report,
 )
 from hoptrace_cli.render.output.formats import DocumentFormat
-
-if TYPE_CHECKING:
-    from hoptrace_analysis.reports.run.postmortem import Postmortem
 
 
 def postmortem(
@@ -46,29 +43,28 @@ def postmortem(
     from hoptrace_cli.render.run.postmortem import print_postmortem
 
     with connect_or_print_empty(store, output, {}) as db:
+        if output is DocumentFormat.HTML:
+            html = _render_html(run_id, from_span, store)
+            with _redirect_stdout_to(file):
+                print(html)
+            return
         report = db.postmortem(run_id, from_span=from_span)
+        is_full = full or output is DocumentFormat.MARKDOWN
         with _redirect_stdout_to(file):
-            if output is DocumentFormat.HTML:
-                print(_render_html(report, store))
-            else:
-                is_full = full or output is DocumentFormat.MARKDOWN
-                print_report(
-                    output,
-                    report,
-                    report.critical_path,
-                    lambda document: print_postmortem(document, report, is_full),
-                )
+            print_report(
+                output,
+                report,
+                report.critical_path,
+                lambda document: print_postmortem(document, report, is_full),
+            )
 
 
-def _render_html(report: "Postmortem", store: str | None) -> str:
-    """Render a post-mortem as HTML, giving each agent the colour that it has in the dashboards."""
-    from hoptrace_analysis.reports.summary.agent_details import agents_by_first_seen
-    from hoptrace_collector.client.query import locate, open_query
-    from hoptrace_dashboards.export.postmortem_html import render
-    from hoptrace_dashboards.palette import Palette
+def _render_html(run_id: str | None, from_span: str | None, store: str | None) -> str:
+    from hoptrace_collector.client.query import open_query, resolve_target
+    from hoptrace_dashboards.export.postmortem_html import load_and_render
 
-    with open_query(locate(store)) as query:
-        return render(report, Palette(agents_by_first_seen(query)))
+    with open_query(resolve_target(store)) as query:
+        return load_and_render(query, run_id, from_span)
 
 
 @contextmanager

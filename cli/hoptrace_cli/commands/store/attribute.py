@@ -49,10 +49,12 @@ def attribute(
     )
     storage = Lake(lake)
     since_ns = None if since is None else parse_time_ns(since)
-    result = driver.attribute(storage, engine, int(batch_mb * 2**20), since_ns)
-    summary = f"attributed {result.taken:,} of {plural(result.total, 'file')} of spans"
-    if result.gone:
-        summary += f", and dropped the figures of {plural(result.gone, 'deleted file')}"
+    result = driver.attribute_lake(storage, engine, int(batch_mb * 2**20), since_ns)
+    summary = f"attributed {result.attributed:,} of {plural(result.total, 'file')} of spans"
+    if result.deleted:
+        summary += f", and dropped the figures of {plural(result.deleted, 'deleted file')}"
     print(
-        printable(f"{storage.address}: {summary if result.taken or result.gone else 'up to date'}")
+        printable(
+            f"{storage.address}: {summary if result.attributed or result.deleted else 'up to date'}"
+        )
     )

@@ -6,20 +6,20 @@ from hoptrace_analysis.errors import HoptraceError
 from hoptrace_cli.render.output.stderr import note
 
 if TYPE_CHECKING:
-    from hoptrace_collector.store.retention.removal import Removal
+    from hoptrace_collector.store.retention.removal import RemovalRequest
 
 
-def remove_and_report(store: str | None, removal: "Removal") -> None:
-    from hoptrace_collector.client.query import locate
-    from hoptrace_collector.client.remote import Remote
-    from hoptrace_collector.client.sessions import session
+def remove_and_report(store: str | None, removal: "RemovalRequest") -> None:
+    from hoptrace_collector.client.query import resolve_target
+    from hoptrace_collector.client.remote import RemoteSession
+    from hoptrace_collector.client.sessions import open_session
     from hoptrace_collector.store import watermarks
     from hoptrace_collector.store.database import Store as OpenStore
 
-    with session(target := locate(store)) as open_session:
-        if not isinstance(open_session, Remote | OpenStore):
+    with open_session(target := resolve_target(store)) as session:
+        if not isinstance(session, RemoteSession | OpenStore):
             raise HoptraceError(f"{target} is a lake, which is read-only; set --store to a store")
-        removed = open_session.remove(removal)
+        removed = session.remove(removal)
     if removal.user and not removed.spans:
         raise HoptraceError(f"no run has the user {removal.user!r}; see `hoptrace cost --by user`")
     if removal.run and not removed.spans:

@@ -23,8 +23,8 @@ def delete(
 
     Example: hoptrace delete --user u1
     """
-    from hoptrace_collector.store.retention.removal import Removal
+    from hoptrace_collector.store.retention.removal import RemovalRequest
 
     if bool(run) == bool(user):
         raise HoptraceError("give exactly one of --run and --user, to say what to delete")
-    remove_and_report(store, Removal(run=run, user=user, is_dry_run=dry_run))
+    remove_and_report(store, RemovalRequest(run=run, user=user, is_dry_run=dry_run))

@@ -30,12 +30,12 @@ def export(
 
     Example: hoptrace export s3://traces/lake
     """
-    from hoptrace_collector.client.query import locate
-    from hoptrace_collector.lake.address import address_of, is_lake
+    from hoptrace_collector.client.query import resolve_target
+    from hoptrace_collector.lake.address import canonical_address, is_lake
     from hoptrace_collector.store import watermarks
     from hoptrace_collector.sync.export import export_store
 
-    folder, address = locate(store), address_of(lake)
+    folder, address = resolve_target(store), canonical_address(lake)
     if isinstance(folder, str) or is_lake(folder):
         raise HoptraceError(f"{folder} is not a store folder; set --store to the folder to export")
     if forget:

@@ -39,8 +39,8 @@ def import_(
     Example: hoptrace import traces.jsonl
     """
     from hoptrace_analysis.pricing.price_file import PricesError
-    from hoptrace_collector.client.query import locate
-    from hoptrace_collector.client.sessions import session
+    from hoptrace_collector.client.query import resolve_target
+    from hoptrace_collector.client.sessions import open_session
     from hoptrace_collector.importers.import_files import import_files
     from hoptrace_collector.importers.reader import STANDARD_INPUT
     from hoptrace_collector.lake.address import is_lake
@@ -50,17 +50,17 @@ def import_(
     is_piped = STANDARD_INPUT in paths
     if is_piped and (sys.stdin is None or (not files and sys.stdin.isatty())):
         raise HoptraceError("nothing to import; name files or folders, or pipe traces in")
-    target = locate(store)
+    target = resolve_target(store)
     prices_error = None
     with _progress_bar() as progress:
         if is_piped:
             reports = import_files(_PerBatchWriter(target), paths, progress)
-        with session(target, create=True) as open_session:
+        with open_session(target, create=True) as session:
             if not is_piped:
-                reports = import_files(open_session, paths, progress)
-            reports += (_restore(lake, open_session, target, progress) for lake in lakes)
+                reports = import_files(session, paths, progress)
+            reports += (_restore(lake, session, target, progress) for lake in lakes)
             try:
-                open_session.catch_up()
+                session.catch_up()
             except PricesError as error:
                 prices_error = str(error)  # The spans are stored even so.
     _print_reports(reports)
@@ -94,10 +94,10 @@ class _PerBatchWriter:
     target: str | Path
 
     def add(self, spans: "list[Span]") -> None:
-        from hoptrace_collector.client.sessions import session
+        from hoptrace_collector.client.sessions import open_session
 
-        with session(self.target, create=True) as open_session:
-            open_session.add(spans)
+        with open_session(self.target, create=True) as session:
+            session.add(spans)
 
 
 @contextmanager

@@ -30,8 +30,8 @@ def prune(
 
     Example: hoptrace prune --older-than 30d --content-older-than 7d
     """
-    from hoptrace_collector.store.retention.removal import Removal
+    from hoptrace_collector.store.retention.removal import RemovalRequest
 
     if older_than is None and content_older_than is None:
         raise HoptraceError("no age given; set --older-than or --content-older-than, such as 30d")
-    remove_and_report(store, Removal(older_than, content_older_than, is_dry_run=dry_run))
+    remove_and_report(store, RemovalRequest(older_than, content_older_than, is_dry_run=dry_run))

@@ -21,9 +21,9 @@ def doctor(
     from hoptrace_analysis.reports.summary import doctor as report
     from hoptrace_cli.render.output import json_csv
     from hoptrace_cli.render.summary.doctor import no_problems_text, print_problems
-    from hoptrace_collector.client.query import locate, open_query
+    from hoptrace_collector.client.query import open_query, resolve_target
 
-    with open_query(target := locate(store)) as query:
+    with open_query(target := resolve_target(store)) as query:
         run_scope = scope(query, run, since, until)
         frame = report.doctor(query, run_scope)
         run_count = totals.totals(query, run_scope).item(0, "runs")

@@ -23,9 +23,9 @@ def sql(
     """
     from hoptrace_cli.render.output import json_csv
     from hoptrace_cli.render.summary.sql import print_query_result
-    from hoptrace_collector.client.query import locate, open_query
+    from hoptrace_collector.client.query import open_query, resolve_target
 
-    with open_query(target := locate(store)) as run_query:
+    with open_query(target := resolve_target(store)) as run_query:
         frame = run_query(query, {})
         is_empty = run_query("select 1 from internal.spans limit 1", {}).is_empty()
     if output is Format.TABLE:

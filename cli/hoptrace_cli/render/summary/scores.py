@@ -13,7 +13,9 @@ NO_SCORES = "these runs have no scores; add some with hoptrace.score() or `hoptr
 
 def print_score_table(frame: pl.DataFrame) -> None:
     def score_column(name: str, drop_order: int = 0) -> Column:
-        return Column(name, lambda r: change_text.value("score", r[name]), drop_order=drop_order)
+        return Column(
+            name, lambda r: change_text.format_value("score", r[name]), drop_order=drop_order
+        )
 
     columns = [
         Column("agent", lambda r: r["agent"] or "(the run)", is_text=True),

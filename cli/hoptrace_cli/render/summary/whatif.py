@@ -28,7 +28,7 @@ def print_whatif(frame: pl.DataFrame, totals: Row, agent: str | None) -> None:
         Column("calls", lambda r: count(r["model_calls"]), drop_order=2),
         Column("cost", lambda r: money(r["cost_usd"], r["unpriced_calls"])),
         Column(f"with {model}", lambda r: money(r["whatif_cost_usd"], r["whatif_unpriced_calls"])),
-        Column("change", lambda r: change_text.change("cost_usd", r["change_usd"])),
+        Column("change", lambda r: change_text.format_change("cost_usd", r["change_usd"])),
         Column("", relative, drop_order=1),
     ]
     table(columns, frame.iter_rows(named=True), total_row if frame.height > 1 else None)

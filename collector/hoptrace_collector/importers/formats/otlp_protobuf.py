@@ -136,7 +136,7 @@ def _decode_request(request: bytes, offset: int) -> Iterator[ReadResult]:
         yield LOGS_OR_METRICS
         return
     try:
-        yield from to_results(decoded or protobuf.salvage(request))
+        yield from to_results(decoded or protobuf.decode_damaged(request))
     except NotOtlpError:
         yield Problem(f"before byte {offset:,}: {_CORRUPT}")
 

@@ -35,12 +35,12 @@ _RUN_IDS = pa.schema({"run_id": TEXT})
 @dataclass(frozen=True, slots=True)
 class JobResult:
     # Numbers of span files: attributed by this job, deleted since the last job, and in the lake.
-    taken: int
-    gone: int
+    attributed: int
+    deleted: int
     total: int
 
 
-def attribute(
+def attribute_lake(
     lake: Lake,
     start_engine: Callable[[int], AbstractContextManager[Engine]],
     batch_weight: int,

@@ -23,7 +23,7 @@ from hoptrace_collector.store.derive.related_traces import RelatedTraces
 from hoptrace_collector.store.derive.single_trace import AttributionResult
 from hoptrace_collector.store.derive.trace_index import BloomFilter, TraceIndex, select_span_rows
 from hoptrace_collector.store.derive.workers import Workers
-from hoptrace_collector.store.file import File
+from hoptrace_collector.store.file import DatabaseFile
 from hoptrace_collector.store.rows import id_table, registered
 
 _PASS_SPANS = 12_288
@@ -59,7 +59,7 @@ class _Pass:
 class Deriver:
     """Runs the passes. It is not thread-safe."""
 
-    def __init__(self, file: File) -> None:
+    def __init__(self, file: DatabaseFile) -> None:
         self._file = file
         self.workers = Workers()
         self._filters: dict[str, BloomFilter] = {}

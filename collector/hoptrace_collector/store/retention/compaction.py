@@ -10,7 +10,7 @@ from duckdb import DuckDBPyConnection, Error
 
 from hoptrace_analysis import facts
 from hoptrace_collector.store.file import (
-    File,
+    DatabaseFile,
     StoreError,
     delete_temporary_store,
     new_temporary_store,
@@ -43,7 +43,7 @@ def free_fraction(db: DuckDBPyConnection) -> float:
     return float(free / (total or 1))
 
 
-def compact(file: File, writer: Writer) -> None:
+def compact(file: DatabaseFile, writer: Writer) -> None:
     """Rewrite the file. Attribution must be paused meanwhile, but spans may still be added."""
     assert file.path is not None
     is_locked = False
@@ -74,7 +74,7 @@ def compact(file: File, writer: Writer) -> None:
         cleanup.close()
 
 
-def _copy_table(file: File, new_db: DuckDBPyConnection, name: str) -> None:
+def _copy_table(file: DatabaseFile, new_db: DuckDBPyConnection, name: str) -> None:
     new_db.execute(f"delete from internal.{name}")
     with file.cursor("read") as db:
         for rows in db.sql(f"from internal.{name}").to_arrow_reader(_SLICE_ROWS):
@@ -82,7 +82,7 @@ def _copy_table(file: File, new_db: DuckDBPyConnection, name: str) -> None:
                 new_db.execute(f'insert into internal.{name} from "rows"')
 
 
-def _copy_spans(file: File, new_db: DuckDBPyConnection, after: int, through: int) -> int:
+def _copy_spans(file: DatabaseFile, new_db: DuckDBPyConnection, after: int, through: int) -> int:
     with file.cursor("read") as db:
         while after < through:
             limit = min(after + _SLICE_ROWS, through)

@@ -12,7 +12,7 @@ from hoptrace_analysis.reports.scope import parse_time_ns
 
 
 @dataclass(frozen=True, slots=True)
-class Removal:
+class RemovalRequest:
     """What to remove. Times are written as for `--since`, so an age is relative to each use."""
 
     older_than: str | None = None

@@ -16,9 +16,9 @@ from hoptrace_collector.store import schema, spool_reader
 from hoptrace_collector.store.derive.deriver import Deriver
 from hoptrace_collector.store.derive.related_traces import RelatedTraces
 from hoptrace_collector.store.derive.trace_index import StoredTrace, TraceIndex
-from hoptrace_collector.store.file import File
+from hoptrace_collector.store.file import DatabaseFile
 from hoptrace_collector.store.retention import compaction, expiry, selection
-from hoptrace_collector.store.retention.removal import Removal, RemovalResult
+from hoptrace_collector.store.retention.removal import RemovalRequest, RemovalResult
 from hoptrace_collector.store.watermarks import exported_through
 from hoptrace_collector.store.writer import Writer
 
@@ -34,13 +34,13 @@ _MAX_FREE_FRACTION = 1 / 3
 @dataclass(frozen=True, slots=True)
 class Remover:
     folder: Path
-    file: File
+    file: DatabaseFile
     writer: Writer
     deriver: Deriver
     # Catches up, pauses attribution, and yields the prices that the facts were derived with.
     attribution_paused: Callable[[], AbstractContextManager[CustomPrices]]
 
-    def remove(self, removal: Removal) -> RemovalResult:
+    def remove(self, removal: RemovalRequest) -> RemovalResult:
         result = RemovalResult()
         run_ids: list[str] = []
         if removal.run or removal.user:
@@ -61,7 +61,11 @@ class Remover:
         return result
 
     def _delete(
-        self, run_ids: list[str], exported_seq: int | None, removal: Removal, result: RemovalResult
+        self,
+        run_ids: list[str],
+        exported_seq: int | None,
+        removal: RemovalRequest,
+        result: RemovalResult,
     ) -> None:
         """Delete these runs, except any with spans after `exported_seq`."""
         for start in range(0, len(run_ids), _DELETE_BATCH_RUNS):
@@ -84,7 +88,7 @@ class Remover:
                 spool_reader.discard_damaged(self.folder, trace_ids=trace_ids)
 
     def _expire(
-        self, cutoff: str, deleted: set[str], removal: Removal, result: RemovalResult
+        self, cutoff: str, deleted: set[str], removal: RemovalRequest, result: RemovalResult
     ) -> None:
         """Expire the content of the runs that ended before `cutoff`, except those in `deleted`."""
         with self.attribution_paused(), self.file.cursor("read") as db:
@@ -111,7 +115,7 @@ class Remover:
     def _exported_through(self, db: DuckDBPyConnection) -> int | None:
         return exported_through(self.folder, lambda sql: db.execute(sql).fetchall())
 
-    def _commit(self, db: DuckDBPyConnection, removal: Removal) -> None:
+    def _commit(self, db: DuckDBPyConnection, removal: RemovalRequest) -> None:
         if not removal.is_routine:
             (self.folder / _COMPACTION_PENDING_FILE).touch()
         db.commit()

@@ -10,8 +10,8 @@ from hoptrace_analysis.formatting.humanize import count, duration, truncate
 from hoptrace_analysis.model import Handoff, Role, Step
 from hoptrace_analysis.model.attributes import parse_json
 from hoptrace_analysis.reports.periods import to_datetime
-from hoptrace_analysis.reports.run.state_history import history_of
-from hoptrace_analysis.reports.run.turn_table import payload_of
+from hoptrace_analysis.reports.run.state_history import build_state_history
+from hoptrace_analysis.reports.run.turn_content import payload_of
 from hoptrace_dashboards.components import controls, labels, sorting
 from hoptrace_dashboards.components.layout import Column, Row, placeholder, share_bar, table
 from hoptrace_dashboards.components.payloads import one_line
@@ -160,7 +160,7 @@ def _cost_and_time(context: PageContext, run: RunDetails, _: Step) -> Content:
 
 
 def _state(context: PageContext, run: RunDetails, selected: Step) -> Content:
-    writes = history_of(context.query, run.loaded)
+    writes = build_state_history(context.query, run.loaded)
     if writes.is_empty():
         return placeholder("No shared state was traced. Wrap it in hoptrace.State or Blackboard.")
 

@@ -184,7 +184,7 @@ def test_a_planted_regression_is_found_and_nothing_else(noisy_store):
     unchanged = db.compare("a", "b")
     assert significant_changes(unchanged) == set()
     assert (
-        f"the change may be {change_text.interval(change_row(unchanged, 'run'))}."
+        f"the change may be {change_text.format_interval(change_row(unchanged, 'run'))}."
         in unchanged.summary
     )
     result = db.compare()

@@ -83,6 +83,6 @@ def test_each_problem_is_counted_and_has_a_fix(store):
 def test_an_import_warns_of_dropped_attributes(store, tmp_path):
     trace = healthy_trace()
     trace.spans[1].extra = {"dropped_attributes_count": 3}
-    (tmp_path / "cut.json").write_bytes(*encode.requests(trace.spans))
+    (tmp_path / "cut.json").write_bytes(*encode.encode_requests(trace.spans))
     warning = hoptrace("import", tmp_path / "cut.json", "--store", store).stderr
     assert "attributes were dropped from 1 span" in warning

@@ -161,7 +161,9 @@ def test_since_attributes_recent_runs_again_without_splitting_any(lake, store):
     spans = lakes.related_traces()
     fill(store, spans)
     put(lake, spans)
-    attributed_files = [attribute(lake, since_ns=since).taken for since in (ns(0), None, ns(0))]
+    attributed_files = [
+        attribute(lake, since_ns=since).attributed for since in (ns(0), None, ns(0))
+    ]
     assert attributed_files == [4, 0, 2]
     assert_same_facts(lake, store)
 
@@ -171,7 +173,7 @@ def test_deleted_span_files_are_dropped_from_the_facts(lake, store):
     put(lake, spans)
     attribute(lake)
     Lake(lake).delete(name for name in span_files.list_files(Lake(lake)) if "2026-11" in name)
-    assert attribute(lake).gone == 2
+    assert attribute(lake).deleted == 2
     fill(store, [span for span in spans if span.start_ns >= ns(0)])
     assert_same_facts(lake, store)
 

@@ -7,7 +7,7 @@ _DOLLARS = "create macro internal.usd(amount) as round(amount, 12)"
 # Only a received handoff has a wait. A message that another run received is recorded in that run,
 # and is no longer pending in the run that sent it.
 _HANDOFFS = """
-create view internal.booked_handoffs as
+create view internal.resolved_handoffs as
 from internal.handoffs
 where wait_ns is not null or status = 'failed'
    or from_span_id not in (select from_span_id from internal.handoffs where from_other_run)
@@ -15,7 +15,7 @@ where wait_ns is not null or status = 'failed'
 
 # Receipts within a run are joined on the run, so a query for one run reads only its handoffs.
 _MESSAGES = """
-create view internal.booked_messages as
+create view internal.resolved_messages as
 with receipts as not materialized (
     from internal.handoffs where to_span_id is not null and channel in ('message', 'transfer')
 ), here as (
@@ -38,19 +38,19 @@ left join here using (run_id, run_start_ns, span_id) left join elsewhere using (
 
 # An evaluation with no trace of its own names the response that it rates.
 _SCORES = """
-create view internal.booked_scores as
+create view internal.resolved_scores as
 from internal.scores where response_id is null
 union all
 select s.* replace (
-    coalesce(judged.run_id, s.run_id) as run_id,
-    coalesce(judged.run_start_ns, s.run_start_ns) as run_start_ns
+    coalesce(rated.run_id, s.run_id) as run_id,
+    coalesce(rated.run_start_ns, s.run_start_ns) as run_start_ns
 )
 from internal.scores s left join (
     select response_id, min(run_id) as run_id, arg_min(run_start_ns, run_id) as run_start_ns
     from internal.call_keys
     where response_id in (select response_id from internal.scores where response_id is not null)
     group by all
-) judged using (response_id)
+) rated using (response_id)
 where s.response_id is not null
 qualify row_number() over (partition by s.response_id, name order by scored_ns desc, span_id) = 1
 """
@@ -99,7 +99,7 @@ VIEWS = {
         select run_id, sender, receiver, channel, status, failed, from_span_id, to_span_id, turn_id,
             internal.moment(sent_ns) as sent_at, wait_ns / 1e9 as wait_s,
             critical_ns / 1e9 as critical_s, payload_bytes, cost_usd, unpriced_calls, carry_cost_usd
-        from internal.booked_handoffs
+        from internal.resolved_handoffs
     """,
     "critical_path": """
         select run_id, kind, agent, span_id, offset_ns / 1e9 as start_s,
@@ -117,11 +117,11 @@ VIEWS = {
         select internal.moment(run_start_ns), cases, 'set aside: ' || cause
         from internal.incidents where kind = 'set_aside'
     """,
-    "messages": "select * exclude (run_start_ns) from internal.booked_messages",
+    "messages": "select * exclude (run_start_ns) from internal.resolved_messages",
     "scores": """
         select run_id, span_id, name, value, agent, internal.moment(scored_ns) as scored_at,
             step_id, comment
-        from internal.booked_scores
+        from internal.resolved_scores
     """,
 }
 
