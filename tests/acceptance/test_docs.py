@@ -1,4 +1,4 @@
-"""The documentation's examples run, and it names all that there is."""
+"""The documentation's examples run, and it covers every command, view, finding and module."""
 
 import re
 
@@ -6,6 +6,7 @@ import pytest
 import typer
 
 from hoptrace_analysis.facts.views import VIEWS
+from hoptrace_analysis.findings import KINDS
 from hoptrace_cli.main import app
 from hoptrace_collector import connect
 from support.processes import REPOSITORY, hoptrace, script
@@ -47,7 +48,30 @@ def test_each_command_and_column_is_documented(store):
     assert [column for column in columns if f"`{column}`" not in page] == []
 
 
+def test_each_kind_of_finding_is_documented_with_its_advice():
+    page = (DOCS / "postmortem.md").read_text()
+    assert [name for name, kind in KINDS.items() if f"| `{name}` | {kind.advice} |" not in page] == []
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 def test_links_lead_somewhere():
-    for page in (REPOSITORY / "README.md", *DOCS.glob("*.md")):
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), (page.name, target)
+    for page in (*REPOSITORY.glob("*.md"), *DOCS.glob("*.md")):
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists(), (page.name, path)
+            assert not anchor or anchor in anchors(target), (page.name, path, anchor)
+
+
+def test_the_map_of_the_modules_has_every_folder_and_no_missing_module():
+    page = (DOCS / "architecture.md").read_text()
+    sections = re.findall(r"^\*\*`(\S+)`\*\*.*?\n\n(.*?)\n\n", page, re.DOTALL | re.MULTILINE)
+    assert len(sections) == 5
+    for package, table in sections:
+        cells = (row.split("|")[1] for row in table.splitlines())
+        listed = {name for cell in cells for name in re.findall(r"`(.+?)/?`", cell)}
+        folders = {path.parent.name for path in (REPOSITORY / package).glob("*/__init__.py")}
+        assert folders <= listed <= {path.name for path in (REPOSITORY / package).iterdir()}
