@@ -50,7 +50,9 @@ def test_each_command_and_column_is_documented(store):
 
 def test_each_kind_of_finding_is_documented_with_its_advice():
     page = (DOCS / "postmortem.md").read_text()
-    assert [name for name, kind in KINDS.items() if f"| `{name}` | {kind.advice} |" not in page] == []
+    assert [
+        name for name, kind in KINDS.items() if f"| `{name}` | {kind.advice} |" not in page
+    ] == []
 
 
 def anchors(page):

@@ -1,9 +1,13 @@
 """A small sample of `benchmarks/faults.py`, checked against the same thresholds."""
 
+import pytest
+
 from fault_suite.faults import FAULTS
 from fault_suite.plans import plans
 from fault_suite.results import accuracy, false_alarm_rate, format_table, run_suite
 from fault_suite.teams import TEAMS
+
+pytestmark = pytest.mark.slow
 
 SEED = 1
 RUNS = len(FAULTS) * len(TEAMS)

@@ -10,6 +10,8 @@ from hoptrace_collector import connect
 from support import stores
 from support.processes import collector, hoptrace, run
 
+pytestmark = pytest.mark.slow
+
 EXACT_COLUMNS = ("model_calls", "input_tokens", "cache_read_tokens", "output_tokens", "count")
 
 

@@ -8,6 +8,8 @@ import pytest
 from hoptrace_collector import connect
 from support.processes import REPOSITORY, run
 
+pytestmark = pytest.mark.slow
+
 SUITE = """
     import asyncio, os, subprocess, sys
     import pytest
@@ -72,7 +74,7 @@ SUITE = """
         with pytest.raises(AssertionError, match=r"breached: run_cost_usd is \\$0.00200"):
             hoptrace_db.assert_within({"run_cost_usd": 0.001})
         researcher("our-own")
-        with pytest.raises(AssertionError, match=r"lacks 1 unpriced call: .*\\(our-own\\)"):
+        with pytest.raises(AssertionError, match=r"is missing 1 unpriced call: .*\\(our-own\\)"):
             hoptrace_db.cost_usd()
         with pytest.raises(AssertionError, match="unknown: run_cost_usd"):
             hoptrace_db.assert_within({"run_cost_usd": 1})

@@ -1,4 +1,4 @@
-"""Generated runs: every kind of span, related in any way, sound or not."""
+"""Generated runs: every kind of span, in any arrangement, valid or not."""
 
 import dataclasses
 

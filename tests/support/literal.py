@@ -114,14 +114,14 @@ def costs(run):
 
 
 def path(run):
-    """The critical path, with each agent's unbroken work as one stretch."""
-    stretches = []
+    """The critical path, with each agent's consecutive work merged into one segment."""
+    merged = []
     for segment in run.critical_path:
         label = segment.turn.agent if segment.kind == "work" else f"wait {segment.turn.agent}"
         if segment.handoff:
             label = f"{segment.handoff.sender}>{segment.handoff.receiver}"
         seconds = (segment.end - segment.start) / 1e9
-        if stretches and stretches[-1][0] == label:
-            seconds += stretches.pop()[1]
-        stretches.append((label, round(seconds, 9)))
-    return stretches
+        if merged and merged[-1][0] == label:
+            seconds += merged.pop()[1]
+        merged.append((label, round(seconds, 9)))
+    return merged

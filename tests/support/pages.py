@@ -18,7 +18,7 @@ LONG_NAME = "checker with a long and descriptive name"
 
 def render_page(store, url):
     """Return a page's tree, after checking that it can be sent as JSON. `store` may be a `Site`."""
-    tree = (store if isinstance(store, Site) else Site(store)).page(Address.of(url)).tree
+    tree = (store if isinstance(store, Site) else Site(store)).page(Address.parse(url)).tree
     orjson.dumps(tree)
     return tree
 

@@ -78,6 +78,7 @@ def test_the_postmortem_shows_the_failure_and_the_queue_wait(team):
     assert "7.00 s 58% ░░░░░░░░░░░░░░ wait: planner → writer (message)" in shown
 
 
+@pytest.mark.slow
 def test_traced_text_is_escaped_in_tables_and_csv(store):
     trace = Trace()
     name = "=[bold]x[/bold]\x1b[2J\x07:fire:"

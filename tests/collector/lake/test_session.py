@@ -57,6 +57,7 @@ def test_a_lake_with_no_facts_says_so(tmp_path):
         connect(tmp_path).agents()
 
 
+@pytest.mark.slow
 def test_spans_newer_than_the_facts_are_left_out_and_reported(lake):
     put(lake, SECOND)
     result = hoptrace("sql", "select count(*) as n from spans", "--format", "csv", "--store", lake)

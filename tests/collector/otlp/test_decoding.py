@@ -136,6 +136,7 @@ def test_damaged_protobuf_is_decoded_or_rejected(body, signal):
 @pytest.mark.parametrize("signal", DOCUMENTS)
 @MORE_EXAMPLES
 @given(st.data())
+@pytest.mark.slow
 def test_json_with_any_value_in_any_field_is_decoded_or_rejected(signal, data):
     assert_decoded_or_rejected(
         data.draw(with_one_value_replaced(DOCUMENTS[signal])), signal, is_json=True

@@ -15,6 +15,8 @@ from hoptrace_collector.server.access import Access
 from support.otlp import EXPORT, PROTOBUF, export, one_run
 from support.processes import REPOSITORY, collector, hoptrace, post, run
 
+pytestmark = pytest.mark.slow
+
 QUERY = json.dumps({"sql": "select 1", "parameters": {}}).encode()
 TOKENS = {"HOPTRACE_TOKEN": "reader", "HOPTRACE_INGEST_TOKEN": "sender"}
 UPGRADE = {

@@ -12,6 +12,8 @@ from hoptrace_collector import HoptraceError, connect
 from support.otlp import PROTOBUF, begun, one_run
 from support.processes import RECORDINGS, REPOSITORY, collector, hoptrace, post, report, run
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):

@@ -49,6 +49,7 @@ def test_a_newer_format_is_rejected_and_left_unchanged(store):
     assert (store / "hoptrace.duckdb").read_bytes() == before
 
 
+@pytest.mark.slow
 def test_readers_and_writers_wait_their_turn(store):
     fill(store, job())
     with ThreadPoolExecutor(6) as pool:
@@ -78,7 +79,7 @@ def test_a_prefix_must_be_unique(store):
     db = fill(store, job(0, "ab" + "1" * 30) + job(9, "ac" + "1" * 30))
     assert db.postmortem("AB").run_id.startswith("ab")
     assert db.postmortem().run_id.startswith("ac")
-    with pytest.raises(HoptraceError, match="fits several runs"):
+    with pytest.raises(HoptraceError, match="matches several runs"):
         db.postmortem("a")
     with pytest.raises(HoptraceError, match="no run has an id"):
         db.postmortem("%")
@@ -122,6 +123,7 @@ def test_old_traces_are_found_among_recent_ones(store, monkeypatch):
     assert db.runs().select("status", "spans").rows() == [("ok", 3)] * 4
 
 
+@pytest.mark.slow
 def test_workers_give_the_same_facts_even_if_one_is_killed(store, tmp_path):
     spans = [
         s for r in workload.Workload().requests(96) for s in decode(r.SerializeToString()).spans

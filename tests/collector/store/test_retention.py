@@ -24,6 +24,8 @@ from support.otlp import PROTOBUF, one_run
 from support.processes import RECORDINGS, collector, hoptrace, post
 from support.stores import fill, load
 
+pytestmark = pytest.mark.slow
+
 DAY = 86_400
 EVERYTHING = "2100-01-01"
 FACT_QUERIES = [
@@ -131,7 +133,7 @@ def test_what_is_deleted_is_gone_from_the_disk(store, selector):
     [
         (["prune"], "--older-than"),
         (["prune", "--older-than", "30"], "is not a time"),
-        (["delete"], "either --run or --user"),
+        (["delete"], "exactly one of --run and --user"),
         (["delete", "--user", "nobody"], "no run has the user"),
         (["serve", "--retain", "2026-12-01"], "takes an age"),
     ],

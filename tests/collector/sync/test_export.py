@@ -24,6 +24,8 @@ from support import lakes
 from support.processes import collector, hoptrace
 from support.stores import fill
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def spans():

@@ -7,8 +7,7 @@ import pytest
 
 from hoptrace_analysis.reports.periods import store_stats
 from hoptrace_collector.client.query import open_query
-from hoptrace_collector.store.database import FILE
-from hoptrace_collector.store.file import File
+from hoptrace_collector.store.file import DATABASE_FILE, DatabaseFile
 from hoptrace_dashboards.router import PAGES, Site
 from hoptrace_dashboards.state.url import Address, url
 from support.literal import Trace
@@ -65,7 +64,7 @@ def test_a_million_rows_are_paged_in_sql_and_their_total_is_shown(store):
     trace = Trace()
     trace.chat(0, 1, trace.agent("a", 0, 1))
     fill(store, trace.spans)
-    with closing(File(store / FILE)) as file, file.cursor() as db:
+    with closing(DatabaseFile(store / DATABASE_FILE)) as file, file.cursor() as db:
         db.execute("""
             insert into internal.runs select runs.* replace (
                 format('{:08x}', n) || repeat('0', 24) as run_id,

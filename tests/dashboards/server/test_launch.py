@@ -17,6 +17,8 @@ from support.pages import hostile_run
 from support.processes import HOPTRACE, hoptrace
 from support.stores import fill
 
+pytestmark = pytest.mark.slow
+
 
 @contextmanager
 def ui(*arguments, **environment):
@@ -69,7 +71,7 @@ def test_the_server_hides_the_token_and_exits_when_its_parent_is_killed(store):
 def test_the_command_exits_if_the_server_dies(store):
     with ui("--store", store) as process:
         process.child.kill()
-        assert (process.wait(30), "the dashboards ended" in process.stderr.read()) == (1, True)
+        assert (process.wait(30), "the dashboards exited" in process.stderr.read()) == (1, True)
 
 
 @pytest.mark.parametrize(

@@ -40,6 +40,7 @@ def test_the_endpoint_comes_from_hoptraces_variable_not_opentelemetrys(tmp_path,
         assert connect(store).runs().height == connect(tmp_path / ".hoptrace").runs().height == 1
 
 
+@pytest.mark.slow
 def test_undelivered_spans_are_spooled_and_sent_later(tmp_path, store):
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))

@@ -15,6 +15,8 @@ from hoptrace_collector.otlp.protobuf import decode
 from support.processes import collector, hoptrace, script
 from support.stores import agents
 
+pytestmark = pytest.mark.slow
+
 PRELUDE = """
 import os, signal, sys, time
 import hoptrace
@@ -62,7 +64,6 @@ def test_no_span_is_lost_at_exit(tmp_path, body, status, calls):
     assert (row["turns"], row["model_calls"]) == (calls, calls)
 
 
-@pytest.mark.slow
 def test_a_burst_of_a_hundred_thousand_spans_is_saved(tmp_path):
     run_program(tmp_path, "for _ in range(50_000): worker()")
     bodies = (

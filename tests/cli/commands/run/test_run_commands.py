@@ -37,6 +37,7 @@ def test_postmortem_starts_with_the_cause_and_fits_on_a_screen(garbled_store):
     assert len(lines) <= 45
 
 
+@pytest.mark.slow
 def test_postmortem_flags_the_wait_and_the_overwrite_through_a_collector(garbled_store):
     with collector(garbled_store):
         postmortem = report("postmortem", "--store", garbled_store)
@@ -145,6 +146,7 @@ class ParsedHtml(HTMLParser):
         self.text += data
 
 
+@pytest.mark.slow
 def test_traced_text_is_escaped_in_every_format(traced, store, tmp_path):
     hostile = "<script>x</script> ![i](http://a.test/i.png) `|``` \x1b[2J {topic}"
     with (

@@ -52,6 +52,7 @@ def test_the_shim_scores_a_step_before_or_after_its_run_arrives(traced, store):
     assert current_scores(fill(store, trace.spans)) == [("planner", step, 0.1, "No source.")]
 
 
+@pytest.mark.slow
 def test_score_command_with_and_without_a_collector(team, store):
     trace, _ = team
     shown = hoptrace("score", "thumbs", "-1", "--run", trace.id[:8], "--store", store).stdout
@@ -86,7 +87,11 @@ def test_an_invalid_score_is_rejected(team):
         (("helpful", 1), {"run_id": "ffff"}, "no run has an id"),
         (("helpful", 1), {"span_id": "ffff"}, "matches no span"),
         (("helpful", 1), {"run_id": trace.id, "agent": "writr"}, "did you mean 'writer'"),
-        (("helpful", 1), {"span_id": trace.spans[1].span_id, "agent": "writer"}, "is not writer's"),
+        (
+            ("helpful", 1),
+            {"span_id": trace.spans[1].span_id, "agent": "writer"},
+            "does not belong to writer",
+        ),
         (("helpful", float("nan")), {"run_id": trace.id}, "not a finite number"),
         (("helpful", "good"), {"run_id": trace.id}, "cannot record"),
         ((" ", 1), {"run_id": trace.id}, "needs a name"),

@@ -22,6 +22,8 @@ from support.literal import Trace, ns
 from support.processes import REPOSITORY, script
 from support.stores import fill
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def batches(monkeypatch):
