@@ -127,7 +127,7 @@ def test_an_empty_store_is_not_created_and_reports_rejected_requests(store):
     with collector(store) as server:
         assert post(server.traces, b"{")[0] == 400
         assert texts(render_page(store, "/"), "notice") == ["Some data was received but not stored"]
-        assert "1 request refused by the collector" in text(render_page(store, "/doctor"))
+        assert "1 request rejected by the collector" in text(render_page(store, "/doctor"))
 
 
 def test_runs_with_no_agents_and_no_duration_have_pages(store):
