@@ -9,9 +9,9 @@ import hashlib
 from contextlib import closing
 from pathlib import Path
 
+from hoptrace._pricing import calculator
 from hoptrace_analysis import facts
 from hoptrace_analysis.attribution import pipeline
-from hoptrace_analysis.pricing import calculator
 from hoptrace_collector.otlp import protobuf
 from hoptrace_collector.store.database import DATABASE_FILE, Store
 from hoptrace_collector.store.file import DatabaseFile

@@ -1,8 +1,8 @@
 """Errors that are shown to users as they are, without a traceback."""
 
+from hoptrace._errors import HoptraceError, did_you_mean
 
-class HoptraceError(Exception):
-    """An error whose message is one line: the cause, then the fix."""
+__all__ = ["HoptraceError", "NoRunsError", "did_you_mean"]
 
 
 class NoRunsError(HoptraceError):

@@ -13,9 +13,10 @@ import pytest
 import hoptrace
 from hoptrace import _runtime, _settings
 from hoptrace._export.delivery import Delivery
+from hoptrace._pricing.custom_prices import FILE
 from hoptrace._tracing import returned_values
-from hoptrace_analysis.formatting.humanize import did_you_mean, plural
-from hoptrace_analysis.pricing.custom_prices import FILE
+from hoptrace_analysis.errors import did_you_mean
+from hoptrace_analysis.formatting.humanize import plural
 from hoptrace_analysis.reports import Query
 from hoptrace_cli.render.budgets import describe_result
 from hoptrace_collector import Client

@@ -34,7 +34,7 @@ def merge_calls(run: Run) -> None:
 
 def _merge_copies(copies: list[Step]) -> Call:
     if len(copies) == 1 and (request := copies[0].request):
-        usage = _with_cache_included(request.usage)
+        usage = request.usage.with_cache_included()
         normalized = request if usage is request.usage else replace(request, usage=usage)
         hit_limit = payloads.hit_token_limit(copies[0])
         return Call(copies[0], normalized, 1, hit_limit, emitters=(request.emitter,))
@@ -149,7 +149,7 @@ def _merge_requests(spans: list[CallSpan]) -> ModelRequest:
         return next((value for request in requests if (value := getattr(request, name))), None)
 
     return ModelRequest(
-        _with_cache_included(usage),
+        usage.with_cache_included(),
         provider=first("provider"),
         request_model=first("request_model"),
         response_model=first("response_model"),
@@ -160,14 +160,6 @@ def _merge_requests(spans: list[CallSpan]) -> ModelRequest:
             (r.reported_cost_usd for r in requests if r.reported_cost_usd), None
         ),
     )
-
-
-def _with_cache_included(usage: Usage) -> Usage:
-    """An input count below the cache counts is a provider's raw count, which excludes them."""
-    cached = (usage.cache_read or 0) + (usage.cache_write or 0)
-    if usage.input is not None and usage.input < cached:
-        return usage._replace(input=usage.input + cached)
-    return usage
 
 
 def _unreported_calls(run: Run, calls: list[Call]) -> list[Call]:

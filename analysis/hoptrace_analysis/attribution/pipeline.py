@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Mapping
 from typing import NamedTuple
 
+from hoptrace._pricing.custom_prices import NO_CUSTOM_PRICES, CustomPrices
 from hoptrace_analysis import dialects
 from hoptrace_analysis.attribution.calls import merge_calls
 from hoptrace_analysis.attribution.charges import charge_handoffs
@@ -18,13 +19,12 @@ from hoptrace_analysis.attribution.grouping import group_into_runs
 from hoptrace_analysis.attribution.handoffs import find_handoffs
 from hoptrace_analysis.attribution.outcome import set_outcome
 from hoptrace_analysis.attribution.owners import find_owners
+from hoptrace_analysis.attribution.prices import price_calls
 from hoptrace_analysis.attribution.repair import repair_trace
 from hoptrace_analysis.attribution.self_time import find_self_time
 from hoptrace_analysis.findings import detect_findings
 from hoptrace_analysis.model import Run, Step, Trace
 from hoptrace_analysis.model.span import Span, SpanRef, deduplicate
-from hoptrace_analysis.pricing.calculator import price_calls
-from hoptrace_analysis.pricing.custom_prices import NO_CUSTOM_PRICES, CustomPrices
 from hoptrace_analysis.rootcause.suspects import charge_root_cause
 
 # Raise this with any change to the facts, their tables or the views. Every store then rebuilds its

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from hoptrace._pricing.conventions import INPUT_TOKENS, read_genai
 from hoptrace._protocol import semconv
-from hoptrace_analysis.model import ModelRequest, Role, Step, Usage
-from hoptrace_analysis.model.attributes import byte_size, cost_usd, count, number, text
+from hoptrace_analysis.model import Role, Step
+from hoptrace_analysis.model.attributes import byte_size, count, number, text
 from hoptrace_analysis.model.span import Span
 
 _ROLES = {
@@ -17,33 +18,9 @@ _ROLES = {
     "text_completion": Role.MODEL,
     "embeddings": Role.MODEL,
 }
-_INPUT = (semconv.INPUT_TOKENS, "gen_ai.usage.prompt_tokens")
-_OUTPUT = (semconv.OUTPUT_TOKENS, "gen_ai.usage.completion_tokens")
-_CACHE_READ = (
-    semconv.CACHE_READ_TOKENS,
-    "gen_ai.usage.cache_read_input_tokens",
-    "gen_ai.usage.details.cache_read_input_tokens",
-    "gen_ai.usage.details.cache_read_tokens",
-)
-_CACHE_WRITE = (
-    semconv.CACHE_WRITE_TOKENS,
-    "gen_ai.usage.cache_creation.input_tokens",
-    "gen_ai.usage.cache_creation_input_tokens",
-    "gen_ai.usage.cache_write_input_tokens",
-    "gen_ai.usage.details.cache_creation_input_tokens",
-    "gen_ai.usage.details.cache_write_tokens",
-)
-_CACHE_WRITE_1H = (
-    semconv.CACHE_WRITE_1H_TOKENS,
-    "anthropic.usage.cache_creation.ephemeral_1h_input_tokens",
-)
-_REASONING = (semconv.REASONING_TOKENS, "gen_ai.usage.details.reasoning_tokens")
-_TOTAL = ("gen_ai.usage.total_tokens", "llm.usage.total_tokens")
-_COST = ("gen_ai.usage.cost", "operation.cost", "gen_ai.usage.cost.total", "gen_ai.cost.total_cost")
 _SCOPE_WITHOUT_CACHE_COUNTS = "opentelemetry.instrumentation.openai_v2"
 # What frameworks call the span around a whole team.
 _TEAM_SPAN_NAMES = ("langgraph", "agent workflow", "swarm")
-_SERVICE_TIER = ("openai.response.service_tier", "gen_ai.openai.response.service_tier")
 _TRANSFER_TARGET = ("gen_ai.agent.handoff.target.name", "gen_ai.transfer.target.name")
 # Tools that frameworks use to pass control. If no agent has the name, there is no handoff.
 _TRANSFER_PREFIXES = ("transfer_to_", "handoff_to_")
@@ -62,13 +39,16 @@ def read(span: Span, step: Step) -> None:
     step.role = role
     step.agent = text(attributes, semconv.AGENT_NAME, "agent_name")
     if role is Role.MODEL:
-        step.request = _request(span, is_embedding=operation == "embeddings")
+        step.request = request = read_genai(attributes, span.scope)
+        request.is_cache_unknown = (
+            span.scope == _SCOPE_WITHOUT_CACHE_COUNTS and request.usage.cache_read is None
+        )
     elif role is Role.AGENT:
         step.agent = step.agent or span.name.removeprefix("invoke_agent").strip() or "agent"
         if step.agent.lower() in _TEAM_SPAN_NAMES and span.scope != semconv.SCOPE:
             step.role, step.label, step.agent = Role.OTHER, step.agent, None
         step.agent_version = text(attributes, semconv.AGENT_VERSION)
-        step.has_usage_total = bool(count(attributes, *_INPUT))
+        step.has_usage_total = bool(count(attributes, *INPUT_TOKENS))
         step.input_size = byte_size(attributes, "gen_ai.input.messages")
     elif role is Role.TOOL:
         step.label = text(attributes, semconv.TOOL_NAME) or span.name.removeprefix("execute_tool ")
@@ -90,33 +70,7 @@ def _implied_role(attributes: Mapping[str, Any]) -> Role | None:
         return Role.AGENT
     if semconv.AGENT_NAME in attributes and semconv.THREAD not in attributes:
         return Role.AGENT
-    return Role.MODEL if count(attributes, *_INPUT) is not None else None
-
-
-def _request(span: Span, is_embedding: bool) -> ModelRequest:
-    attributes = span.attributes
-    input_tokens, output_tokens = count(attributes, *_INPUT), count(attributes, *_OUTPUT)
-    return ModelRequest(
-        Usage(
-            input_tokens,
-            0
-            if is_embedding and output_tokens is None and input_tokens is not None
-            else output_tokens,
-            count(attributes, *_CACHE_READ),
-            count(attributes, *_CACHE_WRITE),
-            count(attributes, *_CACHE_WRITE_1H),
-            count(attributes, *_REASONING),
-        ).normalized(count(attributes, *_TOTAL)),
-        provider=text(attributes, semconv.PROVIDER, "gen_ai.system"),
-        request_model=text(attributes, semconv.REQUEST_MODEL),
-        response_model=text(attributes, semconv.RESPONSE_MODEL),
-        response_id=text(attributes, semconv.RESPONSE_ID),
-        service_tier=text(attributes, *_SERVICE_TIER),
-        emitter=span.scope,
-        reported_cost_usd=cost_usd(attributes, *_COST),
-        is_cache_unknown=span.scope == _SCOPE_WITHOUT_CACHE_COUNTS
-        and count(attributes, *_CACHE_READ) is None,
-    )
+    return Role.MODEL if count(attributes, *INPUT_TOKENS) is not None else None
 
 
 def _transfer_targets(attributes: Mapping[str, Any], tool: str) -> tuple[str, ...]:

@@ -8,13 +8,13 @@ from collections.abc import Container, Iterable, Iterator
 
 import pyarrow as pa
 
+from hoptrace._pricing.custom_prices import CustomPrices
 from hoptrace_analysis import facts
 from hoptrace_analysis.attribution import pipeline
 from hoptrace_analysis.attribution.grouping import group_into_runs, join_keys, linked_trace_ids
 from hoptrace_analysis.dialects.log_records import evaluations
 from hoptrace_analysis.model import Role, Run, Step, Trace
 from hoptrace_analysis.model.span import Span
-from hoptrace_analysis.pricing.custom_prices import CustomPrices
 
 _MAX_ERROR_CHARS = 200
 

@@ -1,8 +1,6 @@
 """Formats counts, costs, durations and sizes for people to read. An unknown value is `?`."""
 
 import math
-from collections.abc import Iterable
-from difflib import get_close_matches
 
 UNKNOWN = "?"
 
@@ -66,10 +64,3 @@ def percent(rate: float) -> str:
 
 def truncate(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"{text[: limit - 1]}…"
-
-
-def did_you_mean(name: str, candidates: Iterable[str]) -> str | None:
-    """Suggest the candidate closest to a mistyped name, or return None if none is close."""
-    by_casefold = {candidate.casefold(): candidate for candidate in sorted(candidates)}
-    matches = get_close_matches(name.casefold(), by_casefold, 1, 0.7)
-    return f"did you mean {by_casefold[matches[0]]!r}?" if matches else None

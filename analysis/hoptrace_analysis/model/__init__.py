@@ -1,5 +1,6 @@
 """The data model: dialects turn spans into steps, and attribution builds runs from steps."""
 
+from hoptrace._pricing.usage import ModelRequest, Usage
 from hoptrace_analysis.model.finding import Finding, FindingKind, Severity
 from hoptrace_analysis.model.role import Channel, Role
 from hoptrace_analysis.model.run import Repair, Run, Segment, Trace
@@ -15,7 +16,6 @@ from hoptrace_analysis.model.step import (
     Step,
     Turn,
 )
-from hoptrace_analysis.model.usage import ModelRequest, Usage
 
 __all__ = [
     "ENTRY",

@@ -6,9 +6,9 @@ These classes refer to one another, so they share a module.
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from hoptrace._pricing.usage import ModelRequest
 from hoptrace_analysis.model.role import Channel, Role
 from hoptrace_analysis.model.span import Span, SpanRef
-from hoptrace_analysis.model.usage import ModelRequest
 
 # The agent of work that is outside every agent, and the sender of a turn that no agent started.
 NO_AGENT = "(none)"

@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from hoptrace_analysis.errors import HoptraceError
+from hoptrace_analysis.errors import HoptraceError, did_you_mean
 from hoptrace_analysis.facts.views import VIEWS
-from hoptrace_analysis.formatting.humanize import did_you_mean, truncate
+from hoptrace_analysis.formatting.humanize import truncate
 from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.scope import Scope
 

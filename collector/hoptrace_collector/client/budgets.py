@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from hoptrace._pricing.price_file import decode_text
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.reports.budgets import budget_file
-from hoptrace_collector.store.custom_prices import decode_text
 
 
 def load_budgets(source: str | os.PathLike[str] | Mapping[str, Any]) -> budget_file.Budgets:

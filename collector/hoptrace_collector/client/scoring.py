@@ -6,8 +6,8 @@ from typing import Any
 
 from hoptrace._protocol import semconv
 from hoptrace._tracing.run import NO_PARENT, score_attributes
-from hoptrace_analysis.errors import HoptraceError
-from hoptrace_analysis.formatting.humanize import did_you_mean, truncate
+from hoptrace_analysis.errors import HoptraceError, did_you_mean
+from hoptrace_analysis.formatting.humanize import truncate
 from hoptrace_analysis.model import Role
 from hoptrace_analysis.model.span import Span
 from hoptrace_analysis.reports import Query

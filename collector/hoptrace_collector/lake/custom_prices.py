@@ -4,10 +4,10 @@ import logging
 from pathlib import Path
 from typing import NamedTuple
 
-from hoptrace_analysis.pricing import price_file
-from hoptrace_analysis.pricing.custom_prices import FILE, CustomPrices
+from hoptrace._pricing import price_file
+from hoptrace._pricing.custom_prices import FILE, CustomPrices
+from hoptrace._pricing.price_file import decode_text
 from hoptrace_collector.lake.storage import Lake
-from hoptrace_collector.store.custom_prices import decode_text
 
 _log = logging.getLogger("hoptrace")
 

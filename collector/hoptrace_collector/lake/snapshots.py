@@ -15,11 +15,11 @@ from typing import Any
 import orjson
 import pyarrow as pa
 
+from hoptrace._pricing import calculator
 from hoptrace_analysis import facts
 from hoptrace_analysis.attribution import pipeline
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.facts.tables import INT, TEXT
-from hoptrace_analysis.pricing import calculator
 from hoptrace_collector.lake import span_files
 from hoptrace_collector.lake.storage import INCOMING_FOLDER, Lake
 

@@ -15,8 +15,8 @@ from typing import NamedTuple
 import pyarrow as pa
 from pyarrow import fs
 
+from hoptrace._pricing import custom_prices
 from hoptrace_analysis.errors import HoptraceError
-from hoptrace_analysis.pricing import custom_prices
 from hoptrace_collector.lake.address import MARKER_FILE, S3_SCHEME, canonical_address
 
 FORMAT = 1

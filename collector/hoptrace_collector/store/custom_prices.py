@@ -1,11 +1,10 @@
 """Reads the store's prices.toml, and notices when it changes."""
 
-import json
 from pathlib import Path
 
-from hoptrace_analysis.pricing import price_file
-from hoptrace_analysis.pricing.custom_prices import FILE, NO_CUSTOM_PRICES, CustomPrices
-from hoptrace_analysis.pricing.price_file import PricesError
+from hoptrace._pricing import price_file
+from hoptrace._pricing.custom_prices import FILE, NO_CUSTOM_PRICES, CustomPrices
+from hoptrace._pricing.price_file import PricesError, decode_text
 
 
 class CustomPricesFile:
@@ -46,12 +45,3 @@ class CustomPricesFile:
         except OSError as error:
             raise PricesError(f"cannot read {self._path} ({error.strerror}); check it") from None
         return decode_text(data, str(self._path))
-
-
-def decode_text(data: bytes, location: str) -> str:
-    """Decode a settings file that is UTF-8, with or without a BOM, or UTF-16."""
-    try:
-        return data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise PricesError(f"{location}, line {line}: not UTF-8; save the file as UTF-8") from None

@@ -9,8 +9,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from hoptrace._pricing.custom_prices import CustomPrices
 from hoptrace_analysis.model.span import Span
-from hoptrace_analysis.pricing.custom_prices import CustomPrices
 from hoptrace_collector.store import queries, schema
 from hoptrace_collector.store.custom_prices import CustomPricesFile
 from hoptrace_collector.store.derive.deriver import Deriver

@@ -6,11 +6,11 @@ derived from it, and are dropped and rebuilt when the analysis or the prices cha
 
 from duckdb import DuckDBPyConnection
 
+from hoptrace._pricing import calculator
 from hoptrace_analysis import facts
 from hoptrace_analysis.attribution import pipeline
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.facts import views
-from hoptrace_analysis.pricing import calculator
 
 FORMAT = 1
 

@@ -13,8 +13,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hoptrace._pricing.price_file import PricesError
 from hoptrace_analysis.errors import HoptraceError
-from hoptrace_analysis.pricing.price_file import PricesError
 from hoptrace_collector.client.sessions import has_store, open_session
 from hoptrace_collector.lake import custom_prices, span_files
 from hoptrace_collector.lake.fact_files import concat_in_batches

@@ -33,6 +33,8 @@ SESSION = "session.id"
 USER = "user.id"
 ERROR_TYPE = "error.type"
 
+OPENINFERENCE_KIND = "openinference.span.kind"
+
 # Captured values. Each is described by attributes that add one of the suffixes below to its name.
 INPUT = "hoptrace.input"
 OUTPUT = "hoptrace.output"

@@ -9,10 +9,10 @@ import json
 import sys
 from pathlib import Path
 
+from hoptrace._pricing.custom_prices import CustomPrices
 from hoptrace_analysis import facts
 from hoptrace_analysis.attribution import pipeline
 from hoptrace_analysis.facts import views
-from hoptrace_analysis.pricing.custom_prices import CustomPrices
 from hoptrace_collector.importers import reader
 
 HERE = Path(__file__).parent

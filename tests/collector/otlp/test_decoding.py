@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import workload
+from hoptrace._pricing.custom_prices import NO_CUSTOM_PRICES
 from hoptrace_analysis.facts import batch
 from hoptrace_analysis.model.span import deduplicate
-from hoptrace_analysis.pricing.custom_prices import NO_CUSTOM_PRICES
 from hoptrace_collector import HoptraceError
 from hoptrace_collector.importers import reader
 from hoptrace_collector.otlp import encode, requests

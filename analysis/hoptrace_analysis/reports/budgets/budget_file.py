@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any
 
-from hoptrace_analysis.errors import HoptraceError
+from hoptrace_analysis.errors import HoptraceError, did_you_mean
 from hoptrace_analysis.findings import KINDS
-from hoptrace_analysis.formatting.humanize import did_you_mean
 from hoptrace_analysis.reports.scope import TimeSpec, parse_time_ns
 
 EVERY_AGENT = "*"

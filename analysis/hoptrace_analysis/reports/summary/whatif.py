@@ -9,12 +9,11 @@ from typing import Any
 
 import polars as pl
 
-from hoptrace_analysis.errors import HoptraceError
-from hoptrace_analysis.formatting.humanize import did_you_mean
+from hoptrace._pricing import price_file, price_list
+from hoptrace._pricing.calculator import MINUTE_NS, quote, quoted_rates
+from hoptrace._pricing.custom_prices import FILE, CustomPrices
+from hoptrace_analysis.errors import HoptraceError, did_you_mean
 from hoptrace_analysis.model import CostSum, Usage
-from hoptrace_analysis.pricing import price_file, price_list
-from hoptrace_analysis.pricing.calculator import MINUTE_NS, quote, quoted_rates
-from hoptrace_analysis.pricing.custom_prices import FILE, CustomPrices
 from hoptrace_analysis.reports import Query, totals
 from hoptrace_analysis.reports.scope import Scope, parse_time_ns
 

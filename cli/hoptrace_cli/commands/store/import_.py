@@ -38,7 +38,7 @@ def import_(
 
     Example: hoptrace import traces.jsonl
     """
-    from hoptrace_analysis.pricing.price_file import PricesError
+    from hoptrace._pricing.price_file import PricesError
     from hoptrace_collector.client.query import resolve_target
     from hoptrace_collector.client.sessions import open_session
     from hoptrace_collector.importers.import_files import import_files

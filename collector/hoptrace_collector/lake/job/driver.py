@@ -14,10 +14,10 @@ from functools import partial
 
 import pyarrow as pa
 
+from hoptrace._pricing.custom_prices import CustomPrices
 from hoptrace_analysis.attribution.call_identity import SAME_RESPONSE_NS
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.facts.tables import TEXT
-from hoptrace_analysis.pricing.custom_prices import CustomPrices
 from hoptrace_collector.lake import custom_prices, snapshots, span_files
 from hoptrace_collector.lake.job import plan, tasks
 from hoptrace_collector.lake.job.engine import Engine, Frame

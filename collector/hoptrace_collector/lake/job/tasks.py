@@ -10,12 +10,12 @@ from dataclasses import asdict
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hoptrace._pricing.custom_prices import CustomPrices
 from hoptrace_analysis import gc_pause
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.facts import batch
 from hoptrace_analysis.facts.tables import BOOL, INT, TEXT
 from hoptrace_analysis.model.span import Span, deduplicate
-from hoptrace_analysis.pricing.custom_prices import CustomPrices
 from hoptrace_collector.lake import fact_files, span_files
 from hoptrace_collector.lake.job.engine import key_ranges
 from hoptrace_collector.lake.snapshots import TABLES, TRACE_LOCATIONS, Part, Versions

@@ -14,9 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection
 
+from hoptrace._pricing.custom_prices import CustomPrices
 from hoptrace_analysis import facts, gc_pause
 from hoptrace_analysis.facts import batch
-from hoptrace_analysis.pricing.custom_prices import CustomPrices
 from hoptrace_collector.store import schema
 from hoptrace_collector.store.derive import single_trace
 from hoptrace_collector.store.derive.related_traces import RelatedTraces

@@ -15,11 +15,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hoptrace._pricing import price_list
+from hoptrace._pricing.custom_prices import NO_CUSTOM_PRICES, CustomPrices
 from hoptrace_analysis import no_pandas
 from hoptrace_analysis.facts import batch
 from hoptrace_analysis.model.span import JSON_FIELDS
-from hoptrace_analysis.pricing import price_list
-from hoptrace_analysis.pricing.custom_prices import NO_CUSTOM_PRICES, CustomPrices
 from hoptrace_collector.store.derive.records import SpanRecords
 from hoptrace_collector.store.rows import split_on_change
 

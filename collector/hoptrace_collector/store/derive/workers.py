@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import pyarrow as pa
 
-from hoptrace_analysis.pricing.custom_prices import CustomPrices
+from hoptrace._pricing.custom_prices import CustomPrices
 from hoptrace_collector.store.derive import single_trace
 from hoptrace_collector.store.derive.single_trace import AttributionResult
 

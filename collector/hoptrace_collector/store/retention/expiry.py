@@ -7,13 +7,13 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection
 
+from hoptrace._pricing.custom_prices import CustomPrices
 from hoptrace._protocol.content_keys import is_content
 from hoptrace_analysis.attribution import expiry
 from hoptrace_analysis.attribution.pipeline import attribute_runs
 from hoptrace_analysis.model import Finding
 from hoptrace_analysis.model.expired_format import is_expired
 from hoptrace_analysis.model.span import EXPIRED, Span, SpanRef
-from hoptrace_analysis.pricing.custom_prices import CustomPrices
 from hoptrace_collector.store import rows
 from hoptrace_collector.store.derive.deriver import Deriver
 from hoptrace_collector.store.derive.related_traces import RelatedTraces

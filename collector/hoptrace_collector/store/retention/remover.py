@@ -9,8 +9,8 @@ from pathlib import Path
 
 from duckdb import DuckDBPyConnection
 
+from hoptrace._pricing.custom_prices import CustomPrices
 from hoptrace_analysis import gc_pause
-from hoptrace_analysis.pricing.custom_prices import CustomPrices
 from hoptrace_analysis.reports.scope import parse_time_ns
 from hoptrace_collector.store import schema, spool_reader
 from hoptrace_collector.store.derive.deriver import Deriver

@@ -33,6 +33,13 @@ class Usage(NamedTuple):
             return self._replace(input=input + cached)
         return self
 
+    def with_cache_included(self) -> "Usage":
+        """An input count below the cache counts is a provider's raw count, which excludes them."""
+        cached = (self.cache_read or 0) + (self.cache_write or 0)
+        if self.input is not None and self.input < cached:
+            return self._replace(input=self.input + cached)
+        return self
+
 
 @dataclass(slots=True, eq=False)
 class ModelRequest:

@@ -5,17 +5,29 @@ from functools import cache, lru_cache
 from importlib import metadata
 from typing import NamedTuple
 
-from hoptrace_analysis.model import Call, ModelRequest, Run, Usage
-from hoptrace_analysis.pricing import price_list
-from hoptrace_analysis.pricing.custom_prices import FILE, CustomPrices, key_for
-from hoptrace_analysis.pricing.price_list import Listing
-from hoptrace_analysis.pricing.rates import Rates, custom_rates, listed_rates
+from hoptrace._pricing import price_list
+from hoptrace._pricing.custom_prices import FILE, CustomPrices, key_for
+from hoptrace._pricing.price_list import Listing
+from hoptrace._pricing.rates import Rates, custom_rates, listed_rates
+from hoptrace._pricing.usage import ModelRequest, Usage
 
 MINUTE_NS = 60 * 10**9
 _PRICE_LIST = "genai-prices"
 _EMITTER = "emitter"
 # A model in the price list, or a key of the custom prices.
 _Entry = Listing | str
+
+
+class Cost(NamedTuple):
+    """What a call cost, and where its price came from. `usd` is None if that is unknown."""
+
+    usd: float | None = None
+    input_usd: float | None = None
+    cache_usd: tuple[float, float] = (0.0, 0.0)  # Reads and writes, within the input cost.
+    name: str | None = None  # The entry in the price list or the custom prices.
+    found_by: str | None = None  # Which name found the price: "response", "request" or "alias".
+    source: str | None = None  # "genai-prices", "prices.toml" or "emitter".
+    discount: float | None = None
 
 
 class _Price(NamedTuple):
@@ -32,14 +44,25 @@ def version() -> str:
     return f"{_PRICE_LIST} {metadata.version(_PRICE_LIST)}"
 
 
-def price_calls(run: Run, prices: CustomPrices) -> None:
-    for call in run.calls:
-        if call.request is not None:
-            _price_model(call, call.request, prices)
-        elif key := key_for(prices.tools, call.step.label):
-            call.cost_usd, call.priced_as, call.price_source = prices.tools[key], key, FILE
-        elif call.cost_usd is not None:
-            call.price_source = _EMITTER
+def price_model_call(prices: CustomPrices, request: ModelRequest, at_ns: int) -> Cost:
+    names = request.provider, request.request_model, request.response_model
+    cost = Cost()
+    if price := _find_price(prices, *names, request.service_tier, at_ns // MINUTE_NS):
+        if costs := price.rates.costs(Usage(0, 0) if price.is_flat else request.usage):
+            input_usd, usd, reads, writes = (each * (1 - (price.discount or 0)) for each in costs)
+            found = price.model, price.found_by, price.source, price.discount
+            return Cost(usd, input_usd, (reads, writes), *found)
+        cost = Cost(name=price.model, found_by=price.found_by)
+    # Emitters write zero for a model that they have no price for.
+    if request.reported_cost_usd is not None and 0 < request.reported_cost_usd < float("inf"):
+        return cost._replace(usd=request.reported_cost_usd, source=_EMITTER)
+    return cost
+
+
+def price_tool_call(prices: CustomPrices, name: str | None, reported_usd: float | None) -> Cost:
+    if key := key_for(prices.tools, name):
+        return Cost(prices.tools[key], name=key, source=FILE)
+    return Cost(reported_usd, source=None if reported_usd is None else _EMITTER)
 
 
 def quote(
@@ -57,21 +80,6 @@ def quoted_rates(
     """The rates that `quote` uses. Its result changes only when these do."""
     price = _find_price(prices, None, model, None, service_tier, at_ns // MINUTE_NS)
     return price.rates if price else None
-
-
-def _price_model(call: Call, request: ModelRequest, prices: CustomPrices) -> None:
-    names = request.provider, request.request_model, request.response_model
-    if price := _find_price(prices, *names, request.service_tier, call.step.start // MINUTE_NS):
-        call.priced_as, call.priced_by = price.model, price.found_by
-        if costs := price.rates.costs(Usage(0, 0) if price.is_flat else request.usage):
-            share_paid = 1 - (price.discount or 0)
-            call.input_cost_usd, call.cost_usd = costs[0] * share_paid, costs[1] * share_paid
-            call.cache_costs_usd = costs[2] * share_paid, costs[3] * share_paid
-            call.price_source, call.discount = price.source, price.discount
-            return
-    # Emitters write zero for a model that they have no price for.
-    if request.reported_cost_usd is not None and 0 < request.reported_cost_usd < float("inf"):
-        call.cost_usd, call.price_source = request.reported_cost_usd, _EMITTER
 
 
 @lru_cache(maxsize=4096)

@@ -8,9 +8,9 @@ from genai_prices.data_snapshot import get_snapshot
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
+from hoptrace._pricing import price_file, price_list
 from hoptrace_analysis.attribution.pipeline import attribute
-from hoptrace_analysis.pricing import price_file, price_list
-from hoptrace_analysis.pricing.calculator import price_calls
+from hoptrace_analysis.attribution.prices import price_calls
 from support.literal import ORIGIN_NS, Trace
 
 MODELS = [(p.id, m.id) for p in get_snapshot().providers for m in p.models]

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from hoptrace_analysis.model import Usage
-from hoptrace_analysis.pricing.price_list import Listing
+from hoptrace._pricing.price_list import Listing
+from hoptrace._pricing.usage import Usage
 
 # Pairs of an input-token threshold and dollars per million tokens, highest threshold first.
 _Tiers = tuple[tuple[int, float], ...]

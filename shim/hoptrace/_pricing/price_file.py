@@ -1,6 +1,7 @@
 """Parses prices.toml. Each error names its line and its fix."""
 
 import hashlib
+import json
 import re
 import tomllib
 from bisect import bisect_left
@@ -9,11 +10,10 @@ from datetime import UTC, datetime
 from difflib import get_close_matches
 from typing import Any
 
-from hoptrace_analysis.errors import HoptraceError
-from hoptrace_analysis.formatting.humanize import did_you_mean
-from hoptrace_analysis.pricing import price_list
-from hoptrace_analysis.pricing.custom_prices import FILE, CustomPrices, key_for, matches_pattern
-from hoptrace_analysis.pricing.rates import listed_rates
+from hoptrace._errors import HoptraceError, did_you_mean
+from hoptrace._pricing import price_list
+from hoptrace._pricing.custom_prices import FILE, CustomPrices, key_for, matches_pattern
+from hoptrace._pricing.rates import listed_rates
 
 _SECTIONS = ("aliases", "models", "discounts", "tools")
 _RATES = ("input", "output", "cache_read", "cache_write", "cache_write_1h", "reasoning", "per_call")
@@ -30,6 +30,15 @@ class _EntryError(Exception):
     def __init__(self, keys: _Keys, problem: str) -> None:
         super().__init__(problem)
         self.keys = keys
+
+
+def decode_text(data: bytes, location: str) -> str:
+    """Decode a settings file that is UTF-8, with or without a BOM, or UTF-16."""
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise PricesError(f"{location}, line {line}: not UTF-8; save the file as UTF-8") from None
 
 
 def version(text: str, location: str = FILE) -> str:

@@ -1,1 +1,0 @@
-"""Pricing: decides which price applies to a call, and computes its cost."""
