@@ -66,9 +66,12 @@ class Site:
         try:
             with open_query(self.target) as query:
                 store = store_stats(query)
-                if store.runs or address.page == "doctor":
+                opens_trace = (
+                    address.page == "postmortem" and store.other_traces and address.parameters
+                )
+                if has_page := store.runs or address.page == "doctor" or opens_trace:
                     page = self.render(query, address, store)
-            if not store.runs and address.page != "doctor":
+            if not has_page:
                 page = Page(
                     address, empty.welcome(self.target, self._collector_url(), store), store
                 )

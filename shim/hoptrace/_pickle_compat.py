@@ -3,8 +3,8 @@
 A pickle refers to each class and function by its module and name. When one moves or is renamed, its
 released name goes in the table below. Three more things appear in pickles, and must not change:
 
-- The instance attributes of `Queue`, `Bus`, `Memory`, the state backends, `Parameters` and
-  `_ChildProcessCall`, and the order of the fields of `Run`, `Settings` and `_AgentSpec`.
+- The instance attributes of `Queue`, `Bus`, `Memory`, the mapping and Redis backends, `Parameters`
+  and `_ChildProcessCall`, and the order of the fields of `Run`, `Settings` and `_AgentSpec`.
 - The method names `Bus._send`, `Bus._receive` and `Bus._subscribe`.
 - The signatures and methods of the helpers in the table's last group. cloudpickle saves a decorated
   function's bytecode, which calls them as they were released.
@@ -19,8 +19,19 @@ from hoptrace import _setup
 from hoptrace._capture import arguments
 from hoptrace._messaging import bus, messages, queue, sent_messages, transfer
 from hoptrace._protocol import envelope
-from hoptrace._state import access_spans, backends, mapping
-from hoptrace._tracing import agent, llm, propagation, proxy, run, tool, wrap
+from hoptrace._state import access_spans, backends, mapping, redis_backend, sqlite_backend
+from hoptrace._tracing import (
+    agent,
+    invocation,
+    llm,
+    open_runs,
+    propagation,
+    proxy,
+    run,
+    score,
+    tool,
+    wrap,
+)
 
 # Each row is the released module, the released name, and the object as it is now.
 _RELEASED_NAMES: list[tuple[str, str, object]] = [
@@ -34,9 +45,9 @@ _RELEASED_NAMES: list[tuple[str, str, object]] = [
     ("_messages", "receive", messages.receive),
     ("_messages", "send", messages.send),
     ("_queue", "Queue", queue.Queue),
-    ("_run", "Run", run.Run),
+    ("_run", "Run", open_runs.Run),
     ("_run", "run", run.run),
-    ("_run", "score", run.score),
+    ("_run", "score", score.score),
     ("_runtime", "flush", _setup.flush),
     ("_runtime", "init", _setup.init),
     ("_tool", "tool", tool.tool),
@@ -46,8 +57,8 @@ _RELEASED_NAMES: list[tuple[str, str, object]] = [
     ("_queue", "_OrderedEnvelope", envelope.OrderedEnvelope),
     ("_sent", "SentMessages", sent_messages.SentMessages),
     ("_state.backends", "InMapping", backends.MappingBackend),
-    ("_state.backends", "InRedis", backends.RedisBackend),
-    ("_state.backends", "InSqlite", backends.SqliteBackend),
+    ("_state.backends", "InRedis", redis_backend.RedisBackend),
+    ("_state.backends", "InSqlite", sqlite_backend.SqliteBackend),
     ("_state.backends", "_same", backends._identity),
     ("_state.ledger", "key_text", access_spans.key_text),
     ("_state.mapping", "_Untraced", mapping._UntracedState),
@@ -58,8 +69,8 @@ _RELEASED_NAMES: list[tuple[str, str, object]] = [
     ("_proxy", "Call", proxy.MethodCall),
     ("_proxy", "_finish", proxy._finish_interception),
     ("_tool", "_Invocation", tool._ToolInvocation),
-    ("_wrap", "_Inside", wrap._InvocationScope),
-    ("_wrap", "_Stream", wrap._GeneratorOutput),
+    ("_wrap", "_Inside", invocation.InvocationScope),
+    ("_wrap", "_Stream", invocation.GeneratorOutput),
     ("_wrap", "_awaited", wrap._await_and_finish),
     ("_wrap", "_first_step", wrap._start_async_generator),
 ]

@@ -1,8 +1,9 @@
 """Holds the process's tracer and span processor, and starts them on first use.
 
-Higher layers import this module, so it reaches them only through the two lists of hooks below.
+Higher layers import this module, so it reaches them only through the lists of hooks below.
 """
 
+import atexit
 import os
 import pickle
 import sys
@@ -10,7 +11,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from opentelemetry import context, trace
 
@@ -29,8 +30,11 @@ _tracer: trace.Tracer | None = None
 _processor: "Processor | None" = None
 # Called once, in order, when tracing starts.
 startup_hooks: list[Callable[[trace.TracerProvider], None]] = []
-# Called with the parent context of every span that starts, including those of other libraries.
-span_start_hooks: list[Callable[[context.Context | None], None]] = []
+# Called for every span, including other libraries': with its parent context, and when it ends.
+span_start_hooks: list[Callable[[Any, context.Context | None], None]] = []
+span_end_hooks: list[Callable[[Any], None]] = []
+# Called before the last spans are saved.
+shutdown_hooks: list[Callable[[], None]] = []
 
 
 def configure(settings: _settings.Settings) -> None:
@@ -40,6 +44,8 @@ def configure(settings: _settings.Settings) -> None:
         _settings.current = settings
         if _processor is not None:
             _processor.delivery = _create_delivery()
+            exit_hooks.patch_os_exit(_shutdown)
+        handle_sigterm()
         tracer()
 
 
@@ -66,9 +72,9 @@ def set_idle(span: trace.Span, is_idle: bool) -> None:
         _processor.set_idle(span.get_span_context().span_id, is_idle)
 
 
-def install_sigterm_handler() -> None:
+def handle_sigterm() -> None:
     """Hook SIGTERM early. Decorators usually run on the main thread; the first span may not."""
-    exit_hooks.install_sigterm_handler(_shutdown)
+    exit_hooks.handle_sigterm(_shutdown)
 
 
 def settings_for_child() -> _settings.Settings:
@@ -97,6 +103,8 @@ def inherit_settings(settings: _settings.Settings) -> None:
 
 def _shutdown() -> None:
     if _processor is not None:
+        for hook in shutdown_hooks:
+            hook()
         _processor.shutdown()
 
 
@@ -107,6 +115,8 @@ def _start_tracing() -> trace.Tracer:
     from opentelemetry.sdk.resources import Resource
     from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 
+    from hoptrace._export import sampling
+    from hoptrace._export.ids import IdGenerator
     from hoptrace._export.processor import Processor
 
     global _processor
@@ -114,6 +124,8 @@ def _start_tracing() -> trace.Tracer:
     if not isinstance(provider, TracerProvider):
         is_unset = isinstance(provider, trace.ProxyTracerProvider)
         provider = TracerProvider(
+            sampler=None if sampling.is_set_in_environment() else sampling.Sampler(None),
+            id_generator=IdGenerator(),
             resource=Resource.create(_service_attributes()),
             shutdown_on_exit=False,
             # At the default limit of 128, a long chat's flattened messages evict its usage.
@@ -121,14 +133,18 @@ def _start_tracing() -> trace.Tracer:
         )
         if is_unset:
             trace.set_tracer_provider(provider)
-    _processor = Processor(_create_delivery(), _run_span_start_hooks)
+    sampler = sampling.description_if_lossy(sampling.chosen_sampler(provider))
+    _processor = Processor(_create_delivery(), span_start_hooks, span_end_hooks, sampler)
     provider.add_span_processor(_processor)
-    exit_hooks.install(_shutdown)
+    atexit.register(_shutdown)
+    exit_hooks.patch_os_exit(_shutdown)
+    handle_sigterm()
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=_after_fork)
+    shim_provider = sampling.ShimTracerProvider(provider)
     for hook in startup_hooks:
-        hook(provider)
-    return provider.get_tracer(semconv.SCOPE)
+        hook(shim_provider)
+    return shim_provider.get_tracer(semconv.SCOPE)
 
 
 def _after_fork() -> None:
@@ -136,11 +152,6 @@ def _after_fork() -> None:
     _lock = threading.RLock()
     if _processor is not None:
         _processor.reset()
-
-
-def _run_span_start_hooks(parent: context.Context | None) -> None:
-    for hook in span_start_hooks:
-        hook(parent)
 
 
 def _service_attributes() -> dict[str, str]:

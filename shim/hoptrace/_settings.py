@@ -4,8 +4,9 @@ import functools
 import os
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from hoptrace._guard import Guard
@@ -15,7 +16,7 @@ RedactionRule = str | re.Pattern[str] | Callable[[str], str]
 MASK = "[redacted]"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Settings:
     """The validated arguments of `init`."""
 
@@ -25,6 +26,16 @@ class Settings:
     capture_content: bool = True
     instrument_clients: bool = True
     redactors: tuple[Callable[[str], str], ...] = ()
+    patch_threads: bool = True
+    patch_processes: bool = True
+    patch_exit: bool = True
+
+    def __getstate__(self) -> list[Any]:
+        return [getattr(self, field.name) for field in fields(self)]
+
+    def __setstate__(self, values: list[Any]) -> None:
+        """A pickle from an earlier release has fewer fields, so the rest get their defaults."""
+        Settings.__init__(self, *values)
 
 
 current = Settings()

@@ -21,6 +21,9 @@ def init(
     capture_content: bool = True,
     redact: _settings.RedactionRule | Iterable[_settings.RedactionRule] | None = None,
     instrument_clients: bool = True,
+    patch_threads: bool = True,
+    patch_processes: bool = True,
+    patch_exit: bool = True,
 ) -> None:
     """Configure tracing. This is optional: without it, spans go to the store in `./.hoptrace`.
 
@@ -35,6 +38,10 @@ def init(
             text, or several of either.
         instrument_clients: If false, do not instrument the `openai` and `anthropic` clients. It
             takes effect only before the first span.
+        patch_threads: If false, leave `threading` and thread pools alone. Work in a new thread is
+            then outside the run, unless you pass it the context.
+        patch_processes: The same, for `multiprocessing` and process pools.
+        patch_exit: If false, leave `os._exit` and SIGTERM alone. Call `flush` before either.
     """
     endpoint = endpoint or (_settings.store_url(store) if store else None)
     settings = _settings.Settings(
@@ -44,8 +51,13 @@ def init(
         capture_content=capture_content,
         instrument_clients=instrument_clients,
         redactors=_settings.compile_redactors(redact),
+        patch_threads=patch_threads,
+        patch_processes=patch_processes,
+        patch_exit=patch_exit,
     )
     _runtime.configure(settings)
+    if not _settings.is_disabled():
+        propagation.apply_settings()
 
 
 def flush(timeout: float = 10.0) -> bool:

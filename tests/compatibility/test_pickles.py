@@ -49,19 +49,14 @@ def test_no_released_name_is_reused_for_something_else():
         assert load_reference(module, name) is value
 
 
-def test_database_backends_keep_their_released_names_and_attributes():
+def test_picklable_backends_keep_their_released_names_and_attributes():
     stamps = hoptrace.State.sqlite(sqlite3.connect(":memory:"), "stamps")
     objects = [
         hoptrace.State.redis(None, "board")._backend,
-        stamps._backend,
         hoptrace.State(stamps=stamps)._backend._stamps,
     ]
     assert [(type(each), set(vars(each))) for each in objects] == [
         (load_reference("_state.backends", "InRedis"), {"_client", "_name", "_stamps"}),
-        (
-            load_reference("_state.backends", "InSqlite"),
-            {"_db", "_name", "_table", "_key", "_value"},
-        ),
         (load_reference("_state.mapping", "_Untraced"), {"_backend"}),
     ]
 

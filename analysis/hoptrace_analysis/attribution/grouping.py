@@ -40,8 +40,8 @@ def join_keys(trace: Trace) -> set[str]:
 
 
 def linked_trace_ids(trace: Trace) -> set[str]:
-    """The other traces that must be loaded to find this trace's handoffs."""
-    return {
+    """The other traces that must be loaded to find this trace's handoffs and labels."""
+    return {trace_id for trace_id, _ in trace.roots[0].enclosing} | {
         link.ref[0]
         for step in trace.steps
         if step.links

@@ -16,6 +16,8 @@ def set_outcome(run: Run) -> None:
         run.status = "error"
     elif any(repair.means_incomplete for repair in run.repairs):
         run.status = "incomplete"
+    elif any(step.budget_stop for step in run.steps):
+        run.status = "stopped"
     elif _is_paused(run):
         run.status = "paused"
 
@@ -70,7 +72,8 @@ def _is_unhandled(step: Step) -> bool:
         return False
     if step.parent is None:
         # If a call's parent span is missing, that parent may have retried the call.
-        return step.span.parent_span_id is None or step.role not in (Role.MODEL, Role.TOOL)
+        is_root = step.span.parent_span_id is None or step.has_untraced_parent
+        return is_root or step.role not in (Role.MODEL, Role.TOOL)
     if step.role is Role.SETTLE:
         return True
     if step.role is Role.PROCESS:

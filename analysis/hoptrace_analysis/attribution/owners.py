@@ -1,5 +1,8 @@
 """Finds a run's turns, and assigns each step to one of them."""
 
+from bisect import bisect_right
+from collections import defaultdict
+
 from hoptrace_analysis.model import Role, Run, Step, Turn
 from hoptrace_analysis.model.span import Kind
 
@@ -10,6 +13,7 @@ _UNTIMED = (Role.SCORE, Role.SETUP)
 
 def find_owners(run: Run) -> None:
     turns_by_key: dict[object, Turn] = {}
+    sent_on_behalf = []
     if stand_ins := [step for step in run.steps if step.fallback_role is not None]:
         _resolve_stand_ins(run, stand_ins)
     for step in run.steps:
@@ -17,14 +21,39 @@ def find_owners(run: Run) -> None:
         parent = step.parent
         step.is_detached = parent is not None and _is_detached(step, parent)
         enclosing = run.unowned if parent is None or step.is_detached else parent.turn
+        if step.sender is not None and step.sender != enclosing.agent:
+            step.turn = enclosing  # For its children. It moves once every turn is known.
+            sent_on_behalf.append(step)
+            continue
         step.turn = _turn_of(step, enclosing, turns_by_key, run)
         step.turn.steps.append(step)
     for turn in run.turns:
         _set_times(turn)
+    if sent_on_behalf:
+        _assign_to_senders(run, sent_on_behalf)
     run.turns.sort(key=lambda turn: (turn.start, turn.depth))
     timed = [step for step in run.steps if step.role not in _UNTIMED] or run.steps
     run.start = run.unowned.start = min(step.start for step in timed)
     run.end = run.unowned.end = max(step.end for step in timed)
+
+
+def _assign_to_senders(run: Run, sends: list[Step]) -> None:
+    """Give each message to the latest turn of the agent that it is from, or else to a new turn."""
+    by_agent: dict[str | None, list[Turn]] = defaultdict(list)
+    for turn in sorted(run.turns, key=lambda turn: turn.start):
+        by_agent[turn.agent].append(turn)
+    for send in sorted(sends, key=lambda step: step.start):
+        turns = by_agent[send.sender]
+        index = bisect_right(turns, send.start, key=lambda turn: turn.start)
+        if not index:
+            caller = send.turn if send.turn.start_step else None
+            turn = Turn(
+                send.sender or "", send, caller, send.turn.depth + 1, send.start, send.end, send
+            )
+            turns.insert(0, turn)
+            run.turns.append(turn)
+        send.turn = turns[max(index - 1, 0)]
+        send.turn.steps.append(send)
 
 
 def _resolve_stand_ins(run: Run, stand_ins: list[Step]) -> None:
@@ -64,6 +93,16 @@ def _refine_role(step: Step) -> None:
         child.role in _WORK and child.start < step.end for child in step.children
     ):
         step.role = Role.PROCESS
+    elif (
+        step.role is Role.TOOL
+        and not step.from_shim
+        and not step.transfers_to
+        and any(
+            child.role is Role.TOOL and child.from_shim and child.label == step.label
+            for child in step.children
+        )
+    ):
+        step.role, step.label = Role.OTHER, None  # A library and the shim both traced the call.
 
 
 def _is_detached(step: Step, parent: Step) -> bool:

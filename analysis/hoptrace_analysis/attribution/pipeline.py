@@ -17,6 +17,7 @@ from hoptrace_analysis.attribution.critical_path import find_critical_path
 from hoptrace_analysis.attribution.downstream import find_downstream_cost
 from hoptrace_analysis.attribution.grouping import group_into_runs
 from hoptrace_analysis.attribution.handoffs import find_handoffs
+from hoptrace_analysis.attribution.labels import find_labels
 from hoptrace_analysis.attribution.outcome import set_outcome
 from hoptrace_analysis.attribution.owners import find_owners
 from hoptrace_analysis.attribution.prices import price_calls
@@ -29,13 +30,14 @@ from hoptrace_analysis.rootcause.suspects import charge_root_cause
 
 # Raise this with any change to the facts, their tables or the views. Every store then rebuilds its
 # facts from its spans. tests/analysis/facts/test_version.py fails if you forget.
-VERSION = 9
+VERSION = 10
 
 
 class Inputs(NamedTuple):
     """What a stage may use besides its run."""
 
     steps_by_ref: Mapping[SpanRef, Step]  # Of every trace given, so links can cross runs.
+    traces_by_id: Mapping[str, Trace]
     prices: CustomPrices
 
 
@@ -43,6 +45,7 @@ Stage = Callable[[Run, Inputs], None]
 
 STAGES: Mapping[str, Stage] = {
     "owners": lambda run, _: find_owners(run),
+    "labels": lambda run, inputs: find_labels(run, inputs.traces_by_id),
     "calls": lambda run, _: merge_calls(run),
     "handoffs": lambda run, inputs: find_handoffs(run, inputs.steps_by_ref),
     "outcome": lambda run, _: set_outcome(run),
@@ -79,7 +82,8 @@ def attribute_runs(
     The runs in `only_for_reference` are there to name who sent a message to another run. They only
     get owners, and are not returned.
     """
-    inputs = Inputs({step.ref: step for trace in traces for step in trace.steps}, prices)
+    steps_by_ref = {step.ref: step for trace in traces for step in trace.steps}
+    inputs = Inputs(steps_by_ref, {trace.trace_id: trace for trace in traces}, prices)
     every_run = group_into_runs(traces)
     runs = [run for run in every_run if run.id not in only_for_reference]
     for name, stage in stages.items():

@@ -57,7 +57,7 @@ def _link_parents(steps: list[Step], repairs: list[Repair]) -> list[Step]:
             step.parent.children.append(step)
             continue
         roots.append(step)
-        if parent_id and step.role is not Role.SCORE:
+        if parent_id and step.role is not Role.SCORE and not step.has_untraced_parent:
             note = f"has a missing parent ({parent_id}); it is treated as a root"
             repairs.append(Repair("missing_parent", step, note))
     # A score may come from a machine whose clock is behind.

@@ -30,8 +30,10 @@ def find_self_time(run: Run) -> None:
         for step in turn.steps:
             if step.role in _WAITS and step.message_status is None:
                 excluded[turn].append((step.start, step.end))
-            elif step.role not in _NOT_WORK and (
-                step.parent is None or step.parent.role is not Role.COPY
+            elif (
+                step.role not in _NOT_WORK
+                and step.sender is None
+                and (step.parent is None or step.parent.role is not Role.COPY)
             ):
                 own.append((step.start, step.end))
         not_own = excluded[turn]

@@ -13,6 +13,7 @@ from hoptrace_analysis.dialects import (
     agent_framework,
     anthropic,
     autogen,
+    control_flow,
     crewai,
     expired,
     genai,
@@ -36,9 +37,9 @@ from hoptrace_analysis.model.span import Span
 _DIALECTS = (
     *(otel, messaging, genai, openinference, openllmetry, langfuse, monocle, anthropic, adk),
     *(agent_framework, autogen, crewai, langgraph, openai_agents, smolagents, strands),
-    *(shim, log_records, expired),
+    *(shim, control_flow, log_records, expired),
 )
-_SHIM_DIALECTS = (otel, messaging, genai, shim, expired)
+_SHIM_DIALECTS = (otel, messaging, genai, shim, control_flow, expired)
 
 
 def read(span: Span) -> list[Step]:

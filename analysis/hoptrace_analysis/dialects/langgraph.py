@@ -18,7 +18,6 @@ _METADATA_KEYS = tuple(
 )
 _INPUT = ("input.value", "traceloop.entity.input", "langfuse.observation.input")
 _OUTPUT = ("output.value", "traceloop.entity.output", "langfuse.observation.output")
-_INTERRUPTS = ("GraphInterrupt", "NodeInterrupt")
 _UUID_LENGTH = 32
 
 
@@ -30,7 +29,6 @@ def read(span: Span, step: Step) -> None:
     metadata = _metadata(span.attributes)
     if not metadata:
         return
-    _read_control_flow(span, step)
     step.session = step.session or text(metadata, "thread_id")
     name, agent_name = _span_name(span), text(metadata, "lc_agent_name")
     # A namespace reads "researcher:<task id>|model:<task id>", from the top graph down.
@@ -82,15 +80,6 @@ def _metadata(attributes: Mapping[str, Any]) -> dict[str, Any]:
 
 def _span_name(span: Span) -> str:
     return text(span.attributes, "traceloop.entity.name") or span.name
-
-
-def _read_control_flow(span: Span, step: Step) -> None:
-    """An interrupt is raised as an exception, and some instrumentors wrongly call it an error."""
-    exception_types = [str(event["attributes"].get("exception.type")) for event in span.events]
-    kinds = [step.error or "", *(kind.rpartition(".")[2] for kind in exception_types)]
-    step.is_paused = any(kind.startswith(_INTERRUPTS) for kind in kinds)
-    if step.is_paused or any(kind.startswith("ParentCommand") for kind in kinds):
-        step.error = None
 
 
 def _command(

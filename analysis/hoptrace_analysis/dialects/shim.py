@@ -6,8 +6,8 @@ from typing import Any
 
 from hoptrace._protocol import semconv
 from hoptrace_analysis.dialects.otel import valid_links
-from hoptrace_analysis.model import Channel, Link, MessageInfo, Role, StateAccess, Step
-from hoptrace_analysis.model.attributes import count, number, text
+from hoptrace_analysis.model import BudgetStop, Channel, Link, MessageInfo, Role, StateAccess, Step
+from hoptrace_analysis.model.attributes import count, number, parse_object, text
 from hoptrace_analysis.model.span import Span
 
 _LINK_CHANNELS = {
@@ -22,7 +22,7 @@ _MESSAGE_KEYS = (
 _VERSION_KEYS = (semconv.STATE_VERSION, semconv.STATE_BASED_ON, semconv.STATE_REPLACES)
 _INPUT_SIZE = semconv.INPUT + semconv.SIZE
 _INPUT_DIGEST = semconv.INPUT + semconv.DIGEST
-_KEYS_ON_OTHER_SPANS = (semconv.COST, _INPUT_DIGEST, semconv.INPUT)
+_KEYS_ON_OTHER_SPANS = (semconv.COST, _INPUT_DIGEST, semconv.INPUT, semconv.UNSAMPLED_PARENT)
 
 
 def applies_to(scope: str, keys: Collection[str]) -> bool:
@@ -40,16 +40,22 @@ def read(span: Span, step: Step) -> None:
     elif isinstance(value := attributes.get(semconv.INPUT), str):
         data = value.encode()
         step.input_size, step.input_digest = len(data), hashlib.sha256(data).hexdigest()[:16]
+    step.has_untraced_parent = semconv.UNSAMPLED_PARENT in attributes
     if span.scope != semconv.SCOPE:
         return
     step.thread = text(attributes, semconv.THREAD)
     step.agent = step.agent or text(attributes, semconv.AGENT_NAME)
     step.recipient = text(attributes, semconv.MESSAGE_TO)
-    step.links = tuple(_link(link) for link in valid_links(span))
+    if span.links:
+        _read_links(span, step)
+    if semconv.BUDGET_MAX in attributes:
+        step.budget_stop = _budget_stop(attributes)
     if step.role is Role.SEND:
         step.message = MessageInfo(*(text(attributes, name) for name in _MESSAGE_KEYS))
+        step.sender = text(attributes, semconv.MESSAGE_FROM)
     if step.role is Role.AGENT:
         step.turn_key = text(attributes, semconv.TURN_ID) or span.span_id
+        step.instance = text(attributes, semconv.AGENT_INSTANCE)
         step.is_idle = attributes.get(semconv.TURN_IDLE) is True
     elif step.role is Role.SCORE:
         step.recipient = text(attributes, semconv.SCORE_AGENT)
@@ -73,11 +79,17 @@ def read(span: Span, step: Step) -> None:
     elif semconv.WAIT in attributes:
         step.role = Role.JOIN
     elif semconv.WORKFLOW_NAME in attributes:
+        step.starts_run = True
         step.tags = {
             key.removeprefix(semconv.TAG_PREFIX): str(value)
             for key, value in attributes.items()
             if key.startswith(semconv.TAG_PREFIX)
         }
+
+
+def sampler_of(step: Step) -> str | None:
+    """The sampler that the user chose in the step's process, if it may drop runs."""
+    return text(step.span.resource, semconv.SAMPLER)
 
 
 def scored_span(score: Step) -> str | None:
@@ -86,6 +98,30 @@ def scored_span(score: Step) -> str | None:
 
 def score_comment(score: Step) -> str | None:
     return text(score.span.attributes, semconv.SCORE_EXPLANATION)
+
+
+def _read_links(span: Span, step: Step) -> None:
+    links = valid_links(span)
+    step.links = tuple(
+        _link(each) for each in links if semconv.LINK_ENCLOSING not in each["attributes"]
+    )
+    step.enclosing = tuple(
+        (each["trace_id"], each["span_id"])
+        for each in links
+        if each["attributes"].get(semconv.LINK_ENCLOSING) is True
+    )
+
+
+def _budget_stop(attributes: dict[str, Any]) -> BudgetStop:
+    def dollars(value: object) -> float:
+        return max(number(value) or 0.0, 0.0)
+
+    spenders = parse_object(attributes.get(semconv.BUDGET_SPENDERS))
+    return BudgetStop(
+        dollars(attributes[semconv.BUDGET_MAX]),
+        dollars(attributes.get(semconv.BUDGET_SPENT)),
+        {agent: dollars(usd) for agent, usd in spenders.items()},
+    )
 
 
 def _state_access(operation: str, attributes: dict[str, Any]) -> StateAccess:

@@ -59,7 +59,9 @@ def _run_name(run: Run) -> str:
     named = (step.label for step in run.steps if step.role is Role.OTHER and step.label)
     if label := next(named, None):
         return label
-    if run.turns and (root.role is not Role.OTHER or root.span.parent_span_id):
+    if run.turns and (
+        root.role is not Role.OTHER or (root.span.parent_span_id and not root.has_untraced_parent)
+    ):
         return run.turns[0].agent
     return root.span.name
 
@@ -73,33 +75,23 @@ def _repair_notes(run: Run) -> list[str]:
     return notes
 
 
-@table(
-    "runs",
-    name=TEXT,
-    duration_ns=INT,
-    status=TEXT,
+_RUN_COLUMNS = {
+    "name": TEXT,
+    "duration_ns": INT,
+    "status": TEXT,
     **_COST_COLUMNS,
     **_TOKEN_COLUMNS,
-    agent_count=INT,
-    spans=INT,
-    errors=INT,
-    service=TEXT,
-    session=TEXT,
-    user=TEXT,
-    tags=TEXT,
-    repairs=pa.list_(TEXT),
-    version=TEXT,
-)
-def _runs(run: Run) -> Iterator[Row]:
-    tags: dict[str, str] = {}
-    session = user = None
-    for step in run.steps:
-        session, user = session or step.session, user or step.user
-        if step.tags:
-            tags = step.tags | tags
+    **dict.fromkeys(("agent_count", "spans", "errors"), INT),
+    **dict.fromkeys(("service", "session", "user", "tags"), TEXT),
+    "repairs": pa.list_(TEXT),
+    "version": TEXT,
+}
+
+
+def _run_row(run: Run) -> Row:
     resource = run.steps[0].span.resource
     service, version = resource.get("service.name"), resource.get("service.version")
-    yield (
+    return (
         _run_name(run),
         run.end - run.start,
         run.status,
@@ -109,12 +101,24 @@ def _runs(run: Run) -> Iterator[Row]:
         len([step for step in run.steps if step.span.scope != LOG_SCOPE]),
         run.unowned.errors + sum(turn.errors for turn in run.turns),
         service if isinstance(service, str) else None,
-        session,
-        user,
-        orjson.dumps(tags).decode(),
+        run.session,
+        run.user,
+        orjson.dumps(run.tags).decode(),
         _repair_notes(run),
-        tags.get("version") or (version if isinstance(version, str) else None),
+        run.tags.get("version") or (version if isinstance(version, str) else None),
     )
+
+
+@table("runs", **_RUN_COLUMNS)
+def _runs(run: Run) -> Iterator[Row]:
+    yield _run_row(run)
+
+
+@table("other_traces", True, **_RUN_COLUMNS)
+def _other_traces(run: Run) -> Iterator[Row]:
+    """Traces that are not runs, such as health checks. Scores and loss reports are left out."""
+    if not run.is_listed and any(step.role not in (Role.SCORE, Role.SETUP) for step in run.steps):
+        yield _run_row(run)
 
 
 def _turn_id(turn: Turn | None) -> str | None:

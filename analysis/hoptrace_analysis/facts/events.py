@@ -55,10 +55,14 @@ def _shapes(run: Run) -> Iterator[Row]:
     message_id=TEXT,
     **dict.fromkeys(MessageInfo._fields, TEXT),
     preview=TEXT,
+    in_finished_run=BOOL,
 )
 def _messages(run: Run) -> Iterator[Row]:
     """A message's status here is only what this run shows. The view adds other runs' receipts."""
     statuses = {handoff.source_ref: handoff.status or "read" for handoff in run.handoffs}
+    # A bus that calls its subscribers delivers a message before the send ends.
+    first_receipts = {h.source_ref: h.received_ns for h in reversed(run.handoffs)}
+    is_finished = run.is_explicit and run.status != "incomplete"
     for step in run.steps:
         if step.role is Role.SEND:
             payload = payloads.input_of(step).text if step.from_shim else None
@@ -67,12 +71,13 @@ def _messages(run: Run) -> Iterator[Row]:
                 step.turn.agent,
                 step.recipient,
                 step.label,
-                step.end,
+                max(min(step.end, first_receipts.get(step.ref, step.end)), step.start),
                 statuses.get(step.ref, "pending"),
                 step.input_size,
                 step.message_id,
                 *(step.message or MessageInfo()),
                 payload and payload[:_PREVIEW_CHARS],
+                is_finished,
             )
 
 
@@ -107,6 +112,31 @@ def _scores(run: Run) -> Iterator[Row]:
 def _repairs(run: Run) -> Iterator[Row]:
     for repair in run.repairs:
         yield repair.kind, repair.step.span.span_id, repair.step.span.name
+
+
+@table("samplers", sampler=TEXT)
+def _samplers(run: Run) -> Iterator[Row]:
+    if sampler := next(filter(None, map(shim.sampler_of, run.steps)), None):
+        yield (sampler,)
+
+
+@table("shared_names", agent=TEXT, span_id=TEXT, has_instances=BOOL)
+def _shared_names(run: Run) -> Iterator[Row]:
+    """Agents that hand work to themselves, which may be several agents under one name."""
+    is_only_name = len({turn.agent for turn in run.turns}) == 1
+    found: dict[str, tuple[bool, str]] = {}
+    for index, turn in enumerate(run.turns):
+        partners = [h.source.turn for h in turn.inbound if h.source and h.source.turn is not turn]
+        partners += [turn.caller] if turn.caller else []
+        neighbours = run.turns[index - 1 : index] if is_only_name else []
+        for other in (*partners, *neighbours):
+            step, other_step = turn.start_step, other.start_step
+            if other.agent == turn.agent and step and other_step:
+                differ = step.instance != other_step.instance
+                if differ or (other in partners and step.instance is None):
+                    row = differ, step.span.span_id
+                    found[turn.agent] = max(row, found.get(turn.agent, row))
+    return ((agent, span_id, differ) for agent, (differ, span_id) in found.items())
 
 
 @table("losses", True, spans=INT, cause=TEXT)

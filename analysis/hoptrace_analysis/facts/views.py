@@ -31,7 +31,7 @@ select run_id, run_start_ns, span_id, internal.moment(sent_ns) as sent_at, sende
     list_sort(list_distinct(list_concat(here.receivers, elsewhere.receivers, []))) as receivers,
     topic, if(is_read, 'read', status) as status,
     least(here.wait_ns, elsewhere.wait_ns) / 1e9 as wait_s, payload_bytes, message_id, type,
-    schema_version, reply_to, task_id, preview
+    schema_version, reply_to, task_id, preview, in_finished_run
 from internal.messages
 left join here using (run_id, run_start_ns, span_id) left join elsewhere using (span_id)
 """
@@ -117,7 +117,7 @@ VIEWS = {
         select internal.moment(run_start_ns), cases, 'set aside: ' || cause
         from internal.incidents where kind = 'set_aside'
     """,
-    "messages": "select * exclude (run_start_ns) from internal.resolved_messages",
+    "messages": "select * exclude (run_start_ns, in_finished_run) from internal.resolved_messages",
     "scores": """
         select run_id, span_id, name, value, agent, internal.moment(scored_ns) as scored_at,
             step_id, comment

@@ -4,6 +4,7 @@ To add a kind, write its detector, declare a `FindingKind` beside it, and list t
 """
 
 from hoptrace_analysis.findings import (
+    budget,
     errors,
     messages,
     payloads,
@@ -23,6 +24,7 @@ KINDS: dict[str, FindingKind] = {
         payloads.MALFORMED_PAYLOAD,
         errors.ERROR,
         errors.INCOMPLETE_TRACE,
+        budget.BUDGET_EXCEEDED,
         messages.UNREAD_MESSAGE,
         state.LOST_UPDATE,
         state.STALE_READ,

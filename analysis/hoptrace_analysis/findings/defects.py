@@ -16,9 +16,7 @@ _PYTHON_LITERAL = re.compile(r"\s*\[?\{'\w+': .*\}\]?\s*\Z", re.DOTALL)
 _TEMPLATE = re.compile(
     r"(?<![\w/\\}^$#])(?:\{\{ ?[A-Za-z_][\w.]* ?\}\}|\$?\{[A-Za-z_][\w.]{2,}\}|%\([a-z_]+\)s)"
 )
-_OBJECT_REPR = re.compile(
-    r"\[object Object\]|<[\w.<> ]{1,120} at 0x[0-9a-f]+>|\A<(?:coroutine|generator)>\Z"
-)
+_OBJECT_REPR = re.compile(r"\[object Object\]|<[\w.<> ]{1,120} at 0x[0-9a-f]+>|\A<coroutine>\Z")
 _NULL_WORDS = ("None", "undefined", "null", "NaN")
 _ERROR_MESSAGE = re.compile(
     r"\s*(?:(?:Error|ERROR|Exception)(?: code)?:|Traceback \(most recent call last\)"

@@ -1,11 +1,21 @@
 """Detects `unread_message`. A message that is only still waiting is not reported."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
+from typing import NamedTuple
 
 from hoptrace_analysis.content import payloads
+from hoptrace_analysis.errors import did_you_mean
 from hoptrace_analysis.findings.scores import low_scores
 from hoptrace_analysis.model import Finding, FindingKind, Handoff, Role, Run, Severity, Step
+
+
+class KnownNames(NamedTuple):
+    """The recipients and topics that any run in the store has."""
+
+    agents: set[str]
+    topics: set[str]
+    has_receipts: bool  # Whether any message has ever been received.
 
 
 def detect_unread_messages(run: Run) -> Iterator[Finding]:
@@ -47,6 +57,34 @@ def detect_unread_messages(run: Run) -> Iterator[Finding]:
             yield finding
         elif run.status == "error" and (send.recipient or route):
             yield _finding(send, send, "was still unread when the run failed")
+
+
+def detect_unknown_names(
+    run: Run, pending_ids: Container[str], known: KnownNames
+) -> Iterator[Finding]:
+    """Report the pending messages of a finished run whose recipient or topic no run has had.
+
+    A finding that `detect_unread_messages` has made about the same message gets the suggestion.
+    """
+    reported = {f.cause: f for f in run.findings if f.kind is UNREAD_MESSAGE}
+    for send in run.steps if run.status != "incomplete" else ():
+        if send.span.span_id not in pending_ids or _is_settled_or_failed(send):
+            continue
+        name, names = (
+            (send.recipient, known.agents) if send.recipient else (send.label, known.topics)
+        )
+        if name is None or name in names:
+            continue
+        why = "no run has an agent of that name" if send.recipient else "no run has read that topic"
+        hint = did_you_mean(name, names)
+        if hint is None and not known.has_receipts:
+            continue  # The first worker may not have started yet.
+        finding = _finding(send, send, f"is unread: {why}{f' ({hint})' if hint else ''}")
+        finding.has_unknown_recipient = True
+        if send in reported:
+            reported[send].summary = finding.summary
+        else:
+            yield finding
 
 
 def _is_settled_or_failed(send: Step) -> bool:

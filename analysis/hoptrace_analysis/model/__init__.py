@@ -7,6 +7,7 @@ from hoptrace_analysis.model.run import Repair, Run, Segment, Trace
 from hoptrace_analysis.model.step import (
     ENTRY,
     NO_AGENT,
+    BudgetStop,
     Call,
     CostSum,
     Handoff,
@@ -20,6 +21,7 @@ from hoptrace_analysis.model.step import (
 __all__ = [
     "ENTRY",
     "NO_AGENT",
+    "BudgetStop",
     "Call",
     "Channel",
     "CostSum",

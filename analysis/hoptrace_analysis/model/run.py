@@ -7,6 +7,8 @@ from hoptrace_analysis.model.finding import Finding
 from hoptrace_analysis.model.role import Channel, Role
 from hoptrace_analysis.model.step import NO_AGENT, Call, Handoff, Step, Turn
 
+_MAKES_A_RUN = (Role.MODEL, Role.TOOL, Role.SEND, Role.RECEIVE, Role.PROCESS, Role.SETTLE)
+
 
 class Repair(NamedTuple):
     """A defect in the spans that the analysis worked around."""
@@ -73,6 +75,9 @@ class Run:
     errors: dict[Step, bool] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     status: str = "ok"
+    session: str | None = None
+    user: str | None = None
+    tags: dict[str, str] = field(default_factory=dict)
     analysis_error: str | None = None  # Why the run is quarantined, with no figures.
     trace_ids: frozenset[str] = field(init=False)
 
@@ -82,3 +87,15 @@ class Run:
     @property
     def id(self) -> str:
         return self.traces[0].trace_id
+
+    @property
+    def is_explicit(self) -> bool:
+        """Whether a `hoptrace.run` marks its extent."""
+        return any(step.starts_run for step in self.steps)
+
+    @property
+    def is_listed(self) -> bool:
+        """Whether it counts as a run. A health check's trace, or a lone score, does not."""
+        if self.analysis_error:
+            return False
+        return bool(self.turns) or any(s.role in _MAKES_A_RUN or s.starts_run for s in self.steps)

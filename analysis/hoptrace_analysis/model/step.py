@@ -36,6 +36,14 @@ class StateAccess(NamedTuple):
     is_rejected: bool = False
 
 
+class BudgetStop(NamedTuple):
+    """A spending cap's refusal of a model call, with the spending as the shim counted it."""
+
+    max_usd: float
+    spent_usd: float
+    spenders: dict[str, float]
+
+
 class Link(NamedTuple):
     ref: SpanRef
     # Only the shim's links have these.
@@ -65,6 +73,7 @@ class Step:
     label: str | None = None  # The name of a workflow, tool, state key or score.
     agent: str | None = None  # The agent that the span runs, or says that it belongs to.
     agent_version: str | None = None
+    instance: str | None = None  # The object whose method is the agent.
     turn_key: str | None = None  # Steps with the same key are in the same turn.
     stage: int | None = None  # A graph's step number. Turns with the same number run in parallel.
     task: str | None = None  # A graph task's id, which it keeps in a trace that resumes it.
@@ -75,6 +84,10 @@ class Step:
     cost_usd: float | None = None
     value: float | None = None
     links: tuple[Link, ...] = ()
+    starts_run: bool = False  # It is a `hoptrace.run`.
+    enclosing: tuple[SpanRef, ...] = ()  # Where that run began, for it to inherit from.
+    budget_stop: BudgetStop | None = None
+    sender: str | None = None  # The agent that a message is from, if other code sent it.
     recipient: str | None = None
     message_id: str | None = None
     message_status: str | None = None
@@ -85,6 +98,7 @@ class Step:
     thread: str | None = None  # The thread or asyncio task that ran it. Only the shim records it.
     error: str | None = None
     is_paused: bool = False
+    has_untraced_parent: bool = False
     is_idle: bool = False
     session: str | None = None
     user: str | None = None

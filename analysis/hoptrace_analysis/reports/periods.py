@@ -33,6 +33,8 @@ class StoreStats(NamedTuple):
     future_runs: int = 0
     # The start of the latest run that is not in the future.
     last_past_ns: int = 0
+    # The number of traces that are not runs. It is counted only while there are no runs.
+    other_traces: int = 0
 
 
 def store_stats(query: Query) -> StoreStats:
@@ -44,7 +46,8 @@ def store_stats(query: Query) -> StoreStats:
             (select coalesce(sum(spans), 0) from internal.losses)
                 + (select coalesce(sum(cases), 0) from internal.incidents),
             count(*) filter (run_start_ns >= $horizon),
-            max(run_start_ns) filter (run_start_ns < $horizon)
+            max(run_start_ns) filter (run_start_ns < $horizon),
+            if(count(*) = 0, (select count(*) from internal.other_traces), 0)
         from internal.runs
         """,
         {"horizon": time.time_ns() + MAX_CLOCK_SKEW_NS},

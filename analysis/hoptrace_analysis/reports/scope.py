@@ -43,13 +43,13 @@ def scope(
 def find_run(query: Query, prefix: str | None) -> tuple[str, int]:
     """Return the id and start time of the run that has a trace whose id starts with `prefix`.
 
-    If `prefix` is None, return those of the latest run.
+    A trace that is not a run is found too. If `prefix` is None, return those of the latest run.
     """
     if prefix is None:
         latest = "select run_id, run_start_ns from internal.runs order by 2 desc, 1 limit 1"
         matches = query(latest, {})
         if matches.is_empty():
-            raise NoRunsError("the store has no runs yet; run a traced script, or `hoptrace demo`")
+            raise _no_runs_error(query)
         return matches.item(0, 0), matches.item(0, 1)
     # Filter on the start times too, or DuckDB would scan the whole runs table.
     matches = query(
@@ -58,7 +58,10 @@ def find_run(query: Query, prefix: str | None) -> tuple[str, int]:
             select distinct run_id, run_start_ns from internal.traces
             where starts_with(trace_id, $prefix)
         )
-        select run_id, run_start_ns from internal.runs
+        from (
+            select run_id, run_start_ns from internal.runs
+            union all select run_id, run_start_ns from internal.other_traces
+        )
         where run_start_ns in (select run_start_ns from matching)
             and run_id in (select run_id from matching)
         order by run_id limit 4
@@ -73,6 +76,17 @@ def find_run(query: Query, prefix: str | None) -> tuple[str, int]:
         examples = ", ".join(run_id[:12] for run_id in matches["run_id"][:3])
         raise HoptraceError(f"{prefix!r} matches several runs ({examples}); use a longer prefix")
     return matches.item(0, 0), matches.item(0, 1)
+
+
+def _no_runs_error(query: Query) -> NoRunsError:
+    other_traces = query("select count(*) from internal.other_traces", {}).item()
+    error = NoRunsError(
+        "the store has no runs, only other traces; see `hoptrace runs --other-traces`"
+        if other_traces
+        else "the store has no runs yet; run a traced script, or `hoptrace demo`"
+    )
+    error.other_traces = other_traces
+    return error
 
 
 def as_prefix(text: str) -> str:

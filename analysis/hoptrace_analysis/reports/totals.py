@@ -16,10 +16,15 @@ def sum_if_known(column: str, is_known: str, is_unknown: str) -> str:
     return f"case when bool_or({is_known}) or not bool_or({is_unknown}) then sum({column}) end"
 
 
-def runs(query: Query, scope: Scope, limit: int | None = None) -> pl.DataFrame:
-    """Return a row for each run, newest first."""
+def runs(
+    query: Query, scope: Scope, limit: int | None = None, other_traces: bool = False
+) -> pl.DataFrame:
+    """Return a row for each run, or else for each trace that is not a run, newest first."""
+    select = VIEWS["runs"].replace(
+        "internal.runs", "internal.other_traces" if other_traces else "internal.runs"
+    )
     return query(
-        f"{VIEWS['runs']} where {scope.where} order by run_start_ns desc, run_id limit $limit",
+        f"{select} where {scope.where} order by run_start_ns desc, run_id limit $limit",
         scope.parameters | {"limit": limit},
     )
 
@@ -39,6 +44,11 @@ def totals(query: Query, scope: Scope) -> pl.DataFrame:
         """,
         scope.parameters,
     )
+
+
+def count_other_traces(query: Query, scope: Scope) -> int:
+    sql = f"select count(*) from internal.other_traces where {scope.where}"
+    return int(query(sql, scope.parameters).item())
 
 
 def losses(query: Query) -> pl.DataFrame:

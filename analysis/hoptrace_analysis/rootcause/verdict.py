@@ -3,6 +3,7 @@
 from enum import StrEnum
 from typing import NamedTuple
 
+from hoptrace_analysis.findings.budget import BUDGET_EXCEEDED
 from hoptrace_analysis.findings.errors import ERROR, INCOMPLETE_TRACE
 from hoptrace_analysis.formatting.humanize import plural
 from hoptrace_analysis.model import Run, Severity
@@ -13,6 +14,8 @@ class VerdictKind(StrEnum):
     FAILED = "failed"  # There is a symptom: an error, a low score, or a step the user asked about.
     INCOMPLETE = "incomplete"
     PAUSED = "paused"
+    STOPPED = "stopped"  # By its spending cap.
+    NOT_A_RUN = "not_a_run"
     WARNING = "warning"  # No symptom, but findings that suggest something went wrong.
     HEALTHY = "healthy"
 
@@ -23,8 +26,16 @@ class Verdict(NamedTuple):
 
 
 def verdict_on(run: Run, diagnosis: Diagnosis) -> Verdict:
+    if run.status == "stopped":
+        summary = next(f.summary for f in run.findings if f.kind is BUDGET_EXCEEDED)
+        return Verdict(VerdictKind.STOPPED, f"Stopped: {summary}.")
     if diagnosis.symptoms:
         return Verdict(VerdictKind.FAILED, _describe_cause(diagnosis))
+    if not run.is_listed:
+        text = (
+            "Not a run: this trace has no agent, model call, tool or message, and is in no total."
+        )
+        return Verdict(VerdictKind.NOT_A_RUN, text)
     if run.status == "incomplete":
         summary = next(f.summary for f in run.findings if f.kind is INCOMPLETE_TRACE)
         return Verdict(VerdictKind.INCOMPLETE, f"Incomplete: {summary}.")

@@ -39,7 +39,8 @@ def open_report(
         run_scope = scope(query, run, since, until)
         run_totals = totals.totals(query, run_scope).row(0, named=True)
         losses = totals.losses(query)
+        other_traces = 0 if run_totals["runs"] else totals.count_other_traces(query, run_scope)
         yield ReportScope(query, run_scope, run_totals)
     note_losses(losses.iter_rows())
     if not run_totals["runs"]:
-        note_no_runs(target, has_time_range=bool(since or until))
+        note_no_runs(target, bool(since or until), other_traces)

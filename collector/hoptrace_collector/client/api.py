@@ -59,10 +59,14 @@ class Client:
         since: TimeSpec | None = None,
         until: TimeSpec | None = None,
         limit: int | None = None,
+        other_traces: bool = False,
     ) -> pl.DataFrame:
-        """Return one row for each run, newest first, and at most `limit` rows if that is set."""
+        """Return one row for each run, newest first, and at most `limit` rows if that is set.
+
+        With `other_traces`, list the traces that are not runs instead, such as health checks.
+        """
         with self._open_query() as query:
-            return totals.runs(query, scope(query, run, since, until), limit)
+            return totals.runs(query, scope(query, run, since, until), limit, other_traces)
 
     def agents(
         self,

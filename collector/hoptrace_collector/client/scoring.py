@@ -5,7 +5,8 @@ import time
 from typing import Any
 
 from hoptrace._protocol import semconv
-from hoptrace._tracing.run import NO_PARENT, score_attributes
+from hoptrace._protocol.links import NO_SPAN
+from hoptrace._tracing.score import score_attributes
 from hoptrace_analysis.errors import HoptraceError, did_you_mean
 from hoptrace_analysis.formatting.humanize import truncate
 from hoptrace_analysis.model import Role
@@ -35,7 +36,7 @@ def build_score_span(
         raise HoptraceError(f"cannot record the score: {error}") from None
     run_id, now_ns = run_scope.parameters["run"], max(time.time_ns(), after_ns + 1)
     span_name = f"score {attributes[semconv.SCORE_NAME]}"
-    score_span = Span(run_id, secrets.token_hex(8), f"{NO_PARENT:016x}", span_name, now_ns, now_ns)
+    score_span = Span(run_id, secrets.token_hex(8), f"{NO_SPAN:016x}", span_name, now_ns, now_ns)
     score_span.scope, score_span.attributes = semconv.SCOPE, attributes | {semconv.THREAD: "later"}
     return score_span, {
         "run_id": run_id,

@@ -23,7 +23,13 @@ _PSEUDO_AGENT_TIPS = {
     NO_AGENT: "Steps that ran outside any agent",
     ENTRY: "The caller of a turn that no agent started",
 }
-STATUSES = {"ok": "ok", "error": "failed", "incomplete": "incomplete", "paused": "paused"}
+STATUSES = {
+    "ok": "ok",
+    "error": "failed",
+    "incomplete": "incomplete",
+    "paused": "paused",
+    "stopped": "stopped",
+}
 
 
 class LabelContext(Protocol):

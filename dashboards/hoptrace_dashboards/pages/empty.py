@@ -4,6 +4,7 @@ import shlex
 from pathlib import Path
 
 from hoptrace_analysis.errors import HoptraceError
+from hoptrace_analysis.formatting.humanize import plural
 from hoptrace_analysis.reports.periods import StoreStats, to_datetime
 from hoptrace_dashboards.components import labels
 from hoptrace_dashboards.components.layout import card, headline
@@ -53,8 +54,12 @@ def welcome(target: str | Path, collector_url: str | None, store: StoreStats) ->
     rejection_notice = el(
         "a.notice.warn", "Some data was received but not stored", href=url("doctor")
     )
+    text = "No runs yet. Send the first trace, and it will appear here."
+    if store.other_traces:
+        traces = plural(store.other_traces, "trace")
+        text = f"No runs yet, only {traces} with no agent, model call, tool or message."
     heading = headline(
-        "No runs yet. Send the first trace, and it will appear here.",
+        text,
         note=["This page is watching ", el("code", str(target))],
         beside=rejection_notice if store.incidents else None,
     )

@@ -23,6 +23,7 @@ _STATUS_COLOURS = {
     "ok": "--neutral",
     "paused": "--accent",
     "incomplete": "--wait",
+    "stopped": "--dim",
     "error": "--bad",
 }
 _ORDERS = ("newest", "oldest", "cost", "slowest")

@@ -1,21 +1,34 @@
 """Matches a call's arguments to their parameter names, more cheaply than `Signature.bind`."""
 
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Any
 
-_POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+
+
+def signature_parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    """Return a function's parameters, or none if it has no signature. This never raises."""
+    try:
+        if sys.version_info >= (3, 14):
+            from annotationlib import Format
+
+            # By default annotations are evaluated, and a name under TYPE_CHECKING is undefined.
+            signature = inspect.signature(function, annotation_format=Format.FORWARDREF)
+        else:
+            signature = inspect.signature(function)
+    except Exception:
+        return []
+    return list(signature.parameters.values())
 
 
 class Parameters:
     """A function's parameters, inspected once when it is decorated."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        try:
-            parameters = list(inspect.signature(function).parameters.values())
-        except (TypeError, ValueError):
-            parameters = []
-        self._names = [p.name for p in parameters if p.kind in _POSITIONAL]
+        parameters = signature_parameters(function)
+        self._names = [p.name for p in parameters if p.kind in POSITIONAL]
         # The name of the `*args` parameter.
         self._rest = next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), "args")
         self.is_method = self._names[:1] in (["self"], ["cls"])

@@ -115,13 +115,20 @@ def _declared_fields(expected: Any) -> tuple[dict[str, Any], frozenset[str]]:
     try:
         hints = typing.get_type_hints(expected)
     except NameError:
-        hints = dict.fromkeys(expected.__annotations__, Any)
+        hints = dict.fromkeys(_field_names(expected), Any)
     if _is_typed_dict(expected):
         return hints, frozenset(expected.__required_keys__)
     fields = dataclasses.fields(expected)
     missing = dataclasses.MISSING
     required = [f.name for f in fields if f.init and f.default is f.default_factory is missing]
     return {f.name: hints.get(f.name, Any) for f in fields}, frozenset(required)
+
+
+def _field_names(expected: Any) -> list[str]:
+    # Not `__annotations__`, which Python 3.14 evaluates on access.
+    if _is_typed_dict(expected):
+        return sorted(expected.__required_keys__ | expected.__optional_keys__)
+    return [field.name for field in dataclasses.fields(expected)]
 
 
 def _find_pydantic_problems(model: Any, value: Any, path: str) -> Iterator[str]:

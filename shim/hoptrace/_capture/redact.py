@@ -1,62 +1,99 @@
 """Masks secrets in text before it leaves the process."""
 
+import functools
 import re
+from collections.abc import Iterator
 
 from hoptrace import _settings
 from hoptrace._guard import Guard
 from hoptrace._settings import MASK
 
+_RULE_GUARD = Guard("apply a redact rule, so the text is withheld")
 # Well-known formats of API key. For speed, a pattern runs only on text that contains the character
 # paired with it, and it begins with a literal, which the regex engine can skip ahead to.
 _KEY_PATTERNS = [
     (character, re.compile(pattern))
     for character, pattern in [
         ("-", r"sk-[\w-]{16,}"),
-        ("-", r"xai-[A-Za-z0-9]{30,}"),
-        ("-", r"xox[abprs]-[\w-]{10,}"),
-        ("_", r"gsk_[A-Za-z0-9]{16,}"),
+        ("x", r"x(?:ai-[A-Za-z0-9]{30,}|ox[abprs]-[\w-]{10,})"),
         ("_", r"sk_(?:live|test)_[A-Za-z0-9]{16,}"),
         ("_", r"hf_[A-Za-z0-9]{30,}"),
-        ("_", r"gh[pousr]_[A-Za-z0-9]{30,}"),
-        ("_", r"github_pat_\w{30,}"),
-        ("I", r"AIza[\w-]{30,}"),
-        ("I", r"A[KS]IA[A-Z0-9]{16}"),
+        ("_", r"g(?:h[pousr]_[A-Za-z0-9]{30,}|ithub_pat_\w{30,}|sk_[A-Za-z0-9]{16,})"),
+        ("I", r"A(?:Iza[\w-]{30,}|[KS]IA[A-Z0-9]{16})"),
         ("J", r"eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*"),
     ]
 ]
 # Names that label a secret. "token" alone is not one, because it would match usage counts.
-_SECRET_LABELS = {
-    "api": r"api[_-]?(?:key|token|secret)",
-    "secret": r"secret(?:[_-]?(?:access_)?key)?",
-    "passw": r"passw(?:or)?d",
-    "token": r"(?:access|auth|bearer|refresh|session)[_-]?token",
-}
-_SECRET_NAME = re.compile(rf"(?:{'|'.join(_SECRET_LABELS.values())})\Z", re.IGNORECASE)
-# The value after a label: quoted (in JSON, in JSON nested in JSON, or in Python) or unquoted.
-_VALUE = (
-    r"""(?:("\s*[:,]\s*"|\s*=\s*"|: ")(?:[^"\\]|\\.)+|(\\"\s*[:,]\s*\\"|=\\")(?:[^"\\]|\\[^"])+"""
-    r"""|('?\s*[:=]\s*')[^'"]+|(=|: (?=\S*\d))[^\s"'&\\,;]{4,})"""
+_SECRET_NAME = re.compile(
+    r"(?:(?:api|access|account|encryption|functions|master|private|secret|signing|subscription)"
+    r"[_-]?keys?"
+    r"|(?:api|access|auth|bearer|bot|csrf|(?<![a-z])id|private|refresh|security|session)[_-]?token"
+    r"|secrets?|passw(?:or)?d|passphrase|authorization|cookies?|credentials?)(?:\.|\Z)",
+    re.IGNORECASE,
 )
-# A pattern runs only on text that contains the word paired with it. The text that its groups match
-# is the label and is kept; the rest of the match is masked.
-_LABELLED_PATTERNS = [
-    (word, re.compile(pattern, re.IGNORECASE))
+_MAX_NAME_CHARS = 24
+# Finds the last word of such a name, in lower-case text, where a value may follow.
+_NAME_ENDINGS = [
+    (word, re.compile(rf"""{word}{rest}(?=\\*["']?\s*[:=,])"""))
+    for word, rest in [
+        ("key", "s?"),
+        ("token", ""),
+        ("secret", "s?"),
+        ("pass", "(?:word|wd|phrase)"),
+        ("authorization", ""),
+        ("cookie", "s?"),
+        ("credential", "s?"),
+    ]
+]
+# The value after a name is the last group that matches. It is quoted (in JSON, in JSON nested in
+# JSON, or in Python), or else unquoted.
+_VALUE = re.compile(
+    r"""(?:"\s*[:,]\s*"|\s*=\s*"|: ")((?:[^"\\]|\\.)+)"""
+    r"""|(?:\\"\s*[:,]\s*\\"|=\\")((?:[^"\\]|\\[^"])+)"""
+    r"""|(?:'?\s*[:=]|',)\s*b?'([^']+)"""
+    r"""|(?:=|: (?=\S*\d))([^\s"'&\\,;]{4,})"""
+)
+# A number, or the start of a list or an object, after a name in quotes.
+_OTHER_VALUE = re.compile(r"""(\\*["'])\s*:\s*(-?\d[\d.eE+-]*|[\[{])""")
+_BRACKET_OR_STRING = re.compile(r'\\.|"(?:[^"\\]|\\.)*"|[\[\]{}]')
+# These HTTP headers have values with spaces, which run to the end of the line.
+_HEADER_NAME = re.compile(r"""(?:\A|[\n"'-]|\\n)[ \t]*(?:authorization|cookie)\Z""")
+_HEADER_VALUE = re.compile(r""":[ \t]*([^\s"'\\][^\r\n"'\\]*)""")
+# Each secret is the pattern's group. It runs only on text that contains the word paired with it.
+_UNNAMED_SECRETS = [
+    (word, re.compile(pattern))
     for word, pattern in [
-        ("bearer", r"(bearer\s+)(?=[\w.~+/-]{0,64}[\d_.-]\w|\w{20})[\w.~+/=-]{8,}"),
-        ("basic ", r"""(authorization\\?["']?\s*[:=]\s*\\?["']?basic )[\w+/=]+"""),
-        ("://", r"(://[^\s/:@]{0,100}:)[^\s/@\"]{1,200}(?=@)"),
-        ("-----", r"(-----BEGIN [A-Z ]*PRIVATE KEY-----)[^-]+"),
-        *((word, f"({label}){_VALUE}") for word, label in _SECRET_LABELS.items()),
+        ("bearer", r"bearer\s+(?=[\w.~+/-]{0,64}[\d_.-]\w|\w{20})([\w.~+/=-]{8,})"),
+        ("://", r"://[^\s/:@]{0,100}:([^\s/@\"]{1,200})(?=@)"),
+        ("-----", r"-----begin [a-z ]*private key-----([^-]+)"),
     ]
 ]
 
 
+@functools.lru_cache(maxsize=4096)
 def is_secret_name(name: str) -> bool:
     return _SECRET_NAME.search(name) is not None
 
 
-def _mask_value(match: re.Match[str]) -> str:
-    return "".join(filter(None, match.groups())) + MASK
+def redact(text: str) -> str:
+    """Apply the built-in patterns, and then the user's rules."""
+    for character, pattern in _KEY_PATTERNS:
+        if character in text:
+            text = pattern.sub(_mask_key, text)
+    if secrets := sorted(_find_secrets(text)):
+        parts, position = [], 0
+        for start, end, mask in secrets:
+            if start >= position:
+                parts += [text[position:start], mask]
+            position = max(position, end)
+        text = "".join(parts) + text[position:]
+    for rule in _settings.current.redactors:
+        # If the rule fails, mask everything: the text may contain what it was meant to hide.
+        redacted = MASK
+        with _RULE_GUARD:
+            redacted = "" + rule(text)  # Raises if the rule returns anything but text.
+        text = redacted
+    return text
 
 
 def _mask_key(match: re.Match[str]) -> str:
@@ -67,19 +104,43 @@ def _mask_key(match: re.Match[str]) -> str:
     return match[0] if is_within_word else MASK
 
 
-def redact(text: str) -> str:
-    """Apply the built-in patterns, and then the user's rules."""
-    for character, pattern in _KEY_PATTERNS:
-        if character in text:
-            text = pattern.sub(_mask_key, text)
-    lowered = text.lower()
-    for word, pattern in _LABELLED_PATTERNS:
+def _find_secrets(text: str) -> Iterator[tuple[int, int, str]]:
+    """Yield the start and end of each secret that its context gives away, and what replaces it."""
+    # Not `text.lower()`, which can change the length, and so the positions.
+    lowered = text.lower() if text.isascii() else text.encode("ascii", "replace").decode().lower()
+    for word, pattern in _UNNAMED_SECRETS:
         if word in lowered:
-            text = pattern.sub(_mask_value, text)
-    for rule in _settings.current.redactors:
-        # If the rule fails, mask everything: the text may contain what it was meant to hide.
-        redacted = MASK
-        with Guard("apply a redact rule, so the text is withheld"):
-            redacted = "" + rule(text)  # Raises if the rule returns anything but text.
-        text = redacted
-    return text
+            yield from ((*match.span(1), MASK) for match in pattern.finditer(lowered))
+    for word, ending in _NAME_ENDINGS:
+        position = 0 if word in lowered else len(lowered)
+        while match := ending.search(lowered, position):
+            position = match.end()
+            name = lowered[max(position - _MAX_NAME_CHARS, 0) : position]
+            if is_secret_name(name.replace(".", " ")) and (
+                value := _value_at(lowered, position, name)
+            ):
+                yield value
+                position = value[1]
+
+
+def _value_at(text: str, position: int, name: str) -> tuple[int, int, str] | None:
+    header = _HEADER_NAME.search(name) and _HEADER_VALUE.match(text, position)
+    if header and (not name.endswith("cookie") or "=" in header[1]):
+        return *header.span(1), MASK
+    if value := _VALUE.match(text, position):
+        return *value.span(value.lastindex or 0), MASK
+    if other := _OTHER_VALUE.match(text, position):
+        start, end = other.span(2)
+        end = _end_of_brackets(text, start) if other[2] in "[{" else end
+        return start, end, other[1] + MASK + other[1]  # In quotes, so that JSON stays valid.
+    return None
+
+
+def _end_of_brackets(text: str, start: int) -> int:
+    """Return where the bracket at `start` closes, or the end of the text if it never does."""
+    depth = 0
+    for token in _BRACKET_OR_STRING.finditer(text, start):
+        depth += (token[0] in "[{") - (token[0] in "]}")
+        if depth == 0:
+            return token.end()
+    return len(text)

@@ -1,14 +1,16 @@
 """Applies the shim's redaction and content settings to the spans of other instrumentations."""
 
+import json
 import re
 from collections.abc import Mapping
 from typing import Any
 
 from hoptrace import _settings
+from hoptrace._capture import known_labels
 from hoptrace._capture.redact import is_secret_name, redact
 from hoptrace._capture.serialize import digest_of_bytes, sanitize
 from hoptrace._protocol import semconv
-from hoptrace._protocol.content_keys import is_content
+from hoptrace._protocol.attribute_values import response_id_in
 from hoptrace._settings import MASK
 
 # Other instrumentations' payload attributes, and the shim's name for each.
@@ -18,49 +20,59 @@ _PAYLOAD_NAMES = {
     "output.value": semconv.OUTPUT,
     "gen_ai.output.messages": semconv.OUTPUT,
 }
-# These are long, but attribution needs them complete, so they are only redacted.
-_STRUCTURAL_KEYS = ("metadata", "langfuse.observation.usage_details")
 _COWORKER = re.compile(r'"coworker": ?"[^"\\]{1,100}"')
 
 
-def scrub_text(key: str, text: str) -> str | None:
-    """Return the attribute's text as it may be exported, or None if it must be withheld."""
-    if is_secret_name(key):
+def scrub_value(key: str, value: Any) -> Any:
+    """Return an attribute's value as it may be exported, or None if it must be withheld."""
+    if not _settings.current.capture_content:
+        value = known_labels.without_content(key, value)
+    return _redact_value(key, value)
+
+
+def _redact_value(key: str, value: Any) -> Any:
+    if value is not None and not isinstance(value, bool) and is_secret_name(key):
         return MASK
-    if key in _STRUCTURAL_KEYS:
-        return redact(text)
-    if _settings.current.capture_content:
-        return sanitize(text)
-    return None if is_content(key, text) else redact(text)
+    if isinstance(value, str):
+        return redact(value) if key in known_labels.JSON_KEYS else sanitize(value)
+    if isinstance(value, Mapping):
+        return {name: _redact_value(str(name), item) for name, item in value.items()}
+    return (
+        [_redact_value(key, item) for item in value] if isinstance(value, list | tuple) else value
+    )
 
 
 def scrub_attributes(attributes: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a copy of a span's or an event's attributes that is safe to export."""
-    scrubbed = {key: _scrub_value(key, value) for key, value in attributes.items()}
+    """Return a copy of a span's, an event's or a link's attributes that is safe to export."""
+    scrubbed = {key: scrub_value(key, value) for key, value in attributes.items()}
     # The analysis needs the size and digest even of content that is truncated or withheld.
     for key in _PAYLOAD_NAMES.keys() & attributes.keys():
-        if isinstance(text := attributes[key], str):
+        if isinstance(text := attributes[key], str) and text != id_only(text):
             data = text.encode(errors="replace")
             scrubbed[_PAYLOAD_NAMES[key] + semconv.SIZE] = len(data)
             scrubbed[_PAYLOAD_NAMES[key] + semconv.DIGEST] = digest_of_bytes(data)
+    # It also needs the response's id, to see that another span reports the same call.
+    if attributes.get(semconv.OPENINFERENCE_KIND) == "LLM":
+        scrubbed.setdefault(semconv.RESPONSE_ID, response_id_in(attributes.get("output.value")))
     # Only the input says which coworker a CrewAI agent delegated to, so keep that part of it.
-    if "input.value" in attributes and scrubbed["input.value"] is None:
-        coworker = _COWORKER.search(str(attributes["input.value"]))
+    elif "input.value" in attributes and scrubbed["input.value"] is None:
+        is_delegation = "coworker" in str(attributes.get("tool.name")).lower()
+        coworker = _COWORKER.search(str(attributes["input.value"])) if is_delegation else None
         scrubbed["input.value"] = coworker and f"{{{redact(coworker[0])}}}"
     return {key: value for key, value in scrubbed.items() if value is not None}
 
 
-def _scrub_value(key: str, value: Any) -> Any:
-    if isinstance(value, str):
-        return scrub_text(key, value)
-    if isinstance(value, Mapping):
-        return {name: _scrub_value(key, item) for name, item in value.items()}
-    return [_scrub_value(key, item) for item in value] if isinstance(value, list | tuple) else value
+def id_only(response: object) -> str | None:
+    """Reduce the JSON text of a client's response to its id."""
+    response_id = response_id_in(response)
+    return json.dumps({"id": response_id}) if response_id else None
 
 
 def scrub_status(description: str) -> str:
-    """Scrub a span's status. If content is not captured, keep only the leading exception type."""
     if _settings.current.capture_content:
         return sanitize(description)
-    error_type = re.match(r"[\w.]+(?=[:(])", description)
-    return error_type[0] if error_type else ""
+    return known_labels.exception_name(description)
+
+
+def scrub_event_name(name: str) -> str:
+    return sanitize(name) if _settings.current.capture_content else known_labels.event_name(name)

@@ -168,7 +168,7 @@ class _Serializer:
         if isinstance(value, bytes | bytearray):
             return self._convert_bytes(value)
         if (fields := fields_of(value)) is not None:
-            return self._convert_fields(fields, depth)
+            return self._convert_fields(_mask_hidden(value, fields), depth)
         short_text = _short_text(value)
         if (
             short_text is None
@@ -177,7 +177,7 @@ class _Serializer:
         ):
             self._object_depth += 1
             try:
-                return self._convert_fields(fields, depth)
+                return self._convert_fields(_mask_hidden(value, fields), depth)
             finally:
                 self._object_depth -= 1
         self.is_opaque |= short_text is None and depth == 1
@@ -212,6 +212,20 @@ def fields_of(value: object) -> Mapping[str, Any] | None:
     if hasattr(value_type, "__pydantic_fields__") or value_type.__name__ == "SimpleNamespace":
         return vars(value)
     return None
+
+
+def _mask_hidden(value: object, fields: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Mask the fields that a Pydantic model keeps out of its dumps or its `repr`."""
+    value_type = type(value)
+    declared = getattr(value_type, "__pydantic_fields__", None)
+    if declared is None and hasattr(value_type, "__exclude_fields__"):  # Pydantic 1.
+        declared = {name: each.field_info for name, each in value_type.__fields__.items()}  # type: ignore[attr-defined]
+    hidden = [name for name, each in (declared or {}).items() if each.exclude or not each.repr]
+    return (
+        {**fields, **{name: _settings.MASK for name in hidden if name in fields}}
+        if hidden
+        else fields
+    )
 
 
 # `str` is short and cheap for these types. For any other it may be slow, huge or have side effects.

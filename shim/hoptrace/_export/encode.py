@@ -4,18 +4,13 @@ OpenTelemetry's encoder builds each protobuf message and then copies it into its
 longer than all the rest of a traced call. This encoder fills the messages in place.
 """
 
-import os
-import time
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
-from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
-from opentelemetry.sdk.util.instrumentation import InstrumentationScope
-from opentelemetry.trace import SpanContext
 
-from hoptrace._capture.scrub import scrub_attributes, scrub_status
+from hoptrace._capture.scrub import scrub_attributes, scrub_event_name, scrub_status
 from hoptrace._capture.serialize import encodable
 from hoptrace._guard import warn_once
 from hoptrace._protocol import semconv
@@ -28,12 +23,12 @@ class Request(NamedTuple):
     span_count: int
 
 
-def encode(spans: Sequence[ReadableSpan]) -> list[Request]:
+def encode(spans: Sequence[ReadableSpan], extra_resource: Mapping[str, str]) -> list[Request]:
     """Encode spans as requests small enough for servers. Only an invalid span is dropped."""
     if not spans:
         return []
     try:
-        body = _serialize(spans)
+        body = _serialize(spans, extra_resource)
         if len(body) <= _MAX_REQUEST_BYTES or len(spans) == 1:
             return [Request(body, len(spans))]
     except Exception as error:
@@ -41,10 +36,10 @@ def encode(spans: Sequence[ReadableSpan]) -> list[Request]:
             warn_once("encode", f"dropped the span {spans[0].name!r}, which is not valid: {error}")
             return []
     half = len(spans) // 2
-    return encode(spans[:half]) + encode(spans[half:])
+    return encode(spans[:half], extra_resource) + encode(spans[half:], extra_resource)
 
 
-def _serialize(spans: Sequence[ReadableSpan]) -> bytes:
+def _serialize(spans: Sequence[ReadableSpan], extra_resource: Mapping[str, str]) -> bytes:
     # On the wire, this is the same as `ExportTraceServiceRequest`.
     request = TracesData()
     groups: dict[tuple[int, int], Any] = {}
@@ -53,7 +48,9 @@ def _serialize(spans: Sequence[ReadableSpan]) -> bytes:
         group = groups.get((id(span.resource), id(scope)))
         if group is None:
             resource_spans = request.resource_spans.add()
-            _add_attributes(resource_spans.resource.attributes, span.resource.attributes)
+            _add_attributes(
+                resource_spans.resource.attributes, {**span.resource.attributes, **extra_resource}
+            )
             group = groups[id(span.resource), id(scope)] = resource_spans.scope_spans.add()
             if scope is not None:
                 group.scope.name, group.scope.version = scope.name, scope.version or ""
@@ -88,7 +85,8 @@ def _add_span(messages: Any, span: ReadableSpan, from_shim: bool) -> None:
     for event in span.events if getattr(span, "_events", True) else ():
         attributes = _as_dict(event.attributes)
         event_message = message.events.add(
-            name=encodable(event.name), time_unix_nano=event.timestamp
+            name=event.name if from_shim else scrub_event_name(event.name),
+            time_unix_nano=event.timestamp,
         )
         _add_attributes(
             event_message.attributes, attributes if from_shim else scrub_attributes(attributes)
@@ -98,7 +96,11 @@ def _add_span(messages: Any, span: ReadableSpan, from_shim: bool) -> None:
             "trace_id": link.context.trace_id.to_bytes(16),
             "span_id": link.context.span_id.to_bytes(8),
         }
-        _add_attributes(message.links.add(**ids).attributes, link.attributes or {})
+        attributes = _as_dict(link.attributes)
+        _add_attributes(
+            message.links.add(**ids).attributes,
+            attributes if from_shim else scrub_attributes(attributes),
+        )
 
 
 def _as_dict(attributes: Any) -> Mapping[str, Any]:
@@ -134,36 +136,28 @@ def _set_value(any_value: Any, value: Any) -> None:
         any_value.string_value = encodable(str(value))
 
 
-class DropCounter:
-    """Counts dropped spans. The count is reported as a span, which supersedes earlier reports."""
+def count_spans(body: bytes) -> int:
+    groups = (
+        group for each in TracesData.FromString(body).resource_spans for group in each.scope_spans
+    )
+    return sum(len(group.spans) for group in groups)
 
-    def __init__(self) -> None:
-        self.trace_id = os.urandom(16).hex()
-        self.has_unreported = False
-        self._span_count = 0
-        self._cause = ""
-        self._since_ns = 0
 
-    def add(self, span_count: int, cause: str) -> None:
-        self._since_ns = self._since_ns or time.time_ns()
-        self._span_count += span_count
-        self._cause = cause
-        self.has_unreported = True
-
-    def encode_report(self) -> bytes:
-        span = ReadableSpan(
-            "spans dropped",
-            SpanContext(int(self.trace_id, 16), 1, is_remote=False),
-            resource=Resource({}),
-            attributes={
-                semconv.DROPPED_SPANS: self._span_count,
-                semconv.DROPPED_CAUSE: self._cause,
-            },
-            start_time=self._since_ns,
-            end_time=time.time_ns(),
-            instrumentation_scope=InstrumentationScope(semconv.SCOPE),
-        )
-        return encode([span])[0].body
+def split(body: bytes) -> list[Request]:
+    """Split an encoded request into two, each with half of its spans."""
+    total = count_spans(body)
+    halves = []
+    for start, end in ((0, total // 2), (total // 2, total)):
+        request, offset = TracesData.FromString(body), 0
+        for resource_spans in request.resource_spans:
+            for group in resource_spans.scope_spans:
+                count = len(group.spans)
+                del group.spans[max(end - offset, 0) :]
+                del group.spans[: max(start - offset, 0)]
+                offset += count
+        kept = [each for each in request.resource_spans if any(g.spans for g in each.scope_spans)]
+        halves.append(Request(TracesData(resource_spans=kept).SerializeToString(), end - start))
+    return halves
 
 
 def start_record(span: ReadableSpan) -> ReadableSpan:

@@ -1,43 +1,40 @@
 """Saves the last spans however the process ends, short of SIGKILL."""
 
-import atexit
 import os
 import signal
 import threading
 from collections.abc import Callable
-from typing import NoReturn
+from contextlib import suppress
+from typing import Any
 
 from hoptrace import _settings
+from hoptrace._patching import set_patch
 
-_is_sigterm_checked = False
+_sigterm_handler: Callable[[int, object], None] | None = None
 
 
-def install(save: Callable[[], None]) -> None:
-    """Call `save` at a normal exit, on SIGTERM and at `os._exit`."""
-    atexit.register(save)
-    install_sigterm_handler(save)
-    original_exit = os._exit
+def patch_os_exit(save: Callable[[], None]) -> None:
+    """Call `save` at `os._exit`, if the settings allow it.
 
-    # A forked child, such as a multiprocessing worker, ends with `os._exit`, which skips `atexit`.
-    def exit_after_saving(status: int) -> NoReturn:
+    A forked child, such as a multiprocessing worker, ends that way, and so skips `atexit`.
+    """
+
+    def exit_after_saving(original_exit: Callable[..., None], *args: Any, **kwargs: Any) -> None:
         try:
             save()
         finally:
-            original_exit(status)
+            original_exit(*args, **kwargs)
 
-    os._exit = exit_after_saving
+    set_patch(os, "_exit", exit_after_saving, _settings.current.patch_exit)
 
 
-def install_sigterm_handler(save: Callable[[], None]) -> None:
-    """Call `save` on SIGTERM. Only the first call from the main thread has any effect.
+def handle_sigterm(save: Callable[[], None]) -> None:
+    """Call `save` on SIGTERM, if the settings allow it. This works only from the main thread.
 
     If the program has its own handler, that is left in place: the program then exits normally.
     """
-    global _is_sigterm_checked
-    if _is_sigterm_checked or threading.current_thread() is not threading.main_thread():
-        return
-    _is_sigterm_checked = True
-    if _settings.is_disabled() or signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL:
+    global _sigterm_handler
+    if threading.current_thread() is not threading.main_thread() or _settings.is_disabled():
         return
 
     def on_sigterm(signal_number: int, frame: object) -> None:
@@ -47,4 +44,12 @@ def install_sigterm_handler(save: Callable[[], None]) -> None:
             save()
             signal.raise_signal(signal_number)
 
-    signal.signal(signal.SIGTERM, on_sigterm)
+    current = signal.getsignal(signal.SIGTERM)
+    with suppress(ValueError):  # Only the main interpreter may set a handler.
+        if not _settings.current.patch_exit:
+            if _sigterm_handler is not None and current is _sigterm_handler:
+                signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            _sigterm_handler = None
+        elif _sigterm_handler is None and current is signal.SIG_DFL:
+            _sigterm_handler = on_sigterm
+            signal.signal(signal.SIGTERM, on_sigterm)

@@ -7,9 +7,9 @@ down. This one spills the overflow to the spool, and waits only briefly at exit.
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from opentelemetry.context import Context
+from opentelemetry.context import _SUPPRESS_INSTRUMENTATION_KEY, Context, attach
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
 from hoptrace._export.delivery import Delivery
@@ -24,9 +24,19 @@ _EXIT_WAIT_S = 0.6
 
 
 class Processor(SpanProcessor):
-    def __init__(self, delivery: Delivery, on_start: Callable[[Context | None], None]) -> None:
+    """`sampler` describes the user's sampler, if that may drop runs."""
+
+    def __init__(
+        self,
+        delivery: Delivery,
+        start_hooks: Sequence[Callable[[Span, Context | None], None]],
+        end_hooks: Sequence[Callable[[ReadableSpan], None]],
+        sampler: str | None,
+    ) -> None:
         self.delivery = delivery
-        self._on_span_start = on_start
+        self._start_hooks = start_hooks
+        self._end_hooks = end_hooks
+        self._resource_attributes = {semconv.SAMPLER: sampler} if sampler else {}
         self.reset()
 
     def reset(self) -> None:
@@ -46,7 +56,8 @@ class Processor(SpanProcessor):
         self._closed = False
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
-        self._on_span_start(parent_context)
+        for hook in self._start_hooks:
+            hook(span, parent_context)
         scope = span.instrumentation_scope
         context = span.context
         if scope and scope.name == semconv.SCOPE and context.trace_flags.sampled:
@@ -55,6 +66,8 @@ class Processor(SpanProcessor):
                 self._start_thread()
 
     def on_end(self, span: ReadableSpan) -> None:
+        for hook in self._end_hooks:
+            hook(span)
         context = span.context
         if context is None or not context.trace_flags.sampled:
             return
@@ -103,7 +116,9 @@ class Processor(SpanProcessor):
             # Take only what is queued now, or busy threads could keep this one here for ever.
             for _ in range(len(self._ended) // _BATCH_SIZE + 1):
                 self._take_batch(self._spilling)
-                all_written &= self.delivery.spool(encode(self._spilling))
+                all_written &= self.delivery.spool(
+                    encode(self._spilling, self._resource_attributes)
+                )
                 self._spilling = []
             return all_written
         return False
@@ -121,6 +136,8 @@ class Processor(SpanProcessor):
                     self.spill()
 
     def _export_loop(self) -> None:
+        # Otherwise an instrumented urllib would trace each export, and export that in turn.
+        attach(Context({_SUPPRESS_INSTRUMENTATION_KEY: True}))
         while not self._closed:
             self._wake.wait(_INTERVAL_S)
             self._wake.clear()
@@ -149,7 +166,10 @@ class Processor(SpanProcessor):
             with self._lock:
                 spans = self._in_flight
                 self._take_batch(spans)
-            if not all(self.delivery.post(request.body) for request in encode(spans)):
+            if not all(
+                self.delivery.post(request.body)
+                for request in encode(spans, self._resource_attributes)
+            ):
                 return False
             with self._lock:
                 self._in_flight = []

@@ -7,8 +7,9 @@ from typing import Any
 import wrapt
 from opentelemetry.trace import TracerProvider
 
-from hoptrace._capture.scrub import scrub_text
+from hoptrace._capture.scrub import id_only, scrub_value
 from hoptrace._guard import Guard, warn_once
+from hoptrace._integrations import model_requests
 
 _INSTRUMENTORS = {"openai": "OpenAIInstrumentor", "anthropic": "AnthropicInstrumentor"}
 # These are dropped: they repeat parts of `input.value` or `output.value` as hundreds of attributes.
@@ -32,11 +33,11 @@ def _instrument_client(client: str, provider: TracerProvider, _: object) -> None
     with Guard(f"trace the {client} client; record its calls with hoptrace.llm"):
         module = importlib.import_module(f"openinference.instrumentation.{client}")
         instrumentor = getattr(module, _INSTRUMENTORS[client])()
-        if instrumentor.is_instrumented_by_opentelemetry:
-            return
-        instrumentor.instrument(tracer_provider=provider, config=_trace_config())
+        if not instrumentor.is_instrumented_by_opentelemetry:
+            instrumentor.instrument(tracer_provider=provider, config=_trace_config())
         if not instrumentor.is_instrumented_by_opentelemetry:
             warn_once(client, f"this version of {client} is not traced; use hoptrace.llm")
+        model_requests.patch(client)
 
 
 def _trace_config() -> Any:
@@ -49,6 +50,7 @@ def _trace_config() -> Any:
             if key.startswith(_FLATTENED_PREFIXES):
                 return None
             value = super().mask(key, value, *args, **kwargs)
-            return scrub_text(key, value) if isinstance(value, str) else value
+            scrubbed = scrub_value(key, value)
+            return id_only(value) if scrubbed is None and key == "output.value" else scrubbed
 
     return ScrubbingConfig()

@@ -4,14 +4,14 @@ import contextlib
 import functools
 import inspect
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from opentelemetry import context, trace
 
 from hoptrace._guard import Guard
 from hoptrace._messaging import message_fields
-from hoptrace._messaging.messages import ReceiveAttempt, receive, start_send
+from hoptrace._messaging.messages import ReceiveAttempt, dead_letter, receive, start_send
 from hoptrace._messaging.sent_messages import SendRecord, SentMessages
 from hoptrace._protocol import headers as _headers
 from hoptrace._tracing import spans, turns
@@ -19,17 +19,20 @@ from hoptrace._tracing.proxy import Interception, MethodCall, Proxy
 
 _GUARD = Guard("trace a bus")
 # The method names, parameter names and recipients that buses commonly use.
-_SEND_METHODS = ("send", "send_message", "broadcast", "publish", "emit", "post")
-_RECEIVE_METHODS = (
-    "receive",
-    "receive_message",
-    "receive_messages",
-    "get_messages",
-    "recv",
-    "poll",
-)
+_METHODS = {
+    **dict.fromkeys(("send", "send_message", "post"), "send"),
+    "broadcast": "broadcast",
+    **dict.fromkeys(("publish", "emit"), "publish"),
+    **dict.fromkeys(
+        ("receive", "receive_message", "receive_messages", "get_messages", "recv", "poll"),
+        "receive",
+    ),
+    **dict.fromkeys(("subscribe", "on"), "subscribe"),
+    "dead_letter": "dead_letter",
+}
 _PAYLOAD_PARAMETERS = ("message", "msg", "payload", "data", "content", "body", "event")
 _TOPIC_PARAMETERS = ("topic", "channel", "event_type", "event_name", "subject")
+_REASON_PARAMETERS = ("reason", "error", "exception", "exc", "cause", "why")
 _BROADCAST_RECIPIENTS = ("*", "all", "broadcast", "everyone")
 _ABSENT = object()
 # Holds the bus and the headers during a send, for handlers that the send calls directly.
@@ -39,34 +42,41 @@ _ACTIVE_SEND_KEY = context.create_key("hoptrace-bus-send")
 class Bus(Proxy):
     """Wraps your own bus, and behaves as it does. Receivers get their messages unchanged.
 
-    It traces the methods `send`, `broadcast`, `publish`, `receive` (of one message or a list) and
-    `subscribe`, plain or async.
+    It traces the methods `send`, `broadcast`, `publish`, `receive` (of one message or a list),
+    `subscribe` and `dead_letter`, plain or async.
 
     Args:
         bus: The object to wrap.
         name: What to call it in traces.
         carry: For a bus between processes: a field of its messages that holds a dict, such as
             `"metadata"`. The trace context travels there, and is removed on receipt.
+        methods: Methods of other names, each mapped to the one above that it is like, as in
+            `{"drain": "receive"}`, or to None to leave it untraced.
     """
 
+    _ROLES = _METHODS
     _name: str
     _carry: str | None
     _sent: SentMessages
 
-    def __init__(self, bus: object, name: str = "bus", *, carry: str | None = None) -> None:
-        if not any(
-            hasattr(bus, method) for method in (*_SEND_METHODS, *_RECEIVE_METHODS, "subscribe")
-        ):
-            raise TypeError(f"hoptrace.Bus found no send, publish, receive or subscribe in {bus!r}")
-        super().__init__(bus)
+    def __init__(
+        self,
+        bus: object,
+        name: str = "bus",
+        *,
+        carry: str | None = None,
+        methods: Mapping[str, str | None] | None = None,
+    ) -> None:
+        super().__init__(bus, methods)
         vars(self).update(_name=name, _carry=carry, _sent=SentMessages())
 
-    def _interceptor_for(self, method: str) -> Callable[[MethodCall], Interception] | None:
-        if method in _SEND_METHODS:
-            return functools.partial(self._send, method)
-        if method in _RECEIVE_METHODS:
-            return self._receive
-        return self._subscribe if method in ("subscribe", "on") else None
+    def _interceptor_for(self, role: str) -> Callable[[MethodCall], Interception]:
+        others = {
+            "receive": self._receive,
+            "subscribe": self._subscribe,
+            "dead_letter": self._dead_letter,
+        }
+        return others.get(role) or functools.partial(self._send, role)
 
     def _send(self, method: str, call: MethodCall) -> Interception:
         new_send = None
@@ -169,6 +179,17 @@ class Bus(Proxy):
             # Other receivers of a broadcast may get this same object, now without its headers.
             self._sent.add(message, SendRecord(headers, None))
         return self._sent.match(message, receiver)
+
+    def _dead_letter(self, call: MethodCall) -> Interception:
+        with _GUARD:
+            reason = call.named.get(call.first_present(_REASON_PARAMETERS) or "")
+            for message in call.named.values():
+                carrier = message_fields.read(message).get(self._carry) if self._carry else None
+                is_carried = isinstance(carrier, dict) and "traceparent" in carrier
+                if headers := carrier if is_carried else self._sent.find(message):
+                    dead_letter(headers, reason)
+                    break
+        return (yield call.arguments())
 
     def _subscribe(self, call: MethodCall) -> Interception:
         with _GUARD:

@@ -1,16 +1,17 @@
 """`send` and `receive`, on which the tracing of every transport is built."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from opentelemetry import context, trace
 
+from hoptrace import _settings
 from hoptrace._capture import contracts
 from hoptrace._capture.serialize import capture, encodable, sanitize
 from hoptrace._guard import Guard
-from hoptrace._messaging import message_fields
+from hoptrace._messaging import message_fields, sent_messages
 from hoptrace._messaging.receipt import (
     Receipt,
     attach_new_cursor,
@@ -32,23 +33,32 @@ _MAX_RECEIVED_ITEMS = 256
 
 @contextmanager
 def send(
-    payload: object = None, *, to: str | None = None, topic: str | None = None
+    payload: object = None,
+    *,
+    to: str | None = None,
+    topic: str | None = None,
+    sender: str | None = None,
 ) -> Iterator[dict[str, str]]:
     """Trace a message. Inside the block, add the headers to it and pass it to the transport.
 
     `to` names the agent that it is meant for, `topic` the queue or topic that it goes through.
+    `sender` names the agent that it is from, if an orchestrator sends it on that agent's behalf.
     An exception in the block marks the message as failed.
     """
     span: trace.Span = trace.INVALID_SPAN
     headers: dict[str, str] = {}
     with _SEND_GUARD:
-        span, headers = start_send(payload, to, topic)
+        span, headers = start_send(payload, to, topic, sender=sender)
     with spans.use(span):
         yield headers
 
 
 def start_send(
-    payload: object, to: object, topic: object, extra_attributes: Mapping[str, Any] | None = None
+    payload: object,
+    to: object,
+    topic: object,
+    extra_attributes: Mapping[str, Any] | None = None,
+    sender: str | None = None,
 ) -> tuple[trace.Span, dict[str, str]]:
     """Start the span of a send. Return the span, which the caller must end, and the headers."""
     destination = encodable(str(topic or to)) if topic or to else None
@@ -62,6 +72,8 @@ def start_send(
         attributes[semconv.MESSAGE_SIZE] = size
     if to:
         attributes[semconv.MESSAGE_TO] = encodable(str(to))
+    if sender:
+        attributes[semconv.MESSAGE_FROM] = attributes[semconv.AGENT_NAME] = encodable(str(sender))
     span = spans.start(span_name("send", destination), attributes, kind=trace.SpanKind.PRODUCER)
     return span, _headers.build(span, attributes.get(semconv.AGENT_NAME), destination, size)
 
@@ -71,17 +83,30 @@ def delivered(headers: Headers | None) -> None:
     _record_status(headers, "delivered", None)
 
 
-def dead_letter(headers: Headers | None, reason: str | None = None) -> None:
-    """Record that the message was dead-lettered. This fails its run, unless it is read later."""
-    _record_status(headers, "failed", reason)
+def dead_letter(headers: object, reason: object = None) -> None:
+    """Record that a message was dead-lettered. This fails its run, unless it is read later.
+
+    Pass the message's headers or, if it came through a `Bus` or an instrumented Redis stream, the
+    message itself.
+    """
+    with _RECEIVE_GUARD:
+        found: Any = headers if _has_headers(headers) else sent_messages.find_anywhere(headers)
+        _record_status(found, "failed", reason)
 
 
-def _record_status(headers: Headers | None, status: str, reason: str | None) -> None:
+def _has_headers(value: object) -> bool:
+    try:
+        return _headers.parse(value) is not None
+    except (ValueError, AttributeError):
+        return False
+
+
+def _record_status(headers: Headers | None, status: str, reason: object) -> None:
     with _RECEIVE_GUARD:
         if origin := _headers.parse(headers):
             attributes = messaging_attributes("settle", origin.destination)
             attributes[semconv.MESSAGE_STATUS] = status
-            if reason:
+            if reason and _settings.current.capture_content:
                 attributes[semconv.MESSAGE_REASON] = sanitize(str(reason))
             operation = "relay" if status == "delivered" else "dead-letter"
             name = span_name(operation, origin.destination)
@@ -145,7 +170,7 @@ class ReceiveAttempt:
             # An agent may poll its inbox in the middle of a job, but a blocking wait ends the job.
             self._record_no_receipt(ends_job=self._blocks)
 
-    def succeeded(self, messages: list[tuple[object, Headers | None]]) -> None:
+    def succeeded(self, messages: Sequence[tuple[object, Headers | None]]) -> None:
         """Record the items that the attempt returned, each with its headers if it has any."""
         with _RECEIVE_GUARD:
             cursor = self._cursor

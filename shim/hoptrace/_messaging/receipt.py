@@ -156,6 +156,15 @@ def leave_job_if_done(cursor: Cursor) -> None:
         cursor.turn, cursor.span = turn.initial, None
 
 
+def leave_messages() -> None:
+    """End the work on the messages received so far, so that what follows is outside their runs."""
+    cursor = attach_new_cursor()
+    turn = cursor.turn
+    if turn is not None and turn is not turn.initial and not cursor.in_helper_thread:
+        turn.pause()
+        cursor.turn, cursor.span = turn.initial, None
+
+
 def messaging_attributes(operation: str, destination: str | None) -> spans.Attributes:
     attributes = {semconv.MESSAGING_SYSTEM: "hoptrace", semconv.MESSAGING_OPERATION: operation}
     if destination:

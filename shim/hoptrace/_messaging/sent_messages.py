@@ -1,6 +1,7 @@
 """Remembers recent sends by content, so that a receipt finds its send without any headers."""
 
 import threading
+import weakref
 from collections import OrderedDict
 from dataclasses import dataclass, field
 
@@ -42,6 +43,7 @@ class SentMessages:
         self._by_key: dict[str, list[SendRecord]] = {}
         self._order: OrderedDict[SendRecord, None] = OrderedDict()
         self._lock = threading.Lock()
+        _indexes.add(self)
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return SentMessages, ()  # An unpickled index starts empty.
@@ -81,6 +83,22 @@ class SentMessages:
                     record.received_by.add(receiver)
                     return record.headers
         return None
+
+    def find(self, message: object) -> dict[str, str] | None:
+        """Return the headers of the matching send that was received last, or else sent last."""
+        for key in (*_lookup_keys(message), *_part_keys(message)):
+            with self._lock:
+                if sends := self._by_key.get(key):
+                    return ([send for send in sends if send.received_by] or sends)[-1].headers
+        return None
+
+
+_indexes: "weakref.WeakSet[SentMessages]" = weakref.WeakSet()
+
+
+def find_anywhere(message: object) -> dict[str, str] | None:
+    """Return the headers of the send of a message that went through any bus in this process."""
+    return next(filter(None, (index.find(message) for index in list(_indexes))), None)
 
 
 def _lookup_keys(message: object) -> list[str]:

@@ -1,10 +1,12 @@
 """Reads attribute values, which may have any type. A value that makes no sense becomes None."""
 
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
 MAX_COUNT = 10**12
+_LEADING_ID = re.compile(r'\{\s*"id":\s*"([\w.:-]{1,200})"')
 
 
 def text(attributes: Mapping[str, Any], *keys: str) -> str | None:
@@ -50,3 +52,9 @@ def cost_usd(attributes: Mapping[str, Any], *keys: str) -> float | None:
         if key in attributes and (result := number(attributes[key])) is not None and result > 0:
             return result
     return None
+
+
+def response_id_in(response: object) -> str | None:
+    """The id that starts the JSON text of a client's response, even if the text is truncated."""
+    match = _LEADING_ID.match(response) if isinstance(response, str) else None
+    return match[1] if match else None

@@ -1,7 +1,7 @@
 """The attributes that hold content: prompts, answers, arguments and results.
 
-This is the only such list. The shim uses it to withhold content, retention to remove content, and
-the analysis to find a step's input and output.
+This is the only such list. Retention uses it to remove content, and the analysis to find a step's
+input and output. To withhold content, the shim lists the opposite in `_capture/known_labels.py`.
 """
 
 from hoptrace._protocol import semconv

@@ -56,11 +56,25 @@ THREAD = "hoptrace.lane"
 STARTED = "hoptrace.started"
 # The span ended early but did not fail, such as a closed generator or a cancelled task.
 STOPPED = "hoptrace.stopped"
+# Why it did: one of the reasons in `control_flow`.
+STOP_REASON = "hoptrace.stop_reason"
+# Its parent belongs to a caller that exports no spans, so that parent will never arrive.
+UNSAMPLED_PARENT = "hoptrace.unsampled_parent"
+# On the resource: the sampler that the user chose, if it may drop runs.
+SAMPLER = "hoptrace.sampler"
+# Where a spending cap refused a call: the cap, the cost so far, and the top spenders as JSON.
+BUDGET_MAX = "hoptrace.budget.max_usd"
+BUDGET_SPENT = "hoptrace.budget.spent_usd"
+BUDGET_SPENDERS = "hoptrace.budget.spenders"
+# On a method's turn: which object it was called on. It tells apart agents that share a name.
+AGENT_INSTANCE = "hoptrace.agent.instance"
 # On a later span of a turn that had paused to wait: the id of the turn's first span.
 TURN_ID = "hoptrace.turn.id"
 # On a worker's initial turn, if it did nothing but wait for messages of other runs.
 TURN_IDLE = "hoptrace.turn.idle"
 MESSAGE_TO = "hoptrace.message.to"
+# The agent that a message is from, if other code sends it on that agent's behalf.
+MESSAGE_FROM = "hoptrace.message.from"
 MESSAGE_TYPE = "hoptrace.message.type"
 MESSAGE_SCHEMA_VERSION = "hoptrace.message.schema_version"
 MESSAGE_REPLY_TO = "hoptrace.message.reply_to"
@@ -76,6 +90,10 @@ TRANSFER_MODE = "gen_ai.transfer.mode"
 # How many spans a process has had to drop so far.
 DROPPED_SPANS = "hoptrace.dropped_spans"
 DROPPED_CAUSE = "hoptrace.dropped_cause"
+# What became of spans that an endpoint refused: "split", "quarantined", "held" or "rejected". The
+# count is of requests for "split", and otherwise of spans.
+DELIVERY_PROBLEM = "hoptrace.delivery.problem"
+DELIVERY_COUNT = "hoptrace.delivery.count"
 # On a span that only waits: what it waits for, such as "join" for `Queue.join`.
 WAIT = "hoptrace.wait"
 SCORE_AGENT = "hoptrace.score.agent"
@@ -98,3 +116,5 @@ LINK_CHANNEL = "hoptrace.channel"
 LINK_SENDER = "hoptrace.sender"
 LINK_SENT_NS = "hoptrace.sent_ns"
 LINK_SIZE = "hoptrace.size"
+# On a link from a run to a trace that it was begun in: whether to inherit that trace's labels.
+LINK_ENCLOSING = "hoptrace.enclosing.inherit"

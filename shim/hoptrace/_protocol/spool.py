@@ -29,6 +29,8 @@ CLAIMED = ".claimed"
 OWED = ".owed"
 # The name prefix of files that are meant for the local store rather than an endpoint.
 LOCAL = "local"
+# This follows an endpoint's prefix in the name of a file that the endpoint has refused.
+HELD = "held"
 
 
 class DamagedError(Exception):
@@ -60,6 +62,12 @@ def prepare(store: Path) -> Path:
 def file_prefix(url: str | None) -> str:
     """Return the name prefix of files meant for `url`, so that no other endpoint is sent them."""
     return f"to{hashlib.sha256(url.encode()).hexdigest()[:12]}" if url else LOCAL
+
+
+def created_ns(path: Path) -> int:
+    """Return when `Writer.append` began the file, or 0 if its name does not say."""
+    time_ns = path.stem.split("-")[-2]
+    return int(time_ns) if time_ns.isdecimal() else 0
 
 
 class Writer:

@@ -1,8 +1,7 @@
-"""The backends of `State`: a mapping, Redis or SQLite. Each stores values and their stamps."""
+"""The interface of `State`'s backends, which store values and stamps, and the one for mappings."""
 
 from collections.abc import Callable, Iterator, MutableMapping
-from contextlib import contextmanager
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from hoptrace._guard import Guard
 from hoptrace._protocol.stamps import StoredStamp
@@ -10,23 +9,41 @@ from hoptrace._state.access_spans import MISSING, key_text
 
 _STAMP_GUARD = Guard("keep track of who wrote shared state")
 _MAX_TOMBSTONES = 1024
-WriteCondition = Callable[[StoredStamp], bool] | None
+# Is given the current value, or MISSING, and its stamp.
+WriteCondition = Callable[[Any, StoredStamp], bool] | None
 
 
 class RejectedError(Exception):
-    """The key's current stamp did not meet the write's condition."""
+    """The key's current value and stamp did not meet the write's condition."""
+
+
+class Written(NamedTuple):
+    previous_stamp: StoredStamp
+    value: Any  # As it was stored.
+
+
+def scalar_fingerprint(value: Any) -> object:
+    """Return something small that is equal for equal scalars, or None for any other value."""
+    if isinstance(value, str | bytes):
+        return len(value), hash(value)
+    if isinstance(value, float):
+        return repr(value)  # NaN is not equal to itself.
+    return (value,) if value is None or value is MISSING or isinstance(value, int) else None
 
 
 class Backend(Protocol):
+    def fingerprint(self, value: Any) -> object:
+        """Return something that differs once untraced code has replaced this value."""
+
     def get(self, key: Any) -> tuple[Any, StoredStamp]:
         """Return the value, or MISSING, and its stamp."""
 
     def put(
         self, key: Any, value: Any, stamp: str | None, only_if: WriteCondition = None
-    ) -> StoredStamp:
-        """Set the value and its stamp, and return the previous stamp. MISSING deletes the value.
+    ) -> Written:
+        """Set the value and its stamp. MISSING deletes the value.
 
-        Raise `RejectedError` if `only_if` is false for the current stamp.
+        Raise `RejectedError` if `only_if` is false. The check and the write are atomic.
         """
 
     def __iter__(self) -> Iterator[Any]: ...
@@ -46,12 +63,21 @@ class MappingBackend:
         # An ordered set of deleted keys whose stamps are still kept, oldest first.
         self._deleted: dict[Any, None] = {}
 
+    def fingerprint(self, value: Any) -> object:
+        # Only a plain dict is sure to return the same object each time.
+        keeps_objects = type(self.data).__getitem__ is dict.__getitem__
+        return scalar_fingerprint(value) or (id(value) if keeps_objects else None)
+
     def get(self, key: Any) -> tuple[Any, StoredStamp]:
         try:
             value = self.data[key]
         except KeyError:
             value = MISSING
         return value, self.get_stamp(key)
+
+    def peek(self, key: Any) -> tuple[Any, StoredStamp]:
+        """Like `get`, but a defaultdict does not create the key."""
+        return self.get(key) if key in self.data else (MISSING, self.get_stamp(key))
 
     def get_stamp(self, key: Any) -> StoredStamp:
         with _STAMP_GUARD:
@@ -70,9 +96,9 @@ class MappingBackend:
 
     def put(
         self, key: Any, value: Any, stamp: str | None, only_if: WriteCondition = None
-    ) -> StoredStamp:
+    ) -> Written:
         previous = self.get_stamp(key)
-        if only_if and not only_if(previous):
+        if only_if and not only_if(self.peek(key)[0], previous):
             raise RejectedError
         if value is MISSING:
             del self.data[key]
@@ -81,7 +107,7 @@ class MappingBackend:
         self.set_stamp(key, stamp)
         if value is MISSING:
             self._add_tombstone(key)
-        return previous
+        return Written(previous, value)
 
     def _add_tombstone(self, key: Any) -> None:
         self._deleted[key] = None
@@ -100,122 +126,3 @@ class MappingBackend:
 
 def _identity(key: Any) -> Any:
     return key
-
-
-class RedisBackend:
-    """A Redis hash, with its stamps in a second hash in the same cluster slot."""
-
-    def __init__(self, client: Any, name: str) -> None:
-        self._client = client
-        self._name = name
-        self._stamps = f"{name}:hoptrace" if "{" in name else f"{{{name}}}:hoptrace"
-
-    def get(self, key: Any) -> tuple[Any, StoredStamp]:
-        value, stamp = (
-            self._client.pipeline().hget(self._name, key).hget(self._stamps, key).execute()
-        )
-        return MISSING if value is None else value, stamp
-
-    def put(
-        self, key: Any, value: Any, stamp: str | None, only_if: WriteCondition = None
-    ) -> StoredStamp:
-        def attempt(pipeline: Any) -> None:
-            if only_if and not only_if(pipeline.hget(self._stamps, key)):
-                raise RejectedError
-            pipeline.multi()
-            pipeline.hget(self._stamps, key).hset(self._stamps, key, stamp or "")
-            if value is MISSING:
-                pipeline.hdel(self._name, key)
-            else:
-                pipeline.hset(self._name, key, value)
-
-        watched_keys = [self._stamps] if only_if else []
-        previous: StoredStamp = self._client.transaction(attempt, *watched_keys)[0]
-        return previous
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(list(self._client.hkeys(self._name)))
-
-    def __len__(self) -> int:
-        return int(self._client.hlen(self._name))
-
-
-class SqliteBackend:
-    """A table's key and value columns, with the stamps in the table `hoptrace_stamps`."""
-
-    def __init__(self, connection: Any, table: str, key: str, value: str) -> None:
-        self._db = connection
-        self._name = table
-        self._table, self._key, self._value = (
-            '"' + name.replace('"', '""') + '"' for name in (table, key, value)
-        )
-        self._execute(
-            f"create table if not exists {self._table} ({self._key} primary key, {self._value})"
-        )
-        with _STAMP_GUARD:
-            self._execute(
-                "create table if not exists hoptrace_stamps"
-                " (name, key, stamp, primary key (name, key))"
-            )
-
-    def get(self, key: Any) -> tuple[Any, StoredStamp]:
-        with self._transaction("deferred"):
-            rows = self._execute(
-                f"select {self._value} from {self._table} where {self._key} = ?", key
-            )
-            return rows[0][0] if rows else MISSING, self._get_stamp(key)
-
-    def put(
-        self, key: Any, value: Any, stamp: str | None, only_if: WriteCondition = None
-    ) -> StoredStamp:
-        table, where = self._table, f"where {self._key} = ?"
-        with self._transaction("immediate"):
-            previous = self._get_stamp(key)
-            if only_if and not only_if(previous):
-                raise RejectedError
-            if value is MISSING:
-                self._execute(f"delete from {table} {where}", key)
-            elif not self._db.execute(
-                f"update {table} set {self._value} = ? {where}", (value, key)
-            ).rowcount:
-                self._execute(
-                    f"insert into {table} ({self._key}, {self._value}) values (?, ?)", key, value
-                )
-            with _STAMP_GUARD:
-                self._execute(
-                    "replace into hoptrace_stamps values (?, ?, ?)", self._name, key, stamp
-                )
-            return previous
-
-    def _get_stamp(self, key: Any) -> StoredStamp:
-        with _STAMP_GUARD:
-            rows = self._execute(
-                "select stamp from hoptrace_stamps where name = ? and key = ?", self._name, key
-            )
-            return rows[0][0] if rows else None
-        return None
-
-    def _execute(self, statement: str, *parameters: Any) -> list[Any]:
-        cursor = self._db.cursor()
-        cursor.row_factory = None
-        return list(cursor.execute(statement, parameters))
-
-    @contextmanager
-    def _transaction(self, mode: str) -> Iterator[None]:
-        """Run a block in a transaction. If the caller has one open, the caller commits it."""
-        if self._db.in_transaction:
-            yield
-            return
-        self._execute(f"begin {mode}")
-        try:
-            yield
-        except BaseException:
-            self._execute("rollback")
-            raise
-        self._execute("commit")
-
-    def __iter__(self) -> Iterator[Any]:
-        return (key for (key,) in self._execute(f"select {self._key} from {self._table}"))
-
-    def __len__(self) -> int:
-        return int(self._execute(f"select count(*) from {self._table}")[0][0])

@@ -3,7 +3,7 @@
 import functools
 import re
 import threading
-from collections.abc import Callable, Iterable, MutableMapping
+from collections.abc import Callable, Iterable, Mapping, MutableMapping
 from itertools import takewhile
 from typing import Any
 
@@ -15,14 +15,13 @@ from hoptrace._state.mutations import MutationTracker
 from hoptrace._tracing.proxy import Interception, MethodCall, Proxy
 
 # The method names and parameter names that blackboards commonly use.
-_WRITE_OPERATIONS = {
-    "write": "write",
-    "set": "write",
-    "put": "write",
+_METHODS = {
+    **dict.fromkeys(("write", "set", "put"), "write"),
     "append": "append",
     "delete": "delete",
+    **dict.fromkeys(("read", "get"), "read"),
+    "read_all": "read_all",
 }
-_READ_METHODS = ("read", "get")
 _KEY_PARAMETERS = ("key", "section", "field")
 _VALUE_PARAMETERS = ("value", "item", "content", "data", "entry")
 _OPTION_PARAMETERS = re.compile(r"version|default|timeout|ttl|limit|since|force|overwrite")
@@ -32,30 +31,36 @@ _AUTHOR_PARAMETERS = ("agent", "agent_id", "agent_name", "author", "writer", "re
 class Blackboard(Proxy):
     """Wraps your own blackboard, and behaves as it does.
 
-    It traces `write(key, value)`, `append(key, item)`, `delete(key)` and `read(key)`, plain or
-    async. A write that raises or returns False counts as rejected.
+    It traces `write(key, value)`, `append(key, item)`, `delete(key)`, `read(key)` and
+    `read_all()`, plain or async. A write that raises or returns False counts as rejected.
 
-    `stamps` has the same meaning as for `State`.
+    Args:
+        stamps: The same as for `State`.
+        methods: Methods of other names, each mapped to the one above that it is like, as in
+            `{"append_to_list": "append"}`, or to None to leave it untraced.
     """
 
+    _ROLES = _METHODS
     _name: str
     _stamps: MappingBackend
     _tracker: MutationTracker
 
     def __init__(
-        self, board: object, name: str = "board", *, stamps: MutableMapping[str, str] | None = None
+        self,
+        board: object,
+        name: str = "board",
+        *,
+        stamps: MutableMapping[str, str] | None = None,
+        methods: Mapping[str, str | None] | None = None,
     ) -> None:
-        if not any(hasattr(board, method) for method in (*_WRITE_OPERATIONS, *_READ_METHODS)):
-            raise TypeError(f"hoptrace.Blackboard found no write, append or read in {board!r}")
-        super().__init__(board)
+        super().__init__(board, methods)
         backend = MappingBackend({}, without_tracing(stamps) if stamps is not None else {})
         tracker = MutationTracker(name, backend, threading.RLock(), sees_stored_values=False)
         vars(self).update(_name=name, _stamps=backend, _tracker=tracker)
 
-    def _interceptor_for(self, method: str) -> Callable[[MethodCall], Interception] | None:
-        if method in _WRITE_OPERATIONS:
-            return functools.partial(self._write, _WRITE_OPERATIONS[method])
-        return self._read if method in _READ_METHODS else None
+    def _interceptor_for(self, role: str) -> Callable[[MethodCall], Interception]:
+        reads = {"read": self._read, "read_all": self._read_all}
+        return reads.get(role) or functools.partial(self._write, role)
 
     def _write(self, operation: str, call: MethodCall) -> Interception:
         key, value = _key_and_value(call, has_value=operation != "delete")

@@ -1,77 +1,128 @@
-"""The `agent` decorator."""
+"""`agent`, as a decorator and as a block."""
 
+import enum
 import inspect
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar, overload
 
 from opentelemetry import context, trace
 
 from hoptrace import _runtime
 from hoptrace._capture import contracts
-from hoptrace._capture.arguments import Parameters
+from hoptrace._capture.arguments import POSITIONAL, Parameters, signature_parameters
 from hoptrace._capture.serialize import capture, captured_size, encodable, fields_of
 from hoptrace._guard import Guard
 from hoptrace._protocol import semconv
 from hoptrace._tracing import pending_transfers, returned_values, spans, turns
+from hoptrace._tracing.block import DecoratorOrBlock
 from hoptrace._tracing.turns import Cursor, ReceivedItem, Turn
 from hoptrace._tracing.wrap import callable_name, wrap
 
 F = TypeVar("F", bound=Callable[..., Any])
 _GUARD = Guard("trace an agent")
+_NO_PARAMETERS = Parameters(lambda: None)
+
+
+class _NameFunction:
+    """Names an agent from the arguments of each call. If that fails, it gives a fixed name."""
+
+    def __init__(self, function: Callable[..., object], fallback: str) -> None:
+        self._function = function
+        self._fallback = fallback
+        # A function such as `lambda self: self.name` is given only the argument that it takes.
+        parameters = signature_parameters(function)
+        takes_one = len(parameters) == 1 and parameters[0].kind in POSITIONAL
+        self._only_parameter = parameters[0].name if takes_one else None
+
+    def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+        with Guard(f"get a name from name=, so the agent is called {self._fallback}"):
+            if self._only_parameter is None:
+                name = self._function(*args, **kwargs)
+            else:
+                name = self._function(args[0] if args else kwargs[self._only_parameter])
+            if name is None or name == "":
+                raise ValueError(f"it returned {name!r}")
+            return _name_text(name)
+        return self._fallback
 
 
 @dataclass(frozen=True, slots=True)
 class _AgentSpec:
     """The decorator's arguments."""
 
-    name: str
+    name: str | _NameFunction
     version: str | None
     accepts: Any
     returns: Any
 
 
 @overload
-def agent(name: F, /) -> F: ...
+def agent(target: F, /) -> F: ...
 @overload
 def agent(
-    name: str | None = None,
+    target: str | None = None,
+    /,
     *,
+    name: str | Callable[..., object] | None = None,
     version: str | int | None = None,
     accepts: Any = None,
     returns: Any = None,
-) -> Callable[[F], F]: ...
+) -> DecoratorOrBlock[None]: ...
 def agent(
-    name: Any = None, *, version: str | int | None = None, accepts: Any = None, returns: Any = None
+    target: Any = None,
+    /,
+    *,
+    name: Any = None,
+    version: str | int | None = None,
+    accepts: Any = None,
+    returns: Any = None,
 ) -> Any:
-    """Make each call a turn of an agent. Use it with or without arguments.
+    """Make each call of a function, or a `with` block, a turn of an agent.
 
-    On a class, it traces `__call__` and the public methods, as one agent.
+    As a decorator, use it with or without arguments. On a class, it traces `__call__` and the
+    public methods, as one agent.
 
     Args:
-        name: The agent's name; by default the function's or the class's.
+        name: The agent's name, which may also be the first argument; by default the function's or
+            the class's. It can be a function, which is given each call's arguments.
         version: Recorded on each turn, so that releases can be compared.
         accepts: A dataclass, TypedDict or Pydantic model that the first argument should match. If
             there is no argument, it applies to each item taken from a `Queue`. A violation is
             recorded, never raised.
         returns: The same, for the result.
     """
+    if isinstance(target, str | enum.Enum):
+        target, name = None, target
+
+    def spec_for(default_name: str) -> _AgentSpec:
+        agent_name: str | _NameFunction
+        if callable(name):
+            agent_name = _NameFunction(name, encodable(default_name))
+        else:
+            agent_name = _name_text(default_name if name is None or name == "" else name)
+        return _AgentSpec(agent_name, None if version is None else str(version), accepts, returns)
 
     def decorate(target: Any) -> Any:
         if isinstance(target, classmethod | staticmethod):
             return type(target)(decorate(target.__func__))
         if not callable(target):
             raise TypeError(f"@hoptrace.agent needs a function or a class, not {target!r}")
-        _runtime.install_sigterm_handler()
-        agent_name = name if isinstance(name, str) and name else callable_name(target)
-        spec = _AgentSpec(
-            encodable(agent_name), None if version is None else str(version), accepts, returns
-        )
+        _runtime.handle_sigterm()
+        spec = spec_for(callable_name(target))
         if inspect.isclass(target):
             return _trace_class(target, spec)
         return _trace_function(target, spec)
 
-    return decorate if name is None or isinstance(name, str) else decorate(name)
+    def enter() -> tuple[_AgentInvocation, None]:
+        spec = replace(spec_for("agent"), returns=None)  # A block has no result to check.
+        return _AgentInvocation(spec, _NO_PARAMETERS, (), {}, True), None
+
+    return DecoratorOrBlock(decorate, enter) if target is None else decorate(target)
+
+
+def _name_text(name: object) -> str:
+    return encodable(str(name.value if isinstance(name, enum.Enum) else name))
 
 
 def _trace_function(
@@ -133,13 +184,20 @@ class _AgentInvocation:
             caller = None if instance_id is None else turns.current_turn()
             # One method of an agent calling another is still the same turn.
             if caller is None or caller.initial.instance_id != instance_id:
-                self._start_turn(parameters, parameters.bind(args, kwargs), instance_id)
+                self._start_turn(parameters, args, kwargs, instance_id)
 
     def _start_turn(
-        self, parameters: Parameters, arguments: dict[str, Any], instance_id: int | None
+        self,
+        parameters: Parameters,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        instance_id: int | None,
     ) -> None:
-        spec = self._spec
-        identity = {semconv.OPERATION: "invoke_agent", semconv.AGENT_NAME: spec.name}
+        spec, arguments = self._spec, parameters.bind(args, kwargs)
+        name = spec.name if isinstance(spec.name, str) else spec.name(args, kwargs)
+        identity = {semconv.OPERATION: "invoke_agent", semconv.AGENT_NAME: name}
+        if parameters.is_method and args and name is spec.name:
+            identity[semconv.AGENT_INSTANCE] = f"{id(args[0]):x}"
         if spec.version is not None:
             identity[semconv.AGENT_VERSION] = spec.version
         attributes = (
@@ -149,14 +207,18 @@ class _AgentInvocation:
         )
         if spec.accepts and parameters.first in arguments:
             attributes |= contracts.check(semconv.INPUT, spec.accepts, arguments[parameters.first])
-        parent, links = _find_sources(spec.name, list(arguments.values()))
-        span = spans.start(f"invoke_agent {spec.name}", attributes, parent, links=links)
-        turn = self._turn = Turn(spec.name, identity, span)
+        parent, links = _find_sources(name, list(arguments.values()))
+        span = spans.start(f"invoke_agent {name}", attributes, parent, links=links)
+        turn = self._turn = Turn(name, identity, span)
         turn.instance_id = instance_id
         turn.thread = attributes.get(semconv.THREAD)
         turn.caller_context = self.context
         turn.accepts = spec.accepts if parameters.first is None else None
         self.context = turns.context_with(Cursor(turn), span)
+
+    def returns_stream(self, stream: object) -> None:
+        if turn := self._turn:
+            returned_values.remember(stream, turn.agent, turn.first_span, None)
 
     def finish(self, result: object, error: BaseException | None) -> None:
         initial = self._turn

@@ -9,7 +9,7 @@ from hoptrace._capture import responses
 from hoptrace._capture.serialize import capture, encodable
 from hoptrace._guard import Guard, warn_once
 from hoptrace._protocol import semconv
-from hoptrace._tracing import spans, turns
+from hoptrace._tracing import open_runs, spans, turns
 
 _GUARD = Guard("record a model call")
 
@@ -62,11 +62,14 @@ class ModelCall:
 def llm(model: str, *, provider: str | None = None, prompt: object = None) -> Iterator[ModelCall]:
     """Trace one request to a model, for clients that no instrumentor covers.
 
+    If the run has reached its `max_cost_usd`, this raises `BudgetExceeded` before the block runs.
+
     Args:
         model: The model's name, as its provider knows it.
         provider: Who bills the call, such as `groq`; by default the model's maker.
         prompt: What was sent, to show in post-mortems.
     """
+    open_runs.check_budget()
     span: trace.Span = trace.INVALID_SPAN
     with _GUARD:
         attributes = {semconv.OPERATION: "chat", semconv.REQUEST_MODEL: encodable(str(model))}

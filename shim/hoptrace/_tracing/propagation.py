@@ -2,15 +2,16 @@
 
 import functools
 import os
-import threading
+import sys
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 from opentelemetry import context, trace
 
-from hoptrace import _runtime
+from hoptrace import _runtime, _settings
 from hoptrace._guard import Guard
+from hoptrace._patching import set_patch
 from hoptrace._protocol import headers
 from hoptrace._tracing import spans, turns
 
@@ -19,27 +20,27 @@ _POOL_METHODS = ("apply_async", "_map_async", "imap", "imap_unordered")
 
 
 def install() -> None:
-    """Patch `threading` now, and each executor and process module when it is imported."""
+    """Patch each module now if it is imported, and otherwise when it is."""
     import wrapt  # Imported here, so that `import hoptrace` stays fast.
 
     with _GUARD:
-        _patch(threading.Thread, "start", _start_thread)
-        for module, hook in _IMPORT_HOOKS.items():
-            wrapt.register_post_import_hook(hook, module)
+        for module in _PATCHES:
+            wrapt.register_post_import_hook(_patch_module, module)
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=_after_fork)
 
 
-def _patch(cls: type, name: str, wrapper: Callable[..., Any]) -> None:
-    """Replace a method with `wrapper`, which gets the original method as its first argument."""
-    with _GUARD:
-        original = getattr(cls, name)
+def apply_settings() -> None:
+    for name in _PATCHES.keys() & sys.modules.keys():
+        _patch_module(sys.modules[name])
 
-        @functools.wraps(original)
-        def patched(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-            return wrapper(original, self, *args, **kwargs)
 
-        setattr(cls, name, patched)
+def _patch_module(module: ModuleType) -> None:
+    class_name, methods, wrapper, kinds = _PATCHES[module.__name__]
+    is_on = any(getattr(_settings.current, f"patch_{kind}") for kind in kinds)
+    for method in methods:
+        with _GUARD:
+            set_patch(getattr(module, class_name), method, wrapper, is_on)
 
 
 def _run_in_context(
@@ -65,6 +66,9 @@ def _start_thread(start: Any, thread: Any) -> Any:
 
 
 def _submit_to_threads(submit: Any, pool: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    # Another interpreter gets its work by pickle, and has no access to this one's context.
+    if any(base.__name__ == "InterpreterPoolExecutor" for base in type(pool).__mro__):
+        return submit(pool, function, *args, **kwargs)
     work = functools.partial(_run_in_context, context.get_current(), function)
     # Submit in an empty context: a pool's threads outlive the trace that happens to start them.
     return _run_in_context(context.Context(), submit, pool, work, *args, **kwargs)
@@ -104,16 +108,12 @@ def _submit_to_processes(
 
 
 def _apply_in_pool(apply: Any, pool: Any, func: Any, *args: Any, **kwargs: Any) -> Any:
-    if type(pool).__name__ == "ThreadPool":
-        return apply(
-            pool, functools.partial(_run_in_context, context.get_current(), func), *args, **kwargs
-        )
-    return apply(pool, _ChildProcessCall(func), *args, **kwargs)
-
-
-def _patch_pool(module: ModuleType) -> None:
-    for name in _POOL_METHODS:
-        _patch(module.Pool, name, _apply_in_pool)
+    if any(base.__name__ == "ThreadPool" for base in type(pool).__mro__):
+        if _settings.current.patch_threads:
+            func = functools.partial(_run_in_context, context.get_current(), func)
+    elif _settings.current.patch_processes:
+        func = _ChildProcessCall(func)
+    return apply(pool, func, *args, **kwargs)
 
 
 def _after_fork() -> None:
@@ -121,13 +121,21 @@ def _after_fork() -> None:
     context.attach(turns.context_without_turn())
 
 
-_IMPORT_HOOKS: dict[str, Callable[[ModuleType], None]] = {
-    "concurrent.futures.thread": lambda module: _patch(
-        module.ThreadPoolExecutor, "submit", _submit_to_threads
+# By module: the class, its methods, their wrapper, and the kinds of worker that they start.
+_PATCHES: dict[str, tuple[str, tuple[str, ...], Callable[..., Any], tuple[str, ...]]] = {
+    "threading": ("Thread", ("start",), _start_thread, ("threads",)),
+    "concurrent.futures.thread": (
+        "ThreadPoolExecutor",
+        ("submit",),
+        _submit_to_threads,
+        ("threads",),
     ),
-    "concurrent.futures.process": lambda module: _patch(
-        module.ProcessPoolExecutor, "submit", _submit_to_processes
+    "concurrent.futures.process": (
+        "ProcessPoolExecutor",
+        ("submit",),
+        _submit_to_processes,
+        ("processes",),
     ),
-    "multiprocessing.process": lambda module: _patch(module.BaseProcess, "start", _start_process),
-    "multiprocessing.pool": _patch_pool,
+    "multiprocessing.process": ("BaseProcess", ("start",), _start_process, ("processes",)),
+    "multiprocessing.pool": ("Pool", _POOL_METHODS, _apply_in_pool, ("threads", "processes")),
 }

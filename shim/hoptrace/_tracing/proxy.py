@@ -2,10 +2,16 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Generator
-from contextlib import suppress
-from typing import Any
+import sys
+from collections.abc import Callable, Generator, Mapping
+from types import MappingProxyType
+from typing import Any, ClassVar
 
+from hoptrace._capture.arguments import POSITIONAL, signature_parameters
+from hoptrace._errors import did_you_mean
+from hoptrace._guard import warn_once
+
+_MAX_NAMED_METHODS = 20
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 # An interceptor is a generator function that runs around one method call. It yields the arguments
 # to call the method with, and is then sent the result or thrown the exception. This lets the same
@@ -16,23 +22,45 @@ Interception = Generator[Arguments, Any, Any]
 class Proxy:
     """The base of `Bus` and `Blackboard`. Attribute assignments go to the wrapped object."""
 
+    # What each of the usual method names does, such as "send". These are all the possible roles.
+    _ROLES: ClassVar[Mapping[str, str]]
     _wrapped: Any
+    # The user's additions to `_ROLES`. A pickle from the first release has none.
+    _methods: Mapping[str, str | None] = MappingProxyType({})
 
-    def __init__(self, wrapped: object) -> None:
-        vars(self)["_wrapped"] = wrapped
+    def __init__(self, wrapped: object, methods: Mapping[str, str | None] | None) -> None:
+        vars(self).update(_wrapped=wrapped, _methods=dict(methods or {}))
+        wrapper, roles = f"hoptrace.{type(self).__name__}", ", ".join(self._role_names())
+        for name, role in self._methods.items():
+            if not callable(getattr(wrapped, name, None)):
+                hint = did_you_mean(name, dir(wrapped)) or "check the keys of methods="
+                raise ValueError(f"{type(wrapped).__name__} has no method {name!r}; {hint}")
+            if role is not None and role not in self._role_names():
+                raise ValueError(f"{wrapper} cannot trace {name} as {role!r}; use one of {roles}")
+        advice = f'map each to one of {roles} with methods={{"name": ...}}'
+        if not self._methods and not any(hasattr(wrapped, name) for name in self._ROLES):
+            raise TypeError(f"{wrapper} knows none of the methods of {wrapped!r}; {advice}")
+        untraced = sorted(_public_methods(type(wrapped)) - {*self._ROLES, *self._methods})
+        if untraced:
+            more = ", …" if len(untraced) > _MAX_NAMED_METHODS else ""
+            names = f"{type(wrapped).__name__}: {', '.join(untraced[:_MAX_NAMED_METHODS])}{more}"
+            message = f"{wrapper} does not trace these methods of {names}"
+            warn_once(message, f"{message}. To trace them, {advice}; to silence this, to None.")
 
-    def _interceptor_for(self, method: str) -> "Callable[[MethodCall], Interception] | None":
-        """Return the interceptor for the method of this name, or None to leave it untraced."""
+    def _role_names(self) -> list[str]:
+        return list(dict.fromkeys(self._ROLES.values()))
+
+    def _interceptor_for(self, role: str) -> "Callable[[MethodCall], Interception]":
         raise NotImplementedError
 
     def __getattr__(self, name: str) -> Any:
         if name == "_wrapped":  # Unpickling looks for hooks before `_wrapped` is set.
             raise AttributeError(name)
         attribute = getattr(self._wrapped, name)
-        interceptor = self._interceptor_for(name) if callable(attribute) else None
-        if interceptor is None:
+        role = self._methods.get(name, self._ROLES.get(name))
+        if role is None or not callable(attribute):
             return attribute
-        vars(self)[name] = traced = _intercept(attribute, interceptor)
+        vars(self)[name] = traced = intercept(attribute, self._interceptor_for(role))
         return traced
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -44,6 +72,18 @@ class Proxy:
 
     def __repr__(self) -> str:
         return f"hoptrace.{type(self).__name__}({self._wrapped!r})"
+
+
+def _public_methods(cls: type) -> set[str]:
+    """Return a class's public methods, except those from the standard library or Pydantic."""
+    libraries = {*sys.stdlib_module_names, "pydantic"}
+    return {
+        name
+        for base in cls.__mro__
+        if str(base.__module__).partition(".")[0] not in libraries
+        for name, value in vars(base).items()
+        if inspect.isfunction(value) and not name.startswith("_")
+    }
 
 
 def _forward_special_method(name: str) -> None:
@@ -98,15 +138,10 @@ class MethodCall:
         return tuple(kwargs.pop(name) for name in self._positional), kwargs
 
 
-def _intercept(
+def intercept(
     method: Callable[..., Any], interceptor: Callable[[MethodCall], Interception]
 ) -> Callable[..., Any]:
-    names: list[str] = []
-    with suppress(TypeError, ValueError):
-        parameters = inspect.signature(method).parameters.values()
-        names = [
-            p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
-        ]
+    names = [p.name for p in signature_parameters(method) if p.kind in POSITIONAL]
 
     async def await_result(interception: Interception, coroutine: Any) -> Any:
         try:

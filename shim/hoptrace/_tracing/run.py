@@ -1,114 +1,133 @@
-"""`run`, which names a run and marks its extent, and `score`, which scores one."""
+"""`run`, which names a run and marks its extent."""
 
+import inspect
 import math
-import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeVar, overload
 
 from opentelemetry import context, trace
 
 from hoptrace._capture.redact import is_secret_name
 from hoptrace._capture.serialize import encodable, sanitize
 from hoptrace._guard import Guard, warn_once
-from hoptrace._protocol import semconv
+from hoptrace._protocol import links, semconv
 from hoptrace._settings import MASK
-from hoptrace._tracing import spans, turns
+from hoptrace._tracing import langchain_parent, open_runs, spans, turns
+from hoptrace._tracing.block import DecoratorOrBlock
+from hoptrace._tracing.meter import Meter
+from hoptrace._tracing.open_runs import Run, RunState
+from hoptrace._tracing.wrap import callable_name, wrap
 
-# The parent id of a score that is recorded after its run. A span can join a trace only through a
-# parent, so it gets this placeholder, and the analysis does not look for a score's parent.
-NO_PARENT = 1
-_IN_RUN_KEY = context.create_key("hoptrace-run")
-_RUN_GUARD = Guard("start a run")
-_SCORE_GUARD = Guard("record a score")
-
-
-@dataclass(frozen=True, slots=True)
-class Run:
-    """The run that `run` yields. Pass its `id` to `hoptrace postmortem` or to `score`."""
-
-    id: str
+F = TypeVar("F", bound=Callable[..., Any])
+_GUARD = Guard("start a run")
+_RUN_KEY = context.create_key("hoptrace-run")
 
 
-@contextmanager
+class _RunSpec(NamedTuple):
+    """The arguments of `run`."""
+
+    name: str
+    session: str | None
+    user: str | None
+    tags: Mapping[str, object] | None
+    max_cost_usd: float | None
+
+
+@overload
+def run(name: F, /) -> F: ...
+@overload
 def run(
     name: str = "run",
     *,
     session: str | None = None,
     user: str | None = None,
     tags: Mapping[str, object] | None = None,
-) -> Iterator[Run]:
-    """Make the block one run: one request, end to end.
-
-    It joins a trace that a web framework or a message has begun. Inside another run or an agent,
-    it starts a new run.
-    """
-    span: trace.Span = trace.INVALID_SPAN
-    base = context.get_current()
-    with _RUN_GUARD:
-        if context.get_value(_IN_RUN_KEY) or turns.current_turn():
-            base = trace.set_span_in_context(trace.INVALID_SPAN, base)
-        labels: dict[str, object] = {
-            f"{semconv.TAG_PREFIX}{key}": MASK if is_secret_name(str(key)) else sanitize(str(value))
-            for key, value in (tags or {}).items()
-        }
-        labels |= {semconv.WORKFLOW_NAME: name, semconv.SESSION: session, semconv.USER: user}
-        attributes = {key: encodable(str(v)) for key, v in labels.items() if v is not None}
-        attributes[semconv.OPERATION] = "invoke_workflow"
-        span = spans.start(f"invoke_workflow {name}", attributes, base)
-    with spans.use(span, context.set_value(_IN_RUN_KEY, True, base)):
-        yield Run(trace.format_trace_id(span.get_span_context().trace_id))
-
-
-def score(
-    name: str,
-    value: float,
+    max_cost_usd: float | None = None,
+) -> DecoratorOrBlock[Run]: ...
+def run(
+    name: Any = "run",
     *,
-    agent: str | None = None,
-    run_id: str | None = None,
-    span_id: str | None = None,
-    comment: str | None = None,
-) -> None:
-    """Score the current run, or the one with `run_id`, however long ago it ended.
+    session: str | None = None,
+    user: str | None = None,
+    tags: Mapping[str, object] | None = None,
+    max_cost_usd: float | None = None,
+) -> Any:
+    """Make a `with` block, or each call of a decorated function, one run of its own.
 
-    With `agent`, the score applies to that agent's part in the run, and with `span_id` to one step.
-    A later score with the same name and target replaces it.
+    Inside another run, it inherits the user, session and tags that it is not given.
+
+    Args:
+        max_cost_usd: Once the run has spent this much in this process, its next model call raises
+            `BudgetExceeded` and is not sent.
     """
-    with _SCORE_GUARD:
-        attributes = score_attributes(name, value, agent, span_id, comment)
-        if run_id is None and not spans.in_trace():
-            warn_once("score", f"the score {name!r} is outside any run; pass run_id=")
-            return
-        spans.end(spans.start(f"score {name}", attributes, _run_context(run_id)))
+    if max_cost_usd is not None:
+        max_cost_usd = float(max_cost_usd)
+        if math.isnan(max_cost_usd) or max_cost_usd < 0:
+            raise ValueError(f"max_cost_usd must be zero or more, not {max_cost_usd!r}")
+    is_bare = callable(name) or isinstance(name, classmethod)
+    spec = _RunSpec(callable_name(name) if is_bare else name, session, user, tags, max_cost_usd)
+
+    def decorate(function: Any) -> Any:
+        if isinstance(function, classmethod | staticmethod):
+            return type(function)(decorate(function.__func__))
+        if not callable(function) or inspect.isclass(function):
+            raise TypeError(f"@hoptrace.run needs a function or a method, not {function!r}")
+        return wrap(function, lambda args, kwargs: _RunInvocation(spec))
+
+    def enter() -> tuple[_RunInvocation, Run]:
+        invocation = _RunInvocation(spec)
+        return invocation, invocation.run
+
+    return decorate(name) if is_bare else DecoratorOrBlock(decorate, enter)
 
 
-def score_attributes(
-    name: str, value: float, agent: str | None, span_id: str | None, comment: str | None
-) -> spans.Attributes:
-    """Return the attributes of a score's span. Raise `ValueError` if an argument is invalid."""
-    if not str(name).strip():
-        raise ValueError("a score needs a name, such as 'helpful'")
-    if not math.isfinite(value):
-        raise ValueError(f"{name!r} is {value}, not a finite number")
-    attributes = {semconv.SCORE_NAME: encodable(str(name)), semconv.SCORE_VALUE: float(value)}
-    if agent:
-        attributes[semconv.SCORE_AGENT] = encodable(agent)
-    if span_id is not None:
-        attributes[semconv.SCORE_SPAN] = _validate_id("span_id", span_id, 16)
-    if comment:
-        attributes[semconv.SCORE_EXPLANATION] = sanitize(comment)
-    return attributes
+class _RunInvocation:
+    """One run. Creating it starts a new trace, which links to the span that it was begun in."""
+
+    __slots__ = ("_span", "context", "run")
+
+    def __init__(self, spec: _RunSpec) -> None:
+        self._span: trace.Span = trace.INVALID_SPAN
+        self.context = context.get_current()
+        self.run = Run(trace.format_trace_id(0))
+        with _GUARD:
+            self._start(spec)
+        if spec.max_cost_usd is not None and not self._span.is_recording():
+            warn_once("cap", "max_cost_usd is not enforced, because tracing is off")
+
+    def _start(self, spec: _RunSpec) -> None:
+        enclosing = (langchain_parent.running_step() or trace.get_current_span()).get_span_context()
+        outer = open_runs.find(enclosing.trace_id)
+        labels = (outer.labels if outer else {}) | _label_attributes(spec)
+        attributes = labels | {
+            semconv.WORKFLOW_NAME: encodable(str(spec.name)),
+            semconv.OPERATION: "invoke_workflow",
+        }
+        # The labels of a trace that began elsewhere are known only to the store.
+        inherits = outer is None and not spans.began_here_without_run(enclosing.trace_id)
+        span = self._span = spans.start(
+            f"invoke_workflow {spec.name}",
+            attributes,
+            trace.set_span_in_context(trace.INVALID_SPAN),
+            links=links.enclosing_links(enclosing, inherits) if enclosing.is_valid else (),
+        )
+        if span.is_recording():
+            self.run = Run(trace.format_trace_id(span.get_span_context().trace_id))
+            meter = Meter(spec.max_cost_usd, outer.meter if outer else None)
+            open_runs.add(self.run, RunState(labels, meter, span, outer))
+            self.context = context.set_value(_RUN_KEY, self.run, turns.context_for_run(span))
+
+    def returns_stream(self, stream: object) -> None:
+        pass
+
+    def finish(self, result: object, error: BaseException | None) -> None:
+        spans.end(self._span, error)
 
 
-def _run_context(run_id: str | None) -> context.Context | None:
-    if run_id is None:
-        return None
-    trace_id = int(_validate_id("run_id", run_id, 32), 16)
-    sampled = trace.TraceFlags(trace.TraceFlags.SAMPLED)
-    return spans.parent_context(trace.SpanContext(trace_id, NO_PARENT, True, sampled))
-
-
-def _validate_id(name: str, text: str, digits: int) -> str:
-    if not re.fullmatch(f"[0-9a-fA-F]{{{digits}}}", text):
-        raise ValueError(f"{name} must be a full id of {digits} hex digits, not {text!r}")
-    return text.lower()
+def _label_attributes(spec: _RunSpec) -> dict[str, str]:
+    labels: dict[str, object] = {
+        f"{semconv.TAG_PREFIX}{key}": MASK if is_secret_name(str(key)) else sanitize(str(value))
+        for key, value in (spec.tags or {}).items()
+    }
+    labels |= {semconv.SESSION: spec.session, semconv.USER: spec.user}
+    return {key: encodable(str(value)) for key, value in labels.items() if value is not None}

@@ -3,25 +3,24 @@
 import os
 import sys
 import threading
-import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from opentelemetry import context, trace
 
-from hoptrace import _runtime, _settings
-from hoptrace._capture.serialize import encodable, sanitize
-from hoptrace._guard import Guard, safe_str
+from hoptrace import _runtime
+from hoptrace._capture.serialize import encodable
+from hoptrace._guard import Guard
 from hoptrace._protocol import semconv
-from hoptrace._tracing import langchain_parent
+from hoptrace._tracing import exceptions, langchain_parent
 
 Attributes = dict[str, Any]
 _START_GUARD = Guard("start a span")
 _END_GUARD = Guard("end a span")
 
-# The thread or task in which each recent trace began, by trace id, oldest first.
-_root_threads: dict[int, str] = {}
+# For each recent trace that began here, oldest first: its thread or task, and whether it is a run.
+_root_threads: dict[int, tuple[str, bool]] = {}
 _MAX_ROOT_THREADS = 4096
 
 
@@ -41,7 +40,10 @@ def start(
             parent = trace.set_span_in_context(step)
         span = _runtime.tracer().start_span(encodable(name), parent, kind, attributes, links, at_ns)
         if getattr(span, "parent", None) is None:
-            _root_threads[span.get_span_context().trace_id] = thread
+            _root_threads[span.get_span_context().trace_id] = (
+                thread,
+                semconv.WORKFLOW_NAME in attributes,
+            )
             if len(_root_threads) > _MAX_ROOT_THREADS:
                 for trace_id in list(_root_threads)[: _MAX_ROOT_THREADS // 2]:
                     _root_threads.pop(trace_id, None)
@@ -53,7 +55,7 @@ def end(span: trace.Span, error: BaseException | None = None, at_ns: int | None 
     """End a span. An `error` marks it as failed or, if that is no failure, as stopped."""
     if error is not None:
         with _END_GUARD:
-            _record_error(span, error)
+            exceptions.record(span, error)
     with _END_GUARD:
         span.end(at_ns)
 
@@ -94,30 +96,10 @@ def current_thread() -> str:
 
 
 def began_in_this_thread(trace_id: int) -> bool:
-    return _root_threads.get(trace_id) == current_thread()
+    root = _root_threads.get(trace_id)
+    return root is not None and root[0] == current_thread()
 
 
-def is_failure(error: BaseException | None) -> bool:
-    """Whether `error` is a failure, unlike a cancellation, a closed generator or a clean exit."""
-    if isinstance(error, SystemExit):
-        return error.code not in (None, 0)
-    return isinstance(error, Exception)
-
-
-def _record_error(span: trace.Span, error: BaseException) -> None:
-    if not is_failure(error):
-        span.set_attribute(semconv.STOPPED, True)
-        return
-    error_type = type(error).__name__
-    details = {"exception.type": error_type}
-    summary = error_type
-    # An exception's text often quotes the content that caused it.
-    if _settings.current.capture_content:
-        details["exception.message"] = message = sanitize(safe_str(error))
-        details["exception.stacktrace"] = sanitize(
-            "".join(traceback.format_exception(error, limit=-20))
-        )
-        summary = f"{error_type}: {message}" if message else error_type
-    span.set_attribute(semconv.ERROR_TYPE, error_type)
-    span.add_event("exception", details)
-    span.set_status(trace.StatusCode.ERROR, summary)
+def began_here_without_run(trace_id: int) -> bool:
+    root = _root_threads.get(trace_id)
+    return root is not None and not root[1]

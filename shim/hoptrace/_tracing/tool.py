@@ -73,6 +73,9 @@ class _ToolInvocation:
             self._span = spans.start(f"execute_tool {identity[semconv.TOOL_NAME]}", attributes)
             self.context = trace.set_span_in_context(self._span)
 
+    def returns_stream(self, stream: object) -> None:
+        pass
+
     def finish(self, result: object, error: BaseException | None) -> None:
         if result is not None:
             with _GUARD:

@@ -20,7 +20,7 @@ from opentelemetry import context, trace
 from hoptrace import _runtime
 from hoptrace._guard import Guard
 from hoptrace._protocol import semconv
-from hoptrace._tracing import spans
+from hoptrace._tracing import exceptions, spans
 from hoptrace._tracing.spans import Attributes
 
 _MUTATION_GUARD = Guard("look for changes to shared state")
@@ -43,6 +43,8 @@ class Turn:
         self.step_count_at_receipt = 0
         # The version that this turn last saw, by state name and key.
         self.versions_seen: dict[tuple[str, str], str] = {}
+        # For `State.set_if_unchanged`: that version, with a fingerprint of the value.
+        self.values_seen: dict[object, tuple[str, object]] = {}
         # These detect in-place changes to shared state. Each is called before every step with
         # False, and at the end of the turn with True.
         self.mutation_checks: dict[object, Callable[[Turn, bool], None]] = {}
@@ -173,7 +175,7 @@ class Turn:
             self.span.set_attributes(outcome)
             self.pause(error)
             return
-        is_new_failure = spans.is_failure(error) and error is not self.initial.ignored_error
+        is_new_failure = exceptions.is_failure(error) and error is not self.initial.ignored_error
         if is_new_failure or (outcome and (self is not self.initial or self.last_job is None)):
             self.resume()
         if self.is_open:
@@ -266,6 +268,20 @@ def context_without_turn(span: trace.SpanContext | None = None) -> context.Conte
     return trace.set_span_in_context(parent, context.set_value(_CURSOR_KEY, None))
 
 
+def context_for_run(span: trace.Span) -> context.Context:
+    """Return the current context under a new run's span.
+
+    The messages that were received before the run began must not take its work into their runs.
+    """
+    previous = current_cursor()
+    if previous is None or not previous.received:
+        return trace.set_span_in_context(span)
+    cursor = Cursor(previous.turn, span)
+    cursor.thread = previous.thread
+    cursor.received = [each._replace(receipt=span.get_span_context()) for each in previous.received]
+    return context_with(cursor, span)
+
+
 def current_cursor(within: context.Context | None = None) -> Cursor | None:
     cursor = context.get_value(_CURSOR_KEY, within)
     return cursor if isinstance(cursor, Cursor) else None
@@ -282,7 +298,7 @@ def owner_attributes() -> Attributes:
     return {semconv.AGENT_NAME: turn.agent} if turn else {}
 
 
-def _on_span_start(parent: context.Context | None) -> None:
+def _on_span_start(span: object, parent: context.Context | None) -> None:
     if (cursor := current_cursor(parent)) and cursor.turn:
         cursor.turn.step_count += 1
         if cursor.turn.mutation_checks:

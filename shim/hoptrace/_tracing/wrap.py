@@ -5,28 +5,20 @@ import inspect
 import sys
 from collections.abc import AsyncGenerator, Callable, Generator
 from types import CoroutineType
-from typing import Any, Protocol
+from typing import Any
 
-from opentelemetry import context
-
-_MAX_CAPTURED_ITEMS = 1000
-
-
-class Invocation(Protocol):
-    """One traced call of an agent or a tool. The function runs in its `context`."""
-
-    context: context.Context
-
-    def finish(self, result: object, error: BaseException | None) -> None:
-        """Called once, in the context in which the function ended."""
-
-
-BeginInvocation = Callable[[tuple[Any, ...], dict[str, Any]], Invocation]
+from hoptrace._tracing.invocation import (
+    BeginInvocation,
+    GeneratorOutput,
+    Invocation,
+    InvocationScope,
+)
+from hoptrace._tracing.streams import finish_or_follow
 
 
 def callable_name(target: Any) -> str:
     """Return the name of a function, a class, a partial's function or a callable object's class."""
-    inner = getattr(target, "func", target)
+    inner = getattr(target, "func", None) or getattr(target, "__func__", target)
     return str(getattr(inner, "__name__", type(inner).__name__))
 
 
@@ -52,7 +44,7 @@ def wrap(function: Callable[..., Any], begin: BeginInvocation) -> Callable[..., 
 def _wrap_function(function: Callable[..., Any], begin: BeginInvocation) -> Callable[..., Any]:
     def traced(*args: Any, **kwargs: Any) -> Any:
         call = begin(args, kwargs)
-        with _InvocationScope(call):
+        with InvocationScope(call):
             try:
                 result = function(*args, **kwargs)
             except BaseException as error:
@@ -61,38 +53,39 @@ def _wrap_function(function: Callable[..., Any], begin: BeginInvocation) -> Call
             if type(result) is CoroutineType:
                 # A plain function returned a coroutine, so the work is still to come.
                 return _await_and_finish(call, lambda: result)
-            call.finish(result, None)
-            return result
+            return finish_or_follow(call, result, args)
 
     return traced
 
 
 def _wrap_coroutine(function: Callable[..., Any], begin: BeginInvocation) -> Callable[..., Any]:
     async def traced(*args: Any, **kwargs: Any) -> Any:
-        return await _await_and_finish(begin(args, kwargs), lambda: function(*args, **kwargs))
+        call = begin(args, kwargs)
+        return await _await_and_finish(call, lambda: function(*args, **kwargs), args)
 
     return traced
 
 
-async def _await_and_finish(call: Invocation, start: Callable[[], Any]) -> Any:
-    with _InvocationScope(call):
+async def _await_and_finish(
+    call: Invocation, start: Callable[[], Any], args: tuple[Any, ...] = ()
+) -> Any:
+    with InvocationScope(call):
         try:
             result = await start()
         except BaseException as error:
             call.finish(None, error)
             raise
-        call.finish(result, None)
-        return result
+        return finish_or_follow(call, result, args)
 
 
 def _wrap_generator(function: Callable[..., Any], begin: BeginInvocation) -> Callable[..., Any]:
     def traced(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         inner = function(*args, **kwargs)
-        output = _GeneratorOutput(begin(args, kwargs))
+        output = GeneratorOutput(begin(args, kwargs))
         resume, argument = inner.send, None
         while True:
             try:
-                with _InvocationScope(output.call):
+                with InvocationScope(output.call):
                     item = resume(argument)
             except StopIteration as stop:
                 output.finish(None, stop.value)
@@ -105,7 +98,7 @@ def _wrap_generator(function: Callable[..., Any], begin: BeginInvocation) -> Cal
             except GeneratorExit as generator_exit:
                 outcome: BaseException = generator_exit
                 try:
-                    with _InvocationScope(output.call):
+                    with InvocationScope(output.call):
                         inner.close()
                 except BaseException as error:
                     outcome = error
@@ -124,12 +117,12 @@ def _wrap_async_generator(
 ) -> Callable[..., Any]:
     async def traced(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         inner = function(*args, **kwargs)
-        output = _GeneratorOutput(begin(args, kwargs))
+        output = GeneratorOutput(begin(args, kwargs))
         resume: Callable[[Any], Any] = functools.partial(_start_async_generator, inner)
         argument = None
         while True:
             try:
-                with _InvocationScope(output.call):
+                with InvocationScope(output.call):
                     item = await resume(argument)
             except StopAsyncIteration:
                 output.finish(None)
@@ -142,7 +135,7 @@ def _wrap_async_generator(
             except GeneratorExit as generator_exit:
                 outcome: BaseException = generator_exit
                 try:
-                    with _InvocationScope(output.call):
+                    with InvocationScope(output.call):
                         await inner.aclose()
                 except BaseException as error:
                     outcome = error
@@ -167,48 +160,3 @@ def _start_async_generator(inner: AsyncGenerator[Any, Any], _: None) -> Any:
         return inner.asend(None)
     finally:
         sys.set_asyncgen_hooks(*hooks)
-
-
-class _InvocationScope:
-    """Runs part of the function in the invocation's context, then restores the caller's context."""
-
-    __slots__ = ("_call", "_token")
-
-    def __init__(self, call: Invocation) -> None:
-        self._call = call
-
-    def __enter__(self) -> None:
-        self._token = context.attach(self._call.context)
-
-    def __exit__(self, *_: object) -> None:
-        self._call.context = context.get_current()
-        # Not `detach`, which logs an error if a coroutine is garbage-collected in another context.
-        try:
-            self._token.var.reset(self._token)
-        except ValueError:
-            return
-
-
-class _GeneratorOutput:
-    """Collects what a generator yields as its output: joined if it is all text, or else a list."""
-
-    def __init__(self, call: Invocation) -> None:
-        self.call = call
-        self._items: list[Any] = []
-
-    def collect(self, item: Any) -> Any:
-        if len(self._items) < _MAX_CAPTURED_ITEMS:
-            self._items.append(item)
-        elif len(self._items) == _MAX_CAPTURED_ITEMS:
-            self._items.append("…[cut]")
-        return item
-
-    note = collect  # Generators that an earlier release cloudpickled call it by this name.
-
-    def finish(self, error: BaseException | None, return_value: object = None) -> None:
-        items = self._items
-        yielded_output = "".join(items) if all(type(item) is str for item in items) else items
-        with _InvocationScope(self.call):
-            self.call.finish(
-                (yielded_output or None) if return_value is None else return_value, error
-            )

@@ -148,7 +148,7 @@ def test_each_subscriber_gets_a_handoff_until_it_unsubscribes(traced, is_deferre
                 handler, event = self.pending.pop(0)
                 handler(event)
 
-    bus = hoptrace.Bus(Events())
+    bus = hoptrace.Bus(Events(), methods={"unsubscribe": None, "dispatch": None})
     handlers = [hoptrace.agent(name)(lambda event: think()) for name in "bc"]
     for handler in handlers:
         bus.subscribe("done", handler)

@@ -96,6 +96,8 @@ def _received_sends(
     """Links to the sends that this step received."""
     if step.role in _NEVER_RECEIVE:
         return []
+    if step.enclosing:
+        return _sends_around(steps_by_ref.get(step.enclosing[0]), steps_by_ref)
     if links := [
         link for link in step.links if _is_message(step, link, steps_by_ref.get(link.ref))
     ]:
@@ -104,6 +106,18 @@ def _received_sends(
         return [Link(step.parent.ref)]
     if step.message_id and (send := by_id.get((step.label, step.message_id))):
         return [Link(send.ref)]
+    return []
+
+
+def _sends_around(step: Step | None, steps_by_ref: Mapping[SpanRef, Step]) -> list[Link]:
+    """The messages that were being handled at `step`, if no agent had taken them yet.
+
+    A `hoptrace.run` that begins there does the work on them.
+    """
+    while step is not None and step.turn.start_step is None and not step.starts_run:
+        if step.role in _RECEIPTS:
+            return _received_sends(step, steps_by_ref, {})
+        step = step.parent
     return []
 
 

@@ -17,6 +17,7 @@ from hoptrace_analysis.model import CostSum, Run
 from hoptrace_analysis.reports import Query, totals
 from hoptrace_analysis.reports.frames import build_frame
 from hoptrace_analysis.reports.record import INTERNAL, Record
+from hoptrace_analysis.reports.run.known_names import messages_to_unknown_names
 from hoptrace_analysis.reports.run.load_run import LoadedRun, load_run, run_of_span
 from hoptrace_analysis.reports.run.turn_history import edge_table, turn_history
 from hoptrace_analysis.rootcause.suspects import Diagnosis, find_suspects
@@ -92,6 +93,8 @@ def postmortem(query: Query, run: str | None, from_span: str | None = None) -> P
 @gc_pause.gc_paused()
 def build_postmortem(query: Query, loaded: LoadedRun, from_span: str | None = None) -> Postmortem:
     _add_schema_drift_findings(query, loaded)
+    loaded.run.findings += messages_to_unknown_names(query, loaded)
+    findings.sort_findings(loaded.run)
     diagnosis = find_suspects(
         loaded.run, loaded.step(from_span) if from_span else None, loaded.upstream_runs
     )
@@ -106,7 +109,7 @@ def build_postmortem(query: Query, loaded: LoadedRun, from_span: str | None = No
     path = query(
         f"{VIEWS['critical_path']} where {run_scope.where} order by offset_ns", run_scope.parameters
     )
-    row = totals.runs(query, run_scope).row(0, named=True)
+    row = totals.runs(query, run_scope, other_traces=not loaded.run.is_listed).row(0, named=True)
     return Postmortem(
         **row | {"tags": json.loads(row["tags"])},
         verdict=verdict.text,
@@ -153,7 +156,6 @@ def _add_schema_drift_findings(query: Query, loaded: LoadedRun) -> None:
         for finding in SCHEMA_DRIFT.detector(loaded.run, usual_shapes)
         if finding.step not in malformed
     )
-    findings.sort_findings(loaded.run)
 
 
 def _wasted_usd(run: Run) -> float | None:

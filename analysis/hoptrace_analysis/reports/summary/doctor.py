@@ -6,6 +6,7 @@ import polars as pl
 
 from hoptrace_analysis.model import NO_AGENT
 from hoptrace_analysis.reports import Query
+from hoptrace_analysis.reports.run import known_names
 from hoptrace_analysis.reports.scope import Scope
 
 _MAX_EXAMPLES = 3
@@ -66,6 +67,17 @@ def _select_incidents(kind: str, run_id: str = "null") -> str:
     """
 
 
+def _select_shared_names(where: str) -> str:
+    return f"""
+        select min(agent || ' → ' || agent), 1, run_id, run_start_ns, arg_min(span_id, agent)
+        from internal.shared_names where {where} group by run_id, run_start_ns
+    """
+
+
+_NAME_EACH_AGENT = (
+    "Name each agent at run time, as in @hoptrace.agent(name=lambda self: self.name), or "
+    "`with hoptrace.agent(name):`."
+)
 _HAS_USAGE = "input_tokens is not null and output_tokens is not null"
 # An agent's token totals with no call beneath them are recorded as a call with no emitter.
 _IS_REPORTED = "len(emitters) > 0"
@@ -106,6 +118,32 @@ _CHECKS = (
         _select_incidents("deferred"),
     ),
     _Check(
+        "quarantined_by_shim",
+        "warning",
+        "span",
+        "refused by the shim's endpoint as invalid or too large, and missing from its totals",
+        "The shim has kept the spans in the store of the sending process, by default ./.hoptrace. "
+        "Fix the cause shown, or raise the endpoint's limit on the size of a request.",
+        _select_incidents("delivery_quarantined"),
+    ),
+    _Check(
+        "held_by_shim",
+        "warning",
+        "span",
+        "refused by the shim's endpoint, and held in the spool",
+        "Fix the cause shown, such as the token, and restart the program. It sends the held spans "
+        "once the endpoint accepts a request.",
+        _select_incidents("delivery_held"),
+    ),
+    _Check(
+        "rejected_by_endpoint",
+        "warning",
+        "span",
+        "rejected by the shim's endpoint, which accepted the rest of each request",
+        "Fix the cause shown. The endpoint does not say which spans they were, so they are lost.",
+        _select_incidents("delivery_rejected"),
+    ),
+    _Check(
         "set_aside",
         "warning",
         "span",
@@ -113,6 +151,26 @@ _CHECKS = (
         "This is a bug in hoptrace: please report it. The spans are still stored, and each new "
         "release tries to analyse them again.",
         _select_incidents("set_aside", "run_id"),
+    ),
+    _Check(
+        "sampled",
+        "warning",
+        "run",
+        "from a process with a sampler, so the totals are of a sample",
+        "To keep every run, unset OTEL_TRACES_SAMPLER and give the TracerProvider no sampler.",
+        "select sampler, 1, run_id, run_start_ns, null from internal.samplers",
+    ),
+    _Check(
+        "no_runs",
+        "warning",
+        "trace",
+        "but no runs in the store: none has an agent, a model call, a tool or a message",
+        "Put @hoptrace.agent on your agents, or instrument their framework or model client. "
+        "`hoptrace runs --other-traces` lists these traces.",
+        """
+        select name, 1, run_id, run_start_ns, null from internal.other_traces
+        where not exists (from internal.runs)
+        """,
     ),
     _Check(
         "no_model_calls",
@@ -171,6 +229,30 @@ _CHECKS = (
         _select_model_calls(f"agent = '{NO_AGENT}'"),
     ),
     _Check(
+        "shared_agent_name",
+        "warning",
+        "run",
+        "in which several objects work under one agent name, so they count as one agent",
+        _NAME_EACH_AGENT,
+        _select_shared_names("has_instances"),
+    ),
+    _Check(
+        "unknown_recipients",
+        "warning",
+        "message",
+        "unread, and sent to an agent or a topic that no run has",
+        "Check the name. If it is right, trace the receiver and export its spans to this store.",
+        f"""
+        select coalesce(addressee, topic), 1, run_id, run_start_ns, span_id
+        from internal.resolved_messages
+        where in_finished_run and status = 'pending' and preview is distinct from 'null' and if(
+            addressee is null,
+            topic not in (from ({known_names.TOPICS}) where name is not null),
+            addressee not in (from ({known_names.AGENTS}) where name is not null)
+        )
+        """,
+    ),
+    _Check(
         "broken_parents",
         "warning",
         "span",
@@ -222,6 +304,22 @@ _CHECKS = (
         "instrumentation reduces the number of spans, and stops other tools from counting the "
         "calls twice.",
         _select_model_calls("len(emitters) > 1", "array_to_string(emitters, ' + ')"),
+    ),
+    _Check(
+        "self_handoffs",
+        "note",
+        "run",
+        "in which an agent hands work to itself, so it may be several agents under one name",
+        f"If it is one agent, nothing is wrong. {_NAME_EACH_AGENT}",
+        _select_shared_names("not has_instances"),
+    ),
+    _Check(
+        "split_requests",
+        "note",
+        "request",
+        "too large for the shim's endpoint, and split into smaller ones",
+        "To save the extra requests, let the endpoint and any proxy before it accept 4 MB.",
+        _select_incidents("delivery_split"),
     ),
     _Check(
         "cut_attributes",

@@ -13,7 +13,8 @@ def messages(query: Query, scope: Scope, task: str | None, agent: str | None) ->
     rows = query(
         f"""
         with in_scope as (
-            select * exclude (run_start_ns) from internal.resolved_messages where {scope.where}
+            select * exclude (run_start_ns, in_finished_run)
+            from internal.resolved_messages where {scope.where}
         )
         from in_scope
         where ($task::varchar is null or task_id = $task

@@ -64,7 +64,7 @@ def connect_or_print_empty(
 
     try:
         yield connect(store)
-    except NoRunsError:
+    except NoRunsError as error:
         if output is DocumentFormat.JSON:
             json_csv.write_json(empty_json)
-        note_no_runs(resolve_target(store), has_time_range=False)
+        note_no_runs(resolve_target(store), has_time_range=False, other_traces=error.other_traces)

@@ -23,6 +23,14 @@ def runs(
             f"Default: {_DEFAULT_TABLE_ROWS} in a table, otherwise all.",
         ),
     ] = None,
+    other_traces: Annotated[
+        bool,
+        typer.Option(
+            "--other-traces",
+            help="List the traces that are not runs instead, such as health checks. They have no "
+            "agent, model call, tool or message.",
+        ),
+    ] = False,
     output: Output = Format.TABLE,
     store: Store = None,
 ) -> None:
@@ -35,9 +43,36 @@ def runs(
     from hoptrace_cli.render.summary.runs import print_runs
 
     limit = limit or (_DEFAULT_TABLE_ROWS if output is Format.TABLE else None)
+    if other_traces:
+        _list_other_traces(store, run, since, until, limit, output)
+        return
     with open_report(store, run, since, until) as selection:
         frame = totals.runs(selection.query, selection.scope, limit)
     if output is not Format.TABLE:
         json_csv.write_rows(frame, output)
     elif frame.height:
         print_runs(frame, selection.totals)
+
+
+def _list_other_traces(
+    store: str | None,
+    run: str | None,
+    since: str | None,
+    until: str | None,
+    limit: int | None,
+    output: Format,
+) -> None:
+    from hoptrace_analysis.reports import totals
+    from hoptrace_analysis.reports.scope import scope
+    from hoptrace_cli.render.output import json_csv
+    from hoptrace_cli.render.summary.runs import print_other_traces
+    from hoptrace_collector.client.query import open_query, resolve_target
+
+    with open_query(resolve_target(store)) as query:
+        selected = scope(query, run, since, until)
+        frame = totals.runs(query, selected, limit, other_traces=True)
+        total = totals.count_other_traces(query, selected)
+    if output is Format.TABLE:
+        print_other_traces(frame, total)
+    else:
+        json_csv.write_rows(frame, output)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from hoptrace_analysis.formatting.escape import printable
+from hoptrace_analysis.formatting.humanize import plural
 
 
 def note(text: str) -> None:
@@ -12,8 +13,13 @@ def note(text: str) -> None:
     print(f"hoptrace: {printable(text)}", file=sys.stderr, flush=True)
 
 
-def note_no_runs(target: object, has_time_range: bool) -> None:
-    if has_time_range:
+def note_no_runs(target: object, has_time_range: bool, other_traces: int = 0) -> None:
+    if other_traces:
+        note(
+            f"no runs here, only {plural(other_traces, 'trace')} with no agent, model call, tool "
+            "or message; see `hoptrace runs --other-traces`"
+        )
+    elif has_time_range:
         note("no runs started in that time range; omit --since and --until to see all runs")
     else:
         note(

@@ -5,6 +5,7 @@ import polars as pl
 from hoptrace_analysis.formatting.humanize import (
     count,
     duration,
+    plural,
     truncate,
 )
 from hoptrace_cli.render.output.terminal import Column, Row, print_text, table
@@ -13,14 +14,32 @@ from hoptrace_cli.render.summary.common import (
     print_footer,
 )
 
-_STATUS_STYLES = {"ok": "green", "error": "red", "paused": "cyan", "incomplete": "yellow"}
+_STATUS_STYLES = {
+    "ok": "green",
+    "error": "red",
+    "paused": "cyan",
+    "stopped": "magenta",
+    "incomplete": "yellow",
+}
 
 
 def print_runs(frame: pl.DataFrame, totals: Row) -> None:
+    _print_table(frame, totals["runs"], "run")
+    print_footer(totals)
+
+
+def print_other_traces(frame: pl.DataFrame, total: int) -> None:
+    if frame.height:
+        _print_table(frame, total, "trace")
+        print_text("")
+    print_text(f"{plural(total, 'trace')} with no agent, model call, tool or message")
+
+
+def _print_table(frame: pl.DataFrame, total: int, noun: str) -> None:
     ids = frame["run_id"]
     digits = next(n for n in (8, 12, 16, 32) if ids.str.head(n).n_unique() == ids.len())
     columns = [
-        Column("run", lambda r: r["run_id"][:digits], is_text=True),
+        Column(noun, lambda r: r["run_id"][:digits], is_text=True),
         Column("name", lambda r: truncate(r["name"], 60), is_text=True),
         Column(
             "started (UTC)", lambda r: f"{r['started_at']:%Y-%m-%d %H:%M:%S}", True, drop_order=1
@@ -33,8 +52,5 @@ def print_runs(frame: pl.DataFrame, totals: Row) -> None:
         Column("repaired", lambda r: "yes" if r["repairs"] else "", True, "yellow", 1),
     ]
     table(columns, frame.iter_rows(named=True))
-    if frame.height < totals["runs"]:
-        print_text(
-            f"… and {totals['runs'] - frame.height:,} earlier; use --limit to show more", "dim"
-        )
-    print_footer(totals)
+    if frame.height < total:
+        print_text(f"… and {total - frame.height:,} earlier; use --limit to show more", "dim")
