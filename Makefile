@@ -1,11 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+PYTHONS := 3.11 3.12 3.13 3.14
 SPARK := .venv/.spark
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 
-.PHONY: demo test test-browser test-frameworks test-install test-scale test-slow soak lint \
-	format record-facts clean bench bench-pages bench-postmortem bench-scale bench-shim
+.PHONY: demo test test-browser test-frameworks test-install test-pythons test-scale test-slow \
+	soak lint format record-facts clean bench bench-pages bench-postmortem bench-scale bench-shim
 
 demo: $(READY)
 	$(BIN)/hoptrace demo
@@ -24,6 +25,16 @@ test-frameworks: $(READY)
 
 test-install: $(READY)
 	$(BIN)/pytest -m install
+
+# The shim's tests on each supported Python, from conda-forge, except that of .venv.
+test-pythons: $(READY)
+	set -e; for version in $(PYTHONS); do \
+	  $(BIN)/python -V | grep -qF " $$version." && continue; \
+	  prefix="$(CURDIR)/.pythons/$$version"; \
+	  [ -d "$$prefix" ] || micromamba create -y -q -p "$$prefix" --override-channels -c conda-forge python=$$version pip; \
+	  "$$prefix/bin/python" -m pip install --quiet --disable-pip-version-check --editable ".[test]"; \
+	  "$$prefix/bin/python" -m pytest -n 2 -m "not slow" tests/shim; \
+	done
 
 # SeaweedFS is the S3 server. Without it or Java, the tests that need it are skipped.
 test-scale: $(SPARK)
@@ -65,7 +76,7 @@ record-facts: $(READY)
 	$(BIN)/python tests/analysis/facts/test_version.py
 
 clean:
-	rm -rf .venv .venv-frameworks .bench .seaweedfs dist .hoptrace-demo
+	rm -rf .venv .venv-frameworks .bench .pythons .seaweedfs dist .hoptrace-demo
 
 $(READY): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "hoptrace needs Python 3.11 or later: make PYTHON=python3.12")'

@@ -1,10 +1,11 @@
 """Measures the shim's overhead, compared with the plain OpenTelemetry SDK.
 
-For the cost of a call, both record the same 1 kB input and output, and post OTLP to a sink in
+For the cost of a call, both record the same input and output, and post OTLP to a sink in
 another process. The time is this process's CPU time over all threads, including the flush, so the
 cost of exporting counts in full.
 """
 
+import json
 import multiprocessing
 import os
 import statistics
@@ -33,18 +34,33 @@ class Sink(BaseHTTPRequestHandler):
         self.end_headers()
 
 
-def microseconds_per_call(function, flush):
+def microseconds_per_call(function, flush, text, calls):
     started = time.process_time()
-    for _ in range(CALLS):
-        function(TEXT)
+    for _ in range(calls):
+        function(text)
     flush()
-    return (time.process_time() - started) / CALLS * 1e6
+    return (time.process_time() - started) / calls * 1e6
 
 
-def measure_calls(url):
+def compare(sdk_function, sdk_flush, function, text, calls):
+    rounds = [
+        (
+            microseconds_per_call(sdk_function, sdk_flush, text, calls),
+            microseconds_per_call(function, hoptrace.flush, text, calls),
+        )
+        for _ in range(ROUNDS)
+    ]
+    return [statistics.median(timings) for timings in zip(*rounds, strict=True)]
+
+
+def bare_tracer(url):
     provider = TracerProvider()
     provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(url), max_queue_size=CALLS))
-    tracer = provider.get_tracer("bare")
+    return provider.get_tracer("bare"), provider.force_flush
+
+
+def measure_calls(url, text, calls):
+    tracer, flush = bare_tracer(url)
 
     def sdk_writer(text):
         with tracer.start_as_current_span("writer", attributes={"input": text}) as span:
@@ -56,15 +72,22 @@ def measure_calls(url):
     def writer(text):
         return text[::-1]
 
-    hoptrace.init(endpoint=url)
-    rounds = [
-        (
-            microseconds_per_call(sdk_writer, provider.force_flush),
-            microseconds_per_call(writer, hoptrace.flush),
-        )
-        for _ in range(ROUNDS)
-    ]
-    return [statistics.median(timings) for timings in zip(*rounds, strict=True)]
+    return compare(sdk_writer, flush, writer, text, calls)
+
+
+def measure_chats(url):
+    """A model call whose prompt is 200 messages of 1 kB, which both sides record as JSON."""
+    tracer, flush = bare_tracer(url)
+
+    def sdk_chat(messages):
+        tracer.start_span("chat", attributes={"input": json.dumps(messages)}).end()
+
+    def chat(messages):
+        with hoptrace.llm("gpt-4.1", prompt=messages):
+            pass
+
+    messages = [{"role": "user", "content": f"{number}. {TEXT}"} for number in range(200)]
+    return compare(sdk_chat, flush, chat, messages, CALLS // 20)
 
 
 def import_ms(statement):
@@ -83,8 +106,12 @@ def main():
     sink.start()
     with tempfile.TemporaryDirectory() as store:
         os.environ["HOPTRACE_STORE"] = store
+        url = f"http://127.0.0.1:{server.server_port}/v1/traces"
+        hoptrace.init(endpoint=url)
         rows = {
-            "a call, µs": measure_calls(f"http://127.0.0.1:{server.server_port}/v1/traces"),
+            "a 1 kB call, µs": measure_calls(url, TEXT, CALLS),
+            "a 200 kB call, µs": measure_calls(url, TEXT * 200, CALLS // 20),
+            "a 200 kB chat, µs": measure_chats(url),
             "import, ms": measure_imports("import hoptrace"),
             "import and init, ms": measure_imports("import hoptrace; hoptrace.init()"),
         }

@@ -5,6 +5,8 @@ from collections import Counter
 
 import pytest
 
+import hoptrace
+from hoptrace._capture import scrub
 from hoptrace_collector.importers import reader
 from support import stores
 from support.processes import RECORDINGS
@@ -98,3 +100,24 @@ def test_the_detectors_work_on_a_frameworks_spans(store, tmp_path, case, culprit
             span.status_code, span.status_message = 2, "RuntimeError: no good"
     first = stores.fill(store, spans).postmortem().suspects.row(0, named=True)
     assert (first["agent"], first["span_id"]) == (culprit, call)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_figures_are_the_same_without_content(traced, store, tmp_path, case):
+    hoptrace.init(store=store, capture_content=False)
+    spans = spans_of(case)
+    for span in spans:
+        span.attributes = scrub.scrub_attributes(span.attributes)
+        span.status_message = scrub.scrub_status(span.status_message or "")
+        for part in (*span.events, *span.links):
+            part["attributes"] = scrub.scrub_attributes(part["attributes"])
+    whole, withheld = (
+        stores.fill(tmp_path / "a", spans_of(case)),
+        stores.fill(tmp_path / "b", spans),
+    )
+    for query in (
+        "select run_id, status, cost_usd, unpriced_calls, session, user from runs",
+        "select agent, name, input_tokens, output_tokens, cache_read_tokens, cost_usd from calls",
+        "select sender, receiver from handoffs",
+    ):
+        assert Counter(withheld.sql(query).rows()) == Counter(whole.sql(query).rows())

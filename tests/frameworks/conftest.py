@@ -1,10 +1,13 @@
 """An environment for each framework, as their pins do not agree, and running a program in it."""
 
 import json
+import os
 import re
 import subprocess
 import sys
 import tomllib
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -51,10 +54,48 @@ def environment(framework):
 
 
 @pytest.fixture
+def processes(tmp_path, store):
+    """Runs a framework's programs, in the foreground or until the end of a `with` block."""
+    return lambda framework, folder=HERE / "programs", **variables: Processes(
+        environment(framework),
+        tmp_path,
+        NO_TELEMETRY
+        | {"HOME": tmp_path, "HOPTRACE_STORE": store, "NO_PROXY": "127.0.0.1"}
+        | {"PYTHONPATH": f"{HERE / 'offline'}:{folder}", **variables},
+    )
+
+
+@dataclass
+class Processes:
+    programs: Path
+    folder: Path
+    variables: dict
+
+    def run(self, program, *arguments):
+        return run([self.programs / program, *arguments], cwd=self.folder, **self.variables)
+
+    @contextmanager
+    def running(self, program, *arguments, **options):
+        command = [str(part) for part in (self.programs / program, *arguments)]
+        variables = os.environ | {name: str(value) for name, value in self.variables.items()}
+        with subprocess.Popen(command, cwd=self.folder, env=variables, **options) as process:
+            try:
+                yield process
+            finally:
+                process.terminate()
+
+    def serving(self, app, listener):
+        """Serve an ASGI app on a socket that already listens, so that no client has to wait."""
+        descriptor = listener.fileno()
+        arguments = app, "--fd", descriptor, "--log-level", "warning"
+        return self.running("uvicorn", *arguments, pass_fds=[descriptor])
+
+
+@pytest.fixture
 def live(tmp_path, store):
     """Runs a program against a model that gives each agent its `answers`, in order."""
 
-    def run_it(framework, program, answers):
+    def run_it(framework, program, answers, *arguments):
         programs = environment(framework)
         left = {agent: list(each) for agent, each in answers.items()}
 
@@ -65,7 +106,7 @@ def live(tmp_path, store):
 
         with model_server(script) as server:
             done = run(
-                [programs / "python", program],
+                [programs / "python", program, *arguments],
                 cwd=tmp_path,
                 input="",
                 HOME=tmp_path,  # CrewAI keeps files there, and settings that turn tracing on.

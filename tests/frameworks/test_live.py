@@ -140,3 +140,13 @@ def test_the_decorator_goes_around_a_graph_on_a_node_and_within_one(live, store)
     )
     turns = connect(store).sql("select agent from turns where turn_id is not null")
     assert sorted(turns["agent"]) == sorted(answers)
+
+
+@pytest.mark.parametrize("mode", ["instrumented", "plain"])
+def test_langgraphs_control_flow_is_no_error(live, store, mode):
+    job = live("langgraph", PROGRAMS / "langgraph_control_flow.py", {}, mode)
+    assert [(run["name"], run["status"], run["errors"]) for run in job.report("runs")] == [
+        ("approval", "paused", 0),
+        ("handoff", "ok", 0),
+    ]
+    assert connect(store).sql("from findings").is_empty()

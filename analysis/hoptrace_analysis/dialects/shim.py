@@ -73,6 +73,8 @@ def read(span: Span, step: Step) -> None:
             )
     elif semconv.MESSAGE_FETCHED_BY_HELPER in attributes:
         step.message_status = "delivered"
+    elif semconv.MESSAGE_TAKEN_BY_RUN in attributes:
+        step.role, step.message_status = Role.SETUP, "delivered"
     elif semconv.DROPPED_SPANS in attributes:
         step.role, step.label = Role.SETUP, text(attributes, semconv.DROPPED_CAUSE)
         step.value = count(attributes, semconv.DROPPED_SPANS)

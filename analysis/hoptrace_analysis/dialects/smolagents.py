@@ -1,13 +1,10 @@
 """smolagents, as traced by OpenInference."""
 
-import re
 from collections.abc import Collection
 
+from hoptrace._protocol.attribute_values import cached_tokens_in_repr
 from hoptrace_analysis.model import Step
-from hoptrace_analysis.model.attributes import text
 from hoptrace_analysis.model.span import Span
-
-_CACHED = re.compile(r"PromptTokensDetails\w*\([^()]*\bcached_tokens=(\d{1,12})\b")
 
 
 def applies_to(scope: str, keys: Collection[str]) -> bool:
@@ -19,8 +16,8 @@ def read(span: Span, step: Step) -> None:
     request = step.request
     if request is None or request.usage.cache_read is not None:
         return
-    counts = _CACHED.findall(text(span.attributes, "output.value") or "")
-    if counts and int(counts[-1]) <= (request.usage.input or 0):
-        request.usage = request.usage._replace(cache_read=int(counts[-1]))
+    cached = cached_tokens_in_repr(span.attributes.get("output.value"))
+    if cached is not None and cached <= (request.usage.input or 0):
+        request.usage = request.usage._replace(cache_read=cached)
     else:
         request.is_cache_unknown = True

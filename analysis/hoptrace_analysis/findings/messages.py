@@ -89,7 +89,8 @@ def detect_unknown_names(
 
 def _is_settled_or_failed(send: Step) -> bool:
     is_dead = any(child.role is Role.SETTLE and child.error for child in send.children)
-    return is_dead or send.error is not None or payloads.input_of(send).text == "null"
+    is_settled = is_dead or send.message_status is not None
+    return is_settled or send.error is not None or payloads.input_of(send).text == "null"
 
 
 def _finding(send: Step, step: Step, outcome: str, fails_run: bool = False) -> Finding:

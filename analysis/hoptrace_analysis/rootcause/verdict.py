@@ -9,6 +9,8 @@ from hoptrace_analysis.formatting.humanize import plural
 from hoptrace_analysis.model import Run, Severity
 from hoptrace_analysis.rootcause.suspects import Diagnosis
 
+_MAX_SPANS = 6
+
 
 class VerdictKind(StrEnum):
     FAILED = "failed"  # There is a symptom: an error, a low score, or a step the user asked about.
@@ -32,10 +34,7 @@ def verdict_on(run: Run, diagnosis: Diagnosis) -> Verdict:
     if diagnosis.symptoms:
         return Verdict(VerdictKind.FAILED, _describe_cause(diagnosis))
     if not run.is_listed:
-        text = (
-            "Not a run: this trace has no agent, model call, tool or message, and is in no total."
-        )
-        return Verdict(VerdictKind.NOT_A_RUN, text)
+        return Verdict(VerdictKind.NOT_A_RUN, _describe_other_trace(run))
     if run.status == "incomplete":
         summary = next(f.summary for f in run.findings if f.kind is INCOMPLETE_TRACE)
         return Verdict(VerdictKind.INCOMPLETE, f"Incomplete: {summary}.")
@@ -50,6 +49,15 @@ def verdict_on(run: Run, diagnosis: Diagnosis) -> Verdict:
         return Verdict(VerdictKind.HEALTHY, f"Healthy, with {count} about cost or time.")
     detail = "the run recovered from its errors" if run.findings else "no errors and no findings"
     return Verdict(VerdictKind.HEALTHY, f"Healthy: {detail}.")
+
+
+def _describe_other_trace(run: Run) -> str:
+    spans = [f"{step.span.name} [{step.span.span_id[:8]}]" for step in run.steps[:_MAX_SPANS]]
+    more = ", …" if len(run.steps) > _MAX_SPANS else "."
+    return (
+        "Not a run: this trace has no agent, model call, tool or message, and is in no total. "
+        f"It has {plural(len(run.steps), 'span')}: {', '.join(spans)}{more}"
+    )
 
 
 def _describe_cause(diagnosis: Diagnosis) -> str:

@@ -10,7 +10,7 @@ from hoptrace._capture import known_labels
 from hoptrace._capture.redact import is_secret_name, redact
 from hoptrace._capture.serialize import digest_of_bytes, sanitize
 from hoptrace._protocol import semconv
-from hoptrace._protocol.attribute_values import response_id_in
+from hoptrace._protocol.attribute_values import cached_tokens_in_repr, response_id_in
 from hoptrace._settings import MASK
 
 # Other instrumentations' payload attributes, and the shim's name for each.
@@ -20,6 +20,7 @@ _PAYLOAD_NAMES = {
     "output.value": semconv.OUTPUT,
     "gen_ai.output.messages": semconv.OUTPUT,
 }
+_CACHE_READ = "llm.token_count.prompt_details.cache_read"
 _COWORKER = re.compile(r'"coworker": ?"[^"\\]{1,100}"')
 
 
@@ -53,7 +54,10 @@ def scrub_attributes(attributes: Mapping[str, Any]) -> dict[str, Any]:
             scrubbed[_PAYLOAD_NAMES[key] + semconv.DIGEST] = digest_of_bytes(data)
     # It also needs the response's id, to see that another span reports the same call.
     if attributes.get(semconv.OPENINFERENCE_KIND) == "LLM":
-        scrubbed.setdefault(semconv.RESPONSE_ID, response_id_in(attributes.get("output.value")))
+        response = attributes.get("output.value")
+        scrubbed.setdefault(semconv.RESPONSE_ID, response_id_in(response))
+        if response != scrubbed.get("output.value"):
+            scrubbed.setdefault(_CACHE_READ, cached_tokens_in_repr(response))
     # Only the input says which coworker a CrewAI agent delegated to, so keep that part of it.
     elif "input.value" in attributes and scrubbed["input.value"] is None:
         is_delegation = "coworker" in str(attributes.get("tool.name")).lower()

@@ -85,6 +85,8 @@ MESSAGE_REASON = "hoptrace.message.reason"
 # On a receipt in a thread or task that an agent started. That helper thread may only be fetching
 # the message for another agent.
 MESSAGE_FETCHED_BY_HELPER = "hoptrace.message.carried"
+# On an empty span under a receipt: a `hoptrace.run` has begun there, and does the message's work.
+MESSAGE_TAKEN_BY_RUN = "hoptrace.message.taken_by_run"
 TRANSFER_TARGET = "gen_ai.transfer.target.name"
 TRANSFER_MODE = "gen_ai.transfer.mode"
 # How many spans a process has had to drop so far.

@@ -35,6 +35,7 @@ class _Call:
     agent: str
     at_ns: int
     is_block: bool  # It is a `hoptrace.llm` block, which may wrap a client's span of the same call.
+    parent_id: int | None = None
     is_counted: bool = False  # That inner span has been counted.
     request: ModelRequest | None = None  # None for a tool, and for a call that is still open.
     tool: str | None = None
@@ -76,6 +77,9 @@ class Meter:
         operation = span.attributes.get(semconv.OPERATION) if scope == semconv.SCOPE else None
         if operation in ("chat", "execute_tool") or scope in _CLIENT_SCOPES:
             call = _Call(agent or _NO_AGENT, span.start_time, is_block=operation == "chat")
+            call.parent_id = span.parent.span_id if span.parent else None
+            if operation == "execute_tool":
+                call.tool = text(span.attributes, semconv.TOOL_NAME)
             self._open[span.context.span_id] = call
 
     def on_end(self, span: "ReadableSpan") -> None:
@@ -85,8 +89,7 @@ class Meter:
         if call is None:
             if scope != semconv.SCOPE:
                 self._note_unmetered(span)
-        elif semconv.TOOL_NAME in attributes:
-            call.tool = text(attributes, semconv.TOOL_NAME)
+        elif call.tool is not None:
             call.tool_usd = number(attributes.get(semconv.COST))
             self._add(call)
         else:
@@ -118,13 +121,21 @@ class Meter:
         return True
 
     def _note_unmetered(self, span: "ReadableSpan") -> None:
-        """Count another library's model call as unpriced, unless it wraps a call that was seen."""
+        """Count another library's model call as unpriced, unless it repeats one that is seen."""
         attributes = span.attributes or {}
         is_model = attributes.get(semconv.OPENINFERENCE_KIND) == "LLM" or (
             semconv.REQUEST_MODEL in attributes and not attributes.get(semconv.AGENT_NAME)
         )
         has_usage = count(attributes, "llm.token_count.prompt", *conventions.INPUT_TOKENS)
-        if is_model and has_usage and self._last_call_end_ns < (span.start_time or 0):
+        if not (is_model and has_usage):
+            return
+        # A client's own span of a call is the child or the sibling of the instrumentor's.
+        parent_id = span.parent.span_id if span.parent else None
+        is_copy = any(
+            call.tool is None and parent_id in (span_id, call.parent_id)
+            for span_id, call in self._open.copy().items()
+        )
+        if not is_copy and self._last_call_end_ns < (span.start_time or 0):
             self._last_call_end_ns = span.end_time or 0
             for meter in self.with_outer():
                 meter._count_unpriced(f"{span.name!r}, whose client hoptrace does not instrument")

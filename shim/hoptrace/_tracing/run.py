@@ -96,7 +96,8 @@ class _RunInvocation:
             warn_once("cap", "max_cost_usd is not enforced, because tracing is off")
 
     def _start(self, spec: _RunSpec) -> None:
-        enclosing = (langchain_parent.running_step() or trace.get_current_span()).get_span_context()
+        caller = langchain_parent.running_step() or trace.get_current_span()
+        enclosing = caller.get_span_context()
         outer = open_runs.find(enclosing.trace_id)
         labels = (outer.labels if outer else {}) | _label_attributes(spec)
         attributes = labels | {
@@ -105,6 +106,10 @@ class _RunInvocation:
         }
         # The labels of a trace that began elsewhere are known only to the store.
         inherits = outer is None and not spans.began_here_without_run(enclosing.trace_id)
+        if turns.current_turn() is None and _is_receipt(caller):
+            # The message's own run must know that its receiver is in another run.
+            spans.end(spans.start(f"start run {spec.name}", {semconv.MESSAGE_TAKEN_BY_RUN: True}))
+            inherits = True
         span = self._span = spans.start(
             f"invoke_workflow {spec.name}",
             attributes,
@@ -122,6 +127,11 @@ class _RunInvocation:
 
     def finish(self, result: object, error: BaseException | None) -> None:
         spans.end(self._span, error)
+
+
+def _is_receipt(span: Any) -> bool:
+    operation = (getattr(span, "attributes", None) or {}).get(semconv.MESSAGING_OPERATION)
+    return operation == "receive" or getattr(span, "kind", None) is trace.SpanKind.CONSUMER
 
 
 def _label_attributes(spec: _RunSpec) -> dict[str, str]:

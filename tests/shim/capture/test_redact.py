@@ -2,6 +2,7 @@
 
 import json
 
+import pydantic
 import pytest
 from opentelemetry import trace
 
@@ -34,8 +35,14 @@ def all_stored_text(db):
         ("Authorization: Basic dXNlcjpwdw==", "dXNlcjpwdw"),
         ("postgres://app:inurl@db/main", "inurl"),
         (f"?q=use%20{KEY}", KEY),
+        ("Cookie: sid=opaque; theme=dark", "opaque"),
+        ('{"Set-Cookie": "sid=opaque"}', "opaque"),
+        ('{"private_key": "opaque"}', "opaque"),
+        ("{'Ocp-Apim-Subscription-Key': 'opaque'}", "opaque"),
+        ('{"authorization": {"scheme": "x", "value": ["opaque"]}, "n": 1}', "opaque"),
+        ('{"authorization": 90210}', "90210"),
     ],
-    ids=range(14),
+    ids=lambda value: value[:12],
 )
 def test_secrets_are_masked(text, secret):
     assert secret not in capture("v", text)["v"]
@@ -114,3 +121,27 @@ def test_state_keys_and_tags_named_like_secrets_are_masked(traced):
     with hoptrace.run(tags={"api_key": "confidential"}):
         hoptrace.State()["db_password"] = "confidential"
     assert "confidential" not in all_stored_text(traced())
+
+
+def test_a_field_that_pydantic_hides_is_masked():
+    class Account(pydantic.BaseModel):
+        name: str
+        pin: str = pydantic.Field(exclude=True)
+        hint: str = pydantic.Field(repr=False)
+
+    captured = json.loads(capture("v", Account(name="ada", pin="1234", hint="birthday"))["v"])
+    assert captured == {"name": "ada", "pin": "[redacted]", "hint": "[redacted]"}
+
+
+def test_without_content_only_known_labels_of_other_libraries_are_kept(traced, store):
+    hoptrace.init(store=store, capture_content=False)
+    content = dict.fromkeys(("mcp.response.value", "url.full", "x.note"), "confidential")
+    labels = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "gpt-4.1"}
+    usage = {"gen_ai.usage.input_tokens": 1000, "gen_ai.usage.output_tokens": 0}
+    attributes = content | labels | usage | {"x.salary": 90210}
+    with trace.get_tracer("other").start_as_current_span("chat", attributes=attributes) as span:
+        span.add_event("said confidential", content)
+        span.set_status(trace.StatusCode.ERROR, "ValueError: confidential")
+    assert json.loads(traced().sql("select attributes from spans").item()) == labels | usage
+    assert "confidential" not in all_stored_text(traced())
+    assert traced().runs()["cost_usd"].item() == 0.002

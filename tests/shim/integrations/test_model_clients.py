@@ -1,69 +1,16 @@
 """The real `openai` and `anthropic` clients, against a scripted server."""
 
-import asyncio
+import socket
+import threading
 
 import anthropic
 import openai
 import pytest
 
 import hoptrace
-from support.model_server import model_server
+from support.agents import started
+from support.model_clients import CALL_STYLES, CLAUDE, GPT, STREAM
 from support.stores import agents
-
-MESSAGES = [{"role": "user", "content": "Say hello."}]
-GPT = {"model": "gpt-4o-mini", "messages": MESSAGES}
-STREAM = {"stream": True, "stream_options": {"include_usage": True}}
-CLAUDE = {"model": "claude-haiku-4-5", "messages": MESSAGES, "max_tokens": 50}
-
-
-@pytest.fixture
-def server(monkeypatch):
-    with model_server() as running:
-        monkeypatch.setenv("OPENAI_BASE_URL", f"{running.url}/v1")
-        monkeypatch.setenv("ANTHROPIC_BASE_URL", running.url)
-        monkeypatch.setenv("OPENAI_API_KEY", "none")
-        monkeypatch.setenv("ANTHROPIC_API_KEY", "none")
-        yield running
-
-
-async def async_openai_stream():
-    async with openai.AsyncOpenAI() as client:
-        return [chunk async for chunk in await client.chat.completions.create(**GPT, **STREAM)]
-
-
-async def async_anthropic_stream():
-    async with anthropic.AsyncAnthropic() as client, client.messages.stream(**CLAUDE) as stream:
-        return await stream.get_final_text()
-
-
-def also_recorded_manually():
-    with hoptrace.llm("gpt-4o-mini") as call:
-        call.record(openai.OpenAI().chat.completions.create(**GPT))
-
-
-def recorded_afterwards():
-    response = anthropic.Anthropic().messages.create(**CLAUDE)
-    with hoptrace.llm("claude-haiku-4-5") as call:
-        call.record(response)
-
-
-CALL_STYLES = {
-    "chat": lambda: openai.OpenAI().chat.completions.create(**GPT),
-    "chat of 70 messages": lambda: openai.OpenAI().chat.completions.create(
-        **GPT | {"messages": MESSAGES * 70}
-    ),
-    "chat stream": lambda: list(openai.OpenAI().chat.completions.create(**GPT, **STREAM)),
-    "async chat stream": lambda: asyncio.run(async_openai_stream()),
-    "responses": lambda: openai.OpenAI().responses.create(model="gpt-4o-mini", input="Hi."),
-    "responses stream": lambda: list(
-        openai.OpenAI().responses.create(model="gpt-4o-mini", input="Hi.", stream=True)
-    ),
-    "messages": lambda: anthropic.Anthropic().messages.create(**CLAUDE),
-    "messages stream": lambda: list(anthropic.Anthropic().messages.create(**CLAUDE, stream=True)),
-    "async messages stream": lambda: asyncio.run(async_anthropic_stream()),
-    "also recorded manually": also_recorded_manually,
-    "recorded afterwards": recorded_afterwards,
-}
 
 
 @pytest.mark.parametrize("style", CALL_STYLES)
@@ -103,3 +50,28 @@ def test_prompts_follow_the_content_and_redaction_settings(traced, server, store
     stored = str(traced().sql("from spans").rows())
     assert ("Say hello" in stored, "Say [redacted]" in stored) == (False, capture_content)
     assert agents(traced())["a"]["model_calls"] == 2
+
+
+def test_an_mcp_tools_authorization_is_masked(traced, server):
+    tool = {"type": "mcp", "server_label": "docs", "authorization": "opaque token"}
+    openai.OpenAI().responses.create(model="gpt-4o-mini", input="Hi.", tools=[tool])
+    stored = str(traced().sql("from spans").rows())
+    assert ("server_label" in stored, "opaque" in stored) == (True, False)
+
+
+def test_a_download_arrives_as_it_is_sent(traced):
+    has_first_chunk = threading.Event()
+
+    def serve(listener):
+        with listener.accept()[0] as connection:
+            connection.recv(65536)
+            connection.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nfirst")
+            connection.sendall(b"last" if has_first_chunk.wait(10) else b"late")
+
+    with socket.create_server(("127.0.0.1", 0)) as listener, hoptrace.agent("a"):
+        started(serve, listener)
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        files = openai.OpenAI(base_url=url, api_key="none").files
+        with files.with_streaming_response.content("file-1") as response:
+            chunks = [has_first_chunk.set() or chunk for chunk in response.iter_bytes()]
+    assert chunks == [b"first", b"last"]

@@ -193,3 +193,73 @@ def test_a_field_added_only_to_carry_the_context_is_removed(traced):
     act("a", lambda: hoptrace.Bus(wire, carry="metadata").send({"to": "b"}))
     assert act("b", lambda: hoptrace.Bus(wire, carry="metadata").receive("b")) == [{"to": "b"}]
     assert counts(traced()) == {"a>b message": 1}
+
+
+class Post(Mailboxes):
+    def deliver(self, message):
+        self.send(message)
+
+    def drain(self, name):
+        return self.receive(name)
+
+    def give_up(self, message, reason):
+        pass
+
+
+@pytest.mark.warns
+def test_it_says_once_which_methods_it_does_not_trace(traced, caplog):
+    for _ in range(2):
+        hoptrace.Bus(Post(), methods={"give_up": None})
+    [warning] = caplog.messages
+    assert "methods of Post: deliver, drain." in warning
+    with pytest.raises(ValueError, match="did you mean 'drain'"):
+        hoptrace.Bus(Post(), methods={"drian": "receive"})
+
+
+@pytest.mark.parametrize("is_by_method", [True, False])
+def test_mapped_methods_are_traced_and_a_dead_letter_fails_the_run(traced, is_by_method):
+    methods = {"deliver": "send", "drain": "receive", "give_up": "dead_letter"}
+    bus = hoptrace.Bus(Post(), methods=methods)
+    act("a", lambda: bus.deliver({"to": "b"}))
+    with hoptrace.agent("b"):
+        [message] = bus.drain("b")
+        (bus.give_up if is_by_method else hoptrace.dead_letter)(message, "no such order")
+    assert (counts(traced()), traced().runs()["status"].item()) == ({"a>b message": 1}, "error")
+    assert "dead-lettered: no such order" in traced().postmortem().verdict
+
+
+class Direct:
+    def __init__(self):
+        self.handlers = defaultdict(list)
+
+    def subscribe(self, topic, handler):
+        self.handlers[topic].append(handler)
+
+    def publish(self, topic, event):
+        for handler in self.handlers[topic]:
+            handler(event)
+
+
+def test_a_synchronous_bus_lists_the_cause_first(traced):
+    bus = hoptrace.Bus(Direct())
+    bus.subscribe("asked", hoptrace.agent("b")(lambda event: bus.publish("answered", event)))
+    bus.subscribe("answered", hoptrace.agent("c")(lambda event: None))
+    act("a", lambda: bus.publish("asked", {"n": 1}))
+    assert traced().messages()["topic"].to_list() == ["asked", "answered"]
+
+
+@pytest.mark.parametrize(("address", "real_name"), [("to", "writer"), ("topic", "drafts")])
+def test_a_message_to_a_mistyped_name_is_reported_with_the_nearest(traced, address, real_name):
+    def send(name):
+        with hoptrace.run() as run, hoptrace.agent("planner"):
+            message = hoptrace.send("Write it.", **{address: name})
+            with message as headers:
+                return run.id, headers
+
+    with hoptrace.receive(send(real_name)[1]):
+        act("writer", think)
+    waiting, mistyped = send(real_name)[0], send(real_name + "s")[0]
+    assert traced().postmortem(waiting).findings.is_empty()
+    [(kind, summary)] = traced().postmortem(mistyped).findings.select("kind", "summary").rows()
+    assert (kind, f"did you mean '{real_name}'?" in summary) == ("unread_message", True)
+    assert traced().doctor()["check"].to_list() == ["unknown_recipients"]

@@ -240,3 +240,21 @@ def test_reading_all_of_a_namespaced_blackboard_links_to_every_write(traced):
         act("c", lambda: len(board.read()))
     assert {name for name in counts(traced()) if ">c" in name} == {"a>c state", "b>c state"}
     assert (traced().postmortem().findings.height, board["a", "notes"]) == (0, "from a")
+
+
+def test_a_blackboards_methods_of_other_names_are_traced(traced):
+    class Board(dict):
+        def append_to_list(self, key, item):
+            self.setdefault(key, []).append(item)
+
+        def snapshot(self):
+            return dict(self)
+
+    board = hoptrace.Blackboard(
+        Board(), methods={"append_to_list": "append", "snapshot": "read_all"}
+    )
+    with hoptrace.run():
+        act("a", lambda: board.append_to_list("notes", "one"))
+        act("b", lambda: board.append_to_list("notes", "two"))
+        assert act("c", board.snapshot) == {"notes": ["one", "two"]}
+    assert {name for name in counts(traced()) if ">c" in name} == {"a>c state", "b>c state"}

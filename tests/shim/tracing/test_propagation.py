@@ -1,6 +1,7 @@
 """Propagating the trace into threads, executors and child processes."""
 
 import asyncio
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -61,3 +62,47 @@ def test_context_and_settings_follow_child_processes(tmp_path, store, method):
     db = connect(store)
     assert (db.runs()["status"].to_list(), counts(db)) == (["ok"], {"boss>helper call": 3})
     assert "project-42" not in str(db.sql("from spans").rows())
+
+
+@pytest.mark.parametrize("first", ["", "hoptrace.agent(lambda: None)()"])
+@pytest.mark.parametrize("kind", ["threads", "processes", "exit"])
+def test_each_kind_of_patch_can_be_turned_off(tmp_path, first, kind):
+    program = f"""
+        import concurrent.futures as futures, multiprocessing, os, signal, threading
+        import hoptrace
+
+        def functions():
+            return dict(
+                threads=[threading.Thread.start, futures.ThreadPoolExecutor.submit],
+                processes=[multiprocessing.Process.start, futures.ProcessPoolExecutor.submit],
+                exit=[os._exit, signal.getsignal(signal.SIGTERM)],
+            )
+
+        originals = functions()
+        {first}
+        hoptrace.init(patch_{kind}=False)
+        hoptrace.agent(lambda: None)()
+        print(*(kind for kind, now in functions().items() if now == originals[kind]))
+    """
+    assert script(tmp_path, program).stdout.split() == [kind]
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="needs Python 3.14")
+def test_deferred_annotations_and_interpreter_pools_work(tmp_path):
+    program = """
+        from concurrent.futures import InterpreterPoolExecutor
+        from typing import TYPE_CHECKING
+        import hoptrace
+
+        if TYPE_CHECKING:
+            from decimal import Decimal
+
+        @hoptrace.agent
+        def square(number: Decimal) -> Decimal:
+            with InterpreterPoolExecutor(1) as pool:
+                return pool.submit(pow, number, 2).result()
+
+        print(square(7))
+    """
+    done = script(tmp_path, program)
+    assert (done.stdout, done.stderr) == ("49\n", "")

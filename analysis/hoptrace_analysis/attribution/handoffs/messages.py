@@ -31,7 +31,11 @@ def find_messages(run: Run, steps_by_ref: Mapping[SpanRef, Step]) -> None:
     for step, links in receipts.items():
         at_ns = step.end if step.role is Role.RECEIVE else step.start
         for link in links:
-            turn = _receiver(step, steps_by_ref.get(link.ref), nested_turns.get(step, []))
+            send = steps_by_ref.get(link.ref)
+            if send and step not in nested_turns and _is_taken_by_run(step):
+                send.message_status = "delivered"  # That run has the handoff.
+                continue
+            turn = _receiver(step, send, nested_turns.get(step, []))
             if handoff := handoff_from_link(
                 run, Channel.MESSAGE, link, steps_by_ref, turn, step, at_ns
             ):
@@ -47,6 +51,10 @@ def find_messages(run: Run, steps_by_ref: Mapping[SpanRef, Step]) -> None:
         if not (_is_only_fetched(handoff) and ref in passed_on):
             _convert_to_transfer(handoff, steps_by_ref.get(ref))
             add_handoff(run, handoff)
+
+
+def _is_taken_by_run(receipt: Step) -> bool:
+    return any(child.role is Role.SETUP and child.message_status for child in receipt.children)
 
 
 def _is_only_fetched(handoff: Handoff) -> bool:
@@ -76,7 +84,7 @@ def find_unreceived(run: Run) -> None:
     last = {h.source_ref: h for h in sorted(run.handoffs, key=lambda h: h.received_ns)}
     for send in (step for step in run.steps if step.role is Role.SEND):
         settle = settled.get(send.ref)
-        status = settle.message_status if settle else "pending" if send.error is None else "failed"
+        status = (settle or send).message_status or ("pending" if send.error is None else "failed")
         if handoff := last.get(send.ref):
             if settle and status == "failed" and settle.start >= handoff.received_ns:
                 handoff.status = status

@@ -1,0 +1,187 @@
+"""What the shim does with each reply that the OTLP/HTTP specification describes."""
+
+import socket
+import ssl
+import threading
+import time
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTraceServiceRequest,
+    ExportTraceServiceResponse,
+)
+
+import hoptrace
+from support.agents import act, think
+from support.processes import script
+
+pytestmark = pytest.mark.warns
+PROTOBUF = {"Content-Type": "application/x-protobuf"}
+ACCEPT = (200, PROTOBUF, b"")
+
+
+class Handler(BaseHTTPRequestHandler):
+    def log_message(self, *arguments):
+        pass
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        request = ExportTraceServiceRequest.FromString(body)
+        self.names = [
+            span.name.removeprefix("invoke_agent ")
+            for resource in request.resource_spans
+            for scope in resource.scope_spans
+            for span in scope.spans
+            if span.name.startswith("invoke_agent") and span.end_time_unix_nano
+        ]
+        self.at = time.monotonic()
+        self.server.requests.append(self)
+        status, headers, reply = outcome = self.server.answer(self)
+        self.server.accepted += self.names if outcome is ACCEPT else []
+        self.send_response(status)
+        for name, value in (headers | {"Content-Length": len(reply)}).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(reply)
+
+
+@contextmanager
+def endpoint(answer=lambda request: ACCEPT):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.answer, server.requests, server.accepted = answer, [], []
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
+def send(*names):
+    for name in names:
+        act(name, think)
+    assert hoptrace.flush()
+
+
+def checks(db):
+    return db.doctor()["check"].to_list()
+
+
+@pytest.mark.parametrize(
+    ("status", "check"),
+    [(400, "quarantined_by_shim"), (413, "quarantined_by_shim"), (500, "held_by_shim")],
+)
+def test_a_refused_batch_is_kept_and_blocks_nothing(traced, store, status, check):
+    later = [f"run{number}" for number in range(20)]
+    with endpoint(
+        lambda request: (status, {}, b"") if "bad" in request.names else ACCEPT
+    ) as server:
+        hoptrace.init(store=store, endpoint=server.url)
+        send("bad")
+        tries = sum("bad" in request.names for request in server.requests)
+        for name in later:
+            send(name)
+        assert server.accepted == later
+        assert sum("bad" in request.names for request in server.requests) == tries
+        assert check in checks(traced())
+        assert traced().sql("from spans where name = 'invoke_agent bad'").height == 1
+
+
+def test_a_batch_that_is_too_large_is_split(traced, store):
+    names = [f"run{number}" for number in range(9)]
+    with endpoint(lambda request: (413, {}, b"") if len(request.names) > 2 else ACCEPT) as server:
+        hoptrace.init(store=store, endpoint=server.url)
+        send(*names)
+        assert (server.accepted, checks(traced())) == (names, ["split_requests"])
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        (200, {"Content-Type": "text/html"}, b"<form>Sign in</form>"),
+        (200, {"Content-Type": "application/json"}, b'{"error": "sign in"}'),
+        (302, {"Location": "/login"}, b""),
+        (503, {}, b""),
+    ],
+)
+def test_only_an_otlp_reply_counts_as_delivery(traced, store, reply):
+    with endpoint(lambda request: reply) as server:
+        hoptrace.init(store=store, endpoint=server.url)
+        send("first")
+        server.answer = lambda request: ACCEPT
+        send("second")
+        assert sorted(server.accepted) == ["first", "second"]
+
+
+def test_retry_after_is_honoured_even_by_a_flush(traced, store):
+    replies = iter([(429, {"Retry-After": "1"}, b"")])
+    with endpoint(lambda request: next(replies, ACCEPT)) as server:
+        hoptrace.init(store=store, endpoint=server.url)
+        send("first")
+        for _ in range(200):
+            if not server.accepted:
+                time.sleep(0.05)
+                send()
+    assert server.accepted == ["first"]
+    assert server.requests[1].at - server.requests[0].at >= 1
+
+
+@pytest.mark.parametrize("status", [307, 308])
+def test_a_redirect_is_followed_and_the_token_stays_with_its_server(
+    traced, store, monkeypatch, status
+):
+    monkeypatch.setenv("HOPTRACE_TOKEN", "secret")
+    with endpoint() as new, endpoint(lambda _: (status, {"Location": new.url}, b"")) as old:
+        hoptrace.init(store=store, endpoint=old.url)
+        send("first")
+    assert new.accepted == ["first"]
+    tokens = [server.requests[0].headers["Authorization"] for server in (old, new)]
+    assert tokens == ["Bearer secret", None]
+
+
+def test_a_partial_success_is_reported_and_not_sent_again(traced, store):
+    reply = ExportTraceServiceResponse(
+        partial_success={"rejected_spans": 1, "error_message": "old"}
+    )
+    with endpoint(lambda request: (200, PROTOBUF, reply.SerializeToString())) as server:
+        hoptrace.init(store=store, endpoint=server.url)
+        send("first")
+        send()
+        assert [name for request in server.requests for name in request.names] == ["first"]
+        assert checks(traced()) == ["rejected_by_endpoint"]
+
+
+def test_held_spans_are_sent_by_the_next_process_that_is_accepted(tmp_path):
+    program = "import hoptrace; hoptrace.agent({!r})(lambda: None)(); hoptrace.flush()"
+    with endpoint(lambda request: (401, {}, b"")) as server:
+        done = script(tmp_path, program.format("first"), HOPTRACE_ENDPOINT=server.url)
+        assert "HTTP 401" in done.stderr
+        server.answer = lambda request: ACCEPT
+        script(tmp_path, program.format("second"), HOPTRACE_ENDPOINT=server.url)
+    assert sorted(server.accepted) == ["first", "second"]
+
+
+def test_a_proxy_sees_nothing_that_is_meant_for_loopback(traced, store, monkeypatch):
+    with endpoint() as server, socket.create_server(("127.0.0.1", 0)) as proxy:
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{proxy.getsockname()[1]}")
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        hoptrace.init(store=store, endpoint=server.url)
+        send("first")
+        proxy.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            proxy.accept()
+    assert server.accepted == ["first"]
+
+
+def test_the_exporter_loads_no_certificates_for_each_request(traced, store, monkeypatch):
+    """From Python 3.12, `urllib` does so for each new opener, which took a fifth of a core."""
+    loads = []
+    monkeypatch.setattr(ssl.SSLContext, "load_default_certs", lambda *args: loads.append(args))
+    with endpoint() as server:
+        hoptrace.init(store=store, endpoint=server.url)
+        for name in "abc":
+            send(name)
+    assert (server.accepted, loads) == (["a", "b", "c"], [])
