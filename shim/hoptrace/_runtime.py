@@ -127,7 +127,6 @@ def _start_tracing() -> trace.Tracer:
             sampler=None if sampling.is_set_in_environment() else sampling.Sampler(None),
             id_generator=IdGenerator(),
             resource=Resource.create(_service_attributes()),
-            shutdown_on_exit=False,
             # At the default limit of 128, a long chat's flattened messages evict its usage.
             span_limits=SpanLimits(max_span_attributes=_MAX_ATTRIBUTES, max_links=_MAX_ATTRIBUTES),
         )

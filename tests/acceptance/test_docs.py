@@ -9,7 +9,7 @@ from hoptrace_analysis.facts.views import VIEWS
 from hoptrace_analysis.findings import KINDS
 from hoptrace_cli.main import app
 from hoptrace_collector import connect
-from support.processes import REPOSITORY, hoptrace, script
+from support.processes import REPOSITORY, collector, hoptrace, script
 
 DOCS = REPOSITORY / "docs"
 README = (REPOSITORY / "README.md").read_text()
@@ -77,3 +77,15 @@ def test_the_map_of_the_modules_has_every_folder_and_no_missing_module():
         listed = {name for cell in cells for name in re.findall(r"`(.+?)/?`", cell)}
         folders = {path.parent.name for path in (REPOSITORY / package).glob("*/__init__.py")}
         assert folders <= listed <= {path.name for path in (REPOSITORY / package).iterdir()}
+
+
+def test_the_recipe_for_a_second_backend_sends_it_the_same_spans(tmp_path, store):
+    recipe = blocks((DOCS / "production.md").read_text(), "python")[-1]
+    program = recipe + (REPOSITORY / "examples" / "quickstart.py").read_text()
+    with collector(store) as server:
+        script(tmp_path, program, OTEL_EXPORTER_OTLP_ENDPOINT=server.url)
+    first, second = (
+        connect(each).sql("select span_id, attributes from spans order by 1").rows()
+        for each in (tmp_path / ".hoptrace", store)
+    )
+    assert (len(first), first) == (4, second)

@@ -37,6 +37,8 @@ def start_server(
     The child reads its settings from a pipe and exits when the pipe closes, so it never outlives
     this process. `flag` is the option to name in the error if the port is taken.
     """
+    if sys.platform == "win32":  # It cannot pass a socket to a child.
+        raise HoptraceError("the dashboards need Linux or macOS; on Windows, run hoptrace in WSL")
     with _listen(access.host, port, flag) as listener:
         bound_port, descriptor = listener.getsockname()[1], listener.fileno()
         child = subprocess.Popen(

@@ -2,27 +2,31 @@
 
 import functools
 import re
-from collections.abc import Iterator
+import string
 
 from hoptrace import _settings
 from hoptrace._guard import Guard
 from hoptrace._settings import MASK
 
 _RULE_GUARD = Guard("apply a redact rule, so the text is withheld")
-# Well-known formats of API key. For speed, a pattern runs only on text that contains the character
-# paired with it, and it begins with a literal, which the regex engine can skip ahead to.
+# Well-known formats of API key. For speed, each begins with a literal, which the regex engine can
+# skip ahead to.
 _KEY_PATTERNS = [
-    (character, re.compile(pattern))
-    for character, pattern in [
-        ("-", r"sk-[\w-]{16,}"),
-        ("x", r"x(?:ai-[A-Za-z0-9]{30,}|ox[abprs]-[\w-]{10,})"),
-        ("_", r"sk_(?:live|test)_[A-Za-z0-9]{16,}"),
-        ("_", r"hf_[A-Za-z0-9]{30,}"),
-        ("_", r"g(?:h[pousr]_[A-Za-z0-9]{30,}|ithub_pat_\w{30,}|sk_[A-Za-z0-9]{16,})"),
-        ("I", r"A(?:Iza[\w-]{30,}|[KS]IA[A-Z0-9]{16})"),
-        ("J", r"eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*"),
+    re.compile(pattern)
+    for pattern in [
+        r"sk(?:-[\w-]{16,}|_(?:live|test)_[A-Za-z0-9]{16,})",
+        r"x(?:ai-[A-Za-z0-9]{30,}|ox[abprs]-[\w-]{10,})",
+        r"hf_[A-Za-z0-9]{30,}",
+        r"g(?:h[pousr]_[A-Za-z0-9]{30,}|ithub_pat_\w{30,}|sk_[A-Za-z0-9]{16,})",
+        r"A(?:Iza[\w-]{30,}|[KS]IA[A-Z0-9]{16})",
+        r"eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",
     ]
 ]
+# Every such key is a word of at least 15 characters. Most text has none, which is quick to see once
+# each character of a word has become a "w".
+_LONG_WORD = b"w" * 15
+_WORD_CHARACTERS = f"{string.ascii_letters}{string.digits}_.-".encode()
+_TO_W = bytes.maketrans(_WORD_CHARACTERS, b"w" * len(_WORD_CHARACTERS))
 # Names that label a secret. "token" alone is not one, because it would match usage counts.
 _SECRET_NAME = re.compile(
     r"(?:(?:api|access|account|encryption|functions|master|private|secret|signing|subscription)"
@@ -77,12 +81,12 @@ def is_secret_name(name: str) -> bool:
 
 def redact(text: str) -> str:
     """Apply the built-in patterns, and then the user's rules."""
-    for character, pattern in _KEY_PATTERNS:
-        if character in text:
+    if _LONG_WORD in text.encode("ascii", "replace").translate(_TO_W):
+        for pattern in _KEY_PATTERNS:
             text = pattern.sub(_mask_key, text)
-    if secrets := sorted(_find_secrets(text)):
+    if secrets := _find_secrets(text):
         parts, position = [], 0
-        for start, end, mask in secrets:
+        for start, end, mask in sorted(secrets):
             if start >= position:
                 parts += [text[position:start], mask]
             position = max(position, end)
@@ -104,23 +108,25 @@ def _mask_key(match: re.Match[str]) -> str:
     return match[0] if is_within_word else MASK
 
 
-def _find_secrets(text: str) -> Iterator[tuple[int, int, str]]:
-    """Yield the start and end of each secret that its context gives away, and what replaces it."""
+def _find_secrets(text: str) -> list[tuple[int, int, str]]:
+    """Return the start and end of each secret that its context gives away, and what replaces it."""
     # Not `text.lower()`, which can change the length, and so the positions.
     lowered = text.lower() if text.isascii() else text.encode("ascii", "replace").decode().lower()
-    for word, pattern in _UNNAMED_SECRETS:
-        if word in lowered:
-            yield from ((*match.span(1), MASK) for match in pattern.finditer(lowered))
+    found: list[tuple[int, int, str]] = []
+    for hint, pattern in _UNNAMED_SECRETS:
+        if hint[-1] in lowered and hint in lowered:  # Finding one character is much faster.
+            found += ((*match.span(1), MASK) for match in pattern.finditer(lowered))
     for word, ending in _NAME_ENDINGS:
-        position = 0 if word in lowered else len(lowered)
-        while match := ending.search(lowered, position):
+        position = lowered.find(word)
+        while position >= 0 and (match := ending.search(lowered, position)):
             position = match.end()
             name = lowered[max(position - _MAX_NAME_CHARS, 0) : position]
             if is_secret_name(name.replace(".", " ")) and (
                 value := _value_at(lowered, position, name)
             ):
-                yield value
+                found.append(value)
                 position = value[1]
+    return found
 
 
 def _value_at(text: str, position: int, name: str) -> tuple[int, int, str] | None:

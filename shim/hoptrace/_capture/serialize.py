@@ -19,6 +19,7 @@ _MAX_DEPTH = 16
 # Objects that are not plain data, such as clients, refer to many others of no interest.
 _MAX_OBJECT_DEPTH = 2
 _MAX_VALUES = 20_000
+_MAX_SIMPLE_FIELDS = 16
 # Text beyond this limit counts towards the size, but is neither copied nor digested.
 _MAX_READ_CHARS = 2_000_000
 # Redaction reads this far past the point of truncation, so that half a key is never left behind.
@@ -109,7 +110,12 @@ class _Serializer:
         self.unread_bytes = 0
 
     def serialize(self, value: object) -> str:
-        plain = self._limit_text(value) if type(value) is str else self._to_plain(value, 0)
+        if type(value) is str:
+            return self._limit_text(value)
+        # Most arguments are a few strings, which need no conversion.
+        if type(value) is dict and len(value) <= _MAX_SIMPLE_FIELDS and _is_short_text(value):
+            return _encode_json(value)
+        plain = self._to_plain(value, 0)
         return plain if isinstance(plain, str) else _encode_json(plain)
 
     def _to_plain(self, value: Any, depth: int) -> Any:
@@ -200,6 +206,13 @@ class _Serializer:
                 item, depth
             )
         return plain
+
+
+def _is_short_text(fields: dict[Any, Any]) -> bool:
+    for key, value in fields.items():
+        if type(key) is not str or type(value) is not str or len(value) > MAX_CHARS:
+            return False
+    return True
 
 
 def fields_of(value: object) -> Mapping[str, Any] | None:

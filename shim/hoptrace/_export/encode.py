@@ -1,7 +1,7 @@
 """Encodes the SDK's spans as OTLP requests.
 
 OpenTelemetry's encoder builds each protobuf message and then copies it into its parent, which takes
-longer than all the rest of a traced call. This encoder fills the messages in place.
+longer than all the rest of a traced call. This encoder lets protobuf build them in place.
 """
 
 from collections.abc import Mapping, Sequence
@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.trace import SpanKind
 
 from hoptrace._capture.scrub import scrub_attributes, scrub_event_name, scrub_status
 from hoptrace._capture.serialize import encodable
 from hoptrace._guard import warn_once
 from hoptrace._protocol import semconv
 
+_KINDS = {kind: kind.value + 1 for kind in SpanKind}
 _MAX_REQUEST_BYTES = 4 * 2**20
 
 
@@ -47,10 +49,8 @@ def _serialize(spans: Sequence[ReadableSpan], extra_resource: Mapping[str, str])
         scope = span.instrumentation_scope
         group = groups.get((id(span.resource), id(scope)))
         if group is None:
-            resource_spans = request.resource_spans.add()
-            _add_attributes(
-                resource_spans.resource.attributes, {**span.resource.attributes, **extra_resource}
-            )
+            resource = {"attributes": _key_values({**span.resource.attributes, **extra_resource})}
+            resource_spans = request.resource_spans.add(resource=resource)
             group = groups[id(span.resource), id(scope)] = resource_spans.scope_spans.add()
             if scope is not None:
                 group.scope.name, group.scope.version = scope.name, scope.version or ""
@@ -62,44 +62,39 @@ def _add_span(messages: Any, span: ReadableSpan, from_shim: bool) -> None:
     """Append `span` to a repeated field. Spans of other instrumentations are scrubbed first."""
     context, parent, status = span.context, span.parent, span.status
     assert context is not None
+    attributes = _as_dict(span.attributes)
     message = messages.add(
         trace_id=context.trace_id.to_bytes(16),
         span_id=context.span_id.to_bytes(8),
         parent_span_id=parent.span_id.to_bytes(8) if parent else None,
         name=encodable(span.name),
-        kind=span.kind.value + 1,
+        kind=_KINDS[span.kind],
         start_time_unix_nano=span.start_time,
         end_time_unix_nano=span.end_time,
+        attributes=_key_values(attributes if from_shim else scrub_attributes(attributes)),
     )
-    attributes = _as_dict(span.attributes)
-    _add_attributes(message.attributes, attributes if from_shim else scrub_attributes(attributes))
     if context.trace_state:
         message.trace_state = context.trace_state.to_header()
     if dropped := span.dropped_attributes:
         message.dropped_attributes_count = dropped
-    if status.status_code.value:
+    if not status.is_unset:
         description = status.description or ""
         message.status.code = status.status_code.value
         message.status.message = description if from_shim else scrub_status(description)
     # The SDK's properties lock and copy these lists even when they are empty, as most are.
     for event in span.events if getattr(span, "_events", True) else ():
         attributes = _as_dict(event.attributes)
-        event_message = message.events.add(
+        message.events.add(
             name=event.name if from_shim else scrub_event_name(event.name),
             time_unix_nano=event.timestamp,
-        )
-        _add_attributes(
-            event_message.attributes, attributes if from_shim else scrub_attributes(attributes)
+            attributes=_key_values(attributes if from_shim else scrub_attributes(attributes)),
         )
     for link in span.links if getattr(span, "_links", True) else ():
-        ids = {
-            "trace_id": link.context.trace_id.to_bytes(16),
-            "span_id": link.context.span_id.to_bytes(8),
-        }
         attributes = _as_dict(link.attributes)
-        _add_attributes(
-            message.links.add(**ids).attributes,
-            attributes if from_shim else scrub_attributes(attributes),
+        message.links.add(
+            trace_id=link.context.trace_id.to_bytes(16),
+            span_id=link.context.span_id.to_bytes(8),
+            attributes=_key_values(attributes if from_shim else scrub_attributes(attributes)),
         )
 
 
@@ -108,32 +103,26 @@ def _as_dict(attributes: Any) -> Mapping[str, Any]:
     return attributes.copy() if hasattr(attributes, "copy") else attributes or {}
 
 
-def _add_attributes(pairs: Any, attributes: Mapping[str, Any]) -> None:
-    for key, value in attributes.items():
-        if type(value) is str and value.isascii():
-            pairs.add(key=key).value.string_value = value
-        else:
-            _set_value(pairs.add(key=key).value, value)
+def _key_values(attributes: Mapping[str, Any]) -> list[dict[str, Any]]:
+    return [{"key": key, "value": _any_value(value)} for key, value in attributes.items()]
 
 
-def _set_value(any_value: Any, value: Any) -> None:
+def _any_value(value: Any) -> dict[str, Any]:
+    if type(value) is str:
+        return {"string_value": value if value.isascii() else encodable(value)}
     if isinstance(value, bool):
-        any_value.bool_value = value
-    elif isinstance(value, int) and -(2**63) <= value < 2**63:
-        any_value.int_value = value
-    elif isinstance(value, float):
-        any_value.double_value = value
-    elif isinstance(value, bytes):
-        any_value.bytes_value = value
-    elif isinstance(value, Mapping):
-        any_value.kvlist_value.SetInParent()
-        _add_attributes(any_value.kvlist_value.values, value)
-    elif isinstance(value, list | tuple):
-        any_value.array_value.SetInParent()
-        for item in value:
-            _set_value(any_value.array_value.values.add(), item)
-    elif value is not None:
-        any_value.string_value = encodable(str(value))
+        return {"bool_value": value}
+    if isinstance(value, int) and -(2**63) <= value < 2**63:
+        return {"int_value": value}
+    if isinstance(value, float):
+        return {"double_value": value}
+    if isinstance(value, bytes):
+        return {"bytes_value": value}
+    if isinstance(value, Mapping):
+        return {"kvlist_value": {"values": _key_values(value)}}
+    if isinstance(value, list | tuple):
+        return {"array_value": {"values": [_any_value(item) for item in value]}}
+    return {} if value is None else {"string_value": encodable(str(value))}
 
 
 def count_spans(body: bytes) -> int:

@@ -109,7 +109,7 @@ def _with_entries(reply: Any, messages: list[Message]) -> Any:
     for _, fields, *_ in filter(_is_entry, reply):
         if headers := _take_headers(fields):
             entries.headers[id(fields)] = headers
-            _received.add(fields, SendRecord(headers, None))
+            _received.add(fields, SendRecord(headers, None, received_by={None}))
         messages.append((fields, headers))
     return entries
 

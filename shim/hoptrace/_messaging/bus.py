@@ -12,7 +12,7 @@ from opentelemetry import context, trace
 from hoptrace._guard import Guard
 from hoptrace._messaging import message_fields
 from hoptrace._messaging.messages import ReceiveAttempt, dead_letter, receive, start_send
-from hoptrace._messaging.sent_messages import SendRecord, SentMessages
+from hoptrace._messaging.sent_messages import SendRecord, SentMessages, find
 from hoptrace._protocol import headers as _headers
 from hoptrace._tracing import spans, turns
 from hoptrace._tracing.proxy import Interception, MethodCall, Proxy
@@ -186,7 +186,7 @@ class Bus(Proxy):
             for message in call.named.values():
                 carrier = message_fields.read(message).get(self._carry) if self._carry else None
                 is_carried = isinstance(carrier, dict) and "traceparent" in carrier
-                if headers := carrier if is_carried else self._sent.find(message):
+                if headers := carrier if is_carried else find(message, [self._sent]):
                     dead_letter(headers, reason)
                     break
         return (yield call.arguments())

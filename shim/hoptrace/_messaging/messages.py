@@ -90,7 +90,7 @@ def dead_letter(headers: object, reason: object = None) -> None:
     message itself.
     """
     with _RECEIVE_GUARD:
-        found: Any = headers if _has_headers(headers) else sent_messages.find_anywhere(headers)
+        found: Any = headers if _has_headers(headers) else sent_messages.find(headers)
         _record_status(found, "failed", reason)
 
 

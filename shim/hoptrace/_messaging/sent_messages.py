@@ -1,8 +1,10 @@
 """Remembers recent sends by content, so that a receipt finds its send without any headers."""
 
 import threading
+import time
 import weakref
 from collections import OrderedDict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from hoptrace._capture.serialize import digest
@@ -34,6 +36,7 @@ class SendRecord:
     recipient: str | None
     keys: list[str] = field(default_factory=list)
     received_by: set[object] = field(default_factory=set)
+    used_at_ns: int = field(default_factory=time.monotonic_ns)  # Its last receipt, or its send.
 
 
 class SentMessages:
@@ -81,24 +84,29 @@ class SentMessages:
                 record = record or next((send for send in candidates if not send.received_by), None)
                 if record is not None:
                     record.received_by.add(receiver)
+                    record.used_at_ns = time.monotonic_ns()
                     return record.headers
         return None
 
-    def find(self, message: object) -> dict[str, str] | None:
-        """Return the headers of the matching send that was received last, or else sent last."""
+    def sends_of(self, message: object) -> list[SendRecord]:
         for key in (*_lookup_keys(message), *_part_keys(message)):
             with self._lock:
                 if sends := self._by_key.get(key):
-                    return ([send for send in sends if send.received_by] or sends)[-1].headers
-        return None
+                    return list(sends)
+        return []
 
 
 _indexes: "weakref.WeakSet[SentMessages]" = weakref.WeakSet()
 
 
-def find_anywhere(message: object) -> dict[str, str] | None:
-    """Return the headers of the send of a message that went through any bus in this process."""
-    return next(filter(None, (index.find(message) for index in list(_indexes))), None)
+def find(message: object, indexes: Iterable[SentMessages] = _indexes) -> dict[str, str] | None:
+    """Return the headers of the matching send that was received last, or else sent last.
+
+    By default it looks in every bus of this process.
+    """
+    sends = [send for index in list(indexes) for send in index.sends_of(message)]
+    last = max(sends, key=lambda send: (bool(send.received_by), send.used_at_ns), default=None)
+    return last.headers if last else None
 
 
 def _lookup_keys(message: object) -> list[str]:

@@ -207,14 +207,14 @@ class _AgentInvocation:
         )
         if spec.accepts and parameters.first in arguments:
             attributes |= contracts.check(semconv.INPUT, spec.accepts, arguments[parameters.first])
-        parent, links = _find_sources(name, list(arguments.values()))
+        parent, links = _find_sources(name, list(arguments.values()), self.context)
         span = spans.start(f"invoke_agent {name}", attributes, parent, links=links)
         turn = self._turn = Turn(name, identity, span)
         turn.instance_id = instance_id
         turn.thread = attributes.get(semconv.THREAD)
         turn.caller_context = self.context
         turn.accepts = spec.accepts if parameters.first is None else None
-        self.context = turns.context_with(Cursor(turn), span)
+        self.context = turns.context_with(Cursor(turn), span, self.context)
 
     def returns_stream(self, stream: object) -> None:
         if turn := self._turn:
@@ -225,7 +225,7 @@ class _AgentInvocation:
         if initial is None:
             return
         with _GUARD:
-            turn = turns.current_turn()
+            turn = turns.current_turn() if initial.last_job else initial
             if turn is None or turn.initial is not initial:
                 turn = initial
             outcome = (
@@ -243,14 +243,14 @@ class _AgentInvocation:
 
 
 def _find_sources(
-    agent: str, arguments: list[object]
+    agent: str, arguments: list[object], within: context.Context
 ) -> tuple[context.Context | None, list[trace.Link]]:
     """Find the returned values, messages and transfer that a new turn starts from.
 
     Return the turn's parent context, or None to use the current one, and a link to each source.
     """
     values = returned_values.find(arguments)
-    messages = _pop_messages_among(arguments)
+    messages = _pop_messages_among(arguments, within)
     transfer = pending_transfers.pop(agent)
     if not (values or messages or transfer):
         return None, []
@@ -269,9 +269,9 @@ def _find_sources(
     return spans.parent_context(source), links
 
 
-def _pop_messages_among(arguments: list[object]) -> list[ReceivedItem]:
+def _pop_messages_among(arguments: list[object], within: context.Context) -> list[ReceivedItem]:
     """Remove and return the messages that the caller has received and now passes as arguments."""
-    cursor = turns.current_cursor()
+    cursor = turns.current_cursor(within)
     if cursor is None or not cursor.received:
         return []
     received = cursor.received

@@ -30,17 +30,41 @@ _CURSOR_KEY = context.create_key("hoptrace-cursor")
 class Turn:
     """An initial turn or a job. `identity` is the attributes that each of its spans carries."""
 
+    # These defaults are on the class, because most turns never change them.
+    is_open = True
+    # How many spans have started in this turn: so far, and when it last received a message.
+    step_count = 0
+    step_count_at_receipt = 0
+    # The thread or task that runs the turn.
+    thread: object = None
+
+    # The next group describes the whole invocation, and is set only on the initial turn.
+    caller_context: context.Context | None = None
+    # An error not to report again: a span has recorded it, or it only ended a wait.
+    ignored_error: BaseException | None = None
+    # The contract for items taken from queues, if the agent has no argument to check instead.
+    accepts: type | None = None
+    # The id of the object whose method is running, if the agent is a class.
+    instance_id: int | None = None
+    last_job: "Turn | None" = None
+    job_count = 0
+
+    # The start and end, in nanoseconds, of a wait for messages that no span has recorded yet.
+    _wait: tuple[int, int] | None = None
+    _step_count_at_wait = 0
+    _has_waited = False
+    # The turn's only span was idle, so the processor may have discarded it.
+    _may_be_discarded = False
+    _resume_at_ns: int | None = None
+
     def __init__(
         self, agent: str, identity: Attributes, span: trace.Span, initial: "Turn | None" = None
     ) -> None:
         self.agent = agent
         self.span = span
-        self._initial = initial
         self.first_span = span.get_span_context()
-        self.is_open = True
-        # How many spans have started in this turn: so far, and when it last received a message.
-        self.step_count = 0
-        self.step_count_at_receipt = 0
+        self._identity = identity
+        self._initial = initial
         # The version that this turn last saw, by state name and key.
         self.versions_seen: dict[tuple[str, str], str] = {}
         # For `State.set_if_unchanged`: that version, with a fingerprint of the value.
@@ -48,29 +72,7 @@ class Turn:
         # These detect in-place changes to shared state. Each is called before every step with
         # False, and at the end of the turn with True.
         self.mutation_checks: dict[object, Callable[[Turn, bool], None]] = {}
-        # The thread or task that runs the turn.
-        self.thread: object = None
-
-        # The next group describes the whole invocation, and is set only on the initial turn.
-        self.caller_context: context.Context | None = None
-        # An error not to report again: a span has recorded it, or it only ended a wait.
-        self.ignored_error: BaseException | None = None
-        # The contract for items taken from queues, if the agent has no argument to check instead.
-        self.accepts: type | None = None
-        # The id of the object whose method is running, if the agent is a class.
-        self.instance_id: int | None = None
-        self.open_jobs: set[Turn] = set()
-        self.last_job: Turn | None = None
-        self.job_count = 0
-
-        self._identity = identity
-        # The start and end, in nanoseconds, of a wait for messages that no span has recorded yet.
-        self._wait: tuple[int, int] | None = None
-        self._step_count_at_wait = 0
-        self._has_waited = False
-        # The turn's only span was idle, so the processor may have discarded it.
-        self._may_be_discarded = False
-        self._resume_at_ns: int | None = None
+        self.open_jobs: set[Turn] = set()  # Only of the initial turn.
 
     @property
     def initial(self) -> "Turn":
@@ -255,11 +257,13 @@ class Cursor:
 trace.Span.register(Cursor)
 
 
-def context_with(cursor: Cursor, span: trace.Span) -> context.Context:
-    """Return the current context, with this cursor and this current span."""
-    return trace.set_span_in_context(
-        span, context.Context({**context.get_current(), _CURSOR_KEY: cursor})
-    )
+def context_with(
+    cursor: Cursor, span: trace.Span, base: context.Context | None = None
+) -> context.Context:
+    """Return `base`, or else the current context, with this cursor and this current span."""
+    new = trace.set_span_in_context(span, base)
+    dict.__setitem__(new, _CURSOR_KEY, cursor)  # Nothing else holds it yet, so skip a second copy.
+    return new
 
 
 def context_without_turn(span: trace.SpanContext | None = None) -> context.Context:
@@ -283,7 +287,7 @@ def context_for_run(span: trace.Span) -> context.Context:
 
 
 def current_cursor(within: context.Context | None = None) -> Cursor | None:
-    cursor = context.get_value(_CURSOR_KEY, within)
+    cursor = (context.get_current() if within is None else within).get(_CURSOR_KEY)
     return cursor if isinstance(cursor, Cursor) else None
 
 
