@@ -3,7 +3,7 @@
 import threading
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from hoptrace._guard import warn_once
@@ -36,6 +36,16 @@ class SqliteBackend:
         self._commit = commit
         self._lock = _locks.setdefault(id(connection), threading.RLock())
         self._create_table()
+        self._create_stamps_early()
+
+    def _create_stamps_early(self) -> None:
+        """Create the stamps' table between transactions, if the database allows it.
+
+        Rolling back a change of schema would abort all the cursors of the connection.
+        """
+        if not self._db.in_transaction:
+            with suppress(self._db.DatabaseError):
+                self._execute(_CREATE_STAMPS)
 
     def _create_table(self) -> None:
         columns = f"{self._key} primary key, {self._value}"
@@ -78,7 +88,6 @@ class SqliteBackend:
             current, previous = self.get(key)
             if only_if and not only_if(current, previous):
                 raise RejectedError
-            self._set_stamp(key, stamp)
             if value is MISSING:
                 self._execute(f"delete from {table} {where}", key)
             elif current is MISSING:
@@ -87,6 +96,7 @@ class SqliteBackend:
                 )
             else:
                 self._execute(f"update {table} set {self._value} = ? {where}", value, key)
+            self._set_stamp(key, stamp)  # Last, so that a failed write leaves nothing to undo.
             return Written(previous, self._get_value(key))  # A column may convert what it is given.
 
     def _set_stamp(self, key: Any, stamp: str | None) -> None:
@@ -100,26 +110,22 @@ class SqliteBackend:
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
-        """Make a block's statements take effect together or not at all."""
+        """Run a block in the caller's transaction, or else in a new one."""
         is_own = not self._db.in_transaction
         if is_own:
+            self._create_stamps_early()
             self._execute("begin immediate")
         is_autocommit = (
             self._db.isolation_level is None or getattr(self._db, "autocommit", None) is True
         )
         try:
-            self._execute("savepoint hoptrace")
             yield
-            self._execute("release hoptrace")
             if is_own and (self._commit or is_autocommit):
                 self._execute("commit")
         except BaseException:
             # A commit that fails as busy leaves its transaction open, to swallow all later writes.
             if self._db.in_transaction and is_own:
                 self._execute("rollback")
-            elif self._db.in_transaction:
-                self._execute("rollback to hoptrace")
-                self._execute("release hoptrace")
             raise
 
     def _query(self, statement: str, *parameters: Any) -> list[Any]:

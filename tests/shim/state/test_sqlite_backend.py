@@ -180,3 +180,32 @@ def test_a_read_only_database_can_be_read(traced, connect, tmp_path):
     connect().executescript("create table board (key, value); insert into board values ('a', 1)")
     with closing(sqlite3.connect(f"file:{tmp_path / 'db'}?mode=ro", uri=True)) as connection:
         assert dict(hoptrace.State.sqlite(connection, "board")) == {"a": 1}
+
+
+@pytest.mark.parametrize("begin", ["never", "before the state", "after the state"])
+def test_a_failed_write_leaves_the_callers_cursor_open(traced, connect, begin):
+    connection = connect()
+    connection.executescript(
+        "create table board (key primary key, value check (value < 5)); create table jobs (k, v);"
+        "insert into jobs values ('a', 9), ('b', 1), ('c', 9), ('d', 2), ('e', 3)"
+    )
+    if begin == "before the state":
+        connection.execute("begin")
+    board = hoptrace.State.sqlite(connection, "board")
+    if begin == "after the state":
+        connection.execute("begin")
+    for key, value in connection.execute("select * from jobs"):
+        outcome(board.__setitem__, key, value)
+    assert rows(connection) == [("b", 1), ("d", 2), ("e", 3)]
+
+
+def test_the_callers_rollback_of_a_first_write_leaves_its_cursor_open(traced, connect):
+    connection = connect()
+    connection.executescript("create table jobs (k); insert into jobs values (1), (2), (3)")
+    board, seen = hoptrace.State.sqlite(connection, "board", commit=False), []
+    for (key,) in connection.execute("select * from jobs"):
+        connection.execute("begin")
+        board[key] = 1
+        connection.rollback()
+        seen.append(key)
+    assert (seen, rows(connection)) == ([1, 2, 3], [])
