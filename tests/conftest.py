@@ -41,7 +41,8 @@ def traced(store, caplog, request):
 
     The shim turns its own faults into warnings, so a warning fails the test unless it is expected.
     """
-    hoptrace.init(store=store)
+    defaults = {"store": store, "capture_content": True, "redact": ()}
+    hoptrace.init(**defaults)
     _guard._warned.clear()
     returned_values._entries.clear()
     token = context.attach(context.Context())
@@ -52,7 +53,7 @@ def traced(store, caplog, request):
 
     yield read
     context.detach(token)
-    hoptrace.init(store=store)
+    hoptrace.init(**defaults)
     if not request.node.get_closest_marker("warns"):
         records = caplog.get_records("call")
         assert [r.getMessage() for r in records if r.levelno >= logging.WARNING] == []

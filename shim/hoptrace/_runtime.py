@@ -89,16 +89,18 @@ def settings_for_child() -> _settings.Settings:
         pickle.dumps(settings)
     except Exception:
         # The child cannot apply a rule that cannot be pickled, so it must capture no content.
-        return replace(settings, redactors=(), capture_content=False)
+        return replace(settings, redactors=(), capture_content=False, has_lost_redactors=True)
     return settings
 
 
 def inherit_settings(settings: _settings.Settings) -> None:
-    """Apply the parent's settings, unless tracing has started here or was inherited by a fork."""
+    """Apply the parent's settings, except for those that an `init` in this process has set."""
     with _lock:
         if _tracer is None:
             _settings.current = settings
             tracer()
+        elif (merged := _settings.current.with_defaults_from(settings)) != _settings.current:
+            configure(merged)
 
 
 def _shutdown() -> None:

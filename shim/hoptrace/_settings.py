@@ -4,7 +4,7 @@ import functools
 import os
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -29,6 +29,7 @@ class Settings:
     patch_threads: bool = True
     patch_processes: bool = True
     patch_exit: bool = True
+    has_lost_redactors: bool = False  # They could not be pickled for a child process.
 
     def __getstate__(self) -> list[Any]:
         return [getattr(self, field.name) for field in fields(self)]
@@ -36,6 +37,16 @@ class Settings:
     def __setstate__(self, values: list[Any]) -> None:
         """A pickle from an earlier release has fewer fields, so the rest get their defaults."""
         Settings.__init__(self, *values)
+
+    def with_defaults_from(self, parent: "Settings") -> "Settings":
+        """Return these settings, with a parent process's in place of those that were never set."""
+        unset = {f.name for f in fields(self) if getattr(self, f.name) == f.default}
+        if self.store is not None:
+            unset.discard("endpoint")
+        # A parent that cannot pickle its rules turns content off, but this process has its own.
+        if self.redactors and parent.has_lost_redactors:
+            unset.discard("capture_content")
+        return replace(self, **{name: getattr(parent, name) for name in unset})
 
 
 current = Settings()
