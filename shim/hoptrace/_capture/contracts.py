@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
+from hoptrace import _settings
 from hoptrace._capture.serialize import fields_of, sanitize
 from hoptrace._guard import Guard
 from hoptrace._protocol import semconv
@@ -25,7 +26,7 @@ _MAX_PROBLEMS = 5
 def check(attribute: str, contract: Any, value: object) -> dict[str, str]:
     """Return a span attribute that describes how `value` violates `contract`, or `{}`.
 
-    `attribute` is the name that the value is captured under. The description quotes no content.
+    `attribute` is the name that the value is captured under. The description quotes no value.
     """
     if contract is not None:
         with _GUARD:
@@ -138,5 +139,27 @@ def _find_pydantic_problems(model: Any, value: Any, path: str) -> Iterator[str]:
         model.model_validate(fields_of(value) or value)
     except ValueError as error:
         for problem in error.errors():  # type: ignore[attr-defined]
-            field = ".".join(str(part) for part in (path, *problem["loc"]) if part != "")
+            location = problem["loc"]
+            if not _settings.current.capture_content:  # It may have the keys of the value's dicts.
+                location = [part if part in _declared_names(model) else "*" for part in location]
+            field = ".".join(str(part) for part in (path, *location) if part != "")
             yield f"{field or 'the value'}: {problem['type'].replace('_', ' ')}"
+
+
+@functools.lru_cache(maxsize=256)
+def _declared_names(model: Any) -> frozenset[str]:
+    """Return the names and aliases of the fields of a Pydantic model, and of the types in it."""
+    names: list[object] = []
+    pending, seen = [getattr(model, "__pydantic_core_schema__", None)], set()
+    while pending:
+        node = pending.pop()
+        if isinstance(node, dict | list) and id(node) not in seen:
+            seen.add(id(node))
+            pending += node.values() if isinstance(node, dict) else node
+            if isinstance(node, dict):
+                names += (node.get("name"), node.get("validation_alias"), *_keys(node, "fields"))
+    return frozenset(name for name in names if isinstance(name, str))
+
+
+def _keys(node: dict[str, Any], name: str) -> list[object]:
+    return list(node[name]) if isinstance(node.get(name), dict) else []

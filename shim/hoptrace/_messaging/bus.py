@@ -9,6 +9,7 @@ from typing import Any
 
 from opentelemetry import context, trace
 
+from hoptrace import _settings
 from hoptrace._guard import Guard
 from hoptrace._messaging import message_fields
 from hoptrace._messaging.messages import ReceiveAttempt, dead_letter, receive, start_send
@@ -30,8 +31,10 @@ _METHODS = {
     **dict.fromkeys(("subscribe", "on"), "subscribe"),
     "dead_letter": "dead_letter",
 }
-_PAYLOAD_PARAMETERS = ("message", "msg", "payload", "data", "content", "body", "event")
+_PAYLOAD_PARAMETERS = ("message", "msg", "payload", "data", "content", "body", "event", "text")
 _TOPIC_PARAMETERS = ("topic", "channel", "event_type", "event_name", "subject")
+# Any other argument may be a message's text, as the subject of an email is.
+_CERTAIN_TOPIC_PARAMETERS = ("topic", "channel", "event_type", "event_name", "event")
 _REASON_PARAMETERS = ("reason", "error", "exception", "exc", "cause", "why")
 _BROADCAST_RECIPIENTS = ("*", "all", "broadcast", "everyone")
 _ABSENT = object()
@@ -121,13 +124,7 @@ class Bus(Proxy):
         other_arguments = {key: value for key, value in call.named.items() if key != name}
         to = message_fields.first_label(other_arguments, message_fields.RECIPIENT_FIELDS)
         to = to or message_fields.first_label(fields, message_fields.RECIPIENT_FIELDS)
-        # For these methods, any other argument can be the topic, whatever its name.
-        topic_parameters = (
-            (*_TOPIC_PARAMETERS, *other_arguments)
-            if method in ("publish", "emit")
-            else _TOPIC_PARAMETERS
-        )
-        topic = message_fields.first_label(other_arguments, topic_parameters)
+        topic = message_fields.first_label(other_arguments, _topic_parameters(method, call))
         if method == "broadcast" or to in _BROADCAST_RECIPIENTS:
             to = None
         span, headers = start_send(
@@ -253,6 +250,13 @@ def _receive_as_subscriber(headers: dict[str, str] | None) -> Iterator[None]:
 def _current_agent() -> str | None:
     turn = turns.current_turn()
     return turn.agent if turn else None
+
+
+def _topic_parameters(method: str, call: MethodCall) -> tuple[str, ...]:
+    """Return the parameters that may hold the topic, most likely first."""
+    if not _settings.current.capture_content:
+        return _CERTAIN_TOPIC_PARAMETERS
+    return (*_TOPIC_PARAMETERS, *call.named) if method == "publish" else _TOPIC_PARAMETERS
 
 
 def _payload_parameter(call: MethodCall) -> str | None:

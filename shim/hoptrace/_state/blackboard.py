@@ -7,6 +7,9 @@ from collections.abc import Callable, Iterable, Mapping, MutableMapping
 from itertools import takewhile
 from typing import Any
 
+from hoptrace import _settings
+from hoptrace._capture.arguments import signature_parameters
+from hoptrace._capture.serialize import digest
 from hoptrace._state import access_spans
 from hoptrace._state.access_spans import MISSING, key_text
 from hoptrace._state.backends import MappingBackend
@@ -23,7 +26,9 @@ _METHODS = {
     "read_all": "read_all",
 }
 _KEY_PARAMETERS = ("key", "section", "field")
-_VALUE_PARAMETERS = ("value", "item", "content", "data", "entry")
+# Any other parameter that is taken as part of a key is a guess, and may really be content.
+_CERTAIN_KEY_PARAMETERS = frozenset((*_KEY_PARAMETERS, "namespace"))
+_VALUE_PARAMETERS = ("value", "item", "content", "data", "entry", "text")
 _OPTION_PARAMETERS = re.compile(r"version|default|timeout|ttl|limit|since|force|overwrite")
 _AUTHOR_PARAMETERS = ("agent", "agent_id", "agent_name", "author", "writer", "reader", "by")
 
@@ -44,6 +49,7 @@ class Blackboard(Proxy):
     _name: str
     _stamps: MappingBackend
     _tracker: MutationTracker
+    _guesses_keys: bool
 
     def __init__(
         self,
@@ -57,13 +63,29 @@ class Blackboard(Proxy):
         backend = MappingBackend({}, without_tracing(stamps) if stamps is not None else {})
         tracker = MutationTracker(name, backend, threading.RLock(), sees_stored_values=False)
         vars(self).update(_name=name, _stamps=backend, _tracker=tracker)
+        # Decided for the whole board, so that all its methods give an entry the same key.
+        vars(self)["_guesses_keys"] = any(
+            _guesses_key(getattr(board, method, None), role)
+            for method, role in {**_METHODS, **self._methods}.items()
+            if role not in (None, "read_all")
+        )
+
+    def _key_and_value(self, call: MethodCall, role: str) -> tuple[str, Any]:
+        """Return a call's key, which is empty if it has none, and its value."""
+        key_names, value_name = _key_and_value_names(call.named, role)
+        parts = (call.named[name] for name in key_names)
+        key = "/".join(key_text(part) for part in parts if part is not None)
+        is_guess = self._guesses_keys or not _CERTAIN_KEY_PARAMETERS.issuperset(key_names)
+        if key and is_guess and not _settings.current.capture_content:
+            key = digest(key)
+        return key, call.named[value_name] if value_name else MISSING
 
     def _interceptor_for(self, role: str) -> Callable[[MethodCall], Interception]:
         reads = {"read": self._read, "read_all": self._read_all}
         return reads.get(role) or functools.partial(self._write, role)
 
     def _write(self, operation: str, call: MethodCall) -> Interception:
-        key, value = _key_and_value(call, has_value=operation != "delete")
+        key, value = self._key_and_value(call, operation)
         if not key and operation == "write":  # A board without keys is a single log.
             operation = "append"
         self._tracker.check_before_access(key, is_write=True)
@@ -84,7 +106,7 @@ class Blackboard(Proxy):
         return result
 
     def _read(self, call: MethodCall) -> Interception:
-        key, _ = _key_and_value(call, has_value=False)
+        key, _ = self._key_and_value(call, "read")
         if not key:
             return (yield from self._read_all(call))
         self._tracker.check_before_access(key)
@@ -105,26 +127,26 @@ class Blackboard(Proxy):
         return result
 
 
-def _key_and_value(call: MethodCall, has_value: bool) -> tuple[str, Any]:
-    """Find the key and the value among a call's arguments.
-
-    The key joins every argument that names the entry, such as a namespace and a key. It is empty if
-    there are none.
-    """
+def _key_and_value_names(parameters: Iterable[str], role: str) -> tuple[list[str], str | None]:
+    """Find the parameters that name the entry, such as a namespace and a key, and the value's."""
     names = [
         name
-        for name in call.named
+        for name in parameters
         if name not in _AUTHOR_PARAMETERS and not _OPTION_PARAMETERS.search(name)
     ]
     value_name = None
-    if has_value:
-        value_name = call.first_present(_VALUE_PARAMETERS) or next(reversed(names), None)
+    if role in ("write", "append"):
+        value_name = next(
+            (name for name in (*_VALUE_PARAMETERS, *names[-1:]) if name in names), None
+        )
     before_value = takewhile(lambda name: name != value_name, names)
     prefix_names = [name for name in before_value if name not in _KEY_PARAMETERS]
-    key_names = [name for name in names if name in _KEY_PARAMETERS]
-    parts = (call.named[name] for name in (*prefix_names, *key_names))
-    key = "/".join(key_text(part) for part in parts if part is not None)
-    return key, call.named[value_name] if value_name else MISSING
+    return prefix_names + [name for name in names if name in _KEY_PARAMETERS], value_name
+
+
+def _guesses_key(method: Any, role: Any) -> bool:
+    names = [each.name for each in signature_parameters(method) if each.kind != each.VAR_KEYWORD]
+    return not _CERTAIN_KEY_PARAMETERS.issuperset(_key_and_value_names(names, role)[0])
 
 
 class Memory:

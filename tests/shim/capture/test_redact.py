@@ -145,3 +145,61 @@ def test_without_content_only_known_labels_of_other_libraries_are_kept(traced, s
     assert json.loads(traced().sql("select attributes from spans").item()) == labels | usage
     assert "confidential" not in all_stored_text(traced())
     assert traced().runs()["cost_usd"].item() == 0.002
+
+
+def test_without_content_a_guessed_key_is_a_digest_that_still_links(traced):
+    class Board:
+        def write(self, key, remark, source): ...
+        def append(self, key, item): ...
+        def read(self, name): ...
+
+    class PlainBoard:
+        def write(self, namespace, key, text, source): ...
+
+    hoptrace.init(capture_content=False)
+    board = hoptrace.Blackboard(Board())
+    with hoptrace.run():
+        with hoptrace.agent("a"):
+            board.write("notes", "confidential", "chart")
+            board.append("plan", "confidential")
+            hoptrace.Blackboard(PlainBoard()).write("ward", "beds", "confidential", "chart")
+        with hoptrace.agent("b"):
+            board.read("plan")
+            board.read("confidential")
+    stored = all_stored_text(traced())
+    assert ("confidential" in stored, "ward/beds" in stored) == (False, True)
+    assert counts(traced()) == {"a>b state": 1}
+
+
+def test_without_content_a_topic_is_never_guessed(traced):
+    class Bus:
+        def publish(self, summary, meta): ...
+        def send(self, to, subject, body): ...
+        def emit(self, topic, data): ...
+
+    hoptrace.init(capture_content=False)
+    bus = hoptrace.Bus(Bus(), "office")
+    with hoptrace.agent("a"):
+        bus.publish("confidential", {"language": "en"})
+        bus.send("b", "confidential", "confidential")
+        bus.emit("done", "confidential")
+    assert "confidential" not in all_stored_text(traced())
+    assert traced().messages()["topic"].to_list() == ["office", "office", "done"]
+
+
+def test_without_content_a_violation_names_only_declared_fields(traced):
+    class Ward(pydantic.BaseModel, extra="forbid"):
+        ages: dict[str, int]
+        beds: dict[int, int] = pydantic.Field(alias="Beds")
+
+    class Hospital(pydantic.BaseModel):
+        ward: Ward
+
+    hoptrace.init(capture_content=False)
+    ward = {"ages": {"confidential": "old"}, "Beds": {90210: "none"}, "confidential": 1}
+    hoptrace.agent("a", accepts=Hospital)(lambda hospital: None)({"ward": ward})
+    attributes = json.loads(traced().sql("select attributes from spans").item())
+    assert attributes["hoptrace.input.breach"] == (
+        "not a Hospital: ward.ages.*: int parsing; ward.Beds.*: int parsing; "
+        "ward.*: extra forbidden"
+    )
