@@ -4,10 +4,13 @@ import email.utils
 import http.client
 import ipaddress
 import json
+import ssl
 import time
+import urllib.error
 import urllib.request
+from contextlib import suppress
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import urljoin, urlsplit
 
 from google.protobuf import json_format
@@ -43,6 +46,7 @@ class Reply(NamedTuple):
     cause: str = ""
     retry_after_s: float = 0.0
     rejected_spans: int = 0  # Of an accepted request. They must not be sent again.
+    is_unreachable: bool = False  # The request was not sent, so it cannot be at fault.
 
 
 class Endpoint:
@@ -60,6 +64,8 @@ class Endpoint:
                     if response.status not in _REDIRECTS or not location:
                         return _read_reply(response)
                 url = urljoin(url, location)
+        except urllib.error.URLError as error:
+            return Reply(Outcome.RETRY, str(error), is_unreachable=True)
         except (OSError, ValueError, http.client.HTTPException) as error:
             return Reply(Outcome.RETRY, str(error))
         return Reply(Outcome.RETRY, "too many redirects")
@@ -80,6 +86,33 @@ class Endpoint:
         return response
 
 
+class _HTTPConnection(http.client.HTTPConnection):
+    """Reads the reply even if the server has hung up before the end of the request.
+
+    A server may refuse a request for its size or its token without reading its body.
+    """
+
+    def send(self, data: Any) -> None:
+        if self.sock is None:
+            self.connect()
+        with suppress(ConnectionError, ssl.SSLEOFError):
+            super().send(data)
+
+
+class _HTTPSConnection(_HTTPConnection, http.client.HTTPSConnection):
+    pass
+
+
+class _HTTPHandler(urllib.request.HTTPHandler):
+    def do_open(self, http_class: Any, req: Any, **options: Any) -> http.client.HTTPResponse:
+        return super().do_open(_HTTPConnection, req, **options)
+
+
+class _HTTPSHandler(urllib.request.HTTPSHandler):
+    def do_open(self, http_class: Any, req: Any, **options: Any) -> http.client.HTTPResponse:
+        return super().do_open(_HTTPSConnection, req, **options)
+
+
 def _is_loopback(host: str) -> bool:
     try:
         address = ipaddress.ip_address(host)
@@ -91,17 +124,22 @@ def _is_loopback(host: str) -> bool:
 def _build_opener(is_loopback: bool, is_https: bool) -> urllib.request.OpenerDirector:
     """Return an opener that follows no redirect and raises for no status."""
     opener = urllib.request.OpenerDirector()
-    opener.add_handler(urllib.request.HTTPHandler())
+    opener.add_handler(_HTTPHandler())
     opener.add_handler(urllib.request.UnknownHandler())
     if is_https or not is_loopback:
-        opener.add_handler(urllib.request.HTTPSHandler())
+        opener.add_handler(_HTTPSHandler())
     if not is_loopback:  # A proxy cannot reach this machine's loopback, but would see the token.
         opener.add_handler(urllib.request.ProxyHandler())
     return opener
 
 
 def _read_reply(response: http.client.HTTPResponse) -> Reply:
-    status, body = response.status, response.read(_MAX_REPLY_BYTES)
+    status, body = response.status, b""
+    try:
+        body = response.read(_MAX_REPLY_BYTES)
+    except (OSError, http.client.HTTPException):
+        if status < 400:  # For an error, the status alone says enough.
+            raise
     content_type = response.headers.get("Content-Type", "").partition(";")[0].strip().lower()
     if 200 <= status < 300:
         partial = _partial_success(content_type, body)
@@ -126,7 +164,9 @@ def _partial_success(content_type: str, body: bytes) -> ExportTracePartialSucces
             # The specification asks for the request's encoding, but some servers answer in JSON.
             if not isinstance(fields := json.loads(body), dict):
                 return None
-            json_format.ParseDict(fields, reply)
+            json_format.ParseDict(fields, reply, ignore_unknown_fields=True)
+            if fields.get("error") and not reply.HasField("partial_success"):
+                return None  # A gateway's refusal, in spite of its status.
         elif body or content_type == "text/html":
             return None
     except (DecodeError, json_format.ParseError, ValueError):

@@ -166,13 +166,14 @@ class Processor(SpanProcessor):
             with self._lock:
                 spans = self._in_flight
                 self._take_batch(spans)
-            if not all(
-                self.delivery.post(request.body)
-                for request in encode(spans, self._resource_attributes)
-            ):
-                return False
+            requests = encode(spans, self._resource_attributes)
+            unsent = [request for request in requests if not self.delivery.post(request)]
             with self._lock:
+                if unsent and self._in_flight is spans:  # Otherwise a spill has saved them.
+                    self.delivery.spool(unsent)
                 self._in_flight = []
+            if unsent:
+                return False
         return True
 
     def _take_batch(self, batch: list[ReadableSpan]) -> None:

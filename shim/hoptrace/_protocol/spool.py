@@ -31,6 +31,8 @@ OWED = ".owed"
 LOCAL = "local"
 # This follows an endpoint's prefix in the name of a file that the endpoint has refused.
 HELD = "held"
+# This follows it in the name of a file of requests that have failed, and are to be tried again.
+RETRY = "retry"
 
 
 class DamagedError(Exception):
@@ -93,12 +95,12 @@ class Writer:
         self._path = path
         self._free_bytes -= len(data)
 
-    def replace(self, name: str, requests: list[bytes]) -> Path:
+    def replace(self, name: str, requests: list[bytes], suffix: str = OPEN) -> Path:
         """Write or replace a complete file atomically, ignoring the spool's size limit."""
         draft = prepare(self._store) / f"{self._prefix}-{name}.draft"
         try:
             draft.write_bytes(_FILE_HEADER + _encode_frames(requests))
-            return draft.replace(draft.with_suffix(OPEN))
+            return draft.replace(draft.with_suffix(suffix))
         except OSError:
             draft.unlink(missing_ok=True)
             raise

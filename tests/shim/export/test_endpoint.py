@@ -14,6 +14,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 )
 
 import hoptrace
+from hoptrace._export import processor
 from support.agents import act, think
 from support.processes import script
 
@@ -27,6 +28,9 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
     def do_POST(self):
+        if int(self.headers["Content-Length"]) > self.server.max_bytes:
+            self.send_error(413)  # Without reading the body, as a proxy does.
+            return
         body = self.rfile.read(int(self.headers["Content-Length"]))
         request = ExportTraceServiceRequest.FromString(body)
         self.names = [
@@ -48,9 +52,10 @@ class Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def endpoint(answer=lambda request: ACCEPT):
+def endpoint(answer=lambda request: ACCEPT, max_bytes=2**30):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.answer, server.requests, server.accepted = answer, [], []
+        server.max_bytes = max_bytes
         server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         try:
@@ -185,3 +190,62 @@ def test_the_exporter_loads_no_certificates_for_each_request(traced, store, monk
         for name in "abc":
             send(name)
     assert (server.accepted, loads) == (["a", "b", "c"], [])
+
+
+@pytest.mark.parametrize("is_spooled", [False, True])
+def test_a_batch_that_keeps_failing_blocks_nothing_and_is_sent_in_the_end(
+    traced, store, is_spooled
+):
+    with endpoint(lambda request: (502, {}, b"") if "bad" in request.names else ACCEPT) as server:
+        hoptrace.init(store=store, endpoint=server.url)
+        if is_spooled:
+            delivery = hoptrace._runtime._processor.delivery
+            delivery._retry_after = float("inf")
+        for name in ("first", "bad", "second", "third"):
+            send(name)
+        if is_spooled:
+            delivery._retry_after = 0
+        send(), send()
+        assert server.accepted == ["first", "second", "third"]
+        server.answer = lambda request: ACCEPT
+        send()
+        assert server.accepted == ["first", "second", "third", "bad"]
+
+
+def send_large_batch(monkeypatch):
+    """Send more than fits in one request, or in a socket's buffer. Return the agents' names."""
+    monkeypatch.setattr(processor, "_INTERVAL_S", 60)
+    send("first")
+    names = [f"run{number}" for number in range(150)]
+    for name in names:
+        hoptrace.agent(name)(lambda text: text.upper())("ab c " * 6000)
+    send()
+    monkeypatch.undo()
+    send()
+    return ["first", *names]
+
+
+def test_a_413_that_comes_before_the_end_of_the_request_splits_it(traced, store, monkeypatch):
+    with endpoint(max_bytes=500_000) as server:
+        hoptrace.init(store=store, endpoint=server.url)
+        names = send_large_batch(monkeypatch)
+        assert server.accepted == names
+
+
+def test_the_accepted_part_of_a_batch_is_not_sent_again(traced, store, monkeypatch):
+    replies = iter([(503, {}, b"")])
+    with endpoint(
+        lambda request: next(replies, ACCEPT) if "run149" in request.names else ACCEPT
+    ) as server:
+        hoptrace.init(store=store, endpoint=server.url)
+        names = send_large_batch(monkeypatch)
+        assert sorted(server.accepted) == sorted(names)
+
+
+@pytest.mark.parametrize("body", [b'{"partialSuccess": {"new": 1}, "id": "1"}', b'{"id": "1"}'])
+def test_unknown_fields_in_a_json_reply_are_ignored(traced, store, body):
+    with endpoint(lambda request: (200, {"Content-Type": "application/json"}, body)) as server:
+        hoptrace.init(store=store, endpoint=server.url)
+        send("first")
+        send()
+        assert [name for request in server.requests for name in request.names] == ["first"]
