@@ -13,7 +13,7 @@ from hoptrace._tracing.invocation import (
     Invocation,
     InvocationScope,
 )
-from hoptrace._tracing.streams import finish_or_follow
+from hoptrace._tracing.streams import Source, finish_or_follow
 
 
 def callable_name(target: Any) -> str:
@@ -52,8 +52,8 @@ def _wrap_function(function: Callable[..., Any], begin: BeginInvocation) -> Call
                 raise
             if type(result) is CoroutineType:
                 # A plain function returned a coroutine, so the work is still to come.
-                return _await_and_finish(call, lambda: result)
-            return finish_or_follow(call, result, args)
+                return _await_and_finish(call, lambda: result, (function, args, kwargs))
+            return finish_or_follow(call, result, (function, args, kwargs))
 
     return traced
 
@@ -61,13 +61,15 @@ def _wrap_function(function: Callable[..., Any], begin: BeginInvocation) -> Call
 def _wrap_coroutine(function: Callable[..., Any], begin: BeginInvocation) -> Callable[..., Any]:
     async def traced(*args: Any, **kwargs: Any) -> Any:
         call = begin(args, kwargs)
-        return await _await_and_finish(call, lambda: function(*args, **kwargs), args)
+        return await _await_and_finish(
+            call, lambda: function(*args, **kwargs), (function, args, kwargs)
+        )
 
     return traced
 
 
 async def _await_and_finish(
-    call: Invocation, start: Callable[[], Any], args: tuple[Any, ...] = ()
+    call: Invocation, start: Callable[[], Any], source: Source | None = None
 ) -> Any:
     with InvocationScope(call):
         try:
@@ -75,7 +77,7 @@ async def _await_and_finish(
         except BaseException as error:
             call.finish(None, error)
             raise
-        return finish_or_follow(call, result, args)
+        return finish_or_follow(call, result, source)
 
 
 def _wrap_generator(function: Callable[..., Any], begin: BeginInvocation) -> Callable[..., Any]:

@@ -1,8 +1,11 @@
 """An agent that returns a generator or a stream keeps the work that is done in it."""
 
 import asyncio
+import copy
 import inspect
 import io
+from collections.abc import AsyncIterable
+from contextlib import AbstractContextManager
 
 import openai
 import pytest
@@ -107,3 +110,72 @@ def test_a_clients_stream_is_billed_to_the_agent_that_returned_it(traced, server
         assert (stream.response.status_code, len(list(stream))) == (200, 3)
     assert agents(traced())["writer"]["input_tokens"] == server.ledger[0]["input_tokens"]
     assert traced().runs().select("status", "repairs").rows() == [("ok", [])]
+
+
+class EitherWay(Words):
+    """A stream for both `for` and `async for`, as LiteLLM's is."""
+
+    def __aiter__(self):
+        return self
+
+    async def __anext__(self):
+        for word in self.inner:
+            return word
+        raise StopAsyncIteration
+
+
+@pytest.mark.parametrize("consume", [list, lambda stream: asyncio.run(read(stream))])
+def test_a_stream_of_both_kinds_can_be_read_either_way(traced, consume):
+    assert consume(hoptrace.agent("writer")(lambda: EitherWay())()) == ["Heat ", "pumps."]
+    assert {name: row["cost_usd"] for name, row in agents(traced()).items()} == {"writer": 0.002}
+
+
+class Connection(Words):
+    def __init__(self, rank=0):
+        self.rank = rank
+
+    def send(self, text, to=None):
+        return to
+
+    async def close(self, code=1000):
+        return code
+
+    def __lt__(self, other):
+        return type(other) is Connection and self.rank < other.rank
+
+    def __or__(self, other):
+        return other
+
+
+def test_a_stream_keeps_its_methods_and_operators_and_gains_none(traced):
+    low, high = map(hoptrace.tool("connect")(lambda rank: Connection(rank)), (1, 2))
+    assert (low < high, low > high, low | 7, low == low, low != high) == (
+        True,
+        False,
+        7,
+        True,
+        True,
+    )
+    assert not isinstance(low, AsyncIterable | AbstractContextManager)
+    copy.copy(low).rank = 9
+    assert (low.rank, low.send("hello", to="ada")) == (1, "ada")
+    assert inspect.iscoroutinefunction(low.close)
+    assert asyncio.run(low.close(code=1001)) == 1001
+
+
+SHARED = Connection()
+
+
+def test_an_iterator_that_the_program_keeps_is_returned_as_it_is(traced):
+    class Pool:
+        @hoptrace.tool
+        def connect(self):
+            self.connection = Connection()
+            return self.connection
+
+    pool, cache = Pool(), {"main": Connection()}
+    assert pool.connect() is pool.connection
+    assert hoptrace.tool(lambda: SHARED)() is SHARED
+    assert hoptrace.tool(lambda: cache["main"])() is cache["main"]
+    stream = words()
+    assert hoptrace.tool(lambda given: given)(given=stream) is stream
