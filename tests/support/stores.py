@@ -41,6 +41,10 @@ def counts(db, **scope):
     return {name: row["count"] for name, row in handoffs(db, **scope).items()}
 
 
+def cost_by(db, label):
+    return dict(db.sql(f'select "{label}", sum(cost_usd) from runs group by 1').rows())
+
+
 def assert_balanced(db):
     unbalanced = db.sql("""
         with a as (select run_id, sum(cost_usd) usd, sum(critical_s) s from turns group by 1),

@@ -4,9 +4,12 @@ import functools
 import inspect
 import sys
 from collections.abc import AsyncGenerator, Callable, Generator
-from types import CoroutineType
+from types import CoroutineType, FunctionType
 from typing import Any
 
+from opentelemetry import context
+
+from hoptrace._tracing.deferred_work import DeferredWork
 from hoptrace._tracing.invocation import (
     BeginInvocation,
     GeneratorOutput,
@@ -14,6 +17,8 @@ from hoptrace._tracing.invocation import (
     InvocationScope,
 )
 from hoptrace._tracing.streams import Source, finish_or_follow
+
+_KIND_FLAGS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 def callable_name(target: Any) -> str:
@@ -28,17 +33,47 @@ def wrap(function: Callable[..., Any], begin: BeginInvocation) -> Callable[..., 
     if not inspect.isroutine(body) and not isinstance(body, functools.partial):
         body = type(body).__call__
     if inspect.isasyncgenfunction(body):
-        wrapper = _wrap_async_generator(function, begin)
+        wrapper = _deferring(function, _wrap_async_generator(function, begin))
     elif inspect.isgeneratorfunction(body):
-        wrapper = _wrap_generator(function, begin)
+        wrapper = _deferring(function, _wrap_generator(function, begin))
     elif inspect.iscoroutinefunction(body):
-        wrapper = _wrap_coroutine(function, begin)
+        wrapper = _deferring(function, _wrap_coroutine(function, begin))
     else:
         wrapper = _wrap_function(function, begin)
     for name in ("cache_info", "cache_clear"):
         if hasattr(function, name):
             setattr(wrapper, name, getattr(function, name))
     return functools.wraps(function)(wrapper)
+
+
+def _deferring(function: Callable[..., Any], start: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a function that notes its caller's run, and then returns `start`'s lazy result.
+
+    A real generator or coroutine function runs no code when it is called. So this is a plain one
+    with the flag that `inspect` reads, by which frameworks decide how to call it.
+    """
+    start.__name__ = callable_name(function)
+    start.__qualname__ = getattr(function, "__qualname__", start.__name__)
+
+    def traced(*args: Any, **kwargs: Any) -> Any:
+        return start(DeferredWork(), args, kwargs)
+
+    flags = traced.__code__.co_flags | (start.__code__.co_flags & _KIND_FLAGS)
+    code = traced.__code__.replace(co_flags=flags)
+    return FunctionType(code, traced.__globals__, closure=traced.__closure__)
+
+
+def _begin_deferred(
+    work: DeferredWork, begin: BeginInvocation, args: Any, kwargs: Any
+) -> Invocation:
+    within = work.context_to_begin_in()
+    if within is context.get_current():
+        return begin(args, kwargs)
+    token = context.attach(within)
+    try:
+        return begin(args, kwargs)
+    finally:
+        context.detach(token)
 
 
 def _wrap_function(function: Callable[..., Any], begin: BeginInvocation) -> Callable[..., Any]:
@@ -59,8 +94,8 @@ def _wrap_function(function: Callable[..., Any], begin: BeginInvocation) -> Call
 
 
 def _wrap_coroutine(function: Callable[..., Any], begin: BeginInvocation) -> Callable[..., Any]:
-    async def traced(*args: Any, **kwargs: Any) -> Any:
-        call = begin(args, kwargs)
+    async def traced(work: DeferredWork, args: Any, kwargs: Any) -> Any:
+        call = _begin_deferred(work, begin, args, kwargs)
         return await _await_and_finish(
             call, lambda: function(*args, **kwargs), (function, args, kwargs)
         )
@@ -81,9 +116,9 @@ async def _await_and_finish(
 
 
 def _wrap_generator(function: Callable[..., Any], begin: BeginInvocation) -> Callable[..., Any]:
-    def traced(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+    def traced(work: DeferredWork, args: Any, kwargs: Any) -> Generator[Any, Any, Any]:
         inner = function(*args, **kwargs)
-        output = GeneratorOutput(begin(args, kwargs))
+        output = GeneratorOutput(_begin_deferred(work, begin, args, kwargs))
         resume, argument = inner.send, None
         while True:
             try:
@@ -117,9 +152,9 @@ def _wrap_generator(function: Callable[..., Any], begin: BeginInvocation) -> Cal
 def _wrap_async_generator(
     function: Callable[..., Any], begin: BeginInvocation
 ) -> Callable[..., Any]:
-    async def traced(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+    async def traced(work: DeferredWork, args: Any, kwargs: Any) -> AsyncGenerator[Any, Any]:
         inner = function(*args, **kwargs)
-        output = GeneratorOutput(begin(args, kwargs))
+        output = GeneratorOutput(_begin_deferred(work, begin, args, kwargs))
         resume: Callable[[Any], Any] = functools.partial(_start_async_generator, inner)
         argument = None
         while True:

@@ -16,13 +16,9 @@ from support.agents import act, started, think
 from support.pages import render_page, text
 from support.processes import hoptrace as command
 from support.processes import report, script
-from support.stores import assert_balanced, counts
+from support.stores import assert_balanced, cost_by, counts
 
 WEB = trace.get_tracer("web")
-
-
-def cost_by(db, label):
-    return dict(db.sql(f'select "{label}", sum(cost_usd) from runs group by 1').rows())
 
 
 def in_a_message():
