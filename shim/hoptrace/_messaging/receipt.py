@@ -25,6 +25,7 @@ def attach_new_cursor() -> Cursor:
     cursor.thread = spans.current_thread()
     if previous is not None and previous.thread == cursor.thread:
         cursor.received = previous.received
+        cursor.message_trace_id = previous.message_trace_id
     context.attach(cursor.context())
     return cursor
 
@@ -54,6 +55,7 @@ class Receipt:
         # The job that this receipt started or resumed, if any.
         self._job: Turn | None = None
         self._send_span = origins[0].span
+        cursor.message_trace_id = self._send_span.trace_id
         self._is_from_several_runs = any(
             origin.span.trace_id != self._send_span.trace_id for origin in origins
         )

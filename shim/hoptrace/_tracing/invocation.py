@@ -5,6 +5,8 @@ from typing import Any, Protocol
 
 from opentelemetry import context
 
+from hoptrace._tracing.deferred_work import DeferredWork
+
 _MAX_CAPTURED_ITEMS = 1000
 
 
@@ -46,8 +48,10 @@ class InvocationScope:
 class GeneratorOutput:
     """Collects what a generator yields as its output: joined if it is all text, or else a list."""
 
-    def __init__(self, call: Invocation) -> None:
+    def __init__(self, call: Invocation, work: DeferredWork | None = None) -> None:
         self.call = call
+        self._work = work or DeferredWork()
+        call.context = self._work.mark(call.context)
         self._items: list[Any] = []
 
     def collect(self, item: Any) -> Any:
@@ -60,6 +64,7 @@ class GeneratorOutput:
     note = collect  # Generators that an earlier release cloudpickled call it by this name.
 
     def finish(self, error: BaseException | None, return_value: object = None) -> None:
+        self._work.finish()
         items = self._items
         yielded_output = "".join(items) if all(type(item) is str for item in items) else items
         with InvocationScope(self.call):

@@ -19,6 +19,7 @@ from hoptrace._tracing import spans, turns
 from hoptrace._tracing.meter import Meter
 
 _GUARD = Guard("add up a run's cost")
+RUN_KEY = context.create_key("hoptrace-run")  # Holds the `Run` whose block the code began in.
 _MAX_ENDED_CAPS = 1024
 _MAX_STOP_SPANS = 10  # A program that retries on any exception could otherwise write millions.
 _MAX_SPENDERS = 4

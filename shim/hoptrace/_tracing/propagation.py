@@ -1,5 +1,6 @@
 """Propagates the current trace context into threads, executors and child processes."""
 
+import copy
 import functools
 import os
 import sys
@@ -14,6 +15,7 @@ from hoptrace._guard import Guard
 from hoptrace._patching import set_patch
 from hoptrace._protocol import headers
 from hoptrace._tracing import spans, turns
+from hoptrace._tracing.deferred_work import DeferredWork
 
 _GUARD = Guard("propagate the trace to threads and processes")
 _POOL_METHODS = ("apply_async", "_map_async", "imap", "imap_unordered")
@@ -53,6 +55,20 @@ def _run_in_context(
         context.detach(token)
 
 
+def _as_job(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a function for a pool's thread, so that it runs as part of the current run."""
+    trace_context, request = context.get_current(), DeferredWork()
+
+    def job(*args: Any, **kwargs: Any) -> Any:
+        work = copy.copy(request)  # A pool's `map` calls this once for each item.
+        try:
+            return _run_in_context(work.mark(trace_context), function, *args, **kwargs)
+        finally:
+            work.finish()
+
+    return job
+
+
 def _start_thread(start: Any, thread: Any) -> Any:
     if spans.in_trace():
         trace_context, run = context.get_current(), thread.run
@@ -69,9 +85,8 @@ def _submit_to_threads(submit: Any, pool: Any, function: Any, /, *args: Any, **k
     # Another interpreter gets its work by pickle, and has no access to this one's context.
     if any(base.__name__ == "InterpreterPoolExecutor" for base in type(pool).__mro__):
         return submit(pool, function, *args, **kwargs)
-    work = functools.partial(_run_in_context, context.get_current(), function)
     # Submit in an empty context: a pool's threads outlive the trace that happens to start them.
-    return _run_in_context(context.Context(), submit, pool, work, *args, **kwargs)
+    return _run_in_context(context.Context(), submit, pool, _as_job(function), *args, **kwargs)
 
 
 class _ChildProcessCall:
@@ -110,7 +125,7 @@ def _submit_to_processes(
 def _apply_in_pool(apply: Any, pool: Any, func: Any, *args: Any, **kwargs: Any) -> Any:
     if any(base.__name__ == "ThreadPool" for base in type(pool).__mro__):
         if _settings.current.patch_threads:
-            func = functools.partial(_run_in_context, context.get_current(), func)
+            func = _as_job(func)
     elif _settings.current.patch_processes:
         func = _ChildProcessCall(func)
     return apply(pool, func, *args, **kwargs)

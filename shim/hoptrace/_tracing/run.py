@@ -14,13 +14,13 @@ from hoptrace._protocol import links, semconv
 from hoptrace._settings import MASK
 from hoptrace._tracing import langchain_parent, open_runs, spans, turns
 from hoptrace._tracing.block import DecoratorOrBlock
+from hoptrace._tracing.deferred_work import has_outlived_run
 from hoptrace._tracing.meter import Meter
 from hoptrace._tracing.open_runs import Run, RunState
 from hoptrace._tracing.wrap import callable_name, wrap
 
 F = TypeVar("F", bound=Callable[..., Any])
 _GUARD = Guard("start a run")
-_RUN_KEY = context.create_key("hoptrace-run")
 
 
 class _RunSpec(NamedTuple):
@@ -96,7 +96,7 @@ class _RunInvocation:
             warn_once("cap", "max_cost_usd is not enforced, because tracing is off")
 
     def _start(self, spec: _RunSpec) -> None:
-        caller = langchain_parent.running_step() or trace.get_current_span()
+        caller = _enclosing_span()
         enclosing = caller.get_span_context()
         outer = open_runs.find(enclosing.trace_id)
         labels = (outer.labels if outer else {}) | _label_attributes(spec)
@@ -120,13 +120,27 @@ class _RunInvocation:
             self.run = Run(trace.format_trace_id(span.get_span_context().trace_id))
             meter = Meter(spec.max_cost_usd, outer.meter if outer else None)
             open_runs.add(self.run, RunState(labels, meter, span, outer))
-            self.context = context.set_value(_RUN_KEY, self.run, turns.context_for_run(span))
+            self.context = context.set_value(
+                open_runs.RUN_KEY, self.run, turns.context_for_run(span)
+            )
 
     def returns_stream(self, stream: object) -> None:
         pass
 
     def finish(self, result: object, error: BaseException | None) -> None:
         spans.end(self._span, error)
+
+
+def _enclosing_span() -> trace.Span:
+    """Return the span that a new run begins in, leaving out the runs that the code has outlived."""
+    span = langchain_parent.running_step() or trace.get_current_span()
+    trace_id = span.get_span_context().trace_id
+    if not has_outlived_run(trace_id):
+        return span
+    state = open_runs.find(trace_id)
+    while state is not None and not state.span.is_recording():
+        state = state.outer
+    return state.span if state else trace.INVALID_SPAN
 
 
 def _is_receipt(span: Any) -> bool:

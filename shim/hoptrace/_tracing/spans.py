@@ -95,9 +95,14 @@ def current_thread() -> str:
     return f"{os.getpid()}:{threading.get_native_id()}"
 
 
-def began_in_this_thread(trace_id: int) -> bool:
+def root_thread(trace_id: int) -> str | None:
+    """Return the thread or task in which a recent trace began, if that was in this process."""
     root = _root_threads.get(trace_id)
-    return root is not None and root[0] == current_thread()
+    return root[0] if root else None
+
+
+def began_in_this_thread(trace_id: int) -> bool:
+    return root_thread(trace_id) == current_thread()
 
 
 def began_here_without_run(trace_id: int) -> bool:

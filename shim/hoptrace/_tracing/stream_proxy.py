@@ -8,6 +8,8 @@ from collections.abc import Callable
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
+from opentelemetry import context
+
 from hoptrace import _runtime
 from hoptrace._guard import Guard
 from hoptrace._tracing.invocation import GeneratorOutput, Invocation, InvocationScope
@@ -32,7 +34,11 @@ _open: "weakref.WeakValueDictionary[int, _Stream]" = weakref.WeakValueDictionary
 
 
 def proxy_for(stream: Any, call: Invocation) -> object:
-    return _proxy_class(stream.__class__)(stream, call)
+    """Return the proxy. Call this in the call's scope, whose context the stream goes on in."""
+    call.context = context.get_current()
+    proxy = _proxy_class(stream.__class__)(stream, call)
+    context.attach(call.context)  # It is now marked as deferred work.
+    return proxy
 
 
 def defines(kind: type, name: str) -> bool:

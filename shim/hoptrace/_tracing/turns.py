@@ -25,6 +25,7 @@ from hoptrace._tracing.spans import Attributes
 
 _MUTATION_GUARD = Guard("look for changes to shared state")
 _CURSOR_KEY = context.create_key("hoptrace-cursor")
+_RECEIVER_KEY = context.create_key("hoptrace-receiver")
 
 
 class Turn:
@@ -229,7 +230,7 @@ class Cursor:
     a task that was started for one job stays in that job.
     """
 
-    __slots__ = ("original_span", "received", "span", "thread", "turn")
+    __slots__ = ("message_trace_id", "original_span", "received", "span", "thread", "turn")
 
     def __init__(self, turn: Turn | None, span: trace.Span | None = None) -> None:
         self.turn = turn
@@ -238,6 +239,7 @@ class Cursor:
         self.original_span = span
         self.received: list[ReceivedItem] = []
         self.thread = ""
+        self.message_trace_id = 0  # Of the last message that its thread or task received.
 
     def __getattr__(self, name: str) -> Any:
         if self.span is None and self.turn is not None:
@@ -251,7 +253,7 @@ class Cursor:
 
     def context(self) -> context.Context:
         """Return the current context, with this as both its cursor and its current span."""
-        return context_with(self, self)  # type: ignore[arg-type]
+        return context_with(self, self, context.set_value(_RECEIVER_KEY, self))  # type: ignore[arg-type]
 
 
 trace.Span.register(Cursor)
@@ -288,6 +290,12 @@ def context_for_run(span: trace.Span) -> context.Context:
 
 def current_cursor(within: context.Context | None = None) -> Cursor | None:
     cursor = (context.get_current() if within is None else within).get(_CURSOR_KEY)
+    return cursor if isinstance(cursor, Cursor) else None
+
+
+def last_receiver() -> Cursor | None:
+    """Return the cursor of the last attempt to receive, also from inside a later turn or block."""
+    cursor = context.get_value(_RECEIVER_KEY)
     return cursor if isinstance(cursor, Cursor) else None
 
 

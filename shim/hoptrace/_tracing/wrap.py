@@ -69,7 +69,7 @@ def _begin_deferred(
     within = work.context_to_begin_in()
     if within is context.get_current():
         return begin(args, kwargs)
-    token = context.attach(within)
+    token = context.attach(work.mark(within))
     try:
         return begin(args, kwargs)
     finally:
@@ -96,6 +96,7 @@ def _wrap_function(function: Callable[..., Any], begin: BeginInvocation) -> Call
 def _wrap_coroutine(function: Callable[..., Any], begin: BeginInvocation) -> Callable[..., Any]:
     async def traced(work: DeferredWork, args: Any, kwargs: Any) -> Any:
         call = _begin_deferred(work, begin, args, kwargs)
+        work.finish()  # From here on it is like a task, which may be a worker's endless loop.
         return await _await_and_finish(
             call, lambda: function(*args, **kwargs), (function, args, kwargs)
         )
@@ -118,7 +119,7 @@ async def _await_and_finish(
 def _wrap_generator(function: Callable[..., Any], begin: BeginInvocation) -> Callable[..., Any]:
     def traced(work: DeferredWork, args: Any, kwargs: Any) -> Generator[Any, Any, Any]:
         inner = function(*args, **kwargs)
-        output = GeneratorOutput(_begin_deferred(work, begin, args, kwargs))
+        output = GeneratorOutput(_begin_deferred(work, begin, args, kwargs), work)
         resume, argument = inner.send, None
         while True:
             try:
@@ -154,7 +155,7 @@ def _wrap_async_generator(
 ) -> Callable[..., Any]:
     async def traced(work: DeferredWork, args: Any, kwargs: Any) -> AsyncGenerator[Any, Any]:
         inner = function(*args, **kwargs)
-        output = GeneratorOutput(_begin_deferred(work, begin, args, kwargs))
+        output = GeneratorOutput(_begin_deferred(work, begin, args, kwargs), work)
         resume: Callable[[Any], Any] = functools.partial(_start_async_generator, inner)
         argument = None
         while True:

@@ -6,6 +6,8 @@ import inspect
 import queue
 import random
 import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 
 import pytest
@@ -229,3 +231,71 @@ def test_seeded_random_numbers_are_unchanged_and_ids_stay_unique(traced):
         work()
         draws.append(random.random())
     assert (len(set(draws)), traced().runs().height) == (1, 2)
+
+
+def job(user=None):
+    with hoptrace.run("job", user=user):
+        think(), think()
+
+
+def first_request():
+    return hoptrace.run("request", user="ada", session="ada's", max_cost_usd=0.003)
+
+
+def jobs(db):
+    select = "select user, session, cost_usd from runs where name = 'job' order by started_at"
+    return db.sql(select).rows()
+
+
+@pytest.mark.parametrize("wrap", [lambda function: function, hoptrace.agent])
+@pytest.mark.parametrize("started_by", ["the run", "a stream"])
+def test_a_thread_that_outlives_its_run_passes_nothing_on_to_later_runs(traced, wrap, started_by):
+    users = queue.Queue()
+    loop = wrap(lambda: [job(user) for user in iter(users.get, "stop")])
+
+    def start():
+        yield started(loop)
+
+    with first_request():
+        [thread] = start() if started_by == "the run" else hoptrace.agent(start)()
+    for user in ("bob", None, "stop"):
+        users.put(user)
+    thread.join()
+    assert jobs(traced()) == [("bob", None, 0.004), (None, None, 0.004)]
+
+
+def test_a_task_that_outlives_its_run_inherits_only_from_runs_that_are_open(traced):
+    @hoptrace.agent
+    async def worker():
+        job("bob"), job("cy")
+
+    async def main():
+        with hoptrace.run("shift", session="night"):
+            with first_request():
+                task = asyncio.create_task(worker())
+            await task
+
+    asyncio.run(main())
+    assert jobs(traced()) == [("bob", "night", 0.004), ("cy", "night", 0.004)]
+
+
+@pytest.mark.parametrize("how", ["message", "executor", "generator", "stream"])
+def test_work_that_an_ended_run_asked_for_still_inherits_from_it(traced, how):
+    tasks, has_ended = hoptrace.Queue(queue.Queue()), threading.Event()
+
+    def steps():
+        yield job()
+
+    with ThreadPoolExecutor(1) as pool:
+        with first_request():
+            if how == "message":
+                tasks.put("go")
+                finish = started(lambda: (has_ended.wait(), tasks.get(), act("w", job))).join
+            elif how == "executor":
+                finish = pool.submit(lambda: (has_ended.wait(), job())).result
+            else:
+                stream = hoptrace.agent(steps if how == "generator" else lambda: steps())()
+                finish = functools.partial(list, stream)
+        has_ended.set()
+        finish()
+    assert jobs(traced()) == [("ada", "ada's", 0.004)]
