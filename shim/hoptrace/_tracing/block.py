@@ -1,15 +1,29 @@
 """Lets `agent(...)` and `run(...)` serve both as decorators and as `with` blocks."""
 
+import sys
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from types import FrameType
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from opentelemetry import context
 
+from hoptrace._guard import Guard
 from hoptrace._tracing import spans
+from hoptrace._tracing.generator_blocks import GeneratorBlock, block_in
+from hoptrace._tracing.generator_frames import yielding_frame
 from hoptrace._tracing.invocation import Invocation
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
+_GUARD = Guard("keep a generator's block apart from its consumer")
+
+
+class _OpenBlock(NamedTuple):
+    invocation: Invocation
+    previous: context.Context
+    frame_id: int  # Of the code that entered it.
+    thread: str
+    in_generator: GeneratorBlock | None
 
 
 class DecoratorOrBlock(Generic[T]):
@@ -23,34 +37,51 @@ class DecoratorOrBlock(Generic[T]):
     ) -> None:
         self._decorate = decorate
         self._enter = enter
-        # For each open block: its thread or task, its invocation, and the context before it.
-        self._open: list[tuple[str, Invocation, context.Context]] = []
+        self._open: list[_OpenBlock] = []
 
     def __call__(self, target: F) -> F:
         decorated: F = self._decorate(target)
         return decorated
 
     def __enter__(self) -> T:
-        previous = context.get_current()
-        invocation, value = self._enter()
-        self._open.append((spans.current_thread(), invocation, previous))
-        context.attach(invocation.context)
-        return value
+        return self._begin(sys._getframe(1))
 
     def __exit__(self, error_type: object, error: BaseException | None, traceback: object) -> None:
-        thread, blocks = spans.current_thread(), self._open[::-1]
-        # A block inside a generator may end in another thread or task than it began in.
-        block = next((each for each in blocks if each[0] == thread), blocks[0])
-        self._open.remove(block)
-        try:
-            block[1].finish(None, error)
-        finally:
-            context.attach(block[2])  # Not `detach`, which logs an error in that case.
+        self._end(sys._getframe(1), error)
 
     async def __aenter__(self) -> T:
-        return self.__enter__()
+        return self._begin(sys._getframe(1))
 
     async def __aexit__(
         self, error_type: object, error: BaseException | None, traceback: object
     ) -> None:
-        self.__exit__(error_type, error, traceback)
+        self._end(sys._getframe(1), error)
+
+    def _begin(self, frame: FrameType) -> T:
+        in_generator = None
+        with _GUARD:
+            if generator_frame := yielding_frame(frame):
+                in_generator = block_in(generator_frame)
+        previous = context.get_current()
+        invocation, value = self._enter()
+        thread = spans.current_thread()
+        self._open.append(_OpenBlock(invocation, previous, id(frame), thread, in_generator))
+        (in_generator.enter if in_generator else context.attach)(invocation.context)
+        return value
+
+    def _end(self, frame: FrameType, error: BaseException | None) -> None:
+        thread = spans.current_thread()
+        # A block inside a generator may end in another thread or task than it began in.
+        block = max(
+            self._open[::-1],
+            key=lambda each: (
+                bool(each.in_generator) and each.frame_id == id(frame),
+                each.thread == thread,
+            ),
+        )
+        self._open.remove(block)
+        try:
+            block.invocation.finish(None, error)
+        finally:
+            # Not `detach`, which logs an error in that case.
+            (block.in_generator.exit if block.in_generator else context.attach)(block.previous)
