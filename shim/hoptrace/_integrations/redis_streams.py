@@ -1,14 +1,13 @@
 """Traces the entries of Redis Streams, as messages whose headers are extra fields."""
 
 import functools
-from collections.abc import Iterator
 from typing import Any, TypeVar
 
 from opentelemetry import trace
 
 from hoptrace._guard import Guard
+from hoptrace._messaging.batch import Batch, Entries
 from hoptrace._messaging.messages import ReceiveAttempt, start_send
-from hoptrace._messaging.receipt import leave_messages
 from hoptrace._messaging.sent_messages import SendRecord, SentMessages
 from hoptrace._protocol import headers as _headers
 from hoptrace._state.access_spans import key_text
@@ -77,6 +76,7 @@ def _browse(call: MethodCall) -> Interception:
 
 def _read(call: MethodCall) -> Interception:
     attempt = ReceiveAttempt(blocks=call.named.get("block") is not None)
+    batch = Batch()
     try:
         reply = yield call.arguments()
     except BaseException as error:
@@ -84,7 +84,7 @@ def _read(call: MethodCall) -> Interception:
         raise
     with _GUARD:
         messages: list[Message] = []
-        one_by_one = _with_entries(reply, messages)
+        one_by_one = _with_entries(reply, messages, batch)
         origins = (_headers.parse(headers) for _, headers in messages)
         if len({origin and origin.span.trace_id for origin in origins}) > 1:
             attempt.succeeded([])
@@ -93,51 +93,23 @@ def _read(call: MethodCall) -> Interception:
     return reply
 
 
-def _with_entries(reply: Any, messages: list[Message]) -> Any:
-    """Collect a reply's messages, and return a copy in which each list of entries is `_Entries`.
+def _with_entries(reply: Any, messages: list[Message], batch: Batch) -> Any:
+    """Collect a reply's messages, and return a copy in which each list of entries is `Entries`.
 
     The nesting of a reply depends on the command, the protocol and the client's version.
     """
     if isinstance(reply, dict):
-        return {stream: _with_entries(each, messages) for stream, each in reply.items()}
+        return {stream: _with_entries(each, messages, batch) for stream, each in reply.items()}
     if type(reply) not in (list, tuple):
         return reply
     if not any(map(_is_entry, reply)):
-        return type(reply)(_with_entries(each, messages) for each in reply)
-    entries = _Entries(reply)
-    entries.headers = {}
+        return type(reply)(_with_entries(each, messages, batch) for each in reply)
     for _, fields, *_ in filter(_is_entry, reply):
-        if headers := _take_headers(fields):
-            entries.headers[id(fields)] = headers
+        headers = batch.headers[id(fields)] = _take_headers(fields)
+        if headers:
             _received.add(fields, SendRecord(headers, None, received_by={None}))
         messages.append((fields, headers))
-    return entries
-
-
-class _Entries(list[Any]):
-    """Entries of several runs. Each is received when the program's loop gets to it."""
-
-    headers: dict[int, dict[str, str]]
-
-    def __iter__(self) -> Iterator[Any]:
-        for entry in super().__iter__():
-            self._receive(entry)
-            yield entry
-        with _GUARD:
-            leave_messages()
-
-    def __getitem__(self, index: Any) -> Any:
-        self._receive(entry := super().__getitem__(index))
-        return entry
-
-    def __reduce__(self) -> Any:
-        return list, (list.copy(self),)
-
-    def _receive(self, entry: Any) -> None:
-        if _is_entry(entry):
-            with _GUARD:
-                leave_messages()
-            ReceiveAttempt(blocks=False).succeeded([(entry[1], self.headers.get(id(entry[1])))])
+    return Entries(reply, batch)
 
 
 def _is_entry(value: Any) -> bool:

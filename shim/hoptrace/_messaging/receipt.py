@@ -167,6 +167,15 @@ def leave_messages() -> None:
         cursor.turn, cursor.span = turn.initial, None
 
 
+def return_to(receipt: Cursor) -> None:
+    """Go back to a message, given the cursor that received it, with no new handoff."""
+    cursor = attach_new_cursor()
+    if cursor.turn and cursor.turn is not receipt.turn and not cursor.in_helper_thread:
+        cursor.turn.leave()
+    cursor.turn, cursor.span = receipt.turn, receipt.span
+    cursor.message_trace_id = receipt.message_trace_id
+
+
 def messaging_attributes(operation: str, destination: str | None) -> spans.Attributes:
     attributes = {semconv.MESSAGING_SYSTEM: "hoptrace", semconv.MESSAGING_OPERATION: operation}
     if destination:

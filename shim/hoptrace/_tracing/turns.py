@@ -230,7 +230,15 @@ class Cursor:
     a task that was started for one job stays in that job.
     """
 
-    __slots__ = ("message_trace_id", "original_span", "received", "span", "thread", "turn")
+    __slots__ = (
+        "has_steps",
+        "message_trace_id",
+        "original_span",
+        "received",
+        "span",
+        "thread",
+        "turn",
+    )
 
     def __init__(self, turn: Turn | None, span: trace.Span | None = None) -> None:
         self.turn = turn
@@ -239,6 +247,7 @@ class Cursor:
         self.original_span = span
         self.received: list[ReceivedItem] = []
         self.thread = ""
+        self.has_steps = False  # Whether any span has started while it was current.
         self.message_trace_id = 0  # Of the last message that its thread or task received.
 
     def __getattr__(self, name: str) -> Any:
@@ -311,7 +320,10 @@ def owner_attributes() -> Attributes:
 
 
 def _on_span_start(span: object, parent: context.Context | None) -> None:
-    if (cursor := current_cursor(parent)) and cursor.turn:
+    if (cursor := current_cursor(parent)) is None:
+        return
+    cursor.has_steps = True
+    if cursor.turn:
         cursor.turn.step_count += 1
         if cursor.turn.mutation_checks:
             cursor.turn.check_for_mutations(is_ending=False)
