@@ -18,11 +18,9 @@ from hoptrace._tracing import returned_values
 from hoptrace_analysis.errors import did_you_mean
 from hoptrace_analysis.formatting.humanize import plural
 from hoptrace_analysis.reports import Query
+from hoptrace_analysis.reports.doctor.cost import UNPRICED
 from hoptrace_cli.render.budgets import describe_result
 from hoptrace_collector import Client
-
-# The doctor's checks that explain why a call is unpriced.
-_UNPRICED_CHECKS = ("no_usage", "totals_only", "unpriced_models")
 
 
 class TracedRuns(Client):
@@ -44,7 +42,7 @@ class TracedRuns(Client):
             causes = (
                 f"{row['problem']} ({', '.join(row['examples'])}). {row['remedy']}"
                 for row in self.doctor().to_dicts()
-                if row["check"] in _UNPRICED_CHECKS
+                if row["check"] in UNPRICED
             )
             missing = plural(unpriced, "unpriced call")
             raise AssertionError(f"the cost is missing {missing}: {' Also '.join(causes)}")

@@ -7,7 +7,7 @@ library alone, so that it runs in any framework's environment.
 import json
 import threading
 import uuid
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
@@ -66,7 +66,8 @@ class _Handler(BaseHTTPRequestHandler):
         )
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
-        self.wfile.write(body.encode())
+        with suppress(ConnectionError):  # A client may stop reading.
+            self.wfile.write(body.encode())
 
 
 def _event(event):
@@ -98,6 +99,7 @@ def _chat(request, answer, bill):
     choice = {"index": 0, "message": message, "finish_reason": finish}
     chunk = head | {"object": "chat.completion.chunk"}
     events = [
+        chunk | {"choices": [{"index": 0, "delta": {"role": "assistant"}, "finish_reason": None}]},
         chunk | {"choices": [{"index": 0, "delta": message, "finish_reason": None}]},
         chunk | {"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]},
     ]

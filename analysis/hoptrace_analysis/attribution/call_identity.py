@@ -10,6 +10,7 @@ from hoptrace_analysis.model import ModelRequest, Step
 # The largest gap between two spans of one response. Clocks differ, and some emitters record late.
 SAME_RESPONSE_NS = 60 * 10**9
 _NESTING_SLACK_NS = 2_000_000
+_RECORDING_NS = 50_000_000  # A block this short only records a response, and sends nothing.
 # Copies start close together. This limit keeps the search linear when thousands of calls look
 # alike.
 _MAX_CANDIDATES = 64
@@ -46,6 +47,67 @@ def find_matches(steps: Iterable[Step]) -> list[Match]:
         )
     ]
     return sorted(matches, key=lambda m: (*m[:2], m.first.step.ref, m.second.step.ref))
+
+
+def find_matches_without_usage(steps: list[Step]) -> list[Match]:
+    """Pair the steps that have no usage with those of one run that may have it for them.
+
+    That is a later look-up of the response, or another emitter's span that starts within it.
+    """
+    spans = [CallSpan(step, step.request) for step in steps if step.request]
+    if all(span.request.usage.is_reported and not span.request.is_lookup for span in spans):
+        return []
+    spans.sort(key=lambda span: (span.step.start, span.step.ref))
+    matches = []
+    originals: dict[str | None, CallSpan] = {}
+    for index, span in enumerate(spans):
+        step, request = span
+        if request.is_lookup:
+            if request.response_id and (original := originals.get(request.response_id)):
+                matches.append(Match(False, 0, original, span))
+            continue
+        originals[request.response_id] = span
+        if not request.usage.is_reported and step.error is None:
+            for other in spans[index + 1 : index + 1 + _MAX_CANDIDATES]:
+                if other.step.start > step.end:
+                    break
+                if other.step.turn is step.turn and _may_complete(request, other.request):
+                    matches.append(Match(True, other.step.start - step.start, span, other))
+    return sorted(matches, key=lambda match: match[:2])
+
+
+def find_observed_copies(steps: list[Step]) -> list[Match]:
+    """Pair each request that the shim only observed with another span of the same call.
+
+    That is a framework's span around it, or a `hoptrace.llm` block that records it afterwards.
+    """
+    spans = [CallSpan(step, step.request) for step in steps if step.request]
+    if not any(span.request.emitter == semconv.REQUEST_SCOPE for span in spans):
+        return []
+    spans.sort(key=lambda span: (span.step.start, span.step.ref))
+    matches = []
+    for index, observed in enumerate(spans):
+        step, request = observed
+        if request.emitter != semconv.REQUEST_SCOPE or request.is_lookup:
+            continue
+        for other in spans[max(index - _MAX_CANDIDATES, 0) : index + _MAX_CANDIDATES]:
+            if other.request.emitter == semconv.SCOPE:
+                is_instant = other.step.end - other.step.start < _RECORDING_NS
+                has_same_output = request.usage.output == other.request.usage.output
+                is_near = other.step.turn is step.turn and other.step.start >= step.start
+                is_copy = is_near and (is_instant or has_same_output)
+            else:
+                is_around = other.step.start <= step.start <= other.step.end
+                is_copy = is_around and not request.usage.is_reported
+            if is_copy and _may_complete(request, other.request):
+                matches.append(Match(True, abs(other.step.start - step.start), observed, other))
+    return sorted(matches, key=lambda match: match[:2])
+
+
+def _may_complete(bare: ModelRequest, other: ModelRequest) -> bool:
+    has_other_id = bare.response_id and other.response_id not in (None, bare.response_id)
+    is_foreign = bare.emitter not in (other.emitter, semconv.SCOPE)
+    return is_foreign and not has_other_id and models_agree(bare, other)
 
 
 def _matches_within(bucket: list[CallSpan]) -> Iterator[Match]:

@@ -3,11 +3,18 @@
 from collections import defaultdict
 from dataclasses import replace
 
+from hoptrace._pricing.usage import merge
 from hoptrace._protocol import semconv
-from hoptrace_analysis.attribution.call_identity import CallSpan, find_matches, models_agree
+from hoptrace_analysis.attribution.call_identity import (
+    CallSpan,
+    find_matches,
+    find_matches_without_usage,
+    find_observed_copies,
+    models_agree,
+)
 from hoptrace_analysis.attribution.union_find import DisjointSets
 from hoptrace_analysis.content import payloads
-from hoptrace_analysis.model import Call, ModelRequest, Repair, Role, Run, Step, Turn, Usage
+from hoptrace_analysis.model import Call, ModelRequest, Role, Run, Step
 
 
 def merge_calls(run: Run) -> None:
@@ -17,19 +24,18 @@ def merge_calls(run: Run) -> None:
     ]
     for copies in _group_copies(run, models):
         call = _merge_copies(copies)
-        is_billed = call.request is not None and any(call.request.usage[:2])
-        if is_billed or call.step.error is None:  # Otherwise it is a failed attempt.
+        request = call.request
+        if request is None or request.is_replayed or request.is_lookup:
+            call.step.role = Role.OTHER
+        elif any(request.usage[:2]) or call.step.error is None:  # Otherwise it failed, unbilled.
             calls.append(call)
-    calls += _unreported_calls(run, calls)
     run.calls = sorted(calls, key=lambda call: (call.step.start, call.step.ref))
-    for call in run.calls:
-        call.step.turn.calls.append(call)
-    if uncounted := [
-        call.step for call in run.calls if call.request and call.request.is_cache_unknown
-    ]:
-        others = f" (nor do {len(uncounted) - 1} more)" if len(uncounted) > 1 else ""
-        note = f"has no cache counts{others}; it is priced as uncached, which may be too high"
-        run.repairs.append(Repair("no_cache_counts", uncounted[0], note))
+    if run.repairs:  # A copy's parent does not matter, and some emitters never export it.
+        run.repairs[:] = (
+            repair
+            for repair in run.repairs
+            if repair.kind != "missing_parent" or repair.step.role is not Role.COPY
+        )
 
 
 def _merge_copies(copies: list[Step]) -> Call:
@@ -39,7 +45,8 @@ def _merge_copies(copies: list[Step]) -> Call:
         hit_limit = payloads.hit_token_limit(copies[0])
         return Call(copies[0], normalized, 1, hit_limit, emitters=(request.emitter,))
     # The copy in the innermost turn says best which agent made the call.
-    primary = max(copies, key=lambda step: (step.turn.depth, step.end - step.start))
+    originals = [step for step in copies if not (step.request and step.request.is_lookup)]
+    primary = max(originals or copies, key=lambda step: (step.turn.depth, step.end - step.start))
     for step in copies:
         if step is not primary:
             step.role = Role.COPY
@@ -52,7 +59,11 @@ def _merge_copies(copies: list[Step]) -> Call:
 def _group_copies(run: Run, models: list[Step]) -> list[list[Step]]:
     """Group model steps by the call that they report. A total of several calls is left out."""
     inner = _inner_models(run) if any(step.children for step in models) else {}
-    matches = find_matches(models)
+    matches = [
+        *find_matches(models),
+        *find_matches_without_usage(models),
+        *find_observed_copies(models),
+    ]
     if not inner and not matches:
         return [[step] for step in models]
     sets = DisjointSets[Step]()
@@ -78,7 +89,7 @@ def _group_copies(run: Run, models: list[Step]) -> list[list[Step]]:
             billed = [each for each in billed if not _is_another_call(step, each)]
         if any(each in totals for each in billed) or len({sets.find(each) for each in billed}) > 1:
             totals.add(step)
-            step.role = Role.OTHER
+            step.role, step.counts = Role.OTHER, step.request
         elif billed:
             join(step, billed[0])
 
@@ -138,49 +149,6 @@ def _merge_requests(spans: list[CallSpan]) -> ModelRequest:
     """The span closest to the API request wins. The others fill in what it is missing."""
     spans.reverse()  # Of two with equal duration, the child is the closer.
     spans.sort(key=lambda r: (not any(r.request.usage[:2]), r.step.end - r.step.start))
-    requests = [span.request for span in spans]
-    output = next((r.usage.output for r in requests if r.usage.output is not None), None)
-    # Emitters may omit cached tokens, but none invents them, so take the largest of each count.
-    agreeing = [r.usage for r in requests if r.usage.output in (output, None)]
-    columns = zip(*agreeing, strict=True)
-    usage = Usage(*(max((n for n in counts if n is not None), default=None) for counts in columns))
-
-    def first(name: str) -> str | None:
-        return next((value for request in requests if (value := getattr(request, name))), None)
-
-    return ModelRequest(
-        usage.with_cache_included(),
-        provider=first("provider"),
-        request_model=first("request_model"),
-        response_model=first("response_model"),
-        response_id=first("response_id"),
-        service_tier=first("service_tier"),
-        is_cache_unknown=all(request.is_cache_unknown for request in requests),
-        reported_cost_usd=next(
-            (r.reported_cost_usd for r in requests if r.reported_cost_usd), None
-        ),
-    )
-
-
-def _unreported_calls(run: Run, calls: list[Call]) -> list[Call]:
-    """Add an unpriced call for each turn that reports token totals but has no model calls."""
-    turns_with_totals = [
-        turn for turn in run.turns if turn.start_step and turn.start_step.has_usage_total
-    ]
-    if not turns_with_totals:
-        return []
-    accounted: set[Turn] = set()
-    for call in calls:
-        turn: Turn | None = call.step.turn if call.request else None
-        while turn is not None and turn not in accounted:
-            accounted.add(turn)
-            turn = turn.caller
-    unreported = []
-    for turn in reversed(turns_with_totals):
-        if turn not in accounted and turn.start_step is not None:
-            note = "reports token totals but has no model calls beneath it; its cost is unknown"
-            run.repairs.append(Repair("totals_only", turn.start_step, note))
-            unreported.append(Call(turn.start_step, ModelRequest(Usage())))
-        if turn.caller is not None:
-            accounted.add(turn.caller)
-    return unreported
+    request = merge([span.request for span in spans])
+    request.usage = request.usage.with_cache_included()
+    return request

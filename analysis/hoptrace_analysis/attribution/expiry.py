@@ -26,6 +26,8 @@ def save_expired_record(step: Step, findings: list[Finding], stripped: Span) -> 
         "step": expired_format.encode(expired_format.STEP, before, after),
         "request": before.request
         and expired_format.encode(expired_format.REQUEST, before.request, after.request),
+        "counts": before.counts
+        and expired_format.encode(expired_format.REQUEST, before.counts, after.counts),
         "findings": [
             expired_format.encode_finding(each) for each in findings if each.kind.needs_content
         ],

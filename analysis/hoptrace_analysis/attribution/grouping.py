@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from hoptrace_analysis.attribution.call_identity import find_matches
+from hoptrace_analysis.attribution.call_identity import CallSpan, find_matches
 from hoptrace_analysis.attribution.union_find import DisjointSets
 from hoptrace_analysis.model import Channel, Repair, Run, Step, Trace
 
@@ -54,7 +54,7 @@ def group_into_runs(traces: list[Trace]) -> list[Run]:
     sets = DisjointSets[str]()
     by_id = {trace.trace_id: trace for trace in traces}
     parents = {trace.trace_id: parent for trace in traces if (parent := parent_trace_id(trace))}
-    parents |= _parents_of_lone_calls(traces)
+    parents |= _parents_of_copies(traces)
     for trace_id, parent in parents.items():
         sets.join(trace_id, parent)
     for trace in traces:
@@ -83,25 +83,26 @@ def group_into_runs(traces: list[Trace]) -> list[Run]:
     return runs
 
 
-def _parents_of_lone_calls(traces: list[Trace]) -> dict[str, str]:
-    """For each trace that holds only a copy of a model call, the trace with the original."""
-    lone_call_ids = {trace.trace_id for trace in traces if trace.is_lone_call}
+def _parents_of_copies(traces: list[Trace]) -> dict[str, str]:
+    """For each trace that repeats another's model calls, the trace with the originals."""
+    # Of two traces, the one with the higher rank is the copy.
+    ranks = {trace.trace_id: 1 + trace.has_only_calls for trace in traces if trace.may_be_copy}
     parents: dict[str, str] = {}
-    if not lone_call_ids:
+    if not ranks:
         return parents
+
+    def rank(call: CallSpan) -> int:
+        return ranks.get(call.step.span.trace_id, 0)
+
     paired: set[tuple[Step, str]] = set()
     matches = find_matches(step for trace in traces for step in trace.steps)
-    # Prefer a trace with agents in it to another lone call.
-    matches.sort(
-        key=lambda m: all(each.step.span.trace_id in lone_call_ids for each in (m.first, m.second))
-    )
+    # Prefer a trace with agents in it to another copy.
+    matches.sort(key=lambda match: min(rank(match.first), rank(match.second)))
     for match in matches:
-        parent, copy = match.first, match.second
-        if copy.step.span.trace_id not in lone_call_ids:
-            parent, copy = copy, parent
+        parent, copy = sorted((match.first, match.second), key=rank)
         parent_id, copy_id = parent.step.span.trace_id, copy.step.span.trace_id
         pairing = (parent.step, copy.request.emitter)
-        if copy_id not in lone_call_ids or copy_id == parent_id or copy_id in parents:
+        if not rank(copy) or copy_id in (parent_id, parents.get(parent_id)) or copy_id in parents:
             continue
         if not (match.is_uncertain and pairing in paired):
             parents[copy_id] = parent_id

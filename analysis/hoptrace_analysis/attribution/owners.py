@@ -14,6 +14,8 @@ _UNTIMED = (Role.SCORE, Role.SETUP)
 def find_owners(run: Run) -> None:
     turns_by_key: dict[object, Turn] = {}
     sent_on_behalf = []
+    if len(run.traces) > 1 and any(trace.roots[0].has_own_tracer for trace in run.traces[1:]):
+        _drop_repeated_work(run)
     if stand_ins := [step for step in run.steps if step.fallback_role is not None]:
         _resolve_stand_ins(run, stand_ins)
     for step in run.steps:
@@ -56,6 +58,24 @@ def _assign_to_senders(run: Run, sends: list[Step]) -> None:
         send.turn.steps.append(send)
 
 
+def _drop_repeated_work(run: Run) -> None:
+    """Where two tracers have each recorded a turn or a tool call, keep the first one's."""
+    seen: dict[tuple[Role, str | None], list[Step]] = defaultdict(list)
+    for step in run.steps:
+        if step.role in (Role.AGENT, Role.TOOL):
+            namesakes = seen[step.role, step.agent if step.role is Role.AGENT else step.label]
+            if step.has_own_tracer and any(_repeats(step, other) for other in namesakes):
+                step.role, step.agent, step.label, step.error = Role.OTHER, None, None, None
+                step.fallback_role, step.turn_key, step.transfers_to = None, None, ()
+            elif step.span.trace_id == run.id:
+                namesakes.append(step)
+
+
+def _repeats(step: Step, other: Step) -> bool:
+    overlap = step.start <= other.end and other.start <= step.end
+    return overlap and step.span.scope != other.span.scope and step.ref[0] != other.ref[0]
+
+
 def _resolve_stand_ins(run: Run, stand_ins: list[Step]) -> None:
     """Decide the role of spans that have a fallback role.
 
@@ -71,7 +91,9 @@ def _resolve_stand_ins(run: Run, stand_ins: list[Step]) -> None:
         if _has_own_calls(step) == (step.role is Role.AGENT):
             step.agent = step.agent and spellings.get(step.agent.casefold(), step.agent)
         elif step.fallback_role is not None:
+            step.counts = step.counts or step.request
             step.role, step.request, step.agent = step.fallback_role, None, None
+            step.turn_key = None
 
 
 def _has_own_calls(step: Step) -> bool:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from hoptrace._pricing.custom_prices import NO_CUSTOM_PRICES, CustomPrices
 from hoptrace_analysis import dialects
+from hoptrace_analysis.attribution.accounting import account_for_counts
 from hoptrace_analysis.attribution.calls import merge_calls
 from hoptrace_analysis.attribution.charges import charge_handoffs
 from hoptrace_analysis.attribution.critical_path import find_critical_path
@@ -47,6 +48,7 @@ STAGES: Mapping[str, Stage] = {
     "owners": lambda run, _: find_owners(run),
     "labels": lambda run, inputs: find_labels(run, inputs.traces_by_id),
     "calls": lambda run, _: merge_calls(run),
+    "accounting": lambda run, inputs: account_for_counts(run, inputs.prices),
     "handoffs": lambda run, inputs: find_handoffs(run, inputs.steps_by_ref),
     "outcome": lambda run, _: set_outcome(run),
     "prices": lambda run, inputs: price_calls(run, inputs.prices),

@@ -1,5 +1,6 @@
 """Builds a tree from each trace's steps, however broken they are, and records each repair."""
 
+from hoptrace_analysis.attribution.placement import place_steps
 from hoptrace_analysis.model import Repair, Role, Step, Trace
 
 _YEAR_1971_NS = 365 * 86_400 * 10**9
@@ -19,6 +20,8 @@ def repair_trace(trace_id: str, steps: list[Step]) -> Trace:
         ordered = _depth_first(roots)
     if unfinished:
         _extend_unfinished(ordered, unfinished, repairs)
+    if place_steps(ordered):
+        ordered = _depth_first(roots)
     return Trace(trace_id, ordered, roots, repairs)
 
 

@@ -10,36 +10,55 @@ from functools import lru_cache
 from hoptrace._protocol import semconv
 from hoptrace_analysis.dialects import (
     adk,
+    ag2,
     agent_framework,
+    agent_names,
+    agno,
     anthropic,
     autogen,
+    claude,
     control_flow,
     crewai,
+    dspy,
     expired,
     genai,
+    haystack,
     langfuse,
     langgraph,
+    langsmith,
+    litellm,
+    llamaindex,
     log_records,
     messaging,
+    mlflow,
     monocle,
     openai_agents,
+    openai_client,
     openinference,
     openllmetry,
     otel,
+    run_labels,
+    semantic_kernel,
     shim,
     smolagents,
     strands,
+    usage,
+    vercel,
 )
 from hoptrace_analysis.model import Step
 from hoptrace_analysis.model.span import Span
 
-# From the most general to the most specific: each may correct the ones before it.
+# From the most general to the most specific: each may correct the ones before it. Those before
+# `usage` say which spans are model calls, and those after it correct the counts that it has read.
 _DIALECTS = (
-    *(otel, messaging, genai, openinference, openllmetry, langfuse, monocle, anthropic, adk),
-    *(agent_framework, autogen, crewai, langgraph, openai_agents, smolagents, strands),
+    *(otel, run_labels, messaging, genai, openinference, openllmetry, langfuse, langsmith, mlflow),
+    *(monocle, ag2, agno, claude, dspy, haystack, litellm, llamaindex, vercel),
+    usage,
+    *(anthropic, adk, agent_framework, autogen, crewai, langgraph, openai_agents),
+    *(openai_client, semantic_kernel, smolagents, strands, agent_names),
     *(shim, control_flow, log_records, expired),
 )
-_SHIM_DIALECTS = (otel, messaging, genai, shim, control_flow, expired)
+_SHIM_DIALECTS = (otel, run_labels, messaging, genai, usage, shim, control_flow, expired)
 
 
 def read(span: Span) -> list[Step]:

@@ -7,17 +7,26 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from hoptrace_analysis.model import Role, Step
-from hoptrace_analysis.model.attributes import count, parse_object, text
+from hoptrace_analysis.model.attributes import count, parse_object, text, unquoted
 from hoptrace_analysis.model.span import Span
 
 _NAMESPACE = "langgraph_checkpoint_ns"
 _JSON_METADATA_KEYS = ("metadata", "langfuse.observation.metadata")
-_METADATA_PREFIXES = ("traceloop.association.properties.", "langfuse.observation.metadata.")
+_METADATA_PREFIXES = (
+    "traceloop.association.properties.",
+    "langfuse.observation.metadata.",
+    "langsmith.metadata.",
+)
 _METADATA_KEYS = tuple(
     prefix + key for prefix in _METADATA_PREFIXES for key in (_NAMESPACE, "ls_integration")
 )
-_INPUT = ("input.value", "traceloop.entity.input", "langfuse.observation.input")
-_OUTPUT = ("output.value", "traceloop.entity.output", "langfuse.observation.output")
+_INPUT = ("input.value", "traceloop.entity.input", "langfuse.observation.input", "gen_ai.prompt")
+_OUTPUT = (
+    "output.value",
+    "traceloop.entity.output",
+    "langfuse.observation.output",
+    "gen_ai.completion",
+)
 _UUID_LENGTH = 32
 
 
@@ -29,7 +38,8 @@ def read(span: Span, step: Step) -> None:
     metadata = _metadata(span.attributes)
     if not metadata:
         return
-    step.session = step.session or text(metadata, "thread_id")
+    step.session = step.session or text(metadata, "session_id", "thread_id")
+    step.user = step.user or text(metadata, "user_id")
     name, agent_name = _span_name(span), text(metadata, "lc_agent_name")
     # A namespace reads "researcher:<task id>|model:<task id>", from the top graph down.
     namespace = text(metadata, _NAMESPACE) or ""
@@ -70,7 +80,7 @@ def _metadata(attributes: Mapping[str, Any]) -> dict[str, Any]:
         pairs = (
             (key, attributes.get(prefix + key)) for prefix in _METADATA_PREFIXES for key in keys
         )
-        return {key: value for key, value in pairs if value is not None}
+        return {key: unquoted(value) for key, value in pairs if value is not None}
     for key in _JSON_METADATA_KEYS:
         if key in attributes:
             parsed = parse_object(attributes[key])
@@ -88,7 +98,12 @@ def _command(
     raw = text(span.attributes, *keys) or ""
     parsed = parse_object(raw) if must_contain in raw else {}
     # OpenLLMetry nests the value beside the call's keyword arguments.
-    return parse_object(parsed.get(wrapper)) if "traceloop.span.kind" in span.attributes else parsed
+    if "traceloop.span.kind" in span.attributes:
+        return parse_object(parsed.get(wrapper))
+    # LangSmith nests any value that is not a dict.
+    if "langsmith.span.kind" in span.attributes and parsed.keys() == {wrapper[:-1]}:
+        return parse_object(parsed[wrapper[:-1]])
+    return parsed
 
 
 def _goto_targets(span: Span) -> tuple[str, ...]:

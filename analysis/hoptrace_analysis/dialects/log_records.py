@@ -25,6 +25,7 @@ def applies_to(scope: str, keys: Collection[str]) -> bool:
 
 def read(span: Span, step: Step) -> None:
     attributes = span.attributes
+    step.counts = step.counts or step.request
     step.role, step.request, step.agent, step.label = Role.SCORE, None, None, None
     if span.name == _EVALUATION:
         label = text(attributes, "gen_ai.evaluation.score.label") or ""

@@ -3,16 +3,15 @@
 from collections.abc import Collection
 
 from hoptrace._protocol import semconv
-from hoptrace_analysis.model import Role, Step
+from hoptrace_analysis.model import Placement, Role, Step
 from hoptrace_analysis.model.attributes import byte_size, text
 from hoptrace_analysis.model.span import Span
 
-_PROPERTIES = "traceloop.association.properties."
-USER = f"{_PROPERTIES}user_id"
+_OPENAI_AGENTS = "opentelemetry.instrumentation.openai_agents"
 
 
 def applies_to(scope: str, keys: Collection[str]) -> bool:
-    return "traceloop.span.kind" in keys or semconv.PROVIDER in keys
+    return "traceloop.span.kind" in keys or semconv.PROVIDER in keys or scope == _OPENAI_AGENTS
 
 
 def read(span: Span, step: Step) -> None:
@@ -20,6 +19,8 @@ def read(span: Span, step: Step) -> None:
     if step.role is Role.AGENT and attributes.get(semconv.PROVIDER) == "langgraph":
         # OpenLLMetry marks every graph as an agent, and also an empty span beside each subgraph.
         step.role, step.label, step.agent = Role.OTHER, step.agent, None
+    elif span.scope == _OPENAI_AGENTS and (step.role is Role.AGENT or span.name.endswith(".agent")):
+        step.placement = Placement.CALLED_BY_SIBLING  # Every agent is a child of the workflow.
     kind = attributes.get("traceloop.span.kind")
     if kind is None:
         return
@@ -31,5 +32,3 @@ def read(span: Span, step: Step) -> None:
     elif kind == "workflow":
         step.label = name
     step.input_size = byte_size(attributes, "traceloop.entity.input")
-    step.session = step.session or text(attributes, f"{_PROPERTIES}session_id")
-    step.user = step.user or text(attributes, USER)

@@ -94,6 +94,16 @@ def sampler_of(step: Step) -> str | None:
     return text(step.span.resource, semconv.SAMPLER)
 
 
+def saw_request(step: Step) -> bool:
+    """Whether the shim saw this call's own request, or was told of it."""
+    return step.from_shim or semconv.RESPONSE_SUMMARY in step.span.attributes
+
+
+def untraced_client(step: Step) -> str | None:
+    """The client that sent this step's request, if no instrumentation covers it."""
+    return text(step.span.attributes, semconv.UNTRACED_CLIENT)
+
+
 def scored_span(score: Step) -> str | None:
     return text(score.span.attributes, semconv.SCORE_SPAN)
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from hoptrace._protocol import semconv
-from hoptrace_analysis.model import Step
+from hoptrace_analysis.model import Coverage, Step
 from hoptrace_analysis.model.attributes import dig, parse_object, text
 from hoptrace_analysis.model.span import Span
 
@@ -18,6 +18,7 @@ def read(span: Span, step: Step) -> None:
         span.attributes.get(semconv.PROVIDER),
     ):
         return
+    step.coverage = Coverage.LIFETIME
     if request := step.request:
         request.provider = None
         usage = request.usage

@@ -37,7 +37,7 @@ def read_traces(spans: Iterable[Span]) -> list[Trace]:
 
 def is_standalone(trace: Trace) -> bool:
     """Whether the trace refers to no other trace. Another may still refer to it."""
-    return not (trace.is_lone_call or join_keys(trace) or linked_trace_ids(trace))
+    return not (trace.may_be_copy or join_keys(trace) or linked_trace_ids(trace))
 
 
 def compute_facts(

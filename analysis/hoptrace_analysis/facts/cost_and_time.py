@@ -7,10 +7,11 @@ import orjson
 import pyarrow as pa
 
 from hoptrace_analysis.facts.tables import BOOL, INT, TEXT, USD, Row, table
-from hoptrace_analysis.model import Call, CostSum, Role, Run, Step, Turn
+from hoptrace_analysis.model import Call, CostSum, Role, Run, Step, Turn, Usage
 from hoptrace_analysis.model.span import LOG_SCOPE
 
 _MAX_REPAIRS = 20
+_NO_USAGE = Usage()
 
 
 def _cost_columns(calls: list[Call]) -> Row:
@@ -31,7 +32,7 @@ def _token_columns(calls: list[Call]) -> Row:
     for call in calls:
         if (request := call.request) is None:
             continue
-        usage = request.usage
+        usage = request.billed_usage
         has_models = True
         is_cache_known |= not request.is_cache_unknown
         if usage.input is not None:
@@ -48,6 +49,16 @@ def _token_columns(calls: list[Call]) -> Row:
     return input_tokens, output_tokens, None, None
 
 
+def _uncounted_columns(calls: list[Call]) -> Row:
+    no_input = no_output = 0
+    for call in calls:
+        if call.request is not None:
+            no_input += call.request.usage.input is None
+            no_output += call.request.usage.output is None
+    return no_input, no_output
+
+
+_UNCOUNTED_COLUMNS = {"calls_without_input": INT, "calls_without_output": INT}
 _COST_COLUMNS = {"cost_usd": USD, "model_calls": INT, "unpriced_calls": INT}
 _TOKEN_COLUMNS = dict.fromkeys(
     ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"), INT
@@ -85,6 +96,8 @@ _RUN_COLUMNS = {
     **dict.fromkeys(("service", "session", "user", "tags"), TEXT),
     "repairs": pa.list_(TEXT),
     "version": TEXT,
+    "environment": TEXT,
+    **_UNCOUNTED_COLUMNS,
 }
 
 
@@ -106,6 +119,8 @@ def _run_row(run: Run) -> Row:
         orjson.dumps(run.tags).decode(),
         _repair_notes(run),
         run.tags.get("version") or (version if isinstance(version, str) else None),
+        run.environment,
+        *_uncounted_columns(run.calls),
     )
 
 
@@ -138,6 +153,7 @@ def _turn_id(turn: Turn | None) -> str | None:
     error=TEXT,
     **_COST_COLUMNS,
     **_TOKEN_COLUMNS,
+    **_UNCOUNTED_COLUMNS,
 )
 def _turns(run: Run) -> Iterator[Row]:
     unowned = run.unowned
@@ -155,6 +171,7 @@ def _turns(run: Run) -> Iterator[Row]:
             turn.failure.error if turn.failure else None,
             *_cost_columns(turn.calls),
             *_token_columns(turn.calls),
+            *_uncounted_columns(turn.calls),
         )
 
 
@@ -208,17 +225,20 @@ def _payers(run: Run) -> dict[Call, list[Row]]:
     cache_write_cost_usd=USD,
     cache_write_1h_tokens=INT,
     service_tier=TEXT,
+    is_partial=BOOL,
+    is_total=BOOL,
 )
 def _calls(run: Run) -> Iterator[Row]:
     payers = _payers(run)
     for call in run.calls:
         step, request = call.step, call.request
+        usage = request.billed_usage if request else _NO_USAGE
         yield (
             step.span.span_id,
             _turn_id(step.turn),
             step.turn.agent,
             "model" if request else "tool",
-            (request.response_model or request.request_model) if request else step.label,
+            request.model if request else step.label,
             step.start,
             step.end - step.start,
             call.cost_usd,
@@ -226,7 +246,8 @@ def _calls(run: Run) -> Iterator[Row]:
             request.provider if request else None,
             call.priced_as,
             call.span_count,
-            *((*request.usage[:4], request.usage.reasoning) if request else (None,) * 5),
+            *usage[:4],
+            usage.reasoning,
             call.priced_by,
             call.price_source,
             call.discount,
@@ -236,8 +257,10 @@ def _calls(run: Run) -> Iterator[Row]:
             payers.get(call),
             call.input_cost_usd,
             *call.cache_costs_usd,
-            request.usage.cache_write_1h if request else None,
+            usage.cache_write_1h,
             request.service_tier if request else None,
+            call.is_partial,
+            request is not None and request.is_total,
         )
 
 

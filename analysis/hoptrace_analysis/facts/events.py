@@ -1,4 +1,4 @@
-"""The tables of what happened in a run: findings, messages, scores, repairs and lost spans."""
+"""The tables of what happened in a run: findings, messages, scores, caveats and lost spans."""
 
 from collections.abc import Iterator
 
@@ -112,6 +112,12 @@ def _scores(run: Run) -> Iterator[Row]:
 def _repairs(run: Run) -> Iterator[Row]:
     for repair in run.repairs:
         yield repair.kind, repair.step.span.span_id, repair.step.span.name
+
+
+@table("caveats", kind=TEXT, span_id=TEXT, detail=TEXT)
+def _caveats(run: Run) -> Iterator[Row]:
+    for caveat in run.caveats:
+        yield caveat.kind, caveat.step.span.span_id, caveat.detail
 
 
 @table("samplers", sampler=TEXT)

@@ -32,16 +32,19 @@ CALL_KEYS = pa.schema(
         "output_tokens": INT,
         "start_ns": INT,
         "end_ns": INT,
+        "is_sent": BOOL,
     }
 )
 
 
 def call_keys(traces: Iterable[Trace]) -> Iterator[Row]:
     for trace in traces:
+        may_be_copy = trace.may_be_copy
         for step in trace.steps:
             if request := step.request:
                 identity = request.emitter, request.response_id, *request.usage[:2]
-                yield trace.trace_id, trace.is_lone_call, *identity, step.start, step.end
+                is_sent = not (request.is_replayed or request.is_lookup)
+                yield trace.trace_id, may_be_copy, *identity, step.start, step.end, is_sent
 
 
 @table("call_keys", True, **dict(zip(CALL_KEYS.names, CALL_KEYS.types, strict=True)))

@@ -78,21 +78,22 @@ VIEWS = {
             unpriced_calls, model_calls,
             input_tokens, output_tokens, cache_read_tokens, cache_write_tokens,
             agent_count, spans, errors, service, session, "user", tags::json as tags, repairs,
-            version
+            version, environment, calls_without_input, calls_without_output
         from internal.runs
     """,
     "turns": """
         select run_id, turn_id, agent, version, internal.moment(start_ns) as started_at,
             duration_ns / 1e9 as duration_s, self_ns / 1e9 as self_s,
             critical_ns / 1e9 as critical_s, errors, error, cost_usd, model_calls, unpriced_calls,
-            input_tokens, output_tokens, cache_read_tokens, cache_write_tokens
+            input_tokens, output_tokens, cache_read_tokens, cache_write_tokens,
+            calls_without_input, calls_without_output
         from internal.turns
     """,
     "calls": """
         select run_id, span_id, turn_id, agent, kind, name, internal.moment(start_ns) as started_at,
             duration_ns / 1e9 as duration_s, cost_usd, error, provider, priced_as, reports,
             input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, reasoning_tokens,
-            priced_by, price_source, discount, reported_cost_usd
+            priced_by, price_source, discount, reported_cost_usd, is_partial
         from internal.calls
     """,
     "handoffs": """

@@ -9,8 +9,9 @@ def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def count(number: int | None) -> str:
-    return UNKNOWN if number is None else f"{number:,}"
+def count(number: int | None, left_out: int = 0) -> str:
+    """Format a count. A trailing `+` means that some of what it adds up is unknown."""
+    return UNKNOWN if number is None else f"{number:,}{'+' if left_out else ''}"
 
 
 def money(usd: float | None, unpriced: int = 0) -> str:

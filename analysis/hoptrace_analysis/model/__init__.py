@@ -2,8 +2,8 @@
 
 from hoptrace._pricing.usage import ModelRequest, Usage
 from hoptrace_analysis.model.finding import Finding, FindingKind, Severity
-from hoptrace_analysis.model.role import Channel, Role
-from hoptrace_analysis.model.run import Repair, Run, Segment, Trace
+from hoptrace_analysis.model.role import Channel, Coverage, Placement, Role
+from hoptrace_analysis.model.run import Caveat, Repair, Run, Segment, Trace
 from hoptrace_analysis.model.step import (
     ENTRY,
     NO_AGENT,
@@ -23,14 +23,17 @@ __all__ = [
     "NO_AGENT",
     "BudgetStop",
     "Call",
+    "Caveat",
     "Channel",
     "CostSum",
+    "Coverage",
     "Finding",
     "FindingKind",
     "Handoff",
     "Link",
     "MessageInfo",
     "ModelRequest",
+    "Placement",
     "Repair",
     "Role",
     "Run",

@@ -17,6 +17,7 @@ __all__ = [
     "parse_json",
     "parse_object",
     "text",
+    "unquoted",
 ]
 
 
@@ -36,6 +37,12 @@ def parse_json(value: object) -> Any:
         return orjson.loads(value)
     except orjson.JSONDecodeError:
         return None
+
+
+def unquoted(value: Any) -> Any:
+    """Return the text in a JSON string. Some emitters write every value as JSON."""
+    is_quoted = isinstance(value, str) and value.startswith('"')
+    return text if is_quoted and isinstance(text := parse_json(value), str) else value
 
 
 def parse_object(value: object) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """The stored format of the `hoptrace.expired` attribute.
 
 When a span's content is removed, this attribute keeps what the analysis had read from it. It is a
-JSON object with up to three keys: `step`, `request` and `findings`.
+JSON object with up to four keys: `step`, `request`, `counts` and `findings`.
 
 Stores and lakes hold these records, so the keys, the role names and the order of values in arrays
 must never change. Each table below maps a stored key to the Python field that it fills, and only
@@ -11,11 +11,14 @@ the Python side may be renamed.
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from hoptrace._pricing.usage import Iteration
 from hoptrace_analysis.model import (
     Call,
+    Coverage,
     Finding,
     FindingKind,
     MessageInfo,
+    Placement,
     Role,
     StateAccess,
     Step,
@@ -105,6 +108,11 @@ _USAGE = _array(
     cache_write_1h=_COUNT,
     reasoning=_COUNT,
 )
+_ITERATION = _array(Iteration, model=_TEXT, usage=_USAGE)
+_ITERATIONS = _Type(
+    lambda each: tuple(map(_ITERATION.decode, each)), lambda each: [*map(_ITERATION.encode, each)]
+)
+_AMOUNTS = _checked(dict, lambda amounts: all(type(n) in (int, float) for n in amounts.values()))
 
 STEP: Schema = {
     "role": ("role", _ROLE),
@@ -128,6 +136,11 @@ STEP: Schema = {
     "session": ("session", _TEXT),
     "user": ("user", _TEXT),
     "tags": ("tags", _optional(_TAGS)),
+    "placement": ("placement", _optional(_Type(Placement))),
+    "coverage": ("coverage", _optional(_Type(Coverage))),
+    "delegate": ("delegate", _TEXT),
+    "conversation": ("conversation", _TEXT),
+    "environment": ("environment", _TEXT),
 }
 REQUEST: Schema = {
     "usage": ("usage", _USAGE),
@@ -139,6 +152,16 @@ REQUEST: Schema = {
     "reported_cost_usd": ("reported_cost_usd", _optional(_checked(float))),
     "is_cache_unknown": ("is_cache_unknown", _FLAG),
     "emitter": ("emitter", _STRING),
+    "speed": ("speed", _TEXT),
+    "region": ("region", _TEXT),
+    "url": ("url", _TEXT),
+    "units": ("units", _AMOUNTS),
+    "iterations": ("iterations", _ITERATIONS),
+    "unread": ("unread", _AMOUNTS),
+    "is_replayed": ("is_replayed", _FLAG),
+    "is_lookup": ("is_lookup", _FLAG),
+    "is_total": ("is_total", _FLAG),
+    "is_quoted": ("is_quoted", _FLAG),
 }
 # A finding also has `kind`, and span ids in `cause`, `evidence` and `wastes`.
 _FINDING: Schema = {

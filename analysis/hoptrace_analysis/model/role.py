@@ -1,4 +1,4 @@
-"""What kind of thing a span is, and by what means a handoff travels."""
+"""What kind of thing a span is, where it belongs, and by what means a handoff travels."""
 
 from enum import StrEnum
 from typing import ClassVar
@@ -45,3 +45,19 @@ class Channel(StrEnum):
     VALUE = "value"
     ORDER = "order"
     ENTRY = "entry"
+
+
+class Placement(StrEnum):
+    """What a step's place in its trace must tell, because its own span does not."""
+
+    NAMED_BY_PARENT = "named_by_parent"  # An agent whose name is its parent's `delegate`.
+    JOINS_SIBLING = "joins_sibling"  # Part of the turn before it, unless it names another agent.
+    CALLED_BY_SIBLING = "called_by_sibling"  # An agent that a sibling's tool may have run.
+
+
+class Coverage(StrEnum):
+    """Which calls the counts on a span are of."""
+
+    LAST_CALL = "last_call"  # The one before it in its turn.
+    OWN = "own"  # An agent's own, and not those of the agents that it ran.
+    LIFETIME = "lifetime"  # Also those of its earlier turns, in any run.

@@ -7,6 +7,7 @@ from hoptrace_analysis.model.finding import Finding
 from hoptrace_analysis.model.role import Channel, Role
 from hoptrace_analysis.model.step import NO_AGENT, Call, Handoff, Step, Turn
 
+_AROUND_A_CALL = (Role.OTHER, Role.MODEL, Role.SCORE)
 _MAKES_A_RUN = (Role.MODEL, Role.TOOL, Role.SEND, Role.RECEIVE, Role.PROCESS, Role.SETTLE)
 
 
@@ -20,6 +21,14 @@ class Repair(NamedTuple):
     @property
     def means_incomplete(self) -> bool:
         return self.kind in ("missing_parent", "missing_link", "unfinished")
+
+
+class Caveat(NamedTuple):
+    """A reason to doubt the run's cost. Its kind is the name of a check in `doctor`."""
+
+    kind: str
+    step: Step
+    detail: str
 
 
 @dataclass(slots=True, eq=False)
@@ -41,19 +50,21 @@ class Trace:
     roots: list[Step]  # The steps whose parent is not in the trace, earliest first.
     repairs: list[Repair]
     analysis_error: str | None = None  # Why its spans could not be read.
-    # Whether it holds only one model call, which another trace may also report.
-    is_lone_call: bool = field(init=False)
 
-    def __post_init__(self) -> None:
-        has_only_calls = all(
-            step.role in (Role.OTHER, Role.MODEL, Role.SCORE)
-            and not step.links
-            and not step.turn_key
-            for step in self.steps
-        )
+    @property
+    def has_only_calls(self) -> bool:
+        """Whether it is one model call, or several whose parents are not in it."""
+        for step in self.steps:
+            if step.role not in _AROUND_A_CALL or step.links or step.turn_key:
+                return False
         # Spans that report the same call are nested, so count only the outermost.
-        calls = (s for s in self.steps if s.request and not (s.parent and s.parent.request))
-        self.is_lone_call = has_only_calls and len(list(calls)) == 1
+        calls = [s for s in self.steps if s.request and not (s.parent and s.parent.request)]
+        return len(calls) == 1 or (bool(calls) and all(s.span.parent_span_id for s in self.roots))
+
+    @property
+    def may_be_copy(self) -> bool:
+        """Whether another trace may report the same model calls."""
+        return self.roots[0].has_own_tracer or self.has_only_calls
 
 
 @dataclass(slots=True, eq=False)
@@ -74,9 +85,13 @@ class Run:
     # Each step at which an error began, and whether that error failed the run.
     errors: dict[Step, bool] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
+    # The costs that emitters give for whole turns or workflows, each with the calls that it covers.
+    reported_totals: list[tuple[Step, list[Call]]] = field(default_factory=list)
+    caveats: list[Caveat] = field(default_factory=list)
     status: str = "ok"
     session: str | None = None
     user: str | None = None
+    environment: str | None = None
     tags: dict[str, str] = field(default_factory=dict)
     analysis_error: str | None = None  # Why the run is quarantined, with no figures.
     trace_ids: frozenset[str] = field(init=False)
@@ -98,4 +113,6 @@ class Run:
         """Whether it counts as a run. A health check's trace, or a lone score, does not."""
         if self.analysis_error:
             return False
-        return bool(self.turns) or any(s.role in _MAKES_A_RUN or s.starts_run for s in self.steps)
+        if self.turns or self.calls:
+            return True
+        return any(s.role in _MAKES_A_RUN or s.starts_run for s in self.steps)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from hoptrace._pricing.usage import ModelRequest
-from hoptrace_analysis.model.role import Channel, Role
+from hoptrace_analysis.model.role import Channel, Coverage, Placement, Role
 from hoptrace_analysis.model.span import Span, SpanRef
 
 # The agent of work that is outside every agent, and the sender of a turn that no agent started.
@@ -80,7 +80,12 @@ class Step:
     resumes: bool = False
     transfers_to: tuple[str, ...] = ()  # An empty name means whichever agent runs next.
     request: ModelRequest | None = None
-    has_usage_total: bool = False
+    counts: ModelRequest | None = None  # The tokens and money on a span that is not a model call.
+    coverage: Coverage | None = None  # What those counts add up, if the emitter is known.
+    placement: Placement | None = None
+    delegate: str | None = None  # The name of the agent that it runs.
+    has_cache: bool = False  # It reports an answer from its cache as it would a new one.
+    has_own_tracer: bool = False  # Another tracer would put the same work in another trace.
     cost_usd: float | None = None
     value: float | None = None
     links: tuple[Link, ...] = ()
@@ -101,12 +106,15 @@ class Step:
     has_untraced_parent: bool = False
     is_idle: bool = False
     session: str | None = None
+    conversation: str | None = None  # The session, unless some span names one.
     user: str | None = None
+    environment: str | None = None
     tags: dict[str, str] | None = None
 
     # Set when the trace is repaired.
     parent: "Step | None" = field(default=None, repr=False)
     children: "list[Step]" = field(default_factory=list, repr=False)
+    is_inferred_call: bool = False  # Only its model and its usage show that it is a model call.
 
     # Set when owners are found.
     turn: "Turn" = field(init=False, repr=False)
@@ -165,15 +173,18 @@ class Call:
     price_source: str | None = None  # "genai-prices", "prices.toml" or "emitter".
     discount: float | None = None
     emitters: tuple[str, ...] = ()  # The instrumentations that reported it.
+    is_partial: bool = False  # Its cost may leave something out.
+    includes: "tuple[Call, ...]" = ()  # The calls whose cost is part of the one that it reports.
 
     @property
     def is_unpriced(self) -> bool:
-        return self.request is not None and self.cost_usd is None
+        """Whether all or part of its cost is unknown."""
+        return self.is_partial or (self.request is not None and self.cost_usd is None)
 
 
 @dataclass(slots=True)
 class CostSum:
-    """A sum of costs that also counts the calls whose cost is unknown."""
+    """A sum of costs that also counts the calls whose cost is unknown, or only partly known."""
 
     known_usd: float = 0.0
     priced: int = 0
@@ -183,8 +194,7 @@ class CostSum:
         if call.cost_usd is not None:
             self.known_usd += call.cost_usd
             self.priced += 1
-        elif call.request is not None:
-            self.unpriced += 1
+        self.unpriced += call.is_unpriced
 
     def add_share(self, other: "CostSum", share: float) -> None:
         self.known_usd += other.known_usd * share
@@ -193,7 +203,7 @@ class CostSum:
 
     @property
     def usd(self) -> float | None:
-        """The known part. It is None, never zero, if every call is unpriced."""
+        """The known part. It is None, never zero, if no call has a price."""
         return None if self.unpriced and not self.priced else self.known_usd
 
 

@@ -79,7 +79,9 @@ def agents(query: Query, scope: Scope) -> pl.DataFrame:
             internal.usd({sum_if_known("t.cost_usd", has_cost, "t.cost_usd is null")}) as cost_usd,
             sum(self_ns) / 1e9 as self_s, sum(critical_ns) / 1e9 as critical_s,
             count(error) as failed_turns,
-            {turn_ns}[1] / 1e9 as turn_p50_s, {turn_ns}[2] / 1e9 as turn_p95_s
+            {turn_ns}[1] / 1e9 as turn_p50_s, {turn_ns}[2] / 1e9 as turn_p95_s,
+            sum(calls_without_input)::bigint as calls_without_input,
+            sum(calls_without_output)::bigint as calls_without_output
         from internal.turns t where {scope.where}
         group by agent order by cost_usd desc nulls last, critical_s desc, agent
         """,

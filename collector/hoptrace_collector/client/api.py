@@ -12,13 +12,13 @@ from hoptrace_analysis.reports.budgets.check import check
 from hoptrace_analysis.reports.compare.cohorts import Cohort
 from hoptrace_analysis.reports.compare.comparison import Comparison, compare
 from hoptrace_analysis.reports.compare.trends import Trends, trends
+from hoptrace_analysis.reports.doctor.report import doctor
 from hoptrace_analysis.reports.run.difference import Difference, difference
 from hoptrace_analysis.reports.run.inspection import Inspection, inspect
 from hoptrace_analysis.reports.run.postmortem import Postmortem, postmortem
 from hoptrace_analysis.reports.run.state_history import state_history
 from hoptrace_analysis.reports.scope import TimeSpec, scope
 from hoptrace_analysis.reports.summary.cost import cost
-from hoptrace_analysis.reports.summary.doctor import doctor
 from hoptrace_analysis.reports.summary.messages import messages
 from hoptrace_analysis.reports.summary.scores import scores
 from hoptrace_analysis.reports.summary.whatif import whatif
@@ -115,7 +115,8 @@ class Client:
     ) -> pl.DataFrame:
         """Check the stored spans for missing data, and suggest fixes.
 
-        The result has one row for each problem, and is empty if there are none.
+        The result has one row for each problem, and is empty if there are none. It is also
+        empty if there are no runs to check.
         """
         with self._open_query() as query:
             return doctor(query, scope(query, run, since, until))

@@ -1,7 +1,9 @@
 """Resolves the store that a user names, and opens a query function that returns Polars frames."""
 
+import functools
+import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -41,7 +43,24 @@ def open_query(target: str | Path) -> Iterator[Query]:
     """Yield a query function for the target, after its facts have caught up with its spans."""
     with open_session(target) as store:
         store.catch_up()
-        yield lambda sql, parameters: _to_frame(store.query(sql, parameters))
+
+        def query(sql: str, parameters: Mapping[str, Any]) -> pl.DataFrame:
+            return _to_frame(store.query(sql, parameters))
+
+        for caveat in prices_caveats(store.query):
+            _warn_once(caveat)
+        yield query
+
+
+def prices_caveats(query: Callable[[str, Mapping[str, Any]], Any]) -> list[str]:
+    """Return a warning if prices.toml has a mistake."""
+    errors = query("from internal.prices_error", {})["message"]
+    return [f"{error}. Until that is fixed, costs are at the last valid prices" for error in errors]
+
+
+@functools.lru_cache(maxsize=1)
+def _warn_once(caveat: str) -> None:
+    logging.getLogger("hoptrace").warning("%s", caveat)
 
 
 def _to_frame(table: pa.Table) -> pl.DataFrame:

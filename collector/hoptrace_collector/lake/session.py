@@ -13,6 +13,7 @@ import duckdb
 import pyarrow as pa
 from pyarrow import dataset
 
+from hoptrace._pricing.price_file import PricesError
 from hoptrace_analysis import facts
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.facts import views
@@ -40,11 +41,20 @@ class LakeStatus:
         self.lake = lake.check()
         self.snapshot = _load_snapshot(lake)
         self.span_file_sizes = span_files.list_files(lake)
+        self.prices_version = self.snapshot.versions.custom_prices
+        self.prices_error: str | None = None
+        try:
+            prices = custom_prices.read_from_lake(lake)
+            if prices.version() != self.prices_version:
+                prices.parse()
+                self.prices_version = prices.version()
+        except PricesError as error:
+            self.prices_error = str(error)
 
     def caveats(self) -> list[str]:
         """Return a warning for each way in which the snapshot is out of date."""
         lake, snapshot = self.lake, self.snapshot
-        current = Versions.current(custom_prices.read_from_lake(lake).version())
+        current = Versions.current(self.prices_version)
         causes = []
         if unattributed := [
             name
@@ -133,6 +143,11 @@ class LakeSession:
             [repr(snapshot.versions), derived_seq],
         )
         db.execute("create table internal.own_prices as select ? as text", [snapshot.prices_text])
+        db.execute(
+            "create table internal.prices_error as "
+            "from (select ?::varchar as message) where message is not null",
+            [self._status.prices_error],
+        )
         for statement in views.statements():
             db.execute(statement)
         db.execute(

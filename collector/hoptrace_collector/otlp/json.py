@@ -26,6 +26,10 @@ from hoptrace_collector.otlp.decoded import (
 
 _SPAN_KINDS = ("UNSPECIFIED", "INTERNAL", "SERVER", "CLIENT", "PRODUCER", "CONSUMER")
 _STATUS_CODES = ("UNSET", "OK", "ERROR")
+_VALUE_FIELDS = (
+    *("intValue", "doubleValue", "boolValue", "arrayValue", "kvlistValue"),
+    *("stringValue", "bytesValue"),
+)
 _HEX_ID = re.compile(r"(?:0x)?([0-9a-fA-F]*)")
 # Decoding raises one of these when a field is missing or has the wrong type.
 MALFORMED_ERRORS = (TypeError, ValueError, AttributeError, KeyError, OverflowError)
@@ -201,7 +205,8 @@ def decode_value(value: Any, depth: int) -> Any:
         return text
     if depth > MAX_NESTING:
         raise BadSpanError(f"an attribute is nested more than {MAX_NESTING} deep")
-    kind, content = next(((k, v) for k, v in value.items() if v is not None), (None, None))
+    kind = next((each for each in _VALUE_FIELDS if value.get(each) is not None), None)
+    content: Any = value.get(kind)
     match kind:
         case "intValue":
             try:

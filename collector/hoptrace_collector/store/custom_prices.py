@@ -1,5 +1,6 @@
 """Reads the store's prices.toml, and notices when it changes."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from hoptrace._pricing import price_file
@@ -8,34 +9,39 @@ from hoptrace._pricing.price_file import PricesError, decode_text
 
 
 class CustomPricesFile:
-    """The `text` and `version` of a store's prices.toml, as of the last `refresh`."""
+    """The `text` and `version` of a store's last valid prices.toml, as of the last `refresh`."""
 
-    def __init__(self, folder: Path | None) -> None:
+    def __init__(self, folder: Path | None, text: str, version: str) -> None:
+        """`text` is the last valid file that the store has seen, and `version` priced its facts."""
         self._path = folder / FILE if folder else None
-        self.text = ""
-        self._prices: CustomPrices | None = NO_CUSTOM_PRICES
-        self._error: str | None = None
-        self.version = ""
+        self.text, self.version = text, version
+        self.error: str | None = None  # What is wrong with the file as it is now.
+        self._last_read: str | None = None
+        self._prices: CustomPrices | None = None
 
     def refresh(self) -> None:
-        text = self._read()
-        if text != self.text:
-            self.version = price_file.version(text, str(self._path))
-            self.text, self._prices, self._error = text, None, None
+        previous, self._last_read = self._last_read, None
+        try:
+            self._last_read = self._read()
+            if self._last_read != previous:
+                self._adopt(self._last_read)
+                self.error = None
+        except PricesError as error:
+            self.error = str(error)
+            with suppress(PricesError):  # A newer price list may lack a model that it names.
+                self._adopt(self.text)
 
     def parse(self) -> CustomPrices:
-        """Return the prices, or raise `PricesError` if the file is invalid.
-
-        The file is parsed only on demand, because validating it loads the whole price list.
-        """
-        if self._prices is None and self._error is None:
-            try:
-                self._prices = price_file.read(self.text, str(self._path))
-            except PricesError as error:
-                self._error = str(error)
+        """Return the prices. They are parsed on demand, as that loads the whole price list."""
         if self._prices is None:
-            raise PricesError(self._error)
+            self._prices = price_file.read(self.text) if self.version else NO_CUSTOM_PRICES
         return self._prices
+
+    def _adopt(self, text: str) -> None:
+        version = price_file.version(text, str(self._path))
+        if version != self.version:
+            self._prices = price_file.read(text, str(self._path))
+        self.text, self.version = text, version
 
     def _read(self) -> str:
         try:

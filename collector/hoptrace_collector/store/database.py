@@ -43,13 +43,14 @@ class Store:
         # Guards the spool reader and the prices file.
         self._refresh_lock = threading.Lock()
         self._spool_reader = SpoolReader(folder / "spool", self.add) if folder else None
-        self._prices_file = CustomPricesFile(folder)
         # Until the facts reach this seq again they are being repriced, and must not be read.
         self._repricing_through = 0
         self._is_closing = self._has_warned = False
         with self._file.cursor("read") as db:
             self._derived_seq = schema.derived_seq(db)
             self._facts_prices_version = schema.custom_prices_version(db)
+            text, self._prices_error = schema.custom_prices_text(db), schema.prices_error(db)
+        self._prices_file = CustomPricesFile(folder, text, self._facts_prices_version)
 
     @property
     def backlog(self) -> int:
@@ -82,13 +83,17 @@ class Store:
     def catch_up(self) -> None:
         """Ingest the spool, and derive the facts of every span added so far.
 
-        If prices.toml is invalid, this raises `PricesError`. The spans are still stored, and their
-        facts are derived once the file is fixed.
+        If prices.toml is invalid, the last valid prices apply, and the store records the mistake.
         """
         with self._refresh_lock:
             if self._spool_reader is not None:
                 self._spool_reader.ingest()
             self._prices_file.refresh()
+        if self._prices_file.error != self._prices_error:
+            with self._derive_lock, self._file.transaction() as db:
+                error = self._prices_file.error
+                schema.set_prices_error(db, error)
+                self._prices_error = error
         target_seq = self._writer.last_seq
         if self.backlog > _WARN_BACKLOG_SPANS and not self._has_warned:
             self._has_warned = True

@@ -41,7 +41,7 @@ create table internal.spans (
 create table internal.progress as
 select '' as derived_by, 0::bigint as derived_seq, 0::bigint as highest_seq;
 """
-_PERMANENT_TABLES = ("format", "spans", "progress")
+_PERMANENT_TABLES = ("format", "spans", "progress", "prices_error")
 # In the stored `derived_by`, this separates the analysis version from the prices' version.
 _PRICES_SEPARATOR = ", prices.toml "
 
@@ -57,8 +57,9 @@ def prepare(db: DuckDBPyConnection, location: str) -> None:
             f"{location} is in format {version}, and this hoptrace reads up to {FORMAT}; "
             "upgrade hoptrace"
         )
+    db.execute("create table if not exists internal.prices_error (message varchar)")
     if _derived_by(db)[0] != _analysis_version():
-        reset_facts(db)
+        reset_facts(db, "", custom_prices_text(db))  # The text is kept as the last valid one.
     db.commit()
 
 
@@ -78,6 +79,23 @@ def set_derived_seq(db: DuckDBPyConnection, seq: int) -> None:
 def custom_prices_version(db: DuckDBPyConnection) -> str:
     """Return the version of the prices.toml that the facts were derived with."""
     return _derived_by(db)[1]
+
+
+def custom_prices_text(db: DuckDBPyConnection) -> str:
+    """Return the last valid prices.toml."""
+    if "own_prices" not in _table_names(db):
+        return ""
+    return "".join(text for (text,) in db.sql("select text from internal.own_prices").fetchall())
+
+
+def prices_error(db: DuckDBPyConnection) -> str | None:
+    return next((message for (message,) in db.sql("from internal.prices_error").fetchall()), None)
+
+
+def set_prices_error(db: DuckDBPyConnection, message: str | None) -> None:
+    db.execute("delete from internal.prices_error")
+    if message:
+        db.execute("insert into internal.prices_error values (?)", [message])
 
 
 def _analysis_version() -> str:

@@ -5,7 +5,7 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -59,9 +59,7 @@ def export_store(folder: Path, lake: str) -> ExportResult:
     if not has_store(folder):
         raise HoptraceError(f"there is no store at {folder}; give --store the folder to export")
     with open_session(folder) as store:
-        # Only spans are needed, and the spool is ingested before the prices are read.
-        with suppress(PricesError):
-            store.catch_up()
+        store.catch_up()
         return export(folder, store.query, Lake(lake).create())
 
 

@@ -98,7 +98,9 @@ def cost(usd: float | None, unpriced: int | None = 0, show_count: bool = True) -
     amount = el("span.amount", humanize.money(usd, unpriced or 0))
     if not unpriced:
         return amount
-    caveat = f"Excludes {humanize.plural(unpriced, 'call')} with no usage or no known price"
+    caveat = (
+        f"Excludes {humanize.plural(unpriced, 'call')} whose cost is unknown, in whole or in part"
+    )
     flag = el("span.unpriced", f"{unpriced:,} unpriced") if show_count else None
     return el("span.partial", amount, " " if flag else None, flag, tip=caveat)
 
@@ -150,7 +152,7 @@ def timestamp(moment: datetime) -> Node:
 
 def tokens(number: int | None, without_usage: int = 0) -> Node:
     if number is not None and without_usage:
-        caveat = f"excludes {humanize.plural(without_usage, 'call')} with no usage"
+        caveat = f"excludes {humanize.plural(without_usage, 'call')} without this count"
         return el("span.partial", tokens(number).children, "+", tip=f"{number:,}; {caveat}")
     if number is None or number < 10_000:
         return el("span", humanize.count(number))

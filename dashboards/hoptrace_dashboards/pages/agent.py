@@ -50,7 +50,7 @@ def view(context: PageContext, name: str, overall: Row) -> View:
         labels.truncate_name(name),
         [
             headline(_headline_text(context, figures, overall), beside=[back_link, runs_link]),
-            _tiles(figures, overall, int(calls["without_usage"].sum())),
+            _tiles(figures, overall),
             el(".columns.even", _trend_cards(context, name)),
             _worst_runs(context, name),
             el(".columns.even", _models_card(calls), _tools_card(calls)),
@@ -79,7 +79,7 @@ def _headline_text(context: PageContext, figures: Row, overall: Row) -> Content:
     return [label, " cost ", cost, f" {context.time.phrase}, {cost_share}."]
 
 
-def _tiles(figures: Row, overall: Row, without_usage: int) -> Node:
+def _tiles(figures: Row, overall: Row) -> Node:
     turns, usd, unpriced = figures["turns"], figures["cost_usd"], figures["unpriced_calls"]
     per_turn: Content = (
         [labels.cost(usd and usd / turns, unpriced, False), " a turn"] if turns else None
@@ -94,11 +94,11 @@ def _tiles(figures: Row, overall: Row, without_usage: int) -> Node:
         tile("Turns", count(turns), [model_calls, el("span", percentiles) if turns else None]),
         tile(
             "Input tokens",
-            labels.tokens(figures["input_tokens"], without_usage),
+            labels.tokens(figures["input_tokens"], figures["calls_without_input"]),
             el(
                 "span",
                 f"{cache_hits(figures) or '0%'} cache hits · ",
-                labels.tokens(figures["output_tokens"], without_usage),
+                labels.tokens(figures["output_tokens"], figures["calls_without_output"]),
                 " out",
             ),
         ),
@@ -199,8 +199,8 @@ def _models_card(calls: pl.DataFrame) -> Node:
     columns = [
         Column("Model", lambda r: labels.truncate_name(r["name"]), "name"),
         Column("Calls", lambda r: count(r["calls"])),
-        Column("Input", lambda r: labels.tokens(r["input_tokens"], r["without_usage"])),
-        Column("Output", lambda r: labels.tokens(r["output_tokens"], r["without_usage"])),
+        Column("Input", lambda r: labels.tokens(r["input_tokens"], r["calls_without_input"])),
+        Column("Output", lambda r: labels.tokens(r["output_tokens"], r["calls_without_output"])),
         Column("Mean time", lambda r: duration(r["mean_s"])),
         Column("Cost", lambda r: labels.cost(r["cost_usd"], r["unpriced_calls"])),
     ]

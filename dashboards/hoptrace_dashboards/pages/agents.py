@@ -7,7 +7,6 @@ import polars as pl
 from hoptrace_analysis.formatting.humanize import count, duration, plural, share
 from hoptrace_analysis.model import NO_AGENT
 from hoptrace_analysis.reports import totals
-from hoptrace_analysis.reports.summary import agent_details
 from hoptrace_analysis.reports.summary.scores import scores
 from hoptrace_dashboards.components import labels, sorting
 from hoptrace_dashboards.components.controls import download
@@ -125,12 +124,8 @@ def _table(context: PageContext, agents: pl.DataFrame, overall: Row) -> Node:
         sums | {name: overall[name] for name in ("cost_usd", "unpriced_calls")} | {"agent": None}
     )
 
-    without_usage = context.background_report(agent_details.calls_without_usage) or {}
-
-    def tokens(row: Row, name: str) -> Node:
-        is_total = row["agent"] is None
-        missing = sum(without_usage.values()) if is_total else without_usage.get(row["agent"], 0)
-        return labels.tokens(row[name], missing)
+    def tokens(row: Row, side: str) -> Node:
+        return labels.tokens(row[f"{side}_tokens"], row[f"calls_without_{side}"])
 
     def if_agent_has_turns(row: Row, cell: Content) -> Content:
         return cell if row["agent"] is not None and row["turns"] else None
@@ -147,11 +142,9 @@ def _table(context: PageContext, agents: pl.DataFrame, overall: Row) -> Node:
             "n optional",
         ),
         Column("Turns", lambda r: count(r["turns"])),
-        Column("Input", lambda r: tokens(r, "input_tokens"), tip="Tokens, including cached tokens"),
+        Column("Input", lambda r: tokens(r, "input"), tip="Tokens, including cached tokens"),
         Column("Cache hits", agent.cache_hits, tip="The share of input tokens read from the cache"),
-        Column(
-            "Output", lambda r: tokens(r, "output_tokens"), tip="Tokens, including reasoning tokens"
-        ),
+        Column("Output", lambda r: tokens(r, "output"), tip="Tokens, including reasoning tokens"),
         Column("Self time", lambda r: duration(r["self_s"]), tip=agent.SELF_TIME_TIP),
         Column(
             "Critical path",

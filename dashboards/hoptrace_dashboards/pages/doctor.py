@@ -4,7 +4,8 @@ import polars as pl
 
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.formatting.humanize import plural
-from hoptrace_analysis.reports.summary.doctor import doctor
+from hoptrace_analysis.reports.doctor.coverage import Coverage, coverage
+from hoptrace_analysis.reports.doctor.report import doctor
 from hoptrace_dashboards.components import labels
 from hoptrace_dashboards.components.layout import Row, card, headline
 from hoptrace_dashboards.markup import Content, Node, el
@@ -35,18 +36,27 @@ def view(context: PageContext) -> View:
             "Doctor", headline("Checking the traces…", note="A large store takes a moment.")
         )
     warnings = int((problems["severity"] == "warning").sum())
-    verdict = (
-        f"The traces have {plural(warnings, 'problem')}, so some figures are missing or misplaced."
-        if warnings
-        else "No data is missing from the traces, so every figure is complete."
-    )
+    checked = coverage(context.query, context.scope)
+    if warnings:
+        verdict = f"The traces have {plural(warnings, 'problem')}, so figures may be wrong."
+    elif checked.runs:
+        verdict = f"No problems found in {plural(checked.runs, 'run')}."
+    else:
+        verdict = "There are no runs to check."
     note: Content = [
         f"Runs {context.time.phrase}. ",
         el("code", "hoptrace doctor"),
         " reports the same.",
     ]
     cards = (_problem_card(context, row) for row in problems.iter_rows(named=True))
-    return View("Doctor", [headline(verdict, note=note), cards])
+    return View("Doctor", [headline(verdict, note=note), cards, _coverage_cards(checked)])
+
+
+def _coverage_cards(checked: Coverage) -> list[Node]:
+    parts = ("Checked", checked.checked), ("Not checked", checked.not_checked)
+    return [
+        card(title, el("ul", (el("li", each) for each in items))) for title, items in parts if items
+    ]
 
 
 def _describe(row: Row) -> str:

@@ -1,7 +1,6 @@
 """Applies the shim's redaction and content settings to the spans of other instrumentations."""
 
 import json
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,8 +8,9 @@ from hoptrace import _settings
 from hoptrace._capture import known_labels
 from hoptrace._capture.redact import is_secret_name, redact
 from hoptrace._capture.serialize import digest_of_bytes, sanitize
+from hoptrace._pricing.conventions import layout_of, recorded_response
 from hoptrace._protocol import semconv
-from hoptrace._protocol.attribute_values import cached_tokens_in_repr, response_id_in
+from hoptrace._protocol.attribute_values import response_id_in
 from hoptrace._settings import MASK
 
 # Other instrumentations' payload attributes, and the shim's name for each.
@@ -20,8 +20,6 @@ _PAYLOAD_NAMES = {
     "output.value": semconv.OUTPUT,
     "gen_ai.output.messages": semconv.OUTPUT,
 }
-_CACHE_READ = "llm.token_count.prompt_details.cache_read"
-_COWORKER = re.compile(r'"coworker": ?"[^"\\]{1,100}"')
 
 
 def scrub_value(key: str, value: Any) -> Any:
@@ -46,23 +44,25 @@ def _redact_value(key: str, value: Any) -> Any:
 def scrub_attributes(attributes: Mapping[str, Any]) -> dict[str, Any]:
     """Return a copy of a span's, an event's or a link's attributes that is safe to export."""
     scrubbed = {key: scrub_value(key, value) for key, value in attributes.items()}
+    if scrubbed.get("input.value", "") is None:
+        scrubbed["input.value"] = _redact_value(
+            "input.value", known_labels.agent_in_input(attributes)
+        )
     # The analysis needs the size and digest even of content that is truncated or withheld.
     for key in _PAYLOAD_NAMES.keys() & attributes.keys():
         if isinstance(text := attributes[key], str) and text != id_only(text):
             data = text.encode(errors="replace")
             scrubbed[_PAYLOAD_NAMES[key] + semconv.SIZE] = len(data)
             scrubbed[_PAYLOAD_NAMES[key] + semconv.DIGEST] = digest_of_bytes(data)
-    # It also needs the response's id, to see that another span reports the same call.
     if attributes.get(semconv.OPENINFERENCE_KIND) == "LLM":
-        response = attributes.get("output.value")
-        scrubbed.setdefault(semconv.RESPONSE_ID, response_id_in(response))
-        if response != scrubbed.get("output.value"):
-            scrubbed.setdefault(_CACHE_READ, cached_tokens_in_repr(response))
-    # Only the input says which coworker a CrewAI agent delegated to, so keep that part of it.
-    elif "input.value" in attributes and scrubbed["input.value"] is None:
-        is_delegation = "coworker" in str(attributes.get("tool.name")).lower()
-        coworker = _COWORKER.search(str(attributes["input.value"])) if is_delegation else None
-        scrubbed["input.value"] = coworker and f"{{{redact(coworker[0])}}}"
+        scrubbed.setdefault(semconv.RESPONSE_ID, response_id_in(attributes.get("output.value")))
+    # It also needs the usage and the id in a response that has been changed.
+    responses = layout_of(tuple(attributes)).responses
+    if semconv.RESPONSE_SUMMARY not in attributes and any(
+        attributes[k] != scrubbed[k] for k in responses
+    ):
+        summary = recorded_response(attributes, needs_usage=True)[1]
+        scrubbed[semconv.QUOTED_RESPONSE] = json.dumps(summary) if "usage" in summary else None
     return {key: value for key, value in scrubbed.items() if value is not None}
 
 

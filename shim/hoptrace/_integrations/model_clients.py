@@ -1,17 +1,42 @@
-"""Turns on OpenInference's instrumentors for the `openai` and `anthropic` clients, if imported."""
+"""Turns on OpenInference's instrumentor for each model client that the program imports."""
 
 import functools
 import importlib
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import wrapt
 from opentelemetry.trace import TracerProvider
 
+from hoptrace import _runtime
 from hoptrace._capture.scrub import id_only, scrub_value
 from hoptrace._guard import Guard, warn_once
-from hoptrace._integrations import model_requests
+from hoptrace._integrations import bedrock, exchange, http_clients, litellm, model_requests
+from hoptrace._protocol import semconv
 
-_INSTRUMENTORS = {"openai": "OpenAIInstrumentor", "anthropic": "AnthropicInstrumentor"}
+
+class _Client(NamedTuple):
+    name: str  # Of its package in `openinference.instrumentation`.
+    instrumentor: str
+    before: Callable[[], None] = lambda: None
+    after: Callable[[Any], None] = lambda _: None  # It is given the instrumentor.
+
+
+_CLIENTS = {
+    "openai": _Client(
+        "openai", "OpenAIInstrumentor", after=lambda _: model_requests.patch("openai")
+    ),
+    "anthropic": _Client(
+        "anthropic", "AnthropicInstrumentor", after=lambda _: model_requests.patch("anthropic")
+    ),
+    "litellm": _Client(
+        "litellm", "LiteLLMInstrumentor", litellm.patch, litellm.rebind_imported_functions
+    ),
+    "google.genai": _Client("google_genai", "GoogleGenAIInstrumentor", model_requests.patch_google),
+    "botocore.client": _Client(
+        "bedrock", "BedrockInstrumentor", bedrock.patch, bedrock.instrument_existing_clients
+    ),
+}
 # These are dropped: they repeat parts of `input.value` or `output.value` as hundreds of attributes.
 _FLATTENED_PREFIXES = (
     "llm.input_messages.",
@@ -23,21 +48,24 @@ _FLATTENED_PREFIXES = (
 
 def instrument(provider: TracerProvider) -> None:
     """Instrument each client now if it is already imported, and otherwise when it is."""
-    for client in _INSTRUMENTORS:
-        wrapt.register_post_import_hook(
-            functools.partial(_instrument_client, client, provider), client
-        )
+    exchange.tracer = provider.get_tracer(semconv.REQUEST_SCOPE)
+    _runtime.span_start_hooks.append(exchange.on_span_start)
+    http_clients.instrument()
+    for module, client in _CLIENTS.items():
+        hook = functools.partial(_instrument_client, client, provider)
+        wrapt.register_post_import_hook(hook, module)
 
 
-def _instrument_client(client: str, provider: TracerProvider, _: object) -> None:
-    with Guard(f"trace the {client} client; record its calls with hoptrace.llm"):
-        module = importlib.import_module(f"openinference.instrumentation.{client}")
-        instrumentor = getattr(module, _INSTRUMENTORS[client])()
+def _instrument_client(client: _Client, provider: TracerProvider, _: object) -> None:
+    with Guard(f"trace the {client.name} client; record its calls with hoptrace.llm"):
+        client.before()
+        module = importlib.import_module(f"openinference.instrumentation.{client.name}")
+        instrumentor = getattr(module, client.instrumentor)()
         if not instrumentor.is_instrumented_by_opentelemetry:
             instrumentor.instrument(tracer_provider=provider, config=_trace_config())
         if not instrumentor.is_instrumented_by_opentelemetry:
-            warn_once(client, f"this version of {client} is not traced; use hoptrace.llm")
-        model_requests.patch(client)
+            warn_once(client.name, f"this version of {client.name} is not traced; use hoptrace.llm")
+        client.after(instrumentor)
 
 
 def _trace_config() -> Any:

@@ -1,18 +1,18 @@
-"""Runs before each request of the `openai` and `anthropic` clients, to enforce spending caps."""
+"""Runs before each request of the `openai`, `anthropic` and Google clients, to enforce caps."""
 
 import importlib
 import inspect
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 import wrapt
 from opentelemetry import context
 
 from hoptrace._guard import Guard
+from hoptrace._integrations.exchange import SUPPRESSED_BY_HOPTRACE
 from hoptrace._tracing import open_runs
-from hoptrace._tracing.llm import llm
 
 _GUARD = Guard("look at a model request")
 # For each client: the classes whose `request` sends everything, and the paths that run a model.
@@ -27,6 +27,7 @@ _CLIENTS = {
         r"/v1/(messages(/batches)?|complete)",
     ),
 }
+_GOOGLE_PATH = re.compile(r":((stream)?[gG]enerateContent|(batchE|e)mbedContents?|predict)")
 
 
 def patch(client: str) -> None:
@@ -50,26 +51,46 @@ def patch(client: str) -> None:
 def _around_request(
     model_path: re.Pattern[str], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Iterator[None]:
-    runs_model = is_download = False
-    model = "unknown"
+    runs_model, wants_span = False, True
     with _GUARD:
         named = dict(zip(("cast_to", "options"), args, strict=False)) | kwargs
         options, cast_to = named["options"], named["cast_to"]
         runs_model = options.method.lower() == "post" and bool(model_path.search(options.url))
         is_raw = (options.headers or {}).get("X-Stainless-Raw-Response") == "stream"
-        has_usage = runs_model and (named.get("stream") or not _is_binary(cast_to))
-        if is_download := is_raw and not has_usage:
-            model = str((options.json_data or {}).get("model", model))
+        # OpenInference makes a model call of any request, and reads the whole of a download.
+        wants_span = runs_model and not (is_raw and _is_binary(cast_to) and not named.get("stream"))
     if runs_model:
         open_runs.check_budget()
-    with ExitStack() as stack:
-        if is_download:
-            if runs_model:  # Such as speech. It is billed, so it must still show as a call.
-                stack.enter_context(llm(model))
-            # OpenInference would read the whole body before the program got its first chunk.
-            suppressed = context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True)
-            stack.callback(context.detach, context.attach(suppressed))
+    if wants_span or context.get_value(context._SUPPRESS_INSTRUMENTATION_KEY):
         yield
+        return
+    token = context.attach(
+        context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, SUPPRESSED_BY_HOPTRACE)
+    )
+    try:
+        yield
+    finally:
+        context.detach(token)
+
+
+def patch_google() -> None:
+    def check(wrapped: Any, _: object, args: Any, kwargs: Any) -> Any:
+        path = args[1] if len(args) > 1 else kwargs.get("path")
+        if isinstance(path, str) and _GOOGLE_PATH.search(path):
+            open_runs.check_budget()
+        return wrapped(*args, **kwargs)
+
+    def check_always(wrapped: Any, _: object, args: Any, kwargs: Any) -> Any:
+        open_runs.check_budget()
+        return wrapped(*args, **kwargs)
+
+    for name in ("request", "request_streamed", "async_request", "async_request_streamed"):
+        wrapt.wrap_function_wrapper("google.genai._api_client", f"BaseApiClient.{name}", check)
+    # The Interactions API has a client of its own, which the instrumentor finds in any version.
+    with Guard("apply spending caps to Google's Interactions API"):
+        instrumentation = importlib.import_module("openinference.instrumentation.google_genai")
+        for resource in instrumentation._import_interactions_resources()[:2]:
+            wrapt.wrap_function_wrapper(resource, "create", check_always)
 
 
 def _is_binary(cast_to: Any) -> bool:

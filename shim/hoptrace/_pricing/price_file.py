@@ -6,24 +6,35 @@ import re
 import tomllib
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from difflib import get_close_matches
 from typing import Any
 
 from hoptrace._errors import HoptraceError, did_you_mean
 from hoptrace._pricing import price_list
-from hoptrace._pricing.custom_prices import FILE, CustomPrices, key_for, matches_pattern
-from hoptrace._pricing.rates import listed_rates
+from hoptrace._pricing.custom_prices import (
+    FILE,
+    MAKER,
+    CustomPrices,
+    DatedRates,
+    key_for,
+    matches_pattern,
+)
+from hoptrace._pricing.rates import CUSTOM_UNITS, listed_rates
 
-_SECTIONS = ("aliases", "models", "discounts", "tools")
-_RATES = ("input", "output", "cache_read", "cache_write", "cache_write_1h", "reasoning", "per_call")
+_SECTIONS = ("aliases", "models", "discounts", "tools", "hosts", "not_billed")
+_RATES = (
+    *("input", "output", "cache_read", "cache_write", "cache_write_1h", "reasoning", "per_call"),
+    *CUSTOM_UNITS,
+)
+_DATES = ("from", "until")
 _MAX_RATE = 1e9
 _QUOTING_HINT = "a name with anything but letters, digits, - and _ needs quotes"
 _Keys = tuple[str, ...]
 
 
 class PricesError(HoptraceError):
-    """The custom prices are invalid, so no cost can be trusted until they are fixed."""
+    """The custom prices are invalid."""
 
 
 class _EntryError(Exception):
@@ -47,11 +58,17 @@ def version(text: str, location: str = FILE) -> str:
     return hashlib.sha256(repr(document).encode()).hexdigest()[:16] if document else ""
 
 
+def read_not_billed(text: str) -> CustomPrices:
+    """Read only `[not_billed]` from a valid file, which does not need the price list."""
+    entries = _entries(_load(text, FILE), "not_billed")
+    return CustomPrices(not_billed=[name for name, _, value in entries if value])
+
+
 def read(text: str, location: str = FILE) -> CustomPrices:
     document = _load(text, location)
     try:
         _require_known((), document, _SECTIONS)
-        models = {name: _rates(keys, value) for name, keys, value in _entries(document, "models")}
+        models = {name: _periods(keys, value) for name, keys, value in _entries(document, "models")}
         aliases = {
             name: _alias_target(keys, value, models)
             for name, keys, value in _entries(document, "aliases")
@@ -61,9 +78,13 @@ def read(text: str, location: str = FILE) -> CustomPrices:
             for name, keys, value in _entries(document, "discounts")
         }
         tools = {name: _dollars(keys, value) for name, keys, value in _entries(document, "tools")}
+        hosts = {name: _seller(keys, value) for name, keys, value in _entries(document, "hosts")}
+        not_billed = [
+            name for name, keys, value in _entries(document, "not_billed") if _flag(keys, value)
+        ]
     except _EntryError as error:
         raise PricesError(f"{location}, line {_line_of(text, error.keys)}: {error}") from None
-    return CustomPrices(aliases, models, discounts, tools)
+    return CustomPrices(aliases, models, discounts, tools, hosts, not_billed)
 
 
 def _load(text: str, location: str) -> dict[str, Any]:
@@ -99,7 +120,7 @@ def _entries(document: dict[str, Any], section: str) -> Iterator[tuple[str, _Key
 def _reject_dotted_name(keys: _Keys, table: dict[str, Any], is_rates: bool) -> None:
     """TOML reads an unquoted gpt-4.1 as a table `gpt-4` with a key `1`."""
     for key, value in table.items():
-        if key not in _RATES and (not is_rates or isinstance(value, dict)):
+        if key not in (*_RATES, *_DATES) and (not is_rates or isinstance(value, dict)):
             name = f"{keys[-1]}.{key}"
             raise _EntryError(
                 (*keys, key), f"{keys[-1]!r} holds a table; if the name is {name}, {_QUOTING_HINT}"
@@ -113,13 +134,34 @@ def _require_known(keys: _Keys, table: Iterable[str], known: tuple[str, ...]) ->
             raise _EntryError((*keys, key), f"unknown key {key!r}; {fix}")
 
 
-def _rates(keys: _Keys, table: Any) -> dict[str, float]:
-    if not isinstance(table, dict):
+def _periods(keys: _Keys, value: Any) -> list[DatedRates]:
+    """A model has one table of rates, or a list of them with different dates."""
+    tables = value if isinstance(value, list) else [value]
+    if not tables or not all(isinstance(table, dict) for table in tables):
         raise _EntryError(
             keys, f"{keys[-1]!r} must be a table of rates; write {{ input = 1, output = 2 }}"
         )
-    _require_known(keys, table, _RATES)
-    rates = {name: _dollars((*keys, name), value) for name, value in table.items()}
+    periods = {}
+    for table in tables:
+        _require_known(keys, table, (*_RATES, *_DATES))
+        start = _day((*keys, "from"), table.get("from", date.min))
+        end = _day((*keys, "until"), table.get("until", date.max))
+        if start in periods or end <= start:
+            problem = "two sets of rates from the same day" if start in periods else "no days"
+            raise _EntryError(keys, f"{keys[-1]!r} has {problem}; check `from` and `until`")
+        periods[start] = DatedRates(start, end, _rates(keys, table))
+    return [periods[start] for start in sorted(periods)]
+
+
+def _day(keys: _Keys, value: Any) -> date:
+    try:
+        return date.fromisoformat(str(value))
+    except ValueError:
+        raise _EntryError(keys, f"{keys[-1]!r} must be a day; write it as 2026-03-01") from None
+
+
+def _rates(keys: _Keys, table: dict[str, Any]) -> dict[str, float]:
+    rates = {name: _dollars((*keys, name), table[name]) for name in table if name in _RATES}
     missing = [name for name in ("input", "output") if name not in rates]
     if missing and set(rates) != {"per_call"}:
         raise _EntryError(
@@ -141,7 +183,7 @@ def _dollars(keys: _Keys, value: Any) -> float:
     return float(value)
 
 
-def _alias_target(keys: _Keys, value: Any, models: dict[str, dict[str, float]]) -> str:
+def _alias_target(keys: _Keys, value: Any, models: dict[str, list[DatedRates]]) -> str:
     if not isinstance(value, str):
         raise _EntryError(keys, f"the alias {keys[-1]!r} must be a model's name, in quotes")
     name = value.lower().strip()
@@ -156,7 +198,7 @@ def _alias_target(keys: _Keys, value: Any, models: dict[str, dict[str, float]]) 
 
 def _is_listed(name: str) -> bool:
     listing = price_list.find_named(name)
-    return listing is not None and listed_rates(listing, None, datetime.now(UTC)) is not None
+    return listing is not None and listed_rates(listing, {}, datetime.now(UTC)) is not None
 
 
 def _discount_key(name: str, keys: _Keys) -> str:
@@ -186,6 +228,21 @@ def _discount_key(name: str, keys: _Keys) -> str:
     raise _EntryError(keys, f"{keys[-1]!r} is not a provider or model in the price list; {fix}")
 
 
+def _seller(keys: _Keys, value: Any) -> str:
+    name = str(value).lower().strip()
+    sellers = {price_list.SELF_HOSTED, *(each.seller.id for each in price_list.listings())}
+    if name not in (*sellers, MAKER):
+        fix = did_you_mean(name, sellers) or f'name one, "{MAKER}" or "{price_list.SELF_HOSTED}"'
+        raise _EntryError(keys, f"{value!r} is not a provider in the price list; {fix}")
+    return name
+
+
+def _flag(keys: _Keys, value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise _EntryError(keys, f"{keys[-1]!r} must be true or false, without quotes")
+    return value
+
+
 def _fraction(keys: _Keys, value: Any) -> float:
     # A plain 0.8 could mean either the share paid or the share saved.
     match = re.fullmatch(r"(\d+(?:\.\d+)?) ?%", value.strip()) if isinstance(value, str) else None
@@ -203,13 +260,14 @@ def _line_of(text: str, keys: _Keys) -> int:
     def has_key(count: int) -> bool:
         for end in range(count, len(lines) + 1):  # A value may go on for several lines.
             try:
-                node = tomllib.loads("\n".join(lines[:end]) + "\n")
+                node: Any = tomllib.loads("\n".join(lines[:end]) + "\n")
             except tomllib.TOMLDecodeError:
                 continue
             for key in keys:
-                if key not in node:
+                tables = node if isinstance(node, list) else [node]
+                node = next((each[key] for each in tables if key in each), None)
+                if node is None:
                     return False
-                node = node[key]
             break
         return True
 

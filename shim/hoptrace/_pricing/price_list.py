@@ -16,7 +16,17 @@ _PROVIDERS = {
     "az.ai.openai": "azure",
     "az.ai.inference": "azure",
 }
-_SELF_HOSTED = ("ollama", "vllm", "lmstudio", "lm_studio", "llamacpp", "llama.cpp", "local")
+SELF_HOSTED = "self-hosted"
+_SELF_HOSTED = (
+    SELF_HOSTED,
+    "ollama",
+    "vllm",
+    "lmstudio",
+    "lm_studio",
+    "llamacpp",
+    "llama.cpp",
+    "local",
+)
 # Clients of these APIs are used with many vendors, so the provider name may not be the seller.
 _WIRE_FORMATS = ("openai", "anthropic")
 
@@ -88,6 +98,18 @@ def seller_of(provider: str | None, request_model: str | None) -> str | None:
         return provider
     names_a_seller = route.startswith(_SELF_HOSTED) or (routed and routed.id not in _WIRE_FORMATS)
     return route if names_a_seller else provider
+
+
+@lru_cache(maxsize=1024)
+def seller_at(url: str) -> str | None:
+    """Return the id of the seller whose API is at this host and path, if the list knows it."""
+    # The patterns have no end, so `api.openai.com.example.org` would match one.
+    address = f"https://{url}/"
+    for seller in _snapshot().providers:
+        match = re.match(seller.api_pattern, address)
+        if match and (match[0].endswith(("/", ":", ".")) or address[match.end()] in "/:"):
+            return seller.id
+    return None
 
 
 def seller_id(label: str) -> str | None:

@@ -4,8 +4,9 @@ The calculator in genai-prices takes 100 µs or more a call, so its rates are ex
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 from hoptrace._pricing.price_list import Listing
@@ -13,17 +14,31 @@ from hoptrace._pricing.usage import Usage
 
 # Pairs of an input-token threshold and dollars per million tokens, highest threshold first.
 _Tiers = tuple[tuple[int, float], ...]
+Units = Mapping[str, float]
+PriceUnits = Callable[[Usage, Units, float], tuple[float, list[str]]]
+# For each custom rate of another unit: the unit, and the rate that its tokens would otherwise pay.
+CUSTOM_UNITS = {
+    "input_audio": ("input_audio_tokens", "input"),
+    "output_audio": ("output_audio_tokens", "output"),
+    "input_image": ("input_image_tokens", "input"),
+    "output_image": ("output_image_tokens", "output"),
+    "web_search": ("web_searches", None),
+    "file_search": ("storage_searches", None),
+    "code_execution": ("code_executions", None),
+}
 
 
 @dataclass(frozen=True, slots=True)
 class Rates:
-    input: _Tiers
+    input: _Tiers  # Empty if the model is not billed by the token.
     cache_read: _Tiers
     cache_write: _Tiers
     cache_write_1h: _Tiers
     output: _Tiers
     reasoning: _Tiers
     per_request: float
+    # Prices the whole of a call that has other units than text, and names those that it cannot.
+    price_units: "PriceUnits" = field(compare=False)
 
     def thresholds(self) -> set[int]:
         """The input sizes above which some rate changes."""
@@ -33,7 +48,7 @@ class Rates:
     def costs(self, usage: Usage) -> tuple[float, float, float, float] | None:
         """The cost of the input, the whole call, its cache reads and its cache writes."""
         input_tokens, output_tokens = usage.input, usage.output
-        if input_tokens is None or output_tokens is None:
+        if input_tokens is None or output_tokens is None or not self.input:
             return None
         read, written = usage.cache_read or 0, usage.cache_write or 0
         written_1h = min(usage.cache_write_1h or 0, written)
@@ -55,26 +70,77 @@ class Rates:
         return input_cost / 1e6, total_cost, reads / 1e6, writes / 1e6
 
 
-def listed_rates(listing: Listing, service_tier: str | None, when: datetime) -> Rates | None:
-    seller, model = listing
-    is_listed_by_seller = any(model is each for each in seller.models)
-    context = {"service_tier": service_tier} if service_tier and is_listed_by_seller else None
+def listed_rates(listing: Listing, context: Mapping[str, str], when: datetime) -> Rates | None:
+    """Return a model's rates. `context` selects a variant, as in `{"speed": "fast"}`."""
+    model = listing.model
     price = model.get_prices(when, context)
-    # A listing with no token rates is free only if its name says so.
-    if price.input_mtok is None and price.output_mtok is None and not model.id.endswith(":free"):
+    # The list dates each variant from when it was first checked, not from when it began.
+    if context and model.get_prices(when) == model.get_prices(now := datetime.now(UTC)) == price:
+        price = model.get_prices(now, context)
+    # A listing with no rates is free only if its name says so.
+    if all(rate is None for rate in vars(price).values()) and not model.id.endswith(":free"):
         return None
 
     def rate(name: str) -> Any:
         return getattr(price, "output_reasoning_mtok" if name == "reasoning" else f"{name}_mtok")
 
-    return _flatten(rate, _tiers(price.requests_kcount or 0)[-1][1] / 1000)
+    has_token_rates = rate("input") is not None or rate("output") is not None
+    per_request = _tiers(price.requests_kcount or 0)[-1][1] / 1000
+    rates = _flatten(rate, per_request, partial(_price_listed_units, price))
+    return rates if has_token_rates or model.id.endswith(":free") else replace(rates, input=())
+
+
+def has_variant(listing: Listing, key: str, value: str) -> bool:
+    """Whether the seller's own list has rates for this service tier or speed."""
+    is_own = any(listing.model is each for each in listing.seller.models)
+    return is_own and any(
+        each.when.get(key) == value for each in listing.model.price_variants or ()
+    )
 
 
 def custom_rates(rates: Mapping[str, float]) -> Rates:
-    return _flatten(rates.get, rates.get("per_call", 0.0))
+    return _flatten(rates.get, rates.get("per_call", 0.0), partial(_price_custom_units, rates))
 
 
-def _flatten(rate: Callable[[str], Any], per_request: float) -> Rates:
+def _price_listed_units(
+    price: Any, usage: Usage, units: Units, text_usd: float
+) -> tuple[float, list[str]]:
+    from genai_prices import Usage as ListedUsage
+    from genai_prices.data_units import unit_data
+
+    def has_rate(unit: str) -> bool:
+        return getattr(price, unit_data[unit].get("price_key", unit)) is not None
+
+    # Tokens with no rate of their own are billed as text.
+    priced = {
+        unit: count
+        for unit, count in units.items()
+        if unit in unit_data and (unit.endswith("_tokens") or has_rate(unit))
+    }
+    names = ("input", "output", "cache_read", "cache_write", "cache_write_1h", "output_reasoning")
+    counts = {f"{name}_tokens": count or 0 for name, count in zip(names, usage, strict=True)}
+    try:
+        usd = float(price.calc_price(ListedUsage(**counts | priced))["total_price"])
+    except ValueError:  # Such as audio beside cache reads, which does not say how they overlap.
+        return text_usd, sorted(units)
+    return usd, sorted(units.keys() - priced.keys())
+
+
+def _price_custom_units(
+    rates: Mapping[str, float], usage: Usage, units: Units, usd: float
+) -> tuple[float, list[str]]:
+    is_free = not any(rates.values())
+    # Most models bill the images and video of a prompt as text.
+    unpriced = set() if is_free else units.keys() - {"input_image_tokens", "input_video_tokens"}
+    for name, (unit, text_rate) in CUSTOM_UNITS.items():
+        if name in rates and unit in units:
+            unpriced.discard(unit)
+            extra = (rates[name] - rates.get(text_rate, 0)) / 1e6 if text_rate else rates[name]
+            usd += units[unit] * extra
+    return usd, sorted(unpriced)
+
+
+def _flatten(rate: Callable[[str], Any], per_request: float, price_units: PriceUnits) -> Rates:
     def first(*names: str) -> _Tiers:
         return _tiers(next((r for name in names if (r := rate(name)) is not None), 0))
 
@@ -86,6 +152,7 @@ def _flatten(rate: Callable[[str], Any], per_request: float) -> Rates:
         first("output"),
         first("reasoning", "output"),
         per_request,
+        price_units,
     )
 
 

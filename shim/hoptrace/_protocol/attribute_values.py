@@ -7,7 +7,6 @@ from typing import Any
 
 MAX_COUNT = 10**12
 _LEADING_ID = re.compile(r'\{\s*"id":\s*"([\w.:-]{1,200})"')
-_CACHED_IN_REPR = re.compile(r"PromptTokensDetails\w*\([^()]*\bcached_tokens=(\d{1,12})\b")
 
 
 def text(attributes: Mapping[str, Any], *keys: str) -> str | None:
@@ -59,9 +58,3 @@ def response_id_in(response: object) -> str | None:
     """The id that starts the JSON text of a client's response, even if the text is truncated."""
     match = _LEADING_ID.match(response) if isinstance(response, str) else None
     return match[1] if match else None
-
-
-def cached_tokens_in_repr(response: object) -> int | None:
-    """Return the cache count in the `repr` of an OpenAI response, which some emitters record."""
-    counts = _CACHED_IN_REPR.findall(response) if isinstance(response, str) else []
-    return int(counts[-1]) if counts else None

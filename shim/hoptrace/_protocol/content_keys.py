@@ -4,8 +4,14 @@ This is the only such list. Retention uses it to remove content, and the analysi
 input and output. To withhold content, the shim lists the opposite in `_capture/known_labels.py`.
 """
 
+import re
+
 from hoptrace._protocol import semconv
 
+_HAYSTACK_SPANS = (
+    *("haystack.agent", "haystack.agent.step.llm", "haystack.agent.step.tool"),
+    "haystack.component",
+)
 # Where emitters put a step's complete input or output, in order of preference.
 _INPUTS = (
     "gen_ai.input.messages",
@@ -16,6 +22,12 @@ _INPUTS = (
     "gcp.vertex.agent.tool_call_args",
     "tool_arguments",
     "gen_ai.prompt",
+    "mlflow.spanInputs",
+    "ai.prompt.messages",
+    "ai.toolCall.args",
+    "ai.prompt",
+    *(f"{span}.input" for span in _HAYSTACK_SPANS),
+    "mastra.agent_run.input",
 )
 _OUTPUTS = (
     "gen_ai.output.messages",
@@ -27,6 +39,13 @@ _OUTPUTS = (
     "tool_response",
     "final_result",
     "gen_ai.completion",
+    "mlflow.spanOutputs",
+    "ai.response.text",
+    "ai.response.object",
+    "ai.response.toolCalls",
+    "ai.toolCall.result",
+    *(f"{span}.output" for span in _HAYSTACK_SPANS),
+    "mastra.agent_run.output",
 )
 PAYLOAD_KEYS = {
     semconv.INPUT: (semconv.INPUT, *_INPUTS),
@@ -55,12 +74,9 @@ _PREFIXES = (
     "reranker.query",
     "reranker.input_documents",
     "reranker.output_documents",
-    "ai.prompt",
-    "ai.response.text",
-    "ai.response.object",
-    "ai.response.toolCalls",
-    "ai.toolCall.args",
-    "ai.toolCall.result",
+    "haystack.pipeline.input_data",
+    "haystack.pipeline.output_data",
+    "mlflow.chunk",
     "all_messages_events",
     "tool.result",
     "tool_calls",
@@ -90,9 +106,16 @@ _NAMES = frozenset(
         "response",
     )
 )
+# Mastra's input and output for each kind of span, and LiteLLM's copies of a provider's fields.
+_PATTERN = re.compile(
+    r"mastra\.\w+\.(input|output)|llm\.\w+\.(messages|choices|content|system|input|output)"
+)
 # Text longer than this is treated as content, whatever its attribute is called.
 _MAX_LABEL_CHARS = 256
 
 
 def is_content(key: str, text: str) -> bool:
-    return key.startswith(_PREFIXES) or key in _NAMES or len(text) > _MAX_LABEL_CHARS
+    if key in (semconv.RESPONSE_SUMMARY, semconv.QUOTED_RESPONSE):
+        return False
+    is_named = key.startswith(_PREFIXES) or key in _NAMES or _PATTERN.fullmatch(key)
+    return bool(is_named) or len(text) > _MAX_LABEL_CHARS

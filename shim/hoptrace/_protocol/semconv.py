@@ -4,6 +4,8 @@ Stored spans hold these strings, so none of them may change.
 """
 
 SCOPE = "hoptrace"
+# The scope of a model call that the shim saw only as an HTTP request.
+REQUEST_SCOPE = "hoptrace.request"
 
 # OpenTelemetry's conventions.
 OPERATION = "gen_ai.operation.name"
@@ -49,6 +51,12 @@ VIOLATION = ".breach"
 
 TAG_PREFIX = "hoptrace.tag."
 COST = "hoptrace.cost_usd"
+# All of a response that decides its price, as JSON. `_pricing/summaries.py` has the format.
+RESPONSE_SUMMARY = "hoptrace.response"
+# The same, of a response that another library recorded and the shim has truncated or withheld.
+QUOTED_RESPONSE = "hoptrace.quoted_response"
+# On a span of `REQUEST_SCOPE`: the client that sent it, if hoptrace does not trace that client.
+UNTRACED_CLIENT = "hoptrace.untraced_client"
 CACHE_WRITE_1H_TOKENS = "hoptrace.usage.cache_write_1h.input_tokens"
 # The thread or asyncio task that ran the span. Spans of one thread never ran concurrently.
 THREAD = "hoptrace.lane"

@@ -19,6 +19,7 @@ class ModelCall:
 
     def __init__(self, span: trace.Span) -> None:
         self._span = span
+        self._has_summary = False
 
     def usage(
         self,
@@ -42,15 +43,19 @@ class ModelCall:
                     if count < 0 or count != int(count):
                         raise ValueError(f"{count!r} is not a number of tokens")
                     self._span.set_attribute(name, int(count))
+                    if self._has_summary:  # These counts now overrule the response's.
+                        self._span.set_attribute(semconv.RESPONSE_SUMMARY, "{}")
 
     def record(self, response: object) -> None:
         """Record the usage, model and output of a response, which is an object or a dict.
 
-        It understands the responses of OpenAI, Anthropic, Gemini, Bedrock, Ollama and LangChain.
+        It understands the responses of OpenAI, Anthropic, Gemini, Bedrock, Cohere, Ollama and
+        LangChain, and any other whose usage has the usual words in its names.
         """
         with _GUARD:
             attributes = responses.read_attributes(response)
-            if semconv.INPUT_TOKENS not in attributes:
+            self._has_summary |= semconv.RESPONSE_SUMMARY in attributes
+            if semconv.RESPONSE_SUMMARY not in attributes:
                 type_name = type(response).__name__
                 warn_once("record", f"found no usage in a {type_name}; pass it to call.usage(...)")
             if (output := responses.read_output(response)) is not None:

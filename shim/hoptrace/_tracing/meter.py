@@ -16,13 +16,16 @@ from hoptrace._pricing import conventions
 from hoptrace._pricing.custom_prices import FILE, NO_CUSTOM_PRICES, CustomPrices
 from hoptrace._pricing.usage import ModelRequest
 from hoptrace._protocol import control_flow, semconv
-from hoptrace._protocol.attribute_values import count, number, response_id_in, text
+from hoptrace._protocol.attribute_values import count, number, text
 
 if TYPE_CHECKING:
     from opentelemetry.sdk.trace import ReadableSpan
 
-_ANTHROPIC_SCOPE = "openinference.instrumentation.anthropic"
-_CLIENT_SCOPES = ("openinference.instrumentation.openai", _ANTHROPIC_SCOPE)
+_CLIENTS = ("openai", "anthropic", "litellm", "google_genai", "bedrock")
+CLIENT_SCOPES = (
+    *(f"openinference.instrumentation.{client}" for client in _CLIENTS),
+    semconv.REQUEST_SCOPE,
+)
 # Calls are priced only when a total is needed, since loading the price list takes a second.
 _MAX_PENDING = 10_000
 _MAX_RESPONSE_IDS = 1024
@@ -75,7 +78,7 @@ class Meter:
     def on_start(self, span: Any, agent: str | None) -> None:
         scope = span.instrumentation_scope.name
         operation = span.attributes.get(semconv.OPERATION) if scope == semconv.SCOPE else None
-        if operation in ("chat", "execute_tool") or scope in _CLIENT_SCOPES:
+        if operation in ("chat", "execute_tool") or scope in CLIENT_SCOPES:
             call = _Call(agent or _NO_AGENT, span.start_time, is_block=operation == "chat")
             call.parent_id = span.parent.span_id if span.parent else None
             if operation == "execute_tool":
@@ -100,25 +103,50 @@ class Meter:
 
     def _is_new_call(self, span: "ReadableSpan", call: _Call, request: ModelRequest) -> bool:
         """Whether the span is a billed call that no other span has reported."""
-        has_tokens = any(request.usage[:2])
-        is_refused = (span.attributes or {}).get(semconv.STOP_REASON) == control_flow.BUDGET
-        if call.is_counted or (not has_tokens and (is_refused or not span.status.is_ok)):
+        attributes, has_tokens = span.attributes or {}, any(request.usage[:2])
+        is_refused = attributes.get(semconv.STOP_REASON) == control_flow.BUDGET
+        # If its response is still being read, another span will have the counts.
+        is_open = '"is_open"' in str(attributes.get(semconv.RESPONSE_SUMMARY))
+        is_unbilled = not has_tokens and (is_refused or is_open or not span.status.is_ok)
+        if request.is_lookup:
+            return self._settles_a_call(request)
+        if call.is_counted or is_unbilled or request.is_replayed:
             return False
-        block = self._open.get(span.parent.span_id) if span.parent else None
-        if block is not None and block.is_block and not call.is_block:
+        outer = self._open.get(call.parent_id or 0)
+        if outer is not None and outer.tool is None and not call.is_block:
             if not has_tokens:
-                return False  # The block around it may yet record the usage.
-            block.is_counted = True
-        if request.response_id is None:
-            return True
-        key = request.response_id, request.usage.output
+                return False  # The span around it may yet record the usage.
+            while outer is not None and outer.tool is None:
+                outer.is_counted = True
+                outer = None if outer.is_block else self._open.get(outer.parent_id or 0)
+        is_observed = request.emitter == semconv.REQUEST_SCOPE
         with _lock:
-            if self._emitters.pop(key, request.emitter) != request.emitter:
-                return False
-            self._emitters[key] = request.emitter
-            if len(self._emitters) > _MAX_RESPONSE_IDS:
-                del self._emitters[next(iter(self._emitters))]
+            if call.is_block and self._emitters.pop(request.usage[:2], ""):
+                return False  # A request that the shim saw was then recorded by hand.
+            if is_observed and has_tokens:
+                self._remember(request.usage[:2], request.emitter)
+            if request.response_id is not None:
+                key = request.response_id, request.usage.output
+                if self._emitters.pop(key, request.emitter) != request.emitter:
+                    return False
+                self._remember(key, request.emitter)
         return True
+
+    def _settles_a_call(self, lookup: ModelRequest) -> bool:
+        """Whether a look-up gives the usage of a call that had none, such as a background one."""
+        with _lock:
+            is_answer = lookup.usage.is_reported or lookup.is_replayed
+            if not (is_answer and self._emitters.pop((lookup.response_id, None), "")):
+                return False
+            for meter in self.with_outer():
+                meter.known_usd()
+                meter.unpriced_calls -= 1
+        return not lookup.is_replayed
+
+    def _remember(self, key: tuple[object, ...], emitter: str) -> None:
+        self._emitters[key] = emitter
+        if len(self._emitters) > _MAX_RESPONSE_IDS:
+            del self._emitters[next(iter(self._emitters))]
 
     def _note_unmetered(self, span: "ReadableSpan") -> None:
         """Count another library's model call as unpriced, unless it repeats one that is seen."""
@@ -126,8 +154,9 @@ class Meter:
         is_model = attributes.get(semconv.OPENINFERENCE_KIND) == "LLM" or (
             semconv.REQUEST_MODEL in attributes and not attributes.get(semconv.AGENT_NAME)
         )
-        has_usage = count(attributes, "llm.token_count.prompt", *conventions.INPUT_TOKENS)
-        if not (is_model and has_usage):
+        has_usage = count(attributes, "llm.token_count.prompt", semconv.INPUT_TOKENS)
+        # Anthropic's client makes a span of its own, and hoptrace follows that client.
+        if not (is_model and has_usage) or span.name.startswith("anthropic."):
             return
         # A client's own span of a call is the child or the sibling of the instrumentor's.
         parent_id = span.parent.span_id if span.parent else None
@@ -149,17 +178,21 @@ class Meter:
     def _price(self, call: _Call, prices: CustomPrices) -> None:
         from hoptrace._pricing import calculator  # Imported late to keep `import hoptrace` fast.
 
-        if call.request is None:
-            usd = calculator.price_tool_call(prices, call.tool, call.tool_usd).usd
+        request = call.request
+        if request is None:
+            cost = calculator.price_tool_call(prices, call.tool, call.tool_usd)
         else:
-            usd = calculator.price_model_call(prices, call.request, call.at_ns).usd
-        if usd is not None:
-            self.usd_by_agent[call.agent] += usd
+            cost = calculator.price_model_call(prices, request, call.at_ns)
+        if cost.usd is not None:
+            self.usd_by_agent[call.agent] += cost.usd
             self.priced_calls += 1
-        elif request := call.request:
+        if request is None:
+            return
+        if cost.usd is None:
             lacks = "token counts" if None in request.usage[:2] else "known price"
-            model = request.response_model or request.request_model or "a model"
-            self._count_unpriced(f"a call to {model}, which has no {lacks}")
+            self._count_unpriced(f"a call to {request.model or 'a model'}, which has no {lacks}")
+        elif left_out := [*cost.missing_rates, *filter(prices.is_billed, request.unexplained())]:
+            self._count_unpriced(f"all of a call to {request.model}: {', '.join(left_out)}")
 
     def _count_unpriced(self, what: str) -> None:
         with _lock:
@@ -170,12 +203,8 @@ class Meter:
 
 def _read_request(span: "ReadableSpan", scope: str) -> ModelRequest:
     attributes = span.attributes or {}
-    if scope == semconv.SCOPE:
-        request = conventions.read_genai(attributes, scope)
-    else:
-        request = conventions.read_openinference(attributes, scope)
-        request.response_id = response_id_in(attributes.get("output.value"))
-    if scope == _ANTHROPIC_SCOPE:
+    request = conventions.read_model_call(attributes, scope)
+    if scope.endswith(".anthropic"):
         is_ok = span.status.status_code is trace.StatusCode.OK
         request.usage = conventions.without_placeholder_output(request.usage, attributes, is_ok)
     request.usage = request.usage.with_cache_included()

@@ -59,7 +59,7 @@ class Run:
 
     @property
     def unpriced_calls(self) -> int:
-        """How many model calls `cost_usd` leaves out, because their cost is unknown."""
+        """How many model calls `cost_usd` leaves out, in whole or in part."""
         if state := _states.get(self):
             with _GUARD:
                 state.meter.known_usd()

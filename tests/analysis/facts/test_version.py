@@ -9,7 +9,7 @@ import json
 import sys
 from pathlib import Path
 
-from hoptrace._pricing.custom_prices import CustomPrices
+from hoptrace._pricing import price_file
 from hoptrace_analysis import facts
 from hoptrace_analysis.attribution import pipeline
 from hoptrace_analysis.facts import views
@@ -23,7 +23,7 @@ INPUTS = {
     "faulty_runs": HERE / "faulty_runs.otlp.jsonl.gz",
 }
 # Fixed rates, so that a new release of the price list changes no digest.
-PRICES = CustomPrices(models={"*": {"input": 2, "output": 8, "cache_read": 0.5, "cache_write": 3}})
+PRICES = price_file.read('models."*" = {input = 2, output = 8, cache_read = 0.5, cache_write = 3}')
 RAISE_IT = "these facts changed, so raise VERSION in attribution/pipeline.py"
 
 

@@ -24,6 +24,8 @@ def test_a_call_is_recorded_once_with_the_servers_counts(traced, server, style):
 
 @pytest.mark.parametrize("client", ["openai", "anthropic"])
 def test_a_stream_closed_early_is_a_call_of_unknown_cost(traced, server, client):
+    server.script = lambda _: {"text": "Far more than one read takes. " * 50_000}
+
     @hoptrace.agent
     def impatient():
         if client == "openai":

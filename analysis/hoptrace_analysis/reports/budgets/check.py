@@ -59,7 +59,7 @@ _METRIC_QUERIES = {
     "unpriced": "select agent, sum(unpriced_calls), null, null from measured group by agent",
     "unpriced_daily": """
         select agent, count(*), null, null from calls
-        where kind = 'model' and cost_usd is null group by agent
+        where kind = 'model' and (cost_usd is null or is_partial) group by agent
     """,
     FINDINGS: """
         select agent, count(*), arg_max(run_id, run_start_ns), arg_max(summary, run_start_ns)

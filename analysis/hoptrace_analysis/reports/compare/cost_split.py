@@ -67,7 +67,7 @@ def _query_sums(query: Query, cohorts: Cohorts) -> dict[str, list[_Sums]]:
     frame = query(
         f"""
         select agent, is_after,
-            case when kind = 'tool' then 0 when cost_usd is null then 1
+            case when kind = 'tool' then 0 when cost_usd is null or is_partial then 1
                 when input_cost_usd > 0 then 2 else 3 end as billing,
             count(*) as calls, sum(cost_usd) as usd, sum(input_cost_usd) as input_usd,
             sum(cache_read_cost_usd) as read_usd, sum(cache_write_cost_usd) as written_usd,

@@ -5,6 +5,8 @@ from typing import Any
 
 import orjson
 
+from hoptrace._pricing import price_file
+from hoptrace._pricing.custom_prices import CustomPrices
 from hoptrace_analysis import gc_pause
 from hoptrace_analysis.attribution.pipeline import (
     STAGES,
@@ -22,6 +24,7 @@ from hoptrace_analysis.reports.scope import Scope, find_run, scope
 
 _MAX_LINKED_TRACES = 200
 _PREVIEW_CHARS = 200
+_NO_COST = None, None, False
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +65,7 @@ def load_run(query: Query, run: str | None) -> LoadedRun:
             query, "list_contains($ids, trace_id)", {"ids": linked[:_MAX_LINKED_TRACES]}
         )
     traces = read_traces(spans)
-    runs = attribute_runs(traces, stages=_report_stages(query, run_scope))
+    runs = attribute_runs(traces, (), _unbilled_counts(query), _report_stages(query, run_scope))
     matching_runs = [candidate for candidate in runs if candidate.trace_ids & trace_ids]
     if len(matching_runs) != 1:
         raise HoptraceError("the run changed while it was being read; try again")
@@ -75,6 +78,12 @@ def load_run(query: Query, run: str | None) -> LoadedRun:
     )
 
 
+def _unbilled_counts(query: Query) -> CustomPrices:
+    """The part of prices.toml that decides which calls there are."""
+    text = "".join(query("select text from internal.own_prices", {})["text"])
+    return price_file.read_not_billed(text)
+
+
 def _report_stages(query: Query, run_scope: Scope) -> dict[str, Stage]:
     """Return the pipeline's stages, with each call priced at its stored cost.
 
@@ -82,14 +91,18 @@ def _report_stages(query: Query, run_scope: Scope) -> dict[str, Stage]:
     price list.
     """
     stored = query(
-        f"select span_id, cost_usd, input_cost_usd from internal.calls where {run_scope.where}",
+        f"""
+        select span_id, kind = 'tool', cost_usd, input_cost_usd, is_partial
+        from internal.calls where {run_scope.where}
+        """,
         run_scope.parameters,
     )
-    costs = {span_id: pair for span_id, *pair in stored.iter_rows()}
+    costs = {row[:2]: row[2:] for row in stored.iter_rows()}
 
     def use_stored_costs(run: Run, _: Inputs) -> None:
         for call in run.calls:
-            call.cost_usd, call.input_cost_usd = costs.get(call.step.span.span_id, (None, None))
+            stored_cost = costs.get((call.step.span.span_id, call.request is None), _NO_COST)
+            call.cost_usd, call.input_cost_usd, call.is_partial = stored_cost
 
     stages = {**STAGES, "prices": use_stored_costs}
     # Reports read downstream cost and self time from the facts, and the post-mortem finds the root

@@ -62,6 +62,9 @@ class Postmortem(Record):
     tags: dict[str, str]
     repairs: list[str]
     version: str | None
+    environment: str | None
+    calls_without_input: int
+    calls_without_output: int
     verdict: str
     symptom: str | None
     wasted_usd: float | None

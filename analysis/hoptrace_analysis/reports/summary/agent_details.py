@@ -13,11 +13,6 @@ from hoptrace_analysis.reports.summary.overview import TURNS_COST
 
 RunOrder = Literal["worst", "cost", "slowest"]
 _RUN_KEY = ["run_id", "run_start_ns"]
-# A call that failed and cost nothing is not expected to have token counts.
-_WITHOUT_USAGE = """
-    kind = 'model' and input_tokens is null and output_tokens is null
-    and (error is null or cost_usd is distinct from 0)
-"""
 
 
 def agents_by_first_seen(query: Query) -> list[str]:
@@ -65,26 +60,16 @@ def calls(query: Query, scope: Scope, agent: str) -> pl.DataFrame:
         f"""
         select kind, coalesce(c.name, '(unknown)') as name, count(*) as calls,
             count(error) as errors, internal.usd(sum(cost_usd)) as usd,
-            if(kind = 'model', count(*) - count(cost_usd), 0) as unpriced_calls,
+            count(*) filter (kind = 'model' and (cost_usd is null or is_partial)) as unpriced_calls,
             sum(input_tokens)::bigint as input_tokens, sum(output_tokens)::bigint as output_tokens,
-            avg(duration_ns) / 1e9 as mean_s, count(*) filter ({_WITHOUT_USAGE}) as without_usage
+            avg(duration_ns) / 1e9 as mean_s,
+            count(*) filter (kind = 'model' and input_tokens is null) as calls_without_input,
+            count(*) filter (kind = 'model' and output_tokens is null) as calls_without_output
         from internal.calls c where {agent_scope.where}
         group by kind, c.name order by usd desc nulls last, calls desc, name
         """,
         agent_scope.parameters,
     ).rename({"usd": "cost_usd"})
-
-
-def calls_without_usage(query: Query, scope: Scope) -> dict[str, int]:
-    """Count, for each agent, the model calls that are missing from its token totals."""
-    rows = query(
-        f"""
-        select agent, count(*) from internal.calls
-        where {scope.where} and {_WITHOUT_USAGE} group by agent
-        """,
-        scope.parameters,
-    )
-    return dict(rows.iter_rows())
 
 
 def mean_payloads(query: Query, scope: Scope) -> dict[tuple[str, ...], int]:

@@ -30,10 +30,12 @@ FIGURE_COLUMNS = (
     "tool_calls",
     *_TOKENS,
     "emitter_cost_usd",
+    "calls_without_input",
+    "calls_without_output",
 )
 _RESERVED_NAMES = {*FIGURE_COLUMNS, *_GROUPINGS, *_GROUPINGS["handoff"]}
 _IS_MODEL = "c.kind = 'model'"
-_IS_UNPRICED = f"{_IS_MODEL} and c.cost_usd is null"
+_IS_UNPRICED = f"{_IS_MODEL} and (c.cost_usd is null or c.is_partial)"
 
 
 def cost(query: Query, scope: Scope, by: str | Iterable[str]) -> pl.DataFrame:
@@ -119,7 +121,9 @@ def _query_costs(query: Query, scope: Scope, keys: dict[str, str]) -> pl.DataFra
             {", ".join(map(token_sum, _TOKENS))},
             internal.usd(coalesce(
                 sum(c.cost_usd * {share}) filter ({_IS_MODEL} and c.price_source = 'emitter'), 0
-            )) as emitter_cost_usd
+            )) as emitter_cost_usd,
+            count(*) filter ({_IS_MODEL} and c.input_tokens is null) as calls_without_input,
+            count(*) filter ({_IS_MODEL} and c.output_tokens is null) as calls_without_output
         from (select * {payer} from internal.calls where {scope.where}) c
         {join_runs if needs_runs else ""}
         left join (

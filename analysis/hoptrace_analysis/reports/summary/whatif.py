@@ -34,13 +34,14 @@ class _CostPair:
     quoted: CostSum = field(default_factory=CostSum)
     # The two sums can be subtracted only if they leave out the same unpriced calls.
     is_comparable: bool = True
+    calls: int = 0
 
-    def add(self, calls: int, actual: float | None, quoted: float | None) -> None:
-        self.is_comparable &= (actual is None) == (quoted is None)
+    def add(self, calls: int, actual: float | None, quoted: float | None, is_partial: bool) -> None:
+        self.calls += calls
+        self.is_comparable &= (actual is None) == (quoted is None) and not is_partial
         for cost, usd in ((self.actual, actual), (self.quoted, quoted)):
-            if usd is None:
-                cost.unpriced += calls
-            else:
+            cost.unpriced += calls if usd is None or is_partial else 0
+            if usd is not None:
                 cost.priced += calls
                 cost.known_usd += usd
 
@@ -50,7 +51,7 @@ class _CostPair:
             quoted.known_usd - actual.known_usd if self.is_comparable and actual.priced else None
         )
         dollars = (usd and round(usd, 12) for usd in (actual.usd, quoted.usd, change))
-        return actual.priced + actual.unpriced, *dollars, actual.unpriced, quoted.unpriced
+        return self.calls, *dollars, actual.unpriced, quoted.unpriced
 
 
 def whatif(query: Query, scope: Scope, model: str, agent: str | None = None) -> pl.DataFrame:
@@ -65,11 +66,13 @@ def whatif(query: Query, scope: Scope, model: str, agent: str | None = None) -> 
     if agent is not None:
         totals.require_agent(query, agent)
     cost_pairs: dict[tuple[str, str | None], _CostPair] = defaultdict(_CostPair)
-    for agent_name, used_model, calls, usd, tier, at_ns, *mean_usage in _call_groups(
+    for agent_name, used_model, calls, usd, is_partial, tier, at_ns, *mean_usage in _call_groups(
         query, scope, agent, custom_prices, name
     ):
         usd_per_call = quote(custom_prices, name, Usage(*mean_usage), tier, at_ns)
-        cost_pairs[agent_name, used_model].add(calls, usd, usd_per_call and usd_per_call * calls)
+        cost_pairs[agent_name, used_model].add(
+            calls, usd, usd_per_call and usd_per_call * calls, is_partial
+        )
     rows = [
         (*key, model, *cost_pair.figures(), "same tokens") for key, cost_pair in cost_pairs.items()
     ]
@@ -114,13 +117,13 @@ def _call_groups(
             thresholds |= rates.thresholds() if rates else set()
     return query(
         f"""
-        select agent, name, count(*), sum(cost_usd), service_tier, min(start_ns),
+        select agent, name, count(*), sum(cost_usd), is_partial, service_tier, min(start_ns),
             avg(input_tokens), avg(output_tokens), avg(coalesce(cache_read_tokens, 0)),
             avg(coalesce(cache_write_tokens, 0)),
             avg(least(coalesce(cache_write_1h_tokens, 0), coalesce(cache_write_tokens, 0))),
             avg(least(coalesce(reasoning_tokens, 0), output_tokens))
         {calls}
-        group by agent, name, service_tier,
+        group by agent, name, service_tier, is_partial,
             cost_usd is null, input_tokens is null, output_tokens is null,
             len(list_filter($changes::bigint[], lambda ns: start_ns >= ns)),
             len(list_filter($thresholds::bigint[], lambda above: input_tokens > above))

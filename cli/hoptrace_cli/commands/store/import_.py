@@ -38,8 +38,7 @@ def import_(
 
     Example: hoptrace import traces.jsonl
     """
-    from hoptrace._pricing.price_file import PricesError
-    from hoptrace_collector.client.query import resolve_target
+    from hoptrace_collector.client.query import prices_caveats, resolve_target
     from hoptrace_collector.client.sessions import open_session
     from hoptrace_collector.importers.import_files import import_files
     from hoptrace_collector.importers.reader import STANDARD_INPUT
@@ -51,7 +50,6 @@ def import_(
     if is_piped and (sys.stdin is None or (not files and sys.stdin.isatty())):
         raise HoptraceError("nothing to import; name files or folders, or pipe traces in")
     target = resolve_target(store)
-    prices_error = None
     with _progress_bar() as progress:
         if is_piped:
             reports = import_files(_PerBatchWriter(target), paths, progress)
@@ -59,13 +57,11 @@ def import_(
             if not is_piped:
                 reports = import_files(session, paths, progress)
             reports += (_restore(lake, session, target, progress) for lake in lakes)
-            try:
-                session.catch_up()
-            except PricesError as error:
-                prices_error = str(error)  # The spans are stored even so.
+            session.catch_up()
+            caveats = prices_caveats(session.query)
     _print_reports(reports)
-    if prices_error:
-        note(prices_error)
+    for caveat in caveats:
+        note(caveat)
     if any(report.problems for report in reports):
         raise typer.Exit(1)
 

@@ -16,22 +16,23 @@ def doctor(
 
     Example: hoptrace doctor --since 24h
     """
-    from hoptrace_analysis.reports import totals
+    from hoptrace_analysis.reports.doctor import report
+    from hoptrace_analysis.reports.doctor.coverage import coverage
     from hoptrace_analysis.reports.scope import scope
-    from hoptrace_analysis.reports.summary import doctor as report
     from hoptrace_cli.render.output import json_csv
-    from hoptrace_cli.render.summary.doctor import no_problems_text, print_problems
+    from hoptrace_cli.render.summary.doctor import all_clear, print_problems
     from hoptrace_collector.client.query import open_query, resolve_target
 
     with open_query(target := resolve_target(store)) as query:
         run_scope = scope(query, run, since, until)
         frame = report.doctor(query, run_scope)
-        run_count = totals.totals(query, run_scope).item(0, "runs")
+        checked = coverage(query, run_scope)
     if output is not Format.TABLE:
         json_csv.write_rows(frame, output)
-    if not run_count and frame.is_empty():
+    if not checked.runs and frame.is_empty():
         note_no_runs(target, has_time_range=bool(since or until))
     elif output is Format.TABLE:
-        print_problems(frame, run_count)
+        print_problems(frame, checked)
     elif frame.is_empty():
-        note(no_problems_text(run_count))
+        for line in all_clear(checked):
+            note(line)

@@ -40,9 +40,11 @@ def print_agent_table(
         Column("self", lambda r: duration(r["self_s"]), drop_order=2),
         Column("turns", lambda r: count(r["turns"]), drop_order=3),
         Column("calls", lambda r: count(r["model_calls"]), drop_order=1),
-        Column("input", lambda r: count(r["input_tokens"]), drop_order=6),
+        Column("input", lambda r: count(r["input_tokens"], r["calls_without_input"]), drop_order=6),
         Column("cached", _cached_cell, drop_order=8),
-        Column("output", lambda r: count(r["output_tokens"]), drop_order=7),
+        Column(
+            "output", lambda r: count(r["output_tokens"], r["calls_without_output"]), drop_order=7
+        ),
         Column("errors", nonzero_cell("errors"), style="red", drop_order=1),
     ]
     print_with_total(columns, frame, totals, "agent", limit, print_table)

@@ -79,7 +79,7 @@ def print_footer(totals: Row, legend: str | None = None, has_cost: bool = True) 
 def _warn_unpriced(unpriced: int) -> None:
     if unpriced:
         print_text(
-            f"Unpriced (no token counts or no known price): {plural(unpriced, 'call')}. "
-            "A cost with + excludes some calls, and ? means that no call is priced.",
+            f"Unpriced, in whole or in part: {plural(unpriced, 'call')}. A figure with + is at "
+            "least that much, and ? is unknown; see `hoptrace doctor`.",
             "yellow",
         )

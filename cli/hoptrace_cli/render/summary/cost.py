@@ -18,11 +18,12 @@ def print_cost(frame: pl.DataFrame, total: Row, run_totals: Row) -> None:
     total_row = dict.fromkeys(keys, "") | {keys[0]: "total"} | total
     total_usd = total["cost_usd"]
 
-    def token_column(title: str, name: str, drop_order: int) -> Column:
+    def token_column(side: str, drop_order: int) -> Column:
         def cell(row: Row) -> str:
-            return count(row[name] and round(row[name])) if row["model_calls"] else ""
+            tokens, left_out = row[f"{side}_tokens"], row[f"calls_without_{side}"]
+            return count(tokens and round(tokens), left_out) if row["model_calls"] else ""
 
-        return Column(title, cell, drop_order=drop_order)
+        return Column(side, cell, drop_order=drop_order)
 
     def nonzero_column(title: str, name: str, drop_order: int, style: str = "") -> Column:
         return Column(title, lambda r: count(r[name]) if r[name] else "", False, style, drop_order)
@@ -37,9 +38,9 @@ def print_cost(frame: pl.DataFrame, total: Row, run_totals: Row) -> None:
         nonzero_column("calls", "model_calls", 2),
         nonzero_column("unpriced", "unpriced_calls", 1, "yellow"),
         nonzero_column("tool calls", "tool_calls", 1 if "tool" in keys else 9),
-        token_column("input", "input_tokens", 6),
+        token_column("input", 6),
         Column("cached", lambda r: share(r["cache_read_tokens"], r["input_tokens"]), drop_order=8),
-        token_column("output", "output_tokens", 7),
+        token_column("output", 7),
     ]
     table(columns, frame.iter_rows(named=True), total_row if frame.height > 1 else None)
     simulated = (
@@ -49,8 +50,8 @@ def print_cost(frame: pl.DataFrame, total: Row, run_totals: Row) -> None:
     print_text(f"\n{plural(run_totals['runs'], 'run')}{simulated} · {cost}")
     if total["unpriced_calls"]:
         print_text(
-            f"{plural(total['unpriced_calls'], 'unpriced call')} (+ excludes some calls, "
-            "? excludes all); see `hoptrace doctor`.",
+            f"{plural(total['unpriced_calls'], 'unpriced call')} (+ means at least this much, "
+            "? means unknown); see `hoptrace doctor`.",
             "yellow",
         )
     if total["emitter_cost_usd"]:

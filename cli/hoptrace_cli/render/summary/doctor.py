@@ -7,6 +7,7 @@ import polars as pl
 
 from hoptrace_analysis.formatting.escape import printable
 from hoptrace_analysis.formatting.humanize import plural, truncate
+from hoptrace_analysis.reports.doctor.coverage import Coverage
 from hoptrace_cli.render.output.terminal import print_text
 
 _MAX_WIDTH = 100
@@ -14,13 +15,25 @@ _MAX_EXAMPLE = 200
 _INDENT = " " * 10
 
 
-def no_problems_text(run_count: int) -> str:
-    return f"No problems found in {plural(run_count, 'run')}."
+def all_clear(coverage: Coverage) -> list[str]:
+    return [f"No problems found in {plural(coverage.runs, 'run')}.", *_coverage_lines(coverage)]
 
 
-def print_problems(frame: pl.DataFrame, run_count: int) -> None:
+def _coverage_lines(coverage: Coverage) -> list[str]:
+    parts = ("Checked:", coverage.checked), ("Not checked:", coverage.not_checked)
+    return [
+        line
+        for title, items in parts
+        if items
+        for line in (title, *(f"  {each}" for each in items))
+    ]
+
+
+def print_problems(frame: pl.DataFrame, coverage: Coverage) -> None:
     if frame.is_empty():
-        print_text(no_problems_text(run_count), "green")
+        verdict, *lines = all_clear(coverage)
+        print_text(verdict, "green")
+        print_text("\n".join(map(printable, lines)))
         return
     for row in frame.iter_rows(named=True):
         style = "bold yellow" if row["severity"] == "warning" else "bold"
@@ -38,4 +51,6 @@ def print_problems(frame: pl.DataFrame, run_count: int) -> None:
         print_text("  fix     " + f"\n{_INDENT}".join(lines) + "\n")
     warnings = (frame["severity"] == "warning").sum()
     counts = plural(int(warnings), "warning"), plural(frame.height - int(warnings), "note")
-    print_text(" · ".join((plural(run_count, "run"), *counts)))
+    print_text(" · ".join((plural(coverage.runs, "run"), *counts)))
+    if coverage.runs and not warnings:
+        print_text("\n".join(map(printable, _coverage_lines(coverage))))

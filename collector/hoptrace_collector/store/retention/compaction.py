@@ -50,7 +50,12 @@ def compact(file: DatabaseFile, writer: Writer) -> None:
     cleanup = ExitStack()
     try:
         with new_temporary_store(file.path) as new_db:
-            for name in ("progress", "own_prices", *(table.name for table in facts.TABLES)):
+            for name in (
+                "progress",
+                "own_prices",
+                "prices_error",
+                *(table.name for table in facts.TABLES),
+            ):
                 _copy_table(file, new_db, name)
             copied_seq = 0
             for _ in range(_MAX_ROUNDS):

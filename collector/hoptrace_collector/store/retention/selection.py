@@ -1,11 +1,11 @@
 """Finds the runs that a removal applies to, and deletes them."""
 
+import re
 from typing import Any
 
 from duckdb import DuckDBPyConnection
 
-from hoptrace._protocol import semconv
-from hoptrace_analysis.dialects import openllmetry
+from hoptrace._protocol.run_labels import LABEL_PATTERNS
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.reports.scope import as_prefix, parse_time_ns
 from hoptrace_collector.store.derive.deriver import drop_facts
@@ -33,7 +33,10 @@ select run_id from internal.runs where "user" = $user
 union
 select run_id from internal.traces where trace_id in (
     select trace_id from internal.spans
-    where contains(attributes, 'user') and list_contains(attributes ->> $paths, $user)
+    where contains(attributes, $text) and list_bool_or([
+        (attributes ->> ('$."' || key || '"')) in ($user, to_json($user)::varchar)
+        for key in json_keys(attributes) if regexp_full_match(key, $keys)
+    ])
 )
 """
 _RUNS_WITH_PREFIX = (
@@ -64,8 +67,10 @@ def find_by_run_or_user(db: DuckDBPyConnection, prefix: str | None, user: str | 
         if len(found) > 1:
             raise HoptraceError(f"{prefix!r} matches several runs; give more of the id")
     else:
-        paths = [f'$."{key}"' for key in (semconv.USER, openllmetry.USER)]
-        found = db.execute(_RUNS_OF_USER, {"user": user, "paths": paths}).fetchall()
+        # A part of the id that JSON does not escape spares most spans from being parsed.
+        text = max(re.findall(r"[\w@.-]+", user or "", re.ASCII), key=len, default="")
+        keys = "|".join(LABEL_PATTERNS["user"])
+        found = db.execute(_RUNS_OF_USER, {"user": user, "text": text, "keys": keys}).fetchall()
     with registered(db, "wanted", id_table(run_id for (run_id,) in found)):
         return [run_id for (run_id,) in {*found, *db.execute(_EVALUATIONS).fetchall()}]
 

@@ -1,0 +1,73 @@
+"""Checks stored traces for missing data, and suggests a fix for each problem."""
+
+import polars as pl
+
+from hoptrace_analysis.reports import Query
+from hoptrace_analysis.reports.doctor import cost, delivery, structure
+from hoptrace_analysis.reports.scope import Scope
+
+_MAX_EXAMPLES = 3
+_SCHEMA = pl.Schema(
+    {
+        "check": pl.String(),
+        "severity": pl.String(),
+        "count": pl.Int64(),
+        "unit": pl.String(),
+        "problem": pl.String(),
+        "examples": pl.List(pl.String()),
+        "run_id": pl.String(),
+        "span_id": pl.String(),
+        "remedy": pl.String(),
+    }
+)
+
+
+_CHECKS = sorted(
+    (*delivery.CHECKS, *cost.CHECKS, *structure.CHECKS), key=lambda check: check.severity == "note"
+)
+_PRICES_PROBLEM = "in prices.toml, so costs are at the last prices that were valid"
+_PRICES_FIX = "Correct the file. Past calls are then repriced."
+
+
+def doctor(query: Query, scope: Scope) -> pl.DataFrame:
+    """Return a row for each failed check, most severe first.
+
+    Each row has the most common examples, and the run and span of the latest occurrence.
+    """
+    selects = (
+        f"""
+        select {index} as n, coalesce(example, '(unknown)') as example,
+            sum(weight)::bigint as cases,
+            max((run_start_ns, run_id::varchar, span_id::varchar)) as latest
+        from ({check.sql}) found (example, weight, run_id, run_start_ns, span_id)
+        where {scope.where} group by all
+        """
+        for index, check in enumerate(_CHECKS)
+    )
+    results = query(
+        f"""
+        select n, sum(cases)::bigint,
+            list(example order by cases desc, example)[:{_MAX_EXAMPLES}],
+            max(latest)[2], max(latest)[3]
+        from ({" union all ".join(selects)}) group by n order by n
+        """,
+        scope.parameters,
+    )
+    rows: list[tuple[object, ...]] = [
+        (
+            "invalid_prices",
+            "warning",
+            1,
+            "mistake",
+            _PRICES_PROBLEM,
+            [error],
+            None,
+            None,
+            _PRICES_FIX,
+        )
+        for error in query("from internal.prices_error", {})["message"]
+    ]
+    for index, count, *examples_and_latest in results.iter_rows():
+        name, severity, unit, problem, fix, _ = _CHECKS[index]
+        rows.append((name, severity, count, unit, problem, *examples_and_latest, fix))
+    return pl.DataFrame(rows, _SCHEMA, orient="row")
