@@ -57,22 +57,28 @@ def account_for_counts(run: Run, prices: CustomPrices) -> None:
 
 def _drop_repeated_calls(run: Run) -> None:
     """Drop the inferred calls that only repeat another call, or the sum of a turn's calls."""
-    declared = [call for call in run.calls if call.request and not call.step.is_inferred_call]
-    sums = _Sums(run, declared)
-    ids = {call.request.response_id for call in declared if call.request}
-    for call in run.calls:
-        step, request = call.step, call.request
-        if request is None or not step.is_inferred_call or call.span_count > 1:
-            continue
-        is_record = request.is_quoted or step.end - step.start < _INSTANT_NS
+    models = [(call, call.request) for call in run.calls if call.request]
+    inferred = {
+        c: request for c, request in models if c.step.is_inferred_call and c.span_count == 1
+    }
+    records = {
+        call: request
+        for call, request in inferred.items()
+        if request.is_quoted or call.step.end - call.step.start < _INSTANT_NS
+    }
+    declared = _Sums(run, [call for call, _ in models if call not in inferred])
+    for call, request in inferred.items():
+        if call not in records and declared.explain(request):
+            run.caveats.append(Caveat("possible_double_counts", call.step, call.step.span.name))
+    sums = _Sums(run, [call for call, _ in models if call not in records])
+    ids = {request.response_id for call, request in models if call not in records}
+    for call, request in records.items():
         is_known = request.is_quoted and request.response_id and request.response_id in ids
-        if is_known or (is_record and sums.explain(request)):
-            step.role = Role.OTHER
-        elif sums.explain(request):
-            run.caveats.append(Caveat("possible_double_counts", step, step.span.name))
+        if is_known or sums.explain(request):
+            call.step.role = Role.OTHER
         else:
             sums.add(request.usage)
-        ids.add(request.response_id)
+            ids.add(request.response_id)
     run.calls = [call for call in run.calls if call.step.role is not Role.OTHER or not call.request]
 
 
@@ -218,7 +224,7 @@ def _sum(usages: Iterable[Usage]) -> Usage:
 
 
 class _Sums:
-    """The sums that emitters make of a run's calls: of one, of a turn, or of all so far."""
+    """The sums that emitters make of a run's calls: of a span, of a turn, or of all so far."""
 
     def __init__(self, run: Run, calls: list[Call]) -> None:
         # By output: the input without and with its cached part, which emitters mix in a sum.
@@ -246,18 +252,18 @@ class _Sums:
     def _add_all(self) -> None:
         self._is_ready = True
         own: dict[Turn, Usage] = defaultdict(lambda: _NOTHING)
+        nested: dict[Step, Usage] = defaultdict(lambda: _NOTHING)
         series: dict[str | None, list[Usage]] = defaultdict(list)
         for call in sorted(self._calls, key=lambda call: call.step.end):
             if call.request is not None:
                 turn, billed = call.step.turn, call.request.billed_usage
-                self.add(billed)
+                nested[call.step] = billed
                 own[turn] = own[turn].plus(billed)
                 series[None].append(billed)
                 series[turn.agent].append(billed)
-        nested = own.copy()
-        for turn in sorted(self._run.turns, key=lambda turn: -turn.depth):
-            if turn.caller is not None:
-                nested[turn.caller] = nested[turn.caller].plus(nested[turn])
+        for step in reversed(self._run.steps):  # Children first.
+            if step in nested and step.parent is not None:
+                nested[step.parent] = nested[step.parent].plus(nested[step])
         running = (total for usages in series.values() for total in accumulate(usages, Usage.plus))
         for total in (*own.values(), *nested.values(), *running):
             self.add(total)

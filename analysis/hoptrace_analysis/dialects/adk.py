@@ -12,7 +12,7 @@ def applies_to(scope: str, keys: Collection[str]) -> bool:
 
 
 def read(span: Span, step: Step) -> None:
-    if request := step.request:
+    if request := step.request or (step.counts if step.role is Role.OTHER else None):
         output, reasoning = request.usage.output, request.usage.reasoning
         # ADK adds reasoning to the output, which is right for Gemini. LiteLLM's count already has
         # it.
@@ -21,7 +21,7 @@ def read(span: Span, step: Step) -> None:
         if is_litellm and not is_vertex and output and reasoning and output >= 2 * reasoning:
             request.usage = request.usage._replace(output=output - reasoning)
         # In the older schema this wrapper repeats the usage, and stays open while tools run.
-        if span.name == "call_llm":
+        if span.name == "call_llm" and step.request:
             step.fallback_role = Role.OTHER
     elif step.transfers_to == ("",):
         arguments = parse_object(span.attributes.get("gcp.vertex.agent.tool_call_args"))

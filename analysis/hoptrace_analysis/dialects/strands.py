@@ -19,7 +19,7 @@ def read(span: Span, step: Step) -> None:
     ):
         return
     step.coverage = Coverage.LIFETIME
-    if request := step.request:
+    if request := step.request or (step.counts if span.name == "chat" else None):
         request.provider = None
         usage = request.usage
         # Releases that give no finish reason also drop the cache counts.

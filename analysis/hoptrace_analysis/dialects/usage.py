@@ -12,7 +12,9 @@ from hoptrace_analysis.model.span import Span
 
 
 def read(span: Span, step: Step) -> None:
-    if step.role is Role.MODEL:
+    if conventions.only_counts_tokens(span.name) and step.role in (Role.MODEL, Role.OTHER):
+        step.role, step.request = Role.OTHER, None
+    elif step.role is Role.MODEL:
         step.request = step.request or read_call(span)
     elif step.counts is None:
         step.counts = _read_counts(span)

@@ -9,8 +9,9 @@ import weakref
 from typing import Any
 
 import wrapt
+from opentelemetry import trace
 
-from hoptrace._guard import Guard
+from hoptrace._guard import Guard, safe_str
 from hoptrace._integrations.exchange import Exchange
 from hoptrace._tracing import open_runs
 
@@ -46,11 +47,16 @@ def instrument_existing_clients(instrumentor: Any) -> None:
 def _call(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
     if len(args) != 2 or args[0] not in _OPERATIONS:
         return wrapped(*args, **kwargs)
-    open_runs.check_budget()
     exchange = None
     with _GUARD:
-        exchange = Exchange(client.meta.endpoint_url, str(args[1].get("modelId")), None)
-    response = wrapped(*args, **kwargs)
+        model = str(args[1].get("modelId"))
+        exchange = Exchange(f"{client.meta.endpoint_url}/model/", model, None)
+    try:
+        open_runs.check_budget()
+        response = wrapped(*args, **kwargs)
+    except Exception as error:
+        _end_failed_stream(error)
+        raise
     if exchange and exchange.is_wanted:
         exchange.begin()
         if args[0].endswith("Stream"):
@@ -59,6 +65,15 @@ def _call(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
         else:
             _read_response(exchange, response)
     return response
+
+
+def _end_failed_stream(error: Exception) -> None:
+    """The instrumentor never ends the span of a `converse_stream` that raises."""
+    span = trace.get_current_span()
+    if getattr(span, "name", None) == "bedrock.converse_stream" and span.is_recording():
+        span.record_exception(error)
+        span.set_status(trace.StatusCode.ERROR, f"{type(error).__name__}: {safe_str(error)}")
+        span.end()
 
 
 def _read_response(exchange: Exchange, response: dict[str, Any]) -> None:

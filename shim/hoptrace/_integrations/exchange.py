@@ -73,7 +73,10 @@ def _candidate_spans() -> list[Any]:
         if parent and scope and scope.name != semconv.SCOPE
         else None
     )
-    return [span] if span is not None and span.is_recording() else _unsent_spans()
+    if span is not None and span.is_recording():
+        return [span]
+    trace_id = current.get_span_context().trace_id
+    return [each for each in _unsent_spans() if not trace_id or each.context.trace_id == trace_id]
 
 
 def note_replay() -> None:
@@ -90,13 +93,17 @@ class Exchange:
     def __init__(self, url: str, model: str | None, client: str | None, is_lookup: bool = False):
         """`client` names who sent it, unless that is a client which hoptrace traces."""
         suppressed = context.get_value(context._SUPPRESS_INSTRUMENTATION_KEY)
-        spans = [] if suppressed or is_lookup else _candidate_spans()
+        spans = [] if suppressed else _candidate_spans()
+        if is_lookup:  # It is never the request of a stream that is waiting to be sent.
+            spans = [each for each in spans if each is trace.get_current_span()]
         self._span = spans[0] if len(spans) == 1 else None
         self._model, self._client = model, None if suppressed or spans else client
         self._context, self._start_ns = context.get_current(), time.time_ns()
         self._path = url.partition("?")[0]
-        self._summary: Summary = {"url": location(url)}
+        self._summary: Summary = {"url": location(url).partition("/model/")[0]}
         self._summary |= {"is_lookup": True} if is_lookup else {}
+        # Bedrock prices by the model's id in the request, which its responses do not repeat.
+        self._summary |= {"request_model": model} if "/model/" in url else {}
         self._body, self._is_lines = bytearray(), False
         self._needs_span, self._is_done = self._span is None, False
         # A `hoptrace.llm` block records the call itself. With several spans, each keeps its counts.

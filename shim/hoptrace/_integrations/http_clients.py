@@ -29,7 +29,7 @@ _MODEL_PATH = re.compile(
     r"|(v\d|api)/(chat|generate|embed|rerank|ocr))/?\Z"
 )
 _LOOKUP_PATH = re.compile(
-    r"/(responses/resp_[\w-]+|batches/(batch_[\w-]+|msgbatch_[\w-]+/results))\Z"
+    r"/(responses/resp_[\w-]+|v1\w*/interactions/[\w-]+|batches/(batch_[\w-]+|msgbatch_[\w-]+/results))\Z"
 )
 _MODEL_IN_BODY = re.compile(rb'(?<!\\)"model"\s*:\s*"([^"\\]{1,200})"')
 _PRODUCT = re.compile(r"[\w.-]{1,40}")

@@ -203,6 +203,11 @@ def _share_a_count(ours: Usage, theirs: Usage) -> bool:
     return is_empty or ours.input == theirs.input or ours.output == theirs.output
 
 
+def only_counts_tokens(span_name: str) -> bool:
+    """Whether the span is of a request that measures a prompt, which is free."""
+    return span_name.endswith(("count_tokens", "countTokens", "CountTokens"))
+
+
 def location(address: str, port: int | None = None) -> str:
     """Reduce a URL or a host to its host, its port unless that is the usual one, and its path."""
     host, slash, path = address.split("://")[-1].partition("?")[0].partition("/")

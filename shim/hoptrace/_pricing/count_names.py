@@ -43,7 +43,7 @@ _NOT_BILLED = frozenset(
     str.split(
         "max min limit budget window remaining threshold percent ratio rate per time ttft "
         "duration latency ms first id index timestamp expires estimated prediction initial "
-        "established fetch sources currency length size age version status"
+        "established fetch sources currency size age version status"
     )
 )
 # Whole names that the words above would misread.
@@ -54,6 +54,8 @@ _FIELDS = {
     "response token count": "output",
     "server tool use web search requests": "web_searches",
     "grounding tool count google search count": "web_searches",
+    "prompt tokens details web search requests": "web_searches",
+    "prompt tokens details image count": UNREAD,
     "search units": "rerank_searches",
     "cost in usd ticks": "cost_ticks",
     "response cost": "cost",

@@ -22,7 +22,7 @@ def read_summary(summary: Mapping[str, Any], name: str, model: str | None = None
     request = merge(requests) if len(requests) > 1 else next(iter(requests), ModelRequest(Usage()))
     request.response_model, request.response_id = text(summary, "model"), text(summary, "id")
     request.service_tier = option(summary.get("service_tier")) or request.service_tier
-    request.url = text(summary, "url")
+    request.url, request.request_model = text(summary, "url"), text(summary, "request_model")
     request.is_lookup = summary.get("is_lookup") is True
     request.is_replayed |= summary.get("is_replayed") is True
     _add_tools(request, _objects(summary.get("tools")))

@@ -3,7 +3,7 @@
 The shim stores a summary as JSON in `hoptrace.response`, so these keys must not change:
 
 - `usage`: the response's usage objects, by the names that they have in it
-- `id`, `model`, `service_tier` and `url`
+- `id`, `model`, `request_model`, `service_tier` and `url`
 - `tools`: how often each built-in tool ran, by its unit's name in genai-prices
 - `earlier`: the summaries of earlier requests that the same span covers
 - `is_replayed`, `is_lookup`: as in `ModelRequest`

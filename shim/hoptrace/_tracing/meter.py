@@ -77,6 +77,8 @@ class Meter:
 
     def on_start(self, span: Any, agent: str | None) -> None:
         scope = span.instrumentation_scope.name
+        if scope != semconv.SCOPE and conventions.only_counts_tokens(span.name):
+            return
         operation = span.attributes.get(semconv.OPERATION) if scope == semconv.SCOPE else None
         if operation in ("chat", "execute_tool") or scope in CLIENT_SCOPES:
             call = _Call(agent or _NO_AGENT, span.start_time, is_block=operation == "chat")

@@ -1,5 +1,6 @@
 """Checks that every model call is counted once, and priced in full."""
 
+from hoptrace._protocol import semconv
 from hoptrace_analysis.reports.doctor.check import Check, select_model_calls, select_repairs
 
 
@@ -165,7 +166,10 @@ CHECKS = (
         "hoptrace's figures are correct as they are. Turning off the less detailed "
         "instrumentation reduces the number of spans, and stops other tools from counting the "
         "calls twice.",
-        select_model_calls("len(emitters) > 1", "array_to_string(emitters, ' + ')"),
+        select_model_calls(
+            f"len(emitters) - list_contains(emitters, '{semconv.REQUEST_SCOPE}')::int > 1",
+            "array_to_string(emitters, ' + ')",
+        ),
     ),
     Check(
         "emitter_costs",
