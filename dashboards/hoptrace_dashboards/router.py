@@ -67,7 +67,7 @@ class Site:
             with open_query(self.target) as query:
                 store, caveats = store_stats(query), prices_caveats(query)
                 opens_trace = (
-                    address.page == "postmortem" and store.other_traces and address.parameters
+                    address.page == "postmortem" and store.other_traces and address.get("run")
                 )
                 if has_page := store.runs or address.page == "doctor" or opens_trace:
                     page = self.render(query, address, store)

@@ -41,7 +41,7 @@ def init(
         capture_content: If false, keep only the sizes and digests of arguments and payloads.
         redact: What to mask besides API keys: a regular expression, a function from text to
             text, or several of either. They replace the rules of an earlier call.
-        instrument_clients: If false, do not instrument the `openai` and `anthropic` clients. It
+        instrument_clients: If false, do not trace model clients, or watch for their requests. It
             takes effect only before the first span.
         patch_threads: If false, leave `threading` and thread pools alone. Work in a new thread is
             then outside the run, unless you pass it the context.

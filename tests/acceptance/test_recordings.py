@@ -18,20 +18,33 @@ def assert_true(db, case):
     """What the spans cannot tell is unknown, or flagged as partial. All else equals the ledger."""
     truth = json.loads((RECORDINGS / case / "truth.json").read_text())
     [(status, unpriced)] = db.runs().select("status", "unpriced_calls").rows()
-    assert (status, unpriced == 0) == ("ok", truth["recoverable"]["tokens"])
+    assert (status, unpriced == 0) == (truth.get("status", "ok"), truth["recoverable"]["tokens"])
     found = {
         name: row for name, row in stores.agents(db).items() if row["turns"] or row["model_calls"]
     }
-    assert found.keys() == truth["agents"].keys()
+    assert found.keys() == {
+        *truth["agents"],
+        *(name for pair in truth["handoffs"] for name in pair),
+    }
     for name, ledger in truth["agents"].items():
         for column, count in ledger.items():
             is_lost = not truth["recoverable"]["cache_tokens" if "cache" in column else "tokens"]
             assert found[name][column] in ((count, None) if is_lost else (count,)), (name, column)
     passed = db.sql("select sender, receiver from handoffs where channel <> 'entry'").rows()
+    passed = set(passed) if truth.get("has_distinct_handoffs") else passed
     assert Counter(passed) == Counter(map(tuple, truth["handoffs"]))
+    for label in ("session", "user"):
+        if label in truth and truth["recoverable"].get(label, True):
+            assert db.runs()[label].item() == truth[label]
+    warnings = set(db.doctor().filter(severity="warning")["check"])
+    gaps = {"tokens": "no_usage", "cache_tokens": "no_cache_counts"}
+    assert warnings == {check for part, check in gaps.items() if not truth["recoverable"][part]}
     stores.assert_balanced(db)
     report = db.postmortem()
-    assert (report.suspects.height, report.findings["summary"].to_list()) == (0, [])
+    has_errors = db.runs()["errors"].item() > 0
+    assert not has_errors or "fail" in truth["notes"] or status == "error"
+    assert set(report.findings["kind"]) == ({"error"} if has_errors else set())
+    assert has_errors or report.suspects.is_empty()
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -102,7 +115,8 @@ def test_the_detectors_work_on_a_frameworks_spans(store, tmp_path, case, culprit
     assert (first["agent"], first["span_id"]) == (culprit, call)
 
 
-@pytest.mark.parametrize("case", CASES)
+# That recording has a cache count only within a prompt's repr. Without content, it is unknown.
+@pytest.mark.parametrize("case", [case for case in CASES if case != "llamaindex_agents_as_tools"])
 def test_the_figures_are_the_same_without_content(traced, store, tmp_path, case):
     hoptrace.init(store=store, capture_content=False)
     spans = spans_of(case)

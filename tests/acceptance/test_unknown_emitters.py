@@ -16,8 +16,12 @@ from support.processes import RECORDINGS
 CASES = sorted(folder.name for folder in RECORDINGS.iterdir() if folder.is_dir())
 # These hold what every span may have, so they are no emitter's own.
 GENERAL = {"otel", "usage", "run_labels", "agent_names", "control_flow", "expired", "log_records"}
-# These emitters' own counts are wrong, and nothing in their spans shows it. Only a dialect knows.
-MISCOUNTS = {"google_adk_native": "adk", "strands_swarm_old": "strands"}
+# These emitters' own counts are wrong, and no other count shows it. Only a dialect knows.
+MISCOUNTS = {
+    "google_adk_native": "adk",
+    "strands_swarm_old": "strands",
+    "llamaindex_agents_as_tools": "llamaindex",
+}
 COUNT = re.compile(r"usage|token_count")
 CACHE = re.compile(r"cached?", re.IGNORECASE)
 

@@ -20,7 +20,8 @@ def model_server(script=says_hello):
     """Yields the server, with its `url` and `ledger`.
 
     `script(request)` returns {"text": ...} or {"tool": name, "arguments": {...}}, and may add the
-    "agent" to book the call to and the "model" that answers, if not the one asked for.
+    "agent" to book the call to, the "model" that answers, if not the one asked for, and lines of
+    "padding" after a stream's first event.
     """
     server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
     server.url = f"http://127.0.0.1:{server.server_port}"
@@ -57,7 +58,8 @@ class _Handler(BaseHTTPRequestHandler):
         speak = _message if is_anthropic else _response if "/responses" in self.path else _chat
         whole, events = speak(request, answer, bill)
         if request.get("stream"):
-            body = "".join(_event(event) for event in events)
+            first, *rest = map(_event, events)
+            body = "".join((first, ": wait\n" * answer.get("padding", 0), *rest))
         else:
             body = json.dumps(whole)
         self.send_response(200)
@@ -99,7 +101,6 @@ def _chat(request, answer, bill):
     choice = {"index": 0, "message": message, "finish_reason": finish}
     chunk = head | {"object": "chat.completion.chunk"}
     events = [
-        chunk | {"choices": [{"index": 0, "delta": {"role": "assistant"}, "finish_reason": None}]},
         chunk | {"choices": [{"index": 0, "delta": message, "finish_reason": None}]},
         chunk | {"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]},
     ]

@@ -3,6 +3,8 @@
 import pytest
 
 from support.literal import Trace, ns, run_of
+from support.processes import hoptrace
+from support.stores import fill
 
 
 @pytest.mark.parametrize(
@@ -96,3 +98,12 @@ def test_an_uncaught_exception_fails_a_span_whose_status_is_ok(at, event, attrib
     root.status_code = 1
     t.chat(1, 2, root)
     assert run_of(t).status == status
+
+
+@pytest.mark.parametrize("key", ["langfuse.user.id", "enduser.id", "langsmith.metadata.user_id"])
+def test_deleting_a_user_finds_any_span_that_names_them(store, key):
+    t = Trace()
+    t.tool("notify", 1, 2, t.agent("a", 0, 9, more={"user.id": "another"}), {key: "Zoë"})
+    db = fill(store, t.spans)
+    hoptrace("delete", "--user", "Zoë", "--store", store)
+    assert db.runs().is_empty()

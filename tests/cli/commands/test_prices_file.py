@@ -3,9 +3,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from hoptrace_collector import HoptraceError, connect
+from hoptrace_analysis.attribution import pipeline
+from hoptrace_collector import connect
 from hoptrace_collector.client.sessions import open_session
 from support.literal import Trace
+from support.pages import render_page, text
 from support.processes import RECORDINGS, REPOSITORY, collector, hoptrace
 from support.stores import assert_balanced, fill
 
@@ -54,8 +56,8 @@ def test_a_collector_follows_the_file_and_stores_spans_despite_a_mistake(store):
         (store / "prices.toml").write_text("[tools]\nsearch = -1")
         with open_session(server.url) as remote:
             remote.add(job())
-        with pytest.raises(HoptraceError, match=r"prices\.toml, line 2: 'search' is negative"):
-            db.runs()
+        assert bill(db) == (0, 0)
+        assert "prices.toml, line 2: 'search' is negative" in db.doctor()["examples"][0][0]
         for price in (1, 2):
             (store / "prices.toml").write_text(f"[tools]\nsearch = {price}")
             assert bill(db) == (price, 0)
@@ -72,15 +74,43 @@ def test_no_query_sees_a_store_half_repriced(store):
             repricing.result()
 
 
-def test_a_mistake_stops_reports_but_not_imports(store):
+@pytest.mark.parametrize(
+    "mistake", [b"[tools", b'aliases.prod = "nothing-at-all"', b"\xff\xfe\xfd"]
+)
+def test_a_mistake_leaves_reports_on_the_last_valid_prices(store, monkeypatch, mistake):
+    db = fill(store, job("gpt-4.1"))
+    (store / "prices.toml").write_text("tools.search = 1")
+    assert bill(db) == (3, 0)
+    (store / "prices.toml").write_bytes(mistake)
+    assert fill(store, job("gpt-4.1")).runs()["cost_usd"].to_list() == [3, 3]
+    shown = hoptrace("cost", "--store", store)
+    assert ("$6.00" in shown.stdout, "prices.toml, line 1: " in shown.stderr) == (True, True)
+    assert "prices.toml, line 1: " in text(render_page(store, "/"))
+    monkeypatch.setattr(pipeline, "VERSION", pipeline.VERSION + 1)  # As an upgrade would.
+    assert (bill(db), db.doctor()["check"][0]) == ((3, 0), "invalid_prices")
+    (store / "prices.toml").unlink()
+    assert (bill(db), db.doctor().height) == ((2, 0), 0)
+
+
+def test_an_import_warns_of_a_mistake(store):
     store.mkdir()
     (store / "prices.toml").write_text('[aliases]\nprod = "nothing-at-all"')
     traces = RECORDINGS / "pydantic_ai_native" / "traces.otlp.jsonl"
     assert "prices.toml, line 2: " in hoptrace("import", traces, "--store", store).stderr
-    refused = hoptrace("cost", "--store", store, check=False)
-    assert (refused.returncode, refused.stdout, refused.stderr.count("\n")) == (1, "", 1)
-    (store / "prices.toml").unlink()
-    assert connect(store).runs().height
+
+
+@pytest.mark.parametrize(
+    ("rates", "usd"),
+    [
+        ("[{ input = 1, output = 0 }, { from = 2026-12-01, input = 5, output = 0 }]", 5),
+        ("[{ input = 1, output = 0 }, { from = 2026-12-02, input = 5, output = 0 }]", 1),
+        ("{ until = 2026-12-01, input = 1, output = 0 }", 2),
+    ],
+)
+def test_own_rates_apply_on_their_dates(store, rates, usd):
+    db = fill(store, job("gpt-4.1"))  # On 1 December. Its list price is $2.
+    (store / "prices.toml").write_text(f'[models]\n"gpt-4.1" = {rates}')
+    assert bill(db) == (usd, 0)
 
 
 def test_the_documented_file_is_valid(store):

@@ -15,6 +15,7 @@ from hoptrace_analysis.model.span import deduplicate
 from hoptrace_collector import HoptraceError
 from hoptrace_collector.importers import reader
 from hoptrace_collector.otlp import encode, requests
+from hoptrace_collector.otlp.json import decode_value
 from hoptrace_collector.store import rows
 from support.otlp import spans_in
 
@@ -187,3 +188,7 @@ def test_both_encodings_and_the_encoder_agree(attributes):
     ):
         [from_json] = requests.decode(text, "traces", is_json=True).spans
         assert asdict(from_json) == asdict(from_protobuf)
+
+
+def test_an_unknown_field_in_a_value_is_ignored():
+    assert decode_value({"addedLater": 1, "intValue": "7"}, 0) == 7

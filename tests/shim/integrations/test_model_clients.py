@@ -24,7 +24,7 @@ def test_a_call_is_recorded_once_with_the_servers_counts(traced, server, style):
 
 @pytest.mark.parametrize("client", ["openai", "anthropic"])
 def test_a_stream_closed_early_is_a_call_of_unknown_cost(traced, server, client):
-    server.script = lambda _: {"text": "Far more than one read takes. " * 50_000}
+    server.script = lambda _: {"text": "Hi.", "padding": 100_000}  # More than one read takes.
 
     @hoptrace.agent
     def impatient():

@@ -50,7 +50,9 @@ def print_handoff_table(
         *critical_path_columns(totals),
         Column("count", lambda r: count(r["count"]), drop_order=2),
         Column(
-            "downstream", blank_in_total(lambda r: money(r["downstream_cost_usd"])), drop_order=6
+            "downstream",
+            blank_in_total(lambda r: money(r["downstream_cost_usd"], totals["unpriced_calls"])),
+            drop_order=6,
         ),
         Column(
             "payload",
