@@ -16,6 +16,7 @@ from hoptrace_analysis.dialects import (
     agno,
     anthropic,
     autogen,
+    beeai,
     claude,
     control_flow,
     crewai,
@@ -52,7 +53,7 @@ from hoptrace_analysis.model.span import Span
 # `usage` say which spans are model calls, and those after it correct the counts that it has read.
 _DIALECTS = (
     *(otel, run_labels, messaging, genai, openinference, openllmetry, langfuse, langsmith, mlflow),
-    *(monocle, ag2, agno, claude, dspy, haystack, litellm, llamaindex, vercel),
+    *(monocle, ag2, agno, beeai, claude, dspy, haystack, litellm, llamaindex, vercel),
     usage,
     *(anthropic, adk, agent_framework, autogen, crewai, langgraph, openai_agents),
     *(openai_client, semantic_kernel, smolagents, strands, agent_names),

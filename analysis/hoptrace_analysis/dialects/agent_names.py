@@ -14,6 +14,7 @@ _GENERATED = re.compile(
     r"|(^Task)?\._execute_core$|\.(a?run|a?invoke|execute|__call__)$",
     re.IGNORECASE,
 )
+_OPERATION = re.compile(r"^agent_run \[(.+)\]$")
 
 
 def read(span: Span, step: Step) -> None:
@@ -25,5 +26,5 @@ def read(span: Span, step: Step) -> None:
 
 @lru_cache(maxsize=4096)
 def _clean(name: str) -> str:
-    cleaned = _GENERATED.sub("", name)
+    cleaned = _GENERATED.sub("", _OPERATION.sub(r"\1", name))
     return name if cleaned == name else cleaned.strip(" _:.-")

@@ -118,7 +118,8 @@ def read_attributes(
     if request.response_id and request.response_id.startswith(LANGCHAIN_IDS):
         request.response_id = None
     if request.url:
-        request.url = location(request.url, count(attributes, "server.port"))
+        is_known = request.url.lower() not in ("unknown", "none")
+        request.url = location(request.url, count(attributes, "server.port")) if is_known else None
     if request.request_model == request.response_model and semconv.REQUEST_MODEL not in attributes:
         request.request_model = None
     request.emitter = emitter

@@ -51,6 +51,7 @@ def test_the_environment_of_the_process():
         ("writer step 12", "writer"),
         ("Chief Editor._execute_core", "Chief Editor"),
         ("Task._execute_core", "agent"),
+        ("agent_run [writer]", "writer"),
         ("worker_2", "worker_2"),
         ("return 2", "return 2"),
     ],
@@ -59,6 +60,12 @@ def test_an_agents_name_is_what_people_call_it(given, name):
     t = Trace()
     t.agent(given, 0, 9)
     assert run_of(t).turns[0].agent == name
+
+
+def test_the_numbered_events_of_a_beeai_agent_are_not_agents():
+    t, kind = Trace("openinference.instrumentation.beeai"), {"openinference.span.kind": "AGENT"}
+    t.span("agent.react.update-11", 1, 2, t.span("main", 0, 9, None, kind), kind)
+    assert [turn.agent for turn in run_of(t).turns] == ["main"]
 
 
 def test_an_early_crewai_task_is_named_for_its_agents_role():

@@ -112,7 +112,9 @@ def _print_turns(document: Document, report: Postmortem, is_full: bool) -> None:
         )
         turns = turns.top_k(_MAX_TURNS, by=[is_relevant, "seconds"]).sort("index")
     for turn in turns.iter_rows(named=True):
-        figures = f"took {duration(turn['seconds'])}, {money(turn['cost_usd'])}"
+        figures = (
+            f"took {duration(turn['seconds'])}, {money(turn['cost_usd'], turn['unpriced_calls'])}"
+        )
         document.line(
             f"{turn['agent']} at {duration(turn['start_s'])}, {figures} [{turn['span_id'][:8]}]",
             "cyan",

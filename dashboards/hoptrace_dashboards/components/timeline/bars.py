@@ -129,7 +129,11 @@ def _tooltip(context: TimelineContext, bar: Bar) -> Content:
     else:
         title, error = step.span.name, step.error
         call = context.run.calls.get(step)
-        cost = money(call.cost_usd) if call and (call.request or call.cost_usd) else None
+        cost = (
+            money(call.cost_usd, call.is_unpriced)
+            if call and (call.request or call.cost_usd)
+            else None
+        )
     figures = [
         f"at {duration(context.run.loaded.offset_s(bar.start))}",
         f"took {duration((bar.end - bar.start) / 1e9)}" if bar.end > bar.start else None,
