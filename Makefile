@@ -46,6 +46,7 @@ soak: $(READY)
 	$(BIN)/python benchmarks/soak.py
 
 bench: $(READY)
+	$(BIN)/python benchmarks/agent_loops.py
 	$(BIN)/python benchmarks/ingest.py
 
 bench-pages: $(READY)

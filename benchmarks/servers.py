@@ -92,7 +92,12 @@ def send(url, bodies, senders=1, headers=None):
         return longest
 
     with ThreadPoolExecutor(senders) as pool:
-        return max(pool.map(send_share, (bodies[n::senders] for n in range(senders))))
+        return max(
+            pool.map(
+                send_share,
+                [bodies[n::senders] for n in range(senders)] if senders > 1 else [bodies],
+            )
+        )
 
 
 @contextmanager
@@ -102,9 +107,9 @@ def peak_memory(process):
     parent = psutil.Process(process.pid)
 
     def watch():
-        processes = [parent, *parent.children(recursive=True)]
         while not stopping.wait(0.05):
             with suppress(psutil.Error):
+                processes = [parent, *parent.children(recursive=True)]
                 peak[0] = max(peak[0], sum(member.memory_info().rss for member in processes))
 
     watcher = threading.Thread(target=watch)

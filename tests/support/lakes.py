@@ -7,7 +7,7 @@ import polars as pl
 from polars.testing import assert_frame_equal
 
 from hoptrace_analysis import facts
-from hoptrace_analysis.facts.views import VIEWS
+from hoptrace_analysis.facts.views import VIEWS, WHOLE_ATTRIBUTES
 from hoptrace_collector import connect
 from hoptrace_collector.client.query import open_query
 from hoptrace_collector.importers import reader
@@ -85,6 +85,7 @@ def assert_same_facts(lake, store):
     """Compare every row that any report can read."""
     tables = [f"select {_quoted(t.schema.names)} from internal.{t.name}" for t in facts.TABLES]
     spans = f"select {_quoted(rows.COLUMNS)} from internal.spans"
+    spans = spans.replace('"attributes"', f"{WHOLE_ATTRIBUTES} as attributes")
     with open_query(lake) as from_lake, open_query(store) as from_store:
         for select in (*tables, spans, *(f"from {view}" for view in VIEWS)):
             ordered = f"{select} order by all"

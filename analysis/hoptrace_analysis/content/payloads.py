@@ -7,8 +7,8 @@ import orjson
 from hoptrace._protocol import semconv
 from hoptrace._protocol.content_keys import PAYLOAD_KEYS
 from hoptrace_analysis.model import Role, Step
-from hoptrace_analysis.model.attributes import dig, parse_json, text
-from hoptrace_analysis.model.span import LOG_SCOPE
+from hoptrace_analysis.model.attributes import dig, parse_json, parse_object, text
+from hoptrace_analysis.model.span import ABRIDGED, LOG_SCOPE
 
 _FLATTENED_PREFIXES = {
     semconv.INPUT: ("llm.input_messages.{}.message.", "gen_ai.prompt.{}."),
@@ -58,6 +58,9 @@ def output_of(step: Step) -> Payload:
 
 def _payload(step: Step, side: str) -> Payload:
     attributes = step.span.attributes
+    if ABRIDGED in attributes and side == semconv.INPUT:
+        note = parse_object(attributes[ABRIDGED])
+        return Payload(None, note.get("is_truncated") is True, digest=text(note, "digest"))
     if step.from_shim:
         value = attributes.get(side)
         value = value if isinstance(value, str) else None

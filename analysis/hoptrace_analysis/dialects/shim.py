@@ -7,7 +7,7 @@ from typing import Any
 from hoptrace._protocol import semconv
 from hoptrace_analysis.dialects.otel import valid_links
 from hoptrace_analysis.model import BudgetStop, Channel, Link, MessageInfo, Role, StateAccess, Step
-from hoptrace_analysis.model.attributes import count, number, parse_object, text
+from hoptrace_analysis.model.attributes import byte_size, count, number, parse_object, text
 from hoptrace_analysis.model.span import Span
 
 _LINK_CHANNELS = {
@@ -37,6 +37,8 @@ def read(span: Span, step: Step) -> None:
     if _INPUT_DIGEST in attributes:
         step.input_size = count(attributes, _INPUT_SIZE)
         step.input_digest = text(attributes, _INPUT_DIGEST)
+    elif step.role is Role.MODEL:  # A store may have abridged it.
+        step.input_size = byte_size(attributes, semconv.INPUT) or step.input_size
     elif isinstance(value := attributes.get(semconv.INPUT), str):
         data = value.encode()
         step.input_size, step.input_digest = len(data), hashlib.sha256(data).hexdigest()[:16]

@@ -1,6 +1,6 @@
 """Computes the facts of many runs at once, for a store or a cluster.
 
-A run that makes the analysis raise is quarantined: it gets no figures, and counts as lost spans.
+A run whose analysis raises or hangs is quarantined: it gets no figures, and counts as lost spans.
 """
 
 from collections import defaultdict
@@ -15,6 +15,7 @@ from hoptrace_analysis.attribution.grouping import group_into_runs, join_keys, l
 from hoptrace_analysis.dialects.log_records import evaluations
 from hoptrace_analysis.model import Role, Run, Step, Trace
 from hoptrace_analysis.model.span import Span
+from hoptrace_analysis.time_limit import time_limit
 
 _MAX_ERROR_CHARS = 200
 
@@ -27,7 +28,8 @@ def read_traces(spans: Iterable[Span]) -> list[Trace]:
     traces = []
     for trace_id, trace_spans in by_trace.items():
         try:
-            [trace] = pipeline.read_traces(trace_spans)
+            with time_limit(len(trace_spans)):
+                [trace] = pipeline.read_traces(trace_spans)
             is_standalone(trace)  # Callers read its keys too, so that must not raise either.
         except Exception as error:
             trace = _unreadable_trace(trace_id, trace_spans, _describe(error))
@@ -46,7 +48,7 @@ def compute_facts(
     """Attribute the traces together or, if that raises, run by run to isolate the bad one."""
     if not any(trace.analysis_error for trace in traces):
         try:
-            return facts.tabulate(pipeline.attribute_runs(traces, only_for_reference, prices))
+            return _facts(traces, only_for_reference, prices)
         except Exception:
             traces = _reread(traces)
     by_id = {trace.trace_id: trace for trace in traces}
@@ -57,6 +59,13 @@ def compute_facts(
         if run.id not in only_for_reference
     )
     return {name: pa.concat_tables(part[name] for part in parts) for name in parts[0]}
+
+
+def _facts(
+    traces: list[Trace], only_for_reference: Container[str], prices: CustomPrices
+) -> dict[str, pa.Table]:
+    with time_limit(sum(len(trace.steps) for trace in traces)):
+        return facts.tabulate(pipeline.attribute_runs(traces, only_for_reference, prices))
 
 
 def _group_or_separate(traces: list[Trace]) -> list[Run]:
@@ -81,7 +90,7 @@ def _facts_of_one_run(
         ]
         try:
             traces = _reread([*run.traces, *senders])
-            return facts.tabulate(pipeline.attribute_runs(traces, linked_ids, prices))
+            return _facts(traces, linked_ids, prices)
         except Exception as error:
             analysis_error = _describe(error)
     try:
@@ -119,4 +128,5 @@ def _spans(trace: Trace) -> Iterator[Span]:
 
 
 def _describe(error: Exception) -> str:
-    return f"{type(error).__name__}: {error}"[:_MAX_ERROR_CHARS]
+    cause = "the analysis did not finish in time" if type(error) is TimeoutError else error
+    return f"{type(error).__name__}: {cause}"[:_MAX_ERROR_CHARS]

@@ -55,8 +55,11 @@ where s.response_id is not null
 qualify row_number() over (partition by s.response_id, name order by scored_ns desc, span_id) = 1
 """
 
+# A span's attributes as they were received, with any prompt that the store keeps apart.
+WHOLE_ATTRIBUTES = "internal.whole_attributes(attributes, trace_id, seq, prompt)"
+
 VIEWS = {
-    "spans": """
+    "spans": f"""
         select trace_id, span_id, parent_span_id, name, run_id,
             ['unspecified', 'internal', 'server', 'client', 'producer', 'consumer'][kind + 1]
                 as kind,
@@ -65,10 +68,10 @@ VIEWS = {
             start_ns, nullif(end_ns, 0) as end_ns,
             ['unset', 'ok', 'error'][status_code + 1] as status, status_message,
             scope, resource ->> '$."service.name"' as service,
-            coalesce(attributes, '{}')::json as attributes,
+            coalesce({WHOLE_ATTRIBUTES}, '{{}}')::json as attributes,
             coalesce(events, '[]')::json as events,
             coalesce(links, '[]')::json as links,
-            coalesce(resource, '{}')::json as resource
+            coalesce(resource, '{{}}')::json as resource
         from internal.spans left join internal.traces using (trace_id)
         where seq <= (select derived_seq from internal.progress) and scope <> 'hoptrace.log'
     """,

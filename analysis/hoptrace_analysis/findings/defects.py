@@ -14,7 +14,8 @@ _OPENS_AS_JSON = re.compile(
 )
 _PYTHON_LITERAL = re.compile(r"\s*\[?\{'\w+': .*\}\]?\s*\Z", re.DOTALL)
 _TEMPLATE = re.compile(
-    r"(?<![\w/\\}^$#])(?:\{\{ ?[A-Za-z_][\w.]* ?\}\}|\$?\{[A-Za-z_][\w.]{2,}\}|%\([a-z_]+\)s)"
+    r"(?=[{$%])(?<![\w/\\}^$#])"
+    r"(?:\{\{ ?[A-Za-z_][\w.]* ?\}\}|\$?\{[A-Za-z_][\w.]{2,}\}|%\([a-z_]+\)s)"
 )
 _OBJECT_REPR = re.compile(r"\[object Object\]|<[\w.<> ]{1,120} at 0x[0-9a-f]+>|\A<coroutine>\Z")
 _NULL_WORDS = ("None", "undefined", "null", "NaN")
@@ -93,9 +94,12 @@ def _defect_in_text(text: str) -> Defect | None:
         return Defect("holds a stringified object", text)
     if (opening := _OPENS_AS_JSON.match(text)) and not _parses(text, opening.start(1)):
         return Defect("is JSON that does not parse", text)
-    if found := _OBJECT_REPR.search(text):
+    # Looking for a plain substring first is many times faster than the expressions.
+    may_have_repr = " at 0x" in text or "[object " in text or text == "<coroutine>"
+    if may_have_repr and (found := _OBJECT_REPR.search(text)):
         return Defect(f"holds a stringified object, {found[0]}", found[0])
-    if (found := _TEMPLATE.search(text)) and not _CODE.search(text):
+    may_have_template = "{" in text or "%(" in text
+    if may_have_template and (found := _TEMPLATE.search(text)) and not _CODE.search(text):
         return Defect(f"has an unfilled template, {found[0]}", found[0])
     return None
 

@@ -6,6 +6,7 @@ from typing import Any
 import orjson
 
 from hoptrace._protocol.attribute_values import MAX_COUNT, cost_usd, count, number, text
+from hoptrace_analysis.model.span import ABRIDGED
 
 __all__ = [
     "MAX_COUNT",
@@ -25,7 +26,9 @@ def byte_size(attributes: Mapping[str, Any], *keys: str) -> int | None:
     """The UTF-8 size of the first of these attributes that holds text."""
     content = text(attributes, *keys)
     if content is None:
-        return None
+        if ABRIDGED not in attributes:
+            return None
+        return count(parse_object(parse_object(attributes[ABRIDGED]).get("sizes")), *keys)
     return len(content) if content.isascii() else len(content.encode())
 
 

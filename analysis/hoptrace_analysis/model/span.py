@@ -25,6 +25,8 @@ LOG_SCOPE = "hoptrace.log"
 INCIDENT = "hoptrace.incident"
 # The attribute that replaces a span's content when that expires.
 EXPIRED = "hoptrace.expired"
+# The attribute that stands for a long prompt, in a span that a store has abridged.
+ABRIDGED = "hoptrace.abridged"
 STATUS_OK = 1
 STATUS_ERROR = 2
 

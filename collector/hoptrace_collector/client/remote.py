@@ -42,7 +42,7 @@ class RemoteSession:
 
     def instance(self) -> str | None:
         """Return the random id of the collector process that answers at this URL."""
-        with self._request("/healthz", None, timeout_s=2) as reply:
+        with self._request("/healthz?instance", None, timeout_s=2) as reply:
             return reply.headers.get(INSTANCE_HEADER)
 
     def add(self, spans: list[Span]) -> None:

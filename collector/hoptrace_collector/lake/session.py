@@ -27,10 +27,13 @@ from hoptrace_collector.store import queries
 
 _log = logging.getLogger("hoptrace")
 _CREATE_SPANS_VIEW = f"""
-create view internal.spans as select start_ns as seq, * from (
+create view internal.spans as select start_ns as seq, null as prompt, * from (
     from lake_spans anti join lake_repeats using (trace_id, span_id)
     union all select {", ".join(span_files.SCHEMA.names)} from lake_repeats
-)
+);
+-- A lake's spans have their prompts in them.
+create view internal.chunks as select '' as trace_id, '' as text where false;
+create macro internal.whole_attributes(attributes, trace_id, seq, prompt) as attributes
 """
 
 

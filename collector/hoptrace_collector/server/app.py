@@ -121,7 +121,11 @@ class Collector:
         return responses.reply(request, response)
 
     async def _handle_health(self, request: Request) -> Response:
-        return PlainTextResponse("ok\n", headers={INSTANCE_HEADER: self.instance})
+        # Anyone may ask, so the cause goes to the log and to senders, but not here.
+        # A client that is looking for its collector can still read from one that cannot write.
+        has_failed = "instance" not in request.query_params and self.store.write_error()
+        status, text = (503, "cannot write") if has_failed else (200, "ok")
+        return PlainTextResponse(f"{text}\n", status, {INSTANCE_HEADER: self.instance})
 
     async def _handle_home(self, request: Request) -> Response:
         if request.method == "POST":

@@ -30,6 +30,7 @@ class CatchUpTask:
     def __call__(self) -> float:
         if self._store.backlog < _BATCH_SPANS and time.monotonic() < self._due_at:
             return _POLL_S
+        self._store.retry_writing()
         self._metrics.save_incidents()
         self._store.catch_up()
         self._due_at = time.monotonic() + _BATCH_INTERVAL_S

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from hoptrace._pricing.custom_prices import CustomPrices
 from hoptrace_analysis.model.span import Span
+from hoptrace_collector.progress import progress_bar
 from hoptrace_collector.store import queries, schema
 from hoptrace_collector.store.custom_prices import CustomPricesFile
 from hoptrace_collector.store.derive.deriver import Deriver
@@ -24,6 +25,7 @@ __all__ = ["DATABASE_FILE", "Store"]
 
 _log = logging.getLogger("hoptrace")
 _WARN_BACKLOG_SPANS = 300_000
+_LONG_SPANS = 50_000
 _STOPPING_MESSAGE = "the collector is stopping; try again"
 
 
@@ -59,6 +61,21 @@ class Store:
 
     def size(self) -> int:
         return self._file.size()
+
+    def write_error(self) -> str | None:
+        """Return why spans cannot be stored now, or None if they can."""
+        try:
+            self._file.check_in_place()
+        except StoreError as error:
+            return str(error)
+        return self._writer.error
+
+    def retry_writing(self) -> None:
+        """After a failed write, try another, since no sender may come to show that it works."""
+        if self._writer.error:
+            with self._derive_lock, self._file.transaction() as db:
+                schema.set_derived_seq(db, schema.derived_seq(db))
+            self._writer.error = None
 
     def start_workers(self) -> None:
         """Start the attribution worker processes now, ahead of heavy load."""
@@ -100,19 +117,24 @@ class Store:
             _log.warning(
                 "attributing %s spans; reports wait until that is done", f"{self.backlog:,}"
             )
-        # Under load another thread always holds the lock, so keep checking whether that thread has
-        # already derived enough.
-        while (
-            self._derived_seq < target_seq
-            or self._prices_file.version != self._facts_prices_version
-        ):
-            if self._is_closing:
-                raise StoreError(_STOPPING_MESSAGE)
-            if self._derive_lock.acquire(timeout=0.02):
-                try:
-                    self._advance(target_seq)
-                finally:
-                    self._derive_lock.release()
+        first_seq = self._derived_seq
+        with progress_bar(
+            "attributing", target_seq - first_seq, self.backlog > _LONG_SPANS
+        ) as show:
+            # Under load another thread always holds the lock, so keep checking whether that thread
+            # has already derived enough.
+            while (
+                self._derived_seq < target_seq
+                or self._prices_file.version != self._facts_prices_version
+            ):
+                if self._is_closing:
+                    raise StoreError(_STOPPING_MESSAGE)
+                if self._derive_lock.acquire(timeout=0.02):
+                    try:
+                        self._advance(target_seq)
+                    finally:
+                        self._derive_lock.release()
+                show(self._derived_seq - first_seq)
 
     def _advance(self, target_seq: int) -> None:
         """Run one pass, first resetting the facts if the prices changed. Needs `_derive_lock`."""
@@ -136,7 +158,7 @@ class Store:
                 # This first read pins the transaction's snapshot, so later repricing cannot affect
                 # the query.
                 if schema.derived_seq(db) >= self._repricing_through:
-                    return queries.run(db, sql, parameters)
+                    return queries.run(db, sql, parameters, is_store=True)
             self.catch_up()
 
     def remove(self, removal: RemovalRequest) -> RemovalResult:

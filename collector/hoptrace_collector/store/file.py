@@ -6,6 +6,7 @@ error.
 
 import math
 import os
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -19,6 +20,7 @@ from numpy.typing import NDArray
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_collector import limits
 from hoptrace_collector.store import queries, schema
+from hoptrace_collector.store.prompts import read
 
 DATABASE_FILE = "hoptrace.duckdb"
 # With the default row group size, a checkpoint merges small groups and stalls writers for seconds.
@@ -33,6 +35,10 @@ _LARGE_SPAN_BYTES = 16 * 2**10
 _MAX_MERGEABLE_BYTES = 32 * 2**20
 _LARGE_BYTES_SQL = (
     f"select coalesce(sum(bytes), 0) from internal.spans where bytes > {_LARGE_SPAN_BYTES}"
+)
+_DAMAGE_FIX = (
+    f"the store is damaged. Move {DATABASE_FILE} and its .wal file away, then either copy a "
+    "backup into their place, or restore from a lake with `hoptrace import LAKE`"
 )
 
 
@@ -51,6 +57,7 @@ class DatabaseFile:
         self._is_disconnecting = False
         self._is_broken = False
         self._large_bytes = 0
+        self._identity: tuple[int, int] | None = None
         self._db: DuckDBPyConnection | None = None
         if path is not None:
             delete_temporary_store(path)  # A process that was killed may have left one.
@@ -82,6 +89,13 @@ class DatabaseFile:
             db.begin()
             yield db
             db.commit()
+
+    def check_in_place(self) -> None:
+        """Raise if the open file has been removed or replaced. DuckDB would go on writing to it."""
+        if self.path is not None and _identity(self.path) != self._identity:
+            raise StoreError(
+                f"{self._location} has been removed or replaced; restart the collector"
+            )
 
     def size(self) -> int:
         """Return the size in bytes of the file and its write-ahead log."""
@@ -166,6 +180,7 @@ class DatabaseFile:
                 pass
             temporary_path(self.path).replace(self.path)
         db = _connect(self.path)
+        self._identity = _identity(self.path) if self.path else None
         try:
             schema.prepare(db, self._location)
             [(self._large_bytes,)] = db.execute(_LARGE_BYTES_SQL).fetchall()
@@ -180,6 +195,14 @@ class DatabaseFile:
                 db.execute("pragma disable_checkpoint_on_shutdown")
             raise
         return db
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
 
 
 def temporary_path(path: Path) -> Path:
@@ -221,6 +244,7 @@ def _connect(path: Path | None) -> DuckDBPyConnection:
             "temp_directory": f"{path}.tmp" if path else "",
         }
     )
+    read.register(db)
     quoted_path = "'" + str(path or ":memory:").replace("'", "''") + "'"
     try:
         db.execute(
@@ -240,6 +264,8 @@ def _describe_error(error: Exception) -> str:
         return "the disk is full; free some space, and hoptrace will continue"
     if "Out of Memory" in text or "failed to allocate" in text:
         return f"it ran out of memory; raise {limits.MEMORY_MB}"
+    if re.search("[Cc]orrupt|checksum|not a valid DuckDB|Could not read|replaying WAL", text):
+        return f"{text}; {_DAMAGE_FIX}"
     fixes = {
         "set lock": "close the program that has it open",
         "version": "upgrade hoptrace",

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_collector import limits
+from hoptrace_collector.store.prompts.queries import may_read_prompts
 
 # An allow list, because other table functions can read files, change settings and write logs from
 # within a SELECT.
@@ -27,11 +28,13 @@ _FORBIDDEN_VIEWS = frozenset(
 )
 _BATCH_ROWS = 8192
 _MAX_CACHED_STATEMENTS = 1024
-# The hashes of the statements that have already passed validation.
-_validated: set[int] = set()
+# For the hash of each statement that has passed validation, whether it may read prompts.
+_validated: dict[int, bool] = {}
 
 
-def run(db: duckdb.DuckDBPyConnection, sql: str, parameters: Mapping[str, Any]) -> pa.Table:
+def run(
+    db: duckdb.DuckDBPyConnection, sql: str, parameters: Mapping[str, Any], is_store: bool = False
+) -> pa.Table:
     """Validate and run a query.
 
     `db` must be a cursor that nothing else uses, on a database with external access disabled.
@@ -42,7 +45,8 @@ def run(db: duckdb.DuckDBPyConnection, sql: str, parameters: Mapping[str, Any]) 
     watchdog.daemon = True
     watchdog.start()
     try:
-        _validate(db, sql)
+        if not _validate(db, sql) and is_store:
+            db.execute("set search_path = 'store.abridged,store.main'")
         return _read_result(db.sql(sql, params=dict(parameters)).to_arrow_reader(_BATCH_ROWS))
     except (duckdb.Error, MemoryError, OSError, UnicodeError, pa.ArrowException) as error:
         if time.monotonic() >= deadline:
@@ -52,7 +56,7 @@ def run(db: duckdb.DuckDBPyConnection, sql: str, parameters: Mapping[str, Any]) 
             ) from None
         if is_fatal(error) or isinstance(error, duckdb.InterruptException):
             raise
-        if isinstance(error, MemoryError) or re.match("Out of Memory|.*bad_alloc", str(error)):
+        if isinstance(error, MemoryError) or re.match(".*(Out of Memory|bad_alloc)", str(error)):
             raise HoptraceError(
                 f"the query ran out of memory; narrow it, or raise {limits.MEMORY_MB}"
             ) from None
@@ -72,22 +76,25 @@ def one_line_message(error: Exception) -> str:
     return " ".join(str(error).split("\n\nLINE")[0].split())
 
 
-def _validate(db: duckdb.DuckDBPyConnection, sql: str) -> None:
-    if hash(sql) in _validated:
-        return
+def _validate(db: duckdb.DuckDBPyConnection, sql: str) -> bool:
+    """Raise unless the statement is allowed. Return whether it may read prompts."""
+    if (reads_prompts := _validated.get(hash(sql))) is not None:
+        return reads_prompts
     statements = db.extract_statements(sql)
     is_select = [statement.type for statement in statements] == [duckdb.StatementType.SELECT]
     [(text,)] = db.execute("select json_serialize_sql(?)", [sql]).fetchall()
     tree = _parse_tree(text)
     if not is_select or tree["error"]:
         raise HoptraceError("the store is read-only, and takes one SELECT at a time")
-    if name := next(_find_forbidden(tree), None):
+    nodes = list(_nodes(tree))
+    if name := next(_find_forbidden(nodes), None):
         raise HoptraceError(
             f"{name} is not allowed: SQL has no access to files or settings; use a view"
         )
     if len(_validated) >= _MAX_CACHED_STATEMENTS:
         _validated.clear()
-    _validated.add(hash(sql))
+    _validated[hash(sql)] = reads_prompts = may_read_prompts(nodes)
+    return reads_prompts
 
 
 def _parse_tree(text: str) -> Any:
@@ -97,8 +104,7 @@ def _parse_tree(text: str) -> Any:
         raise HoptraceError("the query is nested too deeply; simplify it") from None
 
 
-def _find_forbidden(tree: Any) -> Iterator[str]:
-    """Yield the names of the forbidden functions and views in a parsed statement."""
+def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
     stack = [tree]
     while stack:
         node = stack.pop()
@@ -106,14 +112,20 @@ def _find_forbidden(tree: Any) -> Iterator[str]:
             stack += node
         elif isinstance(node, dict):
             stack += node.values()
-            if node.get("type") == "TABLE_FUNCTION":
-                name = str(node["function"].get("function_name")).lower()
-                if name not in _ALLOWED_TABLE_FUNCTIONS:
-                    yield name
-            elif (name := str(node.get("function_name")).lower()) in _FORBIDDEN_FUNCTIONS or (
-                name := str(node.get("table_name")).lower()
-            ) in _FORBIDDEN_VIEWS:
+            yield node
+
+
+def _find_forbidden(nodes: list[dict[str, Any]]) -> Iterator[str]:
+    """Yield the names of the forbidden functions and views in a parsed statement."""
+    for node in nodes:
+        if node.get("type") == "TABLE_FUNCTION":
+            name = str(node["function"].get("function_name")).lower()
+            if name not in _ALLOWED_TABLE_FUNCTIONS:
                 yield name
+        elif (name := str(node.get("function_name")).lower()) in _FORBIDDEN_FUNCTIONS or (
+            name := str(node.get("table_name")).lower()
+        ) in _FORBIDDEN_VIEWS:
+            yield name
 
 
 def _read_result(reader: pa.RecordBatchReader) -> pa.Table:

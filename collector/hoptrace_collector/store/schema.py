@@ -1,7 +1,7 @@
 """The store's tables.
 
-`internal.spans` is the only source of truth, and its layout is the store's format. The facts are
-derived from it, and are dropped and rebuilt when the analysis or the prices change.
+`internal.spans` and `internal.chunks` are the only source of truth, and their layout is the store's
+format. The facts are derived from them, and are rebuilt when the analysis or the prices change.
 """
 
 from duckdb import DuckDBPyConnection
@@ -11,12 +11,13 @@ from hoptrace_analysis import facts
 from hoptrace_analysis.attribution import pipeline
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.facts import views
+from hoptrace_collector.store.prompts import read
 
-FORMAT = 1
+FORMAT = 2
 
-_CREATE_TABLES = f"""
+_CREATE_FORMAT_1 = """
 create schema internal;
-create table internal.format as select {FORMAT} as version;
+create table internal.format as select 1 as version;
 create table internal.spans (
     seq bigint not null,  -- The order of arrival.
     trace_id varchar not null,
@@ -41,7 +42,20 @@ create table internal.spans (
 create table internal.progress as
 select '' as derived_by, 0::bigint as derived_seq, 0::bigint as highest_seq;
 """
-_PERMANENT_TABLES = ("format", "spans", "progress", "prices_error")
+# It rewrites no span, so it is quick at any size. Spans that are already stored keep their prompts.
+_MIGRATE_TO_FORMAT_2 = """
+alter table internal.spans add column prompt struct(id blob, first_seq bigint, bytes bigint);
+create table internal.chunks (
+    seq bigint not null,  -- That of the span that it came with.
+    trace_id varchar not null,
+    id blob not null,
+    text varchar using compression zstd,  -- A chunk has either this or `children`.
+    children blob
+);
+create schema abridged;
+update internal.format set version = 2;
+"""
+_PERMANENT_TABLES = ("format", "spans", "chunks", "progress", "prices_error")
 # In the stored `derived_by`, this separates the analysis version from the prices' version.
 _PRICES_SEPARATOR = ", prices.toml "
 
@@ -50,15 +64,17 @@ def prepare(db: DuckDBPyConnection, location: str) -> None:
     """Create the tables if they are missing, and reset facts from another analysis version."""
     db.begin()
     if "format" not in _table_names(db):
-        db.execute(_CREATE_TABLES)
+        db.execute(_CREATE_FORMAT_1)
     [(version,)] = db.sql("select version from internal.format").fetchall()
     if version > FORMAT:
         raise HoptraceError(
             f"{location} is in format {version}, and this hoptrace reads up to {FORMAT}; "
             "upgrade hoptrace"
         )
+    if version == 1:
+        db.execute(_MIGRATE_TO_FORMAT_2)
     db.execute("create table if not exists internal.prices_error (message varchar)")
-    if _derived_by(db)[0] != _analysis_version():
+    if version < FORMAT or _derived_by(db)[0] != _analysis_version():
         reset_facts(db, "", custom_prices_text(db))  # The text is kept as the last valid one.
     db.commit()
 
@@ -133,5 +149,7 @@ def reset_facts(db: DuckDBPyConnection, prices_version: str = "", prices_text: s
     # Each trace's range of seqs, so that loading it reads a few row groups, not the whole table.
     db.execute("alter table internal.traces add column first_seq bigint")
     db.execute("alter table internal.traces add column last_seq bigint")
-    for statement in views.statements():
+    abridged_spans = views.VIEWS["spans"].replace(views.WHOLE_ATTRIBUTES, "attributes")
+    for statement in (read.CREATE_MACRO, *views.statements()):
         db.execute(statement)
+    db.execute(f"create or replace view abridged.spans as {abridged_spans}")

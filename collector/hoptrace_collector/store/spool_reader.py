@@ -11,9 +11,12 @@ from hoptrace_analysis import gc_pause
 from hoptrace_analysis.model.span import Span
 from hoptrace_collector.otlp import protobuf
 from hoptrace_collector.otlp.decoded import NotOtlpError
+from hoptrace_collector.progress import progress_bar
 
 _log = logging.getLogger("hoptrace")
 _COMMIT_SPANS = 8192
+_COMMIT_BYTES = 16 * 2**20
+_LONG_BYTES = 64 * 2**20
 _DAMAGED_SUFFIX = ".damaged"
 _TRACE_ID = re.compile(rb"(?=\x0a\x10(.{16}))", re.DOTALL)  # Protobuf field 1, 16 bytes long.
 
@@ -29,15 +32,25 @@ class SpoolReader:
         """Ingest every waiting file. A file is removed only after its spans are committed."""
         spans: list[Span] = []
         new_suffixes: dict[Path, str | None] = {}
-        for candidate in sorted(self._folder.glob("*")):
-            if candidate.suffix not in (spool.OPEN, spool.CLAIMED) or candidate in self._too_new:
-                continue
-            if path := spool.claim(candidate):
-                self._read(path, spans, new_suffixes)
-            if len(spans) >= _COMMIT_SPANS:
-                self._commit(spans, new_suffixes)
-                spans, new_suffixes = [], {}
-        self._commit(spans, new_suffixes)
+        sizes = self._waiting_files()
+        total, done, committed = sum(sizes.values()), 0, 0
+        with progress_bar("reading the spool", total, total > _LONG_BYTES) as show:
+            for candidate, size in sizes.items():
+                if path := spool.claim(candidate):
+                    self._read(path, spans, new_suffixes)
+                show(done := done + size)
+                if len(spans) >= _COMMIT_SPANS or done - committed >= _COMMIT_BYTES:
+                    self._commit(spans, new_suffixes)
+                    spans, new_suffixes, committed = [], {}, done
+            self._commit(spans, new_suffixes)
+
+    def _waiting_files(self) -> dict[Path, int]:
+        sizes = {}
+        for path in sorted(self._folder.glob("*")):
+            if path.suffix in (spool.OPEN, spool.CLAIMED) and path not in self._too_new:
+                with suppress(FileNotFoundError):
+                    sizes[path] = path.stat().st_size
+        return sizes
 
     def _read(self, path: Path, spans: list[Span], new_suffixes: dict[Path, str | None]) -> None:
         """Append a file's spans to `spans`, and record what to do with the file afterwards.

@@ -1,13 +1,17 @@
 """Appends spans to the store. Spans that arrive during one commit share the next."""
 
-from itertools import chain
+from collections.abc import Collection
+from itertools import accumulate, chain
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from hoptrace_analysis.model.span import Span
 from hoptrace_collector.store import rows
-from hoptrace_collector.store.file import DatabaseFile
+from hoptrace_collector.store.file import DatabaseFile, StoreError
 from hoptrace_collector.store.group_commit import GroupCommit
+from hoptrace_collector.store.prompts import write
+from hoptrace_collector.store.prompts.chunks import Chunks
 
 _COMMIT_BYTES = 16 * 2**20
 # For a batch this small, creating an Arrow table costs more than filling it, so concurrent senders
@@ -18,9 +22,16 @@ select greatest(highest_seq, (select max(seq) from internal.spans)) from interna
 """
 
 
+class _Batch(NamedTuple):
+    spans: pa.Table
+    chunks: dict[int, Chunks]  # Of the abridged spans, by row.
+
+
 class Writer:
     def __init__(self, file: DatabaseFile) -> None:
         self._file = file
+        self._known_chunks = write.KnownChunks()
+        self.error: str | None = None  # Why the last commit failed, if it did.
         self._commits = GroupCommit(self._commit)
         self._small_batches = GroupCommit[list[Span]](
             lambda batches: self._append(list(chain(*batches)))
@@ -39,17 +50,47 @@ class Writer:
                 pass  # The invalid span may be another sender's, so retry alone.
         return self._append(spans)
 
-    def _append(self, spans: list[Span]) -> None:
-        for part in rows.split_by_size(rows.with_sizes(rows.to_table(spans)), _COMMIT_BYTES):
-            self._commits.submit(part)
+    def forget_chunks(self, trace_ids: Collection[str]) -> None:
+        """From now on, no new span refers to the stored chunks of these traces."""
+        with self.lock:
+            self._known_chunks.forget(trace_ids)
 
-    def _commit(self, parts: list[pa.Table]) -> None:
-        table = pa.concat_tables(parts).combine_chunks()
-        seqs = pa.arange(self.last_seq + 1, self.last_seq + 1 + len(table))
+    def _append(self, spans: list[Span]) -> None:
+        stored, chunks = write.abridge(spans)
+        start = 0
+        for part in rows.split_by_size(rows.with_sizes(rows.to_table(stored)), _COMMIT_BYTES):
+            own = {n - start: each for n, each in chunks.items() if 0 <= n - start < len(part)}
+            self._commits.submit(_Batch(part, own))
+            start += len(part)
+
+    def _commit(self, batches: list[_Batch]) -> None:
+        table = pa.concat_tables(batch.spans for batch in batches).combine_chunks()
+        starts = accumulate((len(batch.spans) for batch in batches), initial=0)
+        chunks = {
+            start + index: each
+            for start, batch in zip(starts, batches, strict=False)
+            for index, each in batch.chunks.items()
+        }
+        first_seq = self.last_seq + 1
+        table = table.add_column(0, "seq", pa.arange(first_seq, first_seq + len(table)))
+        trace_ids = table["trace_id"].to_pylist() if chunks else []
         try:
             with self._file.cursor() as db:
+                self._file.check_in_place()
                 self._file.track_span_sizes(db, table["bytes"].to_numpy())
-                db.from_arrow(table.add_column(0, "seq", seqs)).insert_into("internal.spans")
+                prompts = pa.nulls(len(table), write.PROMPT_TYPE)
+                db.begin()
+                if chunks:
+                    prompts, new_chunks = self._known_chunks.add(first_seq, trace_ids, chunks)
+                    db.from_arrow(new_chunks).insert_into("internal.chunks")
+                db.from_arrow(table.append_column("prompt", prompts)).insert_into("internal.spans")
+                db.commit()
+        except BaseException as error:
+            self._known_chunks.forget(trace_ids)
+            self.error = str(error) if isinstance(error, StoreError) else self.error
+            raise
+        else:
+            self.error = None
         finally:
             # Advance even after an error, because a commit can be durable and still report failure.
             self.last_seq += len(table)

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from hoptrace._pricing.price_file import PricesError
 from hoptrace_analysis.errors import HoptraceError
+from hoptrace_analysis.facts.views import WHOLE_ATTRIBUTES
 from hoptrace_collector.client.sessions import has_store, open_session
 from hoptrace_collector.lake import custom_prices, span_files
 from hoptrace_collector.lake.fact_files import concat_in_batches
@@ -39,10 +40,13 @@ _EARLY_EXPORT_SPANS = 65_536  # With this many spans waiting, export before it i
 
 _TEXT_COLUMNS = [field.name for field in span_files.SCHEMA if field.type == pa.string()]
 _SEQ_RANGE = "from internal.spans where seq > $after and seq <= $through"
-_SIZES = (
-    f"select seq, {' + '.join(f'coalesce(strlen({c}), 0)' for c in _TEXT_COLUMNS)} {_SEQ_RANGE}"
+_SIZE = " + ".join(f"coalesce(strlen({column}), 0)" for column in _TEXT_COLUMNS)
+_SIZES = f"select seq, {_SIZE} + coalesce(prompt.bytes, 0) {_SEQ_RANGE}"
+_PAGE = f"""
+select * exclude (prompt) replace ({WHOLE_ATTRIBUTES} as attributes) from (
+    select seq, prompt, is_expired, {", ".join(span_files.SCHEMA.names)} {_SEQ_RANGE}
 )
-_PAGE = f"select seq, is_expired, {', '.join(span_files.SCHEMA.names)} {_SEQ_RANGE}"
+"""
 _PENDING = "select min(seq), max(seq), count(*) from internal.spans where seq > $after"
 
 

@@ -16,6 +16,7 @@ from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.formatting.escape import csv_rows
 from hoptrace_analysis.reports import totals
 from hoptrace_analysis.reports.periods import store_stats
+from hoptrace_analysis.reports.run.whole_spans import restore_prompts
 from hoptrace_collector.client.query import open_query
 from hoptrace_dashboards.export.postmortem_html import render
 from hoptrace_dashboards.pages import compare, runs
@@ -38,8 +39,9 @@ def _postmortem(context: PageContext) -> File:
 
 
 def _span(context: PageContext) -> File:
-    span = context.load_run().loaded.step(context.address.get("span") or "").span
-    return f"-{span.span_id}", orjson.dumps(asdict(span), option=orjson.OPT_INDENT_2)
+    step = context.load_run().loaded.step(context.address.get("span") or "")
+    restore_prompts(context.query, [step])
+    return f"-{step.span.span_id}", orjson.dumps(asdict(step.span), option=orjson.OPT_INDENT_2)
 
 
 _FILES: dict[str, Callable[[PageContext], File]] = {

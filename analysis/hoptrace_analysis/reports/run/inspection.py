@@ -13,6 +13,7 @@ from hoptrace_analysis.reports.frames import build_frame
 from hoptrace_analysis.reports.record import Record
 from hoptrace_analysis.reports.run import turn_content
 from hoptrace_analysis.reports.run.load_run import LoadedRun, load_run, run_of_span
+from hoptrace_analysis.reports.run.whole_spans import restore_prompts
 
 _CONTENT_COLUMNS = dict.fromkeys(("kind", "name", "agent", "span_id", "text"), pl.String)
 _CONSUMER_COLUMNS = dict.fromkeys(("agent", "channel", "span_id", "run_id"), pl.String)
@@ -46,6 +47,10 @@ def inspect(query: Query, span: str) -> Inspection:
 
 
 def inspect_step(query: Query, loaded: LoadedRun, step: Step) -> Inspection:
+    is_turn = step.starts_turn or step.role is Role.AGENT
+    # Each prompt of a turn repeats the one before, so a long turn shows only its latest.
+    calls = [call.step for call in reversed(step.turn.calls) if call.request] if is_turn else []
+    restore_prompts(query, [step, *calls])
     outputs = list(_outputs(step))
     inputs = [row for _, row in sorted(_timed_inputs(loaded, step), key=lambda pair: pair[0])]
     consumers = list(_consumers(query, loaded, step, [source for source, _ in outputs]))

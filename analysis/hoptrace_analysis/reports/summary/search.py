@@ -81,7 +81,9 @@ def apply_filters(scope: Scope, filters: Filters) -> Scope:
         ]
         if filters.content:
             spans = f"from internal.spans where {_contains_text('name', 'attributes', 'events')}"
-            text_matches.append(has_row_in("traces", f"trace_id in (select trace_id {spans})"))
+            prompts = f"from internal.chunks where {_contains_text('text')}"
+            found = f"select trace_id {spans} union select trace_id {prompts}"
+            text_matches.append(has_row_in("traces", f"trace_id in ({found})"))
         conditions.append(f"({' or '.join(text_matches)})")
         parameters["text"] = filters.text
     return Scope(" and ".join(conditions), scope.parameters | parameters)

@@ -21,6 +21,7 @@ from hoptrace_collector.store.rows import registered
 from hoptrace_collector.store.writer import Writer
 
 _SLICE_ROWS = 65_536
+_CHUNK_ROWS = 8192
 _SLICE_BYTES = 32 * 2**20
 # Spans that arrive during the copy are copied in further rounds. Senders are blocked only for the
 # last round, which starts once a round is this quick.
@@ -82,19 +83,24 @@ def compact(file: DatabaseFile, writer: Writer) -> None:
 def _copy_table(file: DatabaseFile, new_db: DuckDBPyConnection, name: str) -> None:
     new_db.execute(f"delete from internal.{name}")
     with file.cursor("read") as db:
-        for rows in db.sql(f"from internal.{name}").to_arrow_reader(_SLICE_ROWS):
-            with registered(new_db, "rows", rows):
-                new_db.execute(f'insert into internal.{name} from "rows"')
+        _copy_rows(db, new_db, name, "true")
+
+
+def _copy_rows(db: DuckDBPyConnection, new_db: DuckDBPyConnection, name: str, where: str) -> None:
+    batch_rows = _CHUNK_ROWS if name == "chunks" else _SLICE_ROWS
+    for rows in db.sql(f"from internal.{name} where {where}").to_arrow_reader(batch_rows):
+        with registered(new_db, "rows", rows):
+            new_db.execute(f'insert into internal.{name} from "rows"')
 
 
 def _copy_spans(file: DatabaseFile, new_db: DuckDBPyConnection, after: int, through: int) -> int:
+    first = after
     with file.cursor("read") as db:
         while after < through:
             limit = min(after + _SLICE_ROWS, through)
             for (end,) in db.execute(_SLICE_ENDS, [after, limit]).fetchall():
-                select = f"from internal.spans where seq > {after} and seq <= {end}"
-                with registered(new_db, "rows", db.sql(select).to_arrow_table()):
-                    new_db.execute('insert into internal.spans from "rows"')
+                _copy_rows(db, new_db, "spans", f"seq > {after} and seq <= {end}")
                 after = end
             after = limit
+        _copy_rows(db, new_db, "chunks", f"seq > {first} and seq <= {through}")
     return through

@@ -76,7 +76,7 @@ def _update_spans(db: DuckDBPyConnection, traces: list[StoredTrace], spans: list
             f"""
             update internal.spans s
             set attributes = b.attributes, events = b.events, links = b.links, bytes = b.bytes,
-                is_expired = true
+                is_expired = true, prompt = null
             from stripped b
             where s.trace_id = b.trace_id and s.span_id = b.span_id and s.{seq_condition(traces)}
             """

@@ -78,10 +78,11 @@ class Remover:
                     continue
                 trace_ids = {trace.trace_id for trace in traces}
                 result.runs += selection.count_listed_runs(db, traces)
-                db.begin()
+                self._begin(db, trace_ids)
                 result.spans += selection.delete_traces(db, traces)
                 if removal.is_dry_run:
                     continue  # Closing the cursor rolls back.
+                selection.delete_chunks(db, trace_ids)
                 if receiver_ids := {trace_id for trace_id, _, _ in index.links_to(trace_ids)}:
                     self.deriver.rederive(RelatedTraces(index, receiver_ids), db, prices)
                 self._commit(db, removal)
@@ -108,12 +109,18 @@ class Remover:
                 traces = _exported_traces(index, batch, self._exported_through(db), result)
                 result.expired_runs += selection.count_listed_runs(db, traces)
                 if traces and not removal.is_dry_run:
-                    db.begin()
+                    self._begin(db, trace_ids := {trace.trace_id for trace in traces})
                     expiry.expire(self.deriver, index, traces, prices)
+                    selection.delete_chunks(db, trace_ids)
                     self._commit(db, removal)
 
     def _exported_through(self, db: DuckDBPyConnection) -> int | None:
         return exported_through(self.folder, lambda sql: db.execute(sql).fetchall())
+
+    def _begin(self, db: DuckDBPyConnection, trace_ids: set[str]) -> None:
+        # In this order, the transaction sees every span that may need the traces' chunks.
+        self.writer.forget_chunks(trace_ids)
+        db.begin()
 
     def _commit(self, db: DuckDBPyConnection, removal: RemovalRequest) -> None:
         if not removal.is_routine:

@@ -1,6 +1,7 @@
 """Finds the runs that a removal applies to, and deletes them."""
 
 import re
+from collections.abc import Collection
 from typing import Any
 
 from duckdb import DuckDBPyConnection
@@ -104,3 +105,14 @@ def _execute_on_spans(
     where = f"{seq_condition(traces)} and trace_id in (from wanted)"
     with registered(db, "wanted", id_table(trace.trace_id for trace in traces)):
         return db.execute(f"{verb} from internal.spans where {where} {suffix}").fetchall()
+
+
+def delete_chunks(db: DuckDBPyConnection, trace_ids: Collection[str]) -> None:
+    """Delete the chunks of these traces, except any trace that still has a span with a prompt."""
+    with registered(db, "wanted", id_table(trace_ids)):
+        db.execute("""
+            delete from internal.chunks where trace_id in (
+                from wanted except select trace_id from internal.spans
+                where prompt is not null and trace_id in (from wanted)
+            )
+        """)

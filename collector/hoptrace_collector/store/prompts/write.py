@@ -1,0 +1,74 @@
+"""Adds the chunks of new spans that their traces do not have yet."""
+
+from collections import OrderedDict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+
+from hoptrace_analysis.content import prompts
+from hoptrace_analysis.model.span import Span
+from hoptrace_collector.store.prompts.chunks import Chunks, split
+
+_MIN_PROMPT_BYTES = 4096
+_MAX_KNOWN_CHUNKS = 500_000  # About 50 MB.
+# Where a span's whole attributes are: their chunk, the first seq that any part of it has, and size.
+PROMPT_TYPE = pa.struct({"id": pa.binary(), "first_seq": pa.int64(), "bytes": pa.int64()})
+_CHUNK_TYPE = pa.struct(
+    {"seq": pa.int64(), "trace_id": pa.string(), "id": pa.binary(), "text": pa.string()}
+    | {"children": pa.binary()}
+)
+
+
+def abridge(spans: list[Span]) -> tuple[list[Span], dict[int, Chunks]]:
+    """Return the spans to store, and by its index, the chunks of each one that was abridged."""
+    stored, chunks = spans.copy(), {}
+    for index, span in enumerate(spans):
+        if prompts.is_model_call(span) and (found := split(span.attributes, _MIN_PROMPT_BYTES)):
+            stored[index], chunks[index] = prompts.abridged(span), found
+    return stored, chunks
+
+
+@dataclass(slots=True)
+class _Trace:
+    first_seq: int
+    chunk_ids: set[bytes] = field(default_factory=set)
+
+
+class KnownChunks:
+    """The stored chunks of the traces written most recently. Any other is stored once more."""
+
+    def __init__(self) -> None:
+        self._traces: OrderedDict[str, _Trace] = OrderedDict()
+        self._count = 0
+
+    def add(
+        self, first_seq: int, trace_ids: Sequence[str], chunks: dict[int, Chunks]
+    ) -> tuple[pa.Array, pa.Table]:
+        """Return the spans' `prompt` column, and the chunks to store with them.
+
+        If those are then not committed, the caller must `forget` their traces.
+        """
+        column: list[Any] = [None] * len(trace_ids)
+        rows: list[tuple[Any, ...]] = []
+        for index, (root, size, texts, lists) in chunks.items():
+            trace_id, seq = trace_ids[index], first_seq + index
+            trace = self._traces.setdefault(trace_id, _Trace(seq))
+            self._traces.move_to_end(trace_id)
+            known = trace.chunk_ids
+            self._count -= len(known)
+            rows += ((seq, trace_id, key, texts[key], None) for key in texts if key not in known)
+            rows += ((seq, trace_id, key, None, lists[key]) for key in lists if key not in known)
+            known.update(texts, lists)
+            self._count += len(known)
+            column[index] = root, trace.first_seq, size
+        while self._count > _MAX_KNOWN_CHUNKS and len(self._traces) > 1:
+            self.forget([next(iter(self._traces))])
+        table = pa.Table.from_struct_array(pa.array(rows, _CHUNK_TYPE))
+        return pa.array(column, PROMPT_TYPE), table
+
+    def forget(self, trace_ids: Iterable[str]) -> None:
+        for trace_id in trace_ids:
+            if trace := self._traces.pop(trace_id, None):
+                self._count -= len(trace.chunk_ids)
