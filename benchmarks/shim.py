@@ -5,6 +5,8 @@ another process. The time is this process's CPU time over all threads, including
 cost of exporting counts in full.
 """
 
+import functools
+import itertools
 import json
 import multiprocessing
 import os
@@ -21,7 +23,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 import hoptrace
 
-CALLS, ROUNDS = 2000, 21
+CALLS, ROUNDS, LOOP_STEPS = 2000, 21, 100
 TEXT = ("In June, heat-pump sales rose 11% (see Q2_report): a key result. " * 20)[:1000]
 SDK = "import opentelemetry.sdk.trace, opentelemetry.exporter.otlp.proto.http.trace_exporter"
 
@@ -75,19 +77,39 @@ def measure_calls(url, text, calls):
     return compare(sdk_writer, flush, writer, text, calls)
 
 
+def sdk_chat(tracer, messages):
+    tracer.start_span("chat", attributes={"input": json.dumps(messages)}).end()
+
+
+def chat(messages):
+    with hoptrace.llm("gpt-4.1", prompt=messages):
+        pass
+
+
 def measure_chats(url):
     """A model call whose prompt is 200 messages of 1 kB, which both sides record as JSON."""
     tracer, flush = bare_tracer(url)
-
-    def sdk_chat(messages):
-        tracer.start_span("chat", attributes={"input": json.dumps(messages)}).end()
-
-    def chat(messages):
-        with hoptrace.llm("gpt-4.1", prompt=messages):
-            pass
-
     messages = [{"role": "user", "content": f"{number}. {TEXT}"} for number in range(200)]
-    return compare(sdk_chat, flush, chat, messages, CALLS // 20)
+    return compare(functools.partial(sdk_chat, tracer), flush, chat, messages, CALLS // 20)
+
+
+def measure_loops(url):
+    """A step of an agent's loop, whose history grows by 3 kB. No loop repeats another's text."""
+    tracer, flush = bare_tracer(url)
+    numbers = itertools.count()
+
+    def loop(chat):
+        messages = [{"role": "system", "content": TEXT}]
+        for number in itertools.islice(numbers, LOOP_STEPS):
+            messages.append({"role": "user", "content": f"{number}. {TEXT * 2}"})
+            chat(messages)
+            messages.append({"role": "assistant", "content": f"{number}. {TEXT}"})
+
+    def sdk_loop(_):
+        loop(functools.partial(sdk_chat, tracer))
+
+    timings = compare(sdk_loop, flush, loop, chat, calls=1)
+    return [each / LOOP_STEPS for each in timings]
 
 
 def import_ms(statement):
@@ -112,6 +134,7 @@ def main():
             "a 1 kB call, µs": measure_calls(url, TEXT, CALLS),
             "a 200 kB call, µs": measure_calls(url, TEXT * 200, CALLS // 20),
             "a 200 kB chat, µs": measure_chats(url),
+            "a loop's step, µs": measure_loops(url),
             "import, ms": measure_imports("import hoptrace"),
             "import and init, ms": measure_imports("import hoptrace; hoptrace.init()"),
         }

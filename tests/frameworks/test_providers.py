@@ -8,6 +8,7 @@ import pytest
 
 from hoptrace._pricing.count_names import UNREAD, field_of
 from hoptrace_collector import connect
+from support.pages import render_page, texts
 
 pytestmark = pytest.mark.frameworks
 HERE = Path(__file__).parent
@@ -79,6 +80,18 @@ def test_each_call_is_traced_once_at_its_price_and_obeys_a_cap(run_program, stor
     checks = dict(db.doctor().select("check", "examples").rows())
     assert checks.keys() == {"untraced_clients", "unknown_hosts", "double_instrumentation"}
     assert checks["untraced_clients"] == ["cohere to command-a-03-2025"]
+
+
+def test_a_long_prompt_keeps_its_system_prompt_and_its_newest_messages(run_program, store):
+    assert not re.search("hoptrace|refused", run_program("long_prompts.py").stderr)
+    calls = dict(connect(store).sql("select agent, span_id from calls").rows())
+    assert calls.keys() == {"litellm", "google", "converse", "invoke"}
+    steps = [f"Step {number}. [redacted]" for number in (0, *range(29, 61))]
+    for agent, span_id in calls.items():
+        page = render_page(store, f"/postmortem?span={span_id}")
+        starts = [text.split(" word")[0] for text in texts(page, "chat-text")]
+        assert starts == ["Be brief.", *steps, "Hi."], agent
+        assert texts(page, "chat", "placeholder")[0].startswith("28 messages left out"), agent
 
 
 def test_every_usage_field_of_the_clients_is_read_or_knowingly_left(run_program):

@@ -1,10 +1,11 @@
 """Reads a prompt or a model's answer as a list of chat messages, in any provider's format."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import orjson
 
+from hoptrace._protocol import message_gap
 from hoptrace_analysis.content import payloads
 from hoptrace_analysis.model import Step
 from hoptrace_analysis.model.attributes import dig, parse_json, parse_object
@@ -39,6 +40,13 @@ class ChatMessage(NamedTuple):
     role: str
     parts: list[Part]
 
+    @property
+    def left_out(self) -> int:
+        """If this marks a gap, how many messages the shim left out there."""
+        is_gap = self.role == message_gap.ROLE and self.parts
+        match = message_gap.TEXT.fullmatch(self.parts[0].text) if is_gap else None
+        return int(match["count"]) if match else 0
+
 
 def prompt(step: Step) -> list[ChatMessage]:
     """The messages sent to the model. Empty if they were not recorded or the format is unknown."""
@@ -68,6 +76,22 @@ def messages(value: object) -> list[ChatMessage]:
     groups = [list(_messages(item, "user")) for item in value]
     are_all_messages = all(group and all(message.parts for message in group) for group in groups)
     return [message for group in groups for message in group] if are_all_messages else []
+
+
+def parse_prompt(text: str) -> list[ChatMessage]:
+    return _conversation(text, "user")
+
+
+def count_sent(conversation: Iterable[ChatMessage]) -> int:
+    """How many messages a conversation had, with those that the shim left out."""
+    return sum(message.left_out or 1 for message in conversation)
+
+
+def split_at_gap(text: str) -> tuple[str, int, str]:
+    """The text before a prompt's gap, the number of messages left out, and the text after it."""
+    if match := message_gap.PATTERN.search(text):
+        return text[: match.start()], int(match["count"]), text[match.end() :].lstrip(", ")
+    return text, 0, ""
 
 
 def _conversation(value: object, role: str) -> list[ChatMessage]:

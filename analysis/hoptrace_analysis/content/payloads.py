@@ -72,7 +72,9 @@ def _payload(step: Step, side: str) -> Payload:
         found = _flattened_messages(attributes, side) or _from_events(step, side)
     if found is not None and not isinstance(found, str):
         found = orjson.dumps(found).decode()
-    is_truncated = found is not None and found.endswith("…[cut]")
+    is_truncated = found is not None and (
+        found.endswith("…[cut]") or side + semconv.TRUNCATED in attributes
+    )
     return Payload(found, is_truncated, digest=text(attributes, side + semconv.DIGEST))
 
 

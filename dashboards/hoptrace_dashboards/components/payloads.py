@@ -74,16 +74,22 @@ def _flatten(value: object, depth: int = 0) -> str:
 
 
 def chat(conversation: Sequence[ChatMessage]) -> Node:
-    """Show a conversation. Of a long one, only the first message and the latest are shown."""
-    skipped = len(conversation) - _MAX_MESSAGES
-    later_messages: list[Content] = [
-        _chat_message(message) for message in conversation[max(skipped + 1, 1) :]
-    ]
-    gap = el("p.placeholder", f"{plural(skipped, 'message')} omitted") if skipped > 0 else None
-    return el(".chat", _chat_message(conversation[0]), gap, later_messages)
+    """Show a conversation. Of a long one, only the opening and the latest messages are shown."""
+    gaps = (n for n, message in enumerate(conversation[:_MAX_MESSAGES]) if message.left_out)
+    opening = next(gaps, 0) + 1
+    skipped = max(len(conversation) - _MAX_MESSAGES, 0)
+    return el(
+        ".chat",
+        map(_chat_message, conversation[:opening]),
+        el("p.placeholder", f"{plural(skipped, 'message')} omitted") if skipped else None,
+        map(_chat_message, conversation[opening + skipped :]),
+    )
 
 
 def _chat_message(message: ChatMessage) -> Node:
+    if message.left_out:
+        messages = plural(message.left_out, "message")
+        return el("p.placeholder", f"{messages} left out here: the prompt was too long to record")
     role = message.role if message.role in ("system", "user", "assistant", "tool") else "other"
     return el(
         ".chat-message",

@@ -5,6 +5,7 @@ import enum
 import hashlib
 import json
 import math
+import sys
 from collections import deque
 from collections.abc import Mapping
 from types import ModuleType
@@ -25,7 +26,7 @@ _MAX_READ_CHARS = 2_000_000
 # Redaction reads this far past the point of truncation, so that half a key is never left behind.
 _REDACT_MARGIN = 2_000
 
-_encode_json = json.JSONEncoder(
+encode_json = json.JSONEncoder(
     ensure_ascii=False, separators=(",", ":"), check_circular=False
 ).encode
 
@@ -63,6 +64,12 @@ def captured_size(name: str, attributes: dict[str, Any]) -> int | None:
     return len(attributes[name].encode())
 
 
+def serialize_whole(value: object) -> tuple[str, bool]:
+    """Return JSON with none of its strings cut, and whether any part of `value` was skipped."""
+    serializer = _Serializer(max_chars=sys.maxsize)
+    return encode_json(serializer.to_plain(value, 0)), serializer.is_incomplete
+
+
 def digest(value: object) -> str:
     """Return the digest that `capture` would record for `value`."""
     return digest_of_bytes(_Serializer().serialize(value).encode(errors="replace"))
@@ -98,9 +105,9 @@ class _Serializer:
         "unread_bytes",
     )
 
-    def __init__(self) -> None:
+    def __init__(self, max_chars: int = _MAX_READ_CHARS) -> None:
         self._values_left = _MAX_VALUES
-        self._chars_left = _MAX_READ_CHARS
+        self._chars_left = max_chars
         self._ancestor_ids: set[int] = set()
         self._object_depth = 0
         # Part of the value was skipped, so its size is unknown.
@@ -114,11 +121,11 @@ class _Serializer:
             return self._limit_text(value)
         # Most arguments are a few strings, which need no conversion.
         if type(value) is dict and len(value) <= _MAX_SIMPLE_FIELDS and _is_short_text(value):
-            return _encode_json(value)
-        plain = self._to_plain(value, 0)
-        return plain if isinstance(plain, str) else _encode_json(plain)
+            return encode_json(value)
+        plain = self.to_plain(value, 0)
+        return plain if isinstance(plain, str) else encode_json(plain)
 
-    def _to_plain(self, value: Any, depth: int) -> Any:
+    def to_plain(self, value: Any, depth: int) -> Any:
         """Convert `value` to the types that JSON can encode."""
         self._values_left -= 1
         value_type = type(value)
@@ -165,10 +172,10 @@ class _Serializer:
                 if self._values_left <= 0:
                     self.is_incomplete = True
                     return [*items, f"[cut: {len(value)} in all]"]
-                items.append(self._to_plain(item, depth))
+                items.append(self.to_plain(item, depth))
             return items
         if isinstance(value, enum.Enum):
-            return self._to_plain(value.value, depth)
+            return self.to_plain(value.value, depth)
         if isinstance(value, str):
             return self._limit_text(str.__str__(value))
         if isinstance(value, bytes | bytearray):
@@ -202,7 +209,7 @@ class _Serializer:
             if self._values_left <= 0:
                 self.is_incomplete = True
                 return plain | {"[cut]": f"{len(fields)} in all"}
-            plain[key if type(key) is str else str(self._to_plain(key, depth))] = self._to_plain(
+            plain[key if type(key) is str else str(self.to_plain(key, depth))] = self.to_plain(
                 item, depth
             )
         return plain

@@ -108,7 +108,7 @@ def _key_values(attributes: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 
 def _any_value(value: Any) -> dict[str, Any]:
-    if type(value) is str:
+    if isinstance(value, str):
         return {"string_value": value if value.isascii() else encodable(value)}
     if isinstance(value, bool):
         return {"bool_value": value}

@@ -20,6 +20,9 @@ from hoptrace._protocol import semconv
 _INTERVAL_S = 0.2
 _BATCH_SIZE = 512
 _MAX_QUEUED = 16 * _BATCH_SIZE
+# Below the size of a request, so that a batch is seldom encoded again in halves.
+_BATCH_BYTES = 3 * 2**20
+_MAX_QUEUED_BYTES = 64 * 2**20
 _EXIT_WAIT_S = 0.6
 
 
@@ -42,7 +45,9 @@ class Processor(SpanProcessor):
     def reset(self) -> None:
         """Clear all state. A forked child does this, since its parent exports what was queued."""
         self.delivery = Delivery(self.delivery.store, self.delivery.url)
-        self._ended: deque[ReadableSpan] = deque()
+        # Each span with its size. The total has no lock, so an empty queue resets it.
+        self._ended: deque[tuple[ReadableSpan, int]] = deque()
+        self._queued_bytes = 0
         # The shim's open spans that have no start record yet, by span id.
         self._unrecorded: dict[int, Span] = {}
         self._idle_span_ids: set[int] = set()
@@ -77,11 +82,18 @@ class Processor(SpanProcessor):
             self._idle_span_ids.discard(span_id)
             if has_no_start_record and semconv.TURN_IDLE in (span.attributes or ()):
                 return
-        self._ended.append(span)
-        if self._closed or len(self._ended) >= _MAX_QUEUED:
+        self._enqueue(span)
+        if self._closed:
             self.spill()
         elif self._thread is None:
             self._start_thread()
+
+    def _enqueue(self, span: ReadableSpan) -> None:
+        size = _text_size(span)
+        self._ended.append((span, size))
+        self._queued_bytes += size
+        if len(self._ended) >= _MAX_QUEUED or self._queued_bytes >= _MAX_QUEUED_BYTES:
+            self.spill()
 
     def set_idle(self, span_id: int, is_idle: bool) -> None:
         """Mark or unmark a worker's span as idle.
@@ -114,8 +126,9 @@ class Processor(SpanProcessor):
             self._in_flight = []
             all_written = True
             # Take only what is queued now, or busy threads could keep this one here for ever.
-            for _ in range(len(self._ended) // _BATCH_SIZE + 1):
-                self._take_batch(self._spilling)
+            left = len(self._ended)
+            while self._spilling or (left > 0 and self._ended):
+                left -= self._take_batch(self._spilling)
                 all_written &= self.delivery.spool(
                     encode(self._spilling, self._resource_attributes)
                 )
@@ -155,7 +168,7 @@ class Processor(SpanProcessor):
         for span_id, span in self._unrecorded.copy().items():
             if (span.start_time or 0) <= cutoff_ns and span_id not in self._idle_span_ids:
                 self._unrecorded.pop(span_id, None)
-                self._ended.append(start_record(span))
+                self._enqueue(start_record(span))
 
     def _export(self) -> None:
         if not self.delivery.url or not self._post_queued():
@@ -176,8 +189,23 @@ class Processor(SpanProcessor):
                 return False
         return True
 
-    def _take_batch(self, batch: list[ReadableSpan]) -> None:
-        # Copy each span before removing it, so that a signal between the two steps loses nothing.
-        for _ in range(min(_BATCH_SIZE, len(self._ended))):
-            batch.append(self._ended[0])
+    def _take_batch(self, batch: list[ReadableSpan]) -> int:
+        """Move a batch of spans from the queue to `batch`, and return how many there were."""
+        count = total = 0
+        while self._ended and count < _BATCH_SIZE:
+            span, size = self._ended[0]
+            if count and total + size > _BATCH_BYTES:
+                break
+            # Copy each span before removing it, so that a signal between the two loses nothing.
+            batch.append(span)
             self._ended.popleft()
+            count, total = count + 1, total + size
+        self._queued_bytes = self._queued_bytes - total if self._ended else 0
+        return count
+
+
+def _text_size(span: ReadableSpan) -> int:
+    """Estimate a span's bytes from the text of its attributes. `encode` applies the exact limit."""
+    # Reading the SDK's mapping runs Python code for each key, so read the dict inside it.
+    attributes = getattr(getattr(span, "_attributes", None), "_dict", span.attributes) or {}
+    return sum([len(value) for value in list(attributes.values()) if isinstance(value, str)])

@@ -11,12 +11,14 @@ from typing import Any
 import wrapt
 from opentelemetry import trace
 
+from hoptrace._capture.scrub import scrub_value
 from hoptrace._guard import Guard, safe_str
 from hoptrace._integrations.exchange import Exchange
 from hoptrace._tracing import open_runs
 
 _GUARD = Guard("read a response from Bedrock")
 _SERVICE = "bedrock-runtime"
+_SYSTEM_PROMPT = "gen_ai.system_instructions"
 _OPERATIONS = ("Converse", "ConverseStream", "InvokeModel", "InvokeModelWithResponseStream")
 # Bedrock's own counts for a model that reports none: each one's name in a stream, and its header.
 _METRICS = {
@@ -51,6 +53,7 @@ def _call(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
     with _GUARD:
         model = str(args[1].get("modelId"))
         exchange = Exchange(f"{client.meta.endpoint_url}/model/", model, None)
+        _record_system_prompt(args[1].get("system"))
     try:
         open_runs.check_budget()
         response = wrapped(*args, **kwargs)
@@ -65,6 +68,18 @@ def _call(wrapped: Any, client: Any, args: Any, kwargs: Any) -> Any:
         else:
             _read_response(exchange, response)
     return response
+
+
+def _record_system_prompt(blocks: Any) -> None:
+    """The instrumentor leaves Converse's system prompt out of `input.value`."""
+    span = trace.get_current_span()
+    if not blocks or not getattr(span, "name", "").startswith("bedrock.converse"):
+        return
+    text = "\n".join(block["text"] for block in blocks if "text" in block)
+    # The instrumentor's own settings, such as OPENINFERENCE_HIDE_INPUTS, may hide the input.
+    is_shown = str(getattr(span, "attributes", {}).get("input.value")).startswith("[")
+    if is_shown and (scrubbed := scrub_value(_SYSTEM_PROMPT, text)):
+        span.set_attribute(_SYSTEM_PROMPT, scrubbed)
 
 
 def _end_failed_stream(error: Exception) -> None:

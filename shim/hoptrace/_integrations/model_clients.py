@@ -78,7 +78,7 @@ def _trace_config() -> Any:
             if key.startswith(_FLATTENED_PREFIXES):
                 return None
             value = super().mask(key, value, *args, **kwargs)
-            scrubbed = scrub_value(key, value)
+            scrubbed = scrub_value(key, value, is_prompt=key == "input.value")
             return id_only(value) if scrubbed is None and key == "output.value" else scrubbed
 
     return ScrubbingConfig()

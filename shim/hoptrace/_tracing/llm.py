@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from opentelemetry import trace
 
 from hoptrace._capture import responses
+from hoptrace._capture.prompts import capture_prompt
 from hoptrace._capture.serialize import capture, encodable
 from hoptrace._guard import Guard, warn_once
 from hoptrace._protocol import semconv
@@ -81,7 +82,7 @@ def llm(model: str, *, provider: str | None = None, prompt: object = None) -> It
         if provider:
             attributes[semconv.PROVIDER] = str(provider)
         if prompt is not None:
-            attributes |= capture(semconv.INPUT, prompt)
+            attributes |= capture_prompt(prompt)
         span = spans.start(
             f"chat {model}", attributes | turns.owner_attributes(), kind=trace.SpanKind.CLIENT
         )

@@ -249,3 +249,34 @@ def test_unknown_fields_in_a_json_reply_are_ignored(traced, store, body):
         send("first")
         send()
         assert [name for request in server.requests for name in request.names] == ["first"]
+
+
+def test_large_spans_are_encoded_and_sent_a_few_at_a_time(traced, store, monkeypatch):
+    batches, encode = [], processor.encode
+    monkeypatch.setattr(
+        processor, "encode", lambda spans, *rest: batches.append(len(spans)) or encode(spans, *rest)
+    )
+    prompt = [{"role": "user", "content": f"{number} {'語 ' * 15_000}"} for number in range(40)]
+    with endpoint(max_bytes=4 * 2**20) as server:
+        hoptrace.init(endpoint=server.url, store=store)
+        for _ in range(20):
+            with hoptrace.llm("gpt-4.1", prompt=prompt):
+                pass
+        assert hoptrace.flush()
+    assert max(batches) <= 3
+    assert sum(int(request.headers["Content-Length"]) for request in server.requests) > 39e6
+    assert list((store / "spool").glob("*")) == []  # Nothing was refused or split.
+
+
+def test_large_spans_go_to_the_spool_while_the_endpoint_is_slow(traced, store, monkeypatch):
+    monkeypatch.setattr(processor, "_MAX_QUEUED_BYTES", 100_000)
+    may_answer = threading.Event()
+    with endpoint(lambda _: may_answer.wait(10) and ACCEPT) as server:
+        hoptrace.init(endpoint=server.url, store=store)
+        for _ in range(10):
+            with hoptrace.llm("gpt-4.1", prompt="word " * 6000):
+                pass
+        spooled = list((store / "spool").glob("*"))
+        may_answer.set()
+        assert hoptrace.flush()
+    assert spooled

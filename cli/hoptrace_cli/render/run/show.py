@@ -1,6 +1,7 @@
 """Prints one step's inputs and outputs, and who used them."""
 
-from hoptrace_analysis.formatting.humanize import duration
+from hoptrace_analysis.content import chat
+from hoptrace_analysis.formatting.humanize import duration, plural
 from hoptrace_cli.render.output.document import Document
 from hoptrace_collector import Inspection
 
@@ -25,10 +26,30 @@ def print_step(document: Document, step: Inspection, is_full: bool) -> None:
                 what + source + (f" [{row['span_id'][:8]}]" if row["span_id"] else ""), "cyan"
             )
             if row["text"] is not None:
-                document.quote(row["text"], None if is_full else _MAX_LINES)
+                _print_text(document, row["text"], None if is_full else _MAX_LINES)
+                if row["kind"] == "prompt" and not is_full:
+                    _print_newest_message(document, row["text"])
     document.heading("Used by" if step.used_by.height else "Used by: none recorded")
     for row in step.used_by.iter_rows(named=True):
         other_run = "" if row["run_id"] == step.run_id else f", in run {row['run_id'][:8]}"
         document.line(
             f"{row['agent']} ({row['channel']}{other_run}) [{(row['span_id'] or '')[:8]}]", indent=1
         )
+
+
+def _print_text(document: Document, text: str, max_lines: int | None) -> None:
+    before, left_out, after = chat.split_at_gap(text)
+    document.quote(before, max_lines)
+    if left_out:
+        messages = plural(left_out, "message")
+        document.line(f"{messages} left out here: the prompt was too long to record", "bold", 1)
+        document.quote(after, max_lines)
+
+
+def _print_newest_message(document: Document, prompt: str) -> None:
+    """The first lines of a long prompt are the same at every step, so show what is new too."""
+    is_long = len(prompt) > _MAX_LINES * document.line_width
+    if is_long and len(conversation := chat.parse_prompt(prompt)) > 1:
+        newest, count = conversation[-1], chat.count_sent(conversation)
+        document.line(f"the newest of {count:,} messages, from {newest.role}", "dim", 1)
+        document.quote("\n".join(part.text for part in newest.parts), _MAX_LINES)

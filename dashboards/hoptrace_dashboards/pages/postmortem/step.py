@@ -179,7 +179,7 @@ def _item_body(row: Row, source: Step | None, has_expired: bool) -> Node:
         if row["kind"] == "prompt" and (conversation := chat.prompt(source)):
             return el(
                 "details",
-                el("summary", plural(len(conversation), "message")),
+                el("summary", plural(chat.count_sent(conversation), "message")),
                 payloads.chat(conversation),
             )
         if row["kind"] == "answer" and not source.error and (conversation := chat.answer(source)):
