@@ -5,21 +5,29 @@ and its children.
 """
 
 import argparse
+import copy
 import hashlib
+import math
 import os
 import re
+import shutil
 import subprocess
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from pathlib import Path
 
+import large_store
 import servers
+import workload
 from conversations import Conversations
 from hoptrace._protocol import spool
 from hoptrace_collector import connect
+from hoptrace_collector.client.remote import RemoteSession
 from hoptrace_collector.otlp import protobuf
+from hoptrace_collector.store.retention.removal import RemovalRequest
 
 MB = 1e6
 THREE_FIELDS = """
@@ -53,7 +61,7 @@ def spooled(bodies):
     with tempfile.TemporaryDirectory() as folder:
         writer = spool.Writer(Path(folder), spool.LOCAL, 2**40)
         for body in bodies:
-            writer.append(body)
+            writer.append([body])
         yield Path(folder)
 
 
@@ -147,11 +155,96 @@ def on_store(runs, *arguments):
         return f"{size / MB:,.0f} MB of OTLP: {command(store, *arguments)}"
 
 
+def endless_trace(spans):
+    """Make the reference workload's runs one trace, and add its last run span by span."""
+    requests = list(workload.Workload().requests(spans // workload.SPANS_PER_RUN))
+    for request in requests:
+        for span in (added := request.resource_spans[0].scope_spans[0].spans):
+            for each in (span, *span.links):
+                each.trace_id = b"1" * 16
+    last = sorted(copy.deepcopy(added[-workload.SPANS_PER_RUN :]), key=end_time)
+    del added[-workload.SPANS_PER_RUN :]
+    other = next(workload.Workload(2).requests(1)).SerializeToString()
+    with tempfile.TemporaryDirectory() as store:
+        with servers.collector(store, "--no-ui") as server:
+            servers.send(server.url, [other, *(each.SerializeToString() for each in requests)])
+        connect(store).runs()
+        with servers.collector(store, "--no-ui") as server, servers.peak_memory(server) as peak:
+            db, waits = connect(server.url), []
+            before = db.sql("select sum(spans) from runs").item()
+            time.sleep(5)
+            cpu_s = servers.cpu_seconds(server)
+            for span in last:
+                request = workload.ExportTraceServiceRequest()
+                request.resource_spans.add().scope_spans.add(spans=[span])
+                servers.send(server.url, [request.SerializeToString()])
+                started = time.perf_counter()
+                after = db.sql("select sum(spans) from runs").item()
+                waits.append(time.perf_counter() - started)
+            cpu_s = (servers.cpu_seconds(server) - cpu_s) / len(last)
+            assert after == before + len(last)
+    return f"{cpu_s:.2f} s of CPU a span; slowest report {max(waits):.1f} s, {peak[0] / MB:,.0f} MB"
+
+
+def end_time(span):
+    return span.end_time_unix_nano
+
+
+@contextmanager
+def copy_of(base):
+    with tempfile.TemporaryDirectory() as folder:
+        store = shutil.copytree(base, Path(folder, "store"))
+        os.sync()
+        yield store
+
+
+def reprice(base):
+    """Change the price of every call."""
+    with copy_of(base) as store:
+        total = "select sum(cost_usd) from runs"
+        before = connect(store).sql(total).item()
+        (store / "prices.toml").write_text('discounts."*" = "50%"')
+        result = command(store, "sql", total)
+        assert math.isclose(connect(store).sql(total).item(), before / 2)
+        return result
+
+
+def delete(base):
+    """Delete one run through a collector, while new spans arrive and reports are read."""
+    bodies = (request.SerializeToString() for request in workload.Workload(3).requests(10**6))
+    with (
+        copy_of(base) as store,
+        servers.collector(store, "--no-ui") as server,
+        servers.peak_memory(server) as peak,
+        ThreadPoolExecutor() as pool,
+    ):
+        db, waits, gone_s = connect(server.url), [], None
+        run_id = db.sql("select run_id from runs using sample 1").item()
+        for _ in range(2):
+            servers.send(server.url, [next(bodies)]), db.runs(run_id)
+        started = time.perf_counter()
+        job = pool.submit(RemoteSession(server.url).remove, RemovalRequest(run=run_id))
+        while not wait([job], 1 if gone_s else 0.05).done:
+            if gone_s:
+                servers.send(server.url, [next(bodies)])
+            asked = time.perf_counter()
+            if db.sql("from runs where run_id = $id", {"id": run_id}).is_empty():
+                gone_s = gone_s or time.perf_counter() - started
+            waits.append(time.perf_counter() - asked)
+        assert job.result().runs == 1
+        return (
+            f"gone in {gone_s:.1f} s, wiped in {time.perf_counter() - started:.0f} s, "
+            f"slowest report {max(waits):.1f} s, {peak[0] / MB:,.0f} MB"
+        )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="measure only the cases that match this pattern")
     parser.add_argument("--small", action="store_true", help="leave out the tenfold sizes")
-    parser.add_argument("--cache", type=Path, default=Path(".bench"), help="folder for MLflow")
+    parser.add_argument(
+        "--cache", type=Path, default=Path(".bench"), help="folder for MLflow and the large stores"
+    )
     options = parser.parse_args()
     prompts = THREE_FIELDS.format(third="length(attributes ->> 'gen_ai.input.messages')")
     ids = THREE_FIELDS.format(third="attributes ->> 'gen_ai.response.id'")
@@ -165,6 +258,15 @@ def main():
         "one run, steps": (500, long_run),
         "first command on a spool, runs": (36, full_spool),
         "an edit of prices.toml, runs": (36, lambda runs: on_store(runs, "cost")),
+        "an edit of prices.toml, million spans": (
+            1,
+            lambda n: reprice(large_store.cached(options.cache, n)),
+        ),
+        "delete one run, million spans": (
+            1,
+            lambda n: delete(large_store.cached(options.cache, n)),
+        ),
+        "one more span, of a trace of": (20_000, endless_trace),
         "prune content, runs": (
             22,
             lambda runs: on_store(runs, "prune", "--content-older-than", "1s"),
@@ -175,7 +277,7 @@ def main():
     for name, (size, measure) in cases.items():
         for scaled in (size, 10 * size)[: 1 if options.small else 2]:
             if re.search(options.only, label := f"{name}: {scaled:,}"):
-                print(f"{label:40} {measure(scaled)}", flush=True)
+                print(f"{label:44} {measure(scaled)}", flush=True)
 
 
 if __name__ == "__main__":

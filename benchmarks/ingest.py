@@ -5,10 +5,12 @@ equals the workload's ground truth.
 """
 
 import argparse
+import copy
 import json
 import math
 import os
 import platform
+import random
 import re
 import shutil
 import statistics
@@ -47,10 +49,35 @@ class Load:
 
     @property
     def spans(self):
-        return len(self.truth.trace_ids) * workload.SPANS_PER_RUN
+        return sum(len(r.resource_spans[0].scope_spans[0].spans) for r in self.requests)
+
+    def regrouped(self, change):
+        """Return the same truth, for the spans that `change` makes of a list of all the spans."""
+        spans = change([s for r in self.requests for s in r.resource_spans[0].scope_spans[0].spans])
+        requests = []
+        for first in range(0, len(spans), 512):
+            requests.append(request := workload.ExportTraceServiceRequest())
+            request.resource_spans.add().scope_spans.add(spans=spans[first : first + 512])
+        return Load(requests, self.truth)
 
     def bodies(self):
         return [request.SerializeToString() for request in self.requests]
+
+
+def shuffled(spans):
+    return random.Random(1).sample(spans, len(spans))
+
+
+def lone_calls(spans):
+    """Make each model call a trace of its own, as a program with only a traced client does."""
+    agents = {s.span_id: s.name.split()[-1] for s in spans if s.name.startswith("invoke_agent")}
+    calls = [copy.deepcopy(span) for span in spans if span.name.startswith("chat")]
+    for call in calls:
+        call.attributes.add(key="gen_ai.agent.name").value.string_value = agents[
+            call.parent_span_id
+        ]
+        call.trace_id, call.parent_span_id = call.span_id * 2, b""
+    return calls
 
 
 def http_sender(load, senders=1):
@@ -182,22 +209,20 @@ def main():
     options = parser.parse_args()
 
     def measure_large_store(millions):
-        base = options.cache / f"store-{millions}m-{large_store.facts_fingerprint()}"
-        if not base.exists():
-            shutil.rmtree(draft := base.with_suffix(".draft"), ignore_errors=True)
-            large_store.build(draft, millions * 10**6)
-            draft.rename(base)
-        return measure(load, http_sender(load), base)
+        return measure(load, http_sender(load), large_store.cached(options.cache, millions))
 
     load, small_requests = (
         Load.generate(options.runs),
         Load.generate(options.runs // 2, runs_per_request=1),
     )
     short_load = Load.generate(options.runs // 4)
+    lone, mixed = load.regrouped(lone_calls), load.regrouped(shuffled)
     cases = {
         "MLflow": lambda: measure_mlflow(Load.generate(640), options.cache.absolute() / "mlflow"),
         "hoptrace, empty store": lambda: measure(load, http_sender(load)),
         **{f"  {m} million stored": lambda m=m: measure_large_store(m) for m in options.millions},
+        "  lone model calls": lambda: measure(lone, http_sender(lone)),
+        "  shuffled": lambda: measure(mixed, http_sender(mixed)),
         "  gRPC": lambda: measure(load, grpc_sender(load)),
         "  JSON": lambda: measure(short_load, json_sender(short_load)),
         "  16-span requests, 16 senders": lambda: measure(

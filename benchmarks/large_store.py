@@ -6,6 +6,7 @@ in SQL, with new ids and later times.
 
 import argparse
 import hashlib
+import shutil
 from contextlib import closing
 from pathlib import Path
 
@@ -73,6 +74,16 @@ def build(folder, spans, content=True):
                 db.execute(f"insert into internal.{name} select {selected} from sample")
         last = copies * SAMPLE_SPANS
         db.execute(f"update internal.progress set derived_seq = {last}, highest_seq = {last}")
+
+
+def cached(cache, millions):
+    """Return a store of so many million spans, which is built only once."""
+    base = cache / f"store-{millions}m-{facts_fingerprint()}"
+    if not base.exists():
+        shutil.rmtree(draft := base.with_suffix(".draft"), ignore_errors=True)
+        build(draft, millions * 10**6)
+        draft.rename(base)
+    return base
 
 
 if __name__ == "__main__":

@@ -121,5 +121,10 @@ def peak_memory(process):
         watcher.join()
 
 
+def cpu_seconds(process):
+    parent = psutil.Process(process.pid)
+    return sum(sum(each.cpu_times()[:4]) for each in (parent, *parent.children(recursive=True)))
+
+
 def folder_bytes(folder):
     return sum(file.stat().st_size for file in Path(folder).rglob("*") if file.is_file())

@@ -18,19 +18,33 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
+import duckdb
+
 import servers
 import workload
+from conversations import Conversations
 from hoptrace_collector import connect
 
 SENDERS = 3
 RUN_TOTALS_SQL = """
-select run_id, spans, model_calls, round(cost_usd, 9), status,
+select run_id, spans, model_calls, round(cost_usd, 9), input_tokens, status,
     (select count(*) from spans where spans.run_id = runs.run_id),
     (select count(*) from turns where turns.run_id = runs.run_id)
 from runs
 """
 # What hoptrace is doing at each kill of a round. A collector under load is also attributing.
-PHASES = (*["load"] * 4, "import", *["load"] * 3, "rebuild", "attribution", *["load"] * 3, "prune")
+PHASES = (
+    *["load"] * 4,
+    *("import", *["load"] * 3, "reprice", "rebuild", "attribution"),
+    *(*["load"] * 3, "prune"),
+)
+LOOP_STEPS = 6
+# Every call of a loop has its whole conversation: a system prompt, a task, and two messages a step.
+MESSAGES_SQL = """
+select sum(json_array_length((attributes ->> 'gen_ai.input.messages')::json)) from spans
+where scope = 'conversations' and attributes ->> 'gen_ai.input.messages' is not null
+group by trace_id
+"""
 
 
 class Soak:
@@ -38,13 +52,16 @@ class Soak:
         self.folder, self.store = Path(folder), Path(folder, "store")
         self.random = random.Random(seed)
         self.workload = workload.Workload(seed)
+        self.conversations = Conversations(seed)
+        self.loop_tokens = {}  # The true input tokens of every generated agent loop, by id.
+        self.discount = 0
         self.costs = {}  # The true cost of every generated run, by id.
         self.acknowledged = set()
         self.unanswered = []
         self.kills = Counter()
 
     def make_requests(self, count, runs):
-        """Return `count` requests of `runs` runs each, paired with their run ids."""
+        """Return `count` requests of `runs` runs and one agent loop each, with their run ids."""
         requests = []
         for _ in range(count):
             request = workload.ExportTraceServiceRequest()
@@ -52,8 +69,17 @@ class Soak:
                 before = self.total_cost()
                 request.MergeFrom(next(self.workload.requests(1)))
                 self.costs[self.workload.truth.trace_ids[-1]] = self.total_cost() - before
-            requests.append((request, self.workload.truth.trace_ids[-runs:]))
+            before, loops = self.total_loop_tokens(), self.conversations
+            for part in loops.requests(1, LOOP_STEPS):
+                request.MergeFrom(part)
+            self.loop_tokens[loop_id := loops.truth.trace_ids[-1]] = (
+                self.total_loop_tokens() - before
+            )
+            requests.append((request, [loop_id, *self.workload.truth.trace_ids[-runs:]]))
         return requests
+
+    def total_loop_tokens(self):
+        return sum(agent["input_tokens"] for agent in self.conversations.truth.agents.values())
 
     def total_cost(self):
         return sum(agent["cost_usd"] for agent in self.workload.truth.agents.values())
@@ -101,10 +127,16 @@ class Soak:
         self.start_command("import", file).wait()
         self.acknowledged.update(run for _, runs in requests for run in runs)
 
+    def reprice(self):
+        """Kill a command that applies new prices."""
+        self.discount += 10
+        (self.store / "prices.toml").write_text(f'discounts."*" = "{self.discount}%"')
+        self.kill_while_it_writes("agents")
+
     def rebuild(self):
-        """Kill a rebuild of the facts. Any change of prices starts one, even an unused alias."""
-        alias = f'[aliases]\n"unused-{self.kills.total()}" = "gpt-4o"\n'
-        (self.store / "prices.toml").write_text(alias)
+        """Kill the rebuild of the facts that follows an upgrade."""
+        with duckdb.connect(self.store / "hoptrace.duckdb") as db:
+            db.execute("update internal.progress set derived_by = 'an older ' || derived_by")
         self.kill_while_it_writes("agents")
 
     def prune(self):
@@ -128,9 +160,17 @@ class Soak:
         rows = connect(self.store).sql(RUN_TOTALS_SQL).rows()
         assert len(rows) == len({row[0] for row in rows}), "a run counts twice"
         assert self.acknowledged <= {row[0] for row in rows}, "an acknowledged run is missing"
-        for run_id, spans, calls, cost, status, stored, turns in rows:
-            assert (spans, stored, calls, turns, status) == (16, 16, 5, 4, "ok"), run_id
-            assert abs(cost - self.costs[run_id]) < 1e-8, run_id
+        for run_id, spans, calls, cost, tokens, status, stored, turns in rows:
+            assert (stored, status) == (spans, "ok"), run_id
+            if run_id in self.loop_tokens:
+                expected = 2 * LOOP_STEPS + 1, LOOP_STEPS, self.loop_tokens[run_id]
+                assert (spans, calls, tokens) == expected, run_id
+            else:
+                assert (spans, calls, turns) == (16, 5, 4), run_id
+                assert abs(cost - self.costs[run_id] * (1 - self.discount / 100)) < 1e-8, run_id
+        messages = connect(self.store).sql(MESSAGES_SQL).to_series()
+        assert set(messages) <= {LOOP_STEPS * (LOOP_STEPS + 1)}, "a prompt is not whole"
+        assert self.kills["prune"] or len(messages) == sum(r[0] in self.loop_tokens for r in rows)
 
 
 def soak(folder, phases, seed):
@@ -156,5 +196,4 @@ if __name__ == "__main__":
             state = soak(folder, PHASES, next(seeds))
         kills, runs = kills + state.kills, runs + len(state.acknowledged)
         print(", ".join(f"{count} {phase}" for phase, count in kills.items()), flush=True)
-    spans = runs * workload.SPANS_PER_RUN
-    print(f"{spans:,} acknowledged spans: none missing, none duplicated, every cost correct")
+    print(f"{runs:,} acknowledged runs: no span missing, none duplicated, every total correct")

@@ -8,7 +8,7 @@ from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.periods import StoreStats, store_stats
 from hoptrace_analysis.reports.summary.agent_details import agents_by_first_seen
-from hoptrace_collector.client.query import lake_caveats, open_query, prices_caveats
+from hoptrace_collector.client.query import lake_caveats, open_query, store_caveats
 from hoptrace_collector.client.remote import RemoteSession
 from hoptrace_collector.client.sessions import open_session
 from hoptrace_dashboards.components.navigation import page_frame
@@ -65,7 +65,7 @@ class Site:
         store = None
         try:
             with open_query(self.target) as query:
-                store, caveats = store_stats(query), prices_caveats(query)
+                store, caveats = store_stats(query), store_caveats(query)
                 opens_trace = (
                     address.page == "postmortem" and store.other_traces and address.get("run")
                 )

@@ -125,5 +125,5 @@ def test_the_example_service_equals_the_ledger(processes, store, redis_url):
     assert counts(db) == {"planner>writer message": 3, "writer>researcher call": 3}
     tools = db.sql("select agent, name from calls where kind = 'tool'")
     assert tools.rows() == [("researcher", "search")] * 3
-    assert db.doctor().is_empty()
+    assert db.doctor()["check"].to_list() == ["unknown_hosts"]  # The model is on loopback.
     assert_balanced(db)

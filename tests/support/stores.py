@@ -4,9 +4,14 @@ import json
 
 import pytest
 
+from hoptrace._pricing.custom_prices import NO_CUSTOM_PRICES
+from hoptrace_analysis import facts
+from hoptrace_analysis.attribution.pipeline import attribute
 from hoptrace_collector import connect
 from hoptrace_collector.client.sessions import open_session
+from hoptrace_collector.importers import reader
 from hoptrace_collector.importers.import_files import import_files
+from support.processes import RECORDINGS
 
 
 def fill(folder, *batches):
@@ -62,3 +67,19 @@ def assert_balanced(db):
 def spans(db, name):
     rows = db.sql("from spans where name = $name order by start_ns", {"name": name}).to_dicts()
     return [row | {"attributes": json.loads(row["attributes"])} for row in rows]
+
+
+def assert_same_facts(store, spans, prices=NO_CUSTOM_PRICES):
+    """An open store has the facts that attributing all these spans at once gives."""
+    for name, expected in facts.tabulate(attribute(spans, prices)).items():
+        stored = store.query(f"from internal.{name}", {}).select(expected.column_names)
+        assert _rounded_rows(stored) == _rounded_rows(expected), name
+
+
+def _rounded_rows(table):
+    rows = json.loads(json.dumps(table.to_pylist()), parse_float=lambda n: float(f"{float(n):.9g}"))
+    return sorted(rows, key=repr)
+
+
+def recorded_spans(name):
+    return [span for part in reader.read(RECORDINGS / name / "traces.otlp.jsonl") for span in part]

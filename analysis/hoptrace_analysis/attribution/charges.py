@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import count
 
 from hoptrace_analysis.attribution.handoffs.order import add_entry_handoff
 from hoptrace_analysis.model import Call, Channel, CostSum, Handoff, Run, Turn
@@ -23,6 +24,7 @@ class _Interval:
 def charge_handoffs(run: Run) -> None:
     # For each turn, the handoffs that pay for its calls from each time onward.
     payers: dict[Turn, list[tuple[int, list[Handoff]]]] = {}
+    groups = count()
     for turn in (run.unowned, *run.turns):
         received = [handoff for handoff in turn.inbound if handoff.channel is not Channel.ENTRY]
         entries = [h for h in turn.inbound if h.channel is Channel.ENTRY]
@@ -38,8 +40,8 @@ def charge_handoffs(run: Run) -> None:
             if interval.calls and not paying:
                 paying = [add_entry_handoff(run, turn)]
             history.append((max(interval.start, turn.start), paying))
-            _share_cost(interval.calls, paying)
-            _estimate_carry_cost(interval)
+            _share_cost(interval.calls, paying, group := next(groups))
+            _estimate_carry_cost(interval, group)
         if turn.failure is not None:
             for handoff in paying:
                 handoff.failed |= handoff.turn is turn
@@ -81,29 +83,33 @@ def _intervals(turn: Turn, received: list[Handoff]) -> Iterator[_Interval]:
     yield interval
 
 
-def _share_cost(calls: list[Call], paying: list[Handoff]) -> None:
+def _share_cost(calls: list[Call], paying: list[Handoff], group: int) -> None:
     if calls:
         cost = CostSum()
         for call in calls:
             cost.add(call)
+            call.group = group
         for handoff in paying:
             handoff.cost.add_share(cost, 1 / len(paying))
             handoff.charged_calls.append(calls)
+            handoff.charges.append((group, 1 / len(paying)))
 
 
-def _estimate_carry_cost(interval: _Interval) -> None:
+def _estimate_carry_cost(interval: _Interval, group: int) -> None:
     """Estimate the payloads' cost, assuming that each model call had them all in its input."""
     sized = [handoff for handoff in interval.handoffs if handoff.size is not None]
     if not sized:
         return
     total_bytes = sum(handoff.size or 0 for handoff in sized)
-    models = [call for call in interval.calls if call.request is not None]
-    costs = [
-        call.input_cost_usd
-        * min(total_bytes / _BYTES_PER_TOKEN / (call.request.usage.input or 1), 1)
-        for call in models
-        if call.request is not None and call.input_cost_usd is not None
-    ]
-    if costs or not models:
-        for handoff in sized:
-            handoff.carry_usd = sum(costs) * (handoff.size or 0) / (total_bytes or 1)
+    costs, has_models = [], False
+    for call in interval.calls:
+        if call.request is not None:
+            has_models = True
+            tokens = total_bytes / _BYTES_PER_TOKEN
+            call.carry_share = min(tokens / (call.request.usage.input or 1), 1)
+            if call.input_cost_usd is not None:
+                costs.append(call.input_cost_usd * call.carry_share)
+    for handoff in sized:
+        handoff.carry = group, (share := (handoff.size or 0) / (total_bytes or 1))
+        if costs or not has_models:
+            handoff.carry_usd = sum(costs) * share

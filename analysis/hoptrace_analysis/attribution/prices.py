@@ -25,6 +25,7 @@ def price_calls(run: Run, prices: CustomPrices) -> None:
         call.cost_usd, call.input_cost_usd = cost.usd, cost.input_usd
         call.cache_costs_usd, call.discount = cost.cache_usd, cost.discount
         call.priced_as, call.priced_by, call.price_source = cost.name, cost.found_by, cost.source
+    run.depends_on_prices |= bool(run.reported_totals) or any(c.includes for c in run.calls)
     for call in sorted((c for c in run.calls if c.includes), key=lambda c: len(c.includes)):
         if call.price_source == "emitter" and call.cost_usd is not None:
             included_usd = sum(each.cost_usd or 0 for each in call.includes)

@@ -30,7 +30,8 @@ def read_traces(spans: Iterable[Span]) -> list[Trace]:
         try:
             with time_limit(len(trace_spans)):
                 [trace] = pipeline.read_traces(trace_spans)
-            is_standalone(trace)  # Callers read its keys too, so that must not raise either.
+            # Callers read its keys too, so that must not raise either.
+            _ = trace.may_be_copy, is_standalone(trace)
         except Exception as error:
             trace = _unreadable_trace(trace_id, trace_spans, _describe(error))
         traces.append(trace)
@@ -38,8 +39,8 @@ def read_traces(spans: Iterable[Span]) -> list[Trace]:
 
 
 def is_standalone(trace: Trace) -> bool:
-    """Whether the trace refers to no other trace. Another may still refer to it."""
-    return not (trace.may_be_copy or join_keys(trace) or linked_trace_ids(trace))
+    """Whether the trace refers to no other trace. It may yet share a model call with one."""
+    return not (join_keys(trace) or linked_trace_ids(trace))
 
 
 def compute_facts(

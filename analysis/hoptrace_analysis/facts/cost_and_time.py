@@ -2,16 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 
 import orjson
 import pyarrow as pa
 
+from hoptrace._pricing.calculator import Product, is_plain, product_of
 from hoptrace_analysis.facts.tables import BOOL, INT, TEXT, USD, Row, table
 from hoptrace_analysis.model import Call, CostSum, Role, Run, Step, Turn, Usage
 from hoptrace_analysis.model.span import LOG_SCOPE
 
 _MAX_REPAIRS = 20
 _NO_USAGE = Usage()
+_BITS = 2**63 - 1  # The handoff bits that fit in a column.
 
 
 def _cost_columns(calls: list[Call]) -> Row:
@@ -98,6 +101,7 @@ _RUN_COLUMNS = {
     "version": TEXT,
     "environment": TEXT,
     **_UNCOUNTED_COLUMNS,
+    "depends_on_prices": BOOL,
 }
 
 
@@ -121,6 +125,7 @@ def _run_row(run: Run) -> Row:
         run.tags.get("version") or (version if isinstance(version, str) else None),
         run.environment,
         *_uncounted_columns(run.calls),
+        run.depends_on_prices or len(run.handoff_bits) > _BITS.bit_length(),
     )
 
 
@@ -197,6 +202,11 @@ def _payers(run: Run) -> dict[Call, list[Row]]:
     return payers
 
 
+@lru_cache(maxsize=1024)
+def _to_json(product: Product) -> str:
+    return orjson.dumps(tuple(product)).decode()
+
+
 @table(
     "calls",
     span_id=TEXT,
@@ -227,9 +237,17 @@ def _payers(run: Run) -> dict[Call, list[Row]]:
     service_tier=TEXT,
     is_partial=BOOL,
     is_total=BOOL,
+    # The rest is for repricing. `product` is what decides the rates, as `Product` in JSON.
+    product=TEXT,
+    is_plain=BOOL,  # Its cost follows from those rates and its tokens alone.
+    charge_group=INT,
+    carry_share=USD,
+    upstream=INT,
+    wasted_by=INT,  # The rank of a finding.
 )
 def _calls(run: Run) -> Iterator[Row]:
     payers = _payers(run)
+    wasted_by = {c: rank for rank, f in enumerate(run.findings, 1) for c in f.counted_calls}
     for call in run.calls:
         step, request = call.step, call.request
         usage = request.billed_usage if request else _NO_USAGE
@@ -261,6 +279,12 @@ def _calls(run: Run) -> Iterator[Row]:
             request.service_tier if request else None,
             call.is_partial,
             request is not None and request.is_total,
+            _to_json(product_of(request)) if request else None,
+            request is None or is_plain(request),
+            call.group,
+            call.carry_share,
+            call.upstream & _BITS,
+            wasted_by.get(call),
         )
 
 
@@ -290,11 +314,17 @@ def _span_id(step: Step | None) -> str | None:
     # The total for a sender, receiver and channel in this run, stored on the first such handoff.
     row_downstream_usd=USD,
     row_downstream_unknown=BOOL,
+    # The rest is for repricing, and refers to the columns of the calls.
+    charges=pa.list_(pa.struct({"charge_group": INT, "share": USD})),
+    carry_group=INT,
+    carry_share=USD,
+    row_bit=INT,
 )
 def _handoffs(run: Run) -> Iterator[Row]:
     remaining = dict(run.downstream_usd)
     for handoff in run.handoffs:
         is_received = handoff.turn is not None
+        is_first = is_received and handoff.key in remaining
         downstream = remaining.pop(handoff.key, 0.0) if is_received else 0.0
         yield (
             handoff.sender,
@@ -316,6 +346,9 @@ def _handoffs(run: Run) -> Iterator[Row]:
             handoff.carry_usd,
             downstream,
             downstream is None,
+            handoff.charges,
+            *handoff.carry,
+            run.handoff_bits[handoff.key] & _BITS if is_first else 0,
         )
 
 

@@ -1,4 +1,4 @@
-"""The table of incidents: data that was rejected or truncated, and quarantined runs."""
+"""What limits the facts: rejected or truncated data, and runs that are out of date."""
 
 from collections.abc import Iterator
 
@@ -23,3 +23,12 @@ def _incidents(run: Run) -> Iterator[Row]:
             count(span.attributes, semconv.DELIVERY_COUNT),
             run.steps[0].label,
         )
+
+
+@table("outdated", cause=TEXT, spans=INT, added_spans=INT, since_ns=INT)
+def _outdated(run: Run) -> Iterator[Row]:
+    """The runs that a store has yet to attribute again. Fresh facts have no such row.
+
+    The cause is "upgrade", "prices", or "growth" for a run whose new spans were only added on.
+    """
+    return iter(())

@@ -13,6 +13,7 @@ def detect_budget_stop(run: Run) -> Iterator[Finding]:
     stops = [(step, step.budget_stop) for step in run.steps if step.budget_stop]
     if not stops:
         return
+    run.depends_on_prices = True
     step, stop = min(stops, key=lambda each: each[0].end)
     spenders, where = _spenders(run, step, stop)
     ranked = sorted(spenders.items(), key=lambda item: (-item[1], item[0]))[:_MAX_SPENDERS]

@@ -22,10 +22,13 @@ _NOTHING_TO_DO = re.compile(
 def detect_bloated_handoffs(run: Run) -> Iterator[Finding]:
     for handoff in run.handoffs:
         turn, source = handoff.turn, handoff.payload_step or handoff.source
-        if (handoff.size or 0) < _BLOATED_BYTES or not handoff.carry_usd or not turn or not source:
+        if (handoff.size or 0) < _BLOATED_BYTES or not turn or not source:
             continue
         # A framework records its whole state as the input, which says little about the prompt.
         if not source.from_shim and source.role is not Role.SEND:
+            continue
+        run.depends_on_prices = True
+        if not handoff.carry_usd:
             continue
         share = handoff.carry_usd / (sum(call.input_cost_usd or 0 for call in turn.calls) or 1)
         if share >= _BLOATED_SHARE:
@@ -68,8 +71,10 @@ def detect_idle_spend(run: Run) -> Iterator[Finding]:
             continue
         if any(step.role in (Role.SEND, Role.STATE_WRITE) for step in turn.steps):
             continue
-        paid_calls = [call for call in turn.calls if call.cost_usd or call.request]
-        if paid_calls and (reason := _idle_reason(run, turn)):
+        if not (reason := _idle_reason(run, turn)):
+            continue
+        run.depends_on_prices |= any(call.request is None for call in turn.calls)
+        if paid_calls := [call for call in turn.calls if call.cost_usd or call.request]:
             summary = f"{turn.agent} paid for a call and passed nothing on: {reason}"
             yield Finding(
                 IDLE_SPEND,

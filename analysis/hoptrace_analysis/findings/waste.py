@@ -10,11 +10,12 @@ def count_waste(run: Run) -> None:
         turn = finding.step.turn
         if finding.kind is ERROR and turn.failure is not None and not finding.wasted_calls:
             finding.wasted_calls = turn.calls
-        cost = CostSum()
+        cost, finding.counted_calls = CostSum(), []
         for call in finding.wasted_calls:
             if call not in counted:
                 counted.add(call)
                 cost.add(call)
+                finding.counted_calls.append(call)
         finding.wasted_usd = (
             None if not finding.kind.wastes_calls and not finding.wasted_calls else cost.usd
         )

@@ -55,6 +55,7 @@ class Finding:
     has_unknown_recipient: bool = False  # A message to an agent that is not in this run.
     is_root_cause: bool = False  # The first suspect. It is charged for wasted calls before others.
     wasted_calls: list[Call] = field(default_factory=list)
+    counted_calls: list[Call] = field(default_factory=list)  # Those that are in `wasted_usd`.
     wasted_usd: float | None = None
 
     @property

@@ -80,6 +80,7 @@ class Run:
     turns: list[Turn] = field(default_factory=list)  # By start time, without `unowned`.
     calls: list[Call] = field(default_factory=list)  # By start time.
     handoffs: list[Handoff] = field(default_factory=list)
+    handoff_bits: dict[tuple[str, str, Channel], int] = field(default_factory=dict)  # By key.
     downstream_usd: dict[tuple[str, str, Channel], float | None] = field(default_factory=dict)
     critical_path: list[Segment] = field(default_factory=list)
     # Each step at which an error began, and whether that error failed the run.
@@ -88,6 +89,8 @@ class Run:
     # The costs that emitters give for whole turns or workflows, each with the calls that it covers.
     reported_totals: list[tuple[Step, list[Call]]] = field(default_factory=list)
     caveats: list[Caveat] = field(default_factory=list)
+    # Set by a stage that does more with costs than add them. New prices then need a new analysis.
+    depends_on_prices: bool = False
     status: str = "ok"
     session: str | None = None
     user: str | None = None

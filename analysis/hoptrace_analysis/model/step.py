@@ -175,6 +175,10 @@ class Call:
     emitters: tuple[str, ...] = ()  # The instrumentations that reported it.
     is_partial: bool = False  # Its cost may leave something out.
     includes: "tuple[Call, ...]" = ()  # The calls whose cost is part of the one that it reports.
+    # The sums that its cost is part of. A store keeps these, to reprice without reading spans.
+    group: int | None = None  # Calls in one group are charged to the same handoffs.
+    carry_share: float = 0.0  # The part of its input that those handoffs' payloads make up.
+    upstream: int = 0  # The `Run.handoff_bits` of the handoffs that it can follow from.
 
     @property
     def is_unpriced(self) -> bool:
@@ -233,7 +237,9 @@ class Handoff:
     cost: CostSum = field(default_factory=CostSum)
     # Groups of calls. Handoffs that share the cost of a group hold the same list.
     charged_calls: list[list[Call]] = field(default_factory=list, repr=False)
+    charges: list[tuple[int, float]] = field(default_factory=list)  # Each group, and its share.
     carry_usd: float | None = None  # The estimated cost of the payload as the receiver's input.
+    carry: tuple[int | None, float] = (None, 0.0)  # The group that read it, and its share.
     critical_ns: int = 0
 
     @property

@@ -14,9 +14,24 @@ import pyarrow.compute as pc
 
 from hoptrace._settings import store_path, store_url
 from hoptrace_analysis.errors import HoptraceError
+from hoptrace_analysis.formatting.humanize import plural
 from hoptrace_analysis.reports import Query
 from hoptrace_collector.client.sessions import open_session
 from hoptrace_collector.lake.address import canonical_address, is_lake
+
+_CAVEATS = """
+select 'mistake' as cause, message, 0 as runs from internal.prices_error
+union all
+select cause, null, count(*) from internal.outdated semi join internal.runs using (run_id)
+where cause <> 'prices' group by cause order by cause
+"""
+_CAVEAT_TEXTS = {
+    "mistake": "{error}. Until that is fixed, costs are at the last valid prices",
+    "upgrade": "the figures of {runs} are from before the upgrade, and are being rebuilt. "
+    "Each command does a part, and `hoptrace serve` does it all in the background",
+    "growth": "for {runs} still growing, calls, tokens and costs are current, but status, "
+    "findings, the critical path and the split among handoffs may lag",
+}
 
 
 def resolve_target(store: str | os.PathLike[str] | None) -> str | Path:
@@ -47,15 +62,18 @@ def open_query(target: str | Path) -> Iterator[Query]:
         def query(sql: str, parameters: Mapping[str, Any]) -> pl.DataFrame:
             return _to_frame(store.query(sql, parameters))
 
-        for caveat in prices_caveats(store.query):
+        for caveat in store_caveats(store.query):
             _warn_once(caveat)
         yield query
 
 
-def prices_caveats(query: Callable[[str, Mapping[str, Any]], Any]) -> list[str]:
-    """Return a warning if prices.toml has a mistake."""
-    errors = query("from internal.prices_error", {})["message"]
-    return [f"{error}. Until that is fixed, costs are at the last valid prices" for error in errors]
+def store_caveats(query: Callable[[str, Mapping[str, Any]], Any]) -> list[str]:
+    """Return a warning if prices.toml has a mistake, and one for each cause of outdated facts."""
+    rows = pl.DataFrame(query(_CAVEATS, {})).iter_rows()
+    return [
+        _CAVEAT_TEXTS[cause].format(error=error, runs=plural(runs, "run"))
+        for cause, error, runs in rows
+    ]
 
 
 @functools.lru_cache(maxsize=1)

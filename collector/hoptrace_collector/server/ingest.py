@@ -90,8 +90,10 @@ class Ingest:
                     until_stored.enter_context(_acquire_slot(self._large_slot, deadline))
                 decoded = requests.decode(decompressed, signal, is_json)
                 size = len(decompressed)
+                is_replayable = signal == "traces" and not is_json and size <= _LARGE_REQUEST_BYTES
+                request = decompressed if is_replayable else None
                 del decompressed
-            self._store.add(decoded.spans)
+            self._store.add(decoded.spans, request)
         self._metrics.record_accepted(signal, size, decoded, time.monotonic() - arrived_at)
         return _build_response(signal, decoded)
 

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_collector.server.metrics import IngestMetrics
 from hoptrace_collector.store.database import Store
+from hoptrace_collector.store.file import StoppingError
 
 _log = logging.getLogger("hoptrace")
 _RETRY_S = 1.0
@@ -17,6 +18,7 @@ _POLL_S = 0.05
 # passed or this many spans have arrived.
 _BATCH_INTERVAL_S = 1.0
 _BATCH_SPANS = 6144
+_BUSY_PAUSE = 4  # While spans arrive, a fifth of the time goes to outdated runs.
 
 
 class CatchUpTask:
@@ -28,6 +30,7 @@ class CatchUpTask:
         self._due_at = 0.0
 
     def __call__(self) -> float:
+        self._store.flush_if_due()
         if self._store.backlog < _BATCH_SPANS and time.monotonic() < self._due_at:
             return _POLL_S
         self._store.retry_writing()
@@ -35,6 +38,21 @@ class CatchUpTask:
         self._store.catch_up()
         self._due_at = time.monotonic() + _BATCH_INTERVAL_S
         return 0
+
+
+class RefreshTask:
+    """Attributes outdated runs again, in the time that new spans leave free."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def __call__(self) -> float:
+        started_at = time.monotonic()
+        if (cause := self._store.refresh()) is None:
+            return _BATCH_INTERVAL_S
+        if cause == "growth" or self._store.backlog:
+            return (time.monotonic() - started_at) * _BUSY_PAUSE
+        return _POLL_S
 
 
 @contextmanager
@@ -53,6 +71,8 @@ def run_repeatedly(
         while not stopping.wait(wait_s):
             try:
                 wait_s = task()
+            except StoppingError:
+                return
             except Exception as error:
                 wait_s = _RETRY_S
                 if str(error) != last_error and not stopping.is_set():

@@ -23,7 +23,7 @@ from hoptrace_collector.server.access import Access
 from hoptrace_collector.server.app import Collector
 from hoptrace_collector.server.auth import Authenticator
 from hoptrace_collector.server.ingest import Ingest
-from hoptrace_collector.server.maintenance import CatchUpTask, run_repeatedly
+from hoptrace_collector.server.maintenance import CatchUpTask, RefreshTask, run_repeatedly
 from hoptrace_collector.server.metrics import IngestMetrics
 from hoptrace_collector.server.sockets import listen, local_url
 from hoptrace_collector.store.database import Store
@@ -70,7 +70,7 @@ def serve(folder: Path, options: Options, on_ready: Callable[[Addresses], None])
                 f"a collector already serves {folder} at {running.url}; use it, or another --store"
             )
         grpc_address = _choose_grpc_address(host, options.grpc_port)
-        store = stack.enter_context(closing(Store(folder)))
+        store = stack.enter_context(closing(Store(folder, has_collector=True)))
         store.start_workers()
         collector = _build_collector(stack, folder, store, options)
         if grpc_address is not None:
@@ -108,6 +108,7 @@ def _build_collector(stack: ExitStack, folder: Path, store: Store, options: Opti
         stack.enter_context(
             run_repeatedly("attribution", CatchUpTask(store, metrics), store.stop_deriving)
         )
+        stack.enter_context(run_repeatedly("rebuilding", RefreshTask(store), store.stop_deriving))
         stack.enter_context(run_repeatedly("retention", apply_retention, store.stop_deriving))
         stack.enter_context(export_stack.pop_all())
     stack.callback(metrics.save_incidents)

@@ -1,21 +1,17 @@
 """`Store`, an open store. The caller must hold the store's lock before creating one."""
 
-import logging
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from hoptrace._pricing.custom_prices import CustomPrices
 from hoptrace_analysis.model.span import Span
-from hoptrace_collector.progress import progress_bar
 from hoptrace_collector.store import queries, schema
-from hoptrace_collector.store.custom_prices import CustomPricesFile
-from hoptrace_collector.store.derive.deriver import Deriver
+from hoptrace_collector.store.derive.scheduler import Scheduler
 from hoptrace_collector.store.file import DATABASE_FILE, DatabaseFile, StoreError
+from hoptrace_collector.store.journal import Journal
 from hoptrace_collector.store.retention.removal import RemovalRequest, RemovalResult
 from hoptrace_collector.store.retention.remover import Remover
 from hoptrace_collector.store.spool_reader import SpoolReader
@@ -23,41 +19,29 @@ from hoptrace_collector.store.writer import Writer
 
 __all__ = ["DATABASE_FILE", "Store"]
 
-_log = logging.getLogger("hoptrace")
-_WARN_BACKLOG_SPANS = 300_000
-_LONG_SPANS = 50_000
-_STOPPING_MESSAGE = "the collector is stopping; try again"
+_REFRESH_S = 15.0
 
 
 class Store:
     """Stores spans, keeps their facts up to date, and answers queries.
 
-    It is thread-safe. With no folder, it is an empty store in memory.
+    It is thread-safe. With no folder, it is an empty store in memory. A collector calls `refresh`
+    in the background. Without one, `catch_up` spends a limited time on outdated runs.
     """
 
-    def __init__(self, folder: Path | None) -> None:
-        self._folder = folder
-        self._removal_lock = threading.Lock()
+    def __init__(self, folder: Path | None, has_collector: bool = False) -> None:
+        self._folder, self._has_collector = folder, has_collector
+        self._removal_lock, self._spool_lock = threading.Lock(), threading.Lock()
         self._file = DatabaseFile(folder / DATABASE_FILE if folder else None)
         self._writer = Writer(self._file)
-        self._deriver = Deriver(self._file)
-        self._derive_lock = threading.Lock()
-        # Guards the spool reader and the prices file.
-        self._refresh_lock = threading.Lock()
+        self._scheduler = Scheduler(folder, self._file, lambda: int(self._writer.last_seq))
+        self._journal = Journal(folder, self._file, self._writer) if folder else None
         self._spool_reader = SpoolReader(folder / "spool", self.add) if folder else None
-        # Until the facts reach this seq again they are being repriced, and must not be read.
-        self._repricing_through = 0
-        self._is_closing = self._has_warned = False
-        with self._file.cursor("read") as db:
-            self._derived_seq = schema.derived_seq(db)
-            self._facts_prices_version = schema.custom_prices_version(db)
-            text, self._prices_error = schema.custom_prices_text(db), schema.prices_error(db)
-        self._prices_file = CustomPricesFile(folder, text, self._facts_prices_version)
 
     @property
     def backlog(self) -> int:
         """The number of spans that are waiting for attribution."""
-        return int(self._writer.last_seq - self._derived_seq)
+        return self._scheduler.backlog + (self._journal.span_count if self._journal else 0)
 
     def size(self) -> int:
         return self._file.size()
@@ -73,82 +57,55 @@ class Store:
     def retry_writing(self) -> None:
         """After a failed write, try another, since no sender may come to show that it works."""
         if self._writer.error:
-            with self._derive_lock, self._file.transaction() as db:
+            with self._scheduler.lock, self._file.transaction() as db:
                 schema.set_derived_seq(db, schema.derived_seq(db))
             self._writer.error = None
 
     def start_workers(self) -> None:
         """Start the attribution worker processes now, ahead of heavy load."""
-        with self._derive_lock:
-            self._deriver.workers.start()
+        with self._scheduler.lock:
+            self._scheduler.deriver.workers.start()
 
     def stop_deriving(self) -> None:
         """Stop deriving facts after the current pass. It resumes when the store is next opened."""
-        self._is_closing = True
+        self._scheduler.is_closing = True
 
     def close(self) -> None:
         self.stop_deriving()
-        with self._derive_lock, self._writer.lock:
-            self._deriver.workers.close()
+        if self._journal:
+            self._journal.close()
+        with self._scheduler.lock, self._writer.lock:
+            self._scheduler.deriver.workers.close()
             self._file.close()
 
-    def add(self, spans: list[Span]) -> None:
-        """Store spans, and return once they are on disk. Adding a span twice is harmless."""
-        if spans:
+    def add(self, spans: list[Span], request: bytes | None = None) -> None:
+        """Store spans, and return once they are on disk. Adding a span twice is harmless.
+
+        It is quicker if given the protobuf `request` that holds exactly these spans.
+        """
+        if spans and request and self._journal:
+            self._journal.add(request, spans)
+        elif spans:
             self._writer.append(spans)
 
+    def flush_if_due(self) -> None:
+        if self._journal and self._journal.is_due:
+            self._journal.flush()
+
     def catch_up(self) -> None:
-        """Ingest the spool, and derive the facts of every span added so far.
-
-        If prices.toml is invalid, the last valid prices apply, and the store records the mistake.
-        """
-        with self._refresh_lock:
-            if self._spool_reader is not None:
+        """Ingest the spool, and derive the facts of every span added so far."""
+        if self._journal is not None:
+            self._journal.flush()
+        if self._spool_reader is not None:
+            with self._spool_lock:
                 self._spool_reader.ingest()
-            self._prices_file.refresh()
-        if self._prices_file.error != self._prices_error:
-            with self._derive_lock, self._file.transaction() as db:
-                error = self._prices_file.error
-                schema.set_prices_error(db, error)
-                self._prices_error = error
-        target_seq = self._writer.last_seq
-        if self.backlog > _WARN_BACKLOG_SPANS and not self._has_warned:
-            self._has_warned = True
-            _log.warning(
-                "attributing %s spans; reports wait until that is done", f"{self.backlog:,}"
-            )
-        first_seq = self._derived_seq
-        with progress_bar(
-            "attributing", target_seq - first_seq, self.backlog > _LONG_SPANS
-        ) as show:
-            # Under load another thread always holds the lock, so keep checking whether that thread
-            # has already derived enough.
-            while (
-                self._derived_seq < target_seq
-                or self._prices_file.version != self._facts_prices_version
-            ):
-                if self._is_closing:
-                    raise StoreError(_STOPPING_MESSAGE)
-                if self._derive_lock.acquire(timeout=0.02):
-                    try:
-                        self._advance(target_seq)
-                    finally:
-                        self._derive_lock.release()
-                show(self._derived_seq - first_seq)
+        self._scheduler.catch_up()
+        if not self._has_collector:
+            self._scheduler.refresh_for(_REFRESH_S)
 
-    def _advance(self, target_seq: int) -> None:
-        """Run one pass, first resetting the facts if the prices changed. Needs `_derive_lock`."""
-        with self._refresh_lock:
-            prices = self._prices_file.parse()
-            version, text = self._prices_file.version, self._prices_file.text
-        if version != self._facts_prices_version:
-            self._repricing_through = max(self._repricing_through, self._derived_seq)
-            self._derived_seq = 0
-            with self._file.transaction() as db:
-                schema.reset_facts(db, version, text)
-            self._facts_prices_version = version
-        if self._derived_seq < target_seq:
-            self._derived_seq = self._deriver.advance(lambda: self._writer.last_seq, prices)
+    def refresh(self) -> str | None:
+        """Attribute some outdated runs again. Return why they were, or None if none is due."""
+        return self._scheduler.refresh_one_batch()
 
     def query(self, sql: str, parameters: Mapping[str, Any]) -> pa.Table:
         """Run one read-only SQL statement, waiting for any repricing to finish first."""
@@ -157,35 +114,18 @@ class Store:
                 db.execute("begin transaction read only")
                 # This first read pins the transaction's snapshot, so later repricing cannot affect
                 # the query.
-                if schema.derived_seq(db) >= self._repricing_through:
+                if self._scheduler.is_readable(db):
                     return queries.run(db, sql, parameters, is_store=True)
-            self.catch_up()
+            self._scheduler.catch_up()
 
     def remove(self, removal: RemovalRequest) -> RemovalResult:
         if self._folder is None:
             return RemovalResult()
-        remover = Remover(
-            self._folder, self._file, self._writer, self._deriver, self._attribution_paused
-        )
         with self._removal_lock:
+            self.catch_up()
             bytes_before = self.size()
-            result = remover.remove(removal)
+            result = Remover(self._folder, self._file, self._writer, self._scheduler).remove(
+                removal
+            )
         result.bytes_before, result.bytes_after = bytes_before, self.size()
         return result
-
-    @contextmanager
-    def _attribution_paused(self) -> Iterator[CustomPrices]:
-        """Catch up, pause attribution, and yield the prices that the facts were derived with."""
-        while True:
-            if self._is_closing:
-                raise StoreError(_STOPPING_MESSAGE)
-            self.catch_up()
-            with self._derive_lock:
-                with self._refresh_lock:
-                    prices, version = self._prices_file.parse(), self._prices_file.version
-                if (
-                    version == self._facts_prices_version
-                    and self._derived_seq >= self._repricing_through
-                ):
-                    yield prices
-                    return

@@ -26,6 +26,8 @@ DATABASE_FILE = "hoptrace.duckdb"
 # With the default row group size, a checkpoint merges small groups and stalls writers for seconds.
 # With these sizes, little is rewritten and few blocks are half empty: the file is a third smaller.
 _STORAGE_OPTIONS = "row_group_size 4096, block_size 65536"
+# The parts of the memory limit that a store and its new copy each have during compaction.
+_SHARED_MEMORY, _TEMPORARY_MEMORY = 0.35, 0.25
 _INTERRUPT_AFTER_S = 0.5
 _MAX_INTERRUPTS = 3
 # DuckDB decompresses all the strings of a row group at once. Each checkpoint starts a new group, so
@@ -44,6 +46,10 @@ _DAMAGE_FIX = (
 
 class StoreError(HoptraceError):
     """The store cannot be read or written at the moment."""
+
+
+class StoppingError(StoreError):
+    """The store is being closed."""
 
 
 class DatabaseFile:
@@ -96,6 +102,21 @@ class DatabaseFile:
             raise StoreError(
                 f"{self._location} has been removed or replaced; restart the collector"
             )
+
+    @contextmanager
+    def sharing_memory(self) -> Iterator[None]:
+        """Use less memory for the length of the block, to leave some for a temporary store."""
+
+        def set_limit(share: float) -> None:
+            # It fails if running queries already hold more, and then they need it.
+            with suppress(StoreError), self.cursor() as db:
+                db.execute(f"set memory_limit = '{limits.memory_mb() * share}MiB'")
+
+        set_limit(_SHARED_MEMORY)
+        try:
+            yield
+        finally:
+            set_limit(1)
 
     def size(self) -> int:
         """Return the size in bytes of the file and its write-ahead log."""
@@ -188,7 +209,8 @@ class DatabaseFile:
                 db.execute("reset max_vacuum_tasks")
             db.execute(
                 "set enable_external_access = false;"
-                "set allowed_configs = ['max_vacuum_tasks']; set lock_configuration = true"
+                "set allowed_configs = ['max_vacuum_tasks', 'memory_limit'];"
+                "set lock_configuration = true"
             )
         except BaseException:
             with suppress(duckdb.Error), closing(db):
@@ -215,7 +237,7 @@ def new_temporary_store(path: Path) -> Iterator[DuckDBPyConnection]:
     temporary = temporary_path(path)
     delete_temporary_store(path)
     try:
-        with closing(_connect(temporary)) as db:
+        with closing(_connect(temporary, _TEMPORARY_MEMORY)) as db:
             schema.prepare(db, str(path.parent))
             yield db
             db.execute("checkpoint")
@@ -233,14 +255,14 @@ def _wal_path(path: Path) -> Path:
     return path.with_name(f"{path.name}.wal")
 
 
-def _connect(path: Path | None) -> DuckDBPyConnection:
+def _connect(path: Path | None, memory_share: float = 1) -> DuckDBPyConnection:
     db = duckdb.connect(
         config={
             "autoinstall_known_extensions": False,
             "checkpoint_threshold": "32MB",  # Part of a checkpoint's cost grows with the store.
             "max_vacuum_tasks": 0,
             "python_enable_replacements": False,
-            "memory_limit": f"{limits.memory_mb()}MiB",
+            "memory_limit": f"{limits.memory_mb() * memory_share}MiB",
             "temp_directory": f"{path}.tmp" if path else "",
         }
     )

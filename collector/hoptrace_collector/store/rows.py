@@ -79,6 +79,12 @@ def id_table(ids: Iterable[str]) -> pa.Table:
     return pa.table({"id": pa.array(list(ids), pa.string())})
 
 
+def rows_of(rows: pa.Table, trace_ids: Iterable[str]) -> pa.Table:
+    """Return the rows that belong to these traces."""
+    is_wanted = pc.is_in(rows["trace_id"], id_table(trace_ids)["id"])
+    return rows if pc.all(is_wanted).as_py() else rows.filter(is_wanted)
+
+
 def to_spans(table: pa.Table) -> list[Span]:
     def parse_each(name: str, empty: type) -> list[Any]:
         return [orjson.loads(text) if text else empty() for text in table[name].to_pylist()]
@@ -102,3 +108,10 @@ def registered(db: DuckDBPyConnection, name: str, table: pa.Table) -> Iterator[N
     finally:
         with suppress(duckdb.Error):  # It may fail after an error, and must not hide it.
             db.unregister(name)
+
+
+def insert(db: DuckDBPyConnection, name: str, table: pa.Table) -> None:
+    """Insert by name, because an upgraded store has its newer columns last."""
+    if table.num_rows:
+        with registered(db, "inserted", table):
+            db.execute(f"insert into internal.{name} by name from inserted")

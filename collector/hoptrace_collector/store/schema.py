@@ -1,9 +1,10 @@
 """The store's tables.
 
 `internal.spans` and `internal.chunks` are the only source of truth, and their layout is the store's
-format. The facts are derived from them, and are rebuilt when the analysis or the prices change.
+format. The facts are derived from them. After an upgrade, they serve until they are rebuilt.
 """
 
+import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from hoptrace._pricing import calculator
@@ -12,6 +13,7 @@ from hoptrace_analysis.attribution import pipeline
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.facts import views
 from hoptrace_collector.store.prompts import read
+from hoptrace_collector.store.rows import registered
 
 FORMAT = 2
 
@@ -55,13 +57,18 @@ create table internal.chunks (
 create schema abridged;
 update internal.format set version = 2;
 """
-_PERMANENT_TABLES = ("format", "spans", "chunks", "progress", "prices_error")
+_SOURCE_TABLES = ("format", "spans", "chunks")
+SETTINGS_TABLES = ("progress", "own_prices", "prices_error")
+_CREATE_SETTINGS = """
+create table if not exists internal.own_prices as select '' as text;
+create table if not exists internal.prices_error (message varchar);
+"""
 # In the stored `derived_by`, this separates the analysis version from the prices' version.
 _PRICES_SEPARATOR = ", prices.toml "
 
 
 def prepare(db: DuckDBPyConnection, location: str) -> None:
-    """Create the tables if they are missing, and reset facts from another analysis version."""
+    """Create the tables if they are missing, and adapt the facts of another analysis version."""
     db.begin()
     if "format" not in _table_names(db):
         db.execute(_CREATE_FORMAT_1)
@@ -73,9 +80,11 @@ def prepare(db: DuckDBPyConnection, location: str) -> None:
         )
     if version == 1:
         db.execute(_MIGRATE_TO_FORMAT_2)
-    db.execute("create table if not exists internal.prices_error (message varchar)")
-    if version < FORMAT or _derived_by(db)[0] != _analysis_version():
-        reset_facts(db, "", custom_prices_text(db))  # The text is kept as the last valid one.
+    db.execute(_CREATE_SETTINGS)
+    analysis, prices_version = _derived_by(db)
+    if version < FORMAT or analysis != _analysis_version():
+        _adapt_facts(db)
+        set_custom_prices(db, prices_version, custom_prices_text(db))
     db.commit()
 
 
@@ -99,9 +108,13 @@ def custom_prices_version(db: DuckDBPyConnection) -> str:
 
 def custom_prices_text(db: DuckDBPyConnection) -> str:
     """Return the last valid prices.toml."""
-    if "own_prices" not in _table_names(db):
-        return ""
     return "".join(text for (text,) in db.sql("select text from internal.own_prices").fetchall())
+
+
+def set_custom_prices(db: DuckDBPyConnection, version: str, text: str) -> None:
+    derived_by = _analysis_version() + (_PRICES_SEPARATOR + version if version else "")
+    db.execute("update internal.progress set derived_by = ?", [derived_by])
+    db.execute("update internal.own_prices set text = ?", [text])
 
 
 def prices_error(db: DuckDBPyConnection) -> str | None:
@@ -130,25 +143,40 @@ def _table_names(db: DuckDBPyConnection) -> set[str]:
     return {name for (name,) in db.sql(select).fetchall()}
 
 
-def reset_facts(db: DuckDBPyConnection, prices_version: str = "", prices_text: str = "") -> None:
-    """Replace the facts with empty tables, and record the prices.toml that will price them."""
-    derived_by = _analysis_version() + (
-        _PRICES_SEPARATOR + prices_version if prices_version else ""
-    )
-    db.execute("update internal.progress set derived_by = ?, derived_seq = 0", [derived_by])
+def _columns(db: DuckDBPyConnection, table: str) -> dict[str, str]:
+    return {name: kind for name, kind, *_ in db.sql(f"describe {table}").fetchall()}
+
+
+def _adapt_table(db: DuckDBPyConnection, name: str, layout: pa.Schema) -> None:
+    """Give a table these columns. A new one is empty in the old rows, so this is quick."""
+    with registered(db, "layout", layout.empty_table()):
+        db.execute(f"create table if not exists {name} as from layout")
+        wanted, found = _columns(db, "layout"), _columns(db, name)
+    for column, _ in found.items() - wanted.items():
+        db.execute(f'alter table {name} drop column "{column}"')
+    for column, kind in sorted(wanted.items() - found.items()):
+        default = "false" if kind == "BOOLEAN" else "null"
+        db.execute(f'alter table {name} add column "{column}" {kind} default {default}')
+
+
+def _adapt_facts(db: DuckDBPyConnection) -> None:
+    """Give the facts this version's tables and views, and mark every run as outdated."""
     private_views = "select view_name from duckdb_views() where schema_name = 'internal'"
     for (name,) in db.sql(private_views).fetchall():
         db.execute(f'drop view internal."{name}"')
-    for name in _table_names(db).difference(_PERMANENT_TABLES):
-        db.execute(f'drop table internal."{name}"')
-    db.execute("create table internal.own_prices as select ?::varchar as text", [prices_text])
-    for table in facts.TABLES:
-        db.register("layout", table.schema.empty_table())
-        db.execute(f"create table internal.{table.name} as from layout")
-        db.unregister("layout")
+    layouts = {table.name: table.schema for table in facts.TABLES}
     # Each trace's range of seqs, so that loading it reads a few row groups, not the whole table.
-    db.execute("alter table internal.traces add column first_seq bigint")
-    db.execute("alter table internal.traces add column last_seq bigint")
+    for column in ("first_seq", "last_seq"):
+        layouts["traces"] = layouts["traces"].append(pa.field(column, pa.int64()))
+    for name in _table_names(db).difference(_SOURCE_TABLES, SETTINGS_TABLES, layouts):
+        db.execute(f'drop table internal."{name}"')
+    db.execute("drop table if exists internal.outdated")
+    for name, layout in layouts.items():
+        _adapt_table(db, f"internal.{name}", layout)
+    db.execute(
+        "insert into internal.outdated (run_id, run_start_ns, cause) "
+        "select distinct run_id, run_start_ns, 'upgrade' from internal.traces order by run_start_ns"
+    )
     abridged_spans = views.VIEWS["spans"].replace(views.WHOLE_ATTRIBUTES, "attributes")
     for statement in (read.CREATE_MACRO, *views.statements()):
         db.execute(statement)

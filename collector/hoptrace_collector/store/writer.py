@@ -1,6 +1,6 @@
 """Appends spans to the store. Spans that arrive during one commit share the next."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from itertools import accumulate, chain
 from typing import NamedTuple
 
@@ -56,7 +56,10 @@ class Writer:
             self._known_chunks.forget(trace_ids)
 
     def _append(self, spans: list[Span]) -> None:
-        stored, chunks = write.abridge(spans)
+        self.append_abridged([write.abridge(spans)])
+
+    def append_abridged(self, batches: list[write.Abridged]) -> None:
+        stored, chunks = [span for batch in batches for span in batch.spans], _chunks_of(batches)
         start = 0
         for part in rows.split_by_size(rows.with_sizes(rows.to_table(stored)), _COMMIT_BYTES):
             own = {n - start: each for n, each in chunks.items() if 0 <= n - start < len(part)}
@@ -65,12 +68,7 @@ class Writer:
 
     def _commit(self, batches: list[_Batch]) -> None:
         table = pa.concat_tables(batch.spans for batch in batches).combine_chunks()
-        starts = accumulate((len(batch.spans) for batch in batches), initial=0)
-        chunks = {
-            start + index: each
-            for start, batch in zip(starts, batches, strict=False)
-            for index, each in batch.chunks.items()
-        }
+        chunks = _chunks_of(batches)
         first_seq = self.last_seq + 1
         table = table.add_column(0, "seq", pa.arange(first_seq, first_seq + len(table)))
         trace_ids = table["trace_id"].to_pylist() if chunks else []
@@ -94,3 +92,13 @@ class Writer:
         finally:
             # Advance even after an error, because a commit can be durable and still report failure.
             self.last_seq += len(table)
+
+
+def _chunks_of(batches: Sequence[_Batch | write.Abridged]) -> dict[int, Chunks]:
+    """Return the chunks of several batches, by each span's index among all their spans."""
+    starts = accumulate((len(batch.spans) for batch in batches), initial=0)
+    return {
+        start + index: each
+        for start, batch in zip(starts, batches, strict=False)
+        for index, each in batch.chunks.items()
+    }

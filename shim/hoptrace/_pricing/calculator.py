@@ -9,7 +9,7 @@ from typing import NamedTuple
 from hoptrace._pricing import price_list
 from hoptrace._pricing.custom_prices import FILE, MAKER, CustomPrices, key_for
 from hoptrace._pricing.price_list import Listing
-from hoptrace._pricing.rates import Rates, custom_rates, has_variant, listed_rates
+from hoptrace._pricing.rates import Rates, custom_rates, has_hours, has_variant, listed_rates
 from hoptrace._pricing.usage import ModelRequest, Usage
 
 MINUTE_NS = 60 * 10**9
@@ -43,7 +43,20 @@ class _Options(NamedTuple):
     region: str | None = None
 
 
-class _Price(NamedTuple):
+class Product(NamedTuple):
+    """All that decides a call's rates, apart from its date. The names are `ModelRequest`'s."""
+
+    provider: str | None
+    url: str | None
+    request_model: str | None
+    response_model: str | None
+    service_tier: str | None
+    speed: str | None
+    region: str | None
+    has_iterations: bool  # They may have used any other model.
+
+
+class Price(NamedTuple):
     model: str
     found_by: str
     source: str
@@ -52,11 +65,35 @@ class _Price(NamedTuple):
     is_flat: bool = False  # The price does not depend on usage, which may then be unknown.
     region_factor: float = 1.0
     missing_rates: tuple[str, ...] = ()
+    varies_by_hour: bool = False  # Otherwise it holds for a whole day, in UTC.
+
+    @property
+    def factor(self) -> float:
+        return (1 - (self.discount or 0)) * self.region_factor
 
 
 @cache
 def version() -> str:
     return f"{_PRICE_LIST} {metadata.version(_PRICE_LIST)}"
+
+
+def product_of(request: ModelRequest) -> Product:
+    models = request.request_model, request.response_model
+    options = request.service_tier, request.speed, request.region
+    return Product(request.provider, request.url, *models, *options, bool(request.iterations))
+
+
+def is_plain(request: ModelRequest) -> bool:
+    """Whether its product's price and its tokens give its cost, with nothing else to consider."""
+    return not any((request.units, request.iterations, request.reported_cost_usd, request.is_total))
+
+
+def price_of(prices: CustomPrices, product: Product, at_ns: int) -> tuple[Price | None, str | None]:
+    """Return the price that `price_model_call` uses, and the host if its seller is unknown."""
+    seller, region, unknown_host = _seller(prices, product.provider, product.url)
+    options = _Options(product.service_tier, product.speed, product.region or region)
+    models = product.request_model, product.response_model
+    return _find_price(prices, seller, *models, options, at_ns // MINUTE_NS), unknown_host
 
 
 def price_model_call(prices: CustomPrices, request: ModelRequest, at_ns: int) -> Cost:
@@ -90,7 +127,7 @@ def price_model_call(prices: CustomPrices, request: ModelRequest, at_ns: int) ->
     )
 
 
-def _cost(price: _Price | None, usage: Usage, units: Mapping[str, float]) -> Cost:
+def _cost(price: Price | None, usage: Usage, units: Mapping[str, float]) -> Cost:
     if price is None:
         return Cost()
     unpriced = Cost(name=price.model, found_by=price.found_by, missing_rates=price.missing_rates)
@@ -99,7 +136,7 @@ def _cost(price: _Price | None, usage: Usage, units: Mapping[str, float]) -> Cos
     costs = price.rates.costs(Usage(0, 0) if price.is_flat else usage)
     if costs is None and (price.rates.input or not units):
         return unpriced._replace(missing_rates=() if price.rates.input else ("tokens",))
-    factor = (1 - (price.discount or 0)) * price.region_factor
+    factor = price.factor
     input_usd, usd, reads, writes = costs or (0.0, 0.0, 0.0, 0.0)
     missing = price.missing_rates
     if units:
@@ -174,7 +211,7 @@ def _find_price(
     response_model: str | None,
     options: _Options,
     minute: int,
-) -> _Price | None:
+) -> Price | None:
     when = datetime.fromtimestamp(minute * 60, UTC)
     models = prices.models_on(when.date())
     seller = price_list.seller_of(provider, request_model)
@@ -186,13 +223,13 @@ def _find_price(
     if isinstance(entry, str):
         custom = models[entry]
         is_flat = not any(rate for name, rate in custom.items() if name != "per_call")
-        return _Price(entry, found_by, FILE, custom_rates(custom), is_flat=is_flat)
+        return Price(entry, found_by, FILE, custom_rates(custom), is_flat=is_flat)
     return _listed_price(prices, entry, found_by, options, when)
 
 
 def _listed_price(
     prices: CustomPrices, listing: Listing, found_by: str, options: _Options, when: datetime
-) -> _Price | None:
+) -> Price | None:
     tier_key = "processing" if options.service_tier == "batch" else "service_tier"
     asked = {tier_key: options.service_tier, "speed": options.speed}
     context = {
@@ -210,9 +247,8 @@ def _listed_price(
     if key is None or (key == "*" and listing.seller.id in prices.discounts):
         key = listing.seller.id
     discount = prices.discounts.get(key)
-    return _Price(
-        listing.id, found_by, _PRICE_LIST, rates, discount, False, factor or 1, tuple(missing)
-    )
+    found = listing.id, found_by, _PRICE_LIST
+    return Price(*found, rates, discount, False, factor or 1, tuple(missing), has_hours(listing))
 
 
 def _find_entry(

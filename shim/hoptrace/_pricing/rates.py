@@ -39,6 +39,7 @@ class Rates:
     per_request: float
     # Prices the whole of a call that has other units than text, and names those that it cannot.
     price_units: "PriceUnits" = field(compare=False)
+    custom_units: tuple[float | None, ...] = ()  # The rates behind that, so that they compare too.
 
     def thresholds(self) -> set[int]:
         """The input sizes above which some rate changes."""
@@ -98,8 +99,19 @@ def has_variant(listing: Listing, key: str, value: str) -> bool:
     )
 
 
+def has_hours(listing: Listing) -> bool:
+    """Whether some of a model's rates apply only at certain times of the day."""
+    prices = listing.model.prices
+    conditional = (
+        *(prices if isinstance(prices, list) else ()),
+        *(listing.model.price_variants or ()),
+    )
+    return any(hasattr(each.constraint, "start_time") for each in conditional)
+
+
 def custom_rates(rates: Mapping[str, float]) -> Rates:
-    return _flatten(rates.get, rates.get("per_call", 0.0), partial(_price_custom_units, rates))
+    flat = _flatten(rates.get, rates.get("per_call", 0.0), partial(_price_custom_units, rates))
+    return replace(flat, custom_units=tuple(map(rates.get, CUSTOM_UNITS)))
 
 
 def _price_listed_units(

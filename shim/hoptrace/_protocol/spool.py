@@ -17,7 +17,7 @@ from contextlib import suppress
 from pathlib import Path
 
 _MAGIC = b"hoptrace-spool "
-_FILE_HEADER = _MAGIC + b"1\n"
+FILE_HEADER = _MAGIC + b"1\n"
 _FRAME_HEADER = struct.Struct(">II")
 _MAX_FILE_BYTES = 8 * 2**20
 
@@ -83,7 +83,7 @@ class Writer:
         self._free_bytes = 0
 
     def append(self, requests: list[bytes]) -> None:
-        data = _encode_frames(requests)
+        data = encode_frames(requests)
         # Clear the path first: if the write fails, nothing may follow the half-written frame.
         path, self._path = self._path, None
         if path is None or len(data) > self._free_bytes or not _try_append(path, data):
@@ -99,14 +99,14 @@ class Writer:
         """Write or replace a complete file atomically, ignoring the spool's size limit."""
         draft = prepare(self._store) / f"{self._prefix}-{name}.draft"
         try:
-            draft.write_bytes(_FILE_HEADER + _encode_frames(requests))
+            draft.write_bytes(FILE_HEADER + encode_frames(requests))
             return draft.replace(draft.with_suffix(suffix))
         except OSError:
             draft.unlink(missing_ok=True)
             raise
 
 
-def _encode_frames(requests: list[bytes]) -> bytes:
+def encode_frames(requests: list[bytes]) -> bytes:
     return b"".join(_FRAME_HEADER.pack(len(body), zlib.crc32(body)) + body for body in requests)
 
 
@@ -141,8 +141,8 @@ def claim(path: Path) -> Path | None:
 def read(path: Path) -> Iterator[bytes]:
     """Yield each request in a claimed file. Raise `DamagedError` on reaching a damaged frame."""
     with path.open("rb") as file:
-        header = file.readline(len(_FILE_HEADER) + 8)
-        if header != _FILE_HEADER:
+        header = file.readline(len(FILE_HEADER) + 8)
+        if header != FILE_HEADER:
             if header.startswith(_MAGIC) and header.endswith(b"\n"):
                 raise NewerFormatError(header.decode(errors="replace").strip())
             raise DamagedError("it does not start with a spool header")

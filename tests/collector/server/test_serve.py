@@ -1,6 +1,8 @@
 """A real collector process, from start-up to shutdown."""
 
+import shutil
 import socket
+import subprocess
 import sys
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
@@ -24,6 +26,19 @@ def server(tmp_path_factory):
 def test_health(server):
     with urllib.request.urlopen(f"{server.url}/healthz") as reply:
         assert reply.status == 200
+
+
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_spans_are_refused_once_the_store_is_gone(store, is_replaced):
+    body = one_run(1)[0].SerializeToString()
+    with collector(store, stderr=subprocess.DEVNULL) as server:
+        assert post(server.traces, body, PROTOBUF)[0] == 200
+        store.rename(moved := store.with_name("moved"))
+        if is_replaced:
+            shutil.copytree(moved, store)
+        status, _, reply = post(server.traces, body, PROTOBUF)
+        assert (status, b"has been removed or replaced" in reply) == (503, True)
+        assert post(f"{server.url}/healthz", None)[0] == 503
 
 
 def test_commands_work_through_the_collector(server):

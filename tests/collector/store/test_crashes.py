@@ -14,7 +14,9 @@ from support.processes import collector, post
 
 
 @pytest.mark.parametrize(
-    "moments", [("load", "load", "attribution"), ("import", "rebuild", "prune")], ids="-".join
+    "moments",
+    [("load", "load", "attribution"), ("import", "reprice", "rebuild", "prune")],
+    ids="-".join,
 )
 @pytest.mark.slow
 def test_kills_at_random_moments(tmp_path, moments):
@@ -46,6 +48,7 @@ def test_a_full_disk_is_a_503_until_there_is_space(store, megabytes):
                 break
             acknowledged += 32
         assert (status, b"the disk is full" in reply) == (503, True)
+        assert post(f"{server.url}/healthz", None)[0] == 503
         resource.prlimit(server.pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
         replies = (post(server.traces, request.SerializeToString(), PROTOBUF) for _ in range(3))
         assert any(status == 200 for status, _, _ in replies)

@@ -1,6 +1,7 @@
 """The store keeps its facts correct through late spans, upgrades, concurrency and failures."""
 
 import os
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
@@ -10,7 +11,7 @@ import psutil
 import pytest
 
 import workload
-from hoptrace_analysis import dialects
+from hoptrace_analysis import dialects, time_limit
 from hoptrace_analysis.attribution import pipeline
 from hoptrace_collector import HoptraceError, connect
 from hoptrace_collector.otlp.protobuf import decode
@@ -113,6 +114,31 @@ def test_a_run_that_breaks_the_analysis_is_quarantined_until_that_is_fixed(
         assert db.sql("select sum(spans) from losses").item() == 4
     monkeypatch.setattr(pipeline, "VERSION", pipeline.VERSION + 1)
     assert (db.runs().height, db.doctor().height) == (4, 0)
+
+
+def test_a_run_whose_analysis_hangs_is_quarantined(store, monkeypatch):
+    bad, real = job(5), pipeline.charge_handoffs
+
+    def hanging(run):
+        while run.id == bad[0].trace_id:
+            time.sleep(0.01)
+        real(run)
+
+    fill(store, job(0))  # The price list takes a while to load.
+    monkeypatch.setattr(pipeline, "charge_handoffs", hanging)
+    monkeypatch.setattr(time_limit, "BASE_S", 1)
+    db = fill(store, bad + job(20))
+    assert db.runs().height == 2
+    assert "did not finish in time" in db.doctor()["examples"][0][0]
+
+
+def test_a_damaged_store_says_how_to_restore_it(store):
+    fill(store, job())
+    with (store / "hoptrace.duckdb").open("r+b") as file:
+        file.seek(4096)
+        file.write(b"damage" * 2000)
+    with pytest.raises(HoptraceError, match=r"is damaged.*backup.*hoptrace import LAKE"):
+        connect(store).runs()
 
 
 def test_old_traces_are_found_among_recent_ones(store, monkeypatch):

@@ -212,6 +212,25 @@ def test_a_collector_retains_by_age(store):
         assert db.runs().select("user", "cost_usd").rows() == [("new", 0.002), ("middling", 0.002)]
 
 
+def test_reports_are_current_while_the_file_is_compacted(store, monkeypatch):
+    def count_runs():
+        session.catch_up()
+        return session.query("from runs", {}).num_rows
+
+    def copy_after_a_report(*arguments):
+        if not counts:
+            session.add(job(20))
+            counts.append(count_runs())
+        return real(*arguments)
+
+    doomed, counts, real = job(0), [], compaction._copy_spans
+    fill(store, doomed + job(10))
+    monkeypatch.setattr(compaction, "_copy_spans", copy_after_a_report)
+    with open_session(store) as session:
+        session.remove(RemovalRequest(run=doomed[0].trace_id))
+        assert (counts, session.query("from runs", {}).num_rows) == ([2], 2)
+
+
 def test_spans_that_arrive_during_compaction_are_kept(store):
     fill(store, *(job(-DAY * n) for n in range(1, 5)))
     with collector(store) as server, ThreadPoolExecutor(1) as pool:

@@ -22,6 +22,15 @@ CHECKS = (
         "select cause, spans, null, run_start_ns, null from internal.losses",
     ),
     Check(
+        "outdated_runs",
+        "warning",
+        "run",
+        "not yet attributed again, after an upgrade or since it grew, so findings may be missing",
+        "Wait: a collector does this in the background, and without one each command does a part.",
+        "select cause, 1, run_id, run_start_ns, null "
+        "from internal.outdated semi join internal.runs using (run_id)",
+    ),
+    Check(
         "refused_requests",
         "warning",
         "request",

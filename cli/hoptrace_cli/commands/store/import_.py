@@ -38,7 +38,7 @@ def import_(
 
     Example: hoptrace import traces.jsonl
     """
-    from hoptrace_collector.client.query import prices_caveats, resolve_target
+    from hoptrace_collector.client.query import resolve_target, store_caveats
     from hoptrace_collector.client.sessions import open_session
     from hoptrace_collector.importers.import_files import import_files
     from hoptrace_collector.importers.reader import STANDARD_INPUT
@@ -58,7 +58,7 @@ def import_(
                 reports = import_files(session, paths, progress)
             reports += (_restore(lake, session, target, progress) for lake in lakes)
             session.catch_up()
-            caveats = prices_caveats(session.query)
+            caveats = store_caveats(session.query)
     _print_reports(reports)
     for caveat in caveats:
         note(caveat)

@@ -46,13 +46,16 @@ class TerminalDocument:
         terminal.print_text("\n".join(lines), style)
 
     def quote(self, text: str, max_lines: int | None = None) -> None:
+        width = self._width - 4 if self._width else 10**6
+        # Wrapping is slow, and a prompt may be megabytes long.
+        start = text[: 2 * self.line_width * max_lines] if max_lines else text
         lines = [
             part
-            for line in (text or "(empty)").splitlines()
-            for part in textwrap.wrap(printable(line), self._width - 4 if self._width else 10**6)
-            or [""]
+            for line in (start or "(empty)").splitlines()
+            for part in textwrap.wrap(printable(line), width) or [""]
         ]
-        shown = lines[:max_lines] + (["…"] if len(lines) > (max_lines or len(lines)) else [])
+        is_cut = len(start) < len(text) or len(lines) > (max_lines or len(lines))
+        shown = lines[:max_lines] + (["…"] if is_cut else [])
         terminal.print_text("\n".join(f"  │ {line}" for line in shown), "yellow")
 
     def table(

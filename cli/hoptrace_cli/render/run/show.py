@@ -6,6 +6,7 @@ from hoptrace_cli.render.output.document import Document
 from hoptrace_collector import Inspection
 
 _MAX_LINES = 12
+_FIRST_ROWS, _LAST_ROWS = 4, 16  # A late step of a loop has seen every earlier result.
 
 
 def print_step(document: Document, step: Inspection, is_full: bool) -> None:
@@ -19,7 +20,12 @@ def print_step(document: Document, step: Inspection, is_full: bool) -> None:
         document.line(step.error, "red")
     for title, frame in (("Inputs", step.saw), ("Outputs", step.produced)):
         document.heading(title if frame.height else f"{title}: none recorded")
-        for row in frame.iter_rows(named=True):
+        hidden = range(0) if is_full else range(_FIRST_ROWS, frame.height - _LAST_ROWS)
+        for index, row in enumerate(frame.iter_rows(named=True)):
+            if index in hidden:
+                if index == hidden.start:
+                    document.line(f"… and {len(hidden):,} more, which --full shows", "dim")
+                continue
             what = f"{row['kind']} ({row['name']})" if row["name"] else row["kind"]
             source = f" from {row['agent']}" if title == "Inputs" else ""
             document.line(

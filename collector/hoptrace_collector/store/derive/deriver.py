@@ -1,12 +1,13 @@
 """Brings the facts up to date with the spans, one pass at a time.
 
 A pass first attributes, on every core, the traces that appear to be complete runs on their own. The
-rest are then attributed in this process, together with all their related traces. While the facts of
-one pass are being stored, the workers start on the new traces of the next.
+rest are then attributed in this process, together with all their related traces. A long trace takes
+an increment instead. While the facts of one pass are being stored, the workers start on the new
+traces of the next.
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
@@ -18,13 +19,18 @@ from hoptrace._pricing.custom_prices import CustomPrices
 from hoptrace_analysis import facts, gc_pause
 from hoptrace_analysis.facts import batch
 from hoptrace_collector.store import schema
-from hoptrace_collector.store.derive import single_trace
+from hoptrace_collector.store.derive import increments, single_trace
 from hoptrace_collector.store.derive.related_traces import RelatedTraces
 from hoptrace_collector.store.derive.single_trace import AttributionResult
-from hoptrace_collector.store.derive.trace_index import BloomFilter, TraceIndex, select_span_rows
+from hoptrace_collector.store.derive.trace_index import (
+    BloomFilter,
+    StoredTrace,
+    TraceIndex,
+    select_span_rows,
+)
 from hoptrace_collector.store.derive.workers import Workers
 from hoptrace_collector.store.file import DatabaseFile
-from hoptrace_collector.store.rows import id_table, registered
+from hoptrace_collector.store.rows import id_table, insert, registered, rows_of
 
 _PASS_SPANS = 12_288
 _PASS_BYTES = 24 * 2**20
@@ -88,6 +94,50 @@ class Deriver:
             self._run_pass(current, self.index(db, after), last_seq)
             return current.through
 
+    def refresh(self, index: TraceIndex, traces: list[StoredTrace], prices: CustomPrices) -> None:
+        """Attribute stored traces again. They must include every trace of each of their runs."""
+        seq, no_rows = schema.derived_seq(index.db), select_span_rows(index.db, "false")
+        with gc_pause.gc_paused():
+            current = _Pass(seq, seq, prices, no_rows, {trace.trace_id for trace in traces})
+            self._run_pass(current, index, lambda: seq)
+
+    def replace(
+        self,
+        index: TraceIndex,
+        trace: StoredTrace,
+        result: AttributionResult | None,
+        prices: CustomPrices,
+    ) -> None:
+        """Store `result`, the facts of a trace as it once was, and add its later spans to them.
+
+        If that cannot be done, or the trace does not stand alone, it is attributed again here.
+        """
+        now, *others = traces = index.traces_in_runs_of([trace.trace_id])
+        if (
+            result is None
+            or result.non_standalone_ids
+            or others
+            or index.find_duplicate_calls(result.facts["call_keys"])
+        ):
+            self.refresh(index, traces, prices)
+            return
+        [later_rows] = index.load_rows([now._replace(first_seq=trace.last_seq + 1)])
+        index.db.begin()
+        self._store_result(index.db, {now.run_id: now.run_start_ns}, result)
+        if later_rows.num_rows:
+            then = index.traces_in_runs_of([trace.trace_id])
+            increment = self._increment(index, then, later_rows, prices)
+            if not increment.traces:
+                index.db.rollback()
+                self.refresh(index, traces, prices)
+                return
+            increment.store(index.db)
+            _delete_spans(index.db, increment.superseded_seqs)
+        index.db.commit()
+
+    def forget_next_pass(self) -> None:
+        self._next_pass = None
+
     def rederive(
         self, related: RelatedTraces, db: DuckDBPyConnection, prices: CustomPrices
     ) -> None:
@@ -114,30 +164,42 @@ class Deriver:
         stored_standalone = [
             t for t in stored if traces_per_run[t.run_id] == 1 and t.trace_id not in needs_related
         ]
-        rows = [
-            *index.load_rows(stored_standalone),
-            _rows_of(current.new_rows, current.trace_ids - needs_related - current.started_early),
-        ]
+        increment = self._increment(index, stored_standalone, current.new_rows, current.prices)
+        extended = {trace.trace_id for trace in increment.traces}
+        stored_standalone = [t for t in stored_standalone if t.trace_id not in extended]
+        whole_ids = current.trace_ids - needs_related - current.started_early - extended
+        rows = [*index.load_rows(stored_standalone), rows_of(current.new_rows, whole_ids)]
         futures = current.futures + self.workers.submit(pa.concat_tables(rows), current.prices)
         self._look_ahead(current, index, last_seq())
         result = single_trace.combine([future.result() for future in futures])
         self._look_ahead(current, index, last_seq())
 
         needs_related.update(result.non_standalone_ids)
-        # These were attributed as standalone, but may report the same call as a stored trace.
-        linked.update(new_id for _, new_id in index.find_duplicate_calls(result.facts["call_keys"]))
         stale_run_starts = {
             t.run_id: t.run_start_ns for t in stored_standalone if t.trace_id not in needs_related
         }
         index.db.begin()  # The facts and `derived_seq` must change together.
         self._store_result(index.db, stale_run_starts, result)
+        increment.store(index.db)
+        _delete_spans(index.db, increment.superseded_seqs)
+        # These were attributed as standalone, but may report the same call as another trace.
+        for tables in filter(None, (result.facts, increment.new_rows)):
+            linked.update(new_id for _, new_id in index.find_duplicate_calls(tables["call_keys"]))
         if needs_related or linked:
             related = RelatedTraces(
-                index, needs_related | linked, _rows_of(current.new_rows, needs_related)
+                index, needs_related | linked, rows_of(current.new_rows, needs_related)
             )
             self.rederive(related, index.db, current.prices)
         schema.set_derived_seq(index.db, current.through)
         index.db.commit()
+
+    def _increment(
+        self, index: TraceIndex, traces: list[StoredTrace], rows: pa.Table, prices: CustomPrices
+    ) -> increments.Increment:
+        def attribute(rows: pa.Table) -> AttributionResult:
+            return single_trace.combine([f.result() for f in self.workers.submit(rows, prices)])
+
+        return increments.compute(index.db, traces if rows.num_rows else [], rows, attribute)
 
     def _look_ahead(self, current: _Pass, index: TraceIndex, target: int) -> None:
         """If the backlog is large, plan the next pass and start the workers on its new traces."""
@@ -151,7 +213,7 @@ class Deriver:
         early_ids = next_pass.started_early
         early_ids.update(next_pass.trace_ids - current.trace_ids)
         early_ids.difference_update(trace.trace_id for trace in index.traces_in_runs_of(early_ids))
-        rows = _rows_of(next_pass.new_rows, early_ids)
+        rows = rows_of(next_pass.new_rows, early_ids)
         next_pass.futures.extend(self.workers.submit(rows, current.prices))
 
     def _store_result(
@@ -159,17 +221,20 @@ class Deriver:
     ) -> None:
         """Replace the facts of the stale runs, and delete the rows of superseded spans."""
         drop_facts(db, stale_run_starts)
-        if seqs := result.superseded_seqs:
-            with registered(db, "superseded", pa.table({"seq": seqs})):
-                db.execute(
-                    f"delete from internal.spans where seq between {min(seqs)} and {max(seqs)} "
-                    "and seq in (from superseded)"
-                )
+        _delete_spans(db, result.superseded_seqs)
         for name, table in result.facts.items():
-            if table.num_rows:
-                db.from_arrow(table).insert_into(f"internal.{name}")
+            insert(db, name, table)
         for name, bloom_filter in self._filters.items():
             bloom_filter.add(db, result.facts[name])
+
+
+def _delete_spans(db: DuckDBPyConnection, seqs: list[int]) -> None:
+    if seqs:
+        with registered(db, "superseded", pa.table({"seq": seqs})):
+            db.execute(
+                f"delete from internal.spans where seq between {min(seqs)} and {max(seqs)} "
+                "and seq in (from superseded)"
+            )
 
 
 def drop_facts(db: DuckDBPyConnection, run_starts: dict[str, int]) -> None:
@@ -197,9 +262,3 @@ def _plan_pass(db: DuckDBPyConnection, after: int, target: int, prices: CustomPr
         through = db.execute(gap_end_sql, [after, target]).fetchall()[0][0] or target
     new_rows = select_span_rows(db, f"seq > {after} and seq <= {through}")
     return _Pass(after, through, prices, new_rows, set(pc.unique(new_rows["trace_id"]).to_pylist()))
-
-
-def _rows_of(rows: pa.Table, trace_ids: Collection[str]) -> pa.Table:
-    """Return the rows that belong to these traces."""
-    is_wanted = pc.is_in(rows["trace_id"], id_table(trace_ids)["id"])
-    return rows if pc.all(is_wanted).as_py() else rows.filter(is_wanted)

@@ -4,7 +4,7 @@ DuckDB's own indexes do not suit this: ids are random, so each checkpoint would 
 index.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,12 +31,12 @@ with near as (
         and (is_lone or $any_lone)
 )
 select old.trace_id, new.trace_id from near old join keys new using (response_id)
-where (old.is_lone or new.is_lone)
+where (old.is_lone or new.is_lone) and old.trace_id <> new.trace_id
     and old.start_ns - new.end_ns <= if(old.emitter = new.emitter, 0, {SAME_RESPONSE_NS})
     and new.start_ns - old.end_ns <= if(old.emitter = new.emitter, 0, {SAME_RESPONSE_NS})
 union
 select old.trace_id, new.trace_id from near old join keys new using (input_tokens)
-where (old.is_lone or new.is_lone) and old.emitter <> new.emitter
+where (old.is_lone or new.is_lone) and old.trace_id <> new.trace_id and old.emitter <> new.emitter
     and old.output_tokens is not distinct from new.output_tokens
     and old.start_ns - new.end_ns <= 1e9 and new.start_ns - old.end_ns <= 1e9
 """
@@ -54,6 +54,12 @@ def seq_condition(traces: list[StoredTrace]) -> str:
     """Return a SQL condition on `seq` that covers these traces, so few row groups are read."""
     first, last = min(t.first_seq for t in traces), max(t.last_seq for t in traces)
     return f"seq between {first} and {last}"
+
+
+def run_condition(traces: Collection[StoredTrace]) -> str:
+    """Return a SQL condition on facts that covers these traces' runs, and few row groups."""
+    starts = [trace.run_start_ns for trace in traces]
+    return f"run_start_ns between {min(starts)} and {max(starts)}"
 
 
 class BloomFilter:
@@ -110,9 +116,9 @@ class TraceIndex:
             found += self._select_traces(f"not {is_recent}", "trace_id", older)
         if not found:
             return []
-        starts = [trace.run_start_ns for trace in found]
-        in_time_range = f"run_start_ns between {min(starts)} and {max(starts)}"
-        return self._select_traces(in_time_range, "run_id", {trace.run_id for trace in found})
+        return self._select_traces(
+            run_condition(found), "run_id", {trace.run_id for trace in found}
+        )
 
     def links_to(self, keys: Collection[str]) -> list[tuple[str, str, bool]]:
         """Return the links to these keys, as (linking trace, key, whether it joins their runs)."""
@@ -132,7 +138,20 @@ class TraceIndex:
             return self.db.execute(_DUPLICATE_CALLS, parameters).fetchall()
 
     def load_rows(self, traces: Iterable[StoredTrace]) -> list[pa.Table]:
-        """Read these traces' span rows. Traces with distant seqs are read by separate queries."""
+        """Read these traces' span rows."""
+        return [select_span_rows(self.db, where) for where in self._conditions(traces)]
+
+    def sizes(self, traces: Iterable[StoredTrace]) -> dict[str, tuple[int, int]]:
+        """Return each trace's number of spans and their bytes, by trace id."""
+        select = "select trace_id, (count(*), sum(bytes)) from internal.spans where {} group by 1"
+        return {
+            trace_id: size
+            for where in self._conditions(traces)
+            for trace_id, size in self.db.sql(select.format(where)).fetchall()
+        }
+
+    def _conditions(self, traces: Iterable[StoredTrace]) -> Iterator[str]:
+        """Yield conditions that select these traces' spans, one for each cluster of near seqs."""
         clusters: list[tuple[int, int, list[str]]] = []
         for trace in sorted(traces, key=lambda stored: stored.first_seq):
             first, last, ids = trace.first_seq, trace.last_seq, [trace.trace_id]
@@ -141,12 +160,9 @@ class TraceIndex:
                 last = max(last, cluster_last)
                 ids.append(trace.trace_id)
             clusters.append((first, last, ids))
-        tables = []
         for first, last, ids in clusters:
             with registered(self.db, "wanted", id_table(ids)):
-                where = f"seq between {first} and {last} and trace_id in (from wanted)"
-                tables.append(select_span_rows(self.db, where))
-        return tables
+                yield f"seq between {first} and {last} and trace_id in (from wanted)"
 
     def _candidates(self, table: str, keys: Collection[str]) -> Collection[str]:
         return (

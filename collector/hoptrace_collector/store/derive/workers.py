@@ -5,8 +5,9 @@ import os
 import pickle
 import subprocess
 import sys
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import closing, suppress
 
 import pyarrow as pa
 
@@ -19,6 +20,7 @@ _log = logging.getLogger("hoptrace")
 _MAX_WORKERS = 3
 _MIN_ROWS_FOR_WORKERS = 256
 _PIPE_BYTES = 2**20
+_POLL_S = 0.1
 # `multiprocessing` is not used because it would run the user's main module again in each worker.
 _PROGRAM = (
     f"import sys; sys.path[:] = sys.argv[1:]; from {single_trace.__name__} import _worker_main; "
@@ -56,6 +58,18 @@ class Workers:
             self._workers.pop().close()
 
 
+def attribute_apart(
+    rows: pa.Table, prices: CustomPrices, is_cancelled: Callable[[], bool]
+) -> AttributionResult | None:
+    """Attribute rows in a process of their own, which then returns its memory. None if it fails."""
+    with closing(_Worker()) as worker:
+        job = worker.thread.submit(worker.run_job, rows, prices)
+        while not wait([job], _POLL_S).done:
+            if is_cancelled():
+                worker.interrupt()
+        return job.result()
+
+
 class _Worker:
     def __init__(self) -> None:
         self.thread = ThreadPoolExecutor(1, "worker")
@@ -68,10 +82,10 @@ class _Worker:
         quarantined.
         """
         for _ in range(2):
-            if result := self._run_job(rows, prices):
+            if result := self.run_job(rows, prices):
                 return result
             # Even an empty job fails, so workers cannot run here.
-            if not self._run_job(rows.slice(0, 0), prices):
+            if not self.run_job(rows.slice(0, 0), prices):
                 return single_trace.attribute(rows, prices)
             _log.warning("a worker process died, and is being replaced")
         halves = single_trace.split_in_half(rows)
@@ -79,7 +93,7 @@ class _Worker:
             return single_trace.quarantine(rows, "its worker process died, perhaps out of memory")
         return single_trace.combine([self.attribute(half, prices) for half in halves])
 
-    def _run_job(self, rows: pa.Table, prices: CustomPrices) -> AttributionResult | None:
+    def run_job(self, rows: pa.Table, prices: CustomPrices) -> AttributionResult | None:
         """Run one job. Return None if the process died or could not be started."""
         self._process = process = self._process or _spawn()
         if process is None or process.stdin is None or process.stdout is None:
@@ -91,6 +105,10 @@ class _Worker:
             self._kill()
             return None
         return result
+
+    def interrupt(self) -> None:
+        if process := self._process:
+            process.kill()
 
     def close(self) -> None:
         self.thread.shutdown(cancel_futures=True)

@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -21,13 +21,17 @@ _CHUNK_TYPE = pa.struct(
 )
 
 
-def abridge(spans: list[Span]) -> tuple[list[Span], dict[int, Chunks]]:
-    """Return the spans to store, and by its index, the chunks of each one that was abridged."""
+class Abridged(NamedTuple):
+    spans: list[Span]  # As they are to be stored.
+    chunks: dict[int, Chunks]  # Of each one that was abridged, by its index.
+
+
+def abridge(spans: list[Span]) -> Abridged:
     stored, chunks = spans.copy(), {}
     for index, span in enumerate(spans):
         if prompts.is_model_call(span) and (found := split(span.attributes, _MIN_PROMPT_BYTES)):
             stored[index], chunks[index] = prompts.abridged(span), found
-    return stored, chunks
+    return Abridged(stored, chunks)
 
 
 @dataclass(slots=True)

@@ -9,6 +9,8 @@ from contextlib import ExitStack
 from duckdb import DuckDBPyConnection, Error
 
 from hoptrace_analysis import facts
+from hoptrace_collector.store import schema
+from hoptrace_collector.store.derive.scheduler import Scheduler
 from hoptrace_collector.store.file import (
     DatabaseFile,
     StoreError,
@@ -17,12 +19,12 @@ from hoptrace_collector.store.file import (
     temporary_path,
 )
 from hoptrace_collector.store.queries import one_line_message
-from hoptrace_collector.store.rows import registered
+from hoptrace_collector.store.rows import insert
 from hoptrace_collector.store.writer import Writer
 
-_SLICE_ROWS = 65_536
+_SLICE_ROWS = 32_768
 _CHUNK_ROWS = 8192
-_SLICE_BYTES = 32 * 2**20
+_SLICE_BYTES = 16 * 2**20
 # Spans that arrive during the copy are copied in further rounds. Senders are blocked only for the
 # last round, which starts once a round is this quick.
 _MAX_ROUNDS = 20
@@ -44,20 +46,16 @@ def free_fraction(db: DuckDBPyConnection) -> float:
     return float(free / (total or 1))
 
 
-def compact(file: DatabaseFile, writer: Writer) -> None:
-    """Rewrite the file. Attribution must be paused meanwhile, but spans may still be added."""
+def compact(file: DatabaseFile, writer: Writer, scheduler: Scheduler) -> None:
+    """Rewrite the file, while spans are added and attributed, and reports are read.
+
+    The new file has the facts as they were at the start, so later spans are attributed again.
+    """
     assert file.path is not None
-    is_locked = False
-    cleanup = ExitStack()
+    locks, cleanup = ExitStack(), ExitStack()
     try:
-        with new_temporary_store(file.path) as new_db:
-            for name in (
-                "progress",
-                "own_prices",
-                "prices_error",
-                *(table.name for table in facts.TABLES),
-            ):
-                _copy_table(file, new_db, name)
+        with file.sharing_memory(), new_temporary_store(file.path) as new_db:
+            _copy_facts(file, new_db)
             copied_seq = 0
             for _ in range(_MAX_ROUNDS):
                 started_at = time.monotonic()
@@ -65,9 +63,11 @@ def compact(file: DatabaseFile, writer: Writer) -> None:
                 new_db.execute("checkpoint")
                 if time.monotonic() - started_at < _LAST_ROUND_S:
                     break
-            is_locked = writer.lock.acquire()
+            locks.enter_context(scheduler.lock)
+            locks.enter_context(writer.lock)
             _copy_spans(file, new_db, copied_seq, writer.last_seq)
-        file.replace_with(temporary_path(file.path), cleanup)
+        with scheduler.replacing_file():
+            file.replace_with(temporary_path(file.path), cleanup)
     except (Error, OSError) as error:
         raise StoreError(
             f"the data is removed, but {file.path} could not be compacted "
@@ -75,22 +75,22 @@ def compact(file: DatabaseFile, writer: Writer) -> None:
         ) from None
     finally:
         delete_temporary_store(file.path)
-        if is_locked:
-            writer.lock.release()
+        locks.close()
         cleanup.close()
 
 
-def _copy_table(file: DatabaseFile, new_db: DuckDBPyConnection, name: str) -> None:
-    new_db.execute(f"delete from internal.{name}")
+def _copy_facts(file: DatabaseFile, new_db: DuckDBPyConnection) -> None:
     with file.cursor("read") as db:
-        _copy_rows(db, new_db, name, "true")
+        db.execute("begin transaction read only")
+        for name in (*schema.SETTINGS_TABLES, *(table.name for table in facts.TABLES)):
+            new_db.execute(f"delete from internal.{name}")
+            _copy_rows(db, new_db, name, "true")
 
 
 def _copy_rows(db: DuckDBPyConnection, new_db: DuckDBPyConnection, name: str, where: str) -> None:
     batch_rows = _CHUNK_ROWS if name == "chunks" else _SLICE_ROWS
     for rows in db.sql(f"from internal.{name} where {where}").to_arrow_reader(batch_rows):
-        with registered(new_db, "rows", rows):
-            new_db.execute(f'insert into internal.{name} from "rows"')
+        insert(new_db, name, rows)
 
 
 def _copy_spans(file: DatabaseFile, new_db: DuckDBPyConnection, after: int, through: int) -> int:

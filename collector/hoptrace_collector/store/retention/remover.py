@@ -1,20 +1,18 @@
 """Carries out a removal in batches of runs, so that the store stays usable meanwhile."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate, groupby
 from pathlib import Path
 
 from duckdb import DuckDBPyConnection
 
-from hoptrace._pricing.custom_prices import CustomPrices
 from hoptrace_analysis import gc_pause
 from hoptrace_analysis.reports.scope import parse_time_ns
 from hoptrace_collector.store import schema, spool_reader
-from hoptrace_collector.store.derive.deriver import Deriver
 from hoptrace_collector.store.derive.related_traces import RelatedTraces
+from hoptrace_collector.store.derive.scheduler import Scheduler
 from hoptrace_collector.store.derive.trace_index import StoredTrace, TraceIndex
 from hoptrace_collector.store.file import DatabaseFile
 from hoptrace_collector.store.retention import compaction, expiry, selection
@@ -36,19 +34,17 @@ class Remover:
     folder: Path
     file: DatabaseFile
     writer: Writer
-    deriver: Deriver
-    # Catches up, pauses attribution, and yields the prices that the facts were derived with.
-    attribution_paused: Callable[[], AbstractContextManager[CustomPrices]]
+    scheduler: Scheduler
 
     def remove(self, removal: RemovalRequest) -> RemovalResult:
         result = RemovalResult()
         run_ids: list[str] = []
         if removal.run or removal.user:
-            with self.attribution_paused(), self.file.cursor("read") as db:
+            with self.scheduler.paused(), self.file.cursor("read") as db:
                 run_ids = selection.find_by_run_or_user(db, removal.run, removal.user)
             self._delete(run_ids, None, removal, result)
         if removal.older_than:
-            with self.attribution_paused(), self.file.cursor("read") as db:
+            with self.scheduler.paused(), self.file.cursor("read") as db:
                 run_ids = selection.find_ended_before(db, removal.older_than)
                 exported_seq = self._exported_through(db)
             self._delete(run_ids, exported_seq, removal, result)
@@ -69,8 +65,8 @@ class Remover:
     ) -> None:
         """Delete these runs, except any with spans after `exported_seq`."""
         for start in range(0, len(run_ids), _DELETE_BATCH_RUNS):
-            with self.attribution_paused() as prices, self.file.cursor() as db:
-                index = self.deriver.index(db, schema.derived_seq(db))
+            with self.scheduler.paused() as prices, self.file.cursor() as db:
+                index = self.scheduler.deriver.index(db, schema.derived_seq(db))
                 traces = _exported_traces(
                     index, run_ids[start : start + _DELETE_BATCH_RUNS], exported_seq, result
                 )
@@ -82,9 +78,9 @@ class Remover:
                 result.spans += selection.delete_traces(db, traces)
                 if removal.is_dry_run:
                     continue  # Closing the cursor rolls back.
-                selection.delete_chunks(db, trace_ids)
+                selection.delete_chunks(db, traces)
                 if receiver_ids := {trace_id for trace_id, _, _ in index.links_to(trace_ids)}:
-                    self.deriver.rederive(RelatedTraces(index, receiver_ids), db, prices)
+                    self.scheduler.deriver.rederive(RelatedTraces(index, receiver_ids), db, prices)
                 self._commit(db, removal)
                 spool_reader.discard_damaged(self.folder, trace_ids=trace_ids)
 
@@ -92,26 +88,26 @@ class Remover:
         self, cutoff: str, deleted: set[str], removal: RemovalRequest, result: RemovalResult
     ) -> None:
         """Expire the content of the runs that ended before `cutoff`, except those in `deleted`."""
-        with self.attribution_paused(), self.file.cursor("read") as db:
+        with self.scheduler.paused(), self.file.cursor("read") as db:
             run_ids = selection.find_ended_before(db, cutoff, with_content=True)
-            index = self.deriver.index(db, schema.derived_seq(db))
+            index = self.scheduler.deriver.index(db, schema.derived_seq(db))
             candidates = index.traces_in_runs_of(
                 [run_id for run_id in run_ids if run_id not in deleted]
             )
-            sizes = selection.trace_sizes(db, candidates) if candidates else {}
+            sizes = index.sizes(candidates)
         for batch in _batch_runs(candidates, sizes):
             with (
-                self.attribution_paused() as prices,
+                self.scheduler.paused() as prices,
                 self.file.cursor() as db,
                 gc_pause.gc_paused(),
             ):
-                index = self.deriver.index(db, schema.derived_seq(db))
+                index = self.scheduler.deriver.index(db, schema.derived_seq(db))
                 traces = _exported_traces(index, batch, self._exported_through(db), result)
                 result.expired_runs += selection.count_listed_runs(db, traces)
                 if traces and not removal.is_dry_run:
-                    self._begin(db, trace_ids := {trace.trace_id for trace in traces})
-                    expiry.expire(self.deriver, index, traces, prices)
-                    selection.delete_chunks(db, trace_ids)
+                    self._begin(db, {trace.trace_id for trace in traces})
+                    expiry.expire(self.scheduler.deriver, index, traces, prices)
+                    selection.delete_chunks(db, traces)
                     self._commit(db, removal)
 
     def _exported_through(self, db: DuckDBPyConnection) -> int | None:
@@ -129,14 +125,13 @@ class Remover:
 
     def _compact_if_due(self, result: RemovalResult) -> None:
         pending_file = self.folder / _COMPACTION_PENDING_FILE
-        with self.attribution_paused():
-            is_due = pending_file.exists()
-            if not is_due and (result.spans or result.expired_runs):
-                with self.file.cursor() as db:
-                    is_due = compaction.free_fraction(db) > _MAX_FREE_FRACTION
-            if is_due:
-                compaction.compact(self.file, self.writer)
-                pending_file.unlink(missing_ok=True)
+        is_due = pending_file.exists()
+        if not is_due and (result.spans or result.expired_runs):
+            with self.scheduler.lock, self.file.cursor() as db:
+                is_due = compaction.free_fraction(db) > _MAX_FREE_FRACTION
+        if is_due:
+            compaction.compact(self.file, self.writer, self.scheduler)
+            pending_file.unlink(missing_ok=True)
 
 
 def _exported_traces(
@@ -149,11 +144,13 @@ def _exported_traces(
     return [trace for trace in traces if trace.run_id not in unexported]
 
 
-def _batch_runs(traces: list[StoredTrace], sizes: dict[str, int]) -> Iterator[list[str]]:
+def _batch_runs(
+    traces: list[StoredTrace], sizes: dict[str, tuple[int, int]]
+) -> Iterator[list[str]]:
     """Yield batches of run ids, each small enough for its spans to fit in memory."""
     run_bytes: Counter[str] = Counter()
     for trace in sorted(traces, key=lambda stored: stored.first_seq):
-        run_bytes[trace.run_id] += sizes.get(trace.trace_id, 0) + _TRACE_OVERHEAD_BYTES
+        run_bytes[trace.run_id] += sizes.get(trace.trace_id, (0, 0))[1] + _TRACE_OVERHEAD_BYTES
     running_totals = accumulate(run_bytes.values())
     for _, batch in groupby(run_bytes, lambda _: next(running_totals) // _EXPIRE_BATCH_BYTES):
         yield list(batch)

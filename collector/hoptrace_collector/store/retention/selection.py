@@ -1,14 +1,13 @@
 """Finds the runs that a removal applies to, and deletes them."""
 
 import re
-from collections.abc import Collection
-from typing import Any
 
 from duckdb import DuckDBPyConnection
 
 from hoptrace._protocol.run_labels import LABEL_PATTERNS
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.reports.scope import as_prefix, parse_time_ns
+from hoptrace_collector.store import schema
 from hoptrace_collector.store.derive.deriver import drop_facts
 from hoptrace_collector.store.derive.trace_index import StoredTrace, seq_condition
 from hoptrace_collector.store.rows import id_table, registered
@@ -76,11 +75,6 @@ def find_by_run_or_user(db: DuckDBPyConnection, prefix: str | None, user: str | 
         return [run_id for (run_id,) in {*found, *db.execute(_EVALUATIONS).fetchall()}]
 
 
-def trace_sizes(db: DuckDBPyConnection, traces: list[StoredTrace]) -> dict[str, int]:
-    """Return the size in bytes of each trace's spans, by trace id."""
-    return dict(_execute_on_spans(db, traces, "select trace_id, sum(bytes)", "group by trace_id"))
-
-
 def count_listed_runs(db: DuckDBPyConnection, traces: list[StoredTrace]) -> int:
     """Return how many of these traces' runs `hoptrace runs` lists."""
     starts = [trace.run_start_ns for trace in traces] or [0]
@@ -96,23 +90,19 @@ def count_listed_runs(db: DuckDBPyConnection, traces: list[StoredTrace]) -> int:
 def delete_traces(db: DuckDBPyConnection, traces: list[StoredTrace]) -> int:
     """Delete these traces within the caller's transaction, and return the number of spans."""
     drop_facts(db, {trace.run_id: trace.run_start_ns for trace in traces})
-    return int(_execute_on_spans(db, traces, "delete")[0][0])
-
-
-def _execute_on_spans(
-    db: DuckDBPyConnection, traces: list[StoredTrace], verb: str, suffix: str = ""
-) -> list[Any]:
     where = f"{seq_condition(traces)} and trace_id in (from wanted)"
     with registered(db, "wanted", id_table(trace.trace_id for trace in traces)):
-        return db.execute(f"{verb} from internal.spans where {where} {suffix}").fetchall()
+        return int(db.execute(f"delete from internal.spans where {where}").fetchall()[0][0])
 
 
-def delete_chunks(db: DuckDBPyConnection, trace_ids: Collection[str]) -> None:
+def delete_chunks(db: DuckDBPyConnection, traces: list[StoredTrace]) -> None:
     """Delete the chunks of these traces, except any trace that still has a span with a prompt."""
-    with registered(db, "wanted", id_table(trace_ids)):
-        db.execute("""
+    # Only a span that is not yet attributed can be outside its trace's range.
+    in_range = f"({seq_condition(traces)} or seq > {schema.derived_seq(db)})"
+    with registered(db, "wanted", id_table(trace.trace_id for trace in traces)):
+        db.execute(f"""
             delete from internal.chunks where trace_id in (
                 from wanted except select trace_id from internal.spans
-                where prompt is not null and trace_id in (from wanted)
+                where {in_range} and prompt is not null and trace_id in (from wanted)
             )
         """)

@@ -176,3 +176,16 @@ def test_traced_text_is_escaped_in_every_format(traced, store, tmp_path):
     assert (
         json.loads(stdout_of("postmortem", "--format", "json", "--store", store))["name"] == hostile
     )
+
+
+def test_a_late_step_of_a_loop_shows_its_first_and_newest_inputs(store):
+    t = Trace()
+    turn = t.agent("a", 0, 100)
+    for n in range(30):
+        t.tool("look", n, n + 0.5, turn, {"gen_ai.tool.call.result": f"result {n}."})
+    last = t.chat(40, 41, turn)
+    fill(store, t.spans)
+    short = hoptrace("show", last.span_id, "--store", store).stdout
+    assert [n for n in range(30) if f"result {n}." in short] == [*range(4), *range(14, 30)]
+    assert "… and 10 more" in short
+    assert "result 9." in hoptrace("show", last.span_id, "--store", store, "--full").stdout

@@ -1,0 +1,216 @@
+"""Decides what work the facts need next: new prices, new spans, or outdated runs."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pyarrow as pa
+from duckdb import DuckDBPyConnection
+
+from hoptrace._pricing import price_file
+from hoptrace._pricing.custom_prices import CustomPrices
+from hoptrace_collector.progress import progress_bar
+from hoptrace_collector.store import schema
+from hoptrace_collector.store.custom_prices import CustomPricesFile
+from hoptrace_collector.store.derive import outdated, repricing, workers
+from hoptrace_collector.store.derive.deriver import Deriver
+from hoptrace_collector.store.derive.trace_index import StoredTrace, TraceIndex
+from hoptrace_collector.store.file import DatabaseFile, StoppingError
+
+_log = logging.getLogger("hoptrace")
+_WARN_BACKLOG_SPANS = 300_000
+_LONG_SPANS = 50_000
+_LONG_RUNS = 3000
+_WAIT_S = 0.02
+# While calls are being repriced, the stored version of the prices is this and the new version.
+_REPRICING = "repricing to "
+_HAS_OLD_PRICES = "select count(*) > 0 from internal.outdated where cause = 'prices'"
+
+
+class Scheduler:
+    """It is thread-safe. Whoever holds `lock` is the only one who changes the facts."""
+
+    def __init__(
+        self, folder: Path | None, file: DatabaseFile, last_seq: Callable[[], int]
+    ) -> None:
+        self.lock = threading.Lock()
+        self.deriver = Deriver(file)
+        self.is_closing = self._has_warned = False
+        self._file, self._last_seq = file, last_seq
+        self._prices_lock = threading.Lock()
+        self._readable_seq = self._derived_seq = 0
+        self._edits = 0  # Counts removals and repricings, which spoil work done without the lock.
+        self._read_progress()
+        with file.cursor("read") as db:
+            text = schema.custom_prices_text(db)
+        self._prices_file = CustomPricesFile(folder, text, price_file.version(text))
+
+    @property
+    def backlog(self) -> int:
+        return self._last_seq() - self._derived_seq
+
+    @contextmanager
+    def replacing_file(self) -> Iterator[None]:
+        """Use this, with the lock, to swap in a copy of the file. Its facts may be older."""
+        self._readable_seq = self._derived_seq
+        self.deriver.forget_next_pass()
+        self._edits += 1
+        try:
+            yield
+        finally:
+            self._read_progress()
+
+    def _read_progress(self) -> None:
+        with self._file.cursor("read") as db:
+            self._derived_seq = schema.derived_seq(db)
+            self._prices_version = schema.custom_prices_version(db)
+            self._prices_error = schema.prices_error(db)
+            [(self._has_old_prices,)] = db.sql(_HAS_OLD_PRICES).fetchall()
+
+    def is_readable(self, db: DuckDBPyConnection) -> bool:
+        """Whether the facts that a transaction sees have one set of prices, and lack nothing."""
+        return (
+            not schema.custom_prices_version(db).startswith(_REPRICING)
+            and schema.derived_seq(db) >= self._readable_seq
+            and not db.sql(_HAS_OLD_PRICES).fetchall()[0][0]
+        )
+
+    def catch_up(self) -> None:
+        """Apply the current prices, and derive the facts of every span added so far.
+
+        If prices.toml is invalid, the last valid prices apply, and the store records the mistake.
+        """
+        with self._prices_lock:
+            self._prices_file.refresh()
+        if self._prices_file.error != self._prices_error:
+            with self.lock, self._file.transaction() as db:
+                error = self._prices_file.error
+                schema.set_prices_error(db, error)
+                self._prices_error = error
+        first_seq, target_seq = self._derived_seq, self._last_seq()
+        if self.backlog > _WARN_BACKLOG_SPANS and not self._has_warned:
+            self._has_warned = True
+            _log.warning(
+                "attributing %s spans; reports wait until that is done", f"{self.backlog:,}"
+            )
+        self._work_while(self._needs_repricing, self._reprice)
+        with progress_bar(
+            "attributing", target_seq - first_seq, self.backlog > _LONG_SPANS
+        ) as show:
+
+            def advance() -> None:
+                self._derived_seq = self.deriver.advance(self._last_seq, self._reprice())
+                show(self._derived_seq - first_seq)
+
+            self._work_while(lambda: self._derived_seq < target_seq, advance)
+
+    @contextmanager
+    def paused(self) -> Iterator[CustomPrices]:
+        """Catch up, pause attribution, and yield the prices that the facts were derived with."""
+        self.catch_up()
+        with self.lock:
+            prices = self._reprice()
+            self._edits += 1
+            yield prices
+
+    def refresh_for(self, seconds: float) -> None:
+        """Attribute outdated runs again, until none is due or the time is up."""
+        with self.lock:
+            self._refresh_until(time.monotonic() + seconds, self._reprice, only_prices=False)
+
+    def refresh_one_batch(self) -> str | None:
+        """Attribute some outdated runs again, without holding up reports. Return their cause."""
+        with self.lock:
+            with self._file.cursor() as db:
+                traces, spans, cause = outdated.next_batch(self._index(db), only_prices=False)
+            if not traces or self._needs_repricing():
+                return None
+            prices, edits = self._reprice(), self._edits
+            if spans <= outdated.BATCH_SPANS or len(traces) > 1:
+                self._refresh(traces, prices)
+                return cause
+        with self._file.cursor("read") as db:
+            rows = pa.concat_tables(self._index(db).load_rows(traces))
+        result = workers.attribute_apart(rows, prices, lambda: self.is_closing)
+        with self.lock:
+            if not self.is_closing and edits == self._edits:
+                with self._file.cursor() as db:
+                    self.deriver.replace(self._index(db), traces[0], result, prices)
+        return cause
+
+    def _work_while(self, is_needed: Callable[[], bool], work: Callable[[], object]) -> None:
+        # Under load another thread always holds the lock, and may do the work itself.
+        while is_needed():
+            self._check_open()
+            if self.lock.acquire(timeout=_WAIT_S):
+                try:
+                    work()
+                finally:
+                    self.lock.release()
+
+    def _check_open(self) -> None:
+        if self.is_closing:
+            raise StoppingError("the collector is stopping; try again")
+
+    def _index(self, db: DuckDBPyConnection) -> TraceIndex:
+        return self.deriver.index(db, self._derived_seq)
+
+    def _needs_repricing(self) -> bool:
+        return self._has_old_prices or self._prices_file.version != self._prices_version
+
+    def _reprice(self) -> CustomPrices:
+        """Give all the facts the current prices, and return those. Needs the lock."""
+        with self._prices_lock:
+            file = self._prices_file
+            prices, version, text = file.parse(), file.version, file.text
+        if version != self._prices_version:
+            self._edits += 1
+            self._prices_version = _REPRICING
+            with self._file.cursor() as db:
+                self._reprice_calls(db, prices, version)
+                schema.set_custom_prices(db.begin(), version, text)
+                db.commit()
+            self._has_old_prices, self._prices_version = True, version
+        if self._has_old_prices:
+            self._refresh_until(math.inf, lambda: prices, only_prices=True)
+            self._has_old_prices = False
+        return prices
+
+    def _reprice_calls(self, db: DuckDBPyConnection, prices: CustomPrices, version: str) -> None:
+        old, old_text, marker = None, schema.custom_prices_text(db), _REPRICING + version
+        stored = schema.custom_prices_version(db)
+        if stored.startswith(_REPRICING) and stored != marker:
+            marker = _REPRICING + "several"  # An unfinished repricing left some calls at others.
+        else:
+            with suppress(price_file.PricesError):  # A newer list may lack a model that it names.
+                old = price_file.read(old_text)
+        schema.set_custom_prices(db, marker, old_text)
+        with progress_bar("repricing", 1, self._derived_seq > _LONG_SPANS) as show:
+            for done in repricing.reprice(db, old, prices):
+                self._check_open()
+                show(done)
+
+    def _refresh_until(
+        self, deadline: float, prices: Callable[[], CustomPrices], only_prices: bool
+    ) -> None:
+        with self._file.cursor("read") as db:
+            left = total = outdated.count(self._index(db))
+        with progress_bar("attributing again", total, total > _LONG_RUNS) as show:
+            while left and time.monotonic() < deadline:
+                self._check_open()
+                with self._file.cursor("read") as db:
+                    traces = outdated.next_batch(self._index(db), only_prices).traces
+                if not traces:
+                    return
+                if total > _LONG_RUNS:
+                    self.deriver.workers.start()
+                self._refresh(traces, prices())
+                show(total - (left := left - len({trace.run_id for trace in traces})))
+
+    def _refresh(self, traces: list[StoredTrace], prices: CustomPrices) -> None:
+        with self._file.cursor() as db:
+            self.deriver.refresh(self._index(db), traces, prices)
