@@ -17,7 +17,7 @@ from support.processes import collector, hoptrace, script
 from support.stores import fill
 
 pytestmark = pytest.mark.scale
-SPANS = lakes.workload(300) + lakes.recordings() + lakes.related_traces()
+SPANS = lakes.workload(300) + lakes.recordings() + lakes.related_traces() + lakes.conversations(3)
 # Small batches, so that the runs are divided among many tasks.
 BATCHES = ("--batch-mb", "0.25")
 

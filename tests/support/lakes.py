@@ -6,6 +6,7 @@ import json
 import polars as pl
 from polars.testing import assert_frame_equal
 
+from conversations import Conversations
 from hoptrace_analysis import facts
 from hoptrace_analysis.facts.views import VIEWS, WHOLE_ATTRIBUTES
 from hoptrace_collector import connect
@@ -38,7 +39,14 @@ def attribute(lake, batch_weight=2**25, since_ns=None):
 
 
 def workload(runs):
-    requests = Workload().requests(runs)
+    return _decode(Workload().requests(runs))
+
+
+def conversations(runs, steps=8, form="genai", seed=2):
+    return _decode(Conversations(seed, form).requests(runs, steps))
+
+
+def _decode(requests):
     return [
         span for request in requests for span in protobuf.decode(request.SerializeToString()).spans
     ]

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from hoptrace_collector.lake.batches import concat_in_batches
 from hoptrace_collector.lake.snapshots import DamagedFactsError
 from hoptrace_collector.lake.storage import Lake
 
@@ -40,22 +41,3 @@ def read(lake: Lake, name: str) -> Iterator[pa.Table]:
                 f"cannot read {lake.address}/{name} ({' '.join(str(error).split())}); "
                 "if it is damaged, delete it and run `hoptrace attribute` again"
             ) from None
-
-
-def concat_in_batches(
-    tables: Iterable[pa.Table], min_bytes: int, min_rows: int
-) -> Iterator[pa.Table]:
-    """Concatenate tables into batches of at least `min_bytes` or `min_rows`.
-
-    The last batch may be smaller, but no batch is empty.
-    """
-    pending: list[pa.Table] = []
-    pending_bytes = pending_rows = 0
-    for table in filter(len, tables):
-        pending.append(table)
-        pending_bytes, pending_rows = pending_bytes + table.nbytes, pending_rows + len(table)
-        if pending_bytes >= min_bytes or pending_rows >= min_rows:
-            yield pa.concat_tables(pending)
-            pending, pending_bytes, pending_rows = [], 0, 0
-    if pending:
-        yield pa.concat_tables(pending)

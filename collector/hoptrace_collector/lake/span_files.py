@@ -5,7 +5,7 @@ in several files, or several times in one file.
 """
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import date, timedelta
 
@@ -15,8 +15,9 @@ import pyarrow.parquet as pq
 
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.model.span import Span
+from hoptrace_collector.lake.batches import concat_in_batches
 from hoptrace_collector.lake.storage import Lake
-from hoptrace_collector.store.rows import to_spans
+from hoptrace_collector.store.rows import split_by_size, to_spans, with_sizes
 
 FOLDER = "spans"
 DAMAGE_FIX = "if a file of spans is damaged, restore it or move it out of the lake"
@@ -79,14 +80,8 @@ def write(lake: Lake, spans: pa.Table) -> int:
     distinct_days = pc.unique(days).to_pylist()
     for day in distinct_days:
         sink = pa.BufferOutputStream()
-        pq.write_table(
-            spans.filter(pc.equal(days, day)) if len(distinct_days) > 1 else spans,
-            sink,
-            row_group_size=_GROUP_ROWS,
-            compression="zstd",
-            use_dictionary=_DICTIONARY_COLUMNS,
-            write_statistics=["trace_id", "start_ns", "end_ns"],
-            write_page_checksum=True,
+        _write_groups(
+            sink, [spans.filter(pc.equal(days, day)) if len(distinct_days) > 1 else spans]
         )
         content = sink.getvalue()
         name = hashlib.sha256(content).hexdigest()[:32]
@@ -94,12 +89,22 @@ def write(lake: Lake, spans: pa.Table) -> int:
     return len(distinct_days)
 
 
-def read_trace_starts(lake: Lake, name: str) -> Iterator[tuple[pa.Table, int]]:
-    """Yield each row group's trace ids and start times, with the mean size of its spans."""
-    with _open_file(lake, name) as file:
-        for group in range(file.num_row_groups):
-            starts = file.read_row_group(group, ["trace_id", "start_ns"], use_threads=False)
-            yield _cast_to_schema(starts), _mean_span_bytes(file, group)
+def _write_groups(sink: pa.NativeFile, tables: Iterable[pa.Table]) -> int:
+    """Write spans in row groups that are small enough to read at once, and return their number."""
+    count = 0
+    with pq.ParquetWriter(
+        sink,
+        SCHEMA,
+        compression="zstd",
+        use_dictionary=_DICTIONARY_COLUMNS,
+        write_statistics=["trace_id", "start_ns", "end_ns"],
+        write_page_checksum=True,
+    ) as writer:
+        for spans in concat_in_batches(tables, _CHUNK_BYTES, _GROUP_ROWS):
+            for group in split_by_size(with_sizes(spans), _CHUNK_BYTES):
+                writer.write_table(group.select(SCHEMA.names), _GROUP_ROWS)
+            count += len(spans)
+    return count
 
 
 def read(lake: Lake, name: str, trace_ids: pa.Array | None = None) -> Iterator[pa.Table]:

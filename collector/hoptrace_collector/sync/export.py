@@ -18,7 +18,7 @@ from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.facts.views import WHOLE_ATTRIBUTES
 from hoptrace_collector.client.sessions import has_store, open_session
 from hoptrace_collector.lake import custom_prices, span_files
-from hoptrace_collector.lake.fact_files import concat_in_batches
+from hoptrace_collector.lake.batches import concat_in_batches
 from hoptrace_collector.lake.storage import Lake, LakeUnreachableError
 from hoptrace_collector.store import watermarks
 from hoptrace_collector.store.watermarks import Watermark

@@ -58,7 +58,7 @@ def key_ranges(rows: pa.RecordBatch, key: str) -> Iterator[tuple[object, slice]]
 def in_process_engine(partitions: int = 1) -> Iterator[Engine]:
     """Yield an engine that uses DuckDB and a temporary folder, and ignores `partitions`."""
     with TemporaryDirectory(prefix="hoptrace-") as folder:
-        config: dict[str, Any] = {"memory_limit": "1GB", "autoinstall_known_extensions": False}
+        config: dict[str, Any] = {"memory_limit": "400MB", "autoinstall_known_extensions": False}
         try:
             with duckdb.connect(Path(folder, "frames.duckdb"), config=config) as db:
                 yield _InProcessEngine(db, Path(folder))

@@ -3,10 +3,14 @@
 Each attempt writes its files under a new name, so running a task twice is harmless.
 """
 
+import pickle
 import secrets
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
+from tempfile import TemporaryFile
+from typing import IO
 
+import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -21,6 +25,7 @@ from hoptrace_collector.lake.job.engine import key_ranges
 from hoptrace_collector.lake.snapshots import TABLES, TRACE_LOCATIONS, Part, Versions
 from hoptrace_collector.lake.storage import Lake
 from hoptrace_collector.store import rows
+from hoptrace_collector.store.prompts.write import abridge
 
 # Spans are shuffled as packets of serialised Arrow, which an engine moves without parsing them.
 PACKETS = pa.schema({"batch": INT, "file": TEXT, "packet": pa.binary()})
@@ -37,18 +42,18 @@ _SPAN_OVERHEAD_BYTES = 1024
 
 def locate_traces(lake: Lake, file: str) -> Iterator[pa.Table]:
     """Yield the traces in a span file, each with its weight and time range."""
-    for starts, span_bytes in span_files.read_trace_starts(lake, file):
-        yield _trace_locations(file, starts, span_bytes)
+    for spans in span_files.read(lake, file):
+        yield _trace_locations(file, spans, rows.with_sizes(spans)["bytes"])
 
 
-def _trace_locations(file: str, spans: pa.Table, span_bytes: int) -> pa.Table:
-    by_trace = spans.group_by("trace_id", use_threads=False).aggregate(
-        [([], "count_all"), ("start_ns", "min"), ("start_ns", "max")]
+def _trace_locations(file: str, spans: pa.Table, sizes: pa.Array | pa.ChunkedArray) -> pa.Table:
+    weighted = spans.append_column("weight", pc.add(sizes, _SPAN_OVERHEAD_BYTES))
+    by_trace = weighted.group_by("trace_id", use_threads=False).aggregate(
+        [("weight", "sum"), ("start_ns", "min"), ("start_ns", "max")]
     )
-    weights = pc.multiply(by_trace["count_all"], span_bytes + _SPAN_OVERHEAD_BYTES)
     times = by_trace["start_ns_min"], by_trace["start_ns_max"]
     return pa.table(
-        [by_trace["trace_id"], pa.repeat(file, len(by_trace)), weights, *times],
+        [by_trace["trace_id"], pa.repeat(file, len(by_trace)), by_trace["weight_sum"], *times],
         schema=TRACE_LOCATIONS,
     )
 
@@ -83,8 +88,15 @@ def derive_part(
             "a worker has another version of hoptrace or of genai-prices; "
             "install the same versions on every machine"
         )
-    with gc_pause.gc_paused():
-        tables = _compute_tables(lake, packets, prices)
+    with TemporaryFile() as spool:
+        with gc_pause.gc_paused():
+            tables, is_repeat = _compute_tables(lake, packets, prices, spool)
+        contents: dict[str, Iterable[pa.Table]] = {name: [tables[name]] for name in tables}
+        contents["lake_repeats"] = _read_repeats(spool, is_repeat, tables["traces"])
+        yield _write_part(lake, _describe_part(folder, tables), contents)
+
+
+def _describe_part(folder: str, tables: dict[str, pa.Table]) -> Part:
     name = secrets.token_hex(8)
     time_columns = [
         tables["traces"]["run_start_ns"],
@@ -95,22 +107,30 @@ def derive_part(
     )
     weight = pc.sum(tables["lake_places"]["weight"]).as_py()
     has_lone_calls = bool(pc.any(tables["call_keys"]["is_lone"]).as_py())
-    part = Part(
+    return Part(
         folder, name, [], weight, times["min"].as_py(), times["max"].as_py(), has_lone_calls
     )
-    yield _write_part(lake, part, {table: [content] for table, content in tables.items()})
 
 
 def _compute_tables(
-    lake: Lake, packets: Iterator[pa.Table], prices: CustomPrices
-) -> dict[str, pa.Table]:
+    lake: Lake, packets: Iterator[pa.Table], prices: CustomPrices, spool: IO[bytes]
+) -> tuple[dict[str, pa.Table], list[bool]]:
+    """Return the facts, and for each span whether it is the copy to use of a repeated span.
+
+    Long prompts are dropped from memory as they are read. The whole packets go to `spool`.
+    """
     all_spans: list[Span] = []
     locations: list[pa.Table] = []
     reference_only: set[str] = set()
     for row in (row for table in packets for row in table.to_pylist()):
+        pickle.dump(row["packet"], spool)
         spans = pa.ipc.open_stream(row["packet"]).read_all()
-        all_spans += span_files.parse_spans(lake, row["file"], spans)
-        locations.append(_trace_locations(row["file"], spans, spans.nbytes // len(spans)))
+        parsed, abridged_rows = abridge(span_files.parse_spans(lake, row["file"], spans))
+        sizes = rows.with_sizes(spans)["bytes"].to_pylist()
+        for index in abridged_rows:
+            sizes[index] = len(orjson.dumps(parsed[index]))
+        all_spans += parsed
+        locations.append(_trace_locations(row["file"], spans, pa.array(sizes)))
         reference_only.update(spans["trace_id"].filter(spans["is_reference"]).to_pylist())
     distinct = deduplicate(all_spans)
     tables = batch.compute_facts(batch.read_traces(distinct), reference_only, prices)
@@ -123,20 +143,32 @@ def _compute_tables(
     joins = {
         "traces": (tables["traces"], seqs),
         "lake_places": (runs, all_locations),
-        "lake_repeats": (runs, rows.to_table(_duplicated_spans(all_spans, distinct))),
     }
     for name, (left, right) in joins.items():
         joined = left.join(right, "trace_id", join_type="inner", use_threads=False)
         tables[name] = joined.select(TABLES[name].names).cast(TABLES[name]).sort_by("run_start_ns")
-    return tables
+    return tables, _mark_repeats(all_spans, distinct)
 
 
-def _duplicated_spans(all_spans: list[Span], distinct: list[Span]) -> list[Span]:
-    """Return the retained copy of each span that occurs more than once."""
+def _mark_repeats(all_spans: list[Span], distinct: list[Span]) -> list[bool]:
     if len(distinct) == len(all_spans):
         return []
-    refs = {(span.trace_id, span.span_id) for span in set(all_spans).difference(distinct)}
-    return [span for span in distinct if (span.trace_id, span.span_id) in refs]
+    unused = set(all_spans).difference(distinct)
+    refs = {(span.trace_id, span.span_id) for span in unused}
+    return [span not in unused and (span.trace_id, span.span_id) in refs for span in all_spans]
+
+
+def _read_repeats(spool: IO[bytes], is_repeat: list[bool], traces: pa.Table) -> Iterator[pa.Table]:
+    """Yield the marked spans of the spooled packets, with their prompts and their runs."""
+    runs, schema = traces.select(["run_id", "run_start_ns", "trace_id"]), TABLES["lake_repeats"]
+    spool.seek(0)
+    done = 0
+    while done < len(is_repeat):
+        spans = pa.ipc.open_stream(pickle.load(spool)).read_all()
+        if repeats := spans.filter(is_repeat[done : done + len(spans)]):
+            joined = runs.join(repeats, "trace_id", join_type="inner", use_threads=False)
+            yield joined.select(schema.names).cast(schema)
+        done += len(spans)
 
 
 def key_schema(table: str) -> pa.Schema:

@@ -44,6 +44,7 @@ def batches(monkeypatch):
 
 def test_every_report_and_page_is_the_same(lake, store):
     spans = lakes.workload(20) + lakes.recordings() + lakes.related_traces()
+    spans += lakes.conversations(3) + lakes.conversations(2, form="openinference", seed=3)
     fill(store, spans)
     rng = random.Random(1)
     put(lake, rng.sample(spans, len(spans) // 2))
