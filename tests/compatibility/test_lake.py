@@ -27,6 +27,20 @@ def test_a_lake_of_the_first_format_still_opens(tmp_path, store):
     assert db.runs().filter(name="asker")["cost_usd"].item() == 0.003
 
 
+def test_a_released_lake_is_whole_after_a_merge_and_can_be_deleted_from(tmp_path, store):
+    released = RELEASED / "lake_conversations_1"
+    lake = shutil.copytree(released, tmp_path / "lake")
+    assert attribute(lake).replaced == 9
+    hoptrace("import", released, "--store", store)
+    lakes.assert_same_facts(lake, store)
+    totals = "select count(*), sum(spans), round(sum(cost_usd), 7) from runs"
+    assert connect(lake).sql(totals).row(0) == (4, 36, 0.0633469)  # As the release reported.
+    run_id = connect(lake).runs()["run_id"][0]
+    for target in (lake, store):
+        hoptrace("delete", "--run", run_id, "--store", target)
+    lakes.assert_same_facts(lake, store)
+
+
 def test_the_export_watermarks_keep_their_keys(tmp_path):
     [(address, watermark)] = watermarks.read(METADATA).items()
     assert watermarks.exported_through(METADATA) == watermark.through_seq == 12

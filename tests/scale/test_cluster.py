@@ -52,7 +52,7 @@ def test_spark_submit_attributes_late_spans_and_survives_a_killed_worker(
     tmp_path, spark, reference_store
 ):
     lake = tmp_path / "lake"
-    lakes.put(lake, SPANS[::7])
+    lakes.put_in_pieces(lake, SPANS[::7], 8)
     (lake / "prices.toml").write_text(lakes.PRICES)
     lakes.attribute(lake)
     before = connect(lake).runs()

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from hoptrace_collector import HoptraceError, connect
+from hoptrace_collector.client.query import open_query
 from hoptrace_collector.lake import snapshots, span_files
 from hoptrace_collector.lake.storage import Lake
 from hoptrace_collector.store.watermarks import exported_through
@@ -37,6 +38,20 @@ def test_outdated_facts_are_deleted(s3, monkeypatch):
         lakes.attribute(lake)
     assert Lake(lake).files("facts").keys() == snapshots.read_latest(Lake(lake)).fact_files()
     assert (len(span_files.list_files(Lake(lake))), connect(lake).runs().height) == (2, 2)
+
+
+def test_files_are_merged_under_a_reader_and_a_run_is_deleted(s3, store):
+    lake, kept, deleted = f"{s3}/merged", lakes.workload(4), lakes.conversations(1)
+    lakes.put_in_pieces(lake, kept, 4)
+    lakes.attribute(lake)
+    lakes.put_in_pieces(lake, deleted + kept, 8)
+    with open_query(lake) as query:
+        assert lakes.attribute(lake).replaced == 12
+        assert query("from spans", {}).height == len(kept)
+    hoptrace("delete", "--run", deleted[0].trace_id, "--store", lake)
+    assert (len(span_files.list_files(Lake(lake))), Lake(lake).files("_standby")) == (1, {})
+    fill(store, kept)
+    lakes.assert_same_facts(lake, store)
 
 
 def test_a_missing_lake_is_not_an_empty_one(s3):

@@ -2,8 +2,13 @@
 
 import dataclasses
 import json
+import os
+import shutil
+import time
 
 import polars as pl
+import pyarrow.parquet as pq
+import pytest
 from polars.testing import assert_frame_equal
 
 from conversations import Conversations
@@ -36,6 +41,49 @@ def put(lake, spans):
 
 def attribute(lake, batch_weight=2**25, since_ns=None):
     return driver.attribute_lake(Lake(lake), in_process_engine, batch_weight, since_ns)
+
+
+def put_in_pieces(lake, spans, count):
+    for first in range(count):
+        put(lake, spans[first::count])
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def backdate(lake):
+    """Make every file two days old, which is past the grace period for unused files."""
+    for path in lake.rglob("*"):
+        os.utime(path, (time.time() - 2 * DAY,) * 2)
+
+
+def span_ids_in_files(lake):
+    """Return the span ids as another tool would read them, with any duplicates."""
+    files = lake.glob("spans/*/*.parquet")
+    return sorted(each for file in files for each in pq.read_table(file)["span_id"].to_pylist())
+
+
+def span_ids(spans):
+    return sorted(span.span_id for span in spans)
+
+
+def states_if_killed(lake, operation):
+    """Run the operation, and return copies of the lake as a kill at each step would leave it."""
+    states = []
+
+    def copying_first(method):
+        def wrapper(*arguments):
+            states.append(shutil.copytree(lake, lake.with_name(f"killed-{len(states)}")))
+            return method(*arguments)
+
+        return wrapper
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("_move", "delete"):
+            patch.setattr(Lake, name, copying_first(getattr(Lake, name)))
+        operation()
+    return states
 
 
 def workload(runs):

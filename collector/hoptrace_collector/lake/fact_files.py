@@ -30,12 +30,12 @@ def write(lake: Lake, name: str, tables: Iterable[pa.Table]) -> int:
     return rows
 
 
-def read(lake: Lake, name: str) -> Iterator[pa.Table]:
+def read(lake: Lake, name: str, columns: list[str] | None = None) -> Iterator[pa.Table]:
     with lake.translate_errors("read"), lake.filesystem.open_input_file(lake.path(name)) as source:
         try:
             file = pq.ParquetFile(source)
             for group in range(file.num_row_groups):
-                yield file.read_row_group(group, use_threads=False)
+                yield file.read_row_group(group, columns, use_threads=False)
         except (pa.ArrowException, OSError) as error:
             raise DamagedFactsError(
                 f"cannot read {lake.address}/{name} ({' '.join(str(error).split())}); "

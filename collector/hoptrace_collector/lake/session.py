@@ -4,10 +4,10 @@ import functools
 import logging
 import re
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from tempfile import gettempdir
-from typing import Any
+from typing import Any, TypeVar
 
 import duckdb
 import pyarrow as pa
@@ -24,6 +24,11 @@ from hoptrace_collector.lake import custom_prices, snapshots, span_files
 from hoptrace_collector.lake.snapshots import TABLES, Snapshot, Versions
 from hoptrace_collector.lake.storage import Lake
 from hoptrace_collector.store import queries
+from hoptrace_collector.store.retention import selection
+from hoptrace_collector.store.retention.removal import RemovalResult
+from hoptrace_collector.store.rows import id_table, registered
+
+T = TypeVar("T")
 
 _log = logging.getLogger("hoptrace")
 _CREATE_SPANS_VIEW = f"""
@@ -35,6 +40,14 @@ create view internal.spans as select start_ns as seq, null as prompt, * from (
 create view internal.chunks as select '' as trace_id, '' as text where false;
 create macro internal.whole_attributes(attributes, trace_id, seq, prompt) as attributes
 """
+_TRACES_OF_RUNS = """
+select list(trace_id), min(first_seq), max(last_seq) from internal.traces
+where run_id in (from wanted)
+"""
+_COUNT_RUNS_AND_SPANS = """
+select (select count(*) from internal.runs where run_id in (from wanted)), count(*)
+from internal.spans where seq between ? and ? and trace_id in (select unnest(?))
+"""
 
 
 class LakeStatus:
@@ -42,8 +55,13 @@ class LakeStatus:
 
     def __init__(self, lake: Lake) -> None:
         self.lake = lake.check()
-        self.snapshot = _load_snapshot(lake)
-        self.span_file_sizes = span_files.list_files(lake)
+        while True:  # If a job commits meanwhile, the files may not match the snapshot.
+            names = snapshots.list_all(lake).keys()
+            self.snapshot = _load_snapshot(lake)
+            self.span_file_sizes = span_files.list_files(lake)
+            self.locations = span_files.locate(lake, self.snapshot.span_files, self.span_file_sizes)
+            if snapshots.list_all(lake).keys() <= names:
+                break
         self.prices_version = self.snapshot.versions.custom_prices
         self.prices_error: str | None = None
         try:
@@ -62,12 +80,12 @@ class LakeStatus:
         if unattributed := [
             name
             for name, size in self.span_file_sizes.items()
-            if not snapshot.covers_file(name, size)
+            if not snapshot.covers_file(name, size) and name not in snapshot.replaced
         ]:
             day = unattributed[0].split("/")[1].removeprefix("day=")
             files = plural(len(unattributed), "file")
             causes.append(f"leave out {files} of spans not yet attributed, from {day} on")
-        if deleted := snapshot.span_files.keys() - self.span_file_sizes.keys():
+        if deleted := snapshot.span_files.keys() - self.locations.keys():
             causes.append(f"still count {plural(len(deleted), 'deleted file')} of spans")
         if current.custom_prices != snapshot.versions.custom_prices:
             causes.append("use the prices from before its prices.toml changed")
@@ -84,6 +102,7 @@ class LakeSession:
     def __init__(self, lake: Lake) -> None:
         self._status = LakeStatus(lake)
         self._lake, self._snapshot = lake, self._status.snapshot
+        self._locations = self._status.locations
         self._db = duckdb.connect(
             config={
                 "autoinstall_known_extensions": False,
@@ -111,36 +130,78 @@ class LakeSession:
             _warn_once(caveat)
 
     def query(self, sql: str, parameters: Mapping[str, Any]) -> pa.Table:
-        try:
-            return queries.run(self._db, sql, parameters)
-        except HoptraceError as error:
-            match = re.search(r"the stream registered as '(lake_\w+).*?failed: (.*)", str(error))
-            if match is None:
-                raise
-            # Facts can be derived again, but spans cannot.
-            folder = self._lake.address + "/" + snapshots.FACTS_FOLDER
-            rebuild_fix = (
-                f"if its facts are damaged, delete {folder} and {_attribute_hint(self._lake)}"
+        return self._read(lambda: queries.run(self._db, sql, parameters))
+
+    def find_traces(self, run: str | None, user: str | None) -> tuple[list[str], RemovalResult]:
+        """Return the traces that deleting a run or a user removes, and what they amount to."""
+
+        def find() -> tuple[list[str], RemovalResult]:
+            db = self._db
+            # A user is looked for in every span. A dataset would read too many prompts ahead.
+            chunks = (
+                each for name in self._locations for each in span_files.read(self._lake, name)
             )
-            fix = span_files.DAMAGE_FIX if match[1] == "lake_spans" else rebuild_fix
-            raise HoptraceError(f"cannot read the lake ({match[2]}); {fix}") from None
+            batches = (batch for chunk in chunks for batch in chunk.to_batches())
+            db.register("lake_spans", pa.RecordBatchReader.from_batches(span_files.SCHEMA, batches))
+            try:
+                run_ids = selection.find_by_run_or_user(db, run, user)
+            finally:
+                self._register_spans()
+            with registered(db, "wanted", id_table(run_ids)):
+                [(trace_ids, first, last)] = db.execute(_TRACES_OF_RUNS).fetchall()
+                if not trace_ids:
+                    return [], RemovalResult()
+                [counts] = db.execute(_COUNT_RUNS_AND_SPANS, [first, last, trace_ids]).fetchall()
+            return trace_ids, RemovalResult(*counts)
+
+        return self._read(find)
+
+    def _read(self, read: Callable[[], T]) -> T:
+        """Call `read`, and call it again if a job moved span files while it was running."""
+        while True:
+            try:
+                return read()
+            except (HoptraceError, duckdb.Error) as error:
+                match = re.search(r"stream registered as '(lake_\w+).*?failed: (.*)", str(error))
+                if match is None:
+                    raise
+            lake = self._lake
+            locations = span_files.locate(lake, self._locations, span_files.list_files(lake))
+            if locations == self._locations or len(locations) < len(self._locations):
+                raise self._unreadable_error(match[1], match[2])
+            self._locations = locations
+            self._register_spans()
+
+    def _unreadable_error(self, view: str, cause: str) -> HoptraceError:
+        lake = self._lake
+        if snapshots.next_number(snapshots.list_all(lake)) > self._snapshot.number + 1:
+            return HoptraceError(f"{lake.address} changed while it was being read; try again")
+        # Facts can be derived again, but spans cannot.
+        folder = f"{lake.address}/{snapshots.FACTS_FOLDER}"
+        rebuild_fix = f"if its facts are damaged, delete {folder} and {_attribute_hint(lake)}"
+        fix = span_files.DAMAGE_FIX if view == "lake_spans" else rebuild_fix
+        return HoptraceError(f"cannot read the lake ({cause}); {fix}")
+
+    def _register_spans(self) -> None:
+        files = [
+            (self._locations[name], file.first_ns, file.last_ns)
+            for name, file in self._snapshot.span_files.items()
+            if name in self._locations
+        ]
+        self._db.register("lake_spans", self._build_dataset(span_files.SCHEMA, "start_ns", files))
 
     def _create_views(self) -> None:
         db, snapshot = self._db, self._snapshot
         db.execute("create schema internal")
-        files = [
-            (name, file.first_ns, file.last_ns)
-            for name, file in snapshot.span_files.items()
-            if name in self._status.span_file_sizes
-        ]
-        db.register("lake_spans", self._build_dataset(span_files.SCHEMA, "start_ns", files))
+        self._register_spans()
         db.register("lake_repeats", self._facts_dataset("lake_repeats"))
         db.execute(_CREATE_SPANS_VIEW)
         for table in facts.TABLES:
             db.register(f"lake_{table.name}", self._facts_dataset(table.name))
             db.execute(f"create view internal.{table.name} as from lake_{table.name}")
         # A value that is at or beyond every span's seq, and differs for each snapshot.
-        derived_seq = min(max((last for *_, last in files), default=0) + snapshot.number, 2**63 - 1)
+        last_ns = max((file.last_ns for file in snapshot.span_files.values()), default=0)
+        derived_seq = min(last_ns + snapshot.number, 2**63 - 1)
         db.execute(
             "create table internal.progress as select ? as derived_by, ?::bigint as derived_seq",
             [repr(snapshot.versions), derived_seq],

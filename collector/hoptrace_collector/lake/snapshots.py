@@ -8,7 +8,8 @@ snapshot. Each snapshot is self-contained, so jobs need no lock.
 import hashlib
 import time
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
@@ -79,7 +80,7 @@ class Versions:
 
     @staticmethod
     def current(custom_prices: str) -> "Versions":
-        layout = [(name, field.name, str(field.type)) for name in TABLES for field in TABLES[name]]
+        layout = [(name, each.name, str(each.type)) for name in TABLES for each in TABLES[name]]
         digest = hashlib.sha256(repr(sorted(layout)).encode()).hexdigest()[:8]
         return Versions(f"{pipeline.VERSION}-{digest}", calculator.version(), custom_prices)
 
@@ -92,6 +93,10 @@ class Snapshot:
     prices_text: str
     span_files: dict[str, SpanFile]
     parts: list[Part]
+    # For each span file that its job replaced, the new file, or None if no span was left.
+    replaced: dict[str, str | None] = field(default_factory=dict)
+    # Whether the new files leave out deleted traces.
+    is_deletion: bool = False
 
     def fact_files(self) -> set[str]:
         """Return the names of its files of facts."""
@@ -102,7 +107,7 @@ class Snapshot:
 
     # A snapshot is a stored format: its keys must never change, whatever the fields are called.
     def to_json(self) -> dict[str, Any]:
-        return {
+        stored = {
             "number": self.number,
             "versions": {
                 "analysis": self.versions.analysis,
@@ -127,6 +132,9 @@ class Snapshot:
                 for part in self.parts
             ],
         }
+        if self.replaced:
+            stored |= {"replaced": self.replaced, "is_deletion": self.is_deletion}
+        return stored
 
     @staticmethod
     def from_json(stored: dict[str, Any]) -> "Snapshot":
@@ -157,6 +165,8 @@ class Snapshot:
                 )
                 for part in stored["parts"]
             ],
+            replaced=stored.get("replaced", {}),
+            is_deletion=stored.get("is_deletion", False),
         )
 
 
@@ -165,15 +175,20 @@ class DamagedFactsError(HoptraceError):
 
 
 def read_latest(lake: Lake) -> Snapshot | None:
-    names = _list_snapshots(lake)
-    return _read(lake, max(names)) if names else None
+    names = list_all(lake)
+    return read(lake, max(names)) if names else None
 
 
-def next_number(lake: Lake) -> int:
-    return (
-        max((int(name.split("/")[1].split("-")[0]) for name in _list_snapshots(lake)), default=0)
-        + 1
-    )
+def next_number(names: Iterable[str]) -> int:
+    return max(map(_number, names), default=0) + 1
+
+
+def list_before(lake: Lake, snapshot: Snapshot) -> list[str]:
+    return [name for name in list_all(lake) if _number(name) < snapshot.number]
+
+
+def _number(name: str) -> int:
+    return int(name.split("/")[1].split("-")[0])
 
 
 def commit(lake: Lake, snapshot: Snapshot, job: str) -> None:
@@ -190,21 +205,23 @@ def is_complete(lake: Lake, snapshot: Snapshot) -> bool:
 
 
 def delete_unused(lake: Lake) -> None:
-    """Delete what nobody can still be using: outdated facts, and killed processes' leftovers."""
+    """Delete what nobody can still be using: outdated files, and killed processes' leftovers."""
     cutoff_s = time.time() - _GRACE_S
     # List the facts first, so that if a job commits meanwhile and its files are listed, its
     # snapshot is listed too.
     by_job: dict[str, dict[str, float]] = defaultdict(dict)
     for name, file in lake.files(FACTS_FOLDER).items():
         by_job["/".join(name.split("/")[:2])][name] = file.written_s
-    written_at = _list_snapshots(lake)
+    standby = lake.files(span_files.STANDBY_FOLDER)
+    written_at = list_all(lake)
     outdated = {name for name, later in pairwise(written_at) if written_at[later] < cutoff_s}
     used: set[str] = set()
     for name in written_at.keys() - outdated:
         try:
-            used |= _read(lake, name).fact_files()
+            snapshot = read(lake, name)
         except DamagedFactsError:
             continue
+        used.update(snapshot.fact_files(), map(span_files.standby_name, snapshot.span_files))
     lake.delete(outdated)
     for job, files in by_job.items():
         if max(files.values()) >= cutoff_s:  # The job may still be running.
@@ -213,12 +230,12 @@ def delete_unused(lake: Lake) -> None:
             lake.delete_folder(job)
         else:
             lake.delete(files.keys() - used)
-    lake.delete(
-        name for name, file in lake.files(INCOMING_FOLDER).items() if file.written_s < cutoff_s
-    )
+    for name, file in (lake.files(INCOMING_FOLDER) | standby).items():
+        if file.written_s < cutoff_s and name not in used:
+            lake.delete([name])
 
 
-def _list_snapshots(lake: Lake) -> dict[str, float]:
+def list_all(lake: Lake) -> dict[str, float]:
     """Return the time at which each snapshot was written, by name, oldest first."""
     return {
         name: file.written_s
@@ -227,7 +244,7 @@ def _list_snapshots(lake: Lake) -> dict[str, float]:
     }
 
 
-def _read(lake: Lake, name: str) -> Snapshot:
+def read(lake: Lake, name: str) -> Snapshot:
     try:
         return Snapshot.from_json(orjson.loads(lake.read(name) or b""))
     except (ValueError, LookupError, TypeError, AttributeError):

@@ -5,7 +5,7 @@ in several files, or several times in one file.
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import date, timedelta
 
@@ -20,6 +20,8 @@ from hoptrace_collector.lake.storage import Lake
 from hoptrace_collector.store.rows import split_by_size, to_spans, with_sizes
 
 FOLDER = "spans"
+# Holds span files that are about to replace others, and replaced ones that readers may still need.
+STANDBY_FOLDER = "_standby"
 DAMAGE_FIX = "if a file of spans is damaged, restore it or move it out of the lake"
 # Written out in full, so that a change to the store cannot change the lake's format.
 SCHEMA = pa.schema(
@@ -70,6 +72,21 @@ def list_files(lake: Lake) -> dict[str, int]:
     }
 
 
+def standby_name(name: str) -> str:
+    return f"{STANDBY_FOLDER}/{name.rpartition('/')[2]}"
+
+
+def locate(lake: Lake, names: Collection[str], listed: Collection[str]) -> dict[str, str]:
+    """Return where each of these files is, if it exists. `listed` is from `list_files`."""
+    found = {name: name for name in names if name in listed}
+    if len(found) < len(names):
+        standby = lake.files(STANDBY_FOLDER)
+        found |= {name: moved for name in names if (moved := standby_name(name)) in standby}
+        # A new file may have left the standby folder between the two listings.
+        found |= {name: name for name in list_files(lake) if name in names}
+    return found
+
+
 def write(lake: Lake, spans: pa.Table) -> int:
     """Write one file for each day, and return the number of files.
 
@@ -80,7 +97,7 @@ def write(lake: Lake, spans: pa.Table) -> int:
     distinct_days = pc.unique(days).to_pylist()
     for day in distinct_days:
         sink = pa.BufferOutputStream()
-        _write_groups(
+        write_row_groups(
             sink, [spans.filter(pc.equal(days, day)) if len(distinct_days) > 1 else spans]
         )
         content = sink.getvalue()
@@ -89,7 +106,7 @@ def write(lake: Lake, spans: pa.Table) -> int:
     return len(distinct_days)
 
 
-def _write_groups(sink: pa.NativeFile, tables: Iterable[pa.Table]) -> int:
+def write_row_groups(sink: pa.NativeFile, tables: Iterable[pa.Table]) -> int:
     """Write spans in row groups that are small enough to read at once, and return their number."""
     count = 0
     with pq.ParquetWriter(
@@ -145,7 +162,7 @@ def _cast_to_schema(table: pa.Table) -> pa.Table:
 
 @contextmanager
 def _open_file(lake: Lake, name: str) -> Iterator[pq.ParquetFile]:
-    with lake.translate_errors("read"), lake.filesystem.open_input_file(lake.path(name)) as source:
+    with lake.translate_errors("read"), _open_source(lake, name) as source:
         try:
             file = pq.ParquetFile(source, page_checksum_verification=True)
             if missing := set(SCHEMA.names).difference(file.schema_arrow.names):
@@ -153,6 +170,15 @@ def _open_file(lake: Lake, name: str) -> Iterator[pq.ParquetFile]:
             yield file
         except (pa.ArrowException, OSError) as error:
             raise _unreadable_error(lake, name, str(error)) from None
+
+
+def _open_source(lake: Lake, name: str) -> pa.NativeFile:
+    try:
+        return lake.filesystem.open_input_file(lake.path(name))
+    except FileNotFoundError:
+        if not lake.exists(standby_name(name)):
+            raise
+        return lake.filesystem.open_input_file(lake.path(standby_name(name)))
 
 
 def _unreadable_error(lake: Lake, name: str, cause: str) -> UnreadableSpanFileError:

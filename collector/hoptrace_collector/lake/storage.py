@@ -117,10 +117,25 @@ class Lake:
         temporary = f"{INCOMING_FOLDER}/{secrets.token_hex(16)}"
         with self.open_for_writing(temporary) as file:
             file.write(content)
+        self._move(temporary, name)
+
+    def move(self, source: str, target: str) -> None:
+        """Move a file, unless another process has already done so."""
+        try:
+            self._move(source, target)
+        except LakeUnreachableError:
+            if self.exists(source):
+                raise
+
+    def _move(self, source: str, target: str) -> None:
         with self.translate_errors("write to"):
-            self._create_parents(name)
-            self.filesystem.move(self.path(temporary), self.path(name))
-            self._fsync(Path(self.path(name)).parent)
+            self._create_parents(target)
+            self.filesystem.move(self.path(source), self.path(target))
+            self._fsync(Path(self.path(target)).parent)
+
+    def exists(self, name: str) -> bool:
+        with self.translate_errors("read"):
+            return bool(self.filesystem.get_file_info(self.path(name)).is_file)
 
     @contextmanager
     def open_for_writing(self, name: str) -> Iterator[pa.NativeFile]:

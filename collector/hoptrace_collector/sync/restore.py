@@ -18,7 +18,8 @@ def restore(lake: Lake, store: Session, target: str | Path, progress: Progress) 
     # A running collector may be receiving other spans at the same time.
     is_only_source = not isinstance(store, RemoteSession) and not len(store.query(_ANY_SPAN, {}))
     custom_prices.restore_to_store(lake, target)
-    sizes = span_files.list_files(lake)
+    # One listing can miss both a file and its replacement, if a job swaps them meanwhile.
+    sizes = span_files.list_files(lake) | span_files.list_files(lake)
     if not sizes:
         report.problems.append("has no spans yet; `hoptrace export` puts them there")
     done_bytes, total_bytes = 0, sum(sizes.values())

@@ -1,8 +1,6 @@
 """A lake's readers get a complete result or a clear error, and cannot change the lake."""
 
-import os
 import shutil
-import time
 from contextlib import contextmanager
 
 import pyarrow.parquet as pq
@@ -17,7 +15,7 @@ from hoptrace_collector.lake.job.engine import in_process_engine
 from hoptrace_collector.lake.storage import Lake
 from hoptrace_collector.sync.export import export_store
 from support import lakes
-from support.lakes import attribute, put
+from support.lakes import attribute, backdate, contents, put
 from support.processes import REPOSITORY, hoptrace, report
 from support.stores import fill
 
@@ -37,16 +35,6 @@ def original(tmp_path_factory):
 def lake(original, tmp_path):
     """A lake with one attributed run."""
     return shutil.copytree(original, tmp_path / "lake")
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
-def backdate(lake):
-    """Make every file two days old, which is past the grace period for unused files."""
-    for path in lake.rglob("*"):
-        os.utime(path, (time.time() - 2 * lakes.DAY,) * 2)
 
 
 def test_a_lake_with_no_facts_says_so(tmp_path):

@@ -53,6 +53,8 @@ def attribute(
     summary = f"attributed {result.attributed:,} of {plural(result.total, 'file')} of spans"
     if result.deleted:
         summary += f", and dropped the figures of {plural(result.deleted, 'deleted file')}"
+    if result.replaced:
+        summary += f"; merged {plural(result.replaced, 'small file')}"
     print(
         printable(
             f"{storage.address}: {summary if result.attributed or result.deleted else 'up to date'}"

@@ -19,7 +19,7 @@ def delete(
     dry_run: DryRun = False,
     store: Store = None,
 ) -> None:
-    """Delete one run's or one user's data from the disk.
+    """Delete one run's or one user's data from a store, or from a lake that --store names.
 
     Example: hoptrace delete --user u1
     """

@@ -55,7 +55,7 @@ def plan_first_pass(workspace: Workspace, locations: Frame, changed: Frame) -> F
 def find_stale_nodes(workspace: Workspace, old_locations: Frame, changed: Frame) -> Frame:
     """Return the nodes from earlier jobs that contain a changed trace."""
     return workspace.sql(f"""
-        select distinct node, part from {old_locations}
+        select distinct node from {old_locations}
         where trace_id in (select trace_id from {changed})
     """)
 

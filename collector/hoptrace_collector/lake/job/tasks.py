@@ -185,11 +185,12 @@ def read_keys(lake: Lake, table: str, source: tuple[Part, bool]) -> Iterator[pa.
 
 
 def merge_parts(
-    lake: Lake, folder: str, sources: list[tuple[Part, str | None]]
+    lake: Lake, folder: str, replaced: dict[str, str | None], sources: list[tuple[Part, str | None]]
 ) -> Iterator[pa.Table]:
     """Merge several parts into one, and yield its row.
 
     Each source is a part and, if some of its runs are outdated, the file that lists those runs.
+    `replaced` gives the new names of span files.
     """
     outdated_runs = {
         part.name: pa.concat_tables(fact_files.read(lake, file))["run_id"].combine_chunks()
@@ -205,6 +206,10 @@ def merge_parts(
                     chunk = chunk.filter(
                         pc.invert(pc.is_in(chunk["run_id"], outdated_runs[part.name]))
                     )
+                if table == "lake_places" and replaced:
+                    files = [replaced.get(name, name) for name in chunk["file"].to_pylist()]
+                    position = chunk.schema.get_field_index("file")
+                    chunk = chunk.set_column(position, "file", pa.array(files, TEXT))
                 yield chunk
 
     weight = sum(pc.sum(chunk["weight"]).as_py() or 0 for chunk in current_rows("lake_places"))

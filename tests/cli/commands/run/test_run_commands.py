@@ -11,6 +11,8 @@ import hoptrace
 from hoptrace_collector import HoptraceError, connect
 from support import processes
 from support.agents import act, think
+from support.literal import Trace
+from support.stores import fill
 from support.processes import REPOSITORY, collector, report, run
 
 
@@ -185,7 +187,7 @@ def test_a_late_step_of_a_loop_shows_its_first_and_newest_inputs(store):
         t.tool("look", n, n + 0.5, turn, {"gen_ai.tool.call.result": f"result {n}."})
     last = t.chat(40, 41, turn)
     fill(store, t.spans)
-    short = hoptrace("show", last.span_id, "--store", store).stdout
+    short = processes.hoptrace("show", last.span_id, "--store", store).stdout
     assert [n for n in range(30) if f"result {n}." in short] == [*range(4), *range(14, 30)]
     assert "… and 10 more" in short
-    assert "result 9." in hoptrace("show", last.span_id, "--store", store, "--full").stdout
+    assert "result 9." in processes.hoptrace("show", last.span_id, "--store", store, "--full").stdout

@@ -1,7 +1,9 @@
 """A lake's facts equal those of one store with the same spans, however they were divided."""
 
+import json
 import random
 import tempfile
+import tracemalloc
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -19,7 +21,6 @@ from hoptrace_dashboards.state.url import Address
 from support import generated, lakes
 from support.lakes import DAY, ONE_TRACE_PER_BATCH, assert_same_facts, attribute, put
 from support.literal import Trace, ns
-from support.processes import REPOSITORY, script
 from support.stores import fill
 
 pytestmark = pytest.mark.slow
@@ -148,16 +149,57 @@ def test_a_large_sender_is_not_read_again_for_each_receiver(lake, store, batches
     assert_same_facts(lake, store)
 
 
-def test_the_documented_way_to_delete_a_user(tmp_path, lake, store):
-    user_trace, others = Trace("hoptrace"), lakes.workload(2)
-    user_trace.agent("helper", 0, 1, more={"user.id": "u1"})
-    put(lake, user_trace.spans + others)
-    attribute(lake)
-    docs = (REPOSITORY / "docs" / "scaling.md").read_text()
-    script(tmp_path, docs.split("### Deleting")[1].split("```python")[1].split("```")[0])
-    attribute(lake)
-    fill(store, others)
+def test_a_job_loads_only_the_parts_that_its_spans_lead_to(lake, store, monkeypatch):
+    traces, sends = [Trace() for _ in range(12)], []
+    for n, trace in enumerate(traces):
+        turn = trace.agent("stage", n * 7200, n * 7200 + 1)
+        for message in sends[-1:]:
+            trace.receive(n * 7200, n * 7200, turn, message)
+        sends.append(trace.send(n * 7200 + 1, turn))
+    spans, unrelated = [span for trace in traces for span in trace.spans], Trace()
+    unrelated.agent("other", 2 * DAY, 2 * DAY + 1)
+    put(lake, spans)
+    attribute(lake, ONE_TRACE_PER_BATCH)
+    loaded, read_keys = set(), tasks.read_keys
+
+    def recording_read_keys(lake, table, source):
+        part, is_new = source
+        loaded.update([] if is_new else [part.name])
+        return read_keys(lake, table, source)
+
+    monkeypatch.setattr(tasks, "read_keys", recording_read_keys)
+    late = lakes.score(traces[5].spans[0], 3 * DAY)
+    for delivery, parts in ((unrelated.spans, 0), ([late], 7)):
+        put(lake, delivery)
+        attribute(lake, ONE_TRACE_PER_BATCH)
+        assert len(loaded) == parts
+    fill(store, [*spans, *unrelated.spans, late])
     assert_same_facts(lake, store)
+
+
+def test_batches_are_bounded_by_bytes_when_a_few_spans_are_large(lake, batches):
+    large = lakes.conversations(6)
+    put(lake, large + lakes.workload(100))
+    attribute(lake, 200_000)
+    large_ids = {span.trace_id for span in large}
+    assert max(len(trace_ids & large_ids) for trace_ids in batches) <= 2
+
+
+def test_a_long_conversation_is_never_in_memory_at_once(lake):
+    spans = lakes.conversations(1, 300)
+    for _ in range(2):  # The second copy makes every span a repeat.
+        lakes.put_in_pieces(lake, spans := spans[::-1], 2)
+    tracemalloc.start()
+    try:
+        attribute(lake)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < sum(len(str(span.attributes)) for span in spans)
+    last_call = max(spans, key=lambda span: len(str(span.attributes)))
+    select = "select attributes from spans where span_id = $id"
+    stored = connect(lake).sql(select, {"id": last_call.span_id}).item()
+    assert json.loads(stored) == last_call.attributes
 
 
 def test_since_attributes_recent_runs_again_without_splitting_any(lake, store):
