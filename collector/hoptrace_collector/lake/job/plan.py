@@ -74,7 +74,10 @@ def plan_second_pass(
     members = workspace.sql(
         f"select distinct trace_id, node, part, is_new, run_start_ns from {locations}"
     )
-    edges = workspace.sql(f"({_link_edges_sql(members, links)}) union ({_call_edges_sql(calls)})")
+    edges = workspace.sql(f"""
+        ({_link_edges_sql(members, links)}) union ({_call_edges_sql(calls)})
+        union ({_former_run_edges_sql(members, keys.locations)})
+    """)
     roots = _find_components(workspace, edges, workspace.batch_weight)
     members = workspace.sql(f"""
         select m.*, coalesce(r.root, m.node) as unit, r.root is not null as is_joined
@@ -105,6 +108,18 @@ def _link_edges_sql(members: Frame, links: Frame) -> str:
                 max(l.node) over (partition by l.linked_id) as greatest_node
             from {links} l left join {members} m on l.linked_id = m.trace_id where l.joins
         ) where a <> b and (is_trace or least_node <> greatest_node)
+    """
+
+
+def _former_run_edges_sql(members: Frame, all_locations: Frame) -> str:
+    """Return SQL for the edges between a changed trace and the rest of the run that it was in.
+
+    A duplicate call that has joined a run is no longer marked as lone, so no other edge finds it.
+    """
+    return f"""
+        select m.node as a, l.node as b, m.run_start_ns as at_ns
+        from {members} m join {all_locations} l on m.trace_id = l.trace_id
+        where m.is_new and not l.is_new and l.node in (select node from {members})
     """
 
 

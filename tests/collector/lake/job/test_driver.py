@@ -122,6 +122,20 @@ def test_a_run_splits_when_a_duplicate_call_turns_out_to_be_a_separate_run(lake,
     assert_same_facts(lake, store)
 
 
+def test_a_late_span_does_not_part_a_run_from_its_duplicate_call(lake, store):
+    host, copy = Trace("framework"), Trace("client")
+    attributes = {"gen_ai.response.id": "once"}
+    turn = host.agent("asker", 0, 5)
+    host.chat(1, 4, turn, more=attributes)
+    copy.chat(2, 3, more=attributes)
+    deliveries = host.spans + copy.spans, [lakes.score(turn, 60)]
+    for spans in deliveries:
+        put(lake, spans)
+        attribute(lake, ONE_TRACE_PER_BATCH)
+    fill(store, *deliveries)
+    assert_same_facts(lake, store)
+
+
 def test_links_that_do_not_join_runs_do_not_create_a_giant_batch(lake, store, batches):
     traces, sends = [Trace() for _ in range(20)], []
     for n, trace in enumerate(traces):
