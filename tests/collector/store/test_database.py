@@ -1,9 +1,10 @@
 """The store keeps its facts correct through late spans, upgrades, concurrency and failures."""
 
 import os
+import random
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 
 import duckdb
@@ -15,11 +16,12 @@ from hoptrace_analysis import dialects, time_limit
 from hoptrace_analysis.attribution import pipeline
 from hoptrace_collector import HoptraceError, connect
 from hoptrace_collector.otlp.protobuf import decode
+from hoptrace_collector.store import rows
 from hoptrace_collector.store.database import Store
-from hoptrace_collector.store.derive import trace_index, workers
+from hoptrace_collector.store.derive import deriver, passes, trace_index, workers
 from support.literal import Trace, job
 from support.processes import report
-from support.stores import fill
+from support.stores import assert_same_facts, fill
 
 
 def tamper(store, statement):
@@ -139,6 +141,29 @@ def test_a_damaged_store_says_how_to_restore_it(store):
         file.write(b"damage" * 2000)
     with pytest.raises(HoptraceError, match=r"is damaged.*backup.*hoptrace import LAKE"):
         connect(store).runs()
+
+
+@pytest.mark.parametrize("is_interrupted", [False, True])
+def test_a_backlog_of_mixed_traces_is_attributed_trace_by_trace(store, monkeypatch, is_interrupted):
+    def count(table):
+        read.append(len(table))
+        if is_interrupted and len(read) == 6:
+            raise KeyboardInterrupt
+        return real(table)
+
+    [request] = workload.Workload().requests(32)
+    spans = decode(request.SerializeToString()).spans
+    read, real = [], rows.to_spans
+    monkeypatch.setattr(passes, "PASS_SPANS", 48)
+    monkeypatch.setattr(deriver, "_MIXED_TRACES", 4)
+    monkeypatch.setattr(rows, "to_spans", count)
+    with suppress(KeyboardInterrupt):
+        fill(store, random.Random(1).sample(spans + spans[:20], len(spans) + 20))
+    with closing(Store(store)) as reopened:
+        reopened.catch_up()
+        assert_same_facts(reopened, spans)
+        assert reopened.query("from spans", {}).num_rows == len(spans)
+    assert sum(read) < 2 * len(spans)
 
 
 def test_old_traces_are_found_among_recent_ones(store, monkeypatch):

@@ -141,7 +141,7 @@ def test_spans_that_arrive_while_a_long_trace_is_attributed_again_are_kept(colle
         return real(*arguments)
 
     spans, real = daemon(10), workers.attribute_apart
-    monkeypatch.setattr(outdated, "BATCH_SPANS", 5)
+    monkeypatch.setattr(outdated, "_BATCH_SPANS", 5)
     add(collector, spans[:-4])
     add(collector, spans[-4:-2])
     with monkeypatch.context() as patch:

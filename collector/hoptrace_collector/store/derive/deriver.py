@@ -19,7 +19,7 @@ from hoptrace._pricing.custom_prices import CustomPrices
 from hoptrace_analysis import facts, gc_pause
 from hoptrace_analysis.facts import batch
 from hoptrace_collector.store import schema
-from hoptrace_collector.store.derive import increments, single_trace
+from hoptrace_collector.store.derive import increments, passes, single_trace
 from hoptrace_collector.store.derive.related_traces import RelatedTraces
 from hoptrace_collector.store.derive.single_trace import AttributionResult
 from hoptrace_collector.store.derive.trace_index import (
@@ -32,24 +32,14 @@ from hoptrace_collector.store.derive.workers import Workers
 from hoptrace_collector.store.file import DatabaseFile
 from hoptrace_collector.store.rows import id_table, insert, registered, rows_of
 
-_PASS_SPANS = 12_288
-_PASS_BYTES = 24 * 2**20
 _LOOK_AHEAD_MIN_SPANS = 6144
 _START_WORKERS_MIN_SPANS = 20_000
-# The last seq that fits in a pass's bytes, and whether the range has more than that.
-_PASS_END = f"""
-select coalesce(max(seq) filter (total_bytes <= {_PASS_BYTES}), min(seq)),
-    max(total_bytes) > {_PASS_BYTES}
-from (
-    select seq, sum(bytes) over (order by seq) as total_bytes
-    from internal.spans where seq > $after and seq <= $max_seq
-)
-"""
+_MIXED_TRACES = 256  # If a pass has to reload this many traces, their spans are arriving mixed.
 
 
 @dataclass(frozen=True, slots=True)
 class _Pass:
-    """One pass, which covers the spans with `after < seq <= through`."""
+    """One pass, which covers at least the spans with `after < seq <= through`."""
 
     after: int
     through: int
@@ -70,6 +60,7 @@ class Deriver:
         self.workers = Workers()
         self._filters: dict[str, BloomFilter] = {}
         self._passes = 0
+        self._is_mixed = False
         self._next_pass: _Pass | None = None
 
     def advance(self, last_seq: Callable[[], int], prices: CustomPrices) -> int:
@@ -90,7 +81,7 @@ class Deriver:
             if target - after >= _START_WORKERS_MIN_SPANS:
                 self.workers.start()
             if current is None or current.after != after or current.prices is not prices:
-                current = _plan_pass(db, after, target, prices)
+                current = self._plan_pass(db, after, target, prices)
             self._run_pass(current, self.index(db, after), last_seq)
             return current.through
 
@@ -153,6 +144,14 @@ class Deriver:
     def index(self, db: DuckDBPyConnection, through_seq: int) -> TraceIndex:
         return TraceIndex(db, self._filters, through_seq)
 
+    def _plan_pass(
+        self, db: DuckDBPyConnection, after: int, target: int, prices: CustomPrices
+    ) -> _Pass:
+        self._is_mixed &= target - after > passes.PASS_SPANS
+        plan = passes.by_trace if self._is_mixed else passes.by_arrival
+        through, rows = plan(db, after, target)
+        return _Pass(after, through, prices, rows, set(pc.unique(rows["trace_id"]).to_pylist()))
+
     def _run_pass(self, current: _Pass, index: TraceIndex, last_seq: Callable[[], int]) -> None:
         stored = index.traces_in_runs_of(current.trace_ids)
         traces_per_run = Counter(trace.run_id for trace in stored)
@@ -167,6 +166,7 @@ class Deriver:
         increment = self._increment(index, stored_standalone, current.new_rows, current.prices)
         extended = {trace.trace_id for trace in increment.traces}
         stored_standalone = [t for t in stored_standalone if t.trace_id not in extended]
+        self._is_mixed |= len(stored_standalone) >= _MIXED_TRACES and current.new_rows.num_rows > 0
         whole_ids = current.trace_ids - needs_related - current.started_early - extended
         rows = [*index.load_rows(stored_standalone), rows_of(current.new_rows, whole_ids)]
         futures = current.futures + self.workers.submit(pa.concat_tables(rows), current.prices)
@@ -205,11 +205,14 @@ class Deriver:
         """If the backlog is large, plan the next pass and start the workers on its new traces."""
         if (
             self._next_pass
+            or self._is_mixed
             or not self.workers.are_started
             or target - current.through < _LOOK_AHEAD_MIN_SPANS
         ):
             return
-        next_pass = self._next_pass = _plan_pass(index.db, current.through, target, current.prices)
+        next_pass = self._next_pass = self._plan_pass(
+            index.db, current.through, target, current.prices
+        )
         early_ids = next_pass.started_early
         early_ids.update(next_pass.trace_ids - current.trace_ids)
         early_ids.difference_update(trace.trace_id for trace in index.traces_in_runs_of(early_ids))
@@ -247,18 +250,3 @@ def drop_facts(db: DuckDBPyConnection, run_starts: dict[str, int]) -> None:
             db.execute(
                 f"delete from internal.{table.name} where {where} and run_id in (from stale)"
             )
-
-
-def _plan_pass(db: DuckDBPyConnection, after: int, target: int, prices: CustomPrices) -> _Pass:
-    max_seq = min(after + _PASS_SPANS, target)
-    # Avoid a small last pass, since each pass may attribute the same run again.
-    if max_seq + _PASS_SPANS // 2 > target:
-        max_seq = target
-    seq_range = {"after": after, "max_seq": max_seq}
-    [(last_fitting, exceeds_bytes)] = db.execute(_PASS_END, seq_range).fetchall()
-    through = int(last_fitting) if exceeds_bytes else max_seq
-    if last_fitting is None:  # Retention leaves ranges of seqs with no spans.
-        gap_end_sql = "select min(seq) - 1 from internal.spans where seq > ? and seq <= ?"
-        through = db.execute(gap_end_sql, [after, target]).fetchall()[0][0] or target
-    new_rows = select_span_rows(db, f"seq > {after} and seq <= {through}")
-    return _Pass(after, through, prices, new_rows, set(pc.unique(new_rows["trace_id"]).to_pylist()))

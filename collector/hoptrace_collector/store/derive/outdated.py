@@ -7,15 +7,16 @@ from typing import NamedTuple
 from hoptrace_collector.store.derive.trace_index import StoredTrace, TraceIndex
 
 _BATCH_RUNS = 256
-BATCH_SPANS = 6144
+_BATCH_SPANS = 6144
 _BATCH_BYTES = 24 * 2**20
 # Attributing a run again costs as much as the run is long, so a very long one waits until it has
-# grown by an eighth, or for about a hundred times as long as the work will take.
+# grown by an eighth, or for about a hundred times as long as the work will take. One that would
+# need gigabytes of memory only ever takes increments.
 _DUE = """
 select run_id, cause from internal.outdated
 where cause = 'prices' or not $only_prices and (
-    cause = 'upgrade' or spans < 20000 or added_spans * 8 >= spans
-    or $now - since_ns > spans * 5000000
+    cause = 'upgrade' or spans < 20000
+    or spans <= 250000 and (added_spans * 8 >= spans or $now - since_ns > spans * 5000000)
 )
 order by since_ns nulls first, run_start_ns desc limit $limit
 """
@@ -25,7 +26,7 @@ class Batch(NamedTuple):
     """Some runs that fit in one pass, or a single run that does not."""
 
     traces: list[StoredTrace]
-    spans: int
+    fits: bool
     cause: str | None  # None if no run is due.
 
 
@@ -39,12 +40,11 @@ def next_batch(index: TraceIndex, only_prices: bool) -> Batch:
     run_ids = list(causes)
     traces = index.traces_in_runs_of(run_ids)
     sizes = index.sizes(traces)
-    loads, spans = dict.fromkeys(run_ids, 0.0), dict.fromkeys(run_ids, 0)
+    loads = dict.fromkeys(run_ids, 0.0)  # Each run's size, as a share of a pass.
     for trace in traces:
         count, size = sizes.get(trace.trace_id, (0, 0))
-        loads[trace.run_id] += max(count / BATCH_SPANS, size / _BATCH_BYTES)
-        spans[trace.run_id] += count
+        loads[trace.run_id] += max(count / _BATCH_SPANS, size / _BATCH_BYTES)
     fitting = sum(total <= 1 for total in accumulate(loads.values()))
     chosen = set(run_ids[: fitting or 1])
     traces = [trace for trace in traces if trace.run_id in chosen]
-    return Batch(traces, sum(spans[each] for each in chosen), next(iter(causes.values()), None))
+    return Batch(traces, fitting > 0, next(iter(causes.values()), None))

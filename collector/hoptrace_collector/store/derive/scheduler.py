@@ -126,11 +126,11 @@ class Scheduler:
         """Attribute some outdated runs again, without holding up reports. Return their cause."""
         with self.lock:
             with self._file.cursor() as db:
-                traces, spans, cause = outdated.next_batch(self._index(db), only_prices=False)
+                traces, fits, cause = outdated.next_batch(self._index(db), only_prices=False)
             if not traces or self._needs_repricing():
                 return None
             prices, edits = self._reprice(), self._edits
-            if spans <= outdated.BATCH_SPANS or len(traces) > 1:
+            if fits or len(traces) > 1:
                 self._refresh(traces, prices)
                 return cause
         with self._file.cursor("read") as db:
@@ -148,7 +148,8 @@ class Scheduler:
             self._check_open()
             if self.lock.acquire(timeout=_WAIT_S):
                 try:
-                    work()
+                    if is_needed():
+                        work()
                 finally:
                     self.lock.release()
 

@@ -12,8 +12,8 @@ from hoptrace_collector import HoptraceError, connect
 from support import processes
 from support.agents import act, think
 from support.literal import Trace
-from support.stores import fill
 from support.processes import REPOSITORY, collector, report, run
+from support.stores import fill
 
 
 @pytest.fixture(scope="module")
@@ -190,4 +190,6 @@ def test_a_late_step_of_a_loop_shows_its_first_and_newest_inputs(store):
     short = processes.hoptrace("show", last.span_id, "--store", store).stdout
     assert [n for n in range(30) if f"result {n}." in short] == [*range(4), *range(14, 30)]
     assert "… and 10 more" in short
-    assert "result 9." in processes.hoptrace("show", last.span_id, "--store", store, "--full").stdout
+    assert (
+        "result 9." in processes.hoptrace("show", last.span_id, "--store", store, "--full").stdout
+    )
