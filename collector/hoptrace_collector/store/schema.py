@@ -63,6 +63,9 @@ _CREATE_SETTINGS = """
 create table if not exists internal.own_prices as select '' as text;
 create table if not exists internal.prices_error (message varchar);
 """
+# DuckDB works on 2,048 rows at once, and that many large attributes outgrow its memory as JSON.
+# This join matches each span once, and hands the spans on 256 at a time.
+_SPANS_IN_SLICES = "from internal.spans join range(8) slices(slice) on seq // 256 % 8 - slice = 0"
 # In the stored `derived_by`, this separates the analysis version from the prices' version.
 _PRICES_SEPARATOR = ", prices.toml "
 
@@ -177,7 +180,9 @@ def _adapt_facts(db: DuckDBPyConnection) -> None:
         "insert into internal.outdated (run_id, run_start_ns, cause) "
         "select distinct run_id, run_start_ns, 'upgrade' from internal.traces order by run_start_ns"
     )
-    abridged_spans = views.VIEWS["spans"].replace(views.WHOLE_ATTRIBUTES, "attributes")
     for statement in (read.CREATE_MACRO, *views.statements()):
         db.execute(statement)
-    db.execute(f"create or replace view abridged.spans as {abridged_spans}")
+    whole = views.VIEWS["spans"].replace("from internal.spans", _SPANS_IN_SLICES)
+    abridged = whole.replace(views.WHOLE_ATTRIBUTES, "attributes")
+    db.execute(f"create or replace view main.spans as {whole}")
+    db.execute(f"create or replace view abridged.spans as {abridged}")

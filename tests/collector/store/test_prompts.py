@@ -27,9 +27,9 @@ from support.stores import fill
 FORMS = ["genai", "openinference"]
 
 
-def loops(runs=2, steps=12, form="genai"):
+def loops(runs=2, steps=12, form="genai", batch=16):
     generator = Conversations(form=form)
-    requests = generator.requests(runs, steps, batch=16)
+    requests = generator.requests(runs, steps, batch=batch)
     return [protobuf.decode(each.SerializeToString()).spans for each in requests], generator.truth
 
 
@@ -123,6 +123,20 @@ def test_any_query_that_can_see_a_prompt_gets_it(store, expression):
     assert (
         "system"
         in db.sql(f"select ({expression})::varchar from spans s where name = 'chat' limit 1").item()
+    )
+
+
+def test_a_query_reads_more_prompts_than_fit_in_memory_as_json(store, monkeypatch):
+    batches, _ = loops(60, 15, batch=512)
+    db = fill(store, *batches)
+    monkeypatch.setenv("HOPTRACE_MEMORY_MB", "256")
+    found = db.sql(
+        "select span_id, attributes ->> 'gen_ai.request.model', "
+        "attributes ->> 'gen_ai.response.id', attributes ->> 'gen_ai.input.messages' from spans"
+    )
+    assert sorted((row[0], row[3]) for row in found.rows()) == sorted(
+        (span_id, attributes.get("gen_ai.input.messages"))
+        for span_id, attributes in sent_attributes(batches).items()
     )
 
 
