@@ -7,6 +7,7 @@ and its children.
 import argparse
 import copy
 import hashlib
+import logging
 import math
 import os
 import re
@@ -90,11 +91,16 @@ def ingest(runs, senders, form="genai"):
 def mlflow(runs, environment):
     warm_up, *bodies = traffic(runs, 40)[1]
     headers = {"x-mlflow-experiment-id": "0"}
-    with tempfile.TemporaryDirectory() as folder, servers.mlflow(environment, folder) as url:
-        servers.send(url, [warm_up], 1, headers)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        servers.mlflow(environment, folder) as server,
+        servers.peak_memory(server) as peak,
+    ):
+        servers.send(server.url, [warm_up], 1, headers)
         started = time.perf_counter()
-        servers.send(url, bodies, 1, headers)
-        return f"{sum(map(len, bodies)) / MB / (time.perf_counter() - started):.1f} MB/s"
+        servers.send(server.url, bodies, 1, headers)
+        rate = sum(map(len, bodies)) / MB / (time.perf_counter() - started)
+    return f"{rate:.1f} MB/s, {peak[0] / MB:,.0f} MB"
 
 
 def limit(runs):
@@ -246,6 +252,7 @@ def main():
         "--cache", type=Path, default=Path(".bench"), help="folder for MLflow and the large stores"
     )
     options = parser.parse_args()
+    logging.getLogger("hoptrace").setLevel(logging.ERROR)  # Reports warn of runs that are growing.
     prompts = THREE_FIELDS.format(third="length(attributes ->> 'gen_ai.input.messages')")
     ids = THREE_FIELDS.format(third="attributes ->> 'gen_ai.response.id'")
     cases = {
@@ -272,7 +279,7 @@ def main():
             lambda runs: on_store(runs, "prune", "--content-older-than", "1s"),
         ),
         "SQL on three fields, runs": (36, lambda runs: on_store(runs, "sql", ids)),
-        "SQL on the prompts, runs": (4, lambda runs: on_store(runs, "sql", prompts)),
+        "SQL on the prompts, runs": (36, lambda runs: on_store(runs, "sql", prompts)),
     }
     for name, (size, measure) in cases.items():
         for scaled in (size, 10 * size)[: 1 if options.small else 2]:

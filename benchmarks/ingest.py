@@ -140,10 +140,10 @@ def measure(load, send, base=None):
 def measure_mlflow(load, environment):
     warm_up, *bodies = load.bodies()
     headers = {"x-mlflow-experiment-id": "0"}
-    with tempfile.TemporaryDirectory() as folder, servers.mlflow(environment, folder) as url:
-        servers.send(url, [warm_up], 1, headers)
+    with tempfile.TemporaryDirectory() as folder, servers.mlflow(environment, folder) as server:
+        servers.send(server.url, [warm_up], 1, headers)
         started = time.perf_counter()
-        longest_s = servers.send(url, bodies, 1, headers)
+        longest_s = servers.send(server.url, bodies, 1, headers)
         elapsed = time.perf_counter() - started
         return {
             "rate": load.spans * len(bodies) / len(load.requests) / elapsed,

@@ -42,7 +42,7 @@ def collector(store, *arguments):
 
 @contextmanager
 def mlflow(environment, folder):
-    """Yield MLflow's URL. It has one worker and SQLite, and no jobs, telemetry or look-ups."""
+    """Yield the process, with its `url`. It has one worker, SQLite, and no jobs or telemetry."""
     program = environment / "bin" / "mlflow"
     if not program.exists():
         subprocess.run([sys.executable, "-m", "venv", environment], check=True)
@@ -66,7 +66,8 @@ def mlflow(environment, folder):
                 with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/health"):
                     break
                 time.sleep(0.2)
-            yield f"http://127.0.0.1:{port}"
+            process.url = f"http://127.0.0.1:{port}"
+            yield process
         finally:
             for member in (*psutil.Process(process.pid).children(recursive=True), process):
                 member.terminate()

@@ -39,7 +39,7 @@ def query_rows() -> int:
 
 def memory_mb() -> int:
     """Return DuckDB's memory limit. Beyond it, a query spills to disk where it can."""
-    return int(_read_setting(MEMORY_MB, 640))
+    return int(_read_setting(MEMORY_MB, 512))
 
 
 def _read_setting(name: str, default: float) -> float:

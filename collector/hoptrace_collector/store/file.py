@@ -27,7 +27,7 @@ DATABASE_FILE = "hoptrace.duckdb"
 # With these sizes, little is rewritten and few blocks are half empty: the file is a third smaller.
 _STORAGE_OPTIONS = "row_group_size 4096, block_size 65536"
 # The parts of the memory limit that a store and its new copy each have during compaction.
-_SHARED_MEMORY, _TEMPORARY_MEMORY = 0.35, 0.25
+_SHARED_MEMORY, _TEMPORARY_MEMORY = 0.35, 0.3
 _INTERRUPT_AFTER_S = 0.5
 _MAX_INTERRUPTS = 3
 # DuckDB decompresses all the strings of a row group at once. Each checkpoint starts a new group, so

@@ -231,6 +231,25 @@ def test_reports_are_current_while_the_file_is_compacted(store, monkeypatch):
         assert (counts, session.query("from runs", {}).num_rows) == ([2], 2)
 
 
+def test_spans_that_arrive_during_compaction_are_attributed_before_the_swap(store, monkeypatch):
+    def copy_after_a_new_run(*arguments):
+        session.add(late)
+        time.sleep(0.5)  # The copy's own time bounds that of attribution.
+        late.clear()
+        return real(*arguments)
+
+    doomed, late, real = job(0), job(20), compaction._copy_spans
+    db = fill(store, doomed + job(10))
+    (store / "prices.toml").write_text('discounts."*" = "50%"')
+    cost = db.runs()["cost_usd"][0]
+    monkeypatch.setattr(compaction, "_copy_spans", copy_after_a_new_run)
+    monkeypatch.setattr(compaction, "_MAX_ROUNDS", 1)
+    with open_session(store) as session:
+        session.remove(RemovalRequest(run=doomed[0].trace_id))
+        assert session.backlog == 0
+    assert db.runs()["cost_usd"].to_list() == [cost, cost]
+
+
 def test_spans_that_arrive_during_compaction_are_kept(store):
     fill(store, *(job(-DAY * n) for n in range(1, 5)))
     with collector(store) as server, ThreadPoolExecutor(1) as pool:

@@ -9,6 +9,7 @@ traces of the next.
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -29,7 +30,6 @@ from hoptrace_collector.store.derive.trace_index import (
     select_span_rows,
 )
 from hoptrace_collector.store.derive.workers import Workers
-from hoptrace_collector.store.file import DatabaseFile
 from hoptrace_collector.store.rows import id_table, insert, registered, rows_of
 
 _LOOK_AHEAD_MIN_SPANS = 6144
@@ -55,8 +55,8 @@ class _Pass:
 class Deriver:
     """Runs the passes. It is not thread-safe."""
 
-    def __init__(self, file: DatabaseFile) -> None:
-        self._file = file
+    def __init__(self, cursor: Callable[[], AbstractContextManager[DuckDBPyConnection]]) -> None:
+        self._cursor = cursor
         self.workers = Workers()
         self._filters: dict[str, BloomFilter] = {}
         self._passes = 0
@@ -66,7 +66,7 @@ class Deriver:
     def advance(self, last_seq: Callable[[], int], prices: CustomPrices) -> int:
         """Run one pass towards the last span, and return the seq that the facts then reach."""
         current, self._next_pass = self._next_pass, None
-        with gc_pause.gc_paused(), self._file.cursor() as db:
+        with gc_pause.gc_paused(), self._cursor() as db:
             # Read it every time, because a commit can be durable and still report failure.
             after, target = schema.derived_seq(db), last_seq()
             if after >= target:

@@ -5,11 +5,12 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
-from duckdb import DuckDBPyConnection
+from duckdb import DuckDBPyConnection, OutOfMemoryException
 
 from hoptrace._pricing import price_file
 from hoptrace._pricing.custom_prices import CustomPrices
@@ -26,6 +27,7 @@ _WARN_BACKLOG_SPANS = 300_000
 _LONG_SPANS = 50_000
 _LONG_RUNS = 3000
 _WAIT_S = 0.02
+_COPY_PASS_SPANS = 4096
 # While calls are being repriced, the stored version of the prices is this and the new version.
 _REPRICING = "repricing to "
 _HAS_OLD_PRICES = "select count(*) > 0 from internal.outdated where cause = 'prices'"
@@ -38,7 +40,7 @@ class Scheduler:
         self, folder: Path | None, file: DatabaseFile, last_seq: Callable[[], int]
     ) -> None:
         self.lock = threading.Lock()
-        self.deriver = Deriver(file)
+        self.deriver = Deriver(file.cursor)
         self.is_closing = self._has_warned = False
         self._file, self._last_seq = file, last_seq
         self._prices_lock = threading.Lock()
@@ -63,6 +65,27 @@ class Scheduler:
             yield
         finally:
             self._read_progress()
+
+    def attribute_copy(self, copy: DuckDBPyConnection, through_seq: int, deadline: float) -> None:
+        """Attribute the new spans in a copy of the file, so that no report waits after the swap.
+
+        Whatever this leaves undone is attributed then.
+        """
+
+        @contextmanager
+        def cursor() -> Iterator[DuckDBPyConnection]:
+            with closing(copy.cursor()) as db:
+                db.execute("use store")
+                yield db
+
+        if schema.custom_prices_version(copy).startswith(_REPRICING):
+            return
+        deriver, seq = Deriver(cursor), schema.derived_seq(copy)
+        with suppress(price_file.PricesError, OutOfMemoryException):
+            prices = price_file.read(schema.custom_prices_text(copy))
+            while seq < through_seq and time.monotonic() < deadline and not self.is_closing:
+                # Small passes start no more workers, and take little memory.
+                seq = deriver.advance(partial(min, seq + _COPY_PASS_SPANS, through_seq), prices)
 
     def _read_progress(self) -> None:
         with self._file.cursor("read") as db:

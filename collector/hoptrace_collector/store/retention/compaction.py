@@ -55,11 +55,15 @@ def compact(file: DatabaseFile, writer: Writer, scheduler: Scheduler) -> None:
     locks, cleanup = ExitStack(), ExitStack()
     try:
         with file.sharing_memory(), new_temporary_store(file.path) as new_db:
+            first_at = time.monotonic()
             _copy_facts(file, new_db)
-            copied_seq = 0
+            copied_seq = _copy_spans(file, new_db, 0, writer.last_seq)
+            # Spans may arrive faster than they are attributed, so at most double the time taken.
+            deadline = 2 * time.monotonic() - first_at
             for _ in range(_MAX_ROUNDS):
                 started_at = time.monotonic()
                 copied_seq = _copy_spans(file, new_db, copied_seq, writer.last_seq)
+                scheduler.attribute_copy(new_db, copied_seq, deadline)
                 new_db.execute("checkpoint")
                 if time.monotonic() - started_at < _LAST_ROUND_S:
                     break
