@@ -5,17 +5,18 @@ from contextlib import contextmanager, suppress
 from functools import reduce
 from itertools import pairwise
 from operator import attrgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import duckdb
 import numpy as np
 import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
-from duckdb import DuckDBPyConnection
 from numpy.typing import NDArray
 
 from hoptrace_analysis.model.span import JSON_FIELDS, Span
+
+if TYPE_CHECKING:  # Worker processes use this module, and have no need of DuckDB's memory.
+    from duckdb import DuckDBPyConnection
 
 _SCALAR_COLUMNS = {
     "trace_id": pa.string(),
@@ -100,8 +101,10 @@ def to_spans(table: pa.Table) -> list[Span]:
 
 
 @contextmanager
-def registered(db: DuckDBPyConnection, name: str, table: pa.Table) -> Iterator[None]:
+def registered(db: "DuckDBPyConnection", name: str, table: pa.Table) -> Iterator[None]:
     """Make an Arrow table available to SQL under `name` for the length of the block."""
+    import duckdb
+
     db.register(name, table)
     try:
         yield
@@ -110,7 +113,7 @@ def registered(db: DuckDBPyConnection, name: str, table: pa.Table) -> Iterator[N
             db.unregister(name)
 
 
-def insert(db: DuckDBPyConnection, name: str, table: pa.Table) -> None:
+def insert(db: "DuckDBPyConnection", name: str, table: pa.Table) -> None:
     """Insert by name, because an upgraded store has its newer columns last."""
     if table.num_rows:
         with registered(db, "inserted", table):
