@@ -137,7 +137,7 @@ def related_traces():
     return [span for trace in traces for span in trace.spans]
 
 
-def assert_same_facts(lake, store):
+def assert_same_facts(lake, store, tolerance=0):
     """Compare every row that any report can read."""
     tables = [f"select {_quoted(t.schema.names)} from internal.{t.name}" for t in facts.TABLES]
     spans = f"select {_quoted(rows.COLUMNS)} from internal.spans"
@@ -145,7 +145,13 @@ def assert_same_facts(lake, store):
     with open_query(lake) as from_lake, open_query(store) as from_store:
         for select in (*tables, spans, *(f"from {view}" for view in VIEWS)):
             ordered = f"{select} order by all"
-            assert_frame_equal(from_lake(ordered, {}), from_store(ordered, {}), check_exact=True)
+            assert_frame_equal(
+                from_lake(ordered, {}),
+                from_store(ordered, {}),
+                check_exact=not tolerance,
+                rel_tol=0,
+                abs_tol=tolerance,
+            )
 
 
 def assert_same_reports(lake, store, postmortems=1000):

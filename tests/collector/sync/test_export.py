@@ -222,7 +222,8 @@ def test_a_lake_restores_a_running_collectors_store(tmp_path, store, lake):
     restored = tmp_path / "restored"
     for _ in range(2):
         assert "imported" in hoptrace("import", lake, "--store", restored).stdout
-    lakes.assert_same_facts(restored, store)
+    # One of them was repriced in SQL, which adds the same costs in another order.
+    lakes.assert_same_facts(restored, store, tolerance=1e-15)
     assert connect(restored).scores().height == 1
 
 
