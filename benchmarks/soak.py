@@ -52,7 +52,7 @@ class Soak:
         self.folder, self.store = Path(folder), Path(folder, "store")
         self.random = random.Random(seed)
         self.workload = workload.Workload(seed)
-        self.conversations = Conversations(seed)
+        self.conversations = Conversations(seed + 10**6)  # The same seed would repeat trace ids.
         self.loop_tokens = {}  # The true input tokens of every generated agent loop, by id.
         self.discount = 0
         self.costs = {}  # The true cost of every generated run, by id.
