@@ -55,7 +55,9 @@ def view(context: PageContext) -> View:
 def _coverage_cards(checked: Coverage) -> list[Node]:
     parts = ("Checked", checked.checked), ("Not checked", checked.not_checked)
     return [
-        card(title, el("ul", (el("li", each) for each in items))) for title, items in parts if items
+        card(title, el("ul.bullets", (el("li", each) for each in items)))
+        for title, items in parts
+        if items
     ]
 
 
