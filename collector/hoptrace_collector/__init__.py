@@ -12,28 +12,26 @@ those listed after it:
 - `otlp`: OTLP decoding and encoding.
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from hoptrace_collector._public import (
-        Client,
-        Comparison,
-        Difference,
-        HoptraceError,
-        Inspection,
-        Postmortem,
-        Trends,
-        connect,
-    )
+    from hoptrace_analysis.errors import HoptraceError
+    from hoptrace_analysis.reports.compare.comparison import Comparison
+    from hoptrace_analysis.reports.compare.trends import Trends
+    from hoptrace_analysis.reports.run.difference import Difference
+    from hoptrace_analysis.reports.run.inspection import Inspection
+    from hoptrace_analysis.reports.run.postmortem import Postmortem
+    from hoptrace_collector.client.api import Client, connect
 else:
 
     def __getattr__(name: str) -> object:
         # They load on first use, which spares each worker process the memory of Polars.
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from hoptrace_collector import _public
-
-        return getattr(_public, name)
+        # The client's module imports every type that its methods return.
+        module = "hoptrace_analysis.errors" if name == "HoptraceError" else f"{__name__}.client.api"
+        return getattr(import_module(module), name)
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})
