@@ -50,5 +50,6 @@ def detect_findings(run: Run) -> None:
 
 
 def sort_findings(run: Run) -> None:
-    """Those that failed the run come first, then the rest by severity and time."""
+    """Drop those that are turned off. Those that failed the run come first, then by severity."""
+    run.findings = list(filter(run.reports, run.findings))
     run.findings.sort(key=lambda f: (0 if f.fails_run else f.kind.severity, f.at_ns, f.step.ref))

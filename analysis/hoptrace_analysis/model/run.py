@@ -86,6 +86,8 @@ class Run:
     # Each step at which an error began, and whether that error failed the run.
     errors: dict[Step, bool] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
+    # The kinds that the user has turned off, each with an agent, or None for every agent.
+    findings_off: frozenset[tuple[str, str | None]] = frozenset()
     # The costs that emitters give for whole turns or workflows, each with the calls that it covers.
     reported_totals: list[tuple[Step, list[Call]]] = field(default_factory=list)
     caveats: list[Caveat] = field(default_factory=list)
@@ -105,6 +107,12 @@ class Run:
     @property
     def id(self) -> str:
         return self.traces[0].trace_id
+
+    def reports(self, finding: Finding) -> bool:
+        """Whether the finding's kind is turned on. What failed the run is always reported."""
+        name = finding.kind.name
+        is_off = not self.findings_off.isdisjoint([(name, None), (name, finding.blamed_agent)])
+        return finding.fails_run or not is_off
 
     @property
     def is_explicit(self) -> bool:

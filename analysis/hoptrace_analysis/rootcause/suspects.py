@@ -130,7 +130,7 @@ def _merge_upstream_runs(run: Run, upstream_runs: Sequence[Run]) -> Run:
     upstream_findings = (
         f for f in detect_malformed_payloads(merged) if f.cause.span.trace_id not in run.trace_ids
     )
-    merged.findings = [*run.findings, *upstream_findings]
+    merged.findings = [*run.findings, *filter(run.reports, upstream_findings)]
     return merged
 
 
