@@ -13,8 +13,8 @@ import pytest
 import hoptrace
 from hoptrace import _runtime, _settings
 from hoptrace._export.delivery import Delivery
-from hoptrace._pricing.custom_prices import FILE
 from hoptrace._tracing import returned_values
+from hoptrace_analysis.attribution.settings import FILES
 from hoptrace_analysis.errors import did_you_mean
 from hoptrace_analysis.formatting.humanize import plural
 from hoptrace_analysis.reports import Query
@@ -82,8 +82,9 @@ def isolated(store: Path) -> Iterator[TracedRuns]:
     hoptrace.flush()
     returned_values.clear()  # Otherwise an earlier test's results would look like handoffs.
     _runtime.tracer()
-    if (prices := _settings.store_path(_settings.current.store) / FILE).is_file():
-        shutil.copy(prices, store)
+    for file in FILES:
+        if (path := _settings.store_path(_settings.current.store) / file.name).is_file():
+            shutil.copy(path, store)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(_settings, "current", replace(_settings.current, store=store, endpoint=None))
         patch.setattr(_runtime, "_create_delivery", lambda: Delivery(store, None))

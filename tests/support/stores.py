@@ -69,9 +69,9 @@ def spans(db, name):
     return [row | {"attributes": json.loads(row["attributes"])} for row in rows]
 
 
-def assert_same_facts(store, spans, prices=NO_CUSTOM_PRICES):
+def assert_same_facts(store, spans, prices=NO_CUSTOM_PRICES, findings_off=frozenset()):
     """An open store has the facts that attributing all these spans at once gives."""
-    for name, expected in facts.tabulate(attribute(spans, prices)).items():
+    for name, expected in facts.tabulate(attribute(spans, prices, findings_off)).items():
         stored = store.query(f"from internal.{name}", {}).select(expected.column_names)
         assert _rounded_rows(stored) == _rounded_rows(expected), name
 

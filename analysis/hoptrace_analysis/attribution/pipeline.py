@@ -16,6 +16,7 @@ from hoptrace_analysis.attribution.calls import merge_calls
 from hoptrace_analysis.attribution.charges import charge_handoffs
 from hoptrace_analysis.attribution.critical_path import find_critical_path
 from hoptrace_analysis.attribution.downstream import find_downstream_cost
+from hoptrace_analysis.attribution.findings_file import FindingsOff
 from hoptrace_analysis.attribution.grouping import group_into_runs
 from hoptrace_analysis.attribution.handoffs import find_handoffs
 from hoptrace_analysis.attribution.labels import find_labels
@@ -24,6 +25,7 @@ from hoptrace_analysis.attribution.owners import find_owners
 from hoptrace_analysis.attribution.prices import price_calls
 from hoptrace_analysis.attribution.repair import repair_trace
 from hoptrace_analysis.attribution.self_time import find_self_time
+from hoptrace_analysis.attribution.settings import NO_SETTINGS, Settings
 from hoptrace_analysis.findings import detect_findings
 from hoptrace_analysis.model import Run, Step, Trace
 from hoptrace_analysis.model.span import Span, SpanRef, deduplicate
@@ -61,9 +63,13 @@ STAGES: Mapping[str, Stage] = {
 }
 
 
-def attribute(spans: Iterable[Span], prices: CustomPrices = NO_CUSTOM_PRICES) -> list[Run]:
+def attribute(
+    spans: Iterable[Span],
+    prices: CustomPrices = NO_CUSTOM_PRICES,
+    findings_off: FindingsOff = frozenset(),
+) -> list[Run]:
     """Run the whole pipeline. The spans may be in any order, and may be repeated."""
-    return attribute_runs(read_traces(deduplicate(spans)), prices=prices)
+    return attribute_runs(read_traces(deduplicate(spans)), settings=Settings(prices, findings_off))
 
 
 def read_traces(spans: Iterable[Span]) -> list[Trace]:
@@ -76,7 +82,7 @@ def read_traces(spans: Iterable[Span]) -> list[Trace]:
 def attribute_runs(
     traces: list[Trace],
     only_for_reference: Container[str] = (),
-    prices: CustomPrices = NO_CUSTOM_PRICES,
+    settings: Settings = NO_SETTINGS,
     stages: Mapping[str, Stage] = STAGES,
 ) -> list[Run]:
     """Group traces into runs, apply the stages, and return the runs by start time.
@@ -85,8 +91,10 @@ def attribute_runs(
     get owners, and are not returned.
     """
     steps_by_ref = {step.ref: step for trace in traces for step in trace.steps}
-    inputs = Inputs(steps_by_ref, {trace.trace_id: trace for trace in traces}, prices)
+    inputs = Inputs(steps_by_ref, {trace.trace_id: trace for trace in traces}, settings.prices)
     every_run = group_into_runs(traces)
+    for run in every_run:
+        run.findings_off = settings.findings_off
     runs = [run for run in every_run if run.id not in only_for_reference]
     for name, stage in stages.items():
         for run in every_run if name == "owners" else runs:

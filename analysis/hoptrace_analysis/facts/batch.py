@@ -8,10 +8,10 @@ from collections.abc import Container, Iterable, Iterator
 
 import pyarrow as pa
 
-from hoptrace._pricing.custom_prices import CustomPrices
 from hoptrace_analysis import facts
 from hoptrace_analysis.attribution import pipeline
 from hoptrace_analysis.attribution.grouping import group_into_runs, join_keys, linked_trace_ids
+from hoptrace_analysis.attribution.settings import Settings
 from hoptrace_analysis.dialects.log_records import evaluations
 from hoptrace_analysis.model import Role, Run, Step, Trace
 from hoptrace_analysis.model.span import Span
@@ -44,18 +44,18 @@ def is_standalone(trace: Trace) -> bool:
 
 
 def compute_facts(
-    traces: list[Trace], only_for_reference: Container[str], prices: CustomPrices
+    traces: list[Trace], only_for_reference: Container[str], settings: Settings
 ) -> dict[str, pa.Table]:
     """Attribute the traces together or, if that raises, run by run to isolate the bad one."""
     if not any(trace.analysis_error for trace in traces):
         try:
-            return _facts(traces, only_for_reference, prices)
+            return _facts(traces, only_for_reference, settings)
         except Exception:
             traces = _reread(traces)
     by_id = {trace.trace_id: trace for trace in traces}
     parts = [facts.tabulate([])]
     parts += (
-        _facts_of_one_run(run, by_id, prices)
+        _facts_of_one_run(run, by_id, settings)
         for run in _group_or_separate(traces)
         if run.id not in only_for_reference
     )
@@ -63,10 +63,10 @@ def compute_facts(
 
 
 def _facts(
-    traces: list[Trace], only_for_reference: Container[str], prices: CustomPrices
+    traces: list[Trace], only_for_reference: Container[str], settings: Settings
 ) -> dict[str, pa.Table]:
     with time_limit(sum(len(trace.steps) for trace in traces)):
-        return facts.tabulate(pipeline.attribute_runs(traces, only_for_reference, prices))
+        return facts.tabulate(pipeline.attribute_runs(traces, only_for_reference, settings))
 
 
 def _group_or_separate(traces: list[Trace]) -> list[Run]:
@@ -76,9 +76,7 @@ def _group_or_separate(traces: list[Trace]) -> list[Run]:
         return [Run([trace], trace.steps, []) for trace in traces]
 
 
-def _facts_of_one_run(
-    run: Run, by_id: dict[str, Trace], prices: CustomPrices
-) -> dict[str, pa.Table]:
+def _facts_of_one_run(run: Run, by_id: dict[str, Trace], settings: Settings) -> dict[str, pa.Table]:
     analysis_error = next(
         (trace.analysis_error for trace in run.traces if trace.analysis_error), None
     )
@@ -91,7 +89,7 @@ def _facts_of_one_run(
         ]
         try:
             traces = _reread([*run.traces, *senders])
-            return _facts(traces, linked_ids, prices)
+            return _facts(traces, linked_ids, settings)
         except Exception as error:
             analysis_error = _describe(error)
     try:

@@ -29,6 +29,6 @@ def _incidents(run: Run) -> Iterator[Row]:
 def _outdated(run: Run) -> Iterator[Row]:
     """The runs that a store has yet to attribute again. Fresh facts have no such row.
 
-    The cause is "upgrade", "prices", or "growth" for a run whose new spans were only added on.
+    The cause is "upgrade", "settings", or "growth" for a run whose new spans were only added on.
     """
     return iter(())

@@ -19,7 +19,7 @@ _MONDAY = 4 * DAY  # Weekly buckets start on a Monday, and the epoch was a Thurs
 
 
 class StoreStats(NamedTuple):
-    """Totals for the whole store. They change whenever a run, span, price or score changes."""
+    """Totals for the whole store. They change whenever a run, span, score or setting changes."""
 
     runs: int = 0
     first_ns: int = 0
@@ -35,6 +35,7 @@ class StoreStats(NamedTuple):
     last_past_ns: int = 0
     # The number of traces that are not runs. It is counted only while there are no runs.
     other_traces: int = 0
+    findings_file_hash: int = 0
 
 
 def store_stats(query: Query) -> StoreStats:
@@ -47,7 +48,8 @@ def store_stats(query: Query) -> StoreStats:
                 + (select coalesce(sum(cases), 0) from internal.incidents),
             count(*) filter (run_start_ns >= $horizon),
             max(run_start_ns) filter (run_start_ns < $horizon),
-            if(count(*) = 0, (select count(*) from internal.other_traces), 0)
+            if(count(*) = 0, (select count(*) from internal.other_traces), 0),
+            (select hash(text) from internal.findings_file)
         from internal.runs
         """,
         {"horizon": time.time_ns() + MAX_CLOCK_SKEW_NS},
@@ -56,12 +58,13 @@ def store_stats(query: Query) -> StoreStats:
 
 
 def run_fingerprint(query: Query, run_id: str, start_ns: int) -> tuple[object, ...]:
-    """Return a value that changes when the run gains a span or a score, or is repriced."""
+    """Return a value that changes when the run gains a span or a score, or settings change it."""
     of_run = "where run_id = $run and run_start_ns = $start"
     return query(
         f"""
         select (select max(last_seq) from internal.traces {of_run}), sum(spans), sum(cost_usd),
-            (select max(scored_ns) from internal.scores {of_run})
+            (select max(scored_ns) from internal.scores {of_run}),
+            (select hash(text) from internal.findings_file)
         from internal.runs {of_run}
         """,
         {"run": run_id, "start": start_ns},

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from hoptrace._pricing.price_file import decode_text
+from hoptrace._pricing.toml_file import decode_text
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.reports.budgets import budget_file
 

@@ -20,13 +20,16 @@ from hoptrace_collector.client.sessions import open_session
 from hoptrace_collector.lake.address import canonical_address, is_lake
 
 _CAVEATS = """
-select 'mistake' as cause, message, 0 as runs from internal.prices_error
+select 'invalid prices' as cause, message, 0 as runs from internal.prices_error
+union all
+select 'invalid findings', message, 0 from internal.findings_error
 union all
 select cause, null, count(*) from internal.outdated semi join internal.runs using (run_id)
-where cause <> 'prices' group by cause order by cause
+where cause <> 'settings' group by cause order by cause
 """
 _CAVEAT_TEXTS = {
-    "mistake": "{error}. Until that is fixed, costs are at the last valid prices",
+    "invalid prices": "{error}. Until that is fixed, costs are at the last valid prices",
+    "invalid findings": "{error}. Until that is fixed, the last valid file applies",
     "upgrade": "the figures of {runs} are from before the upgrade, and are being rebuilt. "
     "Each command does a part, and `hoptrace serve` does it all in the background",
     "growth": "for {runs} still growing, calls, tokens and costs are current, but status, "
@@ -68,7 +71,7 @@ def open_query(target: str | Path) -> Iterator[Query]:
 
 
 def store_caveats(query: Callable[[str, Mapping[str, Any]], Any]) -> list[str]:
-    """Return a warning if prices.toml has a mistake, and one for each cause of outdated facts."""
+    """Return a warning for each invalid file of settings, and each cause of outdated facts."""
     rows = pl.DataFrame(query(_CAVEATS, {})).iter_rows()
     return [
         _CAVEAT_TEXTS[cause].format(error=error, runs=plural(runs, "run"))
@@ -76,7 +79,7 @@ def store_caveats(query: Callable[[str, Mapping[str, Any]], Any]) -> list[str]:
     ]
 
 
-@functools.lru_cache(maxsize=1)
+@functools.lru_cache(maxsize=len(_CAVEAT_TEXTS))
 def _warn_once(caveat: str) -> None:
     logging.getLogger("hoptrace").warning("%s", caveat)
 

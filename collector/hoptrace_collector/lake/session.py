@@ -13,14 +13,15 @@ import duckdb
 import pyarrow as pa
 from pyarrow import dataset
 
-from hoptrace._pricing.price_file import PricesError
+from hoptrace._pricing.toml_file import SettingsError
 from hoptrace_analysis import facts
+from hoptrace_analysis.attribution.settings import FINDINGS, PRICES, SettingsFile
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.facts import views
 from hoptrace_analysis.formatting.humanize import plural
 from hoptrace_analysis.model.span import Span
 from hoptrace_collector import limits
-from hoptrace_collector.lake import custom_prices, snapshots, span_files
+from hoptrace_collector.lake import settings_files, snapshots, span_files
 from hoptrace_collector.lake.snapshots import TABLES, Snapshot, Versions
 from hoptrace_collector.lake.storage import Lake
 from hoptrace_collector.store import queries
@@ -62,20 +63,27 @@ class LakeStatus:
             self.locations = span_files.locate(lake, self.snapshot.span_files, self.span_file_sizes)
             if snapshots.list_all(lake).keys() <= names:
                 break
-        self.prices_version = self.snapshot.versions.custom_prices
-        self.prices_error: str | None = None
+        self.errors: dict[str, str] = {}  # By the name of the file of settings.
+        versions = self.snapshot.versions
+        self._current = Versions.current(
+            self._valid_version(PRICES, versions.custom_prices),
+            self._valid_version(FINDINGS, versions.findings),
+        )
+
+    def _valid_version(self, file: SettingsFile[Any], in_snapshot: str) -> str:
+        """Return the version of the lake's file or, if that has a mistake, the snapshot's."""
         try:
-            prices = custom_prices.read_from_lake(lake)
-            if prices.version() != self.prices_version:
-                prices.parse()
-                self.prices_version = prices.version()
-        except PricesError as error:
-            self.prices_error = str(error)
+            found = settings_files.read_from_lake(file, self.lake)
+            if (version := found.version()) != in_snapshot:
+                found.parse()
+        except SettingsError as error:
+            self.errors[file.name] = str(error)
+            return in_snapshot
+        return version
 
     def caveats(self) -> list[str]:
         """Return a warning for each way in which the snapshot is out of date."""
-        lake, snapshot = self.lake, self.snapshot
-        current = Versions.current(self.prices_version)
+        lake, snapshot, current = self.lake, self.snapshot, self._current
         causes = []
         if unattributed := [
             name
@@ -89,6 +97,8 @@ class LakeStatus:
             causes.append(f"still count {plural(len(deleted), 'deleted file')} of spans")
         if current.custom_prices != snapshot.versions.custom_prices:
             causes.append("use the prices from before its prices.toml changed")
+        if current.findings != snapshot.versions.findings:
+            causes.append("have the findings from before its findings.toml changed")
         if current.price_list != snapshot.versions.price_list:
             causes.append(
                 f"use the prices of {snapshot.versions.price_list}, not {current.price_list}"
@@ -206,12 +216,13 @@ class LakeSession:
             "create table internal.progress as select ? as derived_by, ?::bigint as derived_seq",
             [repr(snapshot.versions), derived_seq],
         )
-        db.execute("create table internal.own_prices as select ? as text", [snapshot.prices_text])
-        db.execute(
-            "create table internal.prices_error as "
-            "from (select ?::varchar as message) where message is not null",
-            [self._status.prices_error],
-        )
+        for file, text in ((PRICES, snapshot.prices_text), (FINDINGS, snapshot.findings_text)):
+            db.execute(f"create table {file.text_table} as select ? as text", [text])
+            db.execute(
+                f"create table {file.error_table} as "
+                "from (select ?::varchar as message) where message is not null",
+                [self._status.errors.get(file.name)],
+            )
         for statement in views.statements():
             db.execute(statement)
         db.execute(
@@ -251,10 +262,12 @@ def read_only_error(address: object) -> HoptraceError:
 
 def _load_snapshot(lake: Lake) -> Snapshot:
     """Return the latest snapshot, or an empty one if the lake has no spans."""
-    snapshot, current = snapshots.read_latest(lake), Versions.current("")
+    snapshot, current = snapshots.read_latest(lake), Versions.current("", "")
     if snapshot is None and not span_files.list_files(lake):
-        prices = custom_prices.read_from_lake(lake)
-        return Snapshot(0, Versions.current(prices.version()), prices.text(), {}, [])
+        prices = settings_files.read_from_lake(PRICES, lake)
+        findings = settings_files.read_from_lake(FINDINGS, lake)
+        versions = Versions.current(prices.version(), findings.version())
+        return Snapshot(0, versions, prices.text(), {}, [], findings_text=findings.text())
     if snapshot is None:
         raise HoptraceError(f"the lake has spans, but no figures yet; {_attribute_hint(lake)}")
     if snapshot.versions.analysis != current.analysis:

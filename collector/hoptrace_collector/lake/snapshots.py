@@ -77,12 +77,15 @@ class Versions:
     analysis: str
     price_list: str
     custom_prices: str
+    findings: str = ""
 
     @staticmethod
-    def current(custom_prices: str) -> "Versions":
+    def current(custom_prices: str, findings: str) -> "Versions":
         layout = [(name, each.name, str(each.type)) for name in TABLES for each in TABLES[name]]
         digest = hashlib.sha256(repr(sorted(layout)).encode()).hexdigest()[:8]
-        return Versions(f"{pipeline.VERSION}-{digest}", calculator.version(), custom_prices)
+        return Versions(
+            f"{pipeline.VERSION}-{digest}", calculator.version(), custom_prices, findings
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,6 +100,8 @@ class Snapshot:
     replaced: dict[str, str | None] = field(default_factory=dict)
     # Whether the new files leave out deleted traces.
     is_deletion: bool = False
+    # The text of the findings.toml that the facts were derived with.
+    findings_text: str = ""
 
     def fact_files(self) -> set[str]:
         """Return the names of its files of facts."""
@@ -134,17 +139,21 @@ class Snapshot:
         }
         if self.replaced:
             stored |= {"replaced": self.replaced, "is_deletion": self.is_deletion}
+        if self.versions.findings:
+            stored["findings"] = {"version": self.versions.findings, "text": self.findings_text}
         return stored
 
     @staticmethod
     def from_json(stored: dict[str, Any]) -> "Snapshot":
         """Parse a stored snapshot, ignoring any keys that a later release added."""
+        findings = stored.get("findings", {"version": "", "text": ""})
         return Snapshot(
             number=stored["number"],
             versions=Versions(
                 analysis=stored["versions"]["analysis"],
                 price_list=stored["versions"]["price_list"],
                 custom_prices=stored["versions"]["own_prices"],
+                findings=findings["version"],
             ),
             prices_text=stored["prices"],
             span_files={
@@ -167,6 +176,7 @@ class Snapshot:
             ],
             replaced=stored.get("replaced", {}),
             is_deletion=stored.get("is_deletion", False),
+            findings_text=findings["text"],
         )
 
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import pyarrow as pa
 from pyarrow import fs
 
-from hoptrace._pricing import custom_prices
+from hoptrace_analysis.attribution.settings import FILES
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_collector.lake.address import MARKER_FILE, S3_SCHEME, canonical_address
 
@@ -81,7 +81,7 @@ class Lake:
             )
         names = {entry.base_name for entry in entries if not entry.base_name.startswith((".", "_"))}
         if MARKER_FILE not in names and self.read(MARKER_FILE) is None:
-            if names - {custom_prices.FILE, "lost+found"}:
+            if names - {*(file.name for file in FILES), "lost+found"}:
                 raise HoptraceError(
                     f"{self.address} holds other files and is not a lake; "
                     "give a new or empty location"

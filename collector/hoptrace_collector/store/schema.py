@@ -4,12 +4,15 @@
 format. The facts are derived from them. After an upgrade, they serve until they are rebuilt.
 """
 
+from typing import Any
+
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from hoptrace._pricing import calculator
 from hoptrace_analysis import facts
 from hoptrace_analysis.attribution import pipeline
+from hoptrace_analysis.attribution.settings import PRICES, SettingsFile
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.facts import views
 from hoptrace_collector.store.prompts import read
@@ -58,10 +61,12 @@ create schema abridged;
 update internal.format set version = 2;
 """
 _SOURCE_TABLES = ("format", "spans", "chunks")
-SETTINGS_TABLES = ("progress", "own_prices", "prices_error")
+SETTINGS_TABLES = ("progress", "own_prices", "prices_error", "findings_file", "findings_error")
 _CREATE_SETTINGS = """
 create table if not exists internal.own_prices as select '' as text;
 create table if not exists internal.prices_error (message varchar);
+create table if not exists internal.findings_file as select '' as text, '' as version;
+create table if not exists internal.findings_error (message varchar);
 """
 # DuckDB works on 2,048 rows at once, and that many large attributes outgrow its memory as JSON.
 # This join matches each span once, and hands the spans on 256 at a time.
@@ -87,7 +92,7 @@ def prepare(db: DuckDBPyConnection, location: str) -> None:
     analysis, prices_version = _derived_by(db)
     if version < FORMAT or analysis != _analysis_version():
         _adapt_facts(db)
-        set_custom_prices(db, prices_version, custom_prices_text(db))
+        set_custom_prices(db, prices_version, settings_text(db, PRICES))
     db.commit()
 
 
@@ -109,9 +114,14 @@ def custom_prices_version(db: DuckDBPyConnection) -> str:
     return _derived_by(db)[1]
 
 
-def custom_prices_text(db: DuckDBPyConnection) -> str:
-    """Return the last valid prices.toml."""
-    return "".join(text for (text,) in db.sql("select text from internal.own_prices").fetchall())
+def findings_version(db: DuckDBPyConnection) -> str:
+    """Return the version of the findings.toml that the facts were derived with."""
+    return str(db.sql("select version from internal.findings_file").fetchall()[0][0])
+
+
+def settings_text(db: DuckDBPyConnection, file: SettingsFile[Any]) -> str:
+    """Return the last valid text of the file."""
+    return "".join(text for (text,) in db.sql(f"select text from {file.text_table}").fetchall())
 
 
 def set_custom_prices(db: DuckDBPyConnection, version: str, text: str) -> None:
@@ -120,14 +130,20 @@ def set_custom_prices(db: DuckDBPyConnection, version: str, text: str) -> None:
     db.execute("update internal.own_prices set text = ?", [text])
 
 
-def prices_error(db: DuckDBPyConnection) -> str | None:
-    return next((message for (message,) in db.sql("from internal.prices_error").fetchall()), None)
+def set_findings_file(db: DuckDBPyConnection, version: str, text: str) -> None:
+    db.execute("update internal.findings_file set version = ?, text = ?", [version, text])
 
 
-def set_prices_error(db: DuckDBPyConnection, message: str | None) -> None:
-    db.execute("delete from internal.prices_error")
+def settings_error(db: DuckDBPyConnection, file: SettingsFile[Any]) -> str | None:
+    return next((message for (message,) in db.sql(f"from {file.error_table}").fetchall()), None)
+
+
+def set_settings_error(
+    db: DuckDBPyConnection, file: SettingsFile[Any], message: str | None
+) -> None:
+    db.execute(f"delete from {file.error_table}")
     if message:
-        db.execute("insert into internal.prices_error values (?)", [message])
+        db.execute(f"insert into {file.error_table} values (?)", [message])
 
 
 def _analysis_version() -> str:

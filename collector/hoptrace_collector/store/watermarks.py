@@ -35,8 +35,9 @@ class Watermark:
     # The ids of a few exported spans, by seq. A store that does not have them is not the one that
     # was exported: it may be an older copy that has since received other spans.
     sample_ids: dict[str, str] = field(default_factory=dict)
-    # The version of the prices.toml that the store and the lake last had in common.
+    # The versions of prices.toml and findings.toml that the store and the lake last had in common.
     prices_version: str = ""
+    findings_version: str = ""
     # False if the store was only restored from the lake, and might never export to it.
     is_exporting: bool = True
 
@@ -48,7 +49,7 @@ class Watermark:
             "witnesses": self.sample_ids,
             "prices": self.prices_version,
             "is_exporting": self.is_exporting,
-        }
+        } | ({"findings": self.findings_version} if self.findings_version else {})
 
     @staticmethod
     def from_json(stored: dict[str, Any]) -> "Watermark":
@@ -57,6 +58,7 @@ class Watermark:
             through_seq=stored["through_seq"],
             sample_ids=stored["witnesses"],
             prices_version=stored["prices"],
+            findings_version=stored.get("findings", ""),
             is_exporting=stored["is_exporting"],
         )
 

@@ -1,1 +1,1 @@
-"""Copies spans and prices between a store and a lake: `export` one way, `restore` the other."""
+"""Copies spans and settings between a store and a lake: `export` one way, `restore` the other."""

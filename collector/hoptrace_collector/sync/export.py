@@ -13,11 +13,12 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hoptrace._pricing.price_file import PricesError
+from hoptrace._pricing.toml_file import SettingsError
+from hoptrace_analysis.attribution.settings import FINDINGS, PRICES, SettingsFile
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.facts.views import WHOLE_ATTRIBUTES
 from hoptrace_collector.client.sessions import has_store, open_session
-from hoptrace_collector.lake import custom_prices, span_files
+from hoptrace_collector.lake import settings_files, span_files
 from hoptrace_collector.lake.batches import concat_in_batches
 from hoptrace_collector.lake.storage import Lake, LakeUnreachableError
 from hoptrace_collector.store import watermarks
@@ -54,7 +55,7 @@ _PENDING = "select min(seq), max(seq), count(*) from internal.spans where seq > 
 class ExportResult:
     spans: int = 0
     files: int = 0
-    # Why the store's prices were not copied to the lake, if they were not.
+    # Why the store's settings were not copied to the lake, if they were not.
     caveat: str | None = None
 
 
@@ -71,12 +72,8 @@ def export(folder: Path, query: Query, lake: Lake) -> ExportResult:
     """Export every span that the store has now and the lake has not yet received."""
     recorded = _ensure_receipt(_load_watermark(folder, query, lake), lake)
     watermark = recorded.verified(_as_select(query))  # Exporting a span twice is harmless.
-    result = ExportResult()
-    try:
-        prices_version = custom_prices.export_to_lake(folder, lake, watermark.prices_version)
-        watermark = replace(watermark, prices_version=prices_version)
-    except PricesError as error:
-        result.caveat = str(error)
+    watermark, caveat = _export_settings(folder, lake, watermark)
+    result = ExportResult(caveat=caveat)
     watermarks.save(folder, lake.address, watermark)
     pages = _read_pages(query, watermark.through_seq)
     for spans in concat_in_batches(pages, _FILE_BYTES, _FILE_SPANS):
@@ -106,6 +103,27 @@ def export(folder: Path, query: Query, lake: Lake) -> ExportResult:
         )
         watermarks.save(folder, lake.address, watermark)
     return result
+
+
+def _export_settings(
+    folder: Path, lake: Lake, watermark: Watermark
+) -> tuple[Watermark, str | None]:
+    """Copy each file that can be copied, and say why any other was not."""
+    problems = []
+
+    def copy(file: SettingsFile[Any], common_version: str) -> str:
+        try:
+            return settings_files.export_to_lake(file, folder, lake, common_version)
+        except SettingsError as error:
+            problems.append(str(error))
+            return common_version
+
+    watermark = replace(
+        watermark,
+        prices_version=copy(PRICES, watermark.prices_version),
+        findings_version=copy(FINDINGS, watermark.findings_version),
+    )
+    return watermark, ". ".join(problems) or None
 
 
 def record_restore(folder: Path, query: Query, lake: Lake) -> None:
@@ -255,7 +273,7 @@ class _Exporter:
     def _is_due(self) -> bool:
         overdue_s = time.monotonic() - self._due_at
         is_overdue = overdue_s >= 0
-        # Even with no new spans, the prices or the lake may have changed.
+        # Even with no new spans, the settings or the lake may have changed.
         if self._has_failed or self._interval_s + overdue_s >= _MAX_INTERVAL_S:
             return is_overdue
         watermark = watermarks.read(self._folder).get(self._lake.address, Watermark())

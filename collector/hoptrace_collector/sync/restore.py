@@ -1,11 +1,12 @@
-"""Copies a lake's spans and prices into a store."""
+"""Copies a lake's spans and settings into a store."""
 
 from pathlib import Path
 
+from hoptrace_analysis.attribution.settings import FILES
 from hoptrace_collector.client.remote import RemoteSession
 from hoptrace_collector.client.sessions import Session
 from hoptrace_collector.importers.import_files import FileReport, Progress
-from hoptrace_collector.lake import custom_prices, span_files
+from hoptrace_collector.lake import settings_files, span_files
 from hoptrace_collector.lake.storage import Lake
 from hoptrace_collector.sync.export import record_restore
 
@@ -17,7 +18,8 @@ def restore(lake: Lake, store: Session, target: str | Path, progress: Progress) 
     report = FileReport(Path(lake.address))
     # A running collector may be receiving other spans at the same time.
     is_only_source = not isinstance(store, RemoteSession) and not len(store.query(_ANY_SPAN, {}))
-    custom_prices.restore_to_store(lake, target)
+    for file in FILES:
+        settings_files.restore_to_store(file, lake, target)
     # One listing can miss both a file and its replacement, if a job swaps them meanwhile.
     sizes = span_files.list_files(lake) | span_files.list_files(lake)
     if not sizes:

@@ -224,8 +224,9 @@ def _custom_prices() -> CustomPrices:
 @functools.lru_cache(maxsize=1)
 def _parse_prices(path: Path, content: bytes) -> CustomPrices:
     from hoptrace._pricing import price_file
+    from hoptrace._pricing.toml_file import decode_text
 
-    return price_file.read(price_file.decode_text(content, str(path)), str(path))
+    return price_file.read(decode_text(content, str(path)), str(path))
 
 
 def _reset_lock_after_fork() -> None:

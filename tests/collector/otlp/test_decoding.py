@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import workload
-from hoptrace._pricing.custom_prices import NO_CUSTOM_PRICES
+from hoptrace_analysis.attribution.settings import NO_SETTINGS
 from hoptrace_analysis.facts import batch
 from hoptrace_analysis.model.span import deduplicate
 from hoptrace_collector import HoptraceError
@@ -113,7 +113,7 @@ def assert_usable(spans):
     """Check that the spans can be stored, read back and analysed without an incident."""
     stored = rows.to_spans(rows.with_sizes(rows.to_table(spans)))
     assert list(map(asdict, stored)) == list(map(asdict, spans))
-    facts = batch.compute_facts(batch.read_traces(deduplicate(stored)), (), NO_CUSTOM_PRICES)
+    facts = batch.compute_facts(batch.read_traces(deduplicate(stored)), (), NO_SETTINGS)
     assert facts["incidents"].to_pylist() == []
 
 

@@ -9,6 +9,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from hoptrace._pricing import price_file, price_list
+from hoptrace._pricing.toml_file import SettingsError
 from hoptrace_analysis.attribution.pipeline import attribute
 from hoptrace_analysis.attribution.prices import price_calls
 from support.literal import ORIGIN_NS, Trace
@@ -247,7 +248,7 @@ def test_an_emitters_cost_is_the_last_resort(model, reported, cost, source):
     ],
 )
 def test_an_error_is_one_line_with_its_line_number(text, line, expected):
-    with pytest.raises(price_file.PricesError) as caught:
+    with pytest.raises(SettingsError) as caught:
         price_file.read(text)
     [message] = str(caught.value).splitlines()
     assert message.startswith(f"prices.toml, line {line}: ")

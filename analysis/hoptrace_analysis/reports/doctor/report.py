@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from hoptrace_analysis.attribution.settings import FINDINGS, PRICES
 from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.doctor import cost, delivery, structure
 from hoptrace_analysis.reports.scope import Scope
@@ -25,8 +26,19 @@ _SCHEMA = pl.Schema(
 _CHECKS = sorted(
     (*delivery.CHECKS, *cost.CHECKS, *structure.CHECKS), key=lambda check: check.severity == "note"
 )
-_PRICES_PROBLEM = "in prices.toml, so costs are at the last prices that were valid"
-_PRICES_FIX = "Correct the file. Past calls are then repriced."
+# For each file of settings: its check, the problem and the fix.
+_INVALID_FILES = {
+    PRICES.error_table: (
+        "invalid_prices",
+        "in prices.toml, so costs are at the last prices that were valid",
+        "Correct the file. Past calls are then repriced.",
+    ),
+    FINDINGS.error_table: (
+        "invalid_findings",
+        "in findings.toml, so the last valid file applies",
+        "Correct the file. It then applies to past runs too.",
+    ),
+}
 
 
 def doctor(query: Query, scope: Scope) -> pl.DataFrame:
@@ -54,18 +66,9 @@ def doctor(query: Query, scope: Scope) -> pl.DataFrame:
         scope.parameters,
     )
     rows: list[tuple[object, ...]] = [
-        (
-            "invalid_prices",
-            "warning",
-            1,
-            "mistake",
-            _PRICES_PROBLEM,
-            [error],
-            None,
-            None,
-            _PRICES_FIX,
-        )
-        for error in query("from internal.prices_error", {})["message"]
+        (name, "warning", 1, "mistake", problem, [error], None, None, fix)
+        for table, (name, problem, fix) in _INVALID_FILES.items()
+        for error in query(f"from {table}", {})["message"]
     ]
     for index, count, *examples_and_latest in results.iter_rows():
         name, severity, unit, problem, fix, _ = _CHECKS[index]

@@ -6,8 +6,8 @@ from typing import Any
 import orjson
 
 from hoptrace._pricing import price_file
-from hoptrace._pricing.custom_prices import CustomPrices
 from hoptrace_analysis import gc_pause
+from hoptrace_analysis.attribution import findings_file
 from hoptrace_analysis.attribution.pipeline import (
     STAGES,
     Inputs,
@@ -15,6 +15,7 @@ from hoptrace_analysis.attribution.pipeline import (
     attribute_runs,
     read_traces,
 )
+from hoptrace_analysis.attribution.settings import FINDINGS, PRICES, Settings
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.formatting.humanize import truncate
 from hoptrace_analysis.model import Run, Step
@@ -65,7 +66,7 @@ def load_run(query: Query, run: str | None) -> LoadedRun:
             query, "list_contains($ids, trace_id)", {"ids": linked[:_MAX_LINKED_TRACES]}
         )
     traces = read_traces(spans)
-    runs = attribute_runs(traces, (), _unbilled_counts(query), _report_stages(query, run_scope))
+    runs = attribute_runs(traces, (), _stored_settings(query), _report_stages(query, run_scope))
     matching_runs = [candidate for candidate in runs if candidate.trace_ids & trace_ids]
     if len(matching_runs) != 1:
         raise HoptraceError("the run changed while it was being read; try again")
@@ -78,10 +79,12 @@ def load_run(query: Query, run: str | None) -> LoadedRun:
     )
 
 
-def _unbilled_counts(query: Query) -> CustomPrices:
-    """The part of prices.toml that decides which calls there are."""
-    text = "".join(query("select text from internal.own_prices", {})["text"])
-    return price_file.read_not_billed(text)
+def _stored_settings(query: Query) -> Settings:
+    """The settings of the facts. Of the prices, only what decides which calls there are."""
+    prices, findings = query(
+        f"select p.text, f.text from {PRICES.text_table} p, {FINDINGS.text_table} f", {}
+    ).row(0)
+    return Settings(price_file.read_not_billed(prices), findings_file.read(findings))
 
 
 def _report_stages(query: Query, run_scope: Scope) -> dict[str, Stage]:

@@ -9,8 +9,9 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
+from hoptrace_analysis.attribution.settings import FINDINGS, PRICES, Settings
 from hoptrace_analysis.errors import HoptraceError
-from hoptrace_collector.lake import custom_prices, replacement, snapshots, span_files
+from hoptrace_collector.lake import replacement, settings_files, snapshots, span_files
 from hoptrace_collector.lake.job import rewriting
 from hoptrace_collector.lake.job.engine import Engine
 from hoptrace_collector.lake.job.update import Update
@@ -66,8 +67,10 @@ def _attempt(
     since_ns: int | None,
     deleted_traces: Collection[str],
 ) -> JobResult:
-    prices = custom_prices.read_from_lake(lake.check())
-    versions, parsed_prices = Versions.current(prices.version()), prices.parse()
+    prices = settings_files.read_from_lake(PRICES, lake.check())
+    findings = settings_files.read_from_lake(FINDINGS, lake)
+    versions = Versions.current(prices.version(), findings.version())
+    settings = Settings(prices.parse(), findings.parse())
     known = set(snapshots.list_all(lake))
     replacement.finish(lake)
     base = _load_base_snapshot(lake, versions)
@@ -87,7 +90,7 @@ def _attempt(
         try:
             with start_engine(2 + sum(sizes.values()) // _BYTES_PER_PARTITION) as engine:
                 workspace = Workspace(engine, lake, job, batch_weight)
-                update = Update(workspace, base, parsed_prices)
+                update = Update(workspace, base, settings)
                 snapshot = update.run(unchanged_files, new_files, deleted_traces)
         except HoptraceError:
             # A deletion may have removed the files that the job was reading.
@@ -96,7 +99,8 @@ def _attempt(
         finally:
             with suppress(LakeUnreachableError):
                 lake.delete_folder(f"{folder}/_scratch")
-        _publish(lake, job, replace(snapshot, prices_text=prices.text()), known)
+        snapshot = replace(snapshot, prices_text=prices.text(), findings_text=findings.text())
+        _publish(lake, job, snapshot, known)
         replacement.finish(lake)
         replaced = len(snapshot.replaced)
     snapshots.delete_unused(lake)

@@ -14,8 +14,8 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hoptrace._pricing.custom_prices import CustomPrices
 from hoptrace_analysis import gc_pause
+from hoptrace_analysis.attribution.settings import Settings
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.facts import batch
 from hoptrace_analysis.facts.tables import BOOL, INT, TEXT
@@ -80,17 +80,17 @@ def fetch_spans(lake: Lake, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
 
 
 def derive_part(
-    lake: Lake, folder: str, versions: Versions, prices: CustomPrices, packets: Iterator[pa.Table]
+    lake: Lake, folder: str, versions: Versions, settings: Settings, packets: Iterator[pa.Table]
 ) -> Iterator[pa.Table]:
     """Attribute the packets of one batch, write the facts as a part, and yield its row."""
-    if Versions.current(versions.custom_prices) != versions:
+    if Versions.current(versions.custom_prices, versions.findings) != versions:
         raise HoptraceError(
             "a worker has another version of hoptrace or of genai-prices; "
             "install the same versions on every machine"
         )
     with TemporaryFile() as spool:
         with gc_pause.gc_paused():
-            tables, is_repeat = _compute_tables(lake, packets, prices, spool)
+            tables, is_repeat = _compute_tables(lake, packets, settings, spool)
         contents: dict[str, Iterable[pa.Table]] = {name: [tables[name]] for name in tables}
         contents["lake_repeats"] = _read_repeats(spool, is_repeat, tables["traces"])
         yield _write_part(lake, _describe_part(folder, tables), contents)
@@ -113,7 +113,7 @@ def _describe_part(folder: str, tables: dict[str, pa.Table]) -> Part:
 
 
 def _compute_tables(
-    lake: Lake, packets: Iterator[pa.Table], prices: CustomPrices, spool: IO[bytes]
+    lake: Lake, packets: Iterator[pa.Table], settings: Settings, spool: IO[bytes]
 ) -> tuple[dict[str, pa.Table], list[bool]]:
     """Return the facts, and for each span whether it is the copy to use of a repeated span.
 
@@ -133,7 +133,7 @@ def _compute_tables(
         locations.append(_trace_locations(row["file"], spans, pa.array(sizes)))
         reference_only.update(spans["trace_id"].filter(spans["is_reference"]).to_pylist())
     distinct = deduplicate(all_spans)
-    tables = batch.compute_facts(batch.read_traces(distinct), reference_only, prices)
+    tables = batch.compute_facts(batch.read_traces(distinct), reference_only, settings)
     runs = tables["traces"].select(["run_id", "run_start_ns", "trace_id"])
     all_locations = pa.concat_tables(locations)
     starts = all_locations.group_by("trace_id", use_threads=False).aggregate(

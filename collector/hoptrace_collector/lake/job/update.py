@@ -8,8 +8,8 @@ from functools import partial
 
 import pyarrow as pa
 
-from hoptrace._pricing.custom_prices import CustomPrices
 from hoptrace_analysis.attribution.call_identity import SAME_RESPONSE_NS
+from hoptrace_analysis.attribution.settings import Settings
 from hoptrace_analysis.facts.tables import TEXT
 from hoptrace_collector.lake.job import plan, rewriting, tasks
 from hoptrace_collector.lake.job.engine import Frame
@@ -23,12 +23,12 @@ _RUN_IDS = pa.schema({"run_id": TEXT})
 
 
 class Update:
-    def __init__(self, workspace: Workspace, base: Snapshot, prices: CustomPrices) -> None:
+    def __init__(self, workspace: Workspace, base: Snapshot, settings: Settings) -> None:
         self._workspace, self._engine, self._lake = workspace, workspace.engine, workspace.lake
         self._base = base
         self._index = PartIndex(workspace, base.parts)
         self._derive = partial(
-            tasks.derive_part, workspace.lake, workspace.scratch_folder, base.versions, prices
+            tasks.derive_part, workspace.lake, workspace.scratch_folder, base.versions, settings
         )
 
     def run(

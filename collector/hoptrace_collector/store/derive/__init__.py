@@ -4,5 +4,5 @@
 standalone traces, in `workers` if there are many. `related_traces` loads traces that must be
 attributed together, which it finds through `trace_index`. `records` deduplicates the stored rows.
 `increments` extends a long trace from the `context` of its new spans, `repricing` applies new
-prices, and `outdated` picks the runs that must be attributed again.
+prices, and `outdated` marks and picks the runs that must be attributed again.
 """

@@ -16,8 +16,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection
 
-from hoptrace._pricing.custom_prices import CustomPrices
 from hoptrace_analysis import facts, gc_pause
+from hoptrace_analysis.attribution.settings import Settings
 from hoptrace_analysis.facts import batch
 from hoptrace_collector.store import schema
 from hoptrace_collector.store.derive import increments, passes, single_trace
@@ -43,7 +43,7 @@ class _Pass:
 
     after: int
     through: int
-    prices: CustomPrices
+    settings: Settings
     new_rows: pa.Table
     trace_ids: set[str]
     # The traces whose attribution started early, because no stored run could include them, and the
@@ -63,7 +63,7 @@ class Deriver:
         self._is_mixed = False
         self._next_pass: _Pass | None = None
 
-    def advance(self, last_seq: Callable[[], int], prices: CustomPrices) -> int:
+    def advance(self, last_seq: Callable[[], int], settings: Settings) -> int:
         """Run one pass towards the last span, and return the seq that the facts then reach."""
         current, self._next_pass = self._next_pass, None
         with gc_pause.gc_paused(), self._cursor() as db:
@@ -80,16 +80,16 @@ class Deriver:
                 }
             if target - after >= _START_WORKERS_MIN_SPANS:
                 self.workers.start()
-            if current is None or current.after != after or current.prices is not prices:
-                current = self._plan_pass(db, after, target, prices)
+            if current is None or current.after != after or current.settings != settings:
+                current = self._plan_pass(db, after, target, settings)
             self._run_pass(current, self.index(db, after), last_seq)
             return current.through
 
-    def refresh(self, index: TraceIndex, traces: list[StoredTrace], prices: CustomPrices) -> None:
+    def refresh(self, index: TraceIndex, traces: list[StoredTrace], settings: Settings) -> None:
         """Attribute stored traces again. They must include every trace of each of their runs."""
         seq, no_rows = schema.derived_seq(index.db), select_span_rows(index.db, "false")
         with gc_pause.gc_paused():
-            current = _Pass(seq, seq, prices, no_rows, {trace.trace_id for trace in traces})
+            current = _Pass(seq, seq, settings, no_rows, {trace.trace_id for trace in traces})
             self._run_pass(current, index, lambda: seq)
 
     def replace(
@@ -97,7 +97,7 @@ class Deriver:
         index: TraceIndex,
         trace: StoredTrace,
         result: AttributionResult | None,
-        prices: CustomPrices,
+        settings: Settings,
     ) -> None:
         """Store `result`, the facts of a trace as it once was, and add its later spans to them.
 
@@ -110,17 +110,17 @@ class Deriver:
             or others
             or index.find_duplicate_calls(result.facts["call_keys"])
         ):
-            self.refresh(index, traces, prices)
+            self.refresh(index, traces, settings)
             return
         [later_rows] = index.load_rows([now._replace(first_seq=trace.last_seq + 1)])
         index.db.begin()
         self._store_result(index.db, {now.run_id: now.run_start_ns}, result)
         if later_rows.num_rows:
             then = index.traces_in_runs_of([trace.trace_id])
-            increment = self._increment(index, then, later_rows, prices)
+            increment = self._increment(index, then, later_rows, settings)
             if not increment.traces:
                 index.db.rollback()
-                self.refresh(index, traces, prices)
+                self.refresh(index, traces, settings)
                 return
             increment.store(index.db)
             _delete_spans(index.db, increment.superseded_seqs)
@@ -129,11 +129,11 @@ class Deriver:
     def forget_next_pass(self) -> None:
         self._next_pass = None
 
-    def rederive(
-        self, related: RelatedTraces, db: DuckDBPyConnection, prices: CustomPrices
-    ) -> None:
+    def rederive(self, related: RelatedTraces, db: DuckDBPyConnection, settings: Settings) -> None:
         """Replace the facts of a set of related traces, within the caller's transaction."""
-        tables = batch.compute_facts(list(related.traces.values()), related.reference_only, prices)
+        tables = batch.compute_facts(
+            list(related.traces.values()), related.reference_only, settings
+        )
         result = AttributionResult(
             related.records.add_seq_ranges(tables),
             related.records.superseded_seqs(related.traces),
@@ -145,12 +145,12 @@ class Deriver:
         return TraceIndex(db, self._filters, through_seq)
 
     def _plan_pass(
-        self, db: DuckDBPyConnection, after: int, target: int, prices: CustomPrices
+        self, db: DuckDBPyConnection, after: int, target: int, settings: Settings
     ) -> _Pass:
         self._is_mixed &= target - after > passes.PASS_SPANS
         plan = passes.by_trace if self._is_mixed else passes.by_arrival
         through, rows = plan(db, after, target)
-        return _Pass(after, through, prices, rows, set(pc.unique(rows["trace_id"]).to_pylist()))
+        return _Pass(after, through, settings, rows, set(pc.unique(rows["trace_id"]).to_pylist()))
 
     def _run_pass(self, current: _Pass, index: TraceIndex, last_seq: Callable[[], int]) -> None:
         stored = index.traces_in_runs_of(current.trace_ids)
@@ -163,13 +163,13 @@ class Deriver:
         stored_standalone = [
             t for t in stored if traces_per_run[t.run_id] == 1 and t.trace_id not in needs_related
         ]
-        increment = self._increment(index, stored_standalone, current.new_rows, current.prices)
+        increment = self._increment(index, stored_standalone, current.new_rows, current.settings)
         extended = {trace.trace_id for trace in increment.traces}
         stored_standalone = [t for t in stored_standalone if t.trace_id not in extended]
         self._is_mixed |= len(stored_standalone) >= _MIXED_TRACES and current.new_rows.num_rows > 0
         whole_ids = current.trace_ids - needs_related - current.started_early - extended
         rows = [*index.load_rows(stored_standalone), rows_of(current.new_rows, whole_ids)]
-        futures = current.futures + self.workers.submit(pa.concat_tables(rows), current.prices)
+        futures = current.futures + self.workers.submit(pa.concat_tables(rows), current.settings)
         self._look_ahead(current, index, last_seq())
         result = single_trace.combine([future.result() for future in futures])
         self._look_ahead(current, index, last_seq())
@@ -189,15 +189,15 @@ class Deriver:
             related = RelatedTraces(
                 index, needs_related | linked, rows_of(current.new_rows, needs_related)
             )
-            self.rederive(related, index.db, current.prices)
+            self.rederive(related, index.db, current.settings)
         schema.set_derived_seq(index.db, current.through)
         index.db.commit()
 
     def _increment(
-        self, index: TraceIndex, traces: list[StoredTrace], rows: pa.Table, prices: CustomPrices
+        self, index: TraceIndex, traces: list[StoredTrace], rows: pa.Table, settings: Settings
     ) -> increments.Increment:
         def attribute(rows: pa.Table) -> AttributionResult:
-            return single_trace.combine([f.result() for f in self.workers.submit(rows, prices)])
+            return single_trace.combine([f.result() for f in self.workers.submit(rows, settings)])
 
         return increments.compute(index.db, traces if rows.num_rows else [], rows, attribute)
 
@@ -211,13 +211,13 @@ class Deriver:
         ):
             return
         next_pass = self._next_pass = self._plan_pass(
-            index.db, current.through, target, current.prices
+            index.db, current.through, target, current.settings
         )
         early_ids = next_pass.started_early
         early_ids.update(next_pass.trace_ids - current.trace_ids)
         early_ids.difference_update(trace.trace_id for trace in index.traces_in_runs_of(early_ids))
         rows = rows_of(next_pass.new_rows, early_ids)
-        next_pass.futures.extend(self.workers.submit(rows, current.prices))
+        next_pass.futures.extend(self.workers.submit(rows, current.settings))
 
     def _store_result(
         self, db: DuckDBPyConnection, stale_run_starts: dict[str, int], result: AttributionResult

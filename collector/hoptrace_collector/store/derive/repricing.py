@@ -14,6 +14,7 @@ from duckdb import DuckDBPyConnection
 
 from hoptrace._pricing.calculator import MINUTE_NS, Price, Product, price_of, price_tool_call
 from hoptrace._pricing.custom_prices import FILE, CustomPrices
+from hoptrace_collector.store.derive import outdated
 from hoptrace_collector.store.rows import registered
 
 _DAY_NS = 24 * 60 * MINUTE_NS
@@ -32,11 +33,6 @@ _SLICES = """
 select min(run_start_ns), max(run_start_ns) from (
     select run_start_ns, sum(spans) over (order by run_start_ns) as total from internal.runs
 ) group by total // ? order by 1
-"""
-_MARK_ALL = """
-delete from internal.outdated;
-insert into internal.outdated (run_id, run_start_ns, cause)
-select distinct run_id, run_start_ns, 'prices' from internal.traces order by run_start_ns
 """
 # The arithmetic is that of `Rates.costs`, and a test holds the two equal.
 _NEW_COSTS = f"""
@@ -83,7 +79,7 @@ select run_id, run_start_ns from internal.runs where {where} and (
     )
 );
 delete from internal.outdated where {where} and run_id in (select run_id from hard);
-insert into internal.outdated (run_id, run_start_ns, cause) select *, 'prices' from hard;
+insert into internal.outdated (run_id, run_start_ns, cause) select *, 'settings' from hard;
 delete from repriced where run_id in (select run_id from hard)
 """
 _CALL_COLUMNS = (
@@ -146,7 +142,8 @@ def reprice(db: DuckDBPyConnection, old: CustomPrices | None, new: CustomPrices)
     If this is interrupted, it can be run again with the same prices.
     """
     if old is None or list(old.not_billed) != list(new.not_billed):
-        db.begin().execute(_MARK_ALL).commit()
+        outdated.mark_all(db.begin())
+        db.commit()
         return
     days = _prices_by_period(db, _DAY_NS, "true", old, new)
     varying = {product for (product, _), pair in days.items() if any(map(_varies, pair))}

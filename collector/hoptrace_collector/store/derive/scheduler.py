@@ -1,4 +1,4 @@
-"""Decides what work the facts need next: new prices, new spans, or outdated runs."""
+"""Decides what work the facts need next: new settings, new spans, or outdated runs."""
 
 import logging
 import math
@@ -8,19 +8,24 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import pyarrow as pa
 from duckdb import DuckDBPyConnection, OutOfMemoryException
 
 from hoptrace._pricing import price_file
 from hoptrace._pricing.custom_prices import CustomPrices
+from hoptrace._pricing.toml_file import SettingsError
+from hoptrace_analysis.attribution.settings import FILES, FINDINGS, PRICES, Settings, SettingsFile
 from hoptrace_collector.progress import progress_bar
 from hoptrace_collector.store import schema
-from hoptrace_collector.store.custom_prices import CustomPricesFile
 from hoptrace_collector.store.derive import outdated, repricing, workers
 from hoptrace_collector.store.derive.deriver import Deriver
 from hoptrace_collector.store.derive.trace_index import StoredTrace, TraceIndex
 from hoptrace_collector.store.file import DatabaseFile, StoppingError
+from hoptrace_collector.store.settings_files import WatchedFile
+
+T = TypeVar("T")
 
 _log = logging.getLogger("hoptrace")
 _WARN_BACKLOG_SPANS = 300_000
@@ -30,7 +35,7 @@ _WAIT_S = 0.02
 _COPY_PASS_SPANS = 4096
 # While calls are being repriced, the stored version of the prices is this and the new version.
 _REPRICING = "repricing to "
-_HAS_OLD_PRICES = "select count(*) > 0 from internal.outdated where cause = 'prices'"
+_HAS_OLD_SETTINGS = "select count(*) > 0 from internal.outdated where cause = 'settings'"
 
 
 class Scheduler:
@@ -43,13 +48,14 @@ class Scheduler:
         self.deriver = Deriver(file.cursor)
         self.is_closing = self._has_warned = False
         self._file, self._last_seq = file, last_seq
-        self._prices_lock = threading.Lock()
+        self._files_lock = threading.Lock()
         self._readable_seq = self._derived_seq = 0
-        self._edits = 0  # Counts removals and repricings, which spoil work done without the lock.
+        self._edits = 0  # Counts removals and new settings, which spoil work done unlocked.
         self._read_progress()
         with file.cursor("read") as db:
-            text = schema.custom_prices_text(db)
-        self._prices_file = CustomPricesFile(folder, text, price_file.version(text))
+            prices, findings = (schema.settings_text(db, file) for file in (PRICES, FINDINGS))
+        self._prices_file = WatchedFile(PRICES, folder, prices, price_file.version(prices))
+        self._findings_file = WatchedFile(FINDINGS, folder, findings, self._findings_version)
 
     @property
     def backlog(self) -> int:
@@ -81,88 +87,95 @@ class Scheduler:
         if schema.custom_prices_version(copy).startswith(_REPRICING):
             return
         deriver, seq = Deriver(cursor), schema.derived_seq(copy)
-        with suppress(price_file.PricesError, OutOfMemoryException):
-            prices = price_file.read(schema.custom_prices_text(copy))
+        prices, findings_off = _stored(copy, PRICES), _stored(copy, FINDINGS)
+        if prices is None or findings_off is None:
+            return
+        settings = Settings(prices, findings_off)
+        with suppress(OutOfMemoryException):
             while seq < through_seq and time.monotonic() < deadline and not self.is_closing:
                 # Small passes start no more workers, and take little memory.
-                seq = deriver.advance(partial(min, seq + _COPY_PASS_SPANS, through_seq), prices)
+                seq = deriver.advance(partial(min, seq + _COPY_PASS_SPANS, through_seq), settings)
 
     def _read_progress(self) -> None:
         with self._file.cursor("read") as db:
             self._derived_seq = schema.derived_seq(db)
             self._prices_version = schema.custom_prices_version(db)
-            self._prices_error = schema.prices_error(db)
-            [(self._has_old_prices,)] = db.sql(_HAS_OLD_PRICES).fetchall()
+            self._findings_version = schema.findings_version(db)
+            self._errors = {file.name: schema.settings_error(db, file) for file in FILES}
+            [(self._has_old_settings,)] = db.sql(_HAS_OLD_SETTINGS).fetchall()
 
     def is_readable(self, db: DuckDBPyConnection) -> bool:
-        """Whether the facts that a transaction sees have one set of prices, and lack nothing."""
+        """Whether the facts that a transaction sees have the same settings, and lack nothing."""
         return (
             not schema.custom_prices_version(db).startswith(_REPRICING)
             and schema.derived_seq(db) >= self._readable_seq
-            and not db.sql(_HAS_OLD_PRICES).fetchall()[0][0]
+            and not db.sql(_HAS_OLD_SETTINGS).fetchall()[0][0]
         )
 
     def catch_up(self) -> None:
-        """Apply the current prices, and derive the facts of every span added so far.
+        """Apply the current settings, and derive the facts of every span added so far.
 
-        If prices.toml is invalid, the last valid prices apply, and the store records the mistake.
+        If a file is invalid, its last valid text applies, and the store records the mistake.
         """
-        with self._prices_lock:
-            self._prices_file.refresh()
-        if self._prices_file.error != self._prices_error:
-            with self.lock, self._file.transaction() as db:
-                error = self._prices_file.error
-                schema.set_prices_error(db, error)
-                self._prices_error = error
+        for file in (self._prices_file, self._findings_file):
+            with self._files_lock:
+                file.refresh()
+            if file.error != self._errors[file.kind.name]:
+                with self.lock, self._file.transaction() as db:
+                    error = file.error
+                    schema.set_settings_error(db, file.kind, error)
+                    self._errors[file.kind.name] = error
         first_seq, target_seq = self._derived_seq, self._last_seq()
         if self.backlog > _WARN_BACKLOG_SPANS and not self._has_warned:
             self._has_warned = True
             _log.warning(
                 "attributing %s spans; reports wait until that is done", f"{self.backlog:,}"
             )
-        self._work_while(self._needs_repricing, self._reprice)
+        self._work_while(self._has_new_settings, self._apply_settings)
         with progress_bar(
             "attributing", target_seq - first_seq, self.backlog > _LONG_SPANS
         ) as show:
 
             def advance() -> None:
-                self._derived_seq = self.deriver.advance(self._last_seq, self._reprice())
+                self._derived_seq = self.deriver.advance(self._last_seq, self._apply_settings())
                 show(self._derived_seq - first_seq)
 
             self._work_while(lambda: self._derived_seq < target_seq, advance)
 
     @contextmanager
-    def paused(self) -> Iterator[CustomPrices]:
-        """Catch up, pause attribution, and yield the prices that the facts were derived with."""
+    def paused(self) -> Iterator[Settings]:
+        """Catch up, pause attribution, and yield the settings that the facts were derived with."""
         self.catch_up()
         with self.lock:
-            prices = self._reprice()
+            settings = self._apply_settings()
             self._edits += 1
-            yield prices
+            yield settings
 
     def refresh_for(self, seconds: float) -> None:
         """Attribute outdated runs again, until none is due or the time is up."""
         with self.lock:
-            self._refresh_until(time.monotonic() + seconds, self._reprice, only_prices=False)
+            self._refresh_until(
+                time.monotonic() + seconds, self._apply_settings, only_settings=False
+            )
 
     def refresh_one_batch(self) -> str | None:
         """Attribute some outdated runs again, without holding up reports. Return their cause."""
         with self.lock:
             with self._file.cursor() as db:
-                traces, fits, cause = outdated.next_batch(self._index(db), only_prices=False)
-            if not traces or self._needs_repricing():
+                traces, fits, cause = outdated.next_batch(self._index(db), only_settings=False)
+            if not traces or self._has_new_settings():
                 return None
-            prices, edits = self._reprice(), self._edits
+            settings, edits = self._apply_settings(), self._edits
             if fits or len(traces) > 1:
-                self._refresh(traces, prices)
+                self._refresh(traces, settings)
                 return cause
         with self._file.cursor("read") as db:
             rows = pa.concat_tables(self._index(db).load_rows(traces))
-        result = workers.attribute_apart(rows, prices, lambda: self.is_closing)
+        result = workers.attribute_apart(rows, settings, lambda: self.is_closing)
         with self.lock:
             if not self.is_closing and edits == self._edits:
                 with self._file.cursor() as db:
-                    self.deriver.replace(self._index(db), traces[0], result, prices)
+                    self.deriver.replace(self._index(db), traces[0], result, settings)
         return cause
 
     def _work_while(self, is_needed: Callable[[], bool], work: Callable[[], object]) -> None:
@@ -183,35 +196,45 @@ class Scheduler:
     def _index(self, db: DuckDBPyConnection) -> TraceIndex:
         return self.deriver.index(db, self._derived_seq)
 
-    def _needs_repricing(self) -> bool:
-        return self._has_old_prices or self._prices_file.version != self._prices_version
+    def _has_new_settings(self) -> bool:
+        return (
+            self._prices_file.version != self._prices_version
+            or self._findings_file.version != self._findings_version
+            or self._has_old_settings
+        )
 
-    def _reprice(self) -> CustomPrices:
-        """Give all the facts the current prices, and return those. Needs the lock."""
-        with self._prices_lock:
-            file = self._prices_file
-            prices, version, text = file.parse(), file.version, file.text
-        if version != self._prices_version:
+    def _apply_settings(self) -> Settings:
+        """Give all the facts the current settings, and return those. Needs the lock."""
+        with self._files_lock:
+            settings = Settings(self._prices_file.parse(), self._findings_file.parse())
+            prices_version, prices_text = self._prices_file.version, self._prices_file.text
+            findings_version, findings_text = self._findings_file.version, self._findings_file.text
+        if findings_version != self._findings_version:
+            self._edits += 1
+            with self._file.transaction() as db:
+                outdated.mark_for_findings(db, _stored(db, FINDINGS), settings.findings_off)
+                schema.set_findings_file(db, findings_version, findings_text)
+            self._has_old_settings, self._findings_version = True, findings_version
+        if prices_version != self._prices_version:
             self._edits += 1
             self._prices_version = _REPRICING
             with self._file.cursor() as db:
-                self._reprice_calls(db, prices, version)
-                schema.set_custom_prices(db.begin(), version, text)
+                self._reprice_calls(db, settings.prices, prices_version)
+                schema.set_custom_prices(db.begin(), prices_version, prices_text)
                 db.commit()
-            self._has_old_prices, self._prices_version = True, version
-        if self._has_old_prices:
-            self._refresh_until(math.inf, lambda: prices, only_prices=True)
-            self._has_old_prices = False
-        return prices
+            self._has_old_settings, self._prices_version = True, prices_version
+        if self._has_old_settings:
+            self._refresh_until(math.inf, lambda: settings, only_settings=True)
+            self._has_old_settings = False
+        return settings
 
     def _reprice_calls(self, db: DuckDBPyConnection, prices: CustomPrices, version: str) -> None:
-        old, old_text, marker = None, schema.custom_prices_text(db), _REPRICING + version
+        old, old_text, marker = None, schema.settings_text(db, PRICES), _REPRICING + version
         stored = schema.custom_prices_version(db)
         if stored.startswith(_REPRICING) and stored != marker:
             marker = _REPRICING + "several"  # An unfinished repricing left some calls at others.
         else:
-            with suppress(price_file.PricesError):  # A newer list may lack a model that it names.
-                old = price_file.read(old_text)
+            old = _stored(db, PRICES)
         schema.set_custom_prices(db, marker, old_text)
         with progress_bar("repricing", 1, self._derived_seq > _LONG_SPANS) as show:
             for done in repricing.reprice(db, old, prices):
@@ -219,7 +242,7 @@ class Scheduler:
                 show(done)
 
     def _refresh_until(
-        self, deadline: float, prices: Callable[[], CustomPrices], only_prices: bool
+        self, deadline: float, settings: Callable[[], Settings], only_settings: bool
     ) -> None:
         with self._file.cursor("read") as db:
             left = total = outdated.count(self._index(db))
@@ -227,14 +250,22 @@ class Scheduler:
             while left and time.monotonic() < deadline:
                 self._check_open()
                 with self._file.cursor("read") as db:
-                    traces = outdated.next_batch(self._index(db), only_prices).traces
+                    traces = outdated.next_batch(self._index(db), only_settings).traces
                 if not traces:
                     return
                 if total > _LONG_RUNS:
                     self.deriver.workers.start()
-                self._refresh(traces, prices())
+                self._refresh(traces, settings())
                 show(total - (left := left - len({trace.run_id for trace in traces})))
 
-    def _refresh(self, traces: list[StoredTrace], prices: CustomPrices) -> None:
+    def _refresh(self, traces: list[StoredTrace], settings: Settings) -> None:
         with self._file.cursor() as db:
-            self.deriver.refresh(self._index(db), traces, prices)
+            self.deriver.refresh(self._index(db), traces, settings)
+
+
+def _stored(db: DuckDBPyConnection, file: SettingsFile[T]) -> T | None:
+    """Return the settings of the facts, or None if they name a model or a kind that is gone."""
+    try:
+        return file.read(schema.settings_text(db, file), file.name)
+    except SettingsError:
+        return None

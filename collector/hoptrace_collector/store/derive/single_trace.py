@@ -16,8 +16,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hoptrace._pricing import price_list
-from hoptrace._pricing.custom_prices import NO_CUSTOM_PRICES, CustomPrices
 from hoptrace_analysis import no_pandas
+from hoptrace_analysis.attribution.settings import NO_SETTINGS, Settings
 from hoptrace_analysis.facts import batch
 from hoptrace_analysis.model.span import JSON_FIELDS
 from hoptrace_collector.store.derive.records import SpanRecords
@@ -34,10 +34,10 @@ class AttributionResult(NamedTuple):
     non_standalone_ids: list[str]
 
 
-def attribute(rows: pa.Table, prices: CustomPrices) -> AttributionResult:
+def attribute(rows: pa.Table, settings: Settings) -> AttributionResult:
     """Attribute the standalone traces in `rows`, which must hold every stored row of each trace."""
     return combine(
-        [_attribute_part(part, prices) for part in split(rows, rows.num_rows // _PART_SPANS)]
+        [_attribute_part(part, settings) for part in split(rows, rows.num_rows // _PART_SPANS)]
     )
 
 
@@ -75,7 +75,7 @@ def quarantine(rows: pa.Table, reason: str) -> AttributionResult:
     traces = records.read(records.unread_trace_ids())
     for trace in traces:
         trace.analysis_error = reason
-    facts = records.add_seq_ranges(batch.compute_facts(traces, (), NO_CUSTOM_PRICES))
+    facts = records.add_seq_ranges(batch.compute_facts(traces, (), NO_SETTINGS))
     # Without their content, duplicate rows cannot be ranked, so all of them are kept.
     for name, bound in (("first_seq", pc.min), ("last_seq", pc.max)):
         position = facts["traces"].column_names.index(name)
@@ -92,7 +92,7 @@ def combine(parts: list[AttributionResult]) -> AttributionResult:
     )
 
 
-def _attribute_part(rows: pa.Table, prices: CustomPrices) -> AttributionResult:
+def _attribute_part(rows: pa.Table, settings: Settings) -> AttributionResult:
     gc.collect(0)  # Free the previous part's objects.
     records = SpanRecords()
     records.add(rows)
@@ -102,23 +102,23 @@ def _attribute_part(rows: pa.Table, prices: CustomPrices) -> AttributionResult:
             standalone.append(trace)
         else:
             non_standalone_ids.append(trace.trace_id)
-    facts = records.add_seq_ranges(batch.compute_facts(standalone, (), prices))
+    facts = records.add_seq_ranges(batch.compute_facts(standalone, (), settings))
     return AttributionResult(
         facts, records.superseded_seqs(trace.trace_id for trace in standalone), non_standalone_ids
     )
 
 
-def write_job(pipe: IO[bytes], rows: pa.Table, prices: CustomPrices) -> None:
-    pickle.dump(prices, pipe)
+def write_job(pipe: IO[bytes], rows: pa.Table, settings: Settings) -> None:
+    pickle.dump(settings, pipe)
     # Pickling a slice would copy the whole table that it is a slice of.
     with pa.ipc.new_stream(pipe, rows.schema) as stream:
         stream.write_table(rows)
     pipe.flush()
 
 
-def _read_job(pipe: IO[bytes]) -> tuple[pa.Table, CustomPrices]:
-    prices = pickle.load(pipe)
-    return pa.ipc.open_stream(pipe).read_all(), prices
+def _read_job(pipe: IO[bytes]) -> tuple[pa.Table, Settings]:
+    settings = pickle.load(pipe)
+    return pa.ipc.open_stream(pipe).read_all(), settings
 
 
 def _worker_main() -> None:

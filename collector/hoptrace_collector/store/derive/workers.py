@@ -11,7 +11,7 @@ from contextlib import closing, suppress
 
 import pyarrow as pa
 
-from hoptrace._pricing.custom_prices import CustomPrices
+from hoptrace_analysis.attribution.settings import Settings
 from hoptrace_collector.store.derive import single_trace
 from hoptrace_collector.store.derive.single_trace import AttributionResult
 
@@ -42,15 +42,15 @@ class Workers:
         if not self._workers and cores > 1 and sys.executable:
             self._workers = [_Worker() for _ in range(min(cores, _MAX_WORKERS))]
 
-    def submit(self, rows: pa.Table, prices: CustomPrices) -> list[Future[AttributionResult]]:
+    def submit(self, rows: pa.Table, settings: Settings) -> list[Future[AttributionResult]]:
         """Divide rows among the workers. A small job is done in this process before returning."""
         if not self._workers or rows.num_rows < _MIN_ROWS_FOR_WORKERS:
             future = Future[AttributionResult]()
-            future.set_result(single_trace.attribute(rows, prices))
+            future.set_result(single_trace.attribute(rows, settings))
             return [future]
         assignments = zip(self._workers, single_trace.split(rows, len(self._workers)), strict=False)
         return [
-            worker.thread.submit(worker.attribute, part, prices) for worker, part in assignments
+            worker.thread.submit(worker.attribute, part, settings) for worker, part in assignments
         ]
 
     def close(self) -> None:
@@ -59,11 +59,11 @@ class Workers:
 
 
 def attribute_apart(
-    rows: pa.Table, prices: CustomPrices, is_cancelled: Callable[[], bool]
+    rows: pa.Table, settings: Settings, is_cancelled: Callable[[], bool]
 ) -> AttributionResult | None:
     """Attribute rows in a process of their own, which then returns its memory. None if it fails."""
     with closing(_Worker()) as worker:
-        job = worker.thread.submit(worker.run_job, rows, prices)
+        job = worker.thread.submit(worker.run_job, rows, settings)
         while not wait([job], _POLL_S).done:
             if is_cancelled():
                 worker.interrupt()
@@ -75,31 +75,31 @@ class _Worker:
         self.thread = ThreadPoolExecutor(1, "worker")
         self._process = _spawn()
 
-    def attribute(self, rows: pa.Table, prices: CustomPrices) -> AttributionResult:
+    def attribute(self, rows: pa.Table, settings: Settings) -> AttributionResult:
         """Attribute rows in the worker process, replacing the process if it dies.
 
         A trace that keeps killing the process, for example by its size, is found by bisection and
         quarantined.
         """
         for _ in range(2):
-            if result := self.run_job(rows, prices):
+            if result := self.run_job(rows, settings):
                 return result
             # Even an empty job fails, so workers cannot run here.
-            if not self.run_job(rows.slice(0, 0), prices):
-                return single_trace.attribute(rows, prices)
+            if not self.run_job(rows.slice(0, 0), settings):
+                return single_trace.attribute(rows, settings)
             _log.warning("a worker process died, and is being replaced")
         halves = single_trace.split_in_half(rows)
         if len(halves) == 1:
             return single_trace.quarantine(rows, "its worker process died, perhaps out of memory")
-        return single_trace.combine([self.attribute(half, prices) for half in halves])
+        return single_trace.combine([self.attribute(half, settings) for half in halves])
 
-    def run_job(self, rows: pa.Table, prices: CustomPrices) -> AttributionResult | None:
+    def run_job(self, rows: pa.Table, settings: Settings) -> AttributionResult | None:
         """Run one job. Return None if the process died or could not be started."""
         self._process = process = self._process or _spawn()
         if process is None or process.stdin is None or process.stdout is None:
             return None
         try:
-            single_trace.write_job(process.stdin, rows, prices)
+            single_trace.write_job(process.stdin, rows, settings)
             result: AttributionResult = pickle.load(process.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
             self._kill()

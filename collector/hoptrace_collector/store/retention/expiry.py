@@ -7,10 +7,10 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection
 
-from hoptrace._pricing.custom_prices import CustomPrices
 from hoptrace._protocol.content_keys import is_content
 from hoptrace_analysis.attribution import expiry
 from hoptrace_analysis.attribution.pipeline import attribute_runs
+from hoptrace_analysis.attribution.settings import Settings
 from hoptrace_analysis.model import Finding
 from hoptrace_analysis.model.expired_format import is_expired
 from hoptrace_analysis.model.span import EXPIRED, Span, SpanRef
@@ -28,7 +28,7 @@ where run_id in (select run_id from internal.incidents where kind = 'set_aside')
 
 
 def expire(
-    deriver: Deriver, index: TraceIndex, traces: list[StoredTrace], prices: CustomPrices
+    deriver: Deriver, index: TraceIndex, traces: list[StoredTrace], settings: Settings
 ) -> None:
     """Expire the content of these traces, within the caller's transaction.
 
@@ -48,19 +48,21 @@ def expire(
         trace_ids = {trace.trace_id for trace in analysable}
         related = RelatedTraces(index, trace_ids)
         _update_spans(
-            index.db, analysable, list(_expired_spans(related, trace_ids, quarantined, prices))
+            index.db, analysable, list(_expired_spans(related, trace_ids, quarantined, settings))
         )
         # The facts quote content too, so derive them again.
-        deriver.rederive(RelatedTraces(index, trace_ids), index.db, prices)
+        deriver.rederive(RelatedTraces(index, trace_ids), index.db, settings)
 
 
 def _expired_spans(
-    related: RelatedTraces, trace_ids: set[str], quarantined: set[str], prices: CustomPrices
+    related: RelatedTraces, trace_ids: set[str], quarantined: set[str], settings: Settings
 ) -> Iterator[Span]:
     """Yield the traces' spans without content, each with a record of what was derived from it."""
     analysable = [trace for trace in related.traces.values() if trace.trace_id not in quarantined]
     findings: dict[SpanRef, list[Finding]] = defaultdict(list)
-    for run in attribute_runs(analysable, related.reference_only, prices):
+    # Findings that are turned off are saved too, since they could not be detected later.
+    all_on = settings._replace(findings_off=frozenset())
+    for run in attribute_runs(analysable, related.reference_only, all_on):
         for finding in run.findings:
             findings[finding.step.ref].append(finding)
     for step in (step for trace_id in trace_ids for step in related.traces[trace_id].steps):

@@ -65,7 +65,7 @@ class Remover:
     ) -> None:
         """Delete these runs, except any with spans after `exported_seq`."""
         for start in range(0, len(run_ids), _DELETE_BATCH_RUNS):
-            with self.scheduler.paused() as prices, self.file.cursor() as db:
+            with self.scheduler.paused() as settings, self.file.cursor() as db:
                 index = self.scheduler.deriver.index(db, schema.derived_seq(db))
                 traces = _exported_traces(
                     index, run_ids[start : start + _DELETE_BATCH_RUNS], exported_seq, result
@@ -80,7 +80,9 @@ class Remover:
                     continue  # Closing the cursor rolls back.
                 selection.delete_chunks(db, traces)
                 if receiver_ids := {trace_id for trace_id, _, _ in index.links_to(trace_ids)}:
-                    self.scheduler.deriver.rederive(RelatedTraces(index, receiver_ids), db, prices)
+                    self.scheduler.deriver.rederive(
+                        RelatedTraces(index, receiver_ids), db, settings
+                    )
                 self._commit(db, removal)
                 spool_reader.discard_damaged(self.folder, trace_ids=trace_ids)
 
@@ -97,7 +99,7 @@ class Remover:
             sizes = index.sizes(candidates)
         for batch in _batch_runs(candidates, sizes):
             with (
-                self.scheduler.paused() as prices,
+                self.scheduler.paused() as settings,
                 self.file.cursor() as db,
                 gc_pause.gc_paused(),
             ):
@@ -106,7 +108,7 @@ class Remover:
                 result.expired_runs += selection.count_listed_runs(db, traces)
                 if traces and not removal.is_dry_run:
                     self._begin(db, {trace.trace_id for trace in traces})
-                    expiry.expire(self.scheduler.deriver, index, traces, prices)
+                    expiry.expire(self.scheduler.deriver, index, traces, settings)
                     selection.delete_chunks(db, traces)
                     self._commit(db, removal)
 
