@@ -9,6 +9,12 @@ from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.scope import Scope
 
 _TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
+# A failure can change a handoff's channel: an empty result is never seen as a `value`. So a rate
+# of failure means something only over all the channels between two agents.
+PAIR_TOTALS = """
+    (sum(count(*)) over (partition by sender, receiver))::bigint as pair_count,
+    (sum(count(*) filter (failed)) over (partition by sender, receiver))::bigint as pair_errors
+"""
 
 
 def sum_if_known(column: str, is_known: str, is_unknown: str) -> str:
@@ -94,6 +100,18 @@ def _token_sum(column: str) -> str:
     return f"({sum_if_known(column, is_known, f'{column} is null')})::bigint as {column}"
 
 
+def failing_pairs(rows: pl.DataFrame) -> pl.DataFrame:
+    """Reduce rows of handoffs to one for each sender and receiver that failed, most errors first.
+
+    The row that is kept is that of the channel with the most errors.
+    """
+    return (
+        rows.filter(pl.col("errors") > 0)
+        .sort("pair_errors", "errors", descending=True, maintain_order=True)
+        .unique(["sender", "receiver"], keep="first", maintain_order=True)
+    )
+
+
 def handoffs(query: Query, scope: Scope) -> pl.DataFrame:
     """Return a row for each sender, receiver and channel, most expensive first."""
     cost = sum_if_known("h.cost_usd", "has_cost", "h.cost_usd is null")
@@ -111,7 +129,7 @@ def handoffs(query: Query, scope: Scope) -> pl.DataFrame:
             internal.usd(sum(carry_cost_usd)) as carry_cost_usd,
             count(*) filter (status = 'pending') as pending,
             quantile_cont(wait_ns, [0.5, 0.95])[1] / 1e9 as wait_p50_s,
-            quantile_cont(wait_ns, [0.5, 0.95])[2] / 1e9 as wait_p95_s
+            quantile_cont(wait_ns, [0.5, 0.95])[2] / 1e9 as wait_p95_s, {PAIR_TOTALS}
         from internal.resolved_handoffs h where {scope.where}
         group by sender, receiver, channel
         order by cost_usd desc nulls last, critical_s desc, sender, receiver, channel

@@ -4,9 +4,10 @@ import polars as pl
 
 from hoptrace_analysis.formatting.humanize import count, percent, plural
 from hoptrace_analysis.reports.compare.trends import Trends
+from hoptrace_analysis.reports.totals import failing_pairs
 from hoptrace_cli.render.compare import INTERVALS_LEGEND, print_change_table
 from hoptrace_cli.render.output.terminal import Column, Row, heading, print_text, table
-from hoptrace_cli.render.summary.common import channel_label, print_footer
+from hoptrace_cli.render.summary.common import print_footer
 from hoptrace_cli.render.summary.scores import NO_SCORES, print_score_table
 
 _MAX_ROWS = 10
@@ -41,8 +42,9 @@ def print_trends(report: Trends, totals: Row) -> None:
 
     heading("Handoffs with the most errors")
     if report.handoffs.height:
-        _print_failing_handoffs(report.handoffs.head(_MAX_ROWS))
-        _print_hidden_count(report.handoffs)
+        pairs = failing_pairs(report.handoffs)
+        _print_failing_handoffs(pairs.head(_MAX_ROWS))
+        _print_hidden_count(pairs)
     else:
         print_text("None failed.")
     print_footer(totals, has_cost=False)
@@ -56,10 +58,9 @@ def _print_hidden_count(frame: pl.DataFrame) -> None:
 def _print_failing_handoffs(frame: pl.DataFrame) -> None:
     columns = [
         Column("handoff", lambda r: f"{r['sender']} → {r['receiver']}", is_text=True),
-        Column("channel", lambda r: channel_label(r["channel"]), is_text=True),
-        Column("count", lambda r: count(r["count"])),
-        Column("errors", lambda r: count(r["errors"]), style="red"),
-        Column("rate", lambda r: percent(r["error_rate"])),
+        Column("count", lambda r: count(r["pair_count"])),
+        Column("errors", lambda r: count(r["pair_errors"]), style="red"),
+        Column("rate", lambda r: percent(r["pair_errors"] / r["pair_count"])),
     ]
     table(columns, frame.iter_rows(named=True))
 

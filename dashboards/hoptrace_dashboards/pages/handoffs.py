@@ -73,9 +73,10 @@ def _headline_text(
         predicates = {"cost": "has a known cost", "wait": "had to wait", "errors": "failed"}
         return f"No handoff between agents {predicates[by]}."
     if by == "errors":
+        worst = totals.failing_pairs(between_agents).row(0, named=True)
         return [
-            route,
-            f" fails most: {count(first['errors'])} of {plural(first['count'], 'time')}.",
+            labels.route(context, worst["sender"], worst["receiver"]),
+            f" fails most: {count(worst['pair_errors'])} of {plural(worst['pair_count'], 'time')}.",
         ]
     if by == "wait":
         wait, critical = duration(first["wait_s"]), duration(first["critical_s"])
@@ -99,6 +100,13 @@ def _format_wait(row: Row, name: str) -> str:
     return "" if row["wait_p95_s"] is None else duration(row[name])
 
 
+def _pair_failures(row: Row) -> str | None:
+    """How often the two agents' handoffs failed, if this row's channel is not their only one."""
+    if not row["errors"] or row["pair_count"] == row["count"]:
+        return None
+    return f"{count(row['pair_errors'])} of {count(row['pair_count'])} failed, over all channels"
+
+
 def _graph(context: PageContext, handoffs: pl.DataFrame, by: str, selected: Row) -> Node:
     def edge(rank: int, row: Row) -> Edge:
         figures = {
@@ -114,6 +122,7 @@ def _graph(context: PageContext, handoffs: pl.DataFrame, by: str, selected: Row)
                 for name, text in figures.items()
                 if text
             ],
+            el(".faint", failures) if (failures := _pair_failures(row)) else None,
         ]
         route = row["sender"], row["receiver"], row["channel"]
         weight = row[_WEIGHTS[by]] or 0
@@ -171,6 +180,9 @@ def _table(context: PageContext, handoffs: pl.DataFrame, selected: Row) -> Node:
         mean = means.get(tuple(row[name] for name in _ROUTE_COLUMNS))
         return "" if mean is None else size(mean)
 
+    def errors(row: Row) -> Node:
+        return el("span", labels.problem_count(row["errors"]), tip=_pair_failures(row))
+
     columns = [
         Column("Handoff", lambda r: labels.route(context, r["sender"], r["receiver"]), "name"),
         Column("Channel", lambda r: labels.channel(r["channel"]), "tight"),
@@ -193,7 +205,7 @@ def _table(context: PageContext, handoffs: pl.DataFrame, selected: Row) -> Node:
             "Critical path", lambda r: duration(r["critical_s"]), tip="The wait that delayed runs"
         ),
         Column("Mean payload", mean_size, "n optional", "Of the payloads whose size is known"),
-        Column("Errors", lambda r: labels.problem_count(r["errors"])),
+        Column("Errors", errors),
         Column("Pending", lambda r: labels.problem_count(r["pending"], "warn")),
     ]
     columns, _ = sorting.sortable(context.address, columns, _TITLES, "by")

@@ -6,6 +6,7 @@ from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.formatting.humanize import count
 from hoptrace_analysis.reports.compare import change_text
 from hoptrace_analysis.reports.compare.trends import Trends, trends
+from hoptrace_analysis.reports.totals import failing_pairs
 from hoptrace_dashboards.components import labels, layout
 from hoptrace_dashboards.markup import Content, Node, el
 from hoptrace_dashboards.state.page_context import PageContext
@@ -71,12 +72,13 @@ def _items(context: PageContext, extended: PageContext, report: Trends) -> Itera
             el("span", el("b", count(row["low"])), f" of {count(row['scores'])}"),
             "Open the run that scored lowest",
         )
-    for row in report.handoffs.head(_MAX_HANDOFFS + extra_rows).iter_rows(named=True):
+    pairs = failing_pairs(report.handoffs)
+    for row in pairs.head(_MAX_HANDOFFS + extra_rows).iter_rows(named=True):
         route = {name: row[name] for name in ("sender", "receiver", "channel")}
         yield _item(
             context.address.link_to("handoffs", since=extended.time.since, by="errors", **route),
             [labels.route(context, row["sender"], row["receiver"]), " failed"],
-            el("span", el("b", count(row["errors"])), f" of {count(row['count'])}"),
+            el("span", el("b", count(row["pair_errors"])), f" of {count(row['pair_count'])}"),
             None,
         )
 

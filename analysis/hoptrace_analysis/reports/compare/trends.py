@@ -10,6 +10,7 @@ from hoptrace_analysis.reports.compare.changes import SIGNIFICANT, changes
 from hoptrace_analysis.reports.record import Record
 from hoptrace_analysis.reports.scope import Scope
 from hoptrace_analysis.reports.summary.scores import scores
+from hoptrace_analysis.reports.totals import PAIR_TOTALS
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,9 +75,9 @@ def _failing_handoffs(query: Query, scope: Scope) -> pl.DataFrame:
     return query(
         f"""
         select sender, receiver, channel, count(*) as count, count(*) filter (failed) as errors,
-            errors / count as error_rate
+            errors / count as error_rate, {PAIR_TOTALS}
         from internal.resolved_handoffs where {scope.where}
-        group by sender, receiver, channel having errors > 0
+        group by sender, receiver, channel qualify errors > 0
         order by errors desc, error_rate desc, sender, receiver, channel
         """,
         scope.parameters,

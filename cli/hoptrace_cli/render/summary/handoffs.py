@@ -10,7 +10,8 @@ from hoptrace_analysis.formatting.humanize import (
     money,
     size,
 )
-from hoptrace_cli.render.output.terminal import Column, Row, table
+from hoptrace_analysis.reports.totals import failing_pairs
+from hoptrace_cli.render.output.terminal import Column, Row, print_text, table
 from hoptrace_cli.render.summary.common import (
     TablePrinter,
     channel_label,
@@ -24,6 +25,13 @@ from hoptrace_cli.render.summary.common import (
 
 def print_handoffs(frame: pl.DataFrame, totals: Row) -> None:
     print_handoff_table(frame, totals)
+    # The table has a row for each channel, which alone would overstate these rates.
+    split_pairs = failing_pairs(frame).filter(pl.col("pair_count") > pl.col("count"))
+    for row in split_pairs.iter_rows(named=True):
+        print_text(
+            f"{row['sender']} → {row['receiver']} failed {count(row['pair_errors'])} of "
+            f"{count(row['pair_count'])} times, over all its channels."
+        )
     legend = (
         "cost: what the receiver spent on it. "
         "downstream: all the cost that it led to, so rows overlap."

@@ -326,5 +326,5 @@ def test_trends(store):
         ("writer", 0.5, 20),
         ("planner", 0.9, 0),
     ]
-    assert result.handoffs.rows() == [("planner", "writer", "message", 40, 4, 0.1)]
+    assert result.handoffs.rows() == [("planner", "writer", "message", 40, 4, 0.1, 40, 4)]
     assert db.trends(until="2026-12-01T20:00").changes.is_empty()
