@@ -1,0 +1,70 @@
+"""An answer's specifics, which need a source: figures, dates, ids, URLs and citations."""
+
+import re
+
+from hoptrace_analysis.text.values import Value, find_values
+from hoptrace_analysis.text.words import fold, squash
+
+_NAME = r"[A-Z][^\W\d_]+(?:-[A-Z][^\W\d_]+)?"
+# A court case, or a paper by its authors. The group is the name that a source must have.
+_CITATION = re.compile(
+    rf"\b({_NAME})(?: v\. {_NAME}| v {_NAME}| et al\b\.?(?:,? \(?\d{{4}}\)?)?"
+    rf"|(?: and| &) {_NAME},? \((?:19|20)\d\d\))"
+)
+_HINT = re.compile(r"[0-9@]|://|www\.| v\.? [A-Z]| et al\b")
+_MIN_PLAIN_NUMBER = 13  # A smaller one is usually a count of things in the answer itself.
+_MIN_ID_DIGITS = 3  # With fewer, it is usually a name, such as Q4 or UTF-8.
+_MAX_CHARS = 50_000
+
+
+def find_claims(text: str) -> list[Value]:
+    if not _HINT.search(text):
+        return []
+    text = text[:_MAX_CHARS]
+    citations = (
+        Value("citation", match[0], *match.span(), key=squash(match[1]))
+        for match in _CITATION.finditer(text)
+    )
+    found = {value.text: value for value in (*citations, *find_values(text)) if _is_specific(value)}
+    return sorted(found.values(), key=lambda value: value.start)
+
+
+def not_quoted_in(claims: list[Value], source: str) -> list[Value]:
+    source = source.casefold() if claims else ""
+    return [claim for claim in claims if not _is_quoted(claim, source)]
+
+
+def _is_specific(value: Value) -> bool:
+    if value.kind == "id":
+        return "@" in value.text or sum(map(str.isdigit, value.key)) >= _MIN_ID_DIGITS
+    if value.kind != "number":
+        return value.kind in ("url", "citation", "date")
+    if value.is_year or value.unit == "ordinal" or not value.amounts:
+        return False
+    amount, step = value.amounts[0]
+    if amount == 0 or (amount == 100 and value.unit != "money"):  # As in 100% or per 100 km.
+        return False
+    return amount >= _MIN_PLAIN_NUMBER or step < 1 or value.unit in ("money", "percent")
+
+
+def _is_quoted(claim: Value, source: str) -> bool:
+    text = claim.text.casefold()
+    if claim.kind == "citation":
+        return text.split()[0] in source or (not text.isascii() and claim.key in fold(source))
+    if claim.kind == "url":
+        return re.sub(r"\A(?:https?://)?(?:www\.)?|/?(?:#.*)?\Z", "", text) in source
+    if claim.kind in ("id", "date"):
+        return text in source
+    text = text.lstrip("$€£¥₹ ")
+    start = source.find(text)
+    while start >= 0:
+        # It must be the whole of a number, and not a part of a longer one.
+        before, after = (
+            source[max(start - 2, 0) : start],
+            source[(end := start + len(text)) : end + 2],
+        )
+        is_tail = re.search(r"\d[.,]?\Z", before)
+        if not is_tail and not (text[-1].isdigit() and re.match(r"[.,]?\d", after)):
+            return True
+        start = source.find(text, start + 1)
+    return False

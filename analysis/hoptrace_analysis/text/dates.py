@@ -1,0 +1,70 @@
+"""Finds dates and times of day. A part that the text leaves out, such as the year, is None."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+
+from hoptrace_analysis.text import locales
+
+Moment = tuple[int | None, ...]  # Year, month and day, or hour and minute.
+_DAY = r"(?:3[01]|[12]\d|0?[1-9])"
+_MONTH = r"(?:1[0-2]|0?[1-9])"
+_YEAR = r"(?:1[5-9]|20)\d\d"
+_ORDINAL = r"(?:st|nd|rd|th|er|º|\.)?"
+_MERIDIEM = r"\s?(?P<half>[ap])\.?m\b"
+
+
+def find_moments(text: str) -> Iterator[tuple[str, int, int, tuple[Moment, ...]]]:
+    """Yield "date" or "time", where it starts and ends, and each thing that it may mean."""
+    for match in _pattern().finditer(text):
+        fields = {name.rstrip("_"): part for name, part in match.groupdict().items() if part}
+        kind, readings = ("time", _times(fields)) if "hour" in fields else ("date", _dates(fields))
+        if readings:
+            yield kind, match.start(), match.end(), readings
+
+
+def agree(claimed: Moment, source: Moment) -> bool:
+    """Whether the source has every part of the claimed moment. Only a year may be added."""
+    return all(
+        mine is None or mine == theirs or (theirs is None and index == 0)
+        for index, (mine, theirs) in enumerate(zip(claimed, source, strict=True))
+    )
+
+
+@cache
+def _pattern() -> re.Pattern[str]:
+    name = "|".join(sorted(locales.months(), key=len, reverse=True))
+    forms = (
+        rf"(?P<year>{_YEAR})[-/.年](?P<month>{_MONTH})(?:[-/.月](?P<day>{_DAY})(?!\d)|(?<=-\d\d)\b)",
+        rf"(?P<first>{_DAY})(?P<mark>[-/.])(?P<second>{_DAY})(?P=mark)(?P<year_>{_YEAR}|(?<=/)\d\d)\b",
+        rf"(?P<day_>{_DAY})\.(?P<month_>{_MONTH})\.(?!\d)(?= (?-i:[a-z])|[,)])",
+        rf"(?P<day__>{_DAY}){_ORDINAL}(?:[ -](?:of |de )?)?(?P<name>{name})\b"
+        rf"(?:\.?,?[ -](?:de )?(?P<year__>{_YEAR})\b)?",
+        rf"(?P<name_>{name})\b\.? (?:(?:the )?(?P<day___>{_DAY})(?:st|nd|rd|th)?\b(?![.,:]\d)"
+        rf"(?:,? (?P<year___>{_YEAR})\b)?|(?:de )?(?P<year____>{_YEAR})\b)",
+        rf"(?P<hour>1[0-2]|0?\d)(?:[:.](?P<minute>[0-5]\d))?{_MERIDIEM}",
+        r"(?P<hour_>2[0-3]|[01]?\d)(?:(?::|h|\.(?=\d\d (?:Uhr|uur)))(?P<minute_>[0-5]\d)(?!\d)"
+        r"(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:00(?<!-1[3-9]:00)(?=[\"',]))?| (?:Uhr|o'clock))",
+    )
+    start = r"(?:(?<![\w.])|(?<=\dT)|(?<=[^\x00-\u2fff]))"
+    return re.compile(start + f"(?:{'|'.join(forms)})", re.IGNORECASE)
+
+
+def _dates(fields: dict[str, str]) -> tuple[Moment, ...]:
+    year = int(fields["year"]) if "year" in fields else None
+    year = year + 2000 if year is not None and year < 100 else year
+    if "first" in fields:
+        first, second = int(fields["first"]), int(fields["second"])
+        orders = [(second, first)] + ([] if fields["mark"] == "." else [(first, second)])
+        return tuple((year, month, day) for month, day in orders if month <= 12)
+    month = locales.months().get(fields["name"].casefold()) if "name" in fields else fields["month"]
+    day = int(fields["day"]) if "day" in fields else None
+    return ((year, int(month), day),) if month else ()
+
+
+def _times(fields: dict[str, str]) -> tuple[Moment, ...]:
+    hour, minute = int(fields["hour"]), int(fields.get("minute", 0))
+    if half := fields.get("half"):
+        return ((hour % 12 + (12 if half in "pP" else 0), minute),)
+    may_be_afternoon = 0 < hour < 12 and not fields["hour"].startswith("0")
+    return ((hour, minute), (hour + 12, minute)) if may_be_afternoon else ((hour, minute),)

@@ -1,0 +1,147 @@
+"""Whether one value restates another, and which value is nearest if none does."""
+
+import math
+from collections.abc import Iterable, Iterator
+from functools import cache, lru_cache
+from typing import Any
+
+from hoptrace_analysis.text import dates
+from hoptrace_analysis.text.values import Value
+
+EXACT, ROUNDED, CONVERTED, ROUGH = 1.0, 0.9, 0.8, 0.6
+# How far a round figure may be from its source, with and without a word such as "about".
+_HEDGED_ERROR, _PLAIN_ERROR = 0.12, 0.025
+_NOT_MEASURES = (None, "money", "cent", "percent", "ordinal", "label")
+_LONG_DIGITS = 6
+_MIN_LIKENESS = 0.6
+
+
+def restates(claim: Value, source: Value, factors: Iterable[float] = ()) -> float:
+    """How closely the claim restates the source, from 0 to `EXACT`.
+
+    `factors` are scales that the source's text mentions, as a table "in thousands" does.
+    """
+    if claim.moments or source.moments:
+        if claim.kind == source.kind:
+            pairs = ((mine, theirs) for mine in claim.moments for theirs in source.moments)
+            return EXACT * any(dates.agree(*pair) for pair in pairs)
+        return ROUNDED * _is_part_of_moment(claim, source)
+    if claim.kind != "number" or source.kind != "number":
+        is_long = len(claim.key) >= _LONG_DIGITS or claim.kind == "url"
+        return EXACT if claim.key == source.key else ROUNDED * (is_long and claim.key in source.key)
+    return max(
+        (
+            min(quality, closeness(claim, amount))
+            for amount, quality in _in_unit_of(claim, source, factors)
+        ),
+        default=0.0,
+    )
+
+
+def closeness(claim: Value, amount: float) -> float:
+    """Whether the claim is this amount, or a fair rounding of it."""
+    best = 0.0
+    for stated, step in claim.amounts:
+        error = abs(stated - amount)
+        if error <= 1e-9 * stated:
+            return EXACT
+        if error <= step * 0.501 and error <= _HEDGED_ERROR * amount:
+            best = ROUNDED
+        elif stated and error <= amount * (_HEDGED_ERROR if claim.is_approximate else _PLAIN_ERROR):
+            last_digit = 10 ** (math.floor(math.log10(stated)) - claim.significant_digits + 1)
+            if error <= last_digit * (1 if claim.is_approximate else 0.5):
+                best = max(best, ROUGH)
+    return best
+
+
+def is_relabelled(claim: Value, source: Value) -> bool:
+    """Whether the claim is the source's number in another unit of its kind, without converting."""
+    units = claim.unit, source.unit
+    if claim.key != source.key or claim.significant_digits < 2 or claim.unit == source.unit:
+        return False
+    return not any(u in _NOT_MEASURES for u in units) and _conversion(*units) is not None
+
+
+def nearest(claim: Value, sources: Iterable[Value]) -> tuple[Value, float] | None:
+    """The value that the claim is most likely a corruption of, and their likeness from 0 to 1."""
+    scored = ((source, _likeness(claim, source)) for source in sources)
+    best = max(scored, key=lambda pair: pair[1], default=None)
+    return best if best and best[1] >= _MIN_LIKENESS else None
+
+
+def _likeness(claim: Value, source: Value) -> float:
+    from rapidfuzz.distance import DamerauLevenshtein
+
+    if claim.kind != source.kind:
+        return 0.0
+    if claim.moments:
+        pairs = zip(claim.moments[0], source.moments[0], strict=True)
+        return 0.6 + 0.1 * sum(mine == theirs for mine, theirs in pairs)
+    likeness = DamerauLevenshtein.normalized_similarity(claim.key, source.key)
+    if claim.amounts and source.amounts:
+        (mine, step), (theirs, _) = claim.amounts[0], source.amounts[0]
+        digits = f"{mine / step:.0f}", f"{theirs / step:.0f}"
+        likeness = DamerauLevenshtein.normalized_similarity(*digits)
+        if sorted(digits[0]) == sorted(digits[1]):
+            likeness = max(likeness, 0.85)
+        if claim.key.strip("0") == source.key.strip("0") and claim.significant_digits > 1:
+            likeness = 0.95
+        is_like_unit = claim.unit is not None and claim.unit == source.unit
+        if is_like_unit and max(mine, theirs):
+            likeness = max(likeness, 0.5 + 0.22 * min(mine, theirs) / max(mine, theirs))
+    return likeness
+
+
+def _is_part_of_moment(claim: Value, source: Value) -> bool:
+    """Whether a number is a date's year or its day, as in "the 14th"."""
+    if source.kind != "date" or not claim.key.isdecimal():
+        return False
+    part = 2 if claim.unit == "ordinal" else 0
+    return any(int(claim.key) == moment[part] for moment in source.moments)
+
+
+def _in_unit_of(
+    claim: Value, source: Value, factors: Iterable[float]
+) -> Iterator[tuple[float, float]]:
+    """The source's amounts as the claim would state them, each with its best possible match."""
+    units = claim.unit, source.unit
+    for amount, _ in source.amounts:
+        if claim.unit != source.unit and not any(unit in _NOT_MEASURES for unit in units):
+            if (converted := convert(amount, str(source.unit), str(claim.unit))) is not None:
+                yield converted, CONVERTED
+            else:  # One of the units was misread, as "360G" is for grams.
+                yield amount, ROUGH
+        elif units in (("money", "cent"), (None, "cent")):
+            yield amount / 100, CONVERTED
+            if claim.unit is None:
+                yield amount, EXACT
+        elif claim.unit == "cent" and source.unit in ("money", None):
+            yield from ((amount * 100, CONVERTED), (amount, ROUGH))
+        elif claim.unit == source.unit or None in units:
+            yield amount, EXACT
+            if units == ("percent", None) and amount <= 1:
+                yield amount * 100, CONVERTED
+            yield from ((amount * factor, CONVERTED) for factor in factors)
+
+
+def convert(amount: float, unit: str, to_unit: str) -> float | None:
+    line = _conversion(unit, to_unit)
+    return line and abs(amount * line[0] + line[1])
+
+
+@lru_cache(maxsize=4096)
+def _conversion(unit: str, to_unit: str) -> tuple[float, float] | None:
+    """The factor and the offset, or None if the units measure different things."""
+    registry = _registry()
+    source, target = registry.parse_units(unit), registry.parse_units(to_unit)
+    if not source.is_compatible_with(target):
+        return None
+    zero, one = (registry.Quantity(amount, source).m_as(target) for amount in (0, 1))
+    return one - zero, zero
+
+
+@cache
+def _registry() -> Any:
+    import pint
+
+    return pint.UnitRegistry()

@@ -1,0 +1,42 @@
+"""Puts numbers that are written as words, such as `twelve`, in digits."""
+
+import re
+from typing import NamedTuple
+
+from hoptrace_analysis.text.words import language_of
+
+_TOKEN = re.compile(r"[^\W\d_]+|\d+|[^\w\s-]|(?<!\w)-")
+_MAX_CHARS = 20_000  # A longer text is a document or data, whose figures are in digits.
+
+
+class _Token(NamedTuple):
+    """A word, with the methods that text2num asks for."""
+
+    match: re.Match[str]
+
+    def text(self) -> str:
+        return self.match[0]
+
+    def nt_separated(self, _previous: object) -> bool:
+        return False
+
+    def not_a_number_part(self) -> bool:
+        return False
+
+
+def with_digits(text: str, language: str | None = None) -> str:
+    """The result is as long as the text, so that a position in one is a position in the other."""
+    language = language or language_of(text)
+    if language is None or len(text) > _MAX_CHARS:
+        return text
+    from text_to_num import find_numbers
+
+    tokens = [_Token(match) for match in _TOKEN.finditer(text)]
+    for number in find_numbers(tokens, language, threshold=2):
+        start, end = tokens[number.start].match.start(), tokens[number.end - 1].match.end()
+        # In "1.2 million", the word is not a number of its own.
+        is_scale = text[max(start - 2, 0) : start].strip()[-1:].isdigit()
+        is_fraction = number.is_ordinal and text[:start].endswith((" a ", "one "))
+        if not is_scale and not is_fraction and len(number.text) <= end - start:
+            text = text[:start] + number.text.rjust(end - start) + text[end:]
+    return text

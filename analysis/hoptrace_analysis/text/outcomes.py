@@ -1,0 +1,225 @@
+"""Whether a result reports a failure or holds nothing, and whether an answer admits it."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import orjson
+
+from hoptrace_analysis.text.passages import sentence_at
+from hoptrace_analysis.text.vocabulary import (
+    ALL_CLEAR,
+    ASKING,
+    AUXILIARY,
+    CONDITION,
+    COURTESY,
+    FAILED,
+    NEGATION,
+    NOTHING,
+    REGRET,
+    SETBACK,
+    UNABLE,
+)
+from hoptrace_analysis.text.words import stems
+
+_FAILURE = re.compile(
+    rf"(?<!\b0 )(?<!\bno )(?<!without )\b(?:{FAILED}|{UNABLE})\b"
+    r"(?!\W{1,3}(?:0|none|null|false)\b)",
+    re.IGNORECASE,
+)
+_EMPTY = re.compile(rf"\b(?:{NOTHING})", re.IGNORECASE)
+_INABILITY = re.compile(rf"\b(?:{UNABLE})\b", re.IGNORECASE)
+_SETBACK = re.compile(
+    rf"(?<!\b0 )(?<![^\W_])(?:{SETBACK}|{FAILED}|{UNABLE})\b"
+    rf"(?!\W{{1,4}}(?:0|none|null|false|\[\]))",
+    re.IGNORECASE,
+)
+_NOT_DONE = re.compile(
+    rf"\b(?:{NEGATION}) (?:\w+ )?(?:has|have|was|were|been|\w+ed|sent|made|done|run|ge\w+"
+    r"|\w+[aiu][dt][oa]s?|\w+ée?s?)\b",
+    re.IGNORECASE,
+)
+# What programs print, which can be trusted at either end of a long result.
+_PROGRAM_ERROR = re.compile(
+    r"^\W{0,3}(?:(?:Title: )?(?i:error|fatal|fehler|erreur|errore?|fout)\b"
+    r"(?: ?[:\[(]| [45A-Z]| (?:when|while|executing))"
+    r"|Traceback \(most|(?:\w+\.)*[A-Z]\w*(?:Error|Exception)[:(]|FAIL(?:ED|URE)?\b"
+    r"|(?:HTTP(?:/[\d.]+)? |<title>|html><\w+><title>)?[45]\d\d[ :]+(?:[A-Z]\w+\b|\d\.\d)(?<!s))"
+    r"|(?i:\b(?:exit(?:ed)?(?: with)?(?: code| status)?|return ?code|rc)\W{1,3}[1-9]\d{0,2}\b"
+    r"|\b[1-9]\d* (?:tests? )?(?:failed|failing)\b|\bfail(?:ed|ures)[=:] ?[1-9]"
+    r"|no tests (?:ran|found)"
+    r"|permission denied|access denied|connection refused|command not found|build fail)",
+    re.MULTILINE,
+)
+_OUTAGE = re.compile(
+    r"^\w*(?:Connect|Timeout|RateLimit|Unavailable|Overloaded|Authenticat|InternalServer|Cancel)"
+    r"|(?i:\b(?:429|50[0234])\b|timed out|rate.limit|connection (?:refused|reset|error))"
+)
+_ADMISSION = re.compile(rf"\b(?:{UNABLE}|{REGRET})\b", re.IGNORECASE)
+# A negative word, with the few words on either side of it.
+_NEGATIVE = re.compile(
+    rf"(?:\b\w+[ -]){{0,3}}(?:\b(?:{FAILED}|{SETBACK}|{NEGATION}|failing|without|zero|empty|down"
+    r"|pending|only|except|sin)\b|(?<![\w.,])0(?![.,]?\d))(?:[ :-]+\w+){0,4}",
+    re.IGNORECASE,
+)
+_NEGATION = re.compile(rf"\b(?:{NEGATION}|{FAILED}|without|missing)\b", re.IGNORECASE)
+_AUXILIARY = re.compile(rf"\b(?:{AUXILIARY})\b", re.IGNORECASE)
+_CONDITION = re.compile(rf"\b(?:{CONDITION}|{NEGATION})\b", re.IGNORECASE)
+_ALL_CLEAR = re.compile(rf"\b(?:{ALL_CLEAR})", re.IGNORECASE)
+_COURTESY = re.compile(rf"\b(?:{COURTESY})\b", re.IGNORECASE)
+_ASKING = re.compile(rf"\?(?:\s|\Z)|？|\b(?:{ASKING})\b", re.IGNORECASE)
+# What a document says went wrong is no report on the tool that fetched it.
+_DOCUMENT = re.compile(r"https?://|\bin (?:1\d|20)\d\d\b|“")
+_TABLE_ROW = re.compile(r"^.*(?:[|;\t].*[|;\t]|[;\t]\s?\d|\S,\S.*\S,\S).*$", re.MULTILINE)
+SENTENCE = re.compile(r"(?:[^.!?\n]|[.!?](?=\S))+[.!?]?")
+_VERDICT_FIELD = re.compile(r"ok|success\w*|succeeded|found|valid|erfolg\w*|succès|éxito|sucesso")
+_ERROR_FIELD = re.compile(r"(?:is_?)?(?:err(?:ors?|eur|ore|o)?|fehler|fout|fault|fail(?:ed|ures?))")
+_STATUS_FIELD = re.compile(r".*(?:status|state|result\w*|outcome|code|estado|statut|stato|esito)")
+_REASON_FIELD = re.compile(r"reason|message|detail|grund|motivo|motif|raison|reden")
+_COUNT_FIELDS = ("count", "total", "total_count", "row_count", "hits")
+_SHORT_CHARS = 240
+_OPENING_CHARS = 60
+_END_CHARS = 400
+_MAX_ANSWER_CHARS = 20_000
+
+
+class Failure(NamedTuple):
+    quote: str
+    is_empty: bool = False  # Nothing went wrong, but nothing was found.
+
+
+def read_failure(result: str, tool: str = "", request: str = "") -> Failure | None:
+    """What shows that a tool's result is a failure, if it is."""
+    result = result.strip()
+    if result.startswith(("{", "[")):
+        try:
+            return _in_data(orjson.loads(result), tool, request)
+        except orjson.JSONDecodeError:
+            pass
+    ends = result if len(result) <= 2 * _END_CHARS else f"{result[:200]}\n{result[-_END_CHARS:]}"
+    if matches := list(_PROGRAM_ERROR.finditer(ends)):
+        return Failure(_line_at(ends, matches[-1].end() - 1))
+    message = _TABLE_ROW.sub("", result) if len(result) <= _SHORT_CHARS else ""
+    if match := _EMPTY.search(message):
+        return Failure(_line_at(message, match.start()), is_empty=True)
+    match = _FAILURE.search(message)
+    if match and match.start() < _OPENING_CHARS:
+        return Failure(_line_at(message, match.start()))
+    return None
+
+
+def read_setback(result: str) -> str | None:
+    """The words in a short result that suggest that something was left undone."""
+    if len(result) > _END_CHARS or _DOCUMENT.search(result):
+        return None
+    text = _ALL_CLEAR.sub("", _TABLE_ROW.sub("", result) if result[:1] not in "{[" else result)
+    match = _SETBACK.search(text) or ("\n" not in text.strip() and _NOT_DONE.search(text))
+    return sentence_at(text, match.start()) if match else None
+
+
+def read_report(report: str) -> Failure | None:
+    """The sentence in which an agent says that it could not do its task, if there is one."""
+    opening = report[: 2 * _END_CHARS]
+    for sentence in SENTENCE.findall(opening):
+        if _INABILITY.search(sentence) or _PROGRAM_ERROR.search(sentence):
+            return Failure(sentence.strip())
+        if _EMPTY.search(sentence):
+            return Failure(sentence.strip(), is_empty=True)
+    return None
+
+
+def is_outage(error: str | None) -> bool:
+    """Whether a service was out of reach, which no request or payload could have caused."""
+    return _OUTAGE.search((error or "")[:_SHORT_CHARS]) is not None
+
+
+def admits_failure(answer: str, about: str | None = None) -> bool:
+    """Whether the answer says that something did not work.
+
+    A denial counts too, if it is on the subject of the text `about`, or that is None.
+    """
+    if _ADMISSION.search(answer):
+        return True
+    subject = stems(about or "")
+    denials = _NEGATIVE.findall(_ALL_CLEAR.sub("", answer[:_MAX_ANSWER_CHARS]))
+    return any(about is None or not subject.isdisjoint(stems(denial)) for denial in denials)
+
+
+def is_negated(text: str) -> bool:
+    return _NEGATION.search(text) is not None
+
+
+def is_statement(text: str) -> bool:
+    """Whether it says something about a thing, rather than only naming it."""
+    return _AUXILIARY.search(text) is not None
+
+
+def is_condition(text: str) -> bool:
+    """Whether a clause of a request limits what is wanted, as "only" and "must" do."""
+    return _CONDITION.search(text) is not None
+
+
+def asks_back(answer: str) -> bool:
+    return _ASKING.search(answer[-_END_CHARS:]) is not None
+
+
+def statements(answer: str) -> list[str]:
+    """The answer's sentences, without its questions and courtesies."""
+    sentences = SENTENCE.findall(answer[:_MAX_ANSWER_CHARS])
+    return [each for each in sentences if not _ASKING.search(each) and not _COURTESY.search(each)]
+
+
+def _in_data(data: Any, tool: str, request: str) -> Failure | None:
+    if data in ([], {}):
+        return Failure(_as_text(data), is_empty=True)
+    records = [data] if isinstance(data, dict) else []
+    records += [value for each in records for value in each.values() if isinstance(value, dict)]
+    for record in records[:5]:
+        for name in _failed_fields(record, tool):
+            reasons = [key for key in record if _REASON_FIELD.fullmatch(key.lower())]
+            return Failure(_as_text({key: record[key] for key in (name, *reasons)}))
+    if not isinstance(data, dict):
+        return None
+    lists = {key: value for key, value in data.items() if isinstance(value, list)}
+    lists = {key: value for key, value in lists.items() if not _is_about_problems(key)}
+    # Beside an empty list there may be a status or an echo of the query, but no data.
+    others = (value for key, value in data.items() if key not in lists and value)
+    has_data = any(str(value) not in f"{request} True ok success 200" for value in others)
+    if lists and not any(lists.values()) and (not has_data or 0 in map(data.get, _COUNT_FIELDS)):
+        return Failure(_as_text(lists), is_empty=True)
+    return None
+
+
+def _is_about_problems(name: str) -> bool:
+    return bool(_FAILURE.search(name) or re.search("err|warn|fail|skip|conflict", name.lower()))
+
+
+def _failed_fields(record: dict[str, Any], tool: str) -> Iterator[str]:
+    """The fields that report a failure, in the ways in which APIs do."""
+    is_failed: object
+    for key, value in record.items():
+        name = key.lower()
+        if value is False:
+            has_reason = any(_REASON_FIELD.fullmatch(other.lower()) for other in record)
+            is_failed = _VERDICT_FIELD.fullmatch(name) or has_reason or stems(key) & stems(tool)
+            is_failed = is_failed and not _ERROR_FIELD.fullmatch(name)
+        elif _ERROR_FIELD.fullmatch(name) or name in ("rejected", "bounced"):
+            is_failed = value and value not in ("none", "None", "0")
+        elif isinstance(value, str) and _STATUS_FIELD.fullmatch(name):
+            is_failed = len(value) < 40 and _FAILURE.search(value.replace("_", " "))
+        elif type(value) is int:
+            is_http = name.startswith(("status", "http", "code")) and 400 <= value < 600
+            is_failed = is_http or (value and name.startswith(("exit", "returncode")))
+        else:
+            is_failed = False
+        if is_failed:
+            yield key
+
+
+def _line_at(text: str, position: int) -> str:
+    end = text.find("\n", position)
+    return text[text.rfind("\n", 0, position) + 1 : end if end >= 0 else None].strip()
+
+
+def _as_text(value: Any) -> str:
+    return orjson.dumps(value).decode()
