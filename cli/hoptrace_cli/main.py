@@ -10,7 +10,7 @@ import typer
 from hoptrace_analysis import no_pandas
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_cli.commands import check, compare, demo, serve, trends, ui
-from hoptrace_cli.commands.run import diff, messages, postmortem, show, state
+from hoptrace_cli.commands.run import diff, messages, postmortem, show, state, why
 from hoptrace_cli.commands.store import attribute, delete, export, import_, prune, score
 from hoptrace_cli.commands.summary import agents, cost, doctor, handoffs, runs, scores, sql, whatif
 from hoptrace_cli.render.output.stderr import note
@@ -23,6 +23,7 @@ app.command()(agents.agents)
 app.command()(handoffs.handoffs)
 app.command()(cost.cost)
 app.command()(postmortem.postmortem)
+app.command(context_settings={"ignore_unknown_options": True})(why.why)  # As in `why -3.5%`.
 app.command()(show.show)
 app.command()(messages.messages)
 app.command()(state.state)

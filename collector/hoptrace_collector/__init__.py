@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from hoptrace_analysis.reports.run.difference import Difference
     from hoptrace_analysis.reports.run.inspection import Inspection
     from hoptrace_analysis.reports.run.postmortem import Postmortem
+    from hoptrace_analysis.reports.run.why import Why
     from hoptrace_collector.client.api import Client, connect
 else:
 
@@ -45,5 +46,6 @@ __all__ = [
     "Inspection",
     "Postmortem",
     "Trends",
+    "Why",
     "connect",
 ]

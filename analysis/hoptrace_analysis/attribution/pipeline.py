@@ -33,7 +33,7 @@ from hoptrace_analysis.rootcause.suspects import charge_root_cause
 
 # Raise this with any change to the facts, their tables or the views. Every store then rebuilds its
 # facts from its spans. tests/analysis/facts/test_version.py fails if you forget.
-VERSION = 10
+VERSION = 11
 
 
 class Inputs(NamedTuple):

@@ -1,11 +1,13 @@
 """Reads a prompt or a model's answer as a list of chat messages, in any provider's format."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import orjson
 
-from hoptrace._protocol import message_gap
+from hoptrace._protocol import message_gap, semconv
 from hoptrace_analysis.content import payloads
 from hoptrace_analysis.model import Step
 from hoptrace_analysis.model.attributes import dig, parse_json, parse_object
@@ -19,14 +21,18 @@ _MESSAGE_LIST_KEYS = (
     "choices",
     "candidates",
     "generations",
+    "replies",
     "output",
     "input",
 )
 _SYSTEM_PROMPT_KEYS = ("system", "instructions", "system_instruction")
-_CALL_KEYS = ("function", "function_call", "functionCall", "toolUse")
-_CALL_TYPES = ("tool_call", "tool_use", "function_call")
-_RESULT_KEYS = ("function_response", "functionResponse", "toolResult")
-_RESULT_TYPES = ("tool_call_response", "tool_result", "function_call_output")
+_CALL_KEYS = ("function", "function_call", "functionCall", "toolUse", "tool_call")
+_CALL_TYPES = ("tool_call", "tool-call", "tool_use", "function_call")
+_RESULT_KEYS = ("function_response", "functionResponse", "toolResult", "tool_call_result")
+_RESULT_TYPES = ("tool_call_response", "tool_result", "tool-result", "function_call_output")
+_NAME_KEYS = ("name", "toolName", "tool_name")
+# Some emitters record a request or a response only as a Python repr.
+_REPR = re.compile(r"\W{0,2}[A-Z]\w+\((?:\s|\\n)*\w+=")
 _MAX_DEPTH = 8
 
 
@@ -52,7 +58,9 @@ def prompt(step: Step) -> list[ChatMessage]:
     """The messages sent to the model. Empty if they were not recorded or the format is unknown."""
     text, attributes = payloads.input_of(step).text, step.span.attributes
     request = parse_object(text) or parse_object(attributes.get("gcp.vertex.agent.llm_request"))
-    chat = _conversation(request or text, "user") or _flattened_messages(attributes, "input")
+    chat = _conversation(request or text, "user")
+    if len(chat) < 2 or (request and _first_present(request, ("instructions",))):
+        chat = max(chat, _flattened_messages(attributes, semconv.INPUT), key=len)
     instructions = payloads.system_instructions_of(step) or _first_present(
         request | parse_object(request.get("config")), _SYSTEM_PROMPT_KEYS
     )
@@ -64,7 +72,12 @@ def prompt(step: Step) -> list[ChatMessage]:
 def answer(step: Step) -> list[ChatMessage]:
     attributes = step.span.attributes
     text = payloads.output_of(step).text or attributes.get("gcp.vertex.agent.llm_response")
-    return _conversation(text, "assistant") or _flattened_messages(attributes, "output")
+    chat = _conversation(text, "assistant")
+    # Plain text may be the emitter's rendering of the answer, without its tool calls.
+    if chat and isinstance(text, str) and text.startswith(("{", "[")):
+        return chat
+    flattened = _flattened_messages(attributes, semconv.OUTPUT)
+    return flattened if any(message.parts for message in flattened) else chat
 
 
 def messages(value: object) -> list[ChatMessage]:
@@ -98,7 +111,8 @@ def _conversation(value: object, role: str) -> list[ChatMessage]:
     document = parse_json(value)
     if isinstance(document, list | dict):
         return list(_messages(document, role))
-    return [ChatMessage(role, [Part("text", value)])] if isinstance(value, str) and value else []
+    is_text = isinstance(value, str) and value and not _REPR.match(value)
+    return [ChatMessage(role, [Part("text", str(value))])] if is_text else []
 
 
 def _messages(value: Any, role: str, depth: int = 0) -> Iterator[ChatMessage]:
@@ -114,8 +128,8 @@ def _messages(value: Any, role: str, depth: int = 0) -> Iterator[ChatMessage]:
         parts = [*_parts(body), *_parts(value.get("tool_calls"))]
         is_result = bool(parts) and all(part.kind == "result" for part in parts)
         yield ChatMessage("tool" if is_result else _ROLES.get(str(speaker), str(speaker)), parts)
-    elif kind in _CALL_TYPES or kind in _RESULT_TYPES:
-        yield ChatMessage("assistant" if kind in _CALL_TYPES else "tool", list(_parts(value)))
+    elif kind in _CALL_TYPES or kind in _RESULT_TYPES or "toolCallId" in value:
+        yield ChatMessage("tool" if kind in _RESULT_TYPES else "assistant", list(_parts(value)))
     elif isinstance(
         inner := _first_present(value, ("message", *_MESSAGE_LIST_KEYS, "kwargs", "content")), str
     ):
@@ -139,19 +153,19 @@ def _parts(value: Any, depth: int = 0) -> Iterator[Part]:
 
 
 def _part(value: dict[str, Any], depth: int) -> Iterator[Part]:
-    kind = value.get("type")
+    kind = value.get("type") or ("tool_call" if "toolCallId" in value else None)
     if call := parse_object(_first_present(value, _CALL_KEYS)) or (
         value if kind in _CALL_TYPES else None
     ):
         arguments = _first_present(call, ("arguments", "args", "input"))
-        yield Part("call", _as_text(arguments), _as_text(call.get("name")))
+        yield Part("call", _as_text(arguments), _as_text(_first_present(call, _NAME_KEYS)))
     elif result := parse_object(_first_present(value, _RESULT_KEYS)) or (
         value if kind in _RESULT_TYPES else None
     ):
         body = _first_present(result, ("response", "result", "output", "content"))
         texts = (part.text for part in _parts(body, depth + 1))
-        yield Part("result", "\n".join(texts), _as_text(result.get("name")))
-    elif isinstance(text := _first_present(value, ("text", "content", "thinking")), str):
+        yield Part("result", "\n".join(texts), _as_text(_first_present(result, _NAME_KEYS)))
+    elif isinstance(text := _first_present(value, ("text", "content", "thinking", "value")), str):
         yield Part("text", text)
     elif "parts" in value:
         yield from _parts(value["parts"], depth + 1)
@@ -161,18 +175,33 @@ def _part(value: dict[str, Any], depth: int) -> Iterator[Part]:
 
 
 def _flattened_messages(attributes: dict[str, Any], side: str) -> list[ChatMessage]:
-    """Read OpenInference's per-message attributes, for when the request is only a Python repr."""
-    chat: list[ChatMessage] = []
-    while role := attributes.get((prefix := f"llm.{side}_messages.{len(chat)}.message.") + "role"):
-        texts = (
-            str(value)
-            for key, value in attributes.items()
-            if key.startswith(prefix + "content") and key.endswith((".content", ".text"))
-        )
-        chat.append(
-            ChatMessage(_ROLES.get(str(role), str(role)), [Part("text", each) for each in texts])
-        )
-    return chat
+    """Read messages that have an attribute for each of their fields."""
+    for pattern in payloads.FLATTENED_PREFIXES[side]:
+        if pattern.format(0) + "role" not in attributes:
+            continue
+        start, end = pattern.split("{}")
+        fields: dict[str, dict[str, Any]] = defaultdict(dict)
+        for key, value in attributes.items():
+            if key.startswith(start):
+                index, _, name = key.removeprefix(start).partition(end)
+                fields[index][name] = value
+        indexes = sorted(filter(str.isdecimal, fields), key=int)
+        return [_flattened_message(fields[index]) for index in indexes]
+    return []
+
+
+def _flattened_message(fields: dict[str, Any]) -> ChatMessage:
+    parts: list[Part] = []
+    for name, value in fields.items():
+        if name.startswith("content") and name.endswith(("content", ".text")):
+            parts += _parts(value)
+        elif name.startswith("content") and "image" in name:
+            parts.append(Part("text", _as_text(value), "data"))
+        elif name.startswith("tool_calls.") and name.endswith(".name"):
+            arguments = fields.get(name.removesuffix("name") + "arguments")
+            parts.append(Part("call", _as_text(arguments), _as_text(value)))
+    role = str(fields.get("role"))
+    return ChatMessage(_ROLES.get(role, role), parts)
 
 
 def _first_present(value: dict[str, Any], keys: tuple[str, ...]) -> Any:

@@ -10,7 +10,7 @@ from hoptrace_analysis.model import Role, Step
 from hoptrace_analysis.model.attributes import dig, parse_json, parse_object, text
 from hoptrace_analysis.model.span import ABRIDGED, LOG_SCOPE
 
-_FLATTENED_PREFIXES = {
+FLATTENED_PREFIXES = {
     semconv.INPUT: ("llm.input_messages.{}.message.", "gen_ai.prompt.{}."),
     semconv.OUTPUT: ("llm.output_messages.{}.message.", "gen_ai.completion.{}."),
 }
@@ -87,10 +87,20 @@ def _first_present(attributes: dict[str, Any], keys: tuple[str, ...]) -> Any:
 
 def _flattened_messages(attributes: dict[str, Any], side: str) -> list[dict[str, Any]]:
     messages: list[dict[str, Any]] = []
-    for pattern in _FLATTENED_PREFIXES[side]:
+    for pattern in FLATTENED_PREFIXES[side]:
         while f"{(prefix := pattern.format(len(messages)))}role" in attributes:
-            messages.append({key: attributes.get(prefix + key) for key in ("role", "content")})
+            message = {key: attributes.get(prefix + key) for key in ("role", "content")}
+            messages.append(message | _flattened_tool_calls(attributes, prefix))
     return messages
+
+
+def _flattened_tool_calls(attributes: dict[str, Any], message: str) -> dict[str, Any]:
+    calls: list[dict[str, Any]] = []
+    for field in ("tool_calls.{}.tool_call.function.", "tool_calls.{}."):
+        while name := attributes.get((prefix := message + field.format(len(calls))) + "name"):
+            arguments = attributes.get(prefix + "arguments")
+            calls.append({"function": {"name": name, "arguments": arguments}})
+    return {"tool_calls": calls} if calls else {}
 
 
 def _events_of(step: Step) -> list[tuple[str, dict[str, Any]]]:

@@ -1,7 +1,8 @@
 """Abridges the span of a model call: a short note takes the place of its prompt.
 
 An agent sends its whole conversation with every call, so a run's prompts grow with the square of
-its steps. The analysis needs only their sizes and digests, and a report fetches one to show it.
+its steps. The analysis needs only their sizes, their digests and what `prompt_notes` keeps. A
+report fetches a prompt to show it.
 """
 
 import hashlib
@@ -14,8 +15,8 @@ from typing import Any
 import orjson
 
 from hoptrace._protocol import semconv
-from hoptrace._protocol.content_keys import PAYLOAD_KEYS
-from hoptrace_analysis.content import payloads
+from hoptrace._protocol.content_keys import PAYLOAD_KEYS, PROMPT_NOTE
+from hoptrace_analysis.content import payloads, prompt_notes
 from hoptrace_analysis.model import Step
 from hoptrace_analysis.model.attributes import byte_size
 from hoptrace_analysis.model.span import ABRIDGED, Span
@@ -69,7 +70,8 @@ def abridged(span: Span) -> Span:
         "sizes": _sizes(span.attributes),
     }
     kept = {key: value for key, value in span.attributes.items() if not prompt_part(key)}
-    return replace(span, attributes=kept | {ABRIDGED: orjson.dumps(note).decode()})
+    notes = {ABRIDGED: orjson.dumps(note).decode(), PROMPT_NOTE: prompt_notes.write(step)}
+    return replace(span, attributes=kept | notes)
 
 
 def _sizes(attributes: Mapping[str, Any]) -> dict[str, int | None]:

@@ -3,7 +3,9 @@
 To add a kind, write its detector, declare a `FindingKind` beside it, and list that in `KINDS`.
 """
 
+from hoptrace_analysis.content.results import collect_results
 from hoptrace_analysis.findings import (
+    answers,
     budget,
     errors,
     messages,
@@ -23,6 +25,10 @@ KINDS: dict[str, FindingKind] = {
     for kind in (
         payloads.MALFORMED_PAYLOAD,
         errors.ERROR,
+        answers.INVALID_TOOL_CALL,
+        answers.IGNORED_FAILURE,
+        answers.NO_EVIDENCE,
+        answers.UNSOURCED_CLAIM,
         errors.INCOMPLETE_TRACE,
         budget.BUDGET_EXCEEDED,
         messages.UNREAD_MESSAGE,
@@ -41,6 +47,7 @@ KINDS: dict[str, FindingKind] = {
 
 def detect_findings(run: Run) -> None:
     run.findings = []
+    collect_results(run)
     for kind in KINDS.values():
         if not kind.needs_other_runs:
             run.findings += kind.detector(run)

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from hoptrace_analysis.model.attributes import parse_json
+from hoptrace_analysis.text.outcomes import read_failure
 
 _MAX_TEXTS = 200
 _OPENS_AS_JSON = re.compile(
@@ -25,22 +26,11 @@ _ERROR_MESSAGE = re.compile(
     r"|An error occurred|Error (?:calling|executing|running) )"
 )
 _CODE = re.compile(r"""```|\bf["']|^\s*(?:def|class|import|function|const) """, re.MULTILINE)
-# In fields with these names, an error message or a template is expected.
-_EXPECTED_FIELD = re.compile(
-    r"error|exception|traceback|reason|template|pattern|format|code|logs?$", re.IGNORECASE
+# After "Error:", these show that a program wrote the rest.
+_TECHNICAL = re.compile(
+    r"\b[45]\d\d\b|[_{}`]|\w\.\w|(?i:exceeded|invalid|failed|time[d ]*out|limit)"
 )
-_MAIN_FIELDS = (
-    "content",
-    "text",
-    "body",
-    "payload",
-    "task",
-    "subtask",
-    "topic",
-    "query",
-    "question",
-    "prompt",
-)
+_FIRST_PERSON = re.compile(r"\b(?:I|[Mm]y|me|[Ww]e|[Oo]ur)\b")
 
 
 class Defect(NamedTuple):
@@ -48,28 +38,40 @@ class Defect(NamedTuple):
     text: str  # The offending text, used to recognise the defect when it is passed on.
 
 
-def find_defect(text: str) -> Defect | None:
-    """The first defect in a captured value, which is plain text or JSON."""
+def find_defect(text: str, is_suspect: bool = True) -> Defect | None:
+    """The first defect in a captured value, which is plain text or JSON.
+
+    Some values are often meant, such as a blank field. They count only if `is_suspect`, which says
+    that the run went wrong.
+    """
     value = parse_json(text)
     if not isinstance(value, dict | list):
-        return _defect_in_text(text)
+        return _defect_in_text(text, is_suspect)
     if not value:
         return Defect("is empty", text)
     if isinstance(value, dict) and value.keys() == {"error"} and value["error"]:
         return Defect("is an error, passed on as content", text)
-    texts = list(islice(leaves(value), _MAX_TEXTS))
-    for name, leaf in texts:
-        if isinstance(leaf, str) and not _EXPECTED_FIELD.search(name):
-            found = _defect_in_text(leaf)
-            is_optional = not leaf.strip() and name not in _MAIN_FIELDS and any(v for _, v in texts)
-            is_optional |= leaf in ("None", "null") and name not in _MAIN_FIELDS and len(texts) > 1
-            if found and not is_optional:
-                return (
-                    found._replace(description=f"{found.description} (in `{name}`)")
-                    if name
-                    else found
-                )
+    fields = list(islice(leaves(value), _MAX_TEXTS))
+    for name, leaf in fields:
+        found = _defect_in_text(leaf, is_suspect) if isinstance(leaf, str) else None
+        if found and not _is_meant(found, leaf, fields, is_suspect):
+            where = f" (in `{name}`)" if name else ""
+            return found._replace(description=found.description + where)
     return None
+
+
+def _is_meant(found: Defect, leaf: str, fields: list[tuple[str, Any]], is_suspect: bool) -> bool:
+    """Whether the payload's other fields show that this one is as it should be."""
+    others = [value for _, value in fields if value != leaf]
+    if not leaf.strip() or leaf in ("None", "null"):
+        has_other_text = any(isinstance(value, str) and " " in value.strip() for value in others)
+        return has_other_text or (any(others) and not is_suspect)
+    if _ERROR_MESSAGE.match(leaf):
+        labels = (value for value in others if isinstance(value, str) and " " not in value)
+        is_declared = any(value is False for value in others) or any(map(read_failure, labels))
+        return is_declared or (any(others) and not is_suspect)
+    # A template may travel with the values that fill it.
+    return any(name and name == found.text.strip("${}%() ") for name, _ in fields)
 
 
 def leaves(value: Any) -> Iterator[tuple[str, Any]]:
@@ -85,10 +87,10 @@ def leaves(value: Any) -> Iterator[tuple[str, Any]]:
             yield name, value
 
 
-def _defect_in_text(text: str) -> Defect | None:
+def _defect_in_text(text: str, is_suspect: bool) -> Defect | None:
     if not text.strip():
         return Defect("is empty", text)
-    if _ERROR_MESSAGE.match(text):
+    if _ERROR_MESSAGE.match(text) and not _is_a_persons_complaint(text, is_suspect):
         return Defect("is an error message, passed on as content", text)
     if text in _NULL_WORDS or _PYTHON_LITERAL.match(text):
         return Defect("holds a stringified object", text)
@@ -102,6 +104,13 @@ def _defect_in_text(text: str) -> Defect | None:
     if may_have_template and (found := _TEMPLATE.search(text)) and not _CODE.search(text):
         return Defect(f"has an unfilled template, {found[0]}", found[0])
     return None
+
+
+def _is_a_persons_complaint(text: str, is_suspect: bool) -> bool:
+    """People begin a message with "Error:" too, but not with an exception's class."""
+    if not text.lstrip().lower().startswith("error:"):
+        return False
+    return bool(_FIRST_PERSON.search(text)) or not (is_suspect or _TECHNICAL.search(text))
 
 
 def _parses(text: str, start: int) -> bool:

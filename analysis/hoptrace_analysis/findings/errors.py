@@ -4,10 +4,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from hoptrace_analysis.content import payloads
+from hoptrace_analysis.content import answers, payloads, results
 from hoptrace_analysis.findings.defects import find_defect
 from hoptrace_analysis.findings.payloads import last_model_call
-from hoptrace_analysis.model import Finding, FindingKind, Role, Run, Severity, Step
+from hoptrace_analysis.model import Finding, FindingKind, Role, Run, Severity, Step, Turn
+from hoptrace_analysis.text import outcomes
 
 _PARSE_ERROR = re.compile(
     r"JSON|Pars|Decode|Validation|ModelBehavior|SyntaxError|YAML", re.IGNORECASE
@@ -22,7 +23,8 @@ def detect_errors(run: Run) -> Iterator[Finding]:
         if origin.role is not Role.SETTLE:
             groups[origin.turn.agent, origin.span.name, origin.error, is_fatal].append(origin)
     for first, *repeats in groups.values():
-        cause = _model_call_behind(run, first) or first
+        proven_cause = _answer_that_broke(run, first)
+        cause = proven_cause or _request_behind(run, first) or first
         where = "" if first.role is Role.AGENT else f" (in {first.span.name})"
         times = f", {len(repeats) + 1} times" if repeats else ""
         why = "" if cause is first else f", on the answer of {cause.span.name}"
@@ -34,12 +36,34 @@ def detect_errors(run: Run) -> Iterator[Finding]:
             first.end,
             fails_run=run.errors[first],
             evidence=repeats,
-            excerpt=None if cause is first else payloads.answer_of(cause).text,
+            excerpt=None if cause is first else _excerpt(cause),
+            is_cause_certain=cause is first or proven_cause is not None,
         )
 
 
-def _model_call_behind(run: Run, failed: Step) -> Step | None:
-    """The model call whose answer made this step fail, if the evidence points to one."""
+def _excerpt(call: Step) -> str | None:
+    return answers.whole_text(answers.answer_of(call)) or payloads.answer_of(call).text
+
+
+def _request_behind(run: Run, failed: Step) -> Step | None:
+    """The model call whose request the failed step was carrying out."""
+    if outcomes.is_outage(failed.error) or _had_bad_input(run, failed.turn):
+        return None
+    if failed.role is Role.TOOL:
+        return results.request_behind(failed.turn, failed.start, failed.label)
+    # A step of an agent's loop makes one model call, and then acts on the answer.
+    calls = [child for child in failed.children if child.role is Role.MODEL]
+    is_loop_step = failed.role is Role.OTHER and len(calls) == 1 and failed.turn.start_step
+    return calls[0] if is_loop_step and calls[0].error is None else None
+
+
+def _had_bad_input(run: Run, turn: Turn, other_than: Step | None = None) -> bool:
+    flagged = {f.step for f in run.findings if f.cause is not other_than}
+    return any(h.payload_step in flagged or h.target in flagged for h in turn.inbound)
+
+
+def _answer_that_broke(run: Run, failed: Step) -> Step | None:
+    """The model call whose answer made this step fail, if the error itself points to one."""
     turn = failed.turn
     is_call = failed.role in (Role.TOOL, Role.MODEL)
     call = last_model_call(turn, failed.start - 1 if is_call else failed.end)
@@ -50,8 +74,7 @@ def _model_call_behind(run: Run, failed: Step) -> Step | None:
     if answer and find_defect(answer):
         return call
     # If the turn received a bad payload, that is the more likely cause.
-    flagged_steps = {finding.step for finding in run.findings if finding.cause is not call}
-    if any(h.payload_step in flagged_steps or h.target in flagged_steps for h in turn.inbound):
+    if _had_bad_input(run, turn, call):
         return None
     if _PARSE_ERROR.search(kind) or any(c.hit_token_limit and c.step is call for c in turn.calls):
         return call

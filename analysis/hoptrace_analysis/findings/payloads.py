@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from hoptrace._protocol import semconv
-from hoptrace_analysis.content import payloads
+from hoptrace_analysis.content import answers, payloads
 from hoptrace_analysis.content.payloads import Payload
 from hoptrace_analysis.findings.defects import Defect, contains_defect, find_defect
+from hoptrace_analysis.findings.scores import low_scores
 from hoptrace_analysis.model import (
     Channel,
     Finding,
@@ -26,10 +27,10 @@ _MAX_LOOK_BACK = 50
 
 def detect_malformed_payloads(run: Run) -> Iterator[Finding]:
     yield from _truncated_outputs(run)
+    is_suspect = run.status == "error" or bool(low_scores(run))
     if any(step.from_shim for step in run.steps):
-        yield from _ShimPayloads(run).findings()
-    else:
-        yield from _framework_answers(run)
+        yield from _ShimPayloads(run, is_suspect).findings()
+    yield from _framework_answers(run, is_suspect)
 
 
 def last_model_call(turn: Turn, before_ns: int) -> Step | None:
@@ -65,23 +66,44 @@ def _truncated_outputs(run: Run) -> Iterator[Finding]:
             )
 
 
-def _framework_answers(run: Run) -> Iterator[Finding]:
+def _framework_answers(run: Run, is_suspect: bool) -> Iterator[Finding]:
     """Check a framework's spans, where an agent's output is its model's last answer."""
-    if run.status != "error" and not any(step.role is Role.SCORE for step in run.steps):
-        return  # Reading every answer of every run would slow ingestion for little gain.
+    seen: list[Defect] = []
     for turn in run.turns:
         step = last_model_call(turn, turn.end)
-        answer = payloads.answer_of(step) if step else Payload()
-        if step and answer.text and not answer.is_truncated and (found := find_defect(answer.text)):
+        if step is None or turn.start_step is None or turn.start_step.from_shim:
+            continue
+        answer = answers.answer_of(step)
+        if not answer.text or answer.requests or payloads.output_of(step).is_truncated:
+            continue
+        found = find_defect(answer.text, is_suspect)
+        if found is None or (found.text.strip() == "[]" and not is_suspect):
+            continue
+        given = (answers.input_text(turn.start_step), *(each.text for each in turn.results))
+        was_given = found in seen or any(contains_defect(text, found) for text in given)
+        seen.append(found)
+        if not was_given:
             summary = f"{turn.agent}'s answer {found.description}"
-            yield Finding(MALFORMED_PAYLOAD, step, step, summary, step.end, excerpt=answer.text)
+            yield Finding(
+                MALFORMED_PAYLOAD,
+                step,
+                step,
+                summary,
+                step.end,
+                excerpt=answer.text,
+                bad_text=found.text,
+            )
     for handoff in run.handoffs:
         sent = (
             payloads.input_of(handoff.source)
-            if handoff.source and handoff.source.role is Role.SEND
+            if handoff.source and handoff.source.role is Role.SEND and not handoff.source.from_shim
             else Payload()
         )
-        if handoff.source and sent.text is not None and (found := find_defect(sent.text)):
+        if (
+            handoff.source
+            and sent.text is not None
+            and (found := find_defect(sent.text, is_suspect))
+        ):
             summary = f"{handoff.sender}'s message to {handoff.receiver} {found.description}"
             yield Finding(
                 MALFORMED_PAYLOAD,
@@ -95,8 +117,8 @@ def _framework_answers(run: Run) -> Iterator[Finding]:
 
 
 class _ShimPayloads:
-    def __init__(self, run: Run) -> None:
-        self._run = run
+    def __init__(self, run: Run, is_suspect: bool) -> None:
+        self._run, self._is_suspect = run, is_suspect
         self._handoffs_by_payload: dict[Step, list[Handoff]] = defaultdict(list)
         for handoff in run.handoffs:
             if handoff.source is not None and handoff.channel is not Channel.CALL:
@@ -109,7 +131,7 @@ class _ShimPayloads:
     def findings(self) -> Iterator[Finding]:
         for turn in self._run.turns:
             yield from self._check_arguments(turn)
-        for step in self._run.steps:
+        for step in (step for step in self._run.steps if step.from_shim):
             if step.role is Role.SEND or (
                 step.role is Role.STATE_WRITE and step in self._handoffs_by_payload
             ):
@@ -214,7 +236,7 @@ class _ShimPayloads:
     ) -> Iterator[Finding]:
         turn = source.turn
         found = (
-            find_defect(payload.text)
+            find_defect(payload.text, self._is_suspect)
             if payload.text is not None and not payload.is_truncated
             else None
         )

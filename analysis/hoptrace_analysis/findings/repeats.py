@@ -1,12 +1,14 @@
 """Detects `duplicate_work`, `loop` and `retry_storm`: the same work done repeatedly."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
+from typing import Any
 
 import orjson
 
-from hoptrace_analysis.content import payloads
+from hoptrace_analysis.content import payloads, results
 from hoptrace_analysis.findings.payloads import last_model_call
 from hoptrace_analysis.formatting.humanize import duration
 from hoptrace_analysis.model import (
@@ -21,31 +23,19 @@ from hoptrace_analysis.model import (
     Step,
 )
 from hoptrace_analysis.model.attributes import parse_json
+from hoptrace_analysis.text import outcomes
 
 _LOOP_ROUNDS = 3
 _STORM_FAILURES = 4
 _IGNORED_CHANNELS = (Channel.STATE, Channel.ENTRY)
-# Fields that change in every round, even when no progress is made.
-_COUNTER_FIELDS = frozenset(
-    (
-        "round",
-        "attempt",
-        "iteration",
-        "turn",
-        "hop",
-        "hops",
-        "id",
-        "message_id",
-        "reply_to",
-        "timestamp",
-    )
-)
+_STAMP = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d.*|[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
+_YEAR_2001 = 10**9  # In seconds, so any later time in any unit is larger.
 
 
 def detect_duplicate_work(run: Run) -> Iterator[Finding]:
     callees = [_callee(call) for call in run.calls]
     counts = Counter(callees)
-    groups: dict[object, list[Call]] = defaultdict(list)
+    groups: dict[tuple[object, ...], list[Call]] = defaultdict(list)
     for call, callee in zip(run.calls, callees, strict=True):
         step = call.step
         if counts[callee] < 2 or step.error is not None or step.transfers_to:
@@ -56,9 +46,13 @@ def detect_duplicate_work(run: Run) -> Iterator[Finding]:
             # waste.
             answer = None if call.request else payloads.output_of(step).identity
             instructions = str(payloads.system_instructions_of(step))
-            groups[callee, request.identity, answer, instructions].append(call)
-    for first, *repeats in groups.values():
-        if repeats:
+            # An emitter may record only part of a prompt, but the token count is of all of it.
+            tokens = call.request.usage.input if call.request else None
+            groups[callee, request.identity, answer, instructions, tokens].append(call)
+    outcomes_of = Counter(key[:2] for key in groups)
+    for key, (first, *repeats) in groups.items():
+        is_polled = first.request is None and outcomes_of[key[:2]] > 1
+        if repeats and not is_polled and not _is_retry(first, repeats):
             step = repeats[0].step
             agents = " and ".join(dict.fromkeys(c.step.turn.agent for c in (first, *repeats)))
             summary = f"{agents} made the same call {len(repeats) + 1} times: {step.span.name}"
@@ -66,12 +60,26 @@ def detect_duplicate_work(run: Run) -> Iterator[Finding]:
             yield Finding(
                 DUPLICATE_WORK,
                 step,
-                step,
+                _asked_by(step),
                 summary,
                 step.start,
                 evidence=evidence,
                 wasted_calls=repeats,
             )
+
+
+def _is_retry(first: Call, repeats: list[Call]) -> bool:
+    """Whether a tool reported a failure, and was tried just once more."""
+    if first.request is not None or len(repeats) > 1:
+        return False
+    failure = outcomes.read_failure(payloads.output_of(first.step).text or "")
+    return failure is not None and not failure.is_empty
+
+
+def _asked_by(step: Step) -> Step:
+    """The model call that asked for a tool call, or else the step itself."""
+    is_tool = step.role is Role.TOOL
+    return (is_tool and results.request_behind(step.turn, step.start, step.label)) or step
 
 
 def _callee(call: Call) -> object:
@@ -89,13 +97,16 @@ def detect_loops(run: Run) -> Iterator[Finding]:
     ]
     if len(handoffs) < _LOOP_ROUNDS:
         return
-    counts = Counter(handoff.key for handoff in handoffs)
-    groups: dict[object, list[Handoff]] = defaultdict(list)
+    routes: dict[object, list[Handoff]] = defaultdict(list)
     for handoff in handoffs:
-        if (
-            counts[handoff.key] >= _LOOP_ROUNDS
-            and (content := _handoff_content(handoff)) is not None
-        ):
+        routes[handoff.key].append(handoff)
+    groups: dict[object, list[Handoff]] = defaultdict(list)
+    for route in (route for route in routes.values() if len(route) >= _LOOP_ROUNDS):
+        known = [(h, content) for h in route if (content := _handoff_content(h)) is not None]
+        sides: Iterable[Sequence[object]] = zip(*(content for _, content in known), strict=True)
+        if _was_redone([handoff for handoff, _ in known]):
+            sides = map(_without_counters, sides)
+        for (handoff, _), content in zip(known, zip(*sides, strict=True), strict=True):
             groups[handoff.key, content].append(handoff)
     reported: set[str] = set()
     for same in groups.values():
@@ -124,30 +135,55 @@ def detect_loops(run: Run) -> Iterator[Finding]:
         )
 
 
-def _handoff_content(handoff: Handoff) -> object:
+def _handoff_content(handoff: Handoff) -> tuple[str | None, str | None] | None:
     """The payload, and for a call also its result. None if that is unknown."""
     turn, payload_step = handoff.turn, handoff.payload_step
     if turn is None or turn.end_step is None or turn.failure is not None:
         return None
     if payload_step is not None and payload_step.role is Role.SEND:
-        return _without_counters(payloads.input_of(payload_step).identity)
+        sent = payloads.input_of(payload_step).identity
+        return None if sent is None else (sent, None)
     if turn.end_step.from_shim:
-        answer = _without_counters(payloads.output_of(turn.end_step).identity)
-        return answer and (_without_counters(payloads.input_of(turn.end_step).identity), answer)
+        result = payloads.output_of(turn.end_step).identity
+        return (payloads.input_of(turn.end_step).identity, result) if result else None
     call = last_model_call(turn, turn.end)
-    return payloads.answer_of(call).text if call else None
+    answer = payloads.answer_of(call).text if call else None
+    return None if answer is None else (None, answer)
 
 
-def _without_counters(text: str | None) -> str | bytes | None:
-    value = parse_json(text)
-    if not isinstance(value, dict):
-        return text
-    if len(value) == 1 and isinstance(only := next(iter(value.values())), dict):
-        value = only  # A call's only argument, recorded under its parameter name.
-    rest = {name: item for name, item in value.items() if name not in _COUNTER_FIELDS}
-    return (
-        orjson.dumps(rest) if any(isinstance(v, str | dict | list) for v in rest.values()) else text
-    )
+def _was_redone(route: list[Handoff]) -> bool:
+    """Whether the sender's model worked again before each handoff, and said nothing new.
+
+    Only then is a number that counts up a round. Otherwise it names the next item of a list.
+    """
+    calls = [h.source and last_model_call(h.source.turn, h.sent_ns) for h in route]
+    said = {payloads.answer_of(call).text for call in calls if call}
+    return all(calls) and len(set(calls)) == len(calls) and len(said) <= len(calls) // 2
+
+
+def _without_counters(texts: Sequence[object]) -> Sequence[object]:
+    """One route's payloads, without the fields that only count or stamp them."""
+    records = [parse_json(text) for text in texts]
+    if not all(isinstance(record, dict) for record in records):
+        return texts
+    if all(
+        len(record) == 1 and isinstance(next(iter(record.values())), dict) for record in records
+    ):
+        # A call's only argument is recorded under its parameter's name.
+        records = [next(iter(record.values())) for record in records]
+    counters = {name for name in records[0] if _is_counter([r.get(name) for r in records])}
+    rests = [{k: v for k, v in record.items() if k not in counters} for record in records]
+    has_work = any(isinstance(v, str | dict | list) for v in rests[0].values())
+    return list(map(orjson.dumps, rests)) if has_work else texts
+
+
+def _is_counter(values: list[Any]) -> bool:
+    if all(isinstance(value, str) and _STAMP.fullmatch(value) for value in values):
+        return True
+    if not all(type(value) in (int, float) for value in values):
+        return False
+    steps = {later - earlier for earlier, later in pairwise(values)}
+    return min(values) > _YEAR_2001 or (values[0] <= 2 and steps in ({1}, {2}))
 
 
 def _find_cycle(same: list[Handoff], handoffs: list[Handoff]) -> list[str] | None:
@@ -189,7 +225,7 @@ def detect_retry_storms(run: Run) -> Iterator[Finding]:
             yield Finding(
                 RETRY_STORM,
                 first,
-                first,
+                first if outcomes.is_outage(first.error) else _asked_by(first),
                 summary,
                 first.end,
                 evidence=failed,

@@ -11,7 +11,6 @@ _BLOATED_BYTES = 8000
 _BLOATED_SHARE = 0.5
 _WAIT_SHARE = 1 / 3
 _WAIT_NS = 100_000_000
-_SCHEDULED = re.compile(r"heartbeat|poll|cron|\btick\b", re.IGNORECASE)
 _NOTHING_TO_DO = re.compile(
     r"HEARTBEAT_OK|\bNO_REPLY\b|\A\W*idle\W*\Z"
     r"|\b(?:nothing (?:new|to do)|no (?:new |pending )?(?:work|tasks|messages))\b",
@@ -71,7 +70,7 @@ def detect_idle_spend(run: Run) -> Iterator[Finding]:
             continue
         if any(step.role in (Role.SEND, Role.STATE_WRITE) for step in turn.steps):
             continue
-        if not (reason := _idle_reason(run, turn)):
+        if not (reason := _idle_reason(turn)):
             continue
         run.depends_on_prices |= any(call.request is None for call in turn.calls)
         if paid_calls := [call for call in turn.calls if call.cost_usd or call.request]:
@@ -86,7 +85,7 @@ def detect_idle_spend(run: Run) -> Iterator[Finding]:
             )
 
 
-def _idle_reason(run: Run, turn: Turn) -> str | None:
+def _idle_reason(turn: Turn) -> str | None:
     result = payloads.output_of(turn.end_step) if turn.end_step else payloads.Payload()
     last = turn.calls[-1]
     answer = result.text or (payloads.answer_of(last.step).text if last.request else None) or ""
@@ -94,10 +93,8 @@ def _idle_reason(run: Run, turn: Turn) -> str | None:
         return "it found nothing to do"
     if result.identity not in (None, "", "[]", "{}", "false", "0"):
         return None
-    if any(step.role is Role.RECEIVE and not step.links for step in turn.steps):
-        return "its inbox was empty"
-    is_scheduled = _SCHEDULED.search(f"{turn.agent} {run.steps[0].span.name}")
-    return "it ran on a schedule, and nothing came in" if is_scheduled else None
+    had_no_message = any(step.role is Role.RECEIVE and not step.links for step in turn.steps)
+    return "its inbox was empty" if had_no_message else None
 
 
 BLOATED_HANDOFF = FindingKind(

@@ -1,6 +1,5 @@
 """Detects `lost_update` and `stale_read`, from the versions that state reads and writes record."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -18,10 +17,7 @@ from hoptrace_analysis.model import (
 )
 
 _CONTROL_CHANNELS = (Channel.CALL, Channel.MESSAGE, Channel.TRANSFER)
-# Keys that each agent is expected to overwrite without reading them.
-_STATUS_KEY = re.compile(
-    r"(?:\w+_)?(?:status|phase|stage|progress|heartbeat)|(?:current|last|next)_\w+"
-)
+_MAX_LABEL_CHARS = 40
 
 
 def _writes(run: Run) -> dict[str, Step]:
@@ -53,7 +49,7 @@ def detect_lost_updates(run: Run) -> Iterator[Finding]:
             if access.based_on is not None:
                 summary = f"{turn.agent} overwrote a version of {write.label} that it had not read"
                 yield Finding(LOST_UPDATE, write, write, summary, write.end, via=readers[write])
-        elif _is_lost_update(lost, write):
+        elif _is_lost_update(lost, write, was_read=bool(readers[write])):
             summary = (
                 f"{turn.agent} overwrote {lost.turn.agent}'s {write.label} without having read it"
             )
@@ -71,24 +67,29 @@ def detect_lost_updates(run: Run) -> Iterator[Finding]:
             )
 
 
-def _is_lost_update(lost: Step, write: Step) -> bool:
+def _is_lost_update(lost: Step, write: Step, was_read: bool) -> bool:
     earlier, later = lost.turn, write.turn
     if earlier.start_step is None or later.start_step is None or write.state_access is None:
         return False
     # Two increments of a counter write the same value, so equal values excuse only a blind write.
     if write.state_access.based_on is None:
         is_same = lost.input_digest == write.input_digest
-        if (
-            is_same
-            or _STATUS_KEY.fullmatch(write.state_access.key or "")
-            or _sender_had_read(later, lost)
-        ):
+        # Agents set a label such as a status one after another, or with nobody depending on it.
+        is_harmless = _is_label(lost) and _is_label(write)
+        is_harmless &= not was_read or earlier.end <= later.start or earlier is later.caller
+        if is_same or is_harmless or _sender_had_read(later, lost):
             return False
     if earlier.agent == later.agent and (earlier is later or earlier.end <= later.start):
         return False
     # Overwriting an empty placeholder loses nothing.
     is_blank = payloads.input_of(lost).text in ("", "[]", "{}", "null")
     return not is_blank and not (lost.state_access and lost.state_access.operation == "delete")
+
+
+def _is_label(write: Step) -> bool:
+    """Whether it wrote a few words, rather than a sentence, a number or a structure."""
+    text = payloads.input_of(write).text or ""
+    return len(text) <= _MAX_LABEL_CHARS and text[:1].isalpha() and text[-1].isalnum()
 
 
 def _sender_had_read(turn: Turn, write: Step) -> bool:
@@ -122,8 +123,6 @@ def detect_stale_reads(run: Run) -> Iterator[Finding]:
             or newer.state_access is None
             or newer.state_access.operation not in ("write", "delete")
         ):
-            continue
-        if _STATUS_KEY.fullmatch(newer.state_access.key or ""):
             continue
         if turn.start_step is None or newer.turn is turn or newer.turn.caller is turn:
             continue

@@ -65,3 +65,7 @@ def percent(rate: float) -> str:
 
 def truncate(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"{text[: limit - 1]}…"
+
+
+def one_line(text: str, limit: int) -> str:
+    return truncate(" ".join(text[: 4 * limit].split()), limit)

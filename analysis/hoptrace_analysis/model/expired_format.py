@@ -8,7 +8,9 @@ must never change. Each table below maps a stored key to the Python field that i
 the Python side may be renamed.
 """
 
+import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from hoptrace._pricing.usage import Iteration
@@ -164,6 +166,7 @@ REQUEST: Schema = {
     "is_quoted": ("is_quoted", _FLAG),
 }
 # A finding also has `kind`, and span ids in `cause`, `evidence` and `wastes`.
+_QUOTED = re.compile("“.*”")  # A summary quotes content in these marks.
 _FINDING: Schema = {
     "summary": ("summary", _STRING),
     "at_ns": ("at_ns", _checked(int)),
@@ -208,7 +211,7 @@ def decode(schema: Schema, stored: Mapping[str, Any]) -> dict[str, Any]:
 def encode_finding(finding: Finding) -> dict[str, Any]:
     return {
         "kind": finding.kind.name,
-        **encode(_FINDING, finding),
+        **encode(_FINDING, replace(finding, summary=_QUOTED.sub("(expired)", finding.summary))),
         "cause": finding.cause.span.span_id,
         "evidence": [step.span.span_id for step in finding.evidence],
         "wastes": [call.step.span.span_id for call in finding.wasted_calls],

@@ -35,6 +35,8 @@ class FindingKind:
     # Bad data can travel along handoffs and cause a failure elsewhere.
     is_bad_data: bool = False
     is_repetition: bool = False
+    # A sign that an answer is wrong, although it is well formed.
+    is_wrong_answer: bool = False
 
 
 @dataclass(slots=True, eq=False)
@@ -53,6 +55,7 @@ class Finding:
     via: list[Handoff] | None = None
     is_return: bool = False
     has_unknown_recipient: bool = False  # A message to an agent that is not in this run.
+    is_cause_certain: bool = True  # False if the cause is only the request behind a failure.
     is_root_cause: bool = False  # The first suspect. It is charged for wasted calls before others.
     wasted_calls: list[Call] = field(default_factory=list)
     counted_calls: list[Call] = field(default_factory=list)  # Those that are in `wasted_usd`.

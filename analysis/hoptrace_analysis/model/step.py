@@ -58,6 +58,19 @@ class Link(NamedTuple):
         return self.channel in (Channel.STATE, Channel.VALUE) and self.sender is not None
 
 
+class ToolRequest(NamedTuple):
+    name: str
+    arguments: str
+
+
+class Answer(NamedTuple):
+    """What a model call said, and the tools that it asked for."""
+
+    text: str = ""
+    requests: tuple[ToolRequest, ...] = ()
+    has_hidden_sources: bool = False  # The provider ran a tool, such as a search, on its side.
+
+
 @dataclass(slots=True, eq=False)
 class Step:
     """A span in a form that is the same for every emitter."""
@@ -120,6 +133,8 @@ class Step:
     turn: "Turn" = field(init=False, repr=False)
     is_detached: bool = False  # Its parent sent it work, but did not wait for it.
 
+    answer: Answer | None = field(default=None, repr=False)  # Kept by `content.answers.answer_of`.
+
     @property
     def ref(self) -> SpanRef:
         return self.span.trace_id, self.span.span_id
@@ -132,6 +147,18 @@ class Step:
     @property
     def starts_turn(self) -> bool:
         return self.turn.start_step is self
+
+
+class Result(NamedTuple):
+    """What came back to a turn from a tool, from code that its model wrote, or from a delegate."""
+
+    step: Step  # The tool call, the step that ran the code, or the delegate's turn.
+    name: str
+    request: str  # The arguments, the code or the task.
+    text: str | None  # None if it was not recorded.
+    error: str | None
+    asked_by: Step | None  # The model call that wrote the request.
+    is_delegate: bool = False
 
 
 @dataclass(slots=True, eq=False)
@@ -149,6 +176,7 @@ class Turn:
     steps: list[Step] = field(default_factory=list, repr=False)
     calls: "list[Call]" = field(default_factory=list, repr=False)
     inbound: "list[Handoff]" = field(default_factory=list, repr=False)
+    results: list[Result] = field(default_factory=list, repr=False)  # In order of arrival.
     continues: "Turn | None" = field(default=None, repr=False)
     failure: Step | None = field(default=None, repr=False)
     was_retried: bool = False  # It failed, and a later turn did the same task successfully.

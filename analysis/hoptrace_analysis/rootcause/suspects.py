@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from hoptrace_analysis.content import payloads
 from hoptrace_analysis.findings import sort_findings
+from hoptrace_analysis.findings.answers import INVALID_TOOL_CALL, UNSOURCED_CLAIM
 from hoptrace_analysis.findings.defects import Defect, contains_defect
 from hoptrace_analysis.findings.errors import ERROR
 from hoptrace_analysis.findings.messages import UNREAD_MESSAGE
@@ -25,25 +26,25 @@ from hoptrace_analysis.rootcause.causal_graph import (
     build_graph,
     downstream_calls,
 )
+from hoptrace_analysis.text.outcomes import is_outage
 
 _TOO_LARGE = re.compile(
     r"context|too (?:long|large|many tokens)|token limit|\b413\b", re.IGNORECASE
 )
-_OUTAGE = re.compile(
-    r"^\w*(?:Connect|Timeout|RateLimit|Unavailable|Overloaded|Authenticat|InternalServer)"
-)
 _MAX_SYMPTOMS = 5
-_MAX_SUSPECTS = 5
+MAX_SUSPECTS = 5
 
 
 class _Tier(IntEnum):
     """Suspects are ranked by tier, and by time within a tier."""
 
     BAD_DATA_RECEIVED = 0  # Bad data that is recorded as reaching the symptom.
-    BAD_DATA_UPSTREAM = 1  # Bad data that may have reached it.
-    DISRUPTION = 2  # A loop, a retry storm, a lost message or a missing result.
-    ERROR_ORIGIN = 3  # The step at which the symptom's own error began.
-    SWALLOWED_ERROR = 4
+    UNFOUNDED_ANSWER = 1  # An answer with no evidence, or against it.
+    BAD_DATA_UPSTREAM = 2  # Bad data that may have reached it.
+    DISRUPTION = 3  # A loop, a retry storm, a lost message or a missing result.
+    ERROR_ORIGIN = 4  # The step at which the symptom's own error began.
+    MODEL_MISTAKE = 5  # An unsourced claim, or a request that was invalid or failed.
+    SWALLOWED_ERROR = 6
 
 
 class Symptom(NamedTuple):
@@ -66,7 +67,7 @@ class Diagnosis:
     symptoms: list[Symptom]
     suspects: list[Suspect] = field(default_factory=list)
     # The edges into the symptom, nearest first, to read when there is no suspect.
-    leads: list[Edge] = field(default_factory=list)
+    read_first: list[Edge] = field(default_factory=list)
 
 
 def find_suspects(
@@ -93,14 +94,20 @@ def find_suspects(
                 if is_in_other_run:
                     tier = max(tier, _Tier.BAD_DATA_UPSTREAM)
                 ranked.append(((tier, is_in_other_run, finding.at_ns), suspect))
-        if not result.leads:
+        if not result.read_first:
             reaches = (*upstream.handoffs.values(), *upstream.returns.values())
             nearest = sorted(reaches, key=lambda reach: -reach.until_ns)
-            result.leads = list(dict.fromkeys(r.edge for r in nearest if r.edge))[:_MAX_SUSPECTS]
-    by_agent: dict[str, Suspect] = {}
+            result.read_first = list(dict.fromkeys(r.edge for r in nearest if r.edge))[
+                :MAX_SUSPECTS
+            ]
+    distinct: dict[object, Suspect] = {}
     for _, suspect in sorted(ranked, key=lambda entry: entry[0]):
-        by_agent.setdefault(suspect.finding.blamed_agent, suspect)
-    result.suspects = list(by_agent.values())[:_MAX_SUSPECTS]
+        # An error has one culprit, but a wrong answer may be due to any of an agent's steps.
+        finding = suspect.finding
+        distinct.setdefault(
+            finding.blamed_agent if suspect.symptom.error else finding.cause, suspect
+        )
+    result.suspects = list(distinct.values())[:MAX_SUSPECTS]
     run.findings += (s.finding for s in result.suspects if s.finding not in run.findings)
     sort_findings(run)
     if result.suspects:
@@ -166,13 +173,29 @@ def _requested_symptom(run: Run, step: Step) -> Symptom:
 def _assess(finding: Finding, symptom: Symptom, upstream: Upstream) -> tuple[_Tier, Suspect] | None:
     """The finding as a suspect, with its tier, or None if it is not one."""
     if finding is symptom.error:
-        has_known_cause = finding.cause is not finding.step
+        has_known_cause = finding.cause is not finding.step and finding.is_cause_certain
         return _Tier.ERROR_ORIGIN, Suspect(
             finding, symptom, [], "high" if has_known_cause else "medium"
         )
     reach = _path_to_symptom(finding, symptom, upstream)
-    if reach is None:
-        return None
+    assessed = reach and _assess_reached(finding, symptom, upstream, reach)
+    if assessed or symptom.error is not None or finding.at_ns > symptom.at_ns:
+        return assessed
+    chain = reach.chain() if reach else []
+    if finding.kind.is_wrong_answer:
+        is_strong = reach is not None and finding.kind is not UNSOURCED_CLAIM
+        tier = _Tier.UNFOUNDED_ANSWER if is_strong else _Tier.MODEL_MISTAKE
+        return tier, Suspect(finding, symptom, chain, "medium" if reach else "low")
+    is_request = finding.cause.role is Role.MODEL and finding.cause is not finding.step
+    if finding.kind is INVALID_TOOL_CALL or (finding.kind is ERROR and is_request):
+        return _Tier.MODEL_MISTAKE, Suspect(finding, symptom, chain, "low")
+    return None
+
+
+def _assess_reached(
+    finding: Finding, symptom: Symptom, upstream: Upstream, reach: Reach
+) -> tuple[_Tier, Suspect] | None:
+    """Assess a fault in the flow of work, from which a path leads to the symptom."""
     chain = reach.chain()
     if finding.kind is UNREAD_MESSAGE and not _recipient_turns(finding.cause, upstream):
         return _Tier.DISRUPTION, Suspect(finding, symptom, chain, "low")
@@ -180,7 +203,7 @@ def _assess(finding: Finding, symptom: Symptom, upstream: Upstream) -> tuple[_Ti
         is_sure = not reach.is_doubtful or _was_passed_on(finding, chain)
         # Bad data does not cause an outage, and a result that was requested again was not used.
         is_call = symptom.step.role in (Role.TOOL, Role.MODEL)
-        if is_call and _OUTAGE.search(symptom.step.error or ""):
+        if is_call and is_outage(symptom.step.error):
             return None
         is_handed_on = bool(chain and chain[0].handoff)
         is_blank = finding.bad_text == "[]" or (finding.bad_text == "{}" and not is_handed_on)

@@ -6,10 +6,13 @@ from typing import NamedTuple
 from hoptrace_analysis.findings.budget import BUDGET_EXCEEDED
 from hoptrace_analysis.findings.errors import ERROR, INCOMPLETE_TRACE
 from hoptrace_analysis.formatting.humanize import plural
-from hoptrace_analysis.model import Run, Severity
+from hoptrace_analysis.model import Finding, Run, Severity
+from hoptrace_analysis.rootcause.coverage import Coverage
+from hoptrace_analysis.rootcause.leads import Lead
 from hoptrace_analysis.rootcause.suspects import Diagnosis
 
 _MAX_SPANS = 6
+_OFFER = 'To trace a doubtful figure or phrase, run hoptrace why "TEXT".'
 
 
 class VerdictKind(StrEnum):
@@ -19,18 +22,26 @@ class VerdictKind(StrEnum):
     STOPPED = "stopped"  # By its spending cap.
     NOT_A_RUN = "not_a_run"
     WARNING = "warning"  # No symptom, but findings that suggest something went wrong.
-    HEALTHY = "healthy"
+    NO_FINDING = "no_finding"  # Which does not show that the answer is right.
 
 
 class Verdict(NamedTuple):
     kind: VerdictKind
-    text: str
+    headline: str
+    details: tuple[str, ...] = ()  # Further sentences.
+
+    @property
+    def text(self) -> str:
+        return " ".join([self.headline, *self.details])
 
 
-def verdict_on(run: Run, diagnosis: Diagnosis) -> Verdict:
+def verdict_on(run: Run, diagnosis: Diagnosis, lead: Lead | None, coverage: Coverage) -> Verdict:
+    """`lead` is the first suspect, if that is not a finding."""
     if run.status == "stopped":
         summary = next(f.summary for f in run.findings if f.kind is BUDGET_EXCEEDED)
         return Verdict(VerdictKind.STOPPED, f"Stopped: {summary}.")
+    if diagnosis.symptoms and lead:
+        return _verdict_from_lead(diagnosis, lead, coverage)
     if diagnosis.symptoms:
         return Verdict(VerdictKind.FAILED, _describe_cause(diagnosis))
     if not run.is_listed:
@@ -41,14 +52,41 @@ def verdict_on(run: Run, diagnosis: Diagnosis) -> Verdict:
     if run.status == "paused":
         text = "Paused: the run is waiting to be resumed, and nothing has failed."
         return Verdict(VerdictKind.PAUSED, text)
-    notable = [f for f in run.findings if f.kind not in (ERROR, INCOMPLETE_TRACE)]
-    count = plural(len(notable), "finding")
-    if any(finding.kind.severity is not Severity.WASTE for finding in notable):
-        return Verdict(VerdictKind.WARNING, f"The run did not fail, but has {count} to review.")
+    notable = [f for f in run.findings if _is_notable(f)]
     if notable:
-        return Verdict(VerdictKind.HEALTHY, f"Healthy, with {count} about cost or time.")
-    detail = "the run recovered from its errors" if run.findings else "no errors and no findings"
-    return Verdict(VerdictKind.HEALTHY, f"Healthy: {detail}.")
+        first, others = notable[0], len(notable) - 1
+        doubt = "its answer may be wrong" if first.kind.is_wrong_answer else "something went wrong"
+        subject = f"{first.blamed_agent}'s step failed with " if first.kind is ERROR else ""
+        headline = f"The run did not fail, but {doubt}: {subject}{first.summary}."
+        more = [f"It has {plural(others, 'other finding')} to review."] if others else []
+        return Verdict(VerdictKind.WARNING, headline, tuple(more))
+    waste = sum(finding.kind is not ERROR for finding in run.findings)
+    aside = f", apart from {waste} about cost or time" if waste else ""
+    aside = aside or (", apart from errors that the run recovered from" if run.findings else "")
+    headline = f"No finding{aside}. That does not show that the answer is right."
+    return Verdict(VerdictKind.NO_FINDING, headline, _limits(coverage))
+
+
+def _is_notable(finding: Finding) -> bool:
+    if finding.kind is ERROR:  # An outage that the run recovered from says nothing of its answer.
+        return finding.cause is not finding.step
+    return finding.kind.severity is not Severity.WASTE and finding.kind is not INCOMPLETE_TRACE
+
+
+def _limits(coverage: Coverage) -> tuple[str, ...]:
+    return (
+        f"Checked: {', '.join(coverage.checked)}.",
+        f"Not checked: {'; '.join(coverage.not_checked)}.",
+        _OFFER,
+    )
+
+
+def _verdict_from_lead(diagnosis: Diagnosis, lead: Lead, coverage: Coverage) -> Verdict:
+    symptom = diagnosis.symptoms[0].text
+    if lead.confidence != "low":
+        return Verdict(VerdictKind.FAILED, f"Likely cause: {lead.reason}. Then {symptom}.")
+    headline = f"{symptom}, and no finding explains that. Read first: {lead.reason}."
+    return Verdict(VerdictKind.FAILED, headline, _limits(coverage))
 
 
 def _describe_other_trace(run: Run) -> str:
@@ -75,4 +113,4 @@ def _describe_cause(diagnosis: Diagnosis) -> str:
         call = f"{finding.blamed_agent}'s {finding.cause.span.name}"
         return f"Likely cause: the answer of {call}. {consequence}"
     origin = f"The failure began in {finding.blamed_agent}: {finding.summary}."
-    return origin if diagnosis.suspects[1:] else f"{origin} No problem was found in its inputs."
+    return origin if diagnosis.suspects[1:] else f"{origin} No finding points to its inputs."

@@ -17,6 +17,7 @@ from hoptrace_analysis.reports.run.difference import Difference, difference
 from hoptrace_analysis.reports.run.inspection import Inspection, inspect
 from hoptrace_analysis.reports.run.postmortem import Postmortem, postmortem
 from hoptrace_analysis.reports.run.state_history import state_history
+from hoptrace_analysis.reports.run.why import Why, why
 from hoptrace_analysis.reports.scope import TimeSpec, scope
 from hoptrace_analysis.reports.summary.cost import cost
 from hoptrace_analysis.reports.summary.messages import messages
@@ -128,6 +129,15 @@ class Client:
         """
         with self._open_query() as query:
             return postmortem(query, run_id, from_span)
+
+    def why(self, text: str, run: str | None = None) -> Why:
+        """Trace a figure, a name or a phrase from an answer to the step where it entered the run.
+
+        For a requirement from the request, find the handoff that dropped it. The default run is
+        the latest one that has the text.
+        """
+        with self._open_query() as query:
+            return why(query, text, run)
 
     def show(self, span_id: str) -> Inspection:
         """Return everything that one step saw, who produced it, and who used the step's output."""

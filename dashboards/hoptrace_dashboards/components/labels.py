@@ -121,7 +121,7 @@ def finding_advice(kinds: Iterable[str]) -> dict[str, str]:
 
 def verdict_tone(kind: VerdictKind) -> str:
     """The CSS class that colours a verdict."""
-    return {VerdictKind.FAILED: "bad", VerdictKind.HEALTHY: "good"}.get(kind, "warn")
+    return {VerdictKind.FAILED: "bad", VerdictKind.NO_FINDING: "plain"}.get(kind, "warn")
 
 
 def finding(kind: str, is_fatal: bool | None = False) -> Node:

@@ -49,7 +49,7 @@ def render(run: RunDetails, palette: Palette) -> str:
     report, static = run.report, files("hoptrace_dashboards") / "static"
     html = environment.get_template("postmortem.html").render(
         report=report.to_dict(),
-        tone=verdict_tone(report.verdict_kind),
+        tone=verdict_tone(report.verdict_parts.kind),
         advice=finding_advice(report.findings["kind"][:_MAX_ROWS]),
         timeline=to_html(draw_timeline(TimelineContext(run, palette))),
         shared_css="".join((static / name).read_text("utf-8") for name in _SHARED_STYLESHEETS),

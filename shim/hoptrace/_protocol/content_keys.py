@@ -91,6 +91,8 @@ _PREFIXES = (
     "exception.stacktrace",
     "system_prompt",
 )
+# A store adds this to a span whose prompt it keeps apart. It quotes that prompt.
+PROMPT_NOTE = "hoptrace.prompt_note"
 # These are content only under exactly this name: `hoptrace.input.size`, for one, is not.
 _NAMES = frozenset(
     (
@@ -99,6 +101,7 @@ _NAMES = frozenset(
         semconv.INPUT + semconv.VIOLATION,
         semconv.OUTPUT + semconv.VIOLATION,
         semconv.SCORE_EXPLANATION,
+        PROMPT_NOTE,
         "body",
         "content",
         "input",

@@ -21,7 +21,7 @@ def test_every_declared_kind_is_listed_under_its_own_name():
 
 @pytest.mark.parametrize(
     ("severity", "verdict"),
-    [(Severity.HIGH, VerdictKind.WARNING), (Severity.WASTE, VerdictKind.HEALTHY)],
+    [(Severity.HIGH, VerdictKind.WARNING), (Severity.WASTE, VerdictKind.NO_FINDING)],
 )
 def test_a_new_kind_needs_only_its_declaration(store, monkeypatch, severity, verdict):
     def detect(run):
@@ -33,6 +33,6 @@ def test_a_new_kind_needs_only_its_declaration(store, monkeypatch, severity, ver
     db = fill(store, job())
     report = db.postmortem()
     assert db.sql("select kind from findings").item() == report.findings["kind"].item() == kind.name
-    assert report.verdict_kind is verdict
-    assert "verdict_kind" not in report.to_dict()
+    assert report.verdict_parts.kind is verdict
+    assert "verdict_parts" not in report.to_dict()
     assert db.check({"forbidden_findings": [kind.name]})["status"].to_list() == ["ok", "breached"]

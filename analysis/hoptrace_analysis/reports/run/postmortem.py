@@ -4,6 +4,7 @@ import json
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import islice
 
 import polars as pl
 
@@ -20,11 +21,16 @@ from hoptrace_analysis.reports.record import INTERNAL, Record
 from hoptrace_analysis.reports.run.known_names import messages_to_unknown_names
 from hoptrace_analysis.reports.run.load_run import LoadedRun, load_run, run_of_span
 from hoptrace_analysis.reports.run.turn_history import edge_table, turn_history
-from hoptrace_analysis.rootcause.suspects import Diagnosis, find_suspects
-from hoptrace_analysis.rootcause.verdict import VerdictKind, verdict_on
+from hoptrace_analysis.reports.run.why import transcript_of
+from hoptrace_analysis.rootcause import leads
+from hoptrace_analysis.rootcause.coverage import coverage_of
+from hoptrace_analysis.rootcause.leads import Lead
+from hoptrace_analysis.rootcause.suspects import MAX_SUSPECTS, Diagnosis, Suspect, find_suspects
+from hoptrace_analysis.rootcause.verdict import Verdict, VerdictKind, verdict_on
 
 _MAX_EXCERPT = 2000
 _MAX_EVIDENCE = 50
+_NO_VERDICT = Verdict(VerdictKind.WARNING, "")
 _FINDING_COLUMNS = {
     **dict.fromkeys(("kind", "agent", "span_id", "cause_span_id", "summary"), pl.String),
     "wasted_usd": pl.Float64,
@@ -79,8 +85,11 @@ class Postmortem(Record):
     agents: pl.DataFrame
     handoffs: pl.DataFrame
     critical_path: pl.DataFrame
+    # What the detectors looked at, and what they could not see.
+    checked: list[str] = field(default_factory=list)
+    not_checked: list[str] = field(default_factory=list)
     # For hoptrace's own pages and terminal output. It is not part of the public interface.
-    verdict_kind: VerdictKind = field(default=VerdictKind.WARNING, repr=False, metadata=INTERNAL)
+    verdict_parts: Verdict = field(default=_NO_VERDICT, repr=False, metadata=INTERNAL)
 
 
 @gc_pause.gc_paused()
@@ -101,13 +110,18 @@ def build_postmortem(query: Query, loaded: LoadedRun, from_span: str | None = No
     diagnosis = find_suspects(
         loaded.run, loaded.step(from_span) if from_span else None, loaded.upstream_runs
     )
+    quoted, weak = _leads(query, loaded, diagnosis)
     top_suspect = diagnosis.suspects[0] if diagnosis.suspects else None
+    if top_suspect and quoted and quoted[0].step is not top_suspect.finding.cause:
+        top_suspect = None
     symptom = top_suspect.symptom if top_suspect else next(iter(diagnosis.symptoms), None)
     has_known_cause = (
         top_suspect is not None and top_suspect.finding is not top_suspect.symptom.error
     )
 
-    verdict = verdict_on(loaded.run, diagnosis)
+    coverage = coverage_of(loaded.run)
+    lead = next(iter(quoted if diagnosis.suspects else quoted + weak), None)
+    verdict = verdict_on(loaded.run, diagnosis, lead, coverage)
     run_scope = loaded.scope
     path = query(
         f"{VIEWS['critical_path']} where {run_scope.where} order by offset_ns", run_scope.parameters
@@ -116,18 +130,30 @@ def build_postmortem(query: Query, loaded: LoadedRun, from_span: str | None = No
     return Postmortem(
         **row | {"tags": json.loads(row["tags"])},
         verdict=verdict.text,
-        verdict_kind=verdict.kind,
+        verdict_parts=verdict,
+        checked=coverage.checked,
+        not_checked=coverage.not_checked,
         symptom=symptom.text if symptom else None,
         wasted_usd=_wasted_usd(loaded.run),
-        suspects=_suspects_table(diagnosis),
+        suspects=_suspects_table(quoted, diagnosis, weak),
         chain=edge_table(loaded, top_suspect.chain if top_suspect else []),
-        read_first=edge_table(loaded, [] if has_known_cause else diagnosis.leads),
+        read_first=edge_table(loaded, [] if has_known_cause else diagnosis.read_first),
         findings=_findings_table(loaded.run),
         story=turn_history(loaded),
         agents=totals.agents(query, run_scope),
         handoffs=totals.handoffs(query, run_scope),
         critical_path=path.drop("run_id"),
     )
+
+
+def _leads(query: Query, loaded: LoadedRun, diagnosis: Diagnosis) -> tuple[list[Lead], list[Lead]]:
+    """For a symptom that is no error: the steps to rank before the findings, and after them."""
+    if not diagnosis.symptoms or diagnosis.symptoms[0].error is not None:
+        return [], []
+    run, symptom = loaded.run, diagnosis.symptoms[0]
+    transcript = transcript_of(query, [*loaded.upstream_runs, run])
+    weak = list(islice(leads.weak_leads(run, transcript, symptom.turn), 4 * MAX_SUSPECTS))
+    return list(leads.quoted_leads(run, transcript)), weak
 
 
 def _add_schema_drift_findings(query: Query, loaded: LoadedRun) -> None:
@@ -195,18 +221,30 @@ def _findings_table(run: Run) -> pl.DataFrame:
     return build_frame(rows, _FINDING_COLUMNS)
 
 
-def _suspects_table(diagnosis: Diagnosis) -> pl.DataFrame:
-    rows = [
-        {
-            "agent": finding.blamed_agent,
-            "span_id": finding.cause.span.span_id,
-            "reason": f"the failure began here: {finding.summary}"
-            if finding is symptom.error
-            else finding.summary,
-            "kind": finding.kind.name,
-            "confidence": confidence,
-            "excerpt": finding.excerpt and truncate(finding.excerpt, _MAX_EXCERPT),
-        }
-        for finding, symptom, _, confidence in diagnosis.suspects
-    ]
-    return build_frame(rows, _SUSPECT_COLUMNS)
+def _suspects_table(quoted: list[Lead], diagnosis: Diagnosis, weak: list[Lead]) -> pl.DataFrame:
+    def lead_row(lead: Lead) -> tuple[str | None, ...]:
+        step = lead.step
+        return (
+            step.turn.agent,
+            step.span.span_id,
+            lead.reason,
+            lead.kind,
+            lead.confidence,
+            lead.excerpt,
+        )
+
+    def finding_row(suspect: Suspect) -> tuple[str | None, ...]:
+        finding, symptom, _, confidence = suspect
+        reason = ("the failure began here: " if finding is symptom.error else "") + finding.summary
+        span_id = finding.cause.span.span_id
+        return finding.blamed_agent, span_id, reason, finding.kind.name, confidence, finding.excerpt
+
+    rows: dict[object, dict[str, str | None]] = {}
+    for *columns, excerpt in (
+        *map(lead_row, quoted),
+        *map(finding_row, diagnosis.suspects),
+        *map(lead_row, weak),
+    ):
+        columns.append(excerpt and truncate(excerpt, _MAX_EXCERPT))
+        rows.setdefault(tuple(columns[:2]), dict(zip(_SUSPECT_COLUMNS, columns, strict=True)))
+    return build_frame(list(rows.values())[:MAX_SUSPECTS], _SUSPECT_COLUMNS)

@@ -4,15 +4,18 @@ from typing import Any
 
 import polars as pl
 
-from hoptrace_analysis.content import payloads
+from hoptrace_analysis.content import answers, payloads, results
 from hoptrace_analysis.dialects import langgraph
-from hoptrace_analysis.model import CostSum, Handoff, Role, Turn
+from hoptrace_analysis.formatting.humanize import plural
+from hoptrace_analysis.model import CostSum, Handoff, Result, Role, Step, Turn
 from hoptrace_analysis.reports.frames import build_frame
 from hoptrace_analysis.reports.run.load_run import LoadedRun, preview
 from hoptrace_analysis.reports.run.turn_content import payload_of, turn_result
 from hoptrace_analysis.rootcause.causal_graph import Edge
 
 _MAX_ITEMS = 20
+_MAX_STEPS = 50
+_STEP_FIELDS = ("kind", "name", "span_id", "input", "output", "error")
 _HANDOFF_COLUMNS = {
     "sender": pl.String,
     "receiver": pl.String,
@@ -32,6 +35,7 @@ _TURN_COLUMNS = {
     "cost_usd": pl.Float64,
     "unpriced_calls": pl.Int64,
     "error": pl.String,
+    "steps": pl.List(pl.Struct(dict.fromkeys(_STEP_FIELDS, pl.String))),
 }
 
 
@@ -55,6 +59,7 @@ def turn_history(loaded: LoadedRun) -> pl.DataFrame:
                 "cost_usd": cost.usd,
                 "unpriced_calls": cost.unpriced,
                 "error": turn.failure.error if turn.failure else None,
+                "steps": _step_rows(turn),
             }
         )
     return build_frame(rows, _TURN_COLUMNS)
@@ -94,6 +99,44 @@ def _implicit_edge_row(loaded: LoadedRun, edge: Edge) -> dict[str, Any]:
         "wait_s": 0.0,
         "payload": preview(turn_result(edge.sender)),
     }
+
+
+def _step_rows(turn: Turn) -> list[dict[str, Any]]:
+    """What the turn's model said, and what was called and returned. A long turn keeps its ends."""
+    events: list[tuple[int, Step | Result]] = [(r.step.end, r) for r in turn.results]
+    asking = {result.asked_by for result in turn.results}
+    for step in (call.step for call in turn.calls if call.request):
+        answer = answers.answer_of(step)
+        # A request is shown with its result, and code with what it printed.
+        is_shown = not answer.text and step in asking
+        if step.error or not (is_shown or results.ran_code(step)):
+            events.append((step.end, step))
+    events.sort(key=lambda event: event[0])
+    left_out = len(events) - _MAX_STEPS
+    del events[_MAX_STEPS // 2 : -_MAX_STEPS // 2]
+    rows = [_step_row(event) for _, event in events]
+    if left_out > 0:
+        rows.insert(_MAX_STEPS // 2, ("gap", plural(left_out, "more step"), None, None, None, None))
+    return [dict(zip(_STEP_FIELDS, row, strict=True)) for row in rows]
+
+
+def _step_row(event: Step | Result) -> tuple[str | None, ...]:
+    if isinstance(event, Step):
+        answer = answers.answer_of(event)
+        said = answer.text or ", ".join(f"{r.name}({r.arguments})" for r in answer.requests)
+        return (
+            "model",
+            event.span.name,
+            event.span.span_id,
+            None,
+            preview(said or None),
+            event.error,
+        )
+    kind = "delegate" if event.is_delegate else "tool" if event.step.role is Role.TOOL else "code"
+    asked, returned = (
+        preview(text and answers.plain(text)) for text in (event.request, event.text)
+    )
+    return kind, event.name, event.step.span.span_id, asked or None, returned, event.error
 
 
 def _output_rows(turn: Turn) -> list[dict[str, Any]]:

@@ -15,10 +15,11 @@ from hoptrace_collector import Postmortem
 _MAX_FINDINGS = 8
 _MAX_TURNS = 12
 _MAX_ITEMS = 3
+_MAX_STEPS = 6
 _MAX_HOPS = 8
 _MAX_ROWS = 30
 _SHORT_WAIT_S = 0.01
-_COLOURS = {VerdictKind.FAILED: "red", VerdictKind.HEALTHY: "green"}
+_COLOURS = {VerdictKind.FAILED: "red", VerdictKind.NO_FINDING: ""}
 
 
 def print_postmortem(document: Document, report: Postmortem, is_full: bool) -> None:
@@ -41,8 +42,8 @@ def print_postmortem(document: Document, report: Postmortem, is_full: bool) -> N
 
 
 def _print_verdict(document: Document, report: Postmortem) -> None:
-    colour = _COLOURS.get(report.verdict_kind, "yellow")
-    document.line(truncate(report.verdict, 600), f"bold {colour}")
+    kind, headline, details = report.verdict_parts
+    document.line(truncate(headline, 600), f"bold {_COLOURS.get(kind, 'yellow')}".strip())
     if report.suspects.height:
         first, *others = report.suspects.to_dicts()
         if first["excerpt"] is not None:
@@ -50,14 +51,17 @@ def _print_verdict(document: Document, report: Postmortem) -> None:
         if report.chain.height:
             document.line(f"Chain: {_format_chain(report.chain.to_dicts())}")
         parts = [f"Suspect: {first['agent']}, {first['confidence']} confidence"]
-        if others:
-            parts.append(f"then {', '.join(other['agent'] for other in others)}")
         if report.wasted_usd:
-            parts.append(
-                f"wasted {money(report.wasted_usd)} ({share(report.wasted_usd, report.cost_usd)})"
-            )
+            wasted = money(report.wasted_usd, report.unpriced_calls)
+            parts.append(f"wasted {wasted} ({share(report.wasted_usd, report.cost_usd)})")
         document.line(" · ".join([*parts, f"hoptrace show {first['span_id']}"]))
-    if report.read_first.height:
+        for rank, other in enumerate(others, 2):
+            where = f" [{other['agent']}, {other['confidence']}, {other['span_id'][:8]}]"
+            reason = truncate(other["reason"], max(document.line_width - len(where) - 6, 40))
+            document.line(f"{rank}. {reason}{where}", indent=1)
+    for sentence in details:
+        document.line(sentence)
+    if report.read_first.height and report.suspects.height < 2:
         document.line("Check these first:")
         for hop in report.read_first.head(_MAX_ITEMS).iter_rows(named=True):
             label = f"{hop['sender']} → {hop['receiver']} ({hop['channel']}, span {hop['span_id']})"
@@ -90,7 +94,8 @@ def _print_findings(document: Document, report: Postmortem, limit: int | None) -
             else finding["kind"]
         )
         where = f" in {finding['agent']}" if finding["kind"] == "error" else ""
-        wasted = f", {money(finding['wasted_usd'])} wasted" if finding["wasted_usd"] else ""
+        usd = finding["wasted_usd"]
+        wasted = f", {money(usd, report.unpriced_calls)} wasted" if usd else ""
         text = (
             f"{kind}{where}: {truncate(finding['summary'], 300)} [{finding['span_id'][:8]}{wasted}]"
         )
@@ -148,8 +153,30 @@ def _turn_lines(document: Document, turn: Row, limit: int | None) -> list[str]:
     if senders:
         more = f" and {len(senders) - limit} more" if limit and len(senders) > limit else ""
         lines.append(f"received from {', '.join(senders[:limit])}{more}")
+    steps = turn["steps"]
+    returned = {item["payload"] for item in turn["produced"] if item["what"] == "returned"}
+    if steps and steps[-1]["kind"] == "model" and not steps[-1]["error"]:
+        steps = steps[:-1] if steps[-1]["output"] in (None, *returned) else steps
+    step_lines = [line for step in steps if (line := _step_line(document, step))]
+    if limit and len(step_lines) > _MAX_STEPS:
+        step_lines[_MAX_STEPS // 2 : -_MAX_STEPS // 2] = ["… more steps; use --full to show them"]
+    lines += step_lines
     lines += [_with_payload(document, item["what"], item) for item in turn["produced"][:limit]]
     return lines + (["…"] if limit and len(turn["produced"]) > limit else [])
+
+
+def _step_line(document: Document, step: Row) -> str | None:
+    width = document.line_width - 6
+    outcome = f"failed: {step['error']}" if step["error"] else step["output"]
+    if step["kind"] == "gap":
+        return f"… {step['name']}"
+    if step["kind"] == "model":
+        return outcome and truncate(
+            f"model {outcome}" if step["error"] else f"said: {outcome}", width
+        )
+    verb = {"delegate": "asked", "code": "ran"}.get(step["kind"], "called")
+    request = truncate(f"{verb} {step['name']} {step['input'] or ''}".rstrip(), width // 2)
+    return request if outcome is None else truncate(f"{request} → {outcome or '(empty)'}", width)
 
 
 def _print_cost(document: Document, report: Postmortem, is_full: bool) -> None:

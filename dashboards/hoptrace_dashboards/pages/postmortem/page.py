@@ -96,7 +96,7 @@ def _heading(context: PageContext, run: RunDetails, selected: Step) -> Node:
 
 def _verdict(context: PageContext, run: RunDetails) -> Node:
     report = run.report
-    kind = labels.verdict_tone(report.verdict_kind)
+    kind = labels.verdict_tone(report.verdict_parts.kind)
     details: list[Content] = []
     if report.suspects.height:
         details += [

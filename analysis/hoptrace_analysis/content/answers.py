@@ -1,0 +1,131 @@
+"""What a model answered, and what a tool or an agent was given and returned, as plain text."""
+
+import re
+from typing import Any
+
+import orjson
+
+from hoptrace._protocol import semconv
+from hoptrace_analysis.content import chat, payloads
+from hoptrace_analysis.model import Answer, Step, ToolRequest
+from hoptrace_analysis.model.attributes import dig, parse_json, unquoted
+
+_HOSTED_TOOL = re.compile(
+    r"_search_call|code_interpreter_call|mcp_call|server_tool_(?:call|use\",)|url_citation"
+    r"|grounding_?[cC]hunks|\"search_results\"|\"citations\": ?\[[\"{]"
+)
+_CODE = re.compile(r"```.*?(?:```|\Z)|<code>.*?(?:</code>|\Z)", re.DOTALL)
+_ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|([nrt\"'/]))")
+_ESCAPED = {"n": "\n", "r": "", "t": "\t"}
+# Where frameworks put a tool's result, each with a field that only that wrapper has.
+_WRAPPERS: tuple[tuple[tuple[str | int, ...], tuple[str | int, ...]], ...] = (
+    (("data", "content"), ("data", "tool_call_id")),
+    (("content",), ("tool_call_id",)),
+    (("output", "kwargs", "content"), ("output", "lc")),
+    (("output", "content"), ("output", "tool_call_id")),
+    (("blocks", 0, "text"), ("tool_name",)),
+    (("text",), ("subAgentThreadId",)),
+)
+# What smolagents writes around the output of an agent's code.
+_CODE_OUTPUT_LABELS = re.compile(
+    r"^(?:Call id: \S+|Observation:|Execution logs:|Last output from code snippet:(?:\nNone$)?"
+    r"|Here is the final answer from your managed agent '[^']*':)\s*",
+    re.MULTILINE,
+)
+_NO_ANSWER = Answer()
+
+
+def answer_of(call: Step) -> Answer:
+    """A model call's answer. It is empty if it was not recorded, or its format is unknown."""
+    if call.answer is None:
+        call.answer = _read_answer(call)
+    return call.answer
+
+
+def _read_answer(call: Step) -> Answer:
+    parts = [part for message in chat.answer(call) for part in message.parts]
+    raw = payloads.output_of(call).text or ""
+    if not parts:
+        # The shim records what the function returned, and Vercel a structured answer.
+        is_bare = call.from_shim or "ai.response.object" in call.span.attributes
+        return Answer(raw) if is_bare and '"usage"' not in raw else _NO_ANSWER
+    return Answer(
+        "\n".join(unquoted(p.text) for p in parts if p.kind == "text" and p.name != "data"),
+        tuple(ToolRequest(part.name or "", part.text) for part in parts if part.kind == "call"),
+        any(hint in raw for hint in ("_call", "server_", "citation", "hunks", "search_"))
+        and _HOSTED_TOOL.search(raw) is not None,
+    )
+
+
+def is_embedding(call: Step) -> bool:
+    """Whether it returns vectors, and so has no answer."""
+    attributes = call.span.attributes
+    kinds = attributes.get(semconv.OPERATION), attributes.get(semconv.OPENINFERENCE_KIND)
+    return "embed" in f"{call.span.name} {kinds} {call.request and call.request.model}".lower()
+
+
+def whole_text(answer: Answer) -> str:
+    """The answer's text, and then the arguments of each tool that it asked for."""
+    return "\n".join(filter(None, [answer.text, *(plain(r.arguments) for r in answer.requests)]))
+
+
+def has_code(answer: Answer) -> bool:
+    return "```" in answer.text or "<code>" in answer.text
+
+
+def without_code(text: str) -> str:
+    return _CODE.sub("\n", text)
+
+
+def input_text(step: Step) -> str | None:
+    return _text(payloads.input_of(step).text)
+
+
+def output_text(step: Step) -> str | None:
+    return _text(payloads.output_of(step).text)
+
+
+def without_labels(text: str) -> str:
+    return _CODE_OUTPUT_LABELS.sub("", text) if ":" in text[:80] else text
+
+
+def plain(text: str) -> str:
+    """Undo the escapes of JSON or of a Python repr, however deeply it is nested."""
+    if "\\" not in text or not text.startswith(("{", "[", '"', "'")):
+        return text
+    return _ESCAPE.sub(_unescape, text)
+
+
+def _unescape(match: re.Match[str]) -> str:
+    if match[2]:
+        return _ESCAPED.get(match[2], match[2])
+    code = int(match[1], 16)
+    return "" if 0xD800 <= code <= 0xDFFF else chr(code)
+
+
+def _text(recorded: str | None) -> str | None:
+    """A payload without the messages or the framework's wrapper around it. JSON stays JSON."""
+    if recorded is None or not recorded.startswith(("{", "[", '"')):
+        return recorded and without_labels(recorded)
+    value = parse_json(recorded)
+    for path, marker in _WRAPPERS if isinstance(value, dict) else ():
+        if dig(value, *marker) is not None and (inner := dig(value, *path)) is not None:
+            return _blocks_text(inner) or _as_text(inner)
+    if isinstance(value, list) and (messages := chat.messages(value)):
+        return "\n".join(part.text for message in messages for part in message.parts)
+    if isinstance(value, dict) and not value.get("isError") and len(value) <= 4:
+        value = value.get("content") if _blocks_text(value.get("content")) else value
+    return value if isinstance(value, str) else _blocks_text(value) or recorded
+
+
+def _blocks_text(value: Any) -> str | None:
+    """The text of a list of content blocks, as MCP and Bedrock return them."""
+    if not isinstance(value, list) or not value:
+        return None
+    keys = {"type", "text", "annotations", "meta", "_meta", "id"}
+    are_blocks = all(isinstance(b, dict) and "text" in b and b.keys() <= keys for b in value)
+    return "\n".join(_as_text(block["text"]) for block in value) if are_blocks else None
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else orjson.dumps(value).decode()

@@ -1,0 +1,69 @@
+"""The tools that a model was offered, wherever its emitter recorded them."""
+
+import re
+from functools import lru_cache
+from typing import Any
+
+from hoptrace_analysis.model import Step
+from hoptrace_analysis.model.attributes import dig, parse_json, parse_object
+
+Tools = dict[str, Any]  # Each tool's name, with the JSON Schema of its arguments or None.
+_LIST_KEYS = ("gen_ai.tool.definitions", "mlflow.chat.tools", "ai.prompt.tools")
+_AGENT_KEYS = (*_LIST_KEYS, "gen_ai.agent.tools", "haystack.agent.tools", "agno.tools")
+_REQUEST_KEYS = ("llm.invocation_parameters", "langfuse.observation.input", "mlflow.spanInputs")
+_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
+_MAX_DEPTH = 4
+
+
+def offered_to_call(call: Step) -> Tools:
+    attributes = call.span.attributes
+    found = _listed(attributes, _LIST_KEYS)
+    if found:
+        return found
+    while definition := attributes.get(f"llm.tools.{len(found)}.tool.json_schema"):
+        tools = _read(definition)
+        # A provider's own tool, such as its web search, may have no name.
+        found |= tools if tools and not tools.keys() & found.keys() else {f"#{len(found)}": None}
+    while name := attributes.get((prefix := f"llm.request.functions.{len(found)}.") + "name"):
+        if str(name) in found:
+            break
+        found[str(name)] = parse_object(attributes.get(prefix + "parameters")) or None
+    for key in () if found else _REQUEST_KEYS:
+        if isinstance(request := attributes.get(key), str) and '"tools"' in request:
+            return _read(parse_object(request).get("tools"))
+    return found
+
+
+def offered_to_agent(turn_start: Step) -> Tools:
+    attributes = turn_start.span.attributes
+    if names := attributes.get("smolagents.tools_names"):
+        return dict.fromkeys(re.findall(r"[\w-]+", str(names)))
+    return _listed(attributes, _AGENT_KEYS)
+
+
+def _listed(attributes: dict[str, Any], keys: tuple[str, ...]) -> Tools:
+    return next((dict(_read(attributes[key])) for key in keys if key in attributes), {})
+
+
+def _read(value: Any, depth: int = 0) -> Tools:
+    if isinstance(value, str):
+        return _read_text(value)
+    if depth > _MAX_DEPTH:
+        return {}
+    if isinstance(value, list):
+        return {name: schema for item in value for name, schema in _read(item, depth + 1).items()}
+    if not isinstance(value, dict):
+        return {}
+    if isinstance(name := value.get("name"), str):
+        schema = next((value[key] for key in _SCHEMA_KEYS if value.get(key)), None)
+        return {name: parse_object(dig(schema, "json") or schema) or None}
+    inner = ("function", "data", "toolSpec", "function_declarations", "functionDeclarations")
+    return next((_read(value[key], depth + 1) for key in inner if key in value), {})
+
+
+@lru_cache(maxsize=256)  # Every call of a loop has the same definitions.
+def _read_text(text: str) -> Tools:
+    value = parse_json(text)
+    if isinstance(value, list | dict):
+        return _read(value, 1)
+    return {text: None} if re.fullmatch(r"[\w.:-]+", text) else {}

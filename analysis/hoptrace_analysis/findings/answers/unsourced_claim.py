@@ -1,0 +1,150 @@
+"""Detects `unsourced_claim`: a figure, id, URL or citation that a model had not been given."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from hoptrace_analysis.content import answers, prompt_notes
+from hoptrace_analysis.content.results import turn_answer
+from hoptrace_analysis.formatting.humanize import one_line
+from hoptrace_analysis.model import Finding, FindingKind, Run, Severity, Step, Turn
+from hoptrace_analysis.text import claims, matching
+from hoptrace_analysis.text.number_words import with_digits
+from hoptrace_analysis.text.passages import sentence_at
+from hoptrace_analysis.text.values import Value, source_values
+
+_MAX_CLAIMS = 60
+_MAX_NAMED = 3
+_MAX_TURNS = 20
+_MAX_SOURCE_CHARS = 100_000
+# A source may count in cents or thousands, and say so only in a heading.
+_SCALES = (0.01, 1e3, 1e6, 1e9, 1e-3)
+_NEAR = 0.75
+_REFERENCES = ("id", "url", "citation")
+_DIGITS = re.compile(r"\d+")
+_DURATIONS = ("second", "minute", "hour", "day", "week", "month", "year")
+
+
+class Unsourced(NamedTuple):
+    claim: Value
+    nearest: Value | None
+
+
+def detect_unsourced_claims(run: Run) -> Iterator[Finding]:
+    flagged = {finding.cause for finding in run.findings if finding.kind.is_wrong_answer}
+    turns = (*run.turns, run.unowned)
+    first_result_ns = min((t.results[0].step.end for t in turns if t.results), default=run.end)
+    for turn in turns:
+        for call in (each.step for each in turn.calls if each.request and each.step not in flagged):
+            found = unsourced_claims(call)
+            if found:
+                # An emitter may record less of a prompt than was sent.
+                elsewhere = "\n".join(_given(other, call.start) for other in _latest(run, call))
+                absent = claims.not_quoted_in([each.claim for each in found], elsewhere)
+                found = [each for each in found if each.claim in absent or each.claim.amounts]
+            # With nothing looked up, a model is meant to use what it knows, or to be creative.
+            if found and call.start < first_result_ns and not prompt_notes.sources_of(call).results:
+                found = [each for each in found if each.nearest or each.claim.kind in _REFERENCES]
+            if found:
+                yield _finding(call, found)
+
+
+def unsourced_claims(call: Step, allow_arithmetic: bool = True) -> list[Unsourced]:
+    """The specifics that this call was the first to state, and that its turn passed on."""
+    answer = answers.answer_of(call)
+    prose = prompt_notes.prose_of(answer)
+    if answer.has_hidden_sources or not (stated := claims.find_claims(prose)):
+        return []
+    passed_on = _passed_on(call)
+    stated = [claim for claim in stated if claim.text in passed_on]
+    if not stated or not (note := prompt_notes.sources_of(call)).is_whole:
+        return []
+    new = [claim for claim in stated if claim.text in note.new_claims][:_MAX_CLAIMS]
+    if not new or (note.has_more_figures and not call.turn.results):
+        return []
+    given = _given(call.turn, call.start)
+    sources = [*source_values(note.figures), *source_values(with_digits(given))]
+    new = [claim for claim in claims.not_quoted_in(new, given) if not _is_restated(claim, sources)]
+    if allow_arithmetic and any(claim.amounts for claim in new):
+        relabelled = [c for c in new if any(matching.is_relabelled(c, s) for s in sources)]
+        in_answer = source_values(with_digits(answers.without_code(prose)))
+        unexplained = _without_computed(new, in_answer, sources)
+        new = [claim for claim in new if claim in unexplained or claim in relabelled]
+    nearest = (matching.nearest(claim, sources) for claim in new)
+    return [
+        Unsourced(claim, near[0] if near and near[1] >= _NEAR else None)
+        for claim, near in zip(new, nearest, strict=True)
+    ]
+
+
+def _latest(run: Run, call: Step) -> list[Turn]:
+    count = bisect_right(run.turns, call.start, key=lambda turn: turn.start)
+    return run.turns[max(count - _MAX_TURNS, 0) : count]
+
+
+def _passed_on(call: Step) -> str:
+    turn = call.turn
+    tasks = (result.request for result in turn.results if result.is_delegate)
+    own = answers.answer_of(call).text if turn.start_step is None else turn_answer(turn)
+    return answers.without_code("\n".join(answers.plain(text) for text in (own or "", *tasks)))
+
+
+def _given(turn: Turn, by_ns: int) -> str:
+    """The turn's input and results. They say more than the note, such as a figure's unit."""
+    texts = [turn.start_step and answers.input_text(turn.start_step)]
+    texts += (result.text for result in turn.results if result.step.end <= by_ns)
+    return "\n".join(answers.plain(text) for text in texts if text)[-_MAX_SOURCE_CHARS:]
+
+
+def _is_restated(claim: Value, sources: list[Value]) -> bool:
+    scales = _SCALES if claim.significant_digits > 1 else ()
+    if any(matching.restates(claim, source, scales) for source in sources):
+        return True
+    if claim.kind == "id":  # "VX418" may have been written "VX 418".
+        return set(_DIGITS.findall(claim.text)) <= {source.key for source in sources}
+    if claim.kind == "date":  # From any date, a model can work out another.
+        days = {str(day) for _, _, day in claim.moments}
+        return any(s.kind == "date" or s.is_year or s.key in days for s in sources)
+    if claim.unit in _DURATIONS:  # It may be the time between two others, or a part of one.
+        return sum(bool(s.moments) for s in sources) > 1 or any(
+            s.unit in _DURATIONS and s.unit != claim.unit for s in sources
+        )
+    return False
+
+
+def _without_computed(new: list[Value], stated: list[Value], sources: list[Value]) -> list[Value]:
+    """One result may be an operand of the next, so this repeats until no more are explained."""
+    from hoptrace_analysis.text import arithmetic
+
+    while True:
+        doubted = {claim.key for claim in new}
+        operands = [*sources, *(value for value in stated if value.key not in doubted)]
+        rest = [claim for claim in new if not arithmetic.explain(claim, operands)]
+        if len(rest) in (0, len(new)):
+            return rest
+        new = rest
+
+
+def _finding(call: Step, found: list[Unsourced]) -> Finding:
+    named = [
+        f"“{one_line(claim.text, 80)}”" + (f" (it had “{near.text}”)" if near else "")
+        for claim, near in found[:_MAX_NAMED]
+    ]
+    more = f" and {len(found) - _MAX_NAMED} more" if len(found) > _MAX_NAMED else ""
+    summary = f"{call.turn.agent} stated {', '.join(named)}{more}, with no source in its prompt"
+    prose = prompt_notes.prose_of(answers.answer_of(call))
+    sentences = dict.fromkeys(sentence_at(prose, claim.start) for claim, _ in found[:_MAX_NAMED])
+    return Finding(UNSOURCED_CLAIM, call, call, summary, call.end, excerpt="\n".join(sentences))
+
+
+UNSOURCED_CLAIM = FindingKind(
+    name="unsourced_claim",
+    severity=Severity.MEDIUM,
+    title="Unsourced claim",
+    advice="Check the value against its source. Tell the agent to state only what its tools "
+    "returned, and do arithmetic in code.",
+    detector=detect_unsourced_claims,
+    wastes_calls=False,
+    is_wrong_answer=True,
+)

@@ -1,0 +1,167 @@
+"""Traces words from an answer to the step at which they entered the run."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from hoptrace_analysis import gc_pause
+from hoptrace_analysis.errors import HoptraceError
+from hoptrace_analysis.formatting.humanize import one_line
+from hoptrace_analysis.model import Run, Step
+from hoptrace_analysis.reports import Query
+from hoptrace_analysis.reports.frames import build_frame
+from hoptrace_analysis.reports.record import Record
+from hoptrace_analysis.reports.run.load_run import LoadedRun, load_run
+from hoptrace_analysis.reports.run.whole_spans import restore_prompts
+from hoptrace_analysis.rootcause.coverage import missing_content
+from hoptrace_analysis.rootcause.provenance.description import describe
+from hoptrace_analysis.rootcause.provenance.origin import Provenance, trace_quote
+from hoptrace_analysis.rootcause.provenance.transcript import Transcript
+
+MAX_QUOTE_CHARS = 1000
+_EXCERPT_CHARS = 400
+_MAX_GIVEN = 12
+_MAX_ROUNDS = 5
+_SESSION_RUNS = 10
+_SEARCHED_SPANS = 100_000
+_STEP_COLUMNS = dict.fromkeys(("kind", "agent", "name", "span_id", "run_id", "excerpt"), pl.String)
+_GIVEN_COLUMNS = dict.fromkeys(("kind", "excerpt"), pl.String)
+
+
+@dataclass(frozen=True, slots=True)
+class Why(Record):
+    """Where some words entered a run, and how they reached its answer."""
+
+    text: str
+    run_id: str
+    summary: str
+    # It has the columns of `path`. None if the words are not in the run.
+    origin: dict[str, Any] | None
+    # The steps that carried the words, from the origin to the answer.
+    path: pl.DataFrame
+    # For a model: whether it "changed" or "computed" the words, or they are "unsourced".
+    change: str | None
+    nearest: str | None  # The closest thing that the origin had been given.
+    nearest_excerpt: str | None
+    given: pl.DataFrame  # The last things that the origin had been given.
+    missing: list[str]  # Content that the run lacks, which may hide an earlier origin.
+
+
+@gc_pause.gc_paused()
+def why(query: Query, text: str, run: str | None) -> Why:
+    """The default run is the latest one that has the text."""
+    text = checked_quote(text)
+    return trace_in(query, load_run(query, run or _latest_run_with(query, text)), text)
+
+
+def checked_quote(text: str) -> str:
+    text = text.strip().strip("\"“”'‘’«»").strip()
+    if not any(map(str.isalnum, text)):
+        raise HoptraceError("there is nothing to trace; give a figure, a name or a few words")
+    if len(text) > MAX_QUOTE_CHARS:
+        raise HoptraceError(
+            f"the text has {len(text):,} characters, and the limit is {MAX_QUOTE_CHARS:,}; "
+            "give only the words that are wrong"
+        )
+    return text
+
+
+def transcript_of(query: Query, runs: list[Run]) -> Transcript:
+    return Transcript(runs, lambda call: restore_prompts(query, [call]))
+
+
+def trace_in(query: Query, loaded: LoadedRun, text: str) -> Why:
+    run, runs = loaded.run, {each.id: each for each in (*loaded.upstream_runs, loaded.run)}
+    found = None
+    for _ in range(_MAX_ROUNDS):
+        found = trace_quote(transcript_of(query, list(runs.values())), run, text)
+        earlier = _feeding_runs(query, found, runs, run) if found else []
+        if not earlier:
+            break
+        runs |= {each.id: each for each in earlier}
+    missing = missing_content(run)
+    if found is None:
+        where = "what was recorded of this run" if missing else "this run"
+        summary = (
+            f"“{one_line(text, 100)}” is not in {where}, in any form that hoptrace can follow."
+        )
+        no_path, no_given = build_frame([], _STEP_COLUMNS), build_frame([], _GIVEN_COLUMNS)
+        return Why(text, run.id, summary, None, no_path, None, None, None, no_given, missing)
+    path = _path_rows(found, runs)
+    origin = path[-1] if found.drop else path[0] | {"kind": found.kind}
+    given = [
+        {"kind": entry.kind, "excerpt": one_line(entry.document.text, _EXCERPT_CHARS)}
+        for entry in found.given[-_MAX_GIVEN:]
+        if entry.document.text
+    ]
+    return Why(
+        text,
+        run.id,
+        f"{describe(text, found)}.",
+        origin,
+        build_frame(path, _STEP_COLUMNS),
+        found.change,
+        found.nearest,
+        found.nearest_excerpt,
+        build_frame(given, _GIVEN_COLUMNS),
+        missing,
+    )
+
+
+def _path_rows(found: Provenance, runs: dict[str, Run]) -> list[dict[str, Any]]:
+    def row(kind: str, step: Step, excerpt: str) -> dict[str, Any]:
+        return {
+            "kind": kind,
+            "agent": step.turn.agent,
+            "name": step.label or step.span.name,
+            "span_id": step.span.span_id,
+            "run_id": _run_of(step, runs).id,
+            "excerpt": one_line(excerpt, _EXCERPT_CHARS),
+        }
+
+    # A run's own span repeats its first agent's input and its last agent's answer.
+    hops = [
+        hop for hop in found.path if hop.entry.step.turn.start_step or hop.entry.kind == "model"
+    ]
+    if found.path[0] not in hops and (not hops or hops[0].entry.kind != "request"):
+        hops.insert(0, found.path[0])
+    rows = [row(hop.entry.kind, hop.entry.step, hop.excerpt) for hop in hops]
+    return [*rows, row("dropped", found.step, found.drop.payload)] if found.drop else rows
+
+
+def _run_of(step: Step, runs: dict[str, Run]) -> Run:
+    return next(run for run in runs.values() if step.span.trace_id in run.trace_ids)
+
+
+def _feeding_runs(query: Query, found: Provenance, runs: dict[str, Run], asked: Run) -> list[Run]:
+    """The runs, not yet loaded, from which the origin may have got the words."""
+    run = _run_of(found.step, runs)
+    linked = load_run(query, run.id).upstream_runs if run is not asked else []
+    earlier = [each for each in linked if each.id not in runs]
+    if found.kind == "dropped" or not run.session or found.path[0].entry.is_own_work:
+        return earlier
+    previous = query(
+        "select run_id from internal.runs where session = $session and run_start_ns < $start "
+        f"order by run_start_ns desc limit {_SESSION_RUNS}",
+        {"session": run.session, "start": run.start},
+    )
+    return earlier + [load_run(query, each).run for each in previous["run_id"] if each not in runs]
+
+
+def _latest_run_with(query: Query, text: str) -> str | None:
+    """Look for the text as it stands among the latest spans. JSON would have escaped a quote."""
+    needle = max(text.replace("\n", '"').split('"'), key=len)
+    runs = query(
+        f"""
+        select run_id from internal.runs where run_id in (
+            select run_id from internal.traces where trace_id in (
+                select trace_id from internal.spans
+                where seq > (select max(last_seq) from internal.traces) - {_SEARCHED_SPANS}
+                    and contains(concat(attributes, events), $needle)
+            )
+        ) order by run_start_ns desc limit 1
+        """,
+        {"needle": needle},
+    )
+    return next(iter(runs["run_id"]), None)
