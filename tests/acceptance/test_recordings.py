@@ -12,6 +12,12 @@ from support import stores
 from support.processes import RECORDINGS
 
 CASES = sorted(folder.name for folder in RECORDINGS.iterdir() if folder.is_dir())
+# Their scripted models state a figure that no tool gave, or answer after their only tool failed.
+SCRIPTED_MISTAKES = {
+    "haystack_pipeline": ["unsourced_claim"],
+    "mlflow_team": ["ignored_failure", "unsourced_claim"],
+    "vercel_ai_v6_streaming": ["ignored_failure"],
+}
 
 
 def assert_true(db, case):
@@ -43,7 +49,8 @@ def assert_true(db, case):
     report = db.postmortem()
     has_errors = db.runs()["errors"].item() > 0
     assert not has_errors or "fail" in truth["notes"] or status == "error"
-    assert set(report.findings["kind"]) == ({"error"} if has_errors else set())
+    expected = {*(["error"] if has_errors else []), *SCRIPTED_MISTAKES.get(case, ())}
+    assert set(report.findings["kind"]) == expected
     assert has_errors or report.suspects.is_empty()
 
 

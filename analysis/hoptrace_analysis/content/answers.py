@@ -113,6 +113,8 @@ def _text(recorded: str | None) -> str | None:
             return _blocks_text(inner) or _as_text(inner)
     if isinstance(value, list) and (messages := chat.messages(value)):
         return "\n".join(part.text for message in messages for part in message.parts)
+    if isinstance(value, list) and dig(value, 0, "role") and dig(value, 0, "content") == []:
+        return None
     if isinstance(value, dict) and not value.get("isError") and len(value) <= 4:
         value = value.get("content") if _blocks_text(value.get("content")) else value
     return value if isinstance(value, str) else _blocks_text(value) or recorded

@@ -109,7 +109,7 @@ def detect_loops(run: Run) -> Iterator[Finding]:
         for (handoff, _), content in zip(known, zip(*sides, strict=True), strict=True):
             groups[handoff.key, content].append(handoff)
     reported: set[str] = set()
-    for same in groups.values():
+    for same in sorted(groups.values(), key=lambda same: same[0].sent_ns):
         first, second = same[0], same[min(1, len(same) - 1)]
         if len(same) < _LOOP_ROUNDS or first.sender in reported or second.source is None:
             continue

@@ -32,8 +32,8 @@ def coverage_of(run: Run) -> Coverage:
     not_checked = missing_content(run)
     if unchecked := len(requests) - len(with_schemas):
         not_checked.append(f"the arguments in {plural(unchecked, 'tool request')} with no schema")
-    if kinds := sorted({kind for kind, _ in run.findings_off}):
-        not_checked.append(f"what findings.toml turns off ({', '.join(kinds)})")
+    if run.findings_off:
+        not_checked.append("what findings.toml turns off")
     return Coverage(checked, [*not_checked, BEYOND_RULES])
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from hoptrace_analysis.content import answers, prompt_notes
@@ -20,6 +21,8 @@ from hoptrace_analysis.text.words import stems
 
 _MAX_TURNS = 30
 _MAX_CLAUSES = 12
+_CONVERSATION = 3  # Turns of one agent.
+_REQUEST_CHARS = 600
 _CLAUSE = re.compile(r"(?:[^.!?,;:\n]|[.,](?=\S))+")
 _PASSAGE_CHARS = 2000
 
@@ -53,17 +56,22 @@ def weak_leads(run: Run, transcript: Transcript, scored: Turn) -> Iterator[Lead]
     finals = [call for turn in turns if (call := final_call(turn))]
     answer = (turn_answer(scored) or "")[:_PASSAGE_CHARS]
     yield from _failed_requests(turns)
+    # A conversation ends in courtesies, and is judged by what was done in it.
+    is_conversation = sum(t.agent == scored.agent and not t.caller for t in turns) >= _CONVERSATION
+    actions = _last_actions(turns)
+    yield from islice(actions, 2 if is_conversation else 0)
     yield from _dropped_requirements(run, transcript, answer)
     for call in finals:
         if new := unsourced_claims(call, allow_arithmetic=False):
             reason = f"{call.turn.agent} worked out “{new[0].claim.text}” itself, with no tool"
             yield Lead("own_figure", call, reason, answers.answer_of(call).text)
-    yield from _interpretations(finals, answer)
+    yield from islice(_interpretations(finals, answer), 3)
+    yield from islice(actions, 1)
     for call in reversed(finals):
         reason = f"{call.turn.agent} wrote its answer here"
         yield Lead("answer", call, reason, answers.whole_text(answers.answer_of(call)) or None)
     for turn in reversed(turns):
-        if turn.end_step:
+        if turn.end_step and not final_call(turn):
             yield Lead("answer", turn.end_step, f"{turn.agent} answered here", turn_answer(turn))
 
 
@@ -80,8 +88,17 @@ def _failed_requests(turns: list[Turn]) -> Iterator[Lead]:
                 yield Lead("failed_request", result.asked_by, reason, result.request)
 
 
+def _last_actions(turns: list[Turn]) -> Iterator[Lead]:
+    for result in (result for turn in reversed(turns) for result in reversed(turn.results)):
+        if result.asked_by and not result.is_delegate and not is_echo(result):
+            reason = f"{result.step.turn.agent} chose what to ask of {result.name}"
+            yield Lead("tool_request", result.asked_by, reason, result.request)
+
+
 def _dropped_requirements(run: Run, transcript: Transcript, answer: str) -> Iterator[Lead]:
     request = next((e.document.text for e in transcript.entries if e.kind == "request"), "")
+    if len(request) > _REQUEST_CHARS:  # A long brief has many parts that no delegate needs.
+        return
     in_answer = stems(answer)
     for clause in map(str.strip, _CLAUSE.findall(request)[:_MAX_CLAUSES]):
         words = stems(clause)

@@ -6,7 +6,7 @@ Each list has English first, and then German, French, Spanish, Portuguese, Itali
 FAILED = (
     r"fail(?:ed|ure|s)?|error(?:ed)?|fatal|denied|declined|rejected|refused|forbidden|aborted"
     r"|unauthori[sz]ed|invalid|timed?[ _-]?out|unavailable|unreachable|not[ _]found|conflict"
-    r"|bounced|insufficient|exceeded|unsuccessful|undeliverable|blocked|rolled[ _]back"
+    r"|bounced|insufficient|exceeded|unsuccessful|undeliverable|blocked|rolled_back"
     r"|locked|expired"
     r"|unknown (?:tool|command|function)|not (?:allowed|permitted|supported|available|enough)"
     r"|fehler|fehlgeschlagen|abgelehnt|gesperrt|verweigert|ungültig|erreur|échec|échoué|refusée?"
@@ -38,7 +38,8 @@ NEGATION = (
 )
 # These often mean that something was left undone, but are also found in ordinary data.
 SETBACK = (
-    r"skipped|ignored|discarded|dropped|unchanged|revert\w+|rollback|rolling back|offline|missing"
+    r"skipped|ignored|discarded|dropped|unchanged|revert\w+|(?:was|were|automatically) rolled back|rolling back"
+    r"|offline|missing"
     r"|lacks?|maintenance|out[ _]of[ _]\w+|killed|sold out|suspended|disabled|dry[ -]run|captcha"
     r"|sign in|log in|try again|retry later|too (?:large|long|many|late)|quota|on hold"
     r"|fehlt|fehlen|übersprungen|verworfen|manqu\w+|ignorée?s?|falta[nm]?|omitid\w+|manca\w*"

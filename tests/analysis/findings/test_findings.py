@@ -261,7 +261,7 @@ def test_idle_spend(traced):
         ("idle_spend", 0.002)
     ]
     act("assistant", think)
-    assert traced().postmortem().verdict.startswith("Healthy: no error")
+    assert traced().postmortem().verdict.startswith("No finding. That does not show")
 
 
 def test_an_empty_result_is_malformed_if_its_receiver_fails(traced):

@@ -22,16 +22,18 @@ def test_a_fault_with_no_symptom_is_only_a_finding_unless_asked_about(traced):
 
 
 @pytest.mark.parametrize(
-    ("payload", "expected"), [("Research {topic}", ["planner"]), ("Research it", [])]
+    ("payload", "expected"),
+    [("Research {topic}", ["planner"]), ("Research it", ["writer", "researcher", "planner"])],
 )
-def test_a_low_score_is_a_symptom_but_no_culprit_is_invented(traced, payload, expected):
+def test_a_low_score_always_has_suspects_but_says_when_they_are_guesses(traced, payload, expected):
     with hoptrace.run() as run:
         chain(payload, think)
     hoptrace.score("helpful", 0, run_id=run.id)
     report = traced().postmortem()
     assert suspects(report) == expected
-    if not expected:
-        assert "does not single out an agent" in report.verdict
+    if len(expected) > 1:
+        assert "no finding explains that" in report.verdict
+        assert set(report.suspects["confidence"]) == {"low"}
         assert report.read_first["sender"].to_list() == ["researcher", "planner"]
 
 

@@ -13,6 +13,7 @@ from hoptrace_analysis.text.outcomes import Failure
 from hoptrace_analysis.text.words import stems
 
 _MAX_RESULTS = 12  # A failure further back than this has been worked around.
+_TERSE_WORDS = 4
 _FIGURE = re.compile(r"\d{3,}")
 
 
@@ -67,10 +68,11 @@ def _makes_up_for(later: Result, failed: Result, failure: Failure) -> bool:
 
 
 def _passes_over(answer: str, result: Result, failure: Failure) -> bool:
-    # After an empty result, any denial may be the report of it.
+    # After an empty result, or in a few words, any denial may be the report of it.
     is_nothing = failure.is_empty and not result.is_delegate
     about = f"{result.name} {answers.plain(result.request)[:300]} {failure.quote}"
-    is_admitted = outcomes.admits_failure(answer, None if is_nothing else about)
+    is_terse = len(stems(answer[:400])) <= _TERSE_WORDS
+    is_admitted = outcomes.admits_failure(answer, None if is_nothing or is_terse else about)
     return not is_admitted and not _relays(answer, result, failure, 2 / 3)
 
 
@@ -83,7 +85,9 @@ def _setback(result: Result) -> Failure | None:
     # A delegate may go on to mention a setback that it overcame.
     opening = outcomes.SENTENCE.findall(text[:400])[:1] if result.is_delegate else [text]
     quote = outcomes.read_setback("".join(opening))
-    return Failure(quote) if quote and not is_echo(result) else None
+    # "Rolled back" is no setback if that is what was asked for.
+    is_news = quote and not stems(quote) <= stems(f"{result.name} {result.request}")
+    return Failure(quote) if quote and is_news else None
 
 
 def _relays(answer: str, result: Result, failure: Failure, share: float) -> bool:

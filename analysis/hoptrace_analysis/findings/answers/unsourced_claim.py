@@ -42,7 +42,7 @@ def detect_unsourced_claims(run: Run) -> Iterator[Finding]:
                 # An emitter may record less of a prompt than was sent.
                 elsewhere = "\n".join(_given(other, call.start) for other in _latest(run, call))
                 absent = claims.not_quoted_in([each.claim for each in found], elsewhere)
-                found = [each for each in found if each.claim in absent or each.claim.amounts]
+                found = [each for each in found if each.claim in absent or each.nearest]
             # With nothing looked up, a model is meant to use what it knows, or to be creative.
             if found and call.start < first_result_ns and not prompt_notes.sources_of(call).results:
                 found = [each for each in found if each.nearest or each.claim.kind in _REFERENCES]

@@ -14,7 +14,7 @@ from hoptrace_analysis.findings import schema_drift
 from hoptrace_analysis.findings.payloads import MALFORMED_PAYLOAD
 from hoptrace_analysis.findings.schema_drift import SCHEMA_DRIFT
 from hoptrace_analysis.formatting.humanize import truncate
-from hoptrace_analysis.model import CostSum, Run
+from hoptrace_analysis.model import CostSum, Role, Run
 from hoptrace_analysis.reports import Query, totals
 from hoptrace_analysis.reports.frames import build_frame
 from hoptrace_analysis.reports.record import INTERNAL, Record
@@ -147,13 +147,17 @@ def build_postmortem(query: Query, loaded: LoadedRun, from_span: str | None = No
 
 
 def _leads(query: Query, loaded: LoadedRun, diagnosis: Diagnosis) -> tuple[list[Lead], list[Lead]]:
-    """For a symptom that is no error: the steps to rank before the findings, and after them."""
-    if not diagnosis.symptoms or diagnosis.symptoms[0].error is not None:
+    """For a low score: the steps to rank before the findings, and those to rank after them."""
+    if not diagnosis.symptoms or diagnosis.symptoms[0].step.role is not Role.SCORE:
         return [], []
-    run, symptom = loaded.run, diagnosis.symptoms[0]
+    run, scored = loaded.run, diagnosis.symptoms[0].turn
     transcript = transcript_of(query, [*loaded.upstream_runs, run])
-    weak = list(islice(leads.weak_leads(run, transcript, symptom.turn), 4 * MAX_SUSPECTS))
-    return list(leads.quoted_leads(run, transcript)), weak
+    # A fault in the flow of work explains a score better than any of the weak leads.
+    is_explained = any(
+        s.confidence != "low" and not s.finding.kind.is_wrong_answer for s in diagnosis.suspects
+    )
+    weak = () if is_explained else islice(leads.weak_leads(run, transcript, scored), 20)
+    return list(leads.quoted_leads(run, transcript)), list(weak)
 
 
 def _add_schema_drift_findings(query: Query, loaded: LoadedRun) -> None:
