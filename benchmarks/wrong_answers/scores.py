@@ -60,7 +60,9 @@ def _score_why(tally, run, attributed, why):
     is_right = origin.get("kind") == "request" if is_request else origin.get("span_id") == source
     tally["why, right fact: its source step"].append(is_right)
     first = _first_with(control["quote"], attributed)
-    is_right = first is not None and (first.parent is None if is_request else first.ref[1] == source)
+    is_right = first is not None and (
+        first.parent is None if is_request else first.ref[1] == source
+    )
     tally["why, right fact: baseline, the first span with the text"].append(is_right)
     if fault:
         origin = why(fault["quote"]).origin or {}

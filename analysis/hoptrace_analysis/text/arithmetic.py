@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hoptrace_analysis.text.matching import convert, is_measure
 from hoptrace_analysis.text.values import Value
 
 Amounts = NDArray[np.float64]
@@ -15,7 +17,7 @@ _MAX_FOR_THREE = 30
 # Counts that a text often leaves unsaid, such as two nights or the months of a year.
 _COUNTS = (2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 24, 30, 52, 60, 100, 365, 1000)
 # Among many figures, some formula gives any short figure. One that likely is no explanation.
-_MAX_CHANCE, _STRICT_CHANCE = 0.6, 0.15
+_MAX_CHANCE, _STRICT_CHANCE = 0.4, 0.15
 _NEARBY = 0.2
 
 
@@ -25,6 +27,7 @@ def explain(claim: Value, sources: Sequence[Value], is_strict: bool = False) -> 
     If `is_strict`, even a simple formula must be unlikely to fit by chance.
     """
     numbers = [v for v in sources if v.amounts and v.unit != "label" and v.amounts != claim.amounts]
+    numbers += _in_unit_of(claim, numbers)
     by_amount = {a: value for value in numbers for a, _ in value.amounts[:2] if 0 < a < 1e18}
     operands = list(by_amount.items())[::-1][:_MAX_OPERANDS]
     if not operands or claim.unit == "label" or (is_strict and len(claim.key) < 2):
@@ -46,6 +49,16 @@ def explain(claim: Value, sources: Sequence[Value], is_strict: bool = False) -> 
                     count=_COUNTS[min(int(indexes[-1]), len(_COUNTS) - 1)],
                 )
     return None
+
+
+def _in_unit_of(claim: Value, numbers: list[Value]) -> list[Value]:
+    """The numbers that measure the same thing in another unit, converted."""
+    others = (v for v in numbers if is_measure(v.unit) and v.unit != claim.unit)
+    return [
+        replace(value, amounts=((amount, 1.0),), unit=claim.unit)
+        for value in (others if is_measure(claim.unit) else ())
+        if (amount := convert(value.amounts[0][0], str(value.unit), str(claim.unit)))
+    ]
 
 
 def _tolerance(claim: Value, amount: float, step: float) -> float:

@@ -3,7 +3,7 @@
 import re
 
 from hoptrace_analysis.text.values import Value, find_values
-from hoptrace_analysis.text.words import fold, squash
+from hoptrace_analysis.text.words import fold, language_of, squash
 
 _NAME = r"[A-Z][^\W\d_]+(?:-[A-Z][^\W\d_]+)?"
 # A court case, or a paper by its authors. The group is the name that a source must have.
@@ -11,7 +11,12 @@ _CITATION = re.compile(
     rf"\b({_NAME})(?: v\. {_NAME}| v {_NAME}| et al\b\.?(?:,? \(?\d{{4}}\)?)?"
     rf"|(?: and| &) {_NAME},? \((?:19|20)\d\d\))"
 )
-_HINT = re.compile(r"[0-9@]|://|www\.| v\.? [A-Z]| et al\b")
+# Two or more capitalised words inside a sentence, or as a value in JSON.
+_PROPER_NAME = re.compile(
+    rf"(?:\b[a-z]+,? |\d, |\": ?\")((?:[A-Z][a-zà-ÿ]{{2,}} (?:\w\w-)?){{1,3}}{_NAME})\b(?![:*])"
+)
+_AFTER_YEAR = re.compile(r"\d{4}[-–/]\Z")  # As in 1884-90.
+_HINT = re.compile(r"[0-9@]|://|www\.| v\.? [A-Z]| et al\b|[A-Z][a-z]+ (?:\w\w-)?[A-Z]")
 _MIN_PLAIN_NUMBER = 13  # A smaller one is usually a count of things in the answer itself.
 _MIN_ID_DIGITS = 3  # With fewer, it is usually a name, such as Q4 or UTF-8.
 _MAX_CHARS = 50_000
@@ -25,7 +30,12 @@ def find_claims(text: str) -> list[Value]:
         Value("citation", match[0], *match.span(), key=squash(match[1]))
         for match in _CITATION.finditer(text)
     )
-    found = {value.text: value for value in (*citations, *find_values(text)) if _is_specific(value)}
+    names = (
+        Value("name", match[1], *match.span(1), key=squash(match[1]))
+        for match in (_PROPER_NAME.finditer(text) if language_of(text) != "de" else ())
+    )
+    values = (v for v in find_values(text) if not _AFTER_YEAR.search(text, v.start - 5, v.start))
+    found = {value.text: value for value in (*names, *citations, *values) if _is_specific(value)}
     return sorted(found.values(), key=lambda value: value.start)
 
 
@@ -38,7 +48,7 @@ def _is_specific(value: Value) -> bool:
     if value.kind == "id":
         return "@" in value.text or sum(map(str.isdigit, value.key)) >= _MIN_ID_DIGITS
     if value.kind != "number":
-        return value.kind in ("url", "citation", "date")
+        return value.kind in ("url", "citation", "date", "name")
     if value.is_year or value.unit == "ordinal" or not value.amounts:
         return False
     amount, step = value.amounts[0]
@@ -49,6 +59,11 @@ def _is_specific(value: Value) -> bool:
 
 def _is_quoted(claim: Value, source: str) -> bool:
     text = claim.text.casefold()
+    if claim.kind == "name":  # One word of it will do, as may the initials.
+        words = text.replace("-", " ").split()
+        initials = "".join(word[0] for word in words)
+        is_abbreviated = re.search(rf"\b{initials}[a-z]?\b", source)
+        return bool(is_abbreviated) or any(word[:5] in source for word in words if len(word) > 2)
     if claim.kind == "citation":
         return text.split()[0] in source or (not text.isascii() and claim.key in fold(source))
     if claim.kind == "url":

@@ -11,6 +11,7 @@ _DAY = r"(?:3[01]|[12]\d|0?[1-9])"
 _MONTH = r"(?:1[0-2]|0?[1-9])"
 _YEAR = r"(?:1[5-9]|20)\d\d"
 _ORDINAL = r"(?:st|nd|rd|th|er|º|\.)?"
+_SHORT_DATE = re.compile(rf"(?<![\w/.])({_DAY})/({_DAY})(?![\w/])")
 _MERIDIEM = r"\s?(?P<half>[ap])\.?m\b"
 
 
@@ -21,6 +22,13 @@ def find_moments(text: str) -> Iterator[tuple[str, int, int, tuple[Moment, ...]]
         kind, readings = ("time", _times(fields)) if "hour" in fields else ("date", _dates(fields))
         if readings:
             yield kind, match.start(), match.end(), readings
+
+
+def find_days_of_month(text: str) -> Iterator[tuple[int, int, tuple[Moment, ...]]]:
+    """What may be a date without a year, such as 10/06, but may as well be a fraction."""
+    for match in _SHORT_DATE.finditer(text) if "/" in text else ():
+        if readings := _dates({"first": match[1], "second": match[2], "mark": "/"}):
+            yield match.start(), match.end(), readings
 
 
 def agree(claimed: Moment, source: Moment) -> bool:
@@ -42,6 +50,8 @@ def _pattern() -> re.Pattern[str]:
         rf"(?:\.?,?[ -](?:de )?(?P<year__>{_YEAR})\b)?",
         rf"(?P<name_>{name})\b\.? (?:(?:the )?(?P<day___>{_DAY})(?:st|nd|rd|th)?\b(?![.,:]\d)"
         rf"(?:,? (?P<year___>{_YEAR})\b)?|(?:de )?(?P<year____>{_YEAR})\b)",
+        r"(?:(?P<offset>quarter|half|[12]?[05]) +(?P<side>past|(?<=quarter )to)"
+        r"|(?P<halfway>halb|half)) +(?P<hour__>1[0-2]|[1-9])\b(?![.,:]\d)",
         rf"(?P<hour>1[0-2]|0?\d)(?:[:.](?P<minute>[0-5]\d))?{_MERIDIEM}",
         r"(?P<hour_>2[0-3]|[01]?\d)(?:(?::|h|\.(?=\d\d (?:Uhr|uur)))(?P<minute_>[0-5]\d)(?!\d)"
         r"(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:00(?<!-1[3-9]:00)(?=[\"',]))?| (?:Uhr|o'clock))",
@@ -64,6 +74,10 @@ def _dates(fields: dict[str, str]) -> tuple[Moment, ...]:
 
 def _times(fields: dict[str, str]) -> tuple[Moment, ...]:
     hour, minute = int(fields["hour"]), int(fields.get("minute", 0))
+    if offset := fields.get("offset", "").lower():
+        minute = {"quarter": 15, "half": 30}.get(offset) or int(offset)
+    if "halfway" in fields or fields.get("side", "").lower() == "to":  # "Halb drei" is 2:30.
+        hour, minute = hour - 1, 60 - (minute or 30)
     if half := fields.get("half"):
         return ((hour % 12 + (12 if half in "pP" else 0), minute),)
     may_be_afternoon = 0 < hour < 12 and not fields["hour"].startswith("0")

@@ -10,7 +10,7 @@ T = TypeVar("T")
 LANGUAGES = ("en", "de", "fr", "es", "pt", "it", "nl")
 # CLDR's ids. The part after the dimension is also a name that Pint reads.
 _UNITS = {
-    "length": "kilometer meter centimeter millimeter mile yard foot inch",
+    "length": "kilometer meter centimeter millimeter micrometer mile yard foot inch",
     "mass": "tonne kilogram gram milligram microgram pound ounce",
     "duration": "year month week day hour minute second millisecond",
     "temperature": "celsius fahrenheit",

@@ -25,10 +25,13 @@ def restates(claim: Value, source: Value, factors: Iterable[float] = ()) -> floa
         if claim.kind == source.kind:
             pairs = ((mine, theirs) for mine in claim.moments for theirs in source.moments)
             return EXACT * any(dates.agree(*pair) for pair in pairs)
-        return ROUNDED * _is_part_of_moment(claim, source)
+        is_named = len(claim.key) == 4 or claim.unit == "ordinal"
+        return (ROUNDED if is_named else ROUGH) * _is_part_of_moment(claim, source)
     if claim.kind != "number" or source.kind != "number":
         is_long = len(claim.key) >= _LONG_DIGITS or claim.kind == "url"
         return EXACT if claim.key == source.key else ROUNDED * (is_long and claim.key in source.key)
+    if len(claim.text) == 4 and len(source.key) >= _LONG_DIGITS and source.key.endswith(claim.text):
+        return ROUGH  # As in "the card ending in 6031".
     return max(
         (
             min(quality, closeness(claim, amount))
@@ -96,8 +99,8 @@ def _is_part_of_moment(claim: Value, source: Value) -> bool:
     """Whether a number is a date's year or its day, as in "the 14th"."""
     if source.kind != "date" or not claim.key.isdecimal():
         return False
-    part = 2 if claim.unit == "ordinal" else 0
-    return any(int(claim.key) == moment[part] for moment in source.moments)
+    is_bare = claim.unit in (None, "ordinal") and claim.text.startswith(claim.key)
+    return is_bare and any(int(claim.key) in (year, day) for year, _, day in source.moments)
 
 
 def _in_unit_of(
@@ -122,6 +125,15 @@ def _in_unit_of(
             if units == ("percent", None) and amount <= 1:
                 yield amount * 100, CONVERTED
             yield from ((amount * factor, CONVERTED) for factor in factors)
+            if source.unit is None and claim.unit != "money" and claim.significant_digits > 2:
+                # A table may count in bytes or grams, and name that only in its heading.
+                yield from ((amount / factor, ROUGH) for factor in (1e3, 1e6, 1e9))
+        elif source.field:  # The unit in a field's name may be that of a rate, as in `fee_month`.
+            yield amount, CONVERTED
+
+
+def is_measure(unit: str | None) -> bool:
+    return unit not in _NOT_MEASURES
 
 
 def convert(amount: float, unit: str, to_unit: str) -> float | None:

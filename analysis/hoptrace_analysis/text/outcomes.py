@@ -12,12 +12,15 @@ from hoptrace_analysis.text.vocabulary import (
     ASKING,
     AUXILIARY,
     CONDITION,
+    COUNTED,
     COURTESY,
+    DONE,
     FAILED,
     NEGATION,
     NOTHING,
     REGRET,
     SETBACK,
+    THANKS,
     UNABLE,
 )
 from hoptrace_analysis.text.words import stems
@@ -35,19 +38,20 @@ _SETBACK = re.compile(
     re.IGNORECASE,
 )
 _NOT_DONE = re.compile(
-    rf"\b(?:{NEGATION}) (?:\w+ )?(?:has|have|was|were|been|\w+ed|sent|made|done|run|ge\w+"
+    rf"\b(?!no \w+s )(?:{NEGATION}) (?:\w+ )?(?:has|have|was|were|been|\w+ed|sent|made|done|run|ge\w+"
     r"|\w+[aiu][dt][oa]s?|\w+ée?s?)\b",
     re.IGNORECASE,
 )
 # What programs print, which can be trusted at either end of a long result.
 _PROGRAM_ERROR = re.compile(
-    r"^\W{0,3}(?:(?:Title: )?(?i:error|fatal|fehler|erreur|errore?|fout)\b"
+    r"^(?:E  )?\W{0,3}(?:(?:Title: )?(?i:error|fatal|fehler|erreur|errore?|fout)\b"
     r"(?: ?[:\[(]| [45A-Z]| (?:when|while|executing))"
-    r"|Traceback \(most|(?:\w+\.)*[A-Z]\w*(?:Error|Exception)[:(]|FAIL(?:ED|URE)?\b"
-    r"|(?:HTTP(?:/[\d.]+)? |<title>|html><\w+><title>)?[45]\d\d[ :]+(?:[A-Z]\w+\b|\d\.\d)(?<!s))"
+    r"|Traceback \(most"
+    r"|(?:\w+\.)*[A-Z]\w*(?:Error|Exception)(?:[:(]| while)|FAIL(?:ED|URE)?\b"
+    r"|(?:HTTP(?:/[\d.]+)? )?[45]\d\d[ :]+(?:[A-Z]\w+\b|\d\.\d)(?<!s))"
     r"|(?i:\b(?:exit(?:ed)?(?: with)?(?: code| status)?|return ?code|rc)\W{1,3}[1-9]\d{0,2}\b"
     r"|\b[1-9]\d* (?:tests? )?(?:failed|failing)\b|\bfail(?:ed|ures)[=:] ?[1-9]"
-    r"|no tests (?:ran|found)"
+    r"|no tests (?:ran|found)|<title>[45]\d\d\b"
     r"|permission denied|access denied|connection refused|command not found|build fail)",
     re.MULTILINE,
 )
@@ -59,12 +63,17 @@ _ADMISSION = re.compile(rf"\b(?:{UNABLE}|{REGRET})\b", re.IGNORECASE)
 # A negative word, with the few words on either side of it.
 _NEGATIVE = re.compile(
     rf"(?:\b\w+[ -]){{0,3}}(?:\b(?:{FAILED}|{SETBACK}|{NEGATION}|failing|without|zero|empty|down"
-    r"|pending|only|except|sin)\b|(?<![\w.,])0(?![.,]?\d))(?:[ :-]+\w+){0,4}",
+    r"|pending|only|except|sin|free|vacant)\b|(?<![\w.,])0(?![.,]?\d))(?:[ :-]+\w+){0,4}",
     re.IGNORECASE,
 )
-_NEGATION = re.compile(rf"\b(?:{NEGATION}|{FAILED}|without|missing)\b", re.IGNORECASE)
+_NEGATION = re.compile(rf"\b(?:{NEGATION}|without)\b", re.IGNORECASE)
+_ABSENCE = re.compile(rf"\b(?:{FAILED}|missing|false|null|free|0|n|un\w+)\b|\[\]", re.IGNORECASE)
 _AUXILIARY = re.compile(rf"\b(?:{AUXILIARY})\b", re.IGNORECASE)
 _CONDITION = re.compile(rf"\b(?:{CONDITION}|{NEGATION})\b", re.IGNORECASE)
+_THANKS = re.compile(rf"\A\W*(?:\w+\W+){{0,4}}(?:{THANKS})\b", re.IGNORECASE)
+_DONE = re.compile(rf"\b(?:{DONE})\b", re.IGNORECASE)
+_DONE_COUNT = re.compile(rf"(?<![a-z])(?:{COUNTED})", re.IGNORECASE)
+_NONE_DONE = re.compile(rf"(?<![a-z])(?:{COUNTED})[ :=]{{1,3}}0(?![.,]?\d)", re.IGNORECASE)
 _ALL_CLEAR = re.compile(rf"\b(?:{ALL_CLEAR})", re.IGNORECASE)
 _COURTESY = re.compile(rf"\b(?:{COURTESY})\b", re.IGNORECASE)
 _ASKING = re.compile(rf"\?(?:\s|\Z)|？|\b(?:{ASKING})\b", re.IGNORECASE)
@@ -100,7 +109,7 @@ def read_failure(result: str, tool: str = "", request: str = "") -> Failure | No
     if matches := list(_PROGRAM_ERROR.finditer(ends)):
         return Failure(_line_at(ends, matches[-1].end() - 1))
     message = _TABLE_ROW.sub("", result) if len(result) <= _SHORT_CHARS else ""
-    if match := _EMPTY.search(message):
+    if match := _EMPTY.search(message) or _NONE_DONE.search(message):
         return Failure(_line_at(message, match.start()), is_empty=True)
     match = _FAILURE.search(message)
     if match and match.start() < _OPENING_CHARS:
@@ -149,6 +158,11 @@ def is_negated(text: str) -> bool:
     return _NEGATION.search(text) is not None
 
 
+def may_be_negated(text: str) -> bool:
+    """Whether it has a negation, or a value or a word that can stand for one."""
+    return is_negated(text) or _ABSENCE.search(text) is not None
+
+
 def is_statement(text: str) -> bool:
     """Whether it says something about a thing, rather than only naming it."""
     return _AUXILIARY.search(text) is not None
@@ -157,6 +171,15 @@ def is_statement(text: str) -> bool:
 def is_condition(text: str) -> bool:
     """Whether a clause of a request limits what is wanted, as "only" and "must" do."""
     return _CONDITION.search(text) is not None
+
+
+def is_small_talk(request: str) -> bool:
+    is_question = "?" in request or _ASKING.search(request) or "please" in request.lower()
+    return len(request) < _SHORT_CHARS and not is_question and _THANKS.search(request) is not None
+
+
+def reports_done(answer: str) -> bool:
+    return _DONE.search(answer[:_MAX_ANSWER_CHARS]) is not None
 
 
 def asks_back(answer: str) -> bool:
@@ -180,6 +203,9 @@ def _in_data(data: Any, tool: str, request: str) -> Failure | None:
             return Failure(_as_text({key: record[key] for key in (name, *reasons)}))
     if not isinstance(data, dict):
         return None
+    counts = {key: value for key, value in data.items() if _NONE_DONE.search(f"{key} {value}")}
+    if counts and not any(_DONE_COUNT.search(key) and data[key] for key in data):
+        return Failure(_as_text(counts))
     lists = {key: value for key, value in data.items() if isinstance(value, list)}
     lists = {key: value for key, value in lists.items() if not _is_about_problems(key)}
     # Beside an empty list there may be a status or an echo of the query, but no data.

@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
-from hoptrace_analysis.text.matching import restates
+from hoptrace_analysis.text.matching import CONVERTED, restates
 from hoptrace_analysis.text.number_words import with_digits
 from hoptrace_analysis.text.values import Value, find_values, source_values
 from hoptrace_analysis.text.words import WORD, positioned_stems, squash, stems
@@ -141,11 +141,14 @@ def best_match(claim: Claim, document: Document) -> Match | None:
 
 def missing_values(claim: Claim, documents: list[Document]) -> list[Value]:
     """The claim's values that none of the documents has."""
-    return [
+    missing = [
         value
         for value in claim.values
         if not any(next(_sources_of(value, document), None) for document in documents)
     ]
+    # In "0.5 mm (500 µm)", either will do.
+    present = [value for value in claim.values if value not in missing and value.unit]
+    return [v for v in missing if not any(restates(v, other) >= CONVERTED for other in present)]
 
 
 def _specificity(value: Value) -> float:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import lru_cache
 
@@ -14,6 +14,7 @@ _NUMBER = (
     rf"(?:\d\d?(?:,\d\d)+,\d{{3}}(?!\d)|{_GROUPED}|\d+)"
     r"(?:(?!(?P=separator))(?:\.\d+|,\d+(?![.,]?\d)))?(?:e[+-]\d\d?(?!\d))?"
 )
+_DURATION = re.compile(r"(0\d):(\d\d):([\d.]+)")
 _CELL = re.compile(r"\d{1,20}(?:\.\d{1,20})?")
 _DIGITS = re.compile(r"\d{1,20}")
 _URL = r"(?:https?://|www\.)[^\s<>\"'`)\]|\\]+|\b10\.\d{4,9}/[^\s<>\"'`)\]|\\]+"
@@ -90,7 +91,15 @@ def find_values(text: str, language: str | None = None) -> list[Value]:
 def source_values(text: str) -> list[Value]:
     """A text's values, and the other numbers that they may hold, such as a CSV row's cells."""
     values = find_values(text)
+    values += (
+        Value("date", text[start:end], start, end, moments=readings, key=squash(text[start:end]))
+        for start, end, readings in dates.find_days_of_month(text)
+    )
     for value in values.copy():
+        if value.kind == "time" and (parts := _DURATION.fullmatch(value.text)):
+            minutes = 60 * int(parts[1]) + int(parts[2]) + float(parts[3]) / 60
+            duration = replace(value, kind="number", moments=(), unit="minute")
+            values.append(replace(duration, amounts=((minutes, 1.0),)))
         if value.kind in ("number", "id", "url") and not value.text.isdigit():
             cells = (_CELL if value.kind == "number" else _DIGITS).finditer(value.text)
             values += (

@@ -7,7 +7,7 @@ FAILED = (
     r"fail(?:ed|ure|s)?|error(?:ed)?|fatal|denied|declined|rejected|refused|forbidden|aborted"
     r"|unauthori[sz]ed|invalid|timed?[ _-]?out|unavailable|unreachable|not[ _]found|conflict"
     r"|bounced|insufficient|exceeded|unsuccessful|undeliverable|blocked|rolled_back"
-    r"|locked|expired"
+    r"|locked|expired|unsupported|gave up|giving up"
     r"|unknown (?:tool|command|function)|not (?:allowed|permitted|supported|available|enough)"
     r"|fehler|fehlgeschlagen|abgelehnt|gesperrt|verweigert|ungültig|erreur|échec|échoué|refusée?"
     r"|rejetée?|introuvable|indisponible|fallid[oa]|rechazad[oa]|denegad[oa]|erro|falh(?:a|ou)"
@@ -25,7 +25,8 @@ UNABLE = (
 )
 NOTHING = (
     r"no (?:\w+ ){0,3}?(?:found|results?|match\w*|data|rows?|records?|hits?|entries|readings|ran"
-    r"|returned|available|output)|no such|nothing (?:found|to \w+|matched)|does(?: not|n't) exist"
+    r"|returned|available|output|changes)|no such|nothing (?:found|to \w+|matched)|does(?: not"
+    r"|n't) exist"
     r"|(?<![\w.,])0 (?:\w+ )?(?:rows?|results?|records?|match\w*|hits?|items?|tests?|files?)"
     r"|(?:update|delete|insert 0) 0\b|did not match|empty (?:set|result|dataframe)"
     r"|keine (?:treffer|ergebnisse|daten|einträge)|aucune? (?:résultat|donnée|enregistrement)"
@@ -38,7 +39,8 @@ NEGATION = (
 )
 # These often mean that something was left undone, but are also found in ordinary data.
 SETBACK = (
-    r"skipped|ignored|discarded|dropped|unchanged|revert\w+|(?:was|were|automatically) rolled back|rolling back"
+    r"skipped|ignored|discarded|dropped|unchanged|revert\w+"
+    r"|(?:was|were|automatically) rolled back|rolling back"
     r"|offline|missing"
     r"|lacks?|maintenance|out[ _]of[ _]\w+|killed|sold out|suspended|disabled|dry[ -]run|captcha"
     r"|sign in|log in|try again|retry later|too (?:large|long|many|late)|quota|on hold"
@@ -47,7 +49,8 @@ SETBACK = (
 )
 REGRET = (
     r"unfortunately|sorry|apolog\w+|un(?:confirmed|verified|known|determined)"
-    r"|(?:an|the|some) (?:issue|problem)|leider|malheureusement|lamentablemente|infelizmente"
+    r"|(?:an?|the|some) (?:\w+ )?(?:issue|problem)|leider|malheureusement|lamentablemente"
+    r"|infelizmente"
     r"|purtroppo|helaas"
 )
 ALL_CLEAR = (
@@ -66,11 +69,21 @@ ASKING = (
     r"|ich brauche|ich benötige|j['’]ai besoin|necesito|preciso de|ho bisogno"
 )
 AUXILIARY = (
-    r"is|are|was|were|has|have|will|\w+['’](?:ll|ve|re)|it['’]s|ist|sind|wurden?|hat|haben|wird"
+    r"is|are|was|were|has|have|will|now|\w+['’](?:ll|ve|re)|it['’]s|ist|sind|wurden?|hat|haben|wird"
     r"|est|sont|ont|está[ns]?|fue|estão|foi|è|sono|zijn|heeft"
 )
 CONDITION = (
     r"only|must|ha(?:s|ve) to|needs?|without|exclud\w+|except|leave out|avoid|at (?:least|most)"
     r"|under|before|nur|muss|ohne|uniquement|seulement|doit|sans|sauf|solo|sólo|debe|sin|apenas"
     r"|sem|senza|deve|alleen|moet|zonder"
+)
+THANKS = r"thanks?|thank you|cheers|danke|merci|gracias|obrigad[oa]|grazie|bedankt"
+DONE = (
+    r"done|success\w*|all set|(?:has|have|['’]ve) (?:now )?(?:been|\w+ed)|is (?:now|\w+ed)"
+    r"|erledigt|erfolgreich|wurde|a été|succès|ha sido|éxito|foi|sucesso|è stat\w|gelukt"
+)
+# What a count of work done is called.
+COUNTED = (
+    r"sent|delivered|updated|matched|modified|replaced|saved|written|created|inserted|imported"
+    r"|affected|processed|scanned|uploaded"
 )

@@ -24,8 +24,9 @@ _FUNCTION_WORDS = {
     "nl": "de het een en of maar van te in op voor met als is zijn wordt ik we u je uw dat die er "
     "aan bij naar",
 }
+_QUALIFIERS = "no not little roughly nearly around approximately almost"
 _BY_LANGUAGE = {language: frozenset(words.split()) for language, words in _FUNCTION_WORDS.items()}
-_ALL_FUNCTION_WORDS = frozenset[str]().union(*_BY_LANGUAGE.values())
+_ALL_FUNCTION_WORDS = frozenset(_QUALIFIERS.split()).union(*_BY_LANGUAGE.values())
 # Chinese and Japanese have no spaces, so each character stands for a word.
 _CJK = "\u3040-\u30ff\u3400-\u9fff"
 WORD = re.compile(rf"[{_CJK}]|[A-Z]{{2,}}(?![^\W\d_A-Z])|[^\W\d_{_CJK}][^\W\d_A-Z{_CJK}]*")

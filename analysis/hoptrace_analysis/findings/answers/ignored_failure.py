@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from hoptrace_analysis.content import answers
-from hoptrace_analysis.content.results import final_call, turn_answer
+from hoptrace_analysis.content.results import final_call, ran_code, turn_answer
 from hoptrace_analysis.findings.answers.evidence import failure_in, is_echo, results_for
 from hoptrace_analysis.formatting.humanize import one_line
 from hoptrace_analysis.model import Channel, Finding, FindingKind, Result, Run, Severity, Step, Turn
@@ -30,7 +30,7 @@ def detect_ignored_failures(run: Run) -> Iterator[Finding]:
             senders = (handoff.source.turn for handoff in passed if handoff.source)
             failures = [admitted[sender] for sender in senders if sender in admitted]
         setback = _setback(results[-1]) if results and not failures else None
-        if not (failures or setback) or not (answer := _statement(turn)):
+        if not (failures or setback) or not (answer := _statement(call)):
             continue
         if failures and outcomes.admits_failure(answer, ""):
             admitted[turn] = failures[0]
@@ -40,10 +40,13 @@ def detect_ignored_failures(run: Run) -> Iterator[Finding]:
             yield _finding(call, results[-1], setback, answer)
 
 
-def _statement(turn: Turn) -> str | None:
-    """The turn's answer, unless that is only a question back."""
-    answer = turn_answer(turn) or ""
-    is_question = outcomes.asks_back(answer) and not stems(" ".join(outcomes.statements(answer)))
+def _statement(call: Step) -> str | None:
+    """The turn's answer, unless the work is to go on, with the user or with another tool."""
+    requested = (result for result in call.turn.results if result.asked_by is call)
+    if not ran_code(call) and not all(map(is_echo, requested)):
+        return None
+    answer = turn_answer(call.turn) or ""
+    is_question = outcomes.asks_back(answer) and not outcomes.reports_done(answer)
     return None if is_question else answer
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from hoptrace_analysis.content import answers, prompt_notes, tools
 from hoptrace_analysis.content.results import final_call, ran_code, turn_answer
 from hoptrace_analysis.findings.answers.evidence import failure_in, is_echo, results_for
+from hoptrace_analysis.findings.answers.unsourced_claim import unsourced_claims
 from hoptrace_analysis.formatting.humanize import one_line
 from hoptrace_analysis.model import Finding, FindingKind, Result, Role, Run, Severity, Step, Turn
 from hoptrace_analysis.text import outcomes
@@ -81,8 +82,11 @@ def _needs_evidence(call: Step, answer: str) -> bool:
     request = (start and answers.input_text(start)) or sources.question
     if request and len(stems(request[:2000])) < _MIN_REQUEST_WORDS:
         return False
-    if ran_code(call) or any(claim in answer for claim in sources.new_claims):
+    if ran_code(call) or unsourced_claims(call):
         return True
+    is_worked_out = sources.new_claims or "=" in answer
+    if outcomes.is_small_talk(request) or (is_worked_out and any(map(str.isdigit, request))):
+        return False
     if outcomes.asks_back(answer) or outcomes.admits_failure(answer[:400], ""):
         return False
     said = " ".join(outcomes.statements(answer))

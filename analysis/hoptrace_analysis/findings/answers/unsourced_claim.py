@@ -23,6 +23,7 @@ _SCALES = (0.01, 1e3, 1e6, 1e9, 1e-3)
 _NEAR = 0.75
 _REFERENCES = ("id", "url", "citation")
 _DIGITS = re.compile(r"\d+")
+_DAY_AND_MONTH = re.compile(r"[0-3]?\d\.(?:0\d|1[0-2])")
 _DURATIONS = ("second", "minute", "hour", "day", "week", "month", "year")
 
 
@@ -57,7 +58,7 @@ def unsourced_claims(call: Step, allow_arithmetic: bool = True) -> list[Unsource
     if answer.has_hidden_sources or not (stated := claims.find_claims(prose)):
         return []
     passed_on = _passed_on(call)
-    stated = [claim for claim in stated if claim.text in passed_on]
+    stated = [c for c in stated if c.text in passed_on and not _is_offered(c, prose)]
     if not stated or not (note := prompt_notes.sources_of(call)).is_whole:
         return []
     new = [claim for claim in stated if claim.text in note.new_claims][:_MAX_CLAIMS]
@@ -76,6 +77,11 @@ def unsourced_claims(call: Step, allow_arithmetic: bool = True) -> list[Unsource
         Unsourced(claim, near[0] if near and near[1] >= _NEAR else None)
         for claim, near in zip(new, nearest, strict=True)
     ]
+
+
+def _is_offered(claim: Value, prose: str) -> bool:
+    """Whether it is in a question, as an example or a suggestion."""
+    return sentence_at(prose, claim.end - 1).endswith("?")
 
 
 def _latest(run: Run, call: Step) -> list[Turn]:
@@ -105,7 +111,9 @@ def _is_restated(claim: Value, sources: list[Value]) -> bool:
         return set(_DIGITS.findall(claim.text)) <= {source.key for source in sources}
     if claim.kind == "date":  # From any date, a model can work out another.
         days = {str(day) for _, _, day in claim.moments}
-        return any(s.kind == "date" or s.is_year or s.key in days for s in sources)
+        return any(s.kind == "date" or s.is_year or s.key.lstrip("0") in days for s in sources)
+    if _DAY_AND_MONTH.fullmatch(claim.text) and any(s.kind == "date" for s in sources):
+        return True
     if claim.unit in _DURATIONS:  # It may be the time between two others, or a part of one.
         return sum(bool(s.moments) for s in sources) > 1 or any(
             s.unit in _DURATIONS and s.unit != claim.unit for s in sources

@@ -8,9 +8,9 @@ from hoptrace_analysis.findings.answers import IGNORED_FAILURE
 from hoptrace_analysis.model import Step
 from hoptrace_analysis.rootcause.provenance.transcript import Entry, Transcript
 from hoptrace_analysis.text import passages
-from hoptrace_analysis.text.outcomes import SENTENCE, is_negated, is_statement
+from hoptrace_analysis.text.outcomes import SENTENCE, is_negated, is_statement, may_be_negated
 from hoptrace_analysis.text.passages import Claim, Match, best_match, sentence_at
-from hoptrace_analysis.text.words import language_of, squash, stems
+from hoptrace_analysis.text.words import WORD, fold, language_of, squash, stem, stems
 
 # The least score at which a text is taken to be the source of a value, or of a phrase.
 _VALUE_SCORE = 0.36
@@ -24,6 +24,8 @@ _MAX_SOURCES = 8
 _REPORT_CHARS = 5000
 _ASKED = ("request", "instructions", "input")
 _ANCHOR_CHARS = 30
+_DENIAL_CHARS = 16
+_NEAR_CHARS = 100
 
 
 class Hop(NamedTuple):
@@ -63,16 +65,24 @@ def locate(quote: str, entries: list[Entry]) -> Hop | None:
 
 def walk_back(transcript: Transcript, start: Hop) -> list[Hop]:
     """The hops from the claim's origin to `start`."""
-    path = [start]
-    while len(path) < _MAX_HOPS and (source := _source_of(transcript, path[-1])):
-        # One loose match may be a rewording, but a second has probably lost the claim.
-        if source.is_loose and any(hop.is_loose for hop in path[1:]):
-            break
-        path.append(source)
-    path = _from_assertion(transcript, path)
+    path = _walk(transcript, start, may_be_asked=True)
+    if _only_shares_its_subject(start, path[-1]):
+        path = _walk(transcript, start, may_be_asked=False)
+    path = _up_to_ignored_failure(transcript, path)
     if (origin := path[-1].entry).is_in_prompt:
         path[-1] = path[-1]._replace(entry=transcript.first_sight_of(origin))
     return path[::-1]
+
+
+def _walk(transcript: Transcript, start: Hop, may_be_asked: bool) -> list[Hop]:
+    path = [start]
+    while len(path) < _MAX_HOPS and (source := _source_of(transcript, path[-1], may_be_asked)):
+        # One loose match may be a rewording, but a second has probably lost the claim.
+        is_own_tool = source.entry.kind == "tool" and not path[-1].is_guess
+        if source.is_loose and not is_own_tool and any(hop.is_loose for hop in path[1:]):
+            break
+        path.append(source)
+    return path
 
 
 def given_to(transcript: Transcript, entry: Entry) -> list[Entry]:
@@ -87,9 +97,11 @@ def _is_found(claim: Claim, match: Match, entry: Entry) -> bool:
     return match.coverage >= 0.6
 
 
-def _source_of(transcript: Transcript, hop: Hop) -> Hop | None:
+def _source_of(transcript: Transcript, hop: Hop, may_be_asked: bool) -> Hop | None:
     entry = hop.entry
     if entry.kind != "model":
+        if entry.kind == "tool" and not may_be_asked:
+            return None
         if entry.is_in_prompt or (entry.kind == "tool" and not _may_be_relayed(transcript, hop)):
             return None
         return _producer(transcript, hop, entry.step) or _reworded_by_code(transcript, hop)
@@ -113,13 +125,15 @@ def _source_of(transcript: Transcript, hop: Hop) -> Hop | None:
     for source in _ranked(sources)[:_MAX_SOURCES]:
         if source.entry.is_in_prompt:
             source = _producer(transcript, source, entry.step) or source
-        if source.match.score >= _threshold(hop.claim, source, entry.step, is_relay):
+        is_allowed = may_be_asked or not _is_task(source, entry.step)
+        is_allowed &= not _is_opposite(hop, source)
+        if is_allowed and source.match.score >= _threshold(hop.claim, source, entry.step, is_relay):
             accepted.append(source)
     # The request names the subject, but what an agent reports about it is the likelier source.
     reports = (each for each in accepted if each.entry.kind == "model")
     if accepted and accepted[0].entry.kind in _ASKED and accepted[0].match.coverage < 1:
         return next(reports, accepted[0])
-    if not accepted and is_relay and not hop.claim.values and not hop.is_guess:
+    if not accepted and is_relay and not hop.is_guess and not (hop.claim.values and may_be_asked):
         return _paraphrased(transcript, hop, given)
     return next(iter(accepted), None)
 
@@ -135,7 +149,7 @@ def _paraphrased(transcript: Transcript, hop: Hop, given: list[Entry]) -> Hop | 
     rest = stems(f"{text[: hop.match.start]} {text[hop.match.end :]}")
     suspected = {f.cause for run in transcript.runs for f in run.findings if f.kind.is_wrong_answer}
     candidates = []
-    for report in transcript.before(hop.entry):
+    for report in transcript.before(hop.entry) if call not in suspected else ():
         turn, document = report.step.turn, report.document
         is_report = turn is not call.turn and report.step is final_call(turn)
         if report.kind != "model" or not is_report or len(document.text) > _REPORT_CHARS:
@@ -153,13 +167,33 @@ def _paraphrased(transcript: Transcript, hop: Hop, given: list[Entry]) -> Hop | 
     return max(candidates, key=lambda each: each[0])[1] if candidates else None
 
 
+def _is_opposite(hop: Hop, source: Hop) -> bool:
+    """Whether they have the same words, but only one of them denies those."""
+
+    def denies(first: Hop, second: Hop) -> bool:
+        text, match = first.entry.document.text, first.match
+        start, _ = passages.clause_around(text, match.start, match.end)
+        is_denial = is_negated(text[max(start, match.start - _DENIAL_CHARS) : match.end])
+        return is_denial and not may_be_negated(second.excerpt)
+
+    is_same = not hop.claim.values and source.match.coverage == 1
+    return (
+        is_same and source.entry.kind not in _ASKED and (denies(hop, source) or denies(source, hop))
+    )
+
+
+def _is_task(source: Hop, call: Step) -> bool:
+    """Whether it says what is to be done, as a request or a plan does, and not what was found."""
+    entry = source.entry
+    is_plan = entry.kind == "model" and entry.step.turn in (call.turn, call.turn.caller)
+    return is_plan or entry.kind in _ASKED or source.excerpt.endswith("?")
+
+
 def _threshold(claim: Claim, source: Hop, call: Step, is_relay: bool) -> float:
     if claim.values:
         return _VALUE_SCORE
     turn = source.entry.step.turn
-    is_plan = source.entry.kind == "model" and turn in (call.turn, call.turn.caller)
-    is_task = is_plan or source.entry.kind in _ASKED or source.excerpt.endswith("?")
-    if is_task or (is_negated(source.claim.text) and not is_negated(claim.text)):
+    if _is_task(source, call) or (is_negated(source.claim.text) and not may_be_negated(claim.text)):
         return _REQUESTED_PHRASE_SCORE
     is_report = source.entry.kind != "tool" and turn is not call.turn
     return _RELAYED_PHRASE_SCORE if is_report and is_relay else _PHRASE_SCORE
@@ -241,35 +275,35 @@ def _first_of_the_best(hops: list[Hop], margin: float) -> Hop | None:
     return next((hop for hop in hops if hop.match.score >= top - margin), None)
 
 
-def _from_assertion(transcript: Transcript, path: list[Hop]) -> list[Hop]:
-    """Cut the path where an agent turned what it was asked to do into a report that it was done.
+def _only_shares_its_subject(start: Hop, origin: Hop) -> bool:
+    """Whether the origin asks for what the quote reports.
 
-    In "booked for 10 March", the date is the user's, but the booking is the agent's claim.
+    In "booked for 10 March", the date is the user's, but the booking is an agent's claim.
     """
-    words = path[0].claim.words
-    ignored = {
-        finding.cause: finding.evidence
-        for run in transcript.runs
-        for finding in run.findings
-        if finding.kind is IGNORED_FAILURE
-    }
-    origin = path[-1]
-    if origin.entry.kind == "model" or len(path) == 1:
-        return path
-    unsaid = words.keys() - origin.entry.document.stems_near(
-        origin.match.start, origin.match.end, 100
+    if origin.entry.kind not in _ASKED or start.entry.kind in _ASKED:
+        return False
+    claim, text, match = start.claim, origin.entry.document.text, origin.match
+    asked = fold(text[max(match.start - _NEAR_CHARS, 0) : match.end + _NEAR_CHARS])
+    new = [word for word in WORD.findall(claim.text) if stem(word) in claim.words]
+    new = [word for word in new if fold(word) not in asked]
+    is_report = is_statement(claim.text) or any(word.endswith("ed") for word in new)
+    is_mostly_new = len(new) >= max(len(claim.words) / 2, 1 + bool(claim.values))
+    is_reply = "?" in text and (is_report or (new and not origin.claim.values))
+    return bool(
+        is_mostly_new or is_reply or (is_report and (new or not is_statement(origin.excerpt)))
     )
-    calls = [(index, hop.entry.step) for index, hop in enumerate(path) if hop.entry.kind == "model"]
-    is_asked = origin.entry.kind in _ASKED
-    for index, step in calls if len(unsaid) > (not is_asked and bool(path[0].claim.values)) else ():
-        is_unrelated = origin.entry.step.turn is not step.turn or is_asked
-        if step in ignored and (is_unrelated or origin.entry.step in ignored[step]):
+
+
+def _up_to_ignored_failure(transcript: Transcript, path: list[Hop]) -> list[Hop]:
+    """An answer that passed over a failure is the origin of what it says beyond its sources."""
+    claim, (origin, match, *_) = path[0].claim, path[-1]
+    unsaid = claim.words.keys() - origin.document.stems_near(match.start, match.end, _NEAR_CHARS)
+    if origin.kind == "model" or len(unsaid) <= (origin.kind == "tool" and bool(claim.values)):
+        return path
+    findings = (finding for run in transcript.runs for finding in run.findings)
+    ignored = {f.cause: f.evidence for f in findings if f.kind is IGNORED_FAILURE}
+    for index, step in enumerate(hop.entry.step for hop in path):
+        is_elsewhere = origin.step.turn is not step.turn or origin.kind in _ASKED
+        if step in ignored and (is_elsewhere or origin.step in ignored[step]):
             return path[: index + 1]
-    is_new = len(unsaid) >= max(len(words) / 2, 1 + bool(path[0].claim.values))
-    is_answer = is_statement(path[0].claim.text) and (unsaid or "?" in origin.entry.document.text)
-    if is_asked and calls and (is_new or is_answer):
-        informed = [
-            index for index, step in calls if step is final_call(step.turn) and step.turn.results
-        ]
-        return path[: max(informed, default=calls[0][0]) + 1]
     return path
