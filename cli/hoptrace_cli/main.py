@@ -9,7 +9,7 @@ import typer
 
 from hoptrace_analysis import no_pandas
 from hoptrace_analysis.errors import HoptraceError
-from hoptrace_cli.commands import check, compare, demo, serve, trends, ui
+from hoptrace_cli.commands import check, compare, demo, mcp, serve, trends, ui
 from hoptrace_cli.commands.run import diff, messages, postmortem, show, state, why
 from hoptrace_cli.commands.store import attribute, delete, export, import_, prune, score
 from hoptrace_cli.commands.summary import agents, cost, doctor, handoffs, runs, scores, sql, whatif
@@ -33,6 +33,7 @@ app.command()(sql.sql)
 app.command("import")(import_.import_)
 app.command()(serve.serve)
 app.command()(ui.ui)
+app.command()(mcp.mcp)
 app.command()(compare.compare)
 app.command()(trends.trends)
 # Without this setting, a negative score would be parsed as an option.
