@@ -15,7 +15,6 @@ MIN_ACCURACY = 0.90
 MAX_FALSE_ALARM_RATE = 0.02
 _CAVEAT = """\
 The faults are planted, in scripted teams, so these are not rates for real systems.
-A plausible but wrong answer leaves no evidence in a trace, so these rules cannot detect it.
 Each fault is planted before its symptom, so "last agent" is right only if an agent acts twice."""
 
 
@@ -28,6 +27,7 @@ class Result:
     suspect: str | None
     first_error: str | None
     last_agent: str | None
+    confidence: str | None
 
 
 def run_suite(store, seed, runs):
@@ -49,7 +49,8 @@ def _to_result(scenario, report):
         if scenario.plan.fault
         else (None, None)
     )
-    return Result(scenario.plan, scenario.run_id, report.verdict, suspect, *baselines)
+    confidence = next(iter(report.suspects["confidence"]), None)
+    return Result(scenario.plan, scenario.run_id, report.verdict, suspect, *baselines, confidence)
 
 
 def accuracy(results, method="suspect"):
@@ -97,5 +98,10 @@ def format_table(results):
         "",
         *format_rows(faulty, "hops", (1, 2, 3), "hops: "),
         *format_rows(faulty, "symptom", ("exception", "score"), "symptom: "),
+        "",
+        *(
+            format_row(f"confidence: {level}", [r for r in faulty if r.confidence == level])
+            for level in ("high", "medium", "low")
+        ),
     ]
     return "\n".join([*lines, "", _CAVEAT])

@@ -71,7 +71,7 @@ def _is_meant(found: Defect, leaf: str, fields: list[tuple[str, Any]], is_suspec
         is_declared = any(value is False for value in others) or any(map(read_failure, labels))
         return is_declared or (any(others) and not is_suspect)
     # A template may travel with the values that fill it.
-    return any(name and name == found.text.strip("${}%() ") for name, _ in fields)
+    return not is_suspect and any(name == found.text.strip("${}%() ") != "" for name, _ in fields)
 
 
 def leaves(value: Any) -> Iterator[tuple[str, Any]]:

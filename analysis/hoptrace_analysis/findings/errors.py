@@ -23,8 +23,7 @@ def detect_errors(run: Run) -> Iterator[Finding]:
         if origin.role is not Role.SETTLE:
             groups[origin.turn.agent, origin.span.name, origin.error, is_fatal].append(origin)
     for first, *repeats in groups.values():
-        proven_cause = _answer_that_broke(run, first)
-        cause = proven_cause or _request_behind(run, first) or first
+        cause = _answer_that_broke(run, first) or _request_behind(run, first) or first
         where = "" if first.role is Role.AGENT else f" (in {first.span.name})"
         times = f", {len(repeats) + 1} times" if repeats else ""
         why = "" if cause is first else f", on the answer of {cause.span.name}"
@@ -37,7 +36,6 @@ def detect_errors(run: Run) -> Iterator[Finding]:
             fails_run=run.errors[first],
             evidence=repeats,
             excerpt=None if cause is first else _excerpt(cause),
-            is_cause_certain=cause is first or proven_cause is not None,
         )
 
 

@@ -55,7 +55,6 @@ class Finding:
     via: list[Handoff] | None = None
     is_return: bool = False
     has_unknown_recipient: bool = False  # A message to an agent that is not in this run.
-    is_cause_certain: bool = True  # False if the cause is only the request behind a failure.
     is_root_cause: bool = False  # The first suspect. It is charged for wasted calls before others.
     wasted_calls: list[Call] = field(default_factory=list)
     counted_calls: list[Call] = field(default_factory=list)  # Those that are in `wasted_usd`.

@@ -100,10 +100,17 @@ def find_suspects(
             result.read_first = list(dict.fromkeys(r.edge for r in nearest if r.edge))[
                 :MAX_SUSPECTS
             ]
+    ordered = [suspect for _, suspect in sorted(ranked, key=lambda entry: entry[0])]
+    for _ in range(MAX_SUSPECTS):
+        if not ordered or not (earlier := _bad_input_of(ordered, graph)):
+            break
+        ordered.insert(0, earlier)
     distinct: dict[object, Suspect] = {}
-    for _, suspect in sorted(ranked, key=lambda entry: entry[0]):
+    for suspect in ordered:
         # An error has one culprit, but a wrong answer may be due to any of an agent's steps.
         finding = suspect.finding
+        if distinct and suspect.confidence == "high":  # Only a first suspect is measured as that.
+            suspect = suspect._replace(confidence="medium")
         distinct.setdefault(
             finding.blamed_agent if suspect.symptom.error else finding.cause, suspect
         )
@@ -113,6 +120,22 @@ def find_suspects(
     if result.suspects:
         _charge_waste(run, graph, result.suspects[0].finding)
     return result
+
+
+def _bad_input_of(ordered: list[Suspect], graph: list[Edge]) -> Suspect | None:
+    """Another suspect whose bad data the first one had received, and so only reacted to."""
+    first, *others = ordered
+    reaction = first.finding
+    earlier = [s for s in others if s.finding.kind.is_bad_data and s.finding.at_ns < reaction.at_ns]
+    if not earlier or reaction is first.symptom.error:
+        return None
+    upstream = Upstream(graph, reaction.cause.turn, reaction.at_ns)
+    as_symptom = first.symptom._replace(turn=reaction.cause.turn)
+    for suspect in earlier:
+        reach = _path_to_symptom(suspect.finding, as_symptom, upstream)
+        if reach and reach.edge and not reach.is_doubtful:
+            return suspect._replace(chain=reach.chain() + first.chain, confidence="medium")
+    return None
 
 
 def charge_root_cause(run: Run) -> None:
@@ -173,10 +196,7 @@ def _requested_symptom(run: Run, step: Step) -> Symptom:
 def _assess(finding: Finding, symptom: Symptom, upstream: Upstream) -> tuple[_Tier, Suspect] | None:
     """The finding as a suspect, with its tier, or None if it is not one."""
     if finding is symptom.error:
-        has_known_cause = finding.cause is not finding.step and finding.is_cause_certain
-        return _Tier.ERROR_ORIGIN, Suspect(
-            finding, symptom, [], "high" if has_known_cause else "medium"
-        )
+        return _Tier.ERROR_ORIGIN, Suspect(finding, symptom, [], "medium")
     reach = _path_to_symptom(finding, symptom, upstream)
     assessed = reach and _assess_reached(finding, symptom, upstream, reach)
     if assessed or symptom.error is not None or finding.at_ns > symptom.at_ns:

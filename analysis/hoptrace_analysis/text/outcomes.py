@@ -38,8 +38,8 @@ _SETBACK = re.compile(
     re.IGNORECASE,
 )
 _NOT_DONE = re.compile(
-    rf"\b(?!no \w+s )(?:{NEGATION}) (?:\w+ )?(?:has|have|was|were|been|\w+ed|sent|made|done|run|ge\w+"
-    r"|\w+[aiu][dt][oa]s?|\w+ée?s?)\b",
+    rf"\b(?!no \w+s )(?:{NEGATION}) (?:\w+ )?"
+    r"(?:has|have|was|were|been|\w+ed|sent|made|done|run|ge\w+|\w+[aiu][dt][oa]s?|\w+ée?s?)\b",
     re.IGNORECASE,
 )
 # What programs print, which can be trusted at either end of a long result.
