@@ -64,6 +64,10 @@ def demo(no_ui: NoUi = False, store: Store = None) -> None:
     print_text(connect(store).compare(simulated_run.OLD_VERSION, simulated_run.NEW_VERSION).summary)
     print_text(f"Run `hoptrace compare{flag}` for the figures.", "dim")
     print_text(
+        "\nA few earlier runs gave a wrong answer and raised nothing. To trace one, run "
+        f'`hoptrace why "{simulated_run.SWAPPED_GROWTH}"{flag}`.'
+    )
+    print_text(
         f"\nThe simulated runs are in {target}, and the team's code in {newsroom.__file__}", "dim"
     )
     if not no_ui:

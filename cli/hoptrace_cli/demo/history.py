@@ -17,6 +17,12 @@ WEEKS = 4
 _NEW_VERSION_RUNS = 100
 _RUNS_PER_SESSION = 8
 _PENDING_FOLLOW_UPS = 3
+# Runs with a wrong answer that raises nothing, by number. Chance gives them no other fault, and
+# no reader's score.
+_WRONG_ANSWERS = {
+    **dict.fromkeys((64, 254, 381), "swapped digits"),
+    **dict.fromkeys((167, 346, 380), "empty search"),
+}
 _HOUR_NS = 3600 * 10**9
 # How busy the newsroom is in each hour of the day, and on each day of the week.
 _HOUR_WEIGHTS = (1, 1, 1, 1, 1, 2, 4, 8, 12, 14, 13, 11, 9, 11, 13, 12, 10, 8, 5, 4, 3, 2, 2, 1)
@@ -36,9 +42,8 @@ def generate_spans(now_ns: int) -> list[Span]:
         start_ns = _time_at_load(
             end_load - (runs_left + random.random()) / RUNS * WEEKS * _CUMULATIVE_LOAD[-1]
         )
-        run = SimulatedRun(
-            random, start_ns, NEW_VERSION if runs_left < _NEW_VERSION_RUNS else OLD_VERSION
-        )
+        version = NEW_VERSION if runs_left < _NEW_VERSION_RUNS else OLD_VERSION
+        run = SimulatedRun(random, start_ns, version, _WRONG_ANSWERS.get(number))
         spans += run.spans(number // _RUNS_PER_SESSION + 1, runs_left < _PENDING_FOLLOW_UPS)
     return spans
 

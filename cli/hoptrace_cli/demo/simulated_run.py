@@ -3,6 +3,9 @@
 The new version contains a planted regression. Its researcher pastes whole pages into its prompt,
 and starts the prompt with the time, which defeats the cache. It also searches more often, and gets
 lower `grounded` scores. Its writer uses a more expensive model.
+
+Two faults give a wrong answer and raise nothing: the analyst swaps the digits of a figure, or the
+researcher reports sources after a search that found none.
 """
 
 import json
@@ -37,16 +40,20 @@ _ROLES = {
     "editor": ("You edit briefs. Fix errors, and keep the writer's voice.", 1800, 310),
 }
 _CACHE_BLOCK = 1024
+TRUE_GROWTH, SWAPPED_GROWTH = "13.8 percent", "31.8 percent"
 
 
 class SimulatedRun:
-    def __init__(self, random: Random, start_ns: int, version: str) -> None:
+    def __init__(
+        self, random: Random, start_ns: int, version: str, fault: str | None = None
+    ) -> None:
         self._random = random
         self._version = version
         self._is_new_version = version == NEW_VERSION
         self._desk = random.choice(list(_DESKS))
         self._topic = random.choice(_DESKS[self._desk])
-        self._fault = random.choices(list(_FAULT_WEIGHTS), list(_FAULT_WEIGHTS.values()))[0]
+        by_chance = random.choices(list(_FAULT_WEIGHTS), list(_FAULT_WEIGHTS.values()))[0]
+        self._fault = fault or by_chance
         self._recorder = Recorder(random, start_ns)
 
     def spans(self, session_number: int, asks_follow_up: bool) -> list[Span]:
@@ -100,11 +107,14 @@ class SimulatedRun:
         with recorder.agent("analyst", "1", {"tasks": "<Queue>", "board": "<State>"}, "analysis"):
             task = recorder.receive(message)["task"]
             trend = random.choice(_TRENDS)
-            growth = f"{'minus ' if 'falling' in trend else ''}{random.randint(2, 24)} percent"
+            sign = "minus " if "falling" in trend else ""
+            growth = stated = f"{sign}{random.randint(2, 24)} percent"
+            if self._fault == "swapped digits":
+                growth, stated = sign + TRUE_GROWTH, sign + SWAPPED_GROWTH
             with recorder.tool("statistics", {"series": self._topic}, 0.0) as call:
                 recorder.wait(self._vary(0.4))
                 call.attributes[semconv.OUTPUT] = f"Year on year: {growth}"
-            answer = json.dumps({"growth": growth, "trend": trend})
+            answer = json.dumps({"growth": stated, "trend": trend})
             answer = answer[:-9] if self._fault == "truncated" else answer
             self._ask("analyst", "gpt-4o", f"{task}. Year on year: {growth}.", answer)
             return recorder.write("figures", answer)
@@ -126,7 +136,7 @@ class SimulatedRun:
                 summary = "The sources are about page templates, and give no market figures."
             pages = "the whole of these pages" if self._is_new_version else "these excerpts"
             for query in queries:
-                prompt = f"Summarise {pages}: {'; '.join(self._search(query))}."
+                prompt = f"Summarise {pages}: {'; '.join(self._search(query)) or '[]'}."
                 self._ask("researcher", "claude-sonnet-4-5", prompt, summary)
             return turn, recorder.write("sources", summary)
 
@@ -141,6 +151,7 @@ class SimulatedRun:
                 if attempt < rejections:
                     raise ConnectionError("429 Too Many Requests")
                 results = [f"Trade report on {query}", f"Regulator's figures on {query}"]
+                results = [] if self._fault == "empty search" else results
                 call.attributes[semconv.OUTPUT] = json.dumps(results)
                 return results
             self._recorder.wait(2**attempt / 4)
@@ -188,6 +199,8 @@ class SimulatedRun:
             recorder.score("helpful", 0.0, "It cites no source.")
         elif random.random() < 0.6:
             recorder.score("helpful", self._random_score(0.85), None)
+        elif self._fault == "swapped digits":
+            recorder.score("helpful", 0.1, f'"{SWAPPED_GROWTH}" cannot be right.')
 
     def _ask(self, agent: str, model: str, question: str, answer: str) -> None:
         instructions, system_tokens, typical_output = _ROLES[agent]

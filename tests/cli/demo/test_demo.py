@@ -8,6 +8,7 @@ from collections import Counter
 
 import pytest
 
+from hoptrace_analysis.findings import KINDS
 from hoptrace_cli.demo import history
 from hoptrace_collector import connect
 from support.literal import Trace
@@ -51,6 +52,25 @@ def test_the_history_has_data_for_every_report(demo):
     assert db.doctor().is_empty()
     worst = db.scores().filter(agent="researcher")["worst_run_id"].item()
     assert "unfilled template" in db.postmortem(worst).verdict
+
+
+def test_only_the_planted_wrong_answers_are_found(demo):
+    db = connect(demo[0])
+    kinds = {name for name, kind in KINDS.items() if kind.is_wrong_answer} | {"invalid_tool_call"}
+    found = db.sql("select kind, agent, status from findings join runs using (run_id)").rows()
+    assert Counter(row for row in found if row[0] in kinds) == {
+        ("unsourced_claim", "analyst", "ok"): 3,
+        ("ignored_failure", "researcher", "ok"): 3,
+    }
+
+
+def test_the_swapped_figure_is_traced_from_a_comment_and_by_the_suggested_command(demo):
+    db = connect(demo[0])
+    change = "began with analyst's model, which changed it: 13.8 percent became 31.8 percent"
+    for run_id in db.sql("select run_id from findings where kind = 'unsourced_claim'")["run_id"]:
+        assert change in db.postmortem(run_id).verdict
+    assert 'hoptrace why "31.8 percent"' in demo[1]
+    assert change in db.why("31.8 percent").summary
 
 
 def test_compare_explains_the_planted_regression(demo):
