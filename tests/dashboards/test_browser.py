@@ -17,6 +17,7 @@ from support.literal import Trace
 from support.pages import HOSTILE, hostile_run
 from support.processes import REPOSITORY, collector, hoptrace, needed, report, run, script
 from support.stores import fill
+from support.swapped_figure import ANSWER, swapped_figure
 
 pytestmark = pytest.mark.browser
 PAGES = ("/", "/agents", "/handoffs", "/runs", "/postmortem", "/compare", "/doctor")
@@ -176,7 +177,7 @@ def test_trace_text_stays_text(page, serve, store):
     db = fill(store, hostile_run().spans, hostile_run(60).spans)
     call = db.sql("select min(span_id), arg_min(run_id, span_id) from calls").row(0)
     address = serve(store)
-    for path in (*PAGES, url("postmortem", span=call[0], run=call[1])):
+    for path in (*PAGES, url("postmortem", span=call[0], run=call[1], why=HOSTILE[0])):
         open_page(page, address + path)
         assert page.locator(".view :is(img, script, strong, em, .katex)").count() == 0
     expect(page.locator(".chat-message .chat-text")).to_have_text(list(HOSTILE))
@@ -223,10 +224,10 @@ def test_a_score_given_on_the_page_is_stored_and_changes_the_verdict(page, serve
     call = trace.chat(0, 1, trace.agent("writer", 0, 1))
     db = fill(store, trace.spans)
     open_page(page, f"{serve(store)}/postmortem?tab=scores")
-    expect(page.locator("h1")).to_contain_text("Healthy")
+    expect(page.locator("h1")).to_contain_text("No finding")
     give_score(page, "This step: chat gpt-4.1", "0.2")
     expect(page.get_by_role("status")).to_have_text("Saved: quality = 0.2")
-    expect(page.locator("h1")).to_have_text(db.postmortem().verdict)
+    expect(page.locator("h1")).to_have_text(db.postmortem().verdict_parts.headline)
     expect(page.locator("tbody")).to_contain_text("**wrong** year")
     give_score(page, "The whole run", "1")
     expect(page.locator("tbody tr")).to_have_count(2)
@@ -237,6 +238,80 @@ def test_a_score_given_on_the_page_is_stored_and_changes_the_verdict(page, serve
         page.get_by_role("link", name="HTML").click()
     assert download.value.suggested_filename == f"postmortem-{trace.id[:8]}.html"
     assert "scored 0.2" in download.value.path().read_text()
+
+
+def drag_across(page, element, words):
+    """Select these words, which must be in one text node of the element, with the mouse."""
+    element.scroll_into_view_if_needed()
+    first, last = element.evaluate(
+        """(element, words) => {
+            const walker = document.createTreeWalker(element, NodeFilter.SHOW_TEXT);
+            while (walker.nextNode() && !walker.currentNode.data.includes(words));
+            const [node, range] = [walker.currentNode, new Range()];
+            range.setStart(node, node.data.indexOf(words));
+            range.setEnd(node, node.data.indexOf(words) + words.length);
+            const boxes = [...range.getClientRects()];
+            return [boxes[0].toJSON(), boxes.at(-1).toJSON()];
+        }""",
+        words,
+    )
+    page.mouse.move(first["left"] + 1, first["top"] + first["height"] / 2)
+    page.mouse.down()
+    page.mouse.move(last["right"] - 1, last["top"] + last["height"] / 2, steps=5)
+    page.mouse.up()
+    return last
+
+
+def test_words_selected_with_the_mouse_are_traced_to_their_origin(page, serve, store):
+    db = fill(store, swapped_figure())
+    open_page(page, f"{serve(store)}/postmortem")
+    expect(page).to_have_url(re.compile("run="))
+    button = page.get_by_role("button", name="Trace this")
+    drag_across(page, page.locator("h1"), "answer may be wrong")
+    expect(button).to_be_hidden()
+
+    # The drag starts and ends inside a word.
+    words = drag_across(page, page.locator(".last-answer .payload"), "640 us")
+    box = button.bounding_box()
+    assert box["x"] < words["right"] < box["x"] + box["width"]
+    assert 0 < box["y"] - words["bottom"] < 20
+    click(page, button)
+    expect(page).to_have_url(re.compile(r"why=8640\+users$"))
+    expect(page.locator(".why .lead")).to_have_text(db.why("8640 users").summary)
+    expect(page.locator(".origin mark").first).to_contain_text("8640")
+    expect(page.locator(".step > header .agent")).to_have_text("analyst")
+    expect(button).to_be_hidden()
+    click(page, page.locator(".trail a").last)
+    expect(page.locator(".step > header .agent")).to_have_text("writer")
+
+    drag_across(page, page.locator(".step .chat-message.assistant"), "January")
+    click(page, button)
+    expect(page.locator(".why .lead")).to_contain_text("“January” came from")
+    page.go_back()
+    expect(page.locator(".why .lead")).to_contain_text("8640")
+    click(page, "text=Close")
+    expect(page.locator(".why")).to_have_count(0)
+
+    # A suspect's excerpt is a link, and selecting in it does not follow it.
+    db.score("correct", 0, run_id=db.runs()["run_id"][0], comment='"8640" is wrong')
+    open_page(page, page.url.split("&")[0])
+    drag_across(page, page.locator(".suspects a.excerpt"), "8640")
+    expect(button).to_be_visible()
+    assert "span=" not in page.url
+
+
+def test_words_can_be_typed_on_a_phone(page, serve, store):
+    fill(store, swapped_figure())
+    page.set_viewport_size({"width": 400, "height": 600})
+    open_page(page, f"{serve(store)}/postmortem?tab=turns")
+    expect(page).to_have_url(re.compile("run="))
+    wait_until_rendered(page)
+    page.get_by_label("Text to trace").press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("There is nothing to trace")
+    page.get_by_label("Text to trace").fill(ANSWER)
+    page.keyboard.press("Enter")
+    expect(page.locator(".why .lead")).to_be_in_viewport()
+    assert page.get_by_test_id("stMain").evaluate("main => main.scrollWidth <= main.clientWidth")
 
 
 def test_a_lake_is_shown_and_rejects_a_score_with_a_message(page, serve, store):

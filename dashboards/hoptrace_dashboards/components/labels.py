@@ -106,7 +106,8 @@ def cost(usd: float | None, unpriced: int | None = 0, show_count: bool = True) -
 
 
 def status(text: str) -> Node:
-    return el("span.status", STATUSES.get(text, text), kind=text)
+    tip = "It did not fail. That does not show that its answer is right." if text == "ok" else None
+    return el("span.status", STATUSES.get(text, text), kind=text, tip=tip)
 
 
 def finding_title(kind: str) -> str:

@@ -8,12 +8,15 @@ import orjson
 from hoptrace_analysis.content.chat import ChatMessage, Part, messages
 from hoptrace_analysis.formatting.humanize import plural, size, truncate
 from hoptrace_analysis.model.attributes import parse_json
+from hoptrace_dashboards.components.highlight import highlight
 from hoptrace_dashboards.markup import Content, Node, el
 
 _MAX_LENGTH = 4000
 _MAX_LINE_LENGTH = 160
 _MAX_FIELDS = 40
 _MAX_MESSAGES = 40
+_MAX_QUOTED_LINES = 3
+_MAX_QUOTED_LENGTH = 240
 _DATA_URL = re.compile(r"data:([\w/.+-]{0,60})(?:;[\w=-]{1,40}){0,3},[\w+/=%\\-]{200,}")
 
 
@@ -27,6 +30,24 @@ def payload(text: str | None, limit: int = _MAX_LENGTH, is_expired: bool = False
     if isinstance(value, dict) and value:
         return el(".payload", fields(value, limit))
     return el(".payload", _truncated_text(value if isinstance(value, list) else text, limit))
+
+
+def prose(text: str, marked_words: str) -> Node:
+    """Text as it stands, with the words that are being traced marked."""
+    shown = truncate(_replace_data_urls(text), _MAX_LENGTH)
+    return el(".payload", highlight(shown, marked_words) if shown else el("span.faint", "Empty"))
+
+
+def quotation(excerpt: str | None, url: str | None = None) -> Node | None:
+    """The evidence for a finding or a suspect. A few lines stay apart: each quotes another step."""
+    if excerpt is None:
+        return None
+    lines = excerpt.strip().splitlines()
+    if len(lines) > _MAX_QUOTED_LINES or parse_json(excerpt) is not None:
+        lines = [excerpt]
+    text = "\n".join(one_line(line, _MAX_QUOTED_LENGTH) for line in lines) or "(empty)"
+    # Dragging across a link would move the link, and select nothing.
+    return el("a.excerpt", text, href=url, draggable="false") if url else el(".excerpt", text)
 
 
 def fields(record: dict[str, object], limit: int, max_fields: int = _MAX_FIELDS) -> Node:

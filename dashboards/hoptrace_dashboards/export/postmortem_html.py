@@ -10,7 +10,9 @@ from hoptrace_analysis.formatting import humanize
 from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.run.load_run import run_of_span
 from hoptrace_analysis.reports.summary.agent_details import agents_by_first_seen
+from hoptrace_dashboards.components import verdict_text
 from hoptrace_dashboards.components.labels import finding_advice, verdict_tone
+from hoptrace_dashboards.components.story import tell_turn
 from hoptrace_dashboards.components.timeline.context import TimelineContext
 from hoptrace_dashboards.components.timeline.swimlanes import draw_timeline
 from hoptrace_dashboards.export.serialise import to_html
@@ -18,7 +20,7 @@ from hoptrace_dashboards.palette import Palette
 from hoptrace_dashboards.state.run_cache import RunDetails
 
 _MAX_ROWS = 300
-_SHARED_STYLESHEETS = ("theme.css", "timeline.css")
+_SHARED_STYLESHEETS = ("theme.css", "timeline.css", "story.css")
 _CONTROL_CHARACTER = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -50,6 +52,14 @@ def render(run: RunDetails, palette: Palette) -> str:
     html = environment.get_template("postmortem.html").render(
         report=report.to_dict(),
         tone=verdict_tone(report.verdict_parts.kind),
+        headline=report.verdict_parts.headline,
+        details=verdict_text.details(report),
+        coverage=verdict_text.coverage(report),
+        waste=verdict_text.waste(report, report.unpriced_calls),
+        rests_on_finding=verdict_text.rests_on_finding(report),
+        after_agent=verdict_text.after_agent,
+        anchors=_suspect_anchors(run),
+        tell_turn=lambda turn: to_html(tell_turn(turn)),
         advice=finding_advice(report.findings["kind"][:_MAX_ROWS]),
         timeline=to_html(draw_timeline(TimelineContext(run, palette))),
         shared_css="".join((static / name).read_text("utf-8") for name in _SHARED_STYLESHEETS),
@@ -58,3 +68,14 @@ def render(run: RunDetails, palette: Palette) -> str:
     # The file may be printed to a terminal, or saved in any encoding.
     html = _CONTROL_CHARACTER.sub(lambda match: ascii(match[0])[1:-1], html)
     return html.encode("ascii", "xmlcharrefreplace").decode()
+
+
+def _suspect_anchors(run: RunDetails) -> dict[str, str]:
+    """The id of each suspect's row in the table of turns, if the file has that row."""
+    listed = set(run.report.story["span_id"][:_MAX_ROWS])
+    steps = filter(None, map(run.steps.get, run.report.suspects["span_id"]))
+    return {
+        step.span.span_id: f"turn-{start.span.span_id}"
+        for step in steps
+        if (start := step.turn.start_step) and start.span.span_id in listed
+    }

@@ -37,10 +37,11 @@ def view(context: PageContext) -> View:
         )
     warnings = int((problems["severity"] == "warning").sum())
     checked = coverage(context.query, context.scope)
+    was = "was" if checked.runs == 1 else "were"
     if warnings:
         verdict = f"The traces have {plural(warnings, 'problem')}, so figures may be wrong."
     elif checked.runs:
-        verdict = f"No problems found in {plural(checked.runs, 'run')}."
+        verdict = f"No problems found in how {plural(checked.runs, 'run')} {was} traced."
     else:
         verdict = "There are no runs to check."
     note: Content = [

@@ -28,6 +28,10 @@ from hoptrace_dashboards.state.page_context import PageContext, View
 _MAX_AGENTS = 7
 _MAX_FINDINGS = 6
 _SUMMED_FIGURES = ("cost_usd", "runs")
+_NO_FINDINGS = (
+    "The checks found no error, waste, bad payload or unsourced claim in these runs. "
+    "They cannot show that the answers are right."
+)
 
 
 def view(context: PageContext) -> View:
@@ -286,5 +290,5 @@ def _findings_card(context: PageContext, current: Row) -> Node:
         lambda r: context.address.link_to_run(r["run_id"], r["span_id"]),
     )
     note = "by wasted cost" + (", excluding unpriced calls" if current["unpriced_calls"] else "")
-    body = rows if findings.height else placeholder("No errors, no waste and no bad payloads.")
+    body = rows if findings.height else placeholder(_NO_FINDINGS)
     return card("Top findings", body, note=note)

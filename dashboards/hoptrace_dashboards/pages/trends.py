@@ -30,7 +30,7 @@ def card(context: PageContext) -> Node:
     caveats = ["Computing trends…"] if report is None else list(_caveats(context, report))
     body: Content = [el("ul.trends", items) if items else None, map(layout.placeholder, caveats)]
     if not items and not caveats:
-        body = layout.placeholder("Nothing is clearly changing or failing.")
+        body = layout.placeholder("No clear change in cost, time, errors or scores.")
     more = el("a.more", "Compare versions or periods", href=context.address.link_to("compare"))
     return layout.card("Trends", body, more, note=extended.time.phrase)
 

@@ -14,7 +14,8 @@ from hoptrace_dashboards.router import PAGES, Page, Site
 from hoptrace_dashboards.state.url import Address
 
 _STATIC = files("hoptrace_dashboards") / "static"
-_STYLESHEETS = ("theme", "base", "tables", "charts", "timeline", "run")
+_STYLESHEETS = ("theme", "base", "tables", "charts", "timeline", "story", "run")
+_SCRIPTS = ("page", "selection")
 _POLL_INTERVAL_S = 2
 # A page waits this many times its render time before it refreshes, so that an open tab cannot
 # starve a collector.
@@ -25,7 +26,7 @@ _MAX_AGE_S = 300  # "The last hour" changes with time, even if the store does no
 def create_app(store: str) -> st.App:
     site = Site(resolve_target(store))
     icon = (_STATIC / "icon.svg").read_text("utf-8")
-    script = (_STATIC / "page.js").read_text("utf-8")
+    script = "\n".join((_STATIC / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
     styles = "\n".join((_STATIC / f"{name}.css").read_text("utf-8") for name in _STYLESHEETS)
 
     def main() -> None:

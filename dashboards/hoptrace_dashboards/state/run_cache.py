@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 from hoptrace_analysis import gc_pause
+from hoptrace_analysis.content.results import turn_answer
+from hoptrace_analysis.findings import KINDS
 from hoptrace_analysis.findings.scores import Score, current_scores
 from hoptrace_analysis.model import Call, Step
 from hoptrace_analysis.reports import Query
@@ -14,6 +16,7 @@ from hoptrace_analysis.reports.periods import run_fingerprint
 from hoptrace_analysis.reports.run.lanes import Lane, lanes
 from hoptrace_analysis.reports.run.load_run import LoadedRun, load_run
 from hoptrace_analysis.reports.run.postmortem import Postmortem, build_postmortem
+from hoptrace_analysis.reports.run.why import Why, checked_quote, trace_in
 from hoptrace_analysis.reports.scope import find_run
 from hoptrace_dashboards.state.url import Address
 
@@ -29,6 +32,8 @@ class RunDetails:
 
     loaded: LoadedRun
     report: Postmortem
+    # The text that was traced last, since each click along its path asks for it again.
+    _traced: dict[str, Why] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
     def load(cls, query: Query, run_id: str | None, symptom_id: str | None = None) -> "RunDetails":
@@ -54,9 +59,26 @@ class RunDetails:
         return current_scores(self.loaded.run)
 
     @cached_property
+    def unpriced_waste(self) -> int:
+        """How many of the calls that the findings wasted are unpriced."""
+        findings = self.loaded.run.findings
+        return sum(call.is_unpriced for finding in findings for call in finding.wasted_calls)
+
+    @cached_property
+    def last_answer(self) -> tuple[str, str] | None:
+        """The agent whose turn ended last and its answer, unless it failed or has none."""
+        run = self.loaded.run
+        turn = max(run.turns, key=lambda turn: turn.end, default=run.unowned)
+        answer = None if turn.failure else turn_answer(turn)
+        return (turn.agent, answer) if answer else None
+
+    @cached_property
     def faulty_steps(self) -> set[Step]:
         """The first suspect's step, and the messages and state writes that carried its fault."""
-        ids = (*self.report.suspects["span_id"][:1], *self.report.chain["span_id"])
+        suspects = self.report.suspects.head(1).to_dicts()
+        # A step that is only worth reading first is not known to be at fault.
+        blamed = (s["span_id"] for s in suspects if s["kind"] in KINDS or s["confidence"] != "low")
+        ids = (*blamed, *self.report.chain["span_id"])
         first, *carriers = [*map(self.steps.get, ids)] or [None]
         transfers = (step for step in carriers if step and not step.starts_turn)
         return {first, *transfers} if first else set(transfers)
@@ -70,6 +92,15 @@ class RunDetails:
             ordered.append(step := stack.pop())
             stack += sorted(step.children, key=lambda child: child.start, reverse=True)
         return ordered
+
+    def trace(self, query: Query, text: str) -> Why:
+        text = checked_quote(text)
+        if (report := self._traced.get(text)) is None:
+            with gc_pause.gc_paused():
+                report = trace_in(query, self.loaded, text)
+            self._traced.clear()
+            self._traced[text] = report
+        return report
 
     def step_url(self, address: Address, span_id: str | None) -> str | None:
         """The URL that selects a step of this run or of an upstream run. None if it is unknown."""

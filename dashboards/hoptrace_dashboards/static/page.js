@@ -66,6 +66,7 @@ function onClick(root, event) {
   const link = event.target.closest("a[href]") ?? (row ? row.querySelector("a.row-link") : null);
   if (!link || link.hasAttribute("download")) return;
   event.preventDefault();
+  if (link.matches(".excerpt") && event.detail && !getSelection().isCollapsed) return; // Words were selected in it.
   navigate(root, link.closest(".range") ? withTimeRangeOf(link) : link.getAttribute("href"));
 }
 
@@ -85,7 +86,7 @@ function onSubmit(root, event) {
   const formData = new FormData(form);
   const fields = [...new Set(formData.keys())]
     .map((name) => [name, formData.getAll(name).join("..")])
-    .filter(([, value]) => value !== "");
+    .filter(([name, value]) => value !== "" || form.querySelector(`[data-keeps-empty][name="${CSS.escape(name)}"]`));
   if (form.dataset.sends) {
     root.ariaBusy = "true";
     closeMenus(root);
@@ -176,6 +177,7 @@ function mount(parent) {
   });
   root.addEventListener("keydown", (event) => event.key === "Escape" && closeMenus(root));
   for (const name of ["pointermove", "pointerleave", "click"]) root.addEventListener(name, showTooltip);
+  watchSelection(root);
   return root;
 }
 
@@ -186,11 +188,15 @@ export default function ({ data, parentElement, setTriggerValue }) {
   root.renderedAt = data.at;
   const { title, tree, url, toast } = JSON.parse(data.json);
   const focused = document.activeElement;
+  const revealed = root.querySelector("[data-reveal]")?.dataset.reveal;
   patch(root, [tree]);
+  placeTraceButton(root);
   if (root.dataset.scroll && focused?.name && !focused.isConnected) restoreFocus(root, focused);
   document.title = `${title} · hoptrace`;
   if (root.dataset.scroll === "top") root.closest("[data-testid=stMain]")?.scrollTo(0, 0);
   else if (root.dataset.scroll) root.querySelector(".reveal")?.scrollIntoView({ block: "nearest" });
+  const result = root.querySelector("[data-reveal]");
+  if (root.dataset.scroll && result?.dataset.reveal !== revealed) result?.scrollIntoView({ block: "nearest" });
   delete root.dataset.scroll;
   root.ariaBusy = "false";
   if (toast) showToast(toast.text, toast.is_error);

@@ -10,6 +10,7 @@ from hoptrace_dashboards.markup import Node
 from support.literal import Trace
 from support.pages import HOSTILE, LONG_NAME, find, hostile_run, render_page, text, texts
 from support.stores import fill
+from support.swapped_figure import swapped_figure
 
 TIMELINE_TAGS = {"div", "span", "a", "i", "svg", "path", "title"}
 
@@ -152,3 +153,21 @@ def test_findings_come_with_their_advice(store):
     advice = texts(TreeBuilder(export(store)).root, "advice")
     kinds = KINDS["error"], KINDS["malformed_payload"]
     assert advice == [f"{kind.title}: {kind.advice}" for kind in kinds]
+
+
+def test_a_run_without_findings_says_what_was_not_checked(store):
+    fill(store, swapped_figure(stated="6840"))
+    html = export(store)
+    assert 'class="verdict plain"' in html
+    assert (html.count("Not checked:"), html.count("hoptrace why")) == (1, 1)
+
+
+def test_a_wrong_answer_has_its_suspects_evidence_and_steps(store):
+    db = fill(store, swapped_figure())
+    db.score("correct", 0, run_id=db.runs()["run_id"][0], comment='"8640" is wrong')
+    tree = TreeBuilder(export(store))
+    links = [link.attributes["href"][1:] for link in find(tree.root, "suspects", "a")]
+    assert len(links) == db.postmortem().suspects.height
+    assert set(links) <= {node.attributes.get("id") for node in tree.elements}
+    assert "Team plan: 8640 users." in texts(tree.root, "table", "excerpt")
+    assert 'called sql {"plan": "team"}→ team: 6840 users' in texts(tree.root, "story", "li")

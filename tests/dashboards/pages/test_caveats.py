@@ -21,7 +21,7 @@ def test_trends_do_not_report_no_change_without_prices_or_enough_runs(partly_pri
     trends = text(card(render_page(partly_priced, "/"), "Trends"))
     assert "Too few runs" in trends
     assert re.search("cost is unknown for [^.]*big", trends)
-    assert "Nothing is clearly" not in trends
+    assert "No clear change" not in trends
 
 
 def test_shares_of_a_partial_cost_say_that_it_is_the_known_cost(partly_priced):

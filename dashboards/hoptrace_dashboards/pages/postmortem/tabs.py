@@ -1,4 +1,4 @@
-"""The Post-mortem page's tabs: findings, handoffs, cost and time, state, scores and steps."""
+"""The Post-mortem page's tabs: findings, turns, handoffs, cost, state, scores and steps."""
 
 from collections.abc import Callable
 
@@ -12,10 +12,11 @@ from hoptrace_analysis.model.attributes import parse_json
 from hoptrace_analysis.reports.periods import to_datetime
 from hoptrace_analysis.reports.run.state_history import build_state_history
 from hoptrace_analysis.reports.run.turn_content import payload_of
-from hoptrace_dashboards.components import controls, labels, sorting
+from hoptrace_dashboards.components import controls, labels, sorting, verdict_text
 from hoptrace_dashboards.components.layout import Column, Row, placeholder, share_bar, table
-from hoptrace_dashboards.components.payloads import one_line
-from hoptrace_dashboards.markup import Content, Node, el
+from hoptrace_dashboards.components.payloads import one_line, quotation
+from hoptrace_dashboards.components.story import tell_turn
+from hoptrace_dashboards.markup import Content, Node, el, join_parts
 from hoptrace_dashboards.pages.postmortem.step import step_kind
 from hoptrace_dashboards.state.page_context import PageContext
 from hoptrace_dashboards.state.run_cache import RunDetails
@@ -23,6 +24,10 @@ from hoptrace_dashboards.state.run_cache import RunDetails
 _MAX_CHANGED_LINES = 4
 _MAX_ROWS = 30
 _MAX_INDENT = 8
+_NO_FINDINGS = (
+    "The checks found no error, waste, bad payload or unsourced claim. "
+    "They cannot show that the answer is right."
+)
 Tab = Callable[[PageContext, RunDetails, Step], Content]
 
 
@@ -30,6 +35,7 @@ def tab_card(context: PageContext, run: RunDetails, selected: Step) -> Node:
     report = run.report
     tabs: dict[str, tuple[str, int | None, Tab]] = {
         "findings": ("Findings", report.findings.height, _findings),
+        "turns": ("Turns", report.story.height, _turns),
         "handoffs": ("Handoffs", len(run.loaded.run.handoffs), _handoffs),
         "cost": ("Cost and time", None, _cost_and_time),
         "state": ("State", None, _state),
@@ -56,7 +62,7 @@ def _findings(context: PageContext, run: RunDetails, selected: Step) -> Content:
     report = run.report
     repairs = [el("p.note", "Repaired: ", truncate(note, 300)) for note in report.repairs]
     if report.findings.is_empty():
-        return [placeholder("No errors, no waste and no bad payloads."), repairs]
+        return [placeholder(_NO_FINDINGS), repairs]
 
     def wasted(row: Row) -> Content:
         unpriced = sum(
@@ -67,7 +73,9 @@ def _findings(context: PageContext, run: RunDetails, selected: Step) -> Content:
     columns = [
         Column("Finding", lambda r: labels.finding(r["kind"], r["fails_run"]), "tight"),
         Column("Agent", lambda r: labels.agent(context, r["agent"], False), "name"),
-        Column("Summary", lambda r: truncate(r["summary"], 300), "prose"),
+        Column(
+            "Summary", lambda r: [truncate(r["summary"], 300), quotation(r["excerpt"])], "prose"
+        ),
         Column("Wasted", wasted),
     ]
     rows, pager = sorting.paginate(context.address, report.findings.with_row_index())
@@ -76,7 +84,31 @@ def _findings(context: PageContext, run: RunDetails, selected: Step) -> Content:
         el("p.note", el("b", title, ": "), text)
         for title, text in labels.finding_advice(row["kind"] for row in rows).items()
     )
-    return [listing, pager, el(".advice", advice), repairs]
+    waste = verdict_text.waste(report, run.unpriced_waste)
+    return [listing, pager, waste and el("p.note.waste", waste), el(".advice", advice), repairs]
+
+
+def _turns(context: PageContext, run: RunDetails, selected: Step) -> Content:
+    def step_url(span_id: str | None) -> str | None:
+        return run.step_url(context.address, span_id)
+
+    def item(turn: Row) -> Node:
+        facts: list[Content] = [
+            f"at {_format_offset(turn['start_s'])}",
+            f"took {duration(turn['seconds'])}",
+            labels.cost(turn["cost_usd"], turn["unpriced_calls"]),
+        ]
+        agent = el("a", labels.agent(context, turn["agent"], False), href=step_url(turn["span_id"]))
+        start = selected.turn.start_step
+        return el(
+            ".told-turn",
+            el(".item-header", agent, el("span.faint", join_parts(facts))),
+            tell_turn(turn, step_url),
+            kind="selected" if start and start.span.span_id == turn["span_id"] else None,
+        )
+
+    rows, pager = sorting.paginate(context.address, run.report.story)
+    return [map(item, rows) if rows else placeholder("No agent took a turn."), pager]
 
 
 def _step_table(
@@ -112,7 +144,7 @@ def _handoffs(context: PageContext, run: RunDetails, selected: Step) -> Content:
     columns = [
         column("Handoff", lambda h: labels.route(context, h.sender, h.receiver), "name"),
         column("Channel", channel_cell, "tight"),
-        column("Payload", lambda h: one_line(payload_of(run.loaded, h), 110), "prose"),
+        column("Payload", lambda h: one_line(payload_of(run.loaded, h), 110), "prose words"),
         column("At", lambda h: _format_offset(run.loaded.offset_s(h.sent_ns))),
         column("Wait", lambda h: duration(h.wait_ns / 1e9) if h.turn else ""),
     ]
@@ -226,7 +258,7 @@ def _scores(context: PageContext, run: RunDetails, _: Step) -> Content:
     columns = [
         Column("Score", lambda r: labels.score(r["step"].label, r["step"].value), "text"),
         Column("Applies to", subject, "name"),
-        Column("Comment", lambda r: truncate(score_comment(r["step"]) or "", 1000), "prose"),
+        Column("Comment", lambda r: truncate(score_comment(r["step"]) or "", 1000), "prose words"),
         Column("Scored at", lambda r: labels.timestamp(to_datetime(r["step"].start)), "tight"),
     ]
     page, pager = sorting.page_slice(context.address, len(run.scores))
