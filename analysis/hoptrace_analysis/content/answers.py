@@ -10,9 +10,10 @@ from hoptrace_analysis.content import chat, payloads
 from hoptrace_analysis.model import Answer, Step, ToolRequest
 from hoptrace_analysis.model.attributes import dig, parse_json, unquoted
 
-_HOSTED_TOOL = re.compile(
-    r"_search_call|code_interpreter_call|mcp_call|server_tool_(?:call|use\",)|url_citation"
-    r"|grounding_?[cC]hunks|\"search_results\"|\"citations\": ?\[[\"{]"
+# In a response, these show that the provider ran a tool itself.
+_HOSTED_TOOLS = (
+    *("_search_call", "code_interpreter_call", "mcp_call", "server_tool_call", 'server_tool_use",'),
+    *("url_citation", "groundingChunks", 'grounding_chunks":[', '"search_results"'),
 )
 _CODE = re.compile(r"```.*?(?:```|\Z)|<code>.*?(?:</code>|\Z)", re.DOTALL)
 _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|([nrt\"'/]))")
@@ -26,6 +27,8 @@ _WRAPPERS: tuple[tuple[tuple[str | int, ...], tuple[str | int, ...]], ...] = (
     (("blocks", 0, "text"), ("tool_name",)),
     (("text",), ("subAgentThreadId",)),
 )
+_ARGUMENT_KEYS = {"args", "kwargs", "sanitize_inputs_outputs"}
+_WRAPPER_KEYS = frozenset(path[0] for path, _ in _WRAPPERS)
 # What smolagents writes around the output of an agent's code.
 _CODE_OUTPUT_LABELS = re.compile(
     r"^(?:Call id: \S+|Observation:|Execution logs:|Last output from code snippet:(?:\nNone$)?"
@@ -43,22 +46,25 @@ def answer_of(call: Step) -> Answer:
 
 
 def _read_answer(call: Step) -> Answer:
-    parts = [part for message in chat.answer(call) for part in message.parts]
     raw = payloads.output_of(call).text or ""
-    if not parts:
+    texts, requests = [], []
+    for message in chat.answer(call, raw):
+        for kind, text, name in message.parts:
+            if kind == "call":
+                requests.append(ToolRequest(name or "", text))
+            elif kind == "text" and name != "data":
+                texts.append(unquoted(text))
+    if not texts and not requests:
         # The shim records what the function returned, and Vercel a structured answer.
         is_bare = call.from_shim or "ai.response.object" in call.span.attributes
         return Answer(raw) if is_bare and '"usage"' not in raw else _NO_ANSWER
-    return Answer(
-        "\n".join(unquoted(p.text) for p in parts if p.kind == "text" and p.name != "data"),
-        tuple(ToolRequest(part.name or "", part.text) for part in parts if part.kind == "call"),
-        any(hint in raw for hint in ("_call", "server_", "citation", "hunks", "search_"))
-        and _HOSTED_TOOL.search(raw) is not None,
-    )
+    return Answer("\n".join(texts), tuple(requests), any(map(raw.__contains__, _HOSTED_TOOLS)))
 
 
 def is_embedding(call: Step) -> bool:
     """Whether it returns vectors, and so has no answer."""
+    if answer_of(call).requests:
+        return False
     attributes = call.span.attributes
     kinds = attributes.get(semconv.OPERATION), attributes.get(semconv.OPENINFERENCE_KIND)
     return "embed" in f"{call.span.name} {kinds} {call.request and call.request.model}".lower()
@@ -71,6 +77,10 @@ def whole_text(answer: Answer) -> str:
 
 def has_code(answer: Answer) -> bool:
     return "```" in answer.text or "<code>" in answer.text
+
+
+def code_in(text: str) -> str:
+    return "\n".join(_CODE.findall(text))
 
 
 def without_code(text: str) -> str:
@@ -108,6 +118,11 @@ def _text(recorded: str | None) -> str | None:
     if recorded is None or not recorded.startswith(("{", "[", '"')):
         return recorded and without_labels(recorded)
     value = parse_json(recorded)
+    if isinstance(value, dict) and "kwargs" in value and value.keys() <= _ARGUMENT_KEYS:
+        given = [each for each in (value.get("args"), value["kwargs"]) if each]
+        return ", ".join(map(_as_text, given))
+    if isinstance(value, dict) and value.keys().isdisjoint(_WRAPPER_KEYS):
+        return recorded
     for path, marker in _WRAPPERS if isinstance(value, dict) else ():
         if dig(value, *marker) is not None and (inner := dig(value, *path)) is not None:
             return _blocks_text(inner) or _as_text(inner)

@@ -69,9 +69,12 @@ def prompt(step: Step) -> list[ChatMessage]:
     return chat
 
 
-def answer(step: Step) -> list[ChatMessage]:
+def answer(step: Step, recorded: str | None = None) -> list[ChatMessage]:
+    """`recorded` is the step's output, if the caller has it already."""
     attributes = step.span.attributes
-    text = payloads.output_of(step).text or attributes.get("gcp.vertex.agent.llm_response")
+    text = (
+        recorded or payloads.output_of(step).text or attributes.get("gcp.vertex.agent.llm_response")
+    )
     chat = _conversation(text, "assistant")
     # Plain text may be the emitter's rendering of the answer, without its tool calls.
     if chat and isinstance(text, str) and text.startswith(("{", "[")):
@@ -122,7 +125,9 @@ def _messages(value: Any, role: str, depth: int = 0) -> Iterator[ChatMessage]:
     if not isinstance(value, dict) or depth >= _MAX_DEPTH:
         return
     kind = value.get("type")
-    if speaker := value.get("role") or (kind if kind in _LANGCHAIN_TYPES else None):
+    if message := _usual_message(value):
+        yield message
+    elif speaker := value.get("role") or (kind if kind in _LANGCHAIN_TYPES else None):
         value = value if "content" in value else parse_object(value.get("data")) or value
         body = _first_present(value, ("parts", "content"))
         parts = [*_parts(body), *_parts(value.get("tool_calls"))]
@@ -137,6 +142,29 @@ def _messages(value: Any, role: str, depth: int = 0) -> Iterator[ChatMessage]:
             yield ChatMessage(role, [Part("text", inner)])
     else:
         yield from _messages(inner, role, depth + 1)
+
+
+def _usual_message(value: dict[str, Any]) -> ChatMessage | None:
+    """Read the forms that nearly all messages have, several times faster than the general way."""
+    role, body = value.get("role"), value.get("parts") or value.get("content")
+    if not isinstance(role, str) or "tool_calls" in value:
+        return None
+    if isinstance(body, str) and body and not body.startswith("[{"):
+        return ChatMessage(_ROLES.get(role, role), [Part("text", body)])
+    if not isinstance(body, list):
+        return None
+    parts = []
+    for part in body:
+        kind = part.get("type") if isinstance(part, dict) else None
+        if kind == "text" and isinstance(text := part.get("content"), str):
+            parts.append(Part("text", text))
+        elif kind == "tool_call" and "arguments" in part and isinstance(part.get("name"), str):
+            parts.append(Part("call", _as_text(part["arguments"]), part["name"]))
+        elif role == "tool" and isinstance(text := dig(part, "response"), str):
+            parts.append(Part("result", text, _as_text(part.get("name"))))
+        else:
+            return None
+    return ChatMessage(_ROLES.get(role, role), parts)
 
 
 def _parts(value: Any, depth: int = 0) -> Iterator[Part]:
@@ -205,7 +233,10 @@ def _flattened_message(fields: dict[str, Any]) -> ChatMessage:
 
 
 def _first_present(value: dict[str, Any], keys: tuple[str, ...]) -> Any:
-    return next((value[key] for key in keys if value.get(key) is not None), None)
+    for key in keys:
+        if (found := value.get(key)) is not None:
+            return found
+    return None
 
 
 def _as_text(value: object) -> str:

@@ -68,6 +68,13 @@ def sources_of(call: Step) -> Sources:
     return Sources(**{name: stored[name] for name in Sources._fields if name in stored})
 
 
+def may_have_new_claims(call: Step) -> bool:
+    """A quick test, which most calls fail."""
+    if ABRIDGED in call.span.attributes:
+        return '"new_claims"' in str(call.span.attributes.get(PROMPT_NOTE))
+    return bool(claims.find_claims(prose_of(answers.answer_of(call))))
+
+
 def prose_of(answer: Answer) -> str:
     """What the answer says, in its text or in a tool's arguments that are whole sentences."""
     texts = [answer.text]

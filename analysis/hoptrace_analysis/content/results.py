@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 
-from hoptrace_analysis.content import answers
+from hoptrace_analysis.content import answers, payloads
 from hoptrace_analysis.model import Result, Role, Run, Step, Turn
 
 
@@ -70,8 +70,15 @@ def ran_code(call: Step) -> Step | None:
         return None
     if step.turn.start_step is None or not answers.has_code(answers.answer_of(call)):
         return None
-    is_only_call = sum(child.role is Role.MODEL for child in step.children) == 1
-    return step if is_only_call else None
+    if sum(child.role is Role.MODEL for child in step.children) != 1:
+        return None
+    if any(child.role in (Role.TOOL, Role.AGENT) for child in step.children):
+        return step
+    # A step that only returns the model's answer, or the code in it, has not run that code.
+    output = answers.plain(payloads.output_of(step).text or "")
+    line = max(answers.code_in(answers.answer_of(call).text).splitlines(), key=len, default="")
+    has_run = (output or step.error) and line.strip() not in output
+    return step if has_run else None
 
 
 def _tool_result(step: Step) -> Result:

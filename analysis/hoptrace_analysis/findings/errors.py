@@ -52,7 +52,11 @@ def _request_behind(run: Run, failed: Step) -> Step | None:
     # A step of an agent's loop makes one model call, and then acts on the answer.
     calls = [child for child in failed.children if child.role is Role.MODEL]
     is_loop_step = failed.role is Role.OTHER and len(calls) == 1 and failed.turn.start_step
-    return calls[0] if is_loop_step and calls[0].error is None else None
+    if not is_loop_step or calls[0].error is not None:
+        return None
+    answer = answers.answer_of(calls[0])
+    is_request = answer.requests or answers.has_code(answer)
+    return calls[0] if is_request or not run.errors[failed] else None
 
 
 def _had_bad_input(run: Run, turn: Turn, other_than: Step | None = None) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-from hoptrace_analysis.content import payloads, results
+from hoptrace_analysis.content import answers, payloads, results
 from hoptrace_analysis.findings.payloads import last_model_call
 from hoptrace_analysis.formatting.humanize import duration
 from hoptrace_analysis.model import (
@@ -48,7 +48,10 @@ def detect_duplicate_work(run: Run) -> Iterator[Finding]:
             instructions = str(payloads.system_instructions_of(step))
             # An emitter may record only part of a prompt, but the token count is of all of it.
             tokens = call.request.usage.input if call.request else None
-            groups[callee, request.identity, answer, instructions, tokens].append(call)
+            # Agents that have the same prompt but ask for different things had different tools.
+            asked = answers.answer_of(step).requests[:1] if call.request else ()
+            key = callee, request.identity, answer, instructions, tokens, *(r.name for r in asked)
+            groups[key].append(call)
     outcomes_of = Counter(key[:2] for key in groups)
     for key, (first, *repeats) in groups.items():
         is_polled = first.request is None and outcomes_of[key[:2]] > 1

@@ -27,6 +27,8 @@ def explain(claim: Value, sources: Sequence[Value], is_strict: bool = False) -> 
     If `is_strict`, even a simple formula must be unlikely to fit by chance.
     """
     numbers = [v for v in sources if v.amounts and v.unit != "label" and v.amounts != claim.amounts]
+    if is_strict:  # Almost any two bare numbers give a figure of two digits somehow.
+        numbers = [v for v in numbers if not v.is_year and (v.unit or len(claim.key) > 2)]
     numbers += _in_unit_of(claim, numbers)
     by_amount = {a: value for value in numbers for a, _ in value.amounts[:2] if 0 < a < 1e18}
     operands = list(by_amount.items())[::-1][:_MAX_OPERANDS]

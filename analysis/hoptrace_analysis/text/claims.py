@@ -1,6 +1,7 @@
 """An answer's specifics, which need a source: figures, dates, ids, URLs and citations."""
 
 import re
+from functools import lru_cache
 
 from hoptrace_analysis.text.values import Value, find_values
 from hoptrace_analysis.text.words import fold, language_of, squash
@@ -16,16 +17,20 @@ _PROPER_NAME = re.compile(
     rf"(?:\b[a-z]+,? |\d, |\": ?\")((?:[A-Z][a-zà-ÿ]{{2,}} (?:\w\w-)?){{1,3}}{_NAME})\b(?![:*])"
 )
 _AFTER_YEAR = re.compile(r"\d{4}[-–/]\Z")  # As in 1884-90.
-_HINT = re.compile(r"[0-9@]|://|www\.| v\.? [A-Z]| et al\b|[A-Z][a-z]+ (?:\w\w-)?[A-Z]")
+_HINT = re.compile(
+    r"[0-9@A-Z/w](?:(?<=[0-9@])|(?<=/)/|ww\.|(?<=[A-Z])[a-z]+ (?:[A-Z]|\w\w-[A-Z]|v\b|et al))"
+)
 _MIN_PLAIN_NUMBER = 13  # A smaller one is usually a count of things in the answer itself.
 _MIN_ID_DIGITS = 3  # With fewer, it is usually a name, such as Q4 or UTF-8.
 _MAX_CHARS = 50_000
 
 
 def find_claims(text: str) -> list[Value]:
-    if not _HINT.search(text):
-        return []
-    text = text[:_MAX_CHARS]
+    return _find_claims(text[:_MAX_CHARS]) if _HINT.search(text) else []
+
+
+@lru_cache(maxsize=8)  # A detector asks about one answer several times.
+def _find_claims(text: str) -> list[Value]:
     citations = (
         Value("citation", match[0], *match.span(), key=squash(match[1]))
         for match in _CITATION.finditer(text)

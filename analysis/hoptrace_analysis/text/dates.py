@@ -57,6 +57,8 @@ def _pattern() -> re.Pattern[str]:
         r"(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:00(?<!-1[3-9]:00)(?=[\"',]))?| (?:Uhr|o'clock))",
     )
     start = r"(?:(?<![\w.])|(?<=\dT)|(?<=[^\x00-\u2fff]))"
+    # Most positions fail this at once, which makes the search several times faster.
+    start += r"(?=\d|[^\W\d]{3,10}+\.? +(?:the |de |past +|to +)?\d)"
     return re.compile(start + f"(?:{'|'.join(forms)})", re.IGNORECASE)
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import orjson
@@ -18,6 +19,7 @@ from hoptrace_analysis.text.vocabulary import (
     FAILED,
     NEGATION,
     NOTHING,
+    PARTS_OF_PHRASES,
     REGRET,
     SETBACK,
     THANKS,
@@ -43,18 +45,19 @@ _NOT_DONE = re.compile(
     re.IGNORECASE,
 )
 # What programs print, which can be trusted at either end of a long result.
-_PROGRAM_ERROR = re.compile(
-    r"^(?:E  )?\W{0,3}(?:(?:Title: )?(?i:error|fatal|fehler|erreur|errore?|fout)\b"
-    r"(?: ?[:\[(]| [45A-Z]| (?:when|while|executing))"
-    r"|Traceback \(most"
-    r"|(?:\w+\.)*[A-Z]\w*(?:Error|Exception)(?:[:(]| while)|FAIL(?:ED|URE)?\b"
+_ERROR_LINE = re.compile(
+    r"(?:E  )?\W{0,3}(?:(?:Title: )?(?i:error|fatal|fehler|erreur|errore?|fout)\b"
+    r"(?: ?[:\[(]| [45A-Z]| (?:when|while|executing))|Traceback \(most|FAIL(?:ED|URE)?\b"
+    r"|(?:\w+\.)*[A-Z]\w*(?:Error|Exception)(?:[:(]| while)"
     r"|(?:HTTP(?:/[\d.]+)? )?[45]\d\d[ :]+(?:[A-Z]\w+\b|\d\.\d)(?<!s))"
-    r"|(?i:\b(?:exit(?:ed)?(?: with)?(?: code| status)?|return ?code|rc)\W{1,3}[1-9]\d{0,2}\b"
-    r"|\b[1-9]\d* (?:tests? )?(?:failed|failing)\b|\bfail(?:ed|ures)[=:] ?[1-9]"
-    r"|no tests (?:ran|found)|<title>[45]\d\d\b"
-    r"|permission denied|access denied|connection refused|command not found|build fail)",
-    re.MULTILINE,
 )
+_ERROR_PHRASE = re.compile(
+    r"\b(?:exit(?:ed)?(?: with)?(?: code| status)?|return ?code|rc)\W{1,3}[1-9]\d{0,2}\b"
+    r"|\b[1-9]\d* (?:tests? )?(?:failed|failing)\b|\bfail(?:ed|ures)[=:] ?[1-9]|build fail"
+    r"|no tests (?:ran|found)|<title>[45]\d\d\b|(?:permission|access) denied"
+    r"|connection refused|command not found"
+)
+_ERROR_HINTS = ("exit", "return", "rc=", "fail", "no tests", "<title", "denied", "refused", "found")
 _OUTAGE = re.compile(
     r"^\w*(?:Connect|Timeout|RateLimit|Unavailable|Overloaded|Authenticat|InternalServer|Cancel)"
     r"|(?i:\b(?:429|50[0234])\b|timed out|rate.limit|connection (?:refused|reset|error))"
@@ -74,6 +77,11 @@ _THANKS = re.compile(rf"\A\W*(?:\w+\W+){{0,4}}(?:{THANKS})\b", re.IGNORECASE)
 _DONE = re.compile(rf"\b(?:{DONE})\b", re.IGNORECASE)
 _DONE_COUNT = re.compile(rf"(?<![a-z])(?:{COUNTED})", re.IGNORECASE)
 _NONE_DONE = re.compile(rf"(?<![a-z])(?:{COUNTED})[ :=]{{1,3}}0(?![.,]?\d)", re.IGNORECASE)
+_TOKEN = re.compile(r"[^\W\d_]+(?:['’]t)?|(?<![\d.,])0")
+# Each of the phrases has one of these words.
+_NEGATIVE_WORD = re.compile(
+    rf"(?:{FAILED}|{UNABLE}|{SETBACK}|{NEGATION}|{PARTS_OF_PHRASES})\Z|\w*(?:error|exception)"
+)
 _ALL_CLEAR = re.compile(rf"\b(?:{ALL_CLEAR})", re.IGNORECASE)
 _COURTESY = re.compile(rf"\b(?:{COURTESY})\b", re.IGNORECASE)
 _ASKING = re.compile(rf"\?(?:\s|\Z)|？|\b(?:{ASKING})\b", re.IGNORECASE)
@@ -106,9 +114,11 @@ def read_failure(result: str, tool: str = "", request: str = "") -> Failure | No
         except orjson.JSONDecodeError:
             pass
     ends = result if len(result) <= 2 * _END_CHARS else f"{result[:200]}\n{result[-_END_CHARS:]}"
-    if matches := list(_PROGRAM_ERROR.finditer(ends)):
-        return Failure(_line_at(ends, matches[-1].end() - 1))
-    message = _TABLE_ROW.sub("", result) if len(result) <= _SHORT_CHARS else ""
+    if line := next(filter(_is_error_line, reversed(ends.splitlines())), None):
+        return Failure(line.strip())
+    if len(result) > _SHORT_CHARS or not _may_be_negative(result):
+        return None
+    message = _TABLE_ROW.sub("", result)
     if match := _EMPTY.search(message) or _NONE_DONE.search(message):
         return Failure(_line_at(message, match.start()), is_empty=True)
     match = _FAILURE.search(message)
@@ -119,7 +129,7 @@ def read_failure(result: str, tool: str = "", request: str = "") -> Failure | No
 
 def read_setback(result: str) -> str | None:
     """The words in a short result that suggest that something was left undone."""
-    if len(result) > _END_CHARS or _DOCUMENT.search(result):
+    if len(result) > _END_CHARS or not _may_be_negative(result) or _DOCUMENT.search(result):
         return None
     text = _ALL_CLEAR.sub("", _TABLE_ROW.sub("", result) if result[:1] not in "{[" else result)
     match = _SETBACK.search(text) or ("\n" not in text.strip() and _NOT_DONE.search(text))
@@ -129,8 +139,8 @@ def read_setback(result: str) -> str | None:
 def read_report(report: str) -> Failure | None:
     """The sentence in which an agent says that it could not do its task, if there is one."""
     opening = report[: 2 * _END_CHARS]
-    for sentence in SENTENCE.findall(opening):
-        if _INABILITY.search(sentence) or _PROGRAM_ERROR.search(sentence):
+    for sentence in filter(_may_be_negative, SENTENCE.findall(opening)):
+        if _INABILITY.search(sentence) or _is_error_line(sentence):
             return Failure(sentence.strip())
         if _EMPTY.search(sentence):
             return Failure(sentence.strip(), is_empty=True)
@@ -190,6 +200,23 @@ def statements(answer: str) -> list[str]:
     """The answer's sentences, without its questions and courtesies."""
     sentences = SENTENCE.findall(answer[:_MAX_ANSWER_CHARS])
     return [each for each in sentences if not _ASKING.search(each) and not _COURTESY.search(each)]
+
+
+def _is_error_line(line: str) -> bool:
+    if _ERROR_LINE.match(line):
+        return True
+    line = line.lower()
+    return any(map(line.__contains__, _ERROR_HINTS)) and _ERROR_PHRASE.search(line) is not None
+
+
+def _may_be_negative(text: str) -> bool:
+    """A quick test that most results fail, which spares them the slow expressions."""
+    return any(map(_is_negative_word, _TOKEN.findall(text.lower())))
+
+
+@lru_cache(maxsize=20_000)
+def _is_negative_word(word: str) -> bool:
+    return _NEGATIVE_WORD.match(word) is not None
 
 
 def _in_data(data: Any, tool: str, request: str) -> Failure | None:

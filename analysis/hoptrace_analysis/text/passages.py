@@ -33,11 +33,12 @@ _SCALE_HINTS = {
 }
 
 
-def sentence_at(text: str, position: int) -> str:
+def sentence_at(text: str, position: int, until: int = 0) -> str:
     """The sentence, line or record around a position, cut to a readable length."""
-    low, high = max(position - _EXCERPT_CHARS, 0), position + _EXCERPT_CHARS
+    until = max(position, until - 1)
+    low, high = max(position - _EXCERPT_CHARS, 0), until + _EXCERPT_CHARS
     starts = [match.end() for match in _BOUNDARY.finditer(text, low, position)]
-    end = _BOUNDARY.search(text, position, high)
+    end = _BOUNDARY.search(text, until, high)
     sentence = text[starts[-1] if starts else low : end.end() if end else high].strip()
     return "…" * (not starts and low > 0) + sentence + "…" * (not end and high < len(text))
 

@@ -26,7 +26,7 @@ _ID = (
     r"|0\d\d(?![.,]\d))[A-Za-z0-9]*(?:[-_/.](?=[A-Za-z]{0,20}\d|[A-Z]{1,4}\b)[A-Za-z0-9]+)*"
 )
 _REFERENCE = re.compile(f"(?P<url>{_URL})|(?P<address>{_ADDRESS})")
-_VALUE = re.compile(f"(?P<id>{_ID})|(?P<number>{_NUMBER})")
+_VALUE = re.compile(rf"(?=[A-Za-z/_-]{{0,60}}+\d)(?:(?P<id>{_ID})|(?P<number>{_NUMBER}))")
 _CURRENCIES = "USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|BRL|MXN|CNY|SEK|NOK|DKK|PLN"
 _MONEY_BEFORE = re.compile(rf"(?:[$€£¥₹]|\b(?:{_CURRENCIES}))\s?\Z")
 _MONEY_AFTER = re.compile(rf"\s?(?:[$€£¥₹]|(?i:{_CURRENCIES}|dollars?|euros?|francs?|reais)\b)")
@@ -102,8 +102,15 @@ def source_values(text: str) -> list[Value]:
             values.append(replace(duration, amounts=((minutes, 1.0),)))
         if value.kind in ("number", "id", "url") and not value.text.isdigit():
             cells = (_CELL if value.kind == "number" else _DIGITS).finditer(value.text)
+            part = Value(
+                "number",
+                "",
+                value.start,
+                value.end,
+                unit=None if value.kind == "number" else "label",
+            )
             values += (
-                Value("number", cell[0], value.start, value.end, _amounts(cell[0], "en"), key=key)
+                replace(part, text=cell[0], amounts=_amounts(cell[0], "en"), key=key)
                 for cell in cells
                 if (key := squash(cell[0])) != value.key
             )

@@ -87,3 +87,7 @@ COUNTED = (
     r"sent|delivered|updated|matched|modified|replaced|saved|written|created|inserted|imported"
     r"|affected|processed|scanned|uploaded"
 )
+# A word from each phrase of FAILED, UNABLE, NOTHING and SETBACK that has no negation in it.
+PARTS_OF_PHRASES = (
+    r"0|out|back|up|unable|unknown|empty|sin|dry|sign|log|again|later|too|hold|exit\w*|traceback"
+)

@@ -18,15 +18,24 @@ _MAX_TOOLS = 4
 
 def detect_answers_without_evidence(run: Run) -> Iterator[Finding]:
     turns = [turn for turn in (*run.turns, run.unowned) if turn.calls]
+    finals = ((turn, final_call(turn)) for turn in turns if not turn.failure)
+    candidates = [
+        (turn, call, offered)
+        for turn, call in finals
+        if call
+        and (offered := _unused_tools(turn, call))
+        and not any(map(_is_success, turn.results))
+    ]
+    if not candidates:
+        return
     successes = {turn: next(filter(_is_success, turn.results), None) for turn in turns}
     first_ns = min((each.step.end for each in successes.values() if each), default=run.end)
     informed = {turn.agent for turn, success in successes.items() if success}
+    transfers = {step.label for step in run.steps if step.transfers_to}
     flagged = {finding.cause for finding in run.findings if finding.kind.is_wrong_answer}
-    for turn in turns:
-        call = final_call(turn)
-        if call is None or turn.failure or turn.agent in informed or call.start > first_ns:
-            continue
-        if call in flagged or not (offered := _unused_tools(run, turn, call)):
+    for turn, call, tool_names in candidates:
+        offered = [name for name in tool_names if name not in transfers]
+        if not offered or turn.agent in informed or call.start > first_ns or call in flagged:
             continue
         if (answer := turn_answer(turn)) and _needs_evidence(call, answer):
             more = ", …" if len(offered) > _MAX_TOOLS else ""
@@ -49,24 +58,26 @@ def _is_success(result: Result) -> bool:
     return not is_answer and not is_echo(result)
 
 
-def _unused_tools(run: Run, turn: Turn, call: Step) -> list[str]:
+def _unused_tools(turn: Turn, call: Step) -> list[str]:
     """The tools with which the turn could have found something out, if its last call answered."""
+    offered = prompt_notes.tools_of(call)
+    if not offered and turn.start_step:
+        offered = tools.offered_to_agent(turn.start_step)
+    if not offered:
+        return []
     answer = answers.answer_of(call)
     last_results = [result for result in turn.results if result.asked_by is call]
+    if answer.requests and not last_results and turn.end_step:
+        # A framework may take the answer out of a request, without running any tool.
+        request, returned = answer.requests[0], answers.output_text(turn.end_step)
+        last_results = [Result(turn.end_step, *request, returned or None, None, call)]
     is_final = not answer.requests or (last_results and all(map(is_echo, last_results)))
     if not is_final or any(step.transfers_to for step in turn.steps):
         return []
     if any(answers.answer_of(each.step).has_hidden_sources for each in turn.calls if each.request):
         return []
-    offered = prompt_notes.tools_of(call)
-    if not offered and turn.start_step:
-        offered = tools.offered_to_agent(turn.start_step)
-    if not offered and not ran_code(call):
-        return []
-    # Passing on the answer, or control, finds nothing out.
-    passing = {request.name for request in answer.requests}
-    passing |= {step.label or "" for step in run.steps if step.transfers_to}
-    passing |= {result.name for result in last_results}
+    # The tool that passed on the answer finds nothing out.
+    passing = {request.name for request in answer.requests} | {r.name for r in last_results}
     names = [name for name in offered if name not in passing]
     return [*names, "code"] if ran_code(call) else names
 
@@ -74,9 +85,16 @@ def _unused_tools(run: Run, turn: Turn, call: Step) -> list[str]:
 def _needs_evidence(call: Step, answer: str) -> bool:
     """A greeting, a question back, a refusal or a restatement of what was given needs none."""
     sources = prompt_notes.sources_of(call)
-    if sources.earlier_results or (sources.results and not call.turn.results):
+    # The prompt may have results that have no spans here, such as those of an earlier run.
+    unseen = sources.earlier_results + len(sources.results) - len(call.turn.results)
+    if unseen > 0:
         results = results_for(call)
-        if sources.earlier_results or not results or any(map(_is_success, results)):
+        if (
+            sources.earlier_results
+            or call.turn.results
+            or not results
+            or any(map(_is_success, results))
+        ):
             return False
     start = call.turn.start_step
     request = (start and answers.input_text(start)) or sources.question

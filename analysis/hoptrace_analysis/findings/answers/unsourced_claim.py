@@ -54,18 +54,23 @@ def detect_unsourced_claims(run: Run) -> Iterator[Finding]:
 def unsourced_claims(call: Step, allow_arithmetic: bool = True) -> list[Unsourced]:
     """The specifics that this call was the first to state, and that its turn passed on."""
     answer = answers.answer_of(call)
-    prose = prompt_notes.prose_of(answer)
-    if answer.has_hidden_sources or not (stated := claims.find_claims(prose)):
+    if answer.has_hidden_sources or not prompt_notes.may_have_new_claims(call):
         return []
-    passed_on = _passed_on(call)
-    stated = [c for c in stated if c.text in passed_on and not _is_offered(c, prose)]
-    if not stated or not (note := prompt_notes.sources_of(call)).is_whole:
+    note, prose, passed_on = (
+        prompt_notes.sources_of(call),
+        prompt_notes.prose_of(answer),
+        _passed_on(call),
+    )
+    if not note.is_whole or (note.has_more_figures and not call.turn.results):
         return []
-    new = [claim for claim in stated if claim.text in note.new_claims][:_MAX_CLAIMS]
-    if not new or (note.has_more_figures and not call.turn.results):
+    wanted = {text for text in note.new_claims if text in passed_on}
+    stated = claims.find_claims(prose) if wanted else ()
+    new = [c for c in stated if c.text in wanted and not _is_offered(c, prose)][:_MAX_CLAIMS]
+    sources = source_values(note.figures) if new else []
+    if not (new := [claim for claim in new if not _is_restated(claim, sources)]):
         return []
     given = _given(call.turn, call.start)
-    sources = [*source_values(note.figures), *source_values(with_digits(given))]
+    sources += source_values(with_digits(given))
     new = [claim for claim in claims.not_quoted_in(new, given) if not _is_restated(claim, sources)]
     if allow_arithmetic and any(claim.amounts for claim in new):
         relabelled = [c for c in new if any(matching.is_relabelled(c, s) for s in sources)]
@@ -142,7 +147,9 @@ def _finding(call: Step, found: list[Unsourced]) -> Finding:
     more = f" and {len(found) - _MAX_NAMED} more" if len(found) > _MAX_NAMED else ""
     summary = f"{call.turn.agent} stated {', '.join(named)}{more}, with no source in its prompt"
     prose = prompt_notes.prose_of(answers.answer_of(call))
-    sentences = dict.fromkeys(sentence_at(prose, claim.start) for claim, _ in found[:_MAX_NAMED])
+    sentences = dict.fromkeys(
+        sentence_at(prose, claim.start, claim.end) for claim, _ in found[:_MAX_NAMED]
+    )
     return Finding(UNSOURCED_CLAIM, call, call, summary, call.end, excerpt="\n".join(sentences))
 
 

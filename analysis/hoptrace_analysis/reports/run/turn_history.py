@@ -1,5 +1,7 @@
 """A post-mortem's tables of turns and handoffs: what each turn received, produced and cost."""
 
+import re
+from operator import attrgetter
 from typing import Any
 
 import polars as pl
@@ -15,6 +17,7 @@ from hoptrace_analysis.rootcause.causal_graph import Edge
 
 _MAX_ITEMS = 20
 _MAX_STEPS = 50
+_FENCE = re.compile(r"```\w*|</?code>")
 _STEP_FIELDS = ("kind", "name", "span_id", "input", "output", "error")
 _HANDOFF_COLUMNS = {
     "sender": pl.String,
@@ -40,18 +43,25 @@ _TURN_COLUMNS = {
 
 
 def turn_history(loaded: LoadedRun) -> pl.DataFrame:
-    """Return a row for each turn, in order. This is `Postmortem.story`."""
+    """Return a row for each turn, in order. This is `Postmortem.story`.
+
+    A run with no agents has one row for all of its calls.
+    """
     rows = []
-    for turn in loaded.run.turns:
+    for turn in loaded.run.turns or filter(attrgetter("calls"), [loaded.run.unowned]):
+        first_step = turn.start_step or turn.calls[0].step
+        start, end = (
+            (turn.start, turn.end) if turn.start_step else (loaded.run.start, loaded.run.end)
+        )
         cost = CostSum()
         for call in turn.calls:
             cost.add(call)
         rows.append(
             {
-                "start_s": loaded.offset_s(turn.start),
-                "seconds": (turn.end - turn.start) / 1e9,
+                "start_s": loaded.offset_s(start),
+                "seconds": (end - start) / 1e9,
                 "agent": turn.agent,
-                "span_id": turn.start_step and turn.start_step.span.span_id,
+                "span_id": first_step.span.span_id,
                 "received": [
                     _handoff_row(loaded, handoff) for handoff in turn.inbound[:_MAX_ITEMS]
                 ],
@@ -103,14 +113,14 @@ def _implicit_edge_row(loaded: LoadedRun, edge: Edge) -> dict[str, Any]:
 
 def _step_rows(turn: Turn) -> list[dict[str, Any]]:
     """What the turn's model said, and what was called and returned. A long turn keeps its ends."""
-    events: list[tuple[int, Step | Result]] = [(r.step.end, r) for r in turn.results]
+    events: list[tuple[int, Step | Result]] = [(r.step.start, r) for r in turn.results]
     asking = {result.asked_by for result in turn.results}
     for step in (call.step for call in turn.calls if call.request):
         answer = answers.answer_of(step)
         # A request is shown with its result, and code with what it printed.
         is_shown = not answer.text and step in asking
         if step.error or not (is_shown or results.ran_code(step)):
-            events.append((step.end, step))
+            events.append((step.start, step))
     events.sort(key=lambda event: event[0])
     left_out = len(events) - _MAX_STEPS
     del events[_MAX_STEPS // 2 : -_MAX_STEPS // 2]
@@ -133,9 +143,8 @@ def _step_row(event: Step | Result) -> tuple[str | None, ...]:
             event.error,
         )
     kind = "delegate" if event.is_delegate else "tool" if event.step.role is Role.TOOL else "code"
-    asked, returned = (
-        preview(text and answers.plain(text)) for text in (event.request, event.text)
-    )
+    request = _FENCE.sub("", answers.code_in(event.request)) if kind == "code" else event.request
+    asked, returned = (preview(text and answers.plain(text)) for text in (request, event.text))
     return kind, event.name, event.step.span.span_id, asked or None, returned, event.error
 
 

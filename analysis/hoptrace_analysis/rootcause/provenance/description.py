@@ -12,7 +12,9 @@ def describe(quote: str, found: Provenance) -> str:
     agent = "the program" if found.step.turn.agent == NO_AGENT else found.step.turn.agent
     if found.drop:
         return f"{quoted} was asked for, but {agent} left it out for {found.drop.receiver.agent}"
-    subject = f"{quoted} probably" if any(hop.is_loose for hop in found.path) else quoted
+    subject = (
+        f"{quoted} probably" if any(hop.is_loose or hop.is_guess for hop in found.path) else quoted
+    )
     if found.kind == "model":
         return f"{subject} began with {agent}'s model{_how(quote, found)}"
     if found.kind == "request":

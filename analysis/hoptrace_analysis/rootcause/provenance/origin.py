@@ -141,7 +141,7 @@ def _nearest_words(result: Provenance) -> None:
             rest = WORD.match(text, end - 1)
             result.change, result.nearest = (
                 "changed",
-                text[start : rest.end() if rest else end].strip(),
+                text[start : rest.end() if rest else end].strip(" \"'*,.:"),
             )
             result.nearest_excerpt = sentence_at(text, start)
             return

@@ -12,6 +12,7 @@ from hoptrace_analysis.text.passages import Document
 
 _DOCUMENT_PREFIXES = ("retrieval.documents", "gen_ai.retrieval.documents", "gen_ai.memory.records")
 _MAX_PARTS = 200
+_MAX_TURNS = 20
 _MIN_PART_CHARS = 20
 
 
@@ -70,16 +71,22 @@ class Transcript:
         return entries, bool(entries) and not is_cut
 
     def first_sight_of(self, message: Entry) -> Entry:
-        """The same message in the first of its turn's prompts that has it."""
+        """The same message in the first prompt that has it, or at the tool that returned it."""
 
-        def has_it(call: Step) -> bool:
-            return any(each.document is message.document for each in self.prompt(call)[0])
+        def in_prompt_of(call: Step) -> Entry | None:
+            text = message.document.text
+            return next((each for each in self.prompt(call)[0] if each.document.text == text), None)
 
-        calls = [
-            c.step for c in message.step.turn.calls if c.request and c.step.start < message.at_ns
-        ]
-        index = bisect_left(calls, True, key=has_it)
-        return replace(message, step=calls[index]) if index < len(calls) else message
+        turns = (turn for run in self.runs for turn in run.turns if turn.start < message.at_ns)
+        for turn in [*turns, message.step.turn][-_MAX_TURNS:]:
+            calls = [c.step for c in turn.calls if c.request and c.step.start <= message.at_ns]
+            index = bisect_left(calls, True, key=lambda call: in_prompt_of(call) is not None)
+            if index < len(calls) and (first := in_prompt_of(calls[index])):
+                since_ns = calls[index - 1].start if index else turn.start
+                tools = [r for r in turn.results if since_ns <= r.step.start < first.at_ns]
+                is_known = first.kind == "tool" and len(tools) == 1 and tools[0].text is None
+                return replace(first, step=tools[0].step) if is_known else first
+        return message
 
     def parts_of(self, message: Entry) -> list[Entry]:
         """Code often pastes several texts into one message. This gives those, and the rest."""

@@ -17,6 +17,7 @@ _VALUE_SCORE = 0.36
 _PHRASE_SCORE = 0.42
 _RELAYED_PHRASE_SCORE = 0.25  # An agent that looked nothing up is likely to be rewording.
 _REQUESTED_PHRASE_SCORE = 0.62  # Any answer shares words with its request.
+_UNSEEN_SCORE = 0.68
 _LOOSE_SCORE = 0.5
 _SAME_SCORE = 0.04
 _MAX_HOPS = 200
@@ -24,6 +25,7 @@ _MAX_SOURCES = 8
 _REPORT_CHARS = 5000
 _ASKED = ("request", "instructions", "input")
 _ANCHOR_CHARS = 30
+_SHORT_NAME = 3
 _DENIAL_CHARS = 16
 _NEAR_CHARS = 100
 
@@ -32,7 +34,7 @@ class Hop(NamedTuple):
     entry: Entry
     match: Match
     claim: Claim  # As this entry puts it.
-    is_guess: bool = False  # The next hop shares no words with it, but probably rewords it.
+    is_guess: bool = False  # Nothing shows that the next hop took it from here, but it is likely.
 
     @property
     def is_loose(self) -> bool:
@@ -41,14 +43,16 @@ class Hop(NamedTuple):
 
     @property
     def excerpt(self) -> str:
-        return sentence_at(self.entry.document.text, self.match.start)
+        return sentence_at(self.entry.document.text, self.match.start, self.match.end)
 
 
 def locate(quote: str, entries: list[Entry]) -> Hop | None:
     """The last of these entries that has the quote word for word, or else the best match."""
     key = squash(quote)
     exact = [entry for entry in entries if key and key in entry.document.squashed]
-    for candidates in (exact[::-1], entries[::-1]):
+    # A bare value that the answer puts another way is still traced from the answer.
+    is_bare_value = not passages.read_claim(quote).words
+    for candidates in (entries[-1:] if is_bare_value else [], exact[::-1], entries[::-1]):
         hops = []
         for entry in candidates:
             claim = passages.read_claim(quote, language_of(entry.document.text))
@@ -113,8 +117,10 @@ def _source_of(transcript: Transcript, hop: Hop, may_be_asked: bool) -> Hop | No
             v.unit is None and text[v.start : v.end].strip().isalpha() for v in missing
         )
         if not are_counts or len(hop.claim.words) < 2:
-            return None
+            return _said_earlier(transcript, hop)
         hop = hop._replace(claim=hop.claim._replace(values=[]))
+    if not hop.claim.values and _has_new_name(hop, given):
+        return None
     is_relay = not any(not result.is_delegate for result in entry.step.turn.results)
     sources = []
     for each in (part for message in given for part in transcript.parts_of(message)):
@@ -136,6 +142,30 @@ def _source_of(transcript: Transcript, hop: Hop, may_be_asked: bool) -> Hop | No
     if not accepted and is_relay and not hop.is_guess and not (hop.claim.values and may_be_asked):
         return _paraphrased(transcript, hop, given)
     return next(iter(accepted), None)
+
+
+def _said_earlier(transcript: Transcript, hop: Hop) -> Hop | None:
+    """The same value, about the same thing, that reached the call by a way that is not recorded."""
+    for entry in reversed(transcript.before(hop.entry)[-_MAX_HOPS:]):
+        match = None if entry.is_secondary else best_match(hop.claim, entry.document)
+        is_whole = match and not passages.missing_values(hop.claim, [entry.document])
+        if match and is_whole and match.score >= _UNSEEN_SCORE:
+            return Hop(entry, match, passages.restated(hop.claim, entry.document, match), True)
+    return None
+
+
+def _has_new_name(hop: Hop, given: list[Entry]) -> bool:
+    """Whether it has a name that it was not given, even if it was given one like it."""
+    text, match = hop.entry.document.text, hop.match
+    if language_of(text) == "de":  # Every noun has a capital.
+        return False
+    words = (word for word in WORD.finditer(text, match.start, match.end) if word[0].istitle())
+    names = [
+        fold(word[0])
+        for word in words
+        if hop.claim.words.get(stem(word[0]) or "", 0) > 1 and len(word[0]) > _SHORT_NAME
+    ]
+    return any(all(name not in each.document.squashed for each in given) for name in names)
 
 
 def _paraphrased(transcript: Transcript, hop: Hop, given: list[Entry]) -> Hop | None:
@@ -202,7 +232,10 @@ def _threshold(claim: Claim, source: Hop, call: Step, is_relay: bool) -> float:
 def _may_be_relayed(transcript: Transcript, hop: Hop) -> bool:
     """Whether a tool's result may be an echo of its arguments, or come from a step inside it."""
     entry = hop.entry
-    if entry.is_secondary or entry.step.children:
+    inside = (
+        e for e in transcript.before(entry) if e.kind == "model" and e.at_ns > entry.step.start
+    )
+    if entry.is_secondary or entry.step.children or any(inside):
         return True
     if entry.arguments is None or passages.missing_values(hop.claim, [entry.arguments]):
         return False

@@ -174,8 +174,8 @@ def _step_line(document: Document, step: Row) -> str | None:
         return outcome and truncate(
             f"model {outcome}" if step["error"] else f"said: {outcome}", width
         )
-    verb = {"delegate": "asked", "code": "ran"}.get(step["kind"], "called")
-    request = truncate(f"{verb} {step['name']} {step['input'] or ''}".rstrip(), width // 2)
+    action = {"delegate": "asked {}", "code": "ran"}.get(step["kind"], "called {}")
+    request = truncate(f"{action.format(step['name'])} {step['input'] or ''}".rstrip(), width // 2)
     return request if outcome is None else truncate(f"{request} → {outcome or '(empty)'}", width)
 
 

@@ -1,0 +1,262 @@
+"""Findings about what a model said or asked for."""
+
+import json
+
+import pytest
+
+import hoptrace
+from hoptrace_analysis.attribution.pipeline import attribute
+from support.conversations import SEARCH, code, findings, team, tool, turn
+from support.faults import answer
+from support.literal import Trace
+from support.stores import fill
+
+ASKED = "How many visitors did the Ardmoor museum have last year?"
+LONG_PROMPT = "Be exact, and keep to the house style. " * 200
+
+
+@pytest.mark.parametrize(
+    ("result", "answer"),
+    [
+        ("Visitors: 68,340", "It had 86,340 visitors."),
+        ("Visitors were up.", "It had 42,000,000 visitors."),
+        ("Visitors were up.", "See https://ardmoor.example/report for the count."),
+        ("Visitors were up.", "They rose, as Quillfeather et al. (2021) showed."),
+        ("Visitors were up.", "They rose, says report AM-20417."),
+        ("Visitors were up.", "They rose, according to Mirela Stanciu."),
+        ("The exhibit weighs 5,280 lb.", "The exhibit weighs 5,280 kg."),
+    ],
+)
+@pytest.mark.parametrize("system", [None, LONG_PROMPT])
+def test_an_unsourced_claim_is_blamed_on_its_first_speaker(store, result, answer, system):
+    spans = team(ASKED, turn("a", tool(result), answer, system=system), turn("b", answer))
+    db = fill(store, spans)
+    [finding] = db.postmortem().findings.to_dicts()
+    assert (finding["kind"], finding["agent"], finding["excerpt"]) == (
+        "unsourced_claim",
+        "a",
+        answer,
+    )
+    assert db.show(finding["cause_span_id"]).produced["text"].item() == answer
+    assert db.sql("select kind from findings").item() == "unsourced_claim"
+
+
+@pytest.mark.parametrize(
+    ("result", "answer"),
+    [
+        ("Visitors: 1,204,310", "About 1.2 million."),
+        ("Spring: 41,200. Autumn: 27,140.", "68,340 in all."),
+        ("2024: 54,000. 2025: 67,500.", "67,500, which is 25% more."),
+        ("Visitors were up.", "They rose. Tickets cost $17.50, as always."),
+        ("Visitors were up.", "They rose.\n```py\nprint(visitors * 1024)\n```"),
+        ("Visitors were up.", "They rose. Shall I look back 250 weeks?"),
+    ],
+)
+@pytest.mark.parametrize("padding", ["", LONG_PROMPT])
+def test_a_sourced_or_computed_claim_is_not_reported(store, result, answer, padding):
+    system = f"A ticket is 17.5 dollars. {padding}"
+    db = fill(store, team(ASKED, turn("a", tool(result), answer, system=system)))
+    assert db.postmortem().findings.is_empty()
+
+
+def test_an_agent_with_nothing_to_look_up_may_use_what_it_knows():
+    assert findings(team("How high is Everest?", turn("a", "It is 8,849 m high."))) == []
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        "Error: the slot is taken",
+        '{"ok": false}',
+        '{"moved": false, "slot": "09:00"}',
+        '{"status": "REJECTED"}',
+        '{"status_code": 503, "body": ""}',
+        '{"records_updated": 0}',
+        "[]",
+        '{"results": [], "total": 0}',
+        "No matching appointment found.",
+        "running\n2 failed, 9 passed",
+        "Traceback (most recent call last):\n  ...\nKeyError: 'slot'",
+        "Fehler: Termin gesperrt",
+    ],
+)
+def test_a_failure_must_be_reported_or_made_up_for(result):
+    def found(*steps):
+        failed = tool(result, "move_appointment")
+        return findings(team("Please move my appointment.", turn("a", failed, *steps)))
+
+    assert found("All done, it has been moved.") == [("ignored_failure", "a")]
+    assert found("Sorry, I could not move it.") == []
+    assert found("Which day would suit you instead?") == []
+    assert found(tool("Moved.", "move_appointment", {"day": "Friday"}), "It has been moved.") == []
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        '{"moved": true, "error": null, "warnings": []}',
+        '{"moved": true, "cached": false}',
+        "Moved, with 0 errors.",
+        "day;status;fee\nMon;rejected;0\nTue;moved;0",
+        "12 passed, 1 skipped",
+    ],
+)
+def test_a_result_that_only_sounds_like_a_failure(result):
+    steps = tool(result, "move_appointment"), "All done, it has been moved."
+    assert findings(team("Please move my appointment.", turn("a", *steps))) == []
+
+
+def test_a_delegates_failure_that_its_caller_or_the_next_agent_ignores():
+    steps = tool("No results."), "I could not find the visitor numbers."
+    helper = turn("helper", *steps, input="Find the visitor numbers.")
+    boast = "The museum had a record year."
+    assert findings(team(ASKED, turn("boss", helper, boast))) == [("ignored_failure", "boss")]
+    assert findings(team(ASKED, helper, turn("writer", boast))) == [("ignored_failure", "writer")]
+
+
+@pytest.mark.parametrize(
+    ("asked", "steps", "is_reported"),
+    [
+        (ASKED, ["It had a record year, with 90,000 visitors."], True),
+        (ASKED, ["The museum broke its record."], True),
+        (
+            ASKED,
+            [code("print('Found: a record')", "Found: a record"), "It broke its record."],
+            True,
+        ),
+        (
+            ASKED,
+            [code("print(search('x'))", "Ardmoor broke its record"), "It broke its record."],
+            False,
+        ),
+        (ASKED, [tool("Ardmoor broke its record."), "It broke its record."], False),
+        (ASKED, ["Do you mean the one in town, or the one on the coast?"], False),
+        (ASKED, ["Sorry, I cannot look that up."], False),
+        ("Hello!", ["Good morning. I look things up on the web."], False),
+        ("Thanks, that was a great help to the whole board.", ["Lovely news, enjoy."], False),
+        ("Shorten: the museum really broke its record", ["The museum broke its record."], False),
+    ],
+)
+def test_an_answer_without_evidence(asked, steps, is_reported):
+    expected = [("no_evidence", "a")] if is_reported else []
+    assert findings(team(asked, turn("a", *steps, tools=[SEARCH]))) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "problem"),
+    [
+        ("search", {"limit": 3}, "'query' is a required property"),
+        ("search", {"query": "x", "limit": "many"}, "limit: 'many' is not of type 'integer'"),
+        ("serach", {"query": "x"}, "did you mean 'search'"),
+    ],
+)
+@pytest.mark.parametrize("system", [None, LONG_PROMPT])
+def test_an_invalid_tool_call(store, name, arguments, problem, system):
+    steps = tool("Error: bad call", name, arguments), tool("A record year."), "A record year."
+    db = fill(store, team(ASKED, turn("a", *steps, tools=[SEARCH], system=system)))
+    [finding] = db.postmortem().findings.to_dicts()
+    assert finding["kind"] == "invalid_tool_call"
+    assert problem in finding["summary"]
+    assert db.show(finding["cause_span_id"]).name == "chat gpt-4o"
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        {"type": "STRING", "nullable": True},
+        {"type": "any"},
+        {"$ref": "#/$defs/missing"},
+        {"type": ["string", "null"], "pattern": "(a+)+$"},
+        {"minLength": "not a number", "type": 7},
+    ],
+)
+def test_a_providers_own_kind_of_schema_raises_no_alarm(query):
+    offered = {"name": "search", "parameters": {"type": "OBJECT", "properties": {"query": query}}}
+    steps = tool("A record year.", arguments={"query": None}), "A record year."
+    assert findings(team(ASKED, turn("a", *steps, tools=[offered]))) == []
+
+
+@pytest.mark.parametrize(
+    ("failed", "is_the_models"),
+    [
+        (code("total = counts[0]", "", error="NameError: name 'counts' is not defined"), True),
+        (tool("", error="FileNotFoundError: no such file"), True),
+        (tool("", error="TimeoutError: no answer in 10 s"), False),
+    ],
+)
+def test_the_model_call_behind_a_failed_step_is_its_cause(store, failed, is_the_models):
+    again = code("print(search('x'))", "A record year.") if failed["type"] == "code" else None
+    steps = failed, again or tool("A record year."), "A record year."
+    db = fill(store, team(ASKED, turn("a", *steps)))
+    report = db.postmortem()
+    [finding] = report.findings.to_dicts()
+    assert (report.status, finding["kind"]) == ("ok", "error")
+    assert (db.show(finding["cause_span_id"]).name == "chat gpt-4o") == is_the_models
+    assert report.verdict.startswith("The run did not fail" if is_the_models else "No finding")
+
+
+def _openinference(kind, output, **more):
+    return {"openinference.span.kind": kind, "output.value": output} | more
+
+
+def _said(text, request=None):
+    calls = [{"function": {"name": "final_answer", "arguments": request}}] if request else None
+    message = json.dumps({"role": "assistant", "content": text, "tool_calls": calls})
+    prompt = json.dumps({"messages": [{"role": "user", "content": f"{ASKED} {text}"}]})
+    return _openinference("LLM", message, **{"llm.model_name": "gpt-4.1", "input.value": prompt})
+
+
+@pytest.mark.parametrize("writes_code", [True, False])
+def test_giving_the_final_answer_through_a_tool_is_no_evidence(writes_code):
+    t = Trace("openinference.instrumentation.smolagents")
+    offered = {"smolagents.tools_names": "['web_search', 'final_answer']", "input.value": ASKED}
+    agent = t.span("Agent.run", 0, 9, None, _openinference("AGENT", "Many", **offered))
+    t.span("plan", 1, 2, agent, _said("1. Search the web."))
+    logs = "Execution logs:\nLast output from code snippet:\nMany"
+    step = t.span("Step 1", 3, 8, agent, _openinference("CHAIN", logs))
+    if writes_code:
+        call = t.span(
+            "call", 4, 5, step, _said("Thought: I recall.\n```py\nfinal_answer('Many')\n```")
+        )
+        given = {"tool.name": "final_answer", "input.value": '{"args": ["Many"]}'}
+        t.span("FinalAnswerTool", 6, 7, step, _openinference("TOOL", "Many", **given))
+    else:
+        call = t.span("call", 4, 5, step, _said(None, {"answer": "Many"}))
+    [[finding]] = (run.findings for run in attribute(t.spans))
+    assert (finding.kind.name, finding.cause.span) == ("no_evidence", call)
+
+
+def test_code_in_an_answer_is_not_code_that_ran():
+    t, answer = Trace(), "Use this:\n```py\nraise SystemExit('failed')\n```"
+    agent = t.agent("coder", 0, 9)
+    chain = t.span("chain", 1, 8, agent, _openinference("CHAIN", json.dumps({"text": answer})))
+    t.span("call", 2, 3, chain, _said(answer))
+    [run] = attribute(t.spans)
+    assert (run.findings, run.turns[0].results) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("result", "expected"), [("A record year.", []), ("Error: denied", ["ignored_failure"])]
+)
+@pytest.mark.parametrize("system", [None, LONG_PROMPT])
+def test_results_with_no_spans_are_read_from_the_prompt(store, result, expected, system):
+    spans = team(ASKED, turn("a", tool(result), "A record year.", tools=[SEARCH], system=system))
+    db = fill(store, [span for span in spans if not span.name.startswith("execute_tool")])
+    assert db.postmortem().findings["kind"].to_list() == expected
+
+
+def test_a_frameworks_answers_are_checked_although_nothing_failed():
+    spans = team(ASKED, turn("a", "Dear {customer_name},"), turn("b", "Dear {customer_name},"))
+    assert findings(spans) == [("malformed_payload", "a")]
+
+
+def test_the_shims_spans_are_checked_too(traced):
+    look_up = hoptrace.tool("look_up")(lambda: {"visitors": 68340})
+
+    @hoptrace.agent
+    def analyst():
+        return answer("86,340 came.", prompt=f"Report this: {look_up()}")
+
+    analyst()
+    [summary] = traced().postmortem().findings["summary"]
+    assert summary == "analyst stated “86,340” (it had “68340”), with no source in its prompt"
