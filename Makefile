@@ -55,6 +55,7 @@ bench-pages: $(READY)
 
 bench-postmortem: $(READY)
 	$(BIN)/python benchmarks/faults.py --seed 4
+	$(BIN)/python benchmarks/answers.py
 	$(BIN)/python benchmarks/large_run.py
 
 bench-scale: $(SPARK)

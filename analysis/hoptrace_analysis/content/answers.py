@@ -16,7 +16,7 @@ _HOSTED_TOOLS = (
     *("url_citation", "groundingChunks", 'grounding_chunks":[', '"search_results"'),
 )
 _CODE = re.compile(r"```.*?(?:```|\Z)|<code>.*?(?:</code>|\Z)", re.DOTALL)
-_ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|([nrt\"'/]))")
+_ESCAPE = re.compile(r"(?<!\\)\\++(?:u([0-9a-fA-F]{4})|([nrt\"'/]))")
 _ESCAPED = {"n": "\n", "r": "", "t": "\t"}
 # Where frameworks put a tool's result, each with a field that only that wrapper has.
 _WRAPPERS: tuple[tuple[tuple[str | int, ...], tuple[str | int, ...]], ...] = (

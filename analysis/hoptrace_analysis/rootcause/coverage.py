@@ -32,6 +32,10 @@ def coverage_of(run: Run) -> Coverage:
     not_checked = missing_content(run)
     if unchecked := len(requests) - len(with_schemas):
         not_checked.append(f"the arguments in {plural(unchecked, 'tool request')} with no schema")
+    if crowded := sum(map(_has_unchecked_figures, _model_calls(run))):
+        not_checked.append(
+            f"the figures in {plural(crowded, 'answer')} whose prompt has images or many figures"
+        )
     if run.findings_off:
         not_checked.append("what findings.toml turns off")
     return Coverage(checked, [*not_checked, BEYOND_RULES])
@@ -65,6 +69,14 @@ def _model_calls(run: Run) -> list[Step]:
         for call in run.calls
         if call.request and call.step.error is None and not answers.is_embedding(call.step)
     ]
+
+
+def _has_unchecked_figures(call: Step) -> bool:
+    is_recorded = _has_prompt(call) and not payloads.input_of(call).is_truncated
+    if not is_recorded or not prompt_notes.may_have_new_claims(call):
+        return False
+    sources = prompt_notes.sources_of(call)
+    return bool(sources.new_claims) and (sources.has_more_figures or not sources.is_whole)
 
 
 def _has_prompt(call: Step) -> bool:

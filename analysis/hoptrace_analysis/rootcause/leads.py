@@ -16,7 +16,7 @@ from hoptrace_analysis.model import Run, Step, Turn
 from hoptrace_analysis.rootcause.provenance.description import describe
 from hoptrace_analysis.rootcause.provenance.origin import trace_quote
 from hoptrace_analysis.rootcause.provenance.transcript import Transcript
-from hoptrace_analysis.text import outcomes, quotes
+from hoptrace_analysis.text import quotes, sentences
 from hoptrace_analysis.text.words import stems
 
 _MAX_TURNS = 30
@@ -102,7 +102,7 @@ def _dropped_requirements(run: Run, transcript: Transcript, answer: str) -> Iter
     in_answer = stems(answer)
     for clause in map(str.strip, _CLAUSE.findall(request)[:_MAX_CLAUSES]):
         words = stems(clause)
-        if not outcomes.is_condition(clause) or len(words & in_answer) >= len(words) / 2:
+        if not sentences.is_condition(clause) or len(words & in_answer) >= len(words) / 2:
             continue
         found = trace_quote(transcript, run, clause)
         if found and found.drop:

@@ -57,7 +57,7 @@ def verdict_on(run: Run, diagnosis: Diagnosis, lead: Lead | None, coverage: Cove
         first, others = notable[0], len(notable) - 1
         doubt = "its answer may be wrong" if first.kind.is_wrong_answer else "something went wrong"
         subject = f"{first.blamed_agent}'s step failed with " if first.kind is ERROR else ""
-        headline = f"The run did not fail, but {doubt}: {subject}{first.summary}."
+        headline = f"The run did not fail, but {doubt}: {subject}{_sentence(first.summary)}"
         more = [f"It has {plural(others, 'other finding')} to review."] if others else []
         return Verdict(VerdictKind.WARNING, headline, tuple(more))
     waste = sum(finding.kind is not ERROR for finding in run.findings)
@@ -65,6 +65,10 @@ def verdict_on(run: Run, diagnosis: Diagnosis, lead: Lead | None, coverage: Cove
     aside = aside or (", apart from errors that the run recovered from" if run.findings else "")
     headline = f"No finding{aside}. That does not show that the answer is right."
     return Verdict(VerdictKind.NO_FINDING, headline, _limits(coverage))
+
+
+def _sentence(text: str) -> str:
+    return text if text.endswith((".”", "!”", "?”")) else f"{text}."
 
 
 def _is_notable(finding: Finding) -> bool:
@@ -85,6 +89,7 @@ def _verdict_from_lead(diagnosis: Diagnosis, lead: Lead, coverage: Coverage) -> 
     symptom = diagnosis.symptoms[0].text
     if lead.confidence != "low":
         return Verdict(VerdictKind.FAILED, f"Likely cause: {lead.reason}. Then {symptom}.")
+    symptom = symptom.replace("the run", "The run", 1) if symptom.startswith("the ") else symptom
     headline = f"{symptom}, and no finding explains that. Read first: {lead.reason}."
     return Verdict(VerdictKind.FAILED, headline, _limits(coverage))
 
@@ -106,7 +111,7 @@ def _describe_cause(diagnosis: Diagnosis) -> str:
     if finding is not symptom.error:
         lead = "Possible cause" if confidence == "low" else "Likely cause"
         subject = f"{finding.blamed_agent} failed with " if finding.kind is ERROR else ""
-        return f"{lead}: {subject}{finding.summary}. {consequence}"
+        return f"{lead}: {subject}{_sentence(finding.summary)} {consequence}"
     if finding.kind is not ERROR:
         return f"{finding.summary}."
     if finding.cause is not finding.step:

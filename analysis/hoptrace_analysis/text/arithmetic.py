@@ -96,6 +96,7 @@ def _formulas(
         yield "{0} ÷ {1}", 100 * any_a / any_b, True
         yield "the change from {1} to {0}", 100 * (any_a - any_b) / any_b, True
         yield "100% − {0}", 100 - like, True
+        yield "{0} as a percentage", 100 * amounts, True
         return
     yield "{0} × {1}", (a if is_money else any_a) * any_b, True
     yield "{0} ÷ {1}", (a if is_money else any_a) / any_b, True
@@ -126,6 +127,7 @@ def _total(amount: float, tolerance: float, numbers: list[Value]) -> str | None:
     columns: dict[object, list[Value]] = defaultdict(list)
     for value in numbers[-4 * _MAX_OPERANDS :]:
         columns[value.unit, value.amounts[0][1] < 1].append(value)
+        columns["all"].append(value)
         if value.field:
             columns[value.field].append(value)
     for column in columns.values():

@@ -1,4 +1,4 @@
-"""Whether a result reports a failure or holds nothing, and whether an answer admits it."""
+"""Whether a result reports a failure or holds nothing."""
 
 import re
 from collections.abc import Iterator
@@ -8,21 +8,14 @@ from typing import Any, NamedTuple
 import orjson
 
 from hoptrace_analysis.text.passages import sentence_at
+from hoptrace_analysis.text.sentences import SENTENCE, without_all_clears
 from hoptrace_analysis.text.vocabulary import (
-    ALL_CLEAR,
-    ASKING,
-    AUXILIARY,
-    CONDITION,
     COUNTED,
-    COURTESY,
-    DONE,
     FAILED,
     NEGATION,
     NOTHING,
     PARTS_OF_PHRASES,
-    REGRET,
     SETBACK,
-    THANKS,
     UNABLE,
 )
 from hoptrace_analysis.text.words import stems
@@ -62,19 +55,6 @@ _OUTAGE = re.compile(
     r"^\w*(?:Connect|Timeout|RateLimit|Unavailable|Overloaded|Authenticat|InternalServer|Cancel)"
     r"|(?i:\b(?:429|50[0234])\b|timed out|rate.limit|connection (?:refused|reset|error))"
 )
-_ADMISSION = re.compile(rf"\b(?:{UNABLE}|{REGRET})\b", re.IGNORECASE)
-# A negative word, with the few words on either side of it.
-_NEGATIVE = re.compile(
-    rf"(?:\b\w+[ -]){{0,3}}(?:\b(?:{FAILED}|{SETBACK}|{NEGATION}|failing|without|zero|empty|down"
-    r"|pending|only|except|sin|free|vacant)\b|(?<![\w.,])0(?![.,]?\d))(?:[ :-]+\w+){0,4}",
-    re.IGNORECASE,
-)
-_NEGATION = re.compile(rf"\b(?:{NEGATION}|without)\b", re.IGNORECASE)
-_ABSENCE = re.compile(rf"\b(?:{FAILED}|missing|false|null|free|0|n|un\w+)\b|\[\]", re.IGNORECASE)
-_AUXILIARY = re.compile(rf"\b(?:{AUXILIARY})\b", re.IGNORECASE)
-_CONDITION = re.compile(rf"\b(?:{CONDITION}|{NEGATION})\b", re.IGNORECASE)
-_THANKS = re.compile(rf"\A\W*(?:\w+\W+){{0,4}}(?:{THANKS})\b", re.IGNORECASE)
-_DONE = re.compile(rf"\b(?:{DONE})\b", re.IGNORECASE)
 _DONE_COUNT = re.compile(rf"(?<![a-z])(?:{COUNTED})", re.IGNORECASE)
 _NONE_DONE = re.compile(rf"(?<![a-z])(?:{COUNTED})[ :=]{{1,3}}0(?![.,]?\d)", re.IGNORECASE)
 _TOKEN = re.compile(r"[^\W\d_]+(?:['’]t)?|(?<![\d.,])0")
@@ -82,13 +62,9 @@ _TOKEN = re.compile(r"[^\W\d_]+(?:['’]t)?|(?<![\d.,])0")
 _NEGATIVE_WORD = re.compile(
     rf"(?:{FAILED}|{UNABLE}|{SETBACK}|{NEGATION}|{PARTS_OF_PHRASES})\Z|\w*(?:error|exception)"
 )
-_ALL_CLEAR = re.compile(rf"\b(?:{ALL_CLEAR})", re.IGNORECASE)
-_COURTESY = re.compile(rf"\b(?:{COURTESY})\b", re.IGNORECASE)
-_ASKING = re.compile(rf"\?(?:\s|\Z)|？|\b(?:{ASKING})\b", re.IGNORECASE)
 # What a document says went wrong is no report on the tool that fetched it.
 _DOCUMENT = re.compile(r"https?://|\bin (?:1\d|20)\d\d\b|“")
 _TABLE_ROW = re.compile(r"^.*(?:[|;\t].*[|;\t]|[;\t]\s?\d|\S,\S.*\S,\S).*$", re.MULTILINE)
-SENTENCE = re.compile(r"(?:[^.!?\n]|[.!?](?=\S))+[.!?]?")
 _VERDICT_FIELD = re.compile(r"ok|success\w*|succeeded|found|valid|erfolg\w*|succès|éxito|sucesso")
 _ERROR_FIELD = re.compile(r"(?:is_?)?(?:err(?:ors?|eur|ore|o)?|fehler|fout|fault|fail(?:ed|ures?))")
 _STATUS_FIELD = re.compile(r".*(?:status|state|result\w*|outcome|code|estado|statut|stato|esito)")
@@ -97,7 +73,6 @@ _COUNT_FIELDS = ("count", "total", "total_count", "row_count", "hits")
 _SHORT_CHARS = 240
 _OPENING_CHARS = 60
 _END_CHARS = 400
-_MAX_ANSWER_CHARS = 20_000
 
 
 class Failure(NamedTuple):
@@ -131,7 +106,7 @@ def read_setback(result: str) -> str | None:
     """The words in a short result that suggest that something was left undone."""
     if len(result) > _END_CHARS or not _may_be_negative(result) or _DOCUMENT.search(result):
         return None
-    text = _ALL_CLEAR.sub("", _TABLE_ROW.sub("", result) if result[:1] not in "{[" else result)
+    text = without_all_clears(_TABLE_ROW.sub("", result) if result[:1] not in "{[" else result)
     match = _SETBACK.search(text) or ("\n" not in text.strip() and _NOT_DONE.search(text))
     return sentence_at(text, match.start()) if match else None
 
@@ -150,56 +125,6 @@ def read_report(report: str) -> Failure | None:
 def is_outage(error: str | None) -> bool:
     """Whether a service was out of reach, which no request or payload could have caused."""
     return _OUTAGE.search((error or "")[:_SHORT_CHARS]) is not None
-
-
-def admits_failure(answer: str, about: str | None = None) -> bool:
-    """Whether the answer says that something did not work.
-
-    A denial counts too, if it is on the subject of the text `about`, or that is None.
-    """
-    if _ADMISSION.search(answer):
-        return True
-    subject = stems(about or "")
-    denials = _NEGATIVE.findall(_ALL_CLEAR.sub("", answer[:_MAX_ANSWER_CHARS]))
-    return any(about is None or not subject.isdisjoint(stems(denial)) for denial in denials)
-
-
-def is_negated(text: str) -> bool:
-    return _NEGATION.search(text) is not None
-
-
-def may_be_negated(text: str) -> bool:
-    """Whether it has a negation, or a value or a word that can stand for one."""
-    return is_negated(text) or _ABSENCE.search(text) is not None
-
-
-def is_statement(text: str) -> bool:
-    """Whether it says something about a thing, rather than only naming it."""
-    return _AUXILIARY.search(text) is not None
-
-
-def is_condition(text: str) -> bool:
-    """Whether a clause of a request limits what is wanted, as "only" and "must" do."""
-    return _CONDITION.search(text) is not None
-
-
-def is_small_talk(request: str) -> bool:
-    is_question = "?" in request or _ASKING.search(request) or "please" in request.lower()
-    return len(request) < _SHORT_CHARS and not is_question and _THANKS.search(request) is not None
-
-
-def reports_done(answer: str) -> bool:
-    return _DONE.search(answer[:_MAX_ANSWER_CHARS]) is not None
-
-
-def asks_back(answer: str) -> bool:
-    return _ASKING.search(answer[-_END_CHARS:]) is not None
-
-
-def statements(answer: str) -> list[str]:
-    """The answer's sentences, without its questions and courtesies."""
-    sentences = SENTENCE.findall(answer[:_MAX_ANSWER_CHARS])
-    return [each for each in sentences if not _ASKING.search(each) and not _COURTESY.search(each)]
 
 
 def _is_error_line(line: str) -> bool:

@@ -40,6 +40,8 @@ def sentence_at(text: str, position: int, until: int = 0) -> str:
     starts = [match.end() for match in _BOUNDARY.finditer(text, low, position)]
     end = _BOUNDARY.search(text, until, high)
     sentence = text[starts[-1] if starts else low : end.end() if end else high].strip()
+    if '{"' not in sentence:  # It is the last sentence of a string in JSON.
+        sentence = sentence.removesuffix('"}')
     return "…" * (not starts and low > 0) + sentence + "…" * (not end and high < len(text))
 
 

@@ -15,6 +15,7 @@ _NUMBER = (
     r"(?:(?!(?P=separator))(?:\.\d+|,\d+(?![.,]?\d)))?(?:e[+-]\d\d?(?!\d))?"
 )
 _DURATION = re.compile(r"(0\d):(\d\d):([\d.]+)")
+_CELL_BOUNDARY = re.compile(r"\S[,-]0|0,\S|\n0\n|\A0\n")
 _CELL = re.compile(r"\d{1,20}(?:\.\d{1,20})?")
 _DIGITS = re.compile(r"\d{1,20}")
 _URL = r"(?:https?://|www\.)[^\s<>\"'`)\]|\\]+|\b10\.\d{4,9}/[^\s<>\"'`)\]|\\]+"
@@ -100,21 +101,24 @@ def source_values(text: str) -> list[Value]:
             minutes = 60 * int(parts[1]) + int(parts[2]) + float(parts[3]) / 60
             duration = replace(value, kind="number", moments=(), unit="minute")
             values.append(replace(duration, amounts=((minutes, 1.0),)))
-        if value.kind in ("number", "id", "url") and not value.text.isdigit():
-            cells = (_CELL if value.kind == "number" else _DIGITS).finditer(value.text)
-            part = Value(
-                "number",
-                "",
-                value.start,
-                value.end,
-                unit=None if value.kind == "number" else "label",
-            )
-            values += (
-                replace(part, text=cell[0], amounts=_amounts(cell[0], "en"), key=key)
-                for cell in cells
-                if (key := squash(cell[0])) != value.key
-            )
+        values += _parts(text, value)
     return values
+
+
+def _parts(text: str, value: Value) -> Iterator[Value]:
+    if value.text.isdigit() or value.kind not in ("number", "id", "url"):
+        return
+    if value.kind == "number":
+        around = text[max(value.start - 2, 0) : value.end + 2]
+        # In prose, "68,340" is one number. Between other cells it may be two.
+        is_in_row = not value.amounts or _CELL_BOUNDARY.search(around.replace(value.text, "0"))
+        if not is_in_row or value.unit:
+            return
+    unit = None if value.kind == "number" else "label"
+    for part in (_CELL if value.kind == "number" else _DIGITS).findall(value.text):
+        if (key := squash(part)) != value.key:
+            amounts = _amounts(part, "en")
+            yield Value("number", part, value.start, value.end, amounts, key=key, unit=unit)
 
 
 def _references(text: str) -> Iterator[Value]:

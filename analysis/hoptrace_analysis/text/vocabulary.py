@@ -91,3 +91,7 @@ COUNTED = (
 PARTS_OF_PHRASES = (
     r"0|out|back|up|unable|unknown|empty|sin|dry|sign|log|again|later|too|hold|exit\w*|traceback"
 )
+CALCULATION = (
+    r"total|sum\b|in all|altogether|combined|average|mean\b|median|remain|left\b|comes to|works out"
+    r"|insgesamt|gesamt|summe|durchschnitt|soit|moyenne|promedio|média|media\b|totaal|gemiddeld"
+)

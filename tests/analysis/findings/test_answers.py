@@ -19,6 +19,7 @@ LONG_PROMPT = "Be exact, and keep to the house style. " * 200
     ("result", "answer"),
     [
         ("Visitors: 68,340", "It had 86,340 visitors."),
+        ("team: 68,340 users", "Team plan: 86,340 users."),
         ("Visitors were up.", "It had 42,000,000 visitors."),
         ("Visitors were up.", "See https://ardmoor.example/report for the count."),
         ("Visitors were up.", "They rose, as Quillfeather et al. (2021) showed."),

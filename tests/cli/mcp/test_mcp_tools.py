@@ -10,7 +10,7 @@ from support.processes import REPOSITORY
 from support.stores import fill
 from wrong_answers.spans import digest, team_spans
 
-RUNS = REPOSITORY / "benchmarks" / "wrong_answers" / "runs" / "teams_1.jsonl"
+RUNS = REPOSITORY / "benchmarks" / "wrong_answers" / "runs" / "tuning" / "teams_1.jsonl"
 FLIGHTS, REFUND = digest("g02", length=32), digest("g01", length=32)
 FAILED = Trace()
 

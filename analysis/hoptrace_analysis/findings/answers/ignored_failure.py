@@ -8,7 +8,7 @@ from hoptrace_analysis.content.results import final_call, ran_code, turn_answer
 from hoptrace_analysis.findings.answers.evidence import failure_in, is_echo, results_for
 from hoptrace_analysis.formatting.humanize import one_line
 from hoptrace_analysis.model import Channel, Finding, FindingKind, Result, Run, Severity, Step, Turn
-from hoptrace_analysis.text import outcomes
+from hoptrace_analysis.text import outcomes, sentences
 from hoptrace_analysis.text.outcomes import Failure
 from hoptrace_analysis.text.words import stems
 
@@ -32,7 +32,7 @@ def detect_ignored_failures(run: Run) -> Iterator[Finding]:
         setback = _setback(results[-1]) if results and not failures else None
         if not (failures or setback) or not (answer := _statement(call)):
             continue
-        if failures and outcomes.admits_failure(answer, ""):
+        if failures and sentences.admits_failure(answer, ""):
             admitted[turn] = failures[0]
         elif ignored := next((each for each in failures if _passes_over(answer, *each)), None):
             yield _finding(call, *ignored, answer)
@@ -46,7 +46,7 @@ def _statement(call: Step) -> str | None:
     if not ran_code(call) and not all(map(is_echo, requested)):
         return None
     answer = turn_answer(call.turn) or ""
-    is_question = outcomes.asks_back(answer) and not outcomes.reports_done(answer)
+    is_question = sentences.asks_back(answer) and not sentences.reports_done(answer)
     return None if is_question else answer
 
 
@@ -75,18 +75,18 @@ def _passes_over(answer: str, result: Result, failure: Failure) -> bool:
     is_nothing = failure.is_empty and not result.is_delegate
     about = f"{result.name} {answers.plain(result.request)[:300]} {failure.quote}"
     is_terse = len(stems(answer[:400])) <= _TERSE_WORDS
-    is_admitted = outcomes.admits_failure(answer, None if is_nothing or is_terse else about)
+    is_admitted = sentences.admits_failure(answer, None if is_nothing or is_terse else about)
     return not is_admitted and not _relays(answer, result, failure, 2 / 3)
 
 
 def _passes_over_setback(answer: str, result: Result, setback: Failure) -> bool:
-    return not outcomes.admits_failure(answer) and not _relays(answer, result, setback, 1 / 3)
+    return not sentences.admits_failure(answer) and not _relays(answer, result, setback, 1 / 3)
 
 
 def _setback(result: Result) -> Failure | None:
     text = result.text or ""
     # A delegate may go on to mention a setback that it overcame.
-    opening = outcomes.SENTENCE.findall(text[:400])[:1] if result.is_delegate else [text]
+    opening = sentences.SENTENCE.findall(text[:400])[:1] if result.is_delegate else [text]
     quote = outcomes.read_setback("".join(opening))
     # "Rolled back" is no setback if that is what was asked for.
     is_news = quote and not stems(quote) <= stems(f"{result.name} {result.request}")

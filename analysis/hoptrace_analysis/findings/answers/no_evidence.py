@@ -8,7 +8,7 @@ from hoptrace_analysis.findings.answers.evidence import failure_in, is_echo, res
 from hoptrace_analysis.findings.answers.unsourced_claim import unsourced_claims
 from hoptrace_analysis.formatting.humanize import one_line
 from hoptrace_analysis.model import Finding, FindingKind, Result, Role, Run, Severity, Step, Turn
-from hoptrace_analysis.text import outcomes
+from hoptrace_analysis.text import sentences
 from hoptrace_analysis.text.words import stems
 
 _MIN_REQUEST_WORDS = 3
@@ -103,11 +103,11 @@ def _needs_evidence(call: Step, answer: str) -> bool:
     if ran_code(call) or unsourced_claims(call):
         return True
     is_worked_out = sources.new_claims or "=" in answer
-    if outcomes.is_small_talk(request) or (is_worked_out and any(map(str.isdigit, request))):
+    if sentences.is_small_talk(request) or (is_worked_out and any(map(str.isdigit, request))):
         return False
-    if outcomes.asks_back(answer) or outcomes.admits_failure(answer[:400], ""):
+    if sentences.asks_back(answer) or sentences.admits_failure(answer[:400], ""):
         return False
-    said = " ".join(outcomes.statements(answer))
+    said = " ".join(sentences.statements(answer))
     is_substantial = len(stems(said)) > len(stems(answer)) / 3 or any(map(str.isdigit, said))
     return is_substantial and sources.given_share <= _MAX_GIVEN_SHARE
 

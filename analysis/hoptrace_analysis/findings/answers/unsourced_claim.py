@@ -9,13 +9,14 @@ from hoptrace_analysis.content import answers, prompt_notes
 from hoptrace_analysis.content.results import turn_answer
 from hoptrace_analysis.formatting.humanize import one_line
 from hoptrace_analysis.model import Finding, FindingKind, Run, Severity, Step, Turn
-from hoptrace_analysis.text import claims, matching
+from hoptrace_analysis.text import claims, matching, sentences
 from hoptrace_analysis.text.number_words import with_digits
 from hoptrace_analysis.text.passages import sentence_at
 from hoptrace_analysis.text.values import Value, source_values
 
 _MAX_CLAIMS = 60
 _MAX_NAMED = 3
+_FEW_OPERANDS = 5
 _MAX_TURNS = 20
 _MAX_SOURCE_CHARS = 100_000
 # A source may count in cents or thousands, and say so only in a heading.
@@ -70,18 +71,38 @@ def unsourced_claims(call: Step, allow_arithmetic: bool = True) -> list[Unsource
     if not (new := [claim for claim in new if not _is_restated(claim, sources)]):
         return []
     given = _given(call.turn, call.start)
-    sources += source_values(with_digits(given))
+    if note.has_more_figures and len(given) == _MAX_SOURCE_CHARS:  # Some figures are out of sight.
+        new = [claim for claim in new if claim.kind not in ("number", "date")]
+    sources += source_values(with_digits(given)) if new else []
     new = [claim for claim in claims.not_quoted_in(new, given) if not _is_restated(claim, sources)]
+    found = [Unsourced(claim, _nearest(claim, sources)) for claim in new]
     if allow_arithmetic and any(claim.amounts for claim in new):
-        relabelled = [c for c in new if any(matching.is_relabelled(c, s) for s in sources)]
-        in_answer = source_values(with_digits(answers.without_code(prose)))
-        unexplained = _without_computed(new, in_answer, sources)
-        new = [claim for claim in new if claim in unexplained or claim in relabelled]
-    nearest = (matching.nearest(claim, sources) for claim in new)
-    return [
-        Unsourced(claim, near[0] if near and near[1] >= _NEAR else None)
-        for claim, near in zip(new, nearest, strict=True)
-    ]
+        return _without_results(found, prose, sources)
+    return found
+
+
+def _nearest(claim: Value, sources: list[Value]) -> Value | None:
+    near = matching.nearest(claim, sources)
+    return near[0] if near and near[1] >= _NEAR else None
+
+
+def _without_results(found: list[Unsourced], prose: str, sources: list[Value]) -> list[Unsourced]:
+    """Leave out the figures that arithmetic explains, or that a longer calculation may."""
+    new = [each.claim for each in found]
+    unexplained = _without_computed(
+        new, source_values(with_digits(answers.without_code(prose))), sources
+    )
+    has_many_operands = len({source.key for source in sources if source.amounts}) > _FEW_OPERANDS
+
+    def is_reported(claim: Value, near: Value | None) -> bool:
+        if any(matching.is_relabelled(claim, source) for source in sources):
+            return True
+        is_calculating = len(unexplained) < len(new) or (
+            has_many_operands and sentences.is_calculation(sentence_at(prose, claim.start))
+        )
+        return claim in unexplained and not (claim.amounts and is_calculating and near is None)
+
+    return [each for each in found if is_reported(*each)]
 
 
 def _is_offered(claim: Value, prose: str) -> bool:
@@ -147,10 +168,10 @@ def _finding(call: Step, found: list[Unsourced]) -> Finding:
     more = f" and {len(found) - _MAX_NAMED} more" if len(found) > _MAX_NAMED else ""
     summary = f"{call.turn.agent} stated {', '.join(named)}{more}, with no source in its prompt"
     prose = prompt_notes.prose_of(answers.answer_of(call))
-    sentences = dict.fromkeys(
+    quoted = dict.fromkeys(
         sentence_at(prose, claim.start, claim.end) for claim, _ in found[:_MAX_NAMED]
     )
-    return Finding(UNSOURCED_CLAIM, call, call, summary, call.end, excerpt="\n".join(sentences))
+    return Finding(UNSOURCED_CLAIM, call, call, summary, call.end, excerpt="\n".join(quoted))
 
 
 UNSOURCED_CLAIM = FindingKind(

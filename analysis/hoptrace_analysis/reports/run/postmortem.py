@@ -152,12 +152,13 @@ def _leads(query: Query, loaded: LoadedRun, diagnosis: Diagnosis) -> tuple[list[
         return [], []
     run, scored = loaded.run, diagnosis.symptoms[0].turn
     transcript = transcript_of(query, [*loaded.upstream_runs, run])
-    # A fault in the flow of work explains a score better than any of the weak leads.
+    # A fault in the flow of work explains a score better than a weak lead does.
     is_explained = any(
         s.confidence != "low" and not s.finding.kind.is_wrong_answer for s in diagnosis.suspects
     )
-    weak = () if is_explained else islice(leads.weak_leads(run, transcript, scored), 20)
-    return list(leads.quoted_leads(run, transcript)), list(weak)
+    quoted = list(leads.quoted_leads(run, transcript))
+    weak = () if quoted or is_explained else islice(leads.weak_leads(run, transcript, scored), 20)
+    return quoted, list(weak)
 
 
 def _add_schema_drift_findings(query: Query, loaded: LoadedRun) -> None:

@@ -9,7 +9,7 @@ import polars as pl
 from hoptrace_analysis.content import answers, payloads, results
 from hoptrace_analysis.dialects import langgraph
 from hoptrace_analysis.formatting.humanize import plural
-from hoptrace_analysis.model import CostSum, Handoff, Result, Role, Step, Turn
+from hoptrace_analysis.model import Channel, CostSum, Handoff, Result, Role, Step, Turn
 from hoptrace_analysis.reports.frames import build_frame
 from hoptrace_analysis.reports.run.load_run import LoadedRun, preview
 from hoptrace_analysis.reports.run.turn_content import payload_of, turn_result
@@ -94,8 +94,16 @@ def _handoff_row(loaded: LoadedRun, handoff: Handoff) -> dict[str, Any]:
         "span_id": handoff.source_ref[1] if handoff.source_ref else None,
         "sent_s": loaded.offset_s(handoff.sent_ns),
         "wait_s": handoff.wait_ns / 1e9,
-        "payload": preview(payload_of(loaded, handoff)),
+        "payload": preview(_payload(loaded, handoff)),
     }
+
+
+def _payload(loaded: LoadedRun, handoff: Handoff) -> str | None:
+    """For a framework's agent, what it was asked, without the messages' structure around that."""
+    start = handoff.turn.start_step if handoff.turn else None
+    is_asked = start and not start.from_shim and handoff.channel in (Channel.CALL, Channel.ENTRY)
+    asked = answers.input_text(start) if start and is_asked else None
+    return asked or payload_of(loaded, handoff)
 
 
 def _implicit_edge_row(loaded: LoadedRun, edge: Edge) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Traces words from an answer to the step at which they entered the run."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import polars as pl
@@ -126,7 +127,14 @@ def _path_rows(found: Provenance, runs: dict[str, Run]) -> list[dict[str, Any]]:
     ]
     if found.path[0] not in hops and (not hops or hops[0].entry.kind != "request"):
         hops.insert(0, found.path[0])
-    rows = [row(hop.entry.kind, hop.entry.step, hop.excerpt) for hop in hops]
+    # So does an agent that returns what its model said.
+    repeats = [
+        hop
+        for before, hop in pairwise(hops)
+        if hop.entry.kind == "result" and before.entry.step.turn is hop.entry.step.turn
+        if before.entry.kind == "model"
+    ]
+    rows = [row(hop.entry.kind, hop.entry.step, hop.excerpt) for hop in hops if hop not in repeats]
     return [*rows, row("dropped", found.step, found.drop.payload)] if found.drop else rows
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from hoptrace_analysis.content import answers
 from hoptrace_analysis.content.results import final_call, request_behind
 from hoptrace_analysis.model import Channel, Role, Step, Turn
+from hoptrace_analysis.rootcause.provenance.hop import Hop
 from hoptrace_analysis.rootcause.provenance.transcript import Entry, Transcript
-from hoptrace_analysis.rootcause.provenance.walk import Hop
 from hoptrace_analysis.text import passages
 from hoptrace_analysis.text.passages import Claim, Document, best_match
 from hoptrace_analysis.text.words import stems
@@ -46,7 +46,9 @@ def _keeps(claim: Claim, document: Document) -> bool:
     match = best_match(claim, document)
     if claim.values:
         return match is not None and not passages.missing_values(claim, [document])
-    return match is not None and match.coverage >= _KEPT_COVERAGE
+    # "Never worn" may have become "unworn".
+    within = sum(len(word) > 3 and f"un{word}" in document.squashed for word in claim.words)
+    return (match.coverage if match else 0) + within / max(len(claim.words), 1) >= _KEPT_COVERAGE
 
 
 def _received(transcript: Transcript, turn: Turn) -> list[Document]:

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field, replace
 from hoptrace_analysis.content import answers
 from hoptrace_analysis.model import Role, Run, Step
 from hoptrace_analysis.rootcause.provenance.dropped import Drop, find_drop
+from hoptrace_analysis.rootcause.provenance.hop import Hop, locate
+from hoptrace_analysis.rootcause.provenance.restatements import given_to
 from hoptrace_analysis.rootcause.provenance.transcript import Entry, Transcript
-from hoptrace_analysis.rootcause.provenance.walk import Hop, given_to, locate, walk_back
+from hoptrace_analysis.rootcause.provenance.walk import walk_back
 from hoptrace_analysis.text import matching, passages
 from hoptrace_analysis.text.passages import best_match, sentence_at
 from hoptrace_analysis.text.words import WORD, squash

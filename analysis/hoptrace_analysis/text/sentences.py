@@ -1,0 +1,101 @@
+"""What a sentence does: whether it denies, admits, asks, reports or is only polite."""
+
+import re
+
+from hoptrace_analysis.text.vocabulary import (
+    ALL_CLEAR,
+    ASKING,
+    AUXILIARY,
+    CALCULATION,
+    CONDITION,
+    COURTESY,
+    DONE,
+    FAILED,
+    NEGATION,
+    REGRET,
+    SETBACK,
+    THANKS,
+    UNABLE,
+)
+from hoptrace_analysis.text.words import stems
+
+_ADMISSION = re.compile(rf"\b(?:{UNABLE}|{REGRET})\b", re.IGNORECASE)
+# A negative word, with the few words on either side of it.
+_NEGATIVE = re.compile(
+    rf"(?:\b\w+[ -]){{0,3}}(?:\b(?:{FAILED}|{SETBACK}|{NEGATION}|failing|without|zero|empty|down"
+    r"|pending|only|except|sin|free|vacant)\b|(?<![\w.,])0(?![.,]?\d))(?:[ :-]+\w+){0,4}",
+    re.IGNORECASE,
+)
+_NEGATION = re.compile(rf"\b(?:{NEGATION}|without)\b", re.IGNORECASE)
+_ABSENCE = re.compile(rf"\b(?:{FAILED}|missing|false|null|free|0|n|un\w+)\b|\[\]", re.IGNORECASE)
+_AUXILIARY = re.compile(rf"\b(?:{AUXILIARY})\b", re.IGNORECASE)
+_CONDITION = re.compile(rf"\b(?:{CONDITION}|{NEGATION})\b", re.IGNORECASE)
+_THANKS = re.compile(rf"\A\W*(?:\w+\W+){{0,4}}(?:{THANKS})\b", re.IGNORECASE)
+_DONE = re.compile(rf"\b(?:{DONE})\b", re.IGNORECASE)
+_CALCULATION = re.compile(rf"[=×≈]|\b(?:{CALCULATION})", re.IGNORECASE)
+_ALL_CLEAR = re.compile(rf"\b(?:{ALL_CLEAR})", re.IGNORECASE)
+_COURTESY = re.compile(rf"\b(?:{COURTESY})\b", re.IGNORECASE)
+_ASKING = re.compile(rf"\?(?:\s|\Z)|？|\b(?:{ASKING})\b", re.IGNORECASE)
+SENTENCE = re.compile(r"(?:[^.!?\n]|[.!?](?=\S))+[.!?]?")
+_SHORT_CHARS = 240
+_END_CHARS = 400
+_MAX_ANSWER_CHARS = 20_000
+
+
+def admits_failure(answer: str, about: str | None = None) -> bool:
+    """Whether the answer says that something did not work.
+
+    A denial counts too, if it is on the subject of the text `about`, or that is None.
+    """
+    if _ADMISSION.search(answer):
+        return True
+    subject = stems(about or "")
+    denials = _NEGATIVE.findall(without_all_clears(answer[:_MAX_ANSWER_CHARS]))
+    return any(about is None or not subject.isdisjoint(stems(denial)) for denial in denials)
+
+
+def is_negated(text: str) -> bool:
+    return _NEGATION.search(text) is not None
+
+
+def may_be_negated(text: str) -> bool:
+    """Whether it has a negation, or a value or a word that can stand for one."""
+    return is_negated(text) or _ABSENCE.search(text) is not None
+
+
+def is_statement(text: str) -> bool:
+    """Whether it says something about a thing, rather than only naming it."""
+    return _AUXILIARY.search(text) is not None
+
+
+def is_condition(text: str) -> bool:
+    """Whether a clause of a request limits what is wanted, as "only" and "must" do."""
+    return _CONDITION.search(text) is not None
+
+
+def is_small_talk(request: str) -> bool:
+    is_question = "?" in request or _ASKING.search(request) or "please" in request.lower()
+    return len(request) < _SHORT_CHARS and not is_question and _THANKS.search(request) is not None
+
+
+def reports_done(answer: str) -> bool:
+    return _DONE.search(answer[:_MAX_ANSWER_CHARS]) is not None
+
+
+def is_calculation(sentence: str) -> bool:
+    return _CALCULATION.search(sentence) is not None
+
+
+def asks_back(answer: str) -> bool:
+    return _ASKING.search(answer[-_END_CHARS:]) is not None
+
+
+def statements(answer: str) -> list[str]:
+    """The answer's sentences, without its questions and courtesies."""
+    sentences = SENTENCE.findall(answer[:_MAX_ANSWER_CHARS])
+    return [each for each in sentences if not _ASKING.search(each) and not _COURTESY.search(each)]
+
+
+def without_all_clears(text: str) -> str:
+    """Remove phrases such as "no errors", which are negative only in form."""
+    return _ALL_CLEAR.sub("", text)
