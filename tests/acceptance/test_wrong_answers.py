@@ -1,4 +1,4 @@
-"""A floor under the figures for wrong answers, on a part of the runs that the rules were tuned on."""
+"""A floor under the figures for wrong answers, on some of the runs that the rules were tuned on."""
 
 from pathlib import Path
 
