@@ -13,7 +13,7 @@ def collect_results(run: Run) -> None:
     found: dict[Turn, list[Result]] = defaultdict(list)
     wrappers = set()  # Tools that only run another agent.
     for turn in run.turns:
-        if turn.caller and turn.start_step and turn.end_step and not turn.start_step.is_detached:
+        if turn.caller and turn.start_step and turn.end_step and turn.continues is None:
             wrappers.add(_enclosing_tool(turn.start_step, turn.caller))
             error = turn.failure.error if turn.failure else None
             asked_by = request_behind(turn.caller, turn.start, turn.agent)

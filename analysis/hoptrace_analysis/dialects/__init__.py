@@ -43,6 +43,7 @@ from hoptrace_analysis.dialects import (
     shim,
     smolagents,
     strands,
+    tags,
     usage,
     vercel,
 )
@@ -57,7 +58,7 @@ _DIALECTS = (
     usage,
     *(anthropic, adk, agent_framework, autogen, crewai, langgraph, openai_agents),
     *(openai_client, semantic_kernel, smolagents, strands, agent_names),
-    *(shim, control_flow, log_records, expired),
+    *(tags, shim, control_flow, log_records, expired),
 )
 _SHIM_DIALECTS = (otel, run_labels, messaging, genai, usage, shim, control_flow, expired)
 

@@ -178,9 +178,11 @@ def _failed_fields(record: dict[str, Any], tool: str) -> Iterator[str]:
     for key, value in record.items():
         name = key.lower()
         if value is False:
-            has_reason = any(_REASON_FIELD.fullmatch(other.lower()) for other in record)
+            reasons = (record[other] for other in record if _REASON_FIELD.fullmatch(other.lower()))
+            has_reason = "reason" in record or any(_may_be_negative(str(each)) for each in reasons)
             is_failed = _VERDICT_FIELD.fullmatch(name) or has_reason or stems(key) & stems(tool)
-            is_failed = is_failed and not _ERROR_FIELD.fullmatch(name)
+            # `"timed_out": false` is good news.
+            is_failed = is_failed and not _is_about_problems(key.replace("_", " "))
         elif _ERROR_FIELD.fullmatch(name) or name in ("rejected", "bounced"):
             is_failed = value and value not in ("none", "None", "0")
         elif isinstance(value, str) and _STATUS_FIELD.fullmatch(name):

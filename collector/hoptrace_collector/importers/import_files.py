@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -11,6 +12,9 @@ import orjson
 from hoptrace_analysis.model.span import Span
 from hoptrace_collector.importers import folders, reader
 from hoptrace_collector.importers.formats import jaeger
+from hoptrace_collector.importers.transcripts.discovery import Transcripts
+from hoptrace_collector.importers.transcripts.importer import Summary, TranscriptImporter
+from hoptrace_collector.importers.transcripts.model import Program
 
 _BATCH_SPANS = 8192
 _BATCH_BYTES = 16 * 2**20
@@ -39,30 +43,51 @@ class FileReport:
     # Trace ids that are not hex and that an earlier file also used. They were probably made up,
     # and spans with equal ids are stored as one.
     shared_ids: set[str] = field(default_factory=set)
+    # For a folder of transcripts: what was read of each program's, and what is doubtful in that.
+    transcripts: dict[Program, Summary] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
 
 
 def import_files(
-    sink: SpanSink, paths: Iterable[Path], progress: Progress = lambda *_: None
+    sink: SpanSink,
+    paths: Iterable[Path],
+    progress: Progress = lambda *_: None,
+    transcripts: TranscriptImporter | None = None,
+    only_transcripts: bool = False,
 ) -> list[FileReport]:
     """Import the files and folders. The path `-` means standard input.
 
-    Returns a report for each file, and one for each folder that has no trace files.
+    Returns a report for each trace file, for each path that has transcripts, and for each folder
+    that has neither.
     """
+    transcripts = transcripts or TranscriptImporter()
+    found = {path: transcripts.find(path) for path in paths}
     files_by_argument = {
-        path: list(folders.list_files(path)) if _is_folder(path) else [path] for path in paths
+        path: [] if only_transcripts else _trace_files(path, each) for path, each in found.items()
     }
     sizes = {path: _file_size(path) for files in files_by_argument.values() for path in files}
+    sizes |= {path: each.size for path, each in found.items() if each.families}
     importer = _Importer(sink, progress, sizes)
     reports: dict[Path, FileReport] = {}
     for argument, files in files_by_argument.items():
+        if found[argument].families or found[argument].problems:
+            reports[argument] = importer.import_transcripts(argument, found[argument], transcripts)
         for path in files:
             if path not in reports:
                 reports[path] = importer.import_file(path, is_explicit=path in files_by_argument)
-        if all(reports[path].skipped for path in files):
+        if argument not in reports and all(reports[path].skipped for path in files):
             problem = "holds no trace files; import one of its files by name to see why"
+            if only_transcripts or found[argument].homes:
+                problem = "holds no transcripts of OpenClaw, Claude Code or Codex"
             reports[argument] = FileReport(argument, problems=[problem])
     importer.flush()
     return list(reports.values())
+
+
+def _trace_files(path: Path, transcripts: Transcripts) -> list[Path]:
+    if not _is_folder(path):
+        return [] if transcripts.families or transcripts.problems else [path]
+    return [file for file in folders.list_files(path) if not transcripts.is_private(file)]
 
 
 class _Importer:
@@ -79,11 +104,7 @@ class _Importer:
     def import_file(self, path: Path, is_explicit: bool) -> FileReport:
         """`is_explicit` means that the user named this file, and not just its folder."""
 
-        def on_read(size: int) -> None:
-            self._bytes_read += size
-            self._progress(path, self._bytes_read, self._total_bytes)
-
-        report = FileReport(path)
+        report, on_read = FileReport(path), partial(self._count_bytes, path)
         bytes_read_at_end = self._bytes_read + (self._sizes[path] or 0)
         if not is_explicit and folders.is_docs_or_code(path):
             report.skipped = "is documentation or source code"
@@ -102,8 +123,25 @@ class _Importer:
         on_read(max(0, bytes_read_at_end - self._bytes_read))  # Unread bytes count as progress.
         return report
 
+    def import_transcripts(
+        self, path: Path, found: Transcripts, importer: TranscriptImporter
+    ) -> FileReport:
+        report = FileReport(path, problems=found.problems, warnings=found.warnings)
+        on_read = partial(self._count_bytes, path)
+        for family in found.families:
+            summary = report.transcripts.setdefault(family.program, Summary())
+            report.problems += importer.import_family(
+                family, summary, self._add_to_batch, on_read, found.warn
+            )
+        return report
+
+    def _count_bytes(self, path: Path, size: int) -> None:
+        self._bytes_read += size
+        self._progress(path, self._bytes_read, self._total_bytes)
+
     def flush(self) -> None:
-        self._sink.add(self._batch)
+        if self._batch:
+            self._sink.add(self._batch)
         self._batch, self._batch_bytes = [], 0
 
     def _add_to_batch(self, spans: list[Span]) -> None:

@@ -147,7 +147,9 @@ def _feeding_runs(query: Query, found: Provenance, runs: dict[str, Run], asked: 
     run = _run_of(found.step, runs)
     linked = load_run(query, run.id).upstream_runs if run is not asked else []
     earlier = [each for each in linked if each.id not in runs]
-    if found.kind == "dropped" or not run.session or found.path[0].entry.is_own_work:
+    had_unseen_prompt = found.kind == "model" and found.change is None
+    is_from_outside = had_unseen_prompt or not found.path[0].entry.is_own_work
+    if found.kind == "dropped" or not run.session or not is_from_outside:
         return earlier
     previous = query(
         "select run_id from internal.runs where session = $session and run_start_ns < $start "

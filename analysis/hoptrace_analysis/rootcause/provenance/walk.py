@@ -1,5 +1,6 @@
 """Follows a claim backwards, from each text to the earlier one that it restates."""
 
+from hoptrace_analysis.content import answers
 from hoptrace_analysis.findings.answers import IGNORED_FAILURE
 from hoptrace_analysis.rootcause.provenance.copies import copied_from
 from hoptrace_analysis.rootcause.provenance.hop import (
@@ -50,7 +51,10 @@ def _only_shares_its_subject(start: Hop, origin: Hop) -> bool:
 
     In "booked for 10 March", the date is the user's, but the booking is an agent's claim.
     """
-    if origin.entry.kind not in ASKED or start.entry.kind in ASKED:
+    step = origin.entry.step
+    is_delegated = origin.entry.kind == "model" and step.turn is not start.entry.step.turn
+    is_delegated = is_delegated and bool(answers.answer_of(step).requests)
+    if not (origin.entry.kind in ASKED or is_delegated) or start.entry.kind in ASKED:
         return False
     claim, text, match = start.claim, origin.entry.document.text, origin.match
     asked = fold(text[max(match.start - _NEAR_CHARS, 0) : match.end + _NEAR_CHARS])

@@ -4,7 +4,6 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -17,7 +16,6 @@ from hoptrace_cli.commands.options import Store
 from hoptrace_cli.render.output.stderr import note
 
 if TYPE_CHECKING:
-    from hoptrace_analysis.model.span import Span
     from hoptrace_collector.client.sessions import Session
     from hoptrace_collector.importers.import_files import FileReport, Progress
     from hoptrace_collector.lake.storage import Lake
@@ -30,14 +28,29 @@ _FILES_HELP = (
 
 def import_(
     files: Annotated[list[str] | None, typer.Argument(metavar="FILE...", help=_FILES_HELP)] = None,
+    follow: Annotated[
+        bool,
+        typer.Option("--follow", help="Keep importing transcripts as they grow, until Ctrl-C."),
+    ] = False,
+    no_content: Annotated[
+        bool,
+        typer.Option(
+            "--no-content", help="Import transcripts without any prompt, answer or result."
+        ),
+    ] = False,
     store: Store = None,
 ) -> None:
-    """Import trace files, or restore spans from a lake.
+    """Import trace files or the transcripts of OpenClaw, Claude Code and Codex, or restore a lake.
 
-    Importing the same file twice changes nothing.
+    Importing again adds only what is new.
 
-    Example: hoptrace import traces.jsonl
+    Example: hoptrace import ~/.claude
     """
+    from hoptrace_cli.commands.store.following import (
+        PerBatchWriter,
+        follow_transcripts,
+        transcript_importer,
+    )
     from hoptrace_collector.client.query import resolve_target, store_caveats
     from hoptrace_collector.client.sessions import open_session
     from hoptrace_collector.importers.import_files import import_files
@@ -49,20 +62,28 @@ def import_(
     is_piped = STANDARD_INPUT in paths
     if is_piped and (sys.stdin is None or (not files and sys.stdin.isatty())):
         raise HoptraceError("nothing to import; name files or folders, or pipe traces in")
+    if (follow or no_content) and (is_piped or lakes):
+        raise HoptraceError("--follow and --no-content are for folders of transcripts")
     target = resolve_target(store)
+    transcripts = transcript_importer(target, has_content=not no_content)
+    # Trace files have content that the flag would not remove.
+    options = transcripts, follow or no_content
     with _progress_bar() as progress:
         if is_piped:
-            reports = import_files(_PerBatchWriter(target), paths, progress)
+            reports = import_files(PerBatchWriter(target), paths, progress, *options)
         with open_session(target, create=True) as session:
             if not is_piped:
-                reports = import_files(session, paths, progress)
+                reports = import_files(session, paths, progress, *options)
+            transcripts.bookmarks.save()
             reports += (_restore(lake, session, target, progress) for lake in lakes)
             session.catch_up()
             caveats = store_caveats(session.query)
     _print_reports(reports)
     for caveat in caveats:
         note(caveat)
-    if any(report.problems for report in reports):
+    if follow and all(path.exists() for path in paths):
+        follow_transcripts(target, paths, transcripts, reports)
+    elif any(report.problems for report in reports):
         raise typer.Exit(1)
 
 
@@ -78,22 +99,6 @@ def _restore(
     from hoptrace_collector.sync.restore import restore
 
     return restore(lake, store, target, progress)
-
-
-@dataclass(frozen=True, slots=True)
-class _PerBatchWriter:
-    """Opens the store for one batch at a time.
-
-    A pipe may stay open for hours, and holding the store for that long would block other commands.
-    """
-
-    target: str | Path
-
-    def add(self, spans: "list[Span]") -> None:
-        from hoptrace_collector.client.sessions import open_session
-
-        with open_session(self.target, create=True) as session:
-            session.add(spans)
 
 
 @contextmanager
@@ -126,6 +131,7 @@ def _progress_bar() -> "Iterator[Progress]":
 
 
 def _print_reports(reports: "list[FileReport]") -> None:
+    from hoptrace_cli.render.transcripts import print_transcripts
     from hoptrace_collector.importers.folders import is_named_like_data
 
     other_files = 0
@@ -133,7 +139,9 @@ def _print_reports(reports: "list[FileReport]") -> None:
         name = _display_name(report.path)
         for problem in report.problems:
             note(f"{name}: {problem}")
-        if report.spans:
+        if report.transcripts:
+            print_transcripts(name, report)
+        elif report.spans:
             print(printable(f"{name}: imported {plural(report.spans, 'span')}"), flush=True)
         elif report.skipped and is_named_like_data(report.path):
             note(f"{name}: skipped: {report.skipped}")
