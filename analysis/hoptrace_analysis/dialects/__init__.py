@@ -64,13 +64,14 @@ _SHIM_DIALECTS = (otel, run_labels, messaging, genai, usage, shim, control_flow,
 
 
 def read(span: Span) -> list[Step]:
-    """Return the span's step, followed by a step for each evaluation among its events."""
+    """Return the span's step, followed by a step for each evaluation that it carries."""
     step = Step(span, span.start_ns, span.end_ns)
     for reader in _readers(span.scope, tuple(span.attributes)):
         reader(span, step)
-    if not span.events:
+    if not span.events and span.attributes.keys().isdisjoint(openinference.FEEDBACK_KEYS):
         return [step]
-    return [step, *(each for record in log_records.evaluations(span) for each in read(record))]
+    records = log_records.evaluations(span) + openinference.feedback(span)
+    return [step, *(each for record in records for each in read(record))]
 
 
 @lru_cache(maxsize=1024)

@@ -9,7 +9,8 @@ from hoptrace_analysis.model.span import Span
 UNNAMED = "agent"
 _UUID = r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}"
 _GENERATED = re.compile(
-    rf"[\s_:.#/-]*[(\[]?{_UUID}[)\]]?"
+    rf"^run\.{_UUID}$"  # Koog names the span for its run, and the agent not at all.
+    rf"|[\s_:.#/-]*[(\[]?{_UUID}[)\]]?"
     r"|(^|[\s_:.#/-]+)[(\[]?(step|turn|iteration)[\s_:#-]*\d+[)\]]?$"
     r"|(^Task)?\._execute_core$|\.(a?run|a?invoke|execute|__call__)$",
     re.IGNORECASE,

@@ -1,25 +1,29 @@
-"""The Langfuse SDK."""
+"""The Langfuse SDK, and the traces that are imported from Langfuse."""
 
 from collections.abc import Collection
 
 from hoptrace._pricing.counts import ALL_PARTS
-from hoptrace_analysis.dialects import usage
+from hoptrace_analysis.dialects import run_labels, usage
 from hoptrace_analysis.model import Role, Step
 from hoptrace_analysis.model.attributes import byte_size, count, parse_object
 from hoptrace_analysis.model.span import Span
 
 _KIND = "langfuse.observation.type"
 _USAGE = "langfuse.observation.usage_details"
+_TAGS = "langfuse.trace.tags"
 _CONVENTIONS = ("gen_ai.usage.input_tokens", "llm.token_count.prompt")
 
 
 def applies_to(scope: str, keys: Collection[str]) -> bool:
-    return _KIND in keys or _USAGE in keys
+    return _KIND in keys or _USAGE in keys or _TAGS in keys
 
 
 def read(span: Span, step: Step) -> None:
     attributes = span.attributes
+    step.tags = run_labels.listed_tags(attributes.get(_TAGS)) or step.tags
     kind = attributes.get(_KIND)
+    if kind is None and _USAGE not in attributes:
+        return
     if kind == "agent":
         step.role, step.agent = Role.AGENT, span.name or "agent"
         step.input_size = byte_size(attributes, "langfuse.observation.input")

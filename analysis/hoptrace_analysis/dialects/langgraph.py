@@ -16,6 +16,7 @@ _METADATA_PREFIXES = (
     "traceloop.association.properties.",
     "langfuse.observation.metadata.",
     "langsmith.metadata.",
+    "metadata.",  # Phoenix's downloads flatten OpenInference's JSON.
 )
 _METADATA_KEYS = tuple(
     prefix + key for prefix in _METADATA_PREFIXES for key in (_NAMESPACE, "ls_integration")

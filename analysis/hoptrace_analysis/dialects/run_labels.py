@@ -25,6 +25,11 @@ def of_process(span: Span, label: str) -> str | None:
     return _value(span.resource, keys) if keys else None
 
 
+def listed_tags(names: object) -> dict[str, str] | None:
+    """Other tracers' tags are only names, so each gets the value `true`."""
+    return dict.fromkeys(map(str, names), "true") if isinstance(names, list) and names else None
+
+
 def _value(attributes: dict[str, object], keys: list[str]) -> str | None:
     return unquoted(text(attributes, *keys)) or None
 

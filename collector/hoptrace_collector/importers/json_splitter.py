@@ -19,7 +19,7 @@ from tempfile import TemporaryFile
 from typing import IO, Any
 
 from hoptrace_collector.importers import text_window
-from hoptrace_collector.importers.routing import DOCUMENT_START, SPLIT_KEYS
+from hoptrace_collector.importers.routing import DOCUMENT_START, SPLIT_KEYS, UNSPLIT_OBJECT
 from hoptrace_collector.importers.text_window import TextWindow
 from hoptrace_collector.otlp.json import replace_lone_surrogates
 
@@ -117,7 +117,7 @@ class _Splitter:
             try:
                 for _ in self._visit_members("}"):
                     key = self._parse_key()
-                    if key not in SPLIT_KEYS:
+                    if key not in SPLIT_KEYS or self._window.matches(UNSPLIT_OBJECT):
                         context[key] = self._parse_unsplit_value()
                         continue
                     was_split = True

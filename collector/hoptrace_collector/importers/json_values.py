@@ -1,6 +1,8 @@
 """Conversions for the formats that write plain JSON values, so that their spans are valid OTLP."""
 
+import re
 from collections.abc import Callable, Iterable
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from hoptrace_analysis.model.span import Kind, Span
@@ -13,13 +15,18 @@ from hoptrace_collector.otlp.decoded import (
 )
 
 STATUS_CODES = {"OK": 1, "ERROR": 2}
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_HEX_ID = re.compile(r"(?:0x)?([0-9a-fA-F]+)")
 
 
 def decode_records(
-    records: Iterable[Any], name_key: str, to_span: Callable[[Any], Span]
+    records: Iterable[Any],
+    name_key: str,
+    to_span: Callable[[Any], Span],
+    into: Decoded | None = None,
 ) -> Decoded:
     """Convert each record to a span. A bad one is rejected, and reported by its `name_key`."""
-    decoded = Decoded()
+    decoded = into or Decoded()
     for record in records:
         try:
             decoded.add(to_span(record))
@@ -32,6 +39,32 @@ def decode_records(
 def parse_span_kind(name: object, default: Kind) -> int:
     """Accept a name such as `client` or `SpanKind.CLIENT`."""
     return int(Kind.__members__.get(str(name).upper().rpartition(".")[2], default))
+
+
+def parse_status(name: object) -> int:
+    """Accept a name such as `ERROR` or `StatusCode.ERROR`."""
+    code = str(name or "UNSET").upper().rpartition(".")[2]
+    if code != "UNSET" and code not in STATUS_CODES:
+        raise BadSpanError(f"the status {str(name)[:40]!r} is not OK, ERROR or UNSET")
+    return STATUS_CODES.get(code, 0)
+
+
+def parse_hex_id(text: str) -> str:
+    if digits := _HEX_ID.fullmatch(text):
+        return digits[1].lower()
+    raise BadSpanError(f"the id {text[:40]!r} is not hex")
+
+
+def parse_iso_time(text: str | None) -> int:
+    """Return nanoseconds, or 0 for no time. A time without a zone is in UTC."""
+    if text is None:
+        return 0
+    try:
+        timestamp = datetime.fromisoformat(text)
+    except (ValueError, TypeError):
+        raise BadSpanError(f"{str(text)[:40]!r} is not an ISO 8601 time") from None
+    since_epoch = timestamp.replace(tzinfo=timestamp.tzinfo or UTC) - _EPOCH
+    return check_nanoseconds(since_epoch // timedelta(microseconds=1) * 1000)
 
 
 def check_nanoseconds(nanoseconds: int) -> int:

@@ -34,7 +34,8 @@ def read(path: Path, on_read: Callable[[int], None] = lambda _: None) -> Iterato
             yield result
     if not has_spans:
         problems.append(Problem(f"holds no spans; {FORMAT_HINT}", is_foreign=True))
-        yield min(problems, key=lambda problem: problem.is_foreign)  # Damage matters most.
+        problem = min(problems, key=lambda problem: problem.is_foreign)  # Damage matters most.
+        yield problem.with_format_hint() if problem.is_foreign else problem
         return
     yield from problems[:_MAX_PROBLEMS]
     if len(problems) > _MAX_PROBLEMS:

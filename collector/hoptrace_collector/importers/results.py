@@ -1,12 +1,16 @@
 """What every reader yields: batches of spans, and problems with the parts it could not read."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hoptrace_analysis.model.span import Span
 from hoptrace_collector.otlp.decoded import Decoded
 
-FORMAT_HINT = "export traces as OTLP, as Jaeger's or Tempo's JSON, or with the console exporter"
+FORMAT_HINT = (
+    "hoptrace reads OTLP (protobuf or JSON), Jaeger's and Tempo's JSON, the output of Python's"
+    " console exporter, Langfuse's and Phoenix's JSON downloads, and folders of OpenClaw,"
+    " Claude Code or Codex transcripts"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +20,11 @@ class Problem:
     text: str
     # True if the data is something other than traces, and False if it is damaged traces.
     is_foreign: bool = False
+
+    def with_format_hint(self) -> "Problem":
+        return (
+            self if FORMAT_HINT in self.text else replace(self, text=f"{self.text}; {FORMAT_HINT}")
+        )
 
 
 ReadResult = list[Span] | Problem

@@ -17,7 +17,14 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from hoptrace_collector.importers.formats import console, jaeger, otlp_json, tempo
+from hoptrace_collector.importers.formats import (
+    console,
+    jaeger,
+    langfuse,
+    otlp_json,
+    phoenix,
+    tempo,
+)
 from hoptrace_collector.importers.results import (
     FORMAT_HINT,
     LOGS_OR_METRICS,
@@ -27,7 +34,7 @@ from hoptrace_collector.importers.results import (
 )
 from hoptrace_collector.otlp.decoded import NotOtlpError
 
-_JSON_FORMATS = (otlp_json, tempo, jaeger, console)
+_JSON_FORMATS = (otlp_json, tempo, jaeger, langfuse, phoenix, console)
 
 
 def read_document(document: Any) -> Iterator[ReadResult]:
@@ -36,7 +43,7 @@ def read_document(document: Any) -> Iterator[ReadResult]:
         try:
             yield from _route(item)
         except NotOtlpError as error:
-            yield Problem(f"{error}; {FORMAT_HINT}")
+            yield Problem(str(error)).with_format_hint()
 
 
 def _route(document: Any) -> Iterator[ReadResult]:
@@ -60,22 +67,27 @@ def _route(document: Any) -> Iterator[ReadResult]:
             yield from jaeger.read_api_errors(document)
         case {"data": None | [], "errors": _}:
             yield from jaeger.read_api_errors(document)
+        case _ if langfuse.is_trace(document):
+            yield from to_results(langfuse.decode(document))
+        case {"data": [first, *_] as records} if phoenix.is_span(first):
+            yield from to_results(phoenix.decode(records))
+        case _ if phoenix.is_span(document):
+            yield from to_results(phoenix.decode([document]))
         case _ if console.is_span(document):
             yield from to_results(console.decode(document))
-        # The remaining cases cannot be imported. They only name what the file is.
-        case {"traces": [{"traceID": _}, *_]}:
-            yield Problem(
-                "is a list of Tempo's search results; fetch each trace by its id", is_foreign=True
-            )
-        case {"traceId": _, "id": _} | [{"traceId": _, "id": _}, *_]:
-            yield Problem(
-                f"is Zipkin's JSON, which hoptrace does not read; {FORMAT_HINT}", is_foreign=True
-            )
         case _ if document != {}:
-            yield Problem(
-                f"is JSON, but not OTLP or another known trace format; {FORMAT_HINT}",
-                is_foreign=True,
-            )
+            yield Problem(_describe_unknown(document), is_foreign=True)
+
+
+def _describe_unknown(document: Any) -> str:
+    match document:
+        case {"traces": [{"traceID": _}, *_]}:
+            return "is a list of Tempo's search results; fetch each trace by its id"
+        case {"data": [{"projectId": _} | {"htmlPath": _}, *_]} | {"id": _, "projectId": _}:
+            return f"looks like a list from Langfuse, which has no whole traces; {FORMAT_HINT}"
+        case {"traceId": _, "id": _} | [{"traceId": _, "id": _}, *_]:
+            return f"is Zipkin's JSON, which hoptrace does not read; {FORMAT_HINT}"
+    return f"is JSON, but not OTLP or another known trace format; {FORMAT_HINT}"
 
 
 def _merge_split_keys() -> dict[str, set[str]]:
@@ -91,6 +103,8 @@ SPLIT_KEYS = _merge_split_keys()
 DOCUMENT_START = re.compile(
     r"\{\s*(?:" + "|".join(module.START_PATTERN for module in _JSON_FORMATS) + ")"
 )
+# Of the objects under `SPLIT_KEYS`, only an OTLP request is split. Langfuse's `trace` is context.
+UNSPLIT_OBJECT = re.compile(rf"\{{(?!\s*(?:{otlp_json.START_PATTERN}))")
 
 
 def looks_like_traces(prefix: str) -> bool:

@@ -1,11 +1,12 @@
 """Spans as the Python SDK's ConsoleSpanExporter prints them, which is without their scope."""
 
 import re
-from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from hoptrace_analysis.model.span import Kind, Span
 from hoptrace_collector.importers import json_values
+from hoptrace_collector.importers.json_values import parse_hex_id, parse_iso_time
+from hoptrace_collector.importers.known_fields import check_all_known
 from hoptrace_collector.otlp.decoded import BadSpanError, Decoded
 
 START_PATTERN = r'"name":\s*"(?:[^"\\\n]|\\.)*",\s*"context"'
@@ -13,14 +14,22 @@ SPLIT_KEYS: dict[str, tuple[str, ...]] = {}  # Each document is a single span.
 # The start of a span that was truncated before `START_PATTERN` could recognise it.
 TRUNCATED_START = re.compile(r'\{\n +"name": |\{"name": [^}\n]*\s*\Z|\{\s*"?n?a?m?e?"?:?\s*\Z')
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_HEX_ID = re.compile(r"(?:0x)?([0-9a-fA-F]+)")
+_OWNER = "the console exporter's output"
+_FIELDS = frozenset(
+    (
+        *("name", "context", "kind", "parent_id", "start_time", "end_time", "status"),
+        *("attributes", "events", "links", "resource", "instrumentation_scope"),
+    )
+)
+_STATUS_FIELDS = frozenset(("status_code", "description"))
+_EVENT_FIELDS = frozenset(("name", "timestamp", "attributes"))
 # The trace state is printed as a repr: ['{key=vendor, value=1}']
 _TRACE_STATE_ENTRY = re.compile(r"\{key=(.*?), value=(.*?)\}['\"]")
 
 
 def is_span(document: Any) -> bool:
-    return isinstance(document, dict) and "context" in document and "start_time" in document
+    is_similar = isinstance(document, dict) and "context" in document and "start_time" in document
+    return is_similar and "span_kind" not in document  # That is one of Phoenix's.
 
 
 def contains_span(document: Any) -> bool:
@@ -32,34 +41,47 @@ def decode(document: dict[str, Any]) -> Decoded:
     return json_values.decode_records([document], "name", _to_span)
 
 
+def _check_form(span: Any) -> None:
+    check_all_known(span, _FIELDS, _OWNER)
+    check_all_known(span.get("status") or {}, _STATUS_FIELDS, _OWNER)
+    for event in span.get("events") or ():
+        check_all_known(event, _EVENT_FIELDS, _OWNER)
+    if (kind := span.get("kind")) and not json_values.parse_span_kind(kind, Kind.UNSPECIFIED):
+        raise BadSpanError(f"the kind {str(kind)[:40]!r} is not one of OpenTelemetry's")
+
+
 def _to_span(span: Any) -> Span:
+    _check_form(span)
     context, status = span["context"], span.get("status") or {}
     resource = span.get("resource") or {}
     state_entries = _TRACE_STATE_ENTRY.findall(str(context.get("trace_state")))
     trace_state = ",".join(f"{key}={value}" for key, value in state_entries)
     return Span(
-        _parse_id(context["trace_id"]),
-        _parse_id(context["span_id"]),
-        _parse_id(span["parent_id"]) if span.get("parent_id") not in (None, "", "None") else None,
+        parse_hex_id(context["trace_id"]),
+        parse_hex_id(context["span_id"]),
+        parse_hex_id(span["parent_id"])
+        if span.get("parent_id") not in (None, "", "None")
+        else None,
         str(span.get("name") or ""),
-        _parse_time(span["start_time"]),
-        _parse_time(span.get("end_time")),
+        parse_iso_time(span["start_time"]),
+        parse_iso_time(span.get("end_time")),
         json_values.parse_span_kind(span.get("kind"), Kind.UNSPECIFIED),
-        json_values.STATUS_CODES.get(status.get("status_code", ""), 0),
+        json_values.parse_status(status.get("status_code")),
         str(status.get("description") or "") or None,
+        str((span.get("instrumentation_scope") or {}).get("name") or ""),
         attributes=_read_attributes(span),
         events=[
             {
                 "name": str(event.get("name") or ""),
-                "time_ns": _parse_time(event.get("timestamp")),
+                "time_ns": parse_iso_time(event.get("timestamp")),
                 "attributes": _read_attributes(event),
             }
             for event in span.get("events") or ()
         ],
         links=[
             {
-                "trace_id": _parse_id(link["context"]["trace_id"]),
-                "span_id": _parse_id(link["context"]["span_id"]),
+                "trace_id": parse_hex_id(link["context"]["trace_id"]),
+                "span_id": parse_hex_id(link["context"]["span_id"]),
                 "attributes": _read_attributes(link),
             }
             for link in span.get("links") or ()
@@ -77,20 +99,3 @@ def _read_attributes(parent: Any) -> dict[str, Any]:
         key: json_values.to_attribute_value(value)
         for key, value in (parent.get("attributes") or {}).items()
     }
-
-
-def _parse_id(text: str) -> str:
-    if digits := _HEX_ID.fullmatch(text):
-        return digits[1].lower()
-    raise BadSpanError(f"the id {text[:40]!r} is not hex")
-
-
-def _parse_time(text: str | None) -> int:
-    if text is None:
-        return 0
-    try:
-        timestamp = datetime.fromisoformat(text)
-    except ValueError:
-        raise BadSpanError(f"{text[:40]!r} is not an ISO 8601 time") from None
-    since_epoch = timestamp.replace(tzinfo=timestamp.tzinfo or UTC) - _EPOCH
-    return json_values.check_nanoseconds(since_epoch // timedelta(microseconds=1) * 1000)

@@ -12,6 +12,7 @@ from typing import Any
 
 from hoptrace_analysis.model.span import STATUS_ERROR, Kind, Span
 from hoptrace_collector.importers import json_values
+from hoptrace_collector.importers.known_fields import check_all_known, check_no_span_data
 from hoptrace_collector.importers.results import Problem
 from hoptrace_collector.otlp.decoded import BadSpanError, Decoded
 
@@ -29,6 +30,17 @@ ORIGINAL_SPAN_ID = "jaeger.span_id"
 # such as `A`, is therefore a made-up name and not a number.
 _HEX_ID = re.compile(r"[0-9a-f]+|(?:[0-9a-fA-F]{16})+")
 _NUMBER_TYPES = {"int64": int, "float64": float}
+_OWNER = "Jaeger's JSON"
+_FIELDS = frozenset(
+    (
+        *("traceID", "spanID", "parentSpanID", "operationName", "references", "startTime"),
+        *("duration", "tags", "logs", "process", "processID", "flags", "warnings"),
+        # Jaeger's UI and storage derive these from the others.
+        *("relativeStartTime", "childSpanIds", "subsidiarilyReferencedBy", "startTimeMillis"),
+    )
+)
+_LOG_FIELDS = frozenset(("timestamp", "fields"))
+_TAG_FIELDS = frozenset(("key", "type", "value"))
 
 
 def decode(trace: dict[str, Any]) -> Decoded:
@@ -52,6 +64,7 @@ def read_api_errors(response: dict[str, Any]) -> Iterator[Problem]:
 
 
 def _to_span(span: Any, trace: dict[str, Any], resource: dict[str, Any]) -> Span:
+    check_no_span_data(span, _FIELDS, _OWNER)
     tags = _read_tags(span.get("tags"))
     original_trace_id = span.get("traceID") or trace.get("traceID")
     original_span_id = span.get("spanID")
@@ -101,7 +114,9 @@ def _read_references(span: Any, trace_id: str) -> tuple[str | None, list[dict[st
     for reference in span.get("references") or ():
         trace = _to_hex_id(reference.get("traceID"), 32) or trace_id
         target = _to_hex_id(reference.get("spanID"), 16)
-        is_child = reference.get("refType", "CHILD_OF") == "CHILD_OF" and trace == trace_id
+        if (kind := reference.get("refType", "CHILD_OF")) not in ("CHILD_OF", "FOLLOWS_FROM"):
+            raise BadSpanError(f"the reference {str(kind)[:40]!r} is not CHILD_OF or FOLLOWS_FROM")
+        is_child = kind == "CHILD_OF" and trace == trace_id
         if is_child and parent in ("", target):
             parent = target
         elif target:
@@ -133,6 +148,7 @@ def _pop_first(tags: dict[str, Any], *keys: str) -> str:
 
 
 def _to_event(log: Any) -> dict[str, Any]:
+    check_no_span_data(log, _LOG_FIELDS, _OWNER)
     fields = _read_tags(log.get("fields"))
     name = _pop_first(fields, "event") or "log"
     return {
@@ -152,6 +168,8 @@ def _read_tags(tags: Any) -> dict[str, Any]:
 
 
 def _read_tag_value(tag: Any) -> Any:
+    if "value" not in tag:
+        check_all_known(tag, _TAG_FIELDS, _OWNER)
     value, kind = tag.get("value"), str(tag.get("type")).lower()
     # Jaeger quotes the numbers that JavaScript would round, and some writers quote every value.
     if isinstance(value, str) and kind == "bool":

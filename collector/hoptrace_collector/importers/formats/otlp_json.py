@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from hoptrace_collector.importers.formats import otlp_fields
 from hoptrace_collector.otlp import json, logs
-from hoptrace_collector.otlp.decoded import Decoded
+from hoptrace_collector.otlp.decoded import Decoded, NotOtlpError
 
 START_PATTERN = r'"resourceSpans"|"resource_spans"'
 _RESOURCE = ("resource",)
@@ -25,7 +26,15 @@ SPLIT_KEYS = {
 
 
 def decode(document: dict[str, Any]) -> Decoded:
-    return json.decode_document(document)
+    try:
+        request = json.camel_case_keys(document) if "resource_spans" in document else document
+    except RecursionError:
+        raise NotOtlpError("the JSON is nested too deeply") from None
+    unknown = otlp_fields.remove_unknown_spans(request)
+    decoded = json.decode_document(request)
+    decoded.rejected += unknown.rejected
+    decoded.first_rejection = unknown.first_rejection or decoded.first_rejection
+    return decoded
 
 
 def decode_logs(document: dict[str, Any]) -> Decoded:

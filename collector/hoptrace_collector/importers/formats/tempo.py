@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from hoptrace_collector.otlp import json as otlp_json
+from hoptrace_collector.importers.formats import otlp_json
 from hoptrace_collector.otlp.decoded import Decoded
 
 # API v2 wraps an ordinary OTLP request in `trace`.
@@ -11,4 +11,4 @@ SPLIT_KEYS = {"batches": (), "trace": ()}
 
 
 def decode(document: dict[str, Any]) -> Decoded:
-    return otlp_json.decode_document({"resourceSpans": document["batches"]})
+    return otlp_json.decode({"resourceSpans": document["batches"]})

@@ -1,0 +1,35 @@
+"""Refuses a record with fields that its reader would drop, since it may be in a similar format."""
+
+import re
+from collections.abc import Set
+from typing import Any
+
+from hoptrace_collector.importers.results import FORMAT_HINT
+from hoptrace_collector.otlp.decoded import BadSpanError
+
+# A field with one of these in its name probably holds something that a span needs.
+_SPAN_DATA = re.compile(
+    r"parent|time|start|duration|status|code|error|kind|attr|tag|event|logs|link|ref|span"
+    r"|scope|resource|usage|cost|token|model|input|output",
+    re.IGNORECASE,
+)
+_EMPTY: tuple[object, ...] = (None, "", [], {})
+
+
+def check_all_known(record: Any, known: Set[str], owner: str) -> None:
+    """For a format with a fixed list of fields. `owner` names it in the message."""
+    if not record.keys() <= known:
+        _refuse_first([key for key in record if key not in known], record, owner)
+
+
+def check_no_span_data(record: Any, known: Set[str], owner: str) -> None:
+    """For a format whose readers are meant to ignore the fields that later versions add."""
+    if not record.keys() <= known:
+        unknown = [key for key in record if key not in known and _SPAN_DATA.search(key)]
+        _refuse_first(unknown, record, owner)
+
+
+def _refuse_first(keys: list[str], record: dict[str, Any], owner: str) -> None:
+    for key in keys:
+        if record[key] not in _EMPTY:
+            raise BadSpanError(f"{key[:40]!r} is not a known field of {owner}; {FORMAT_HINT}")
