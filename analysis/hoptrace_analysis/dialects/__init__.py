@@ -31,6 +31,7 @@ from hoptrace_analysis.dialects import (
     llamaindex,
     log_records,
     messaging,
+    missing_scope,
     mlflow,
     monocle,
     openai_agents,
@@ -66,7 +67,7 @@ _SHIM_DIALECTS = (otel, run_labels, messaging, genai, usage, shim, control_flow,
 def read(span: Span) -> list[Step]:
     """Return the span's step, followed by a step for each evaluation that it carries."""
     step = Step(span, span.start_ns, span.end_ns)
-    for reader in _readers(span.scope, tuple(span.attributes)):
+    for reader in _readers(span.scope or missing_scope.guess(span), tuple(span.attributes)):
         reader(span, step)
     if not span.events and span.attributes.keys().isdisjoint(openinference.FEEDBACK_KEYS):
         return [step]

@@ -7,11 +7,10 @@ from typing import Any
 from hoptrace_collector.importers.results import FORMAT_HINT
 from hoptrace_collector.otlp.decoded import BadSpanError
 
-# A field with one of these in its name probably holds something that a span needs.
+# A field with a word that starts like one of these probably holds something that a span needs.
 _SPAN_DATA = re.compile(
-    r"parent|time|start|duration|status|code|error|kind|attr|tag|event|logs|link|ref|span"
-    r"|scope|resource|usage|cost|token|model|input|output",
-    re.IGNORECASE,
+    r"(?:(?<![A-Za-z])|(?=[A-Z]))(?i:parent|time|start|duration|status|code|error|kind|attr|tag"
+    r"|event|logs|link|ref|span|scope|resource|usage|cost|token|model|input|output)"
 )
 _EMPTY: tuple[object, ...] = (None, "", [], {})
 

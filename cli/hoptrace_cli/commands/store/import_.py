@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 
 _FILES_HELP = (
     "Files, folders, a lake, or - for standard input. Reads OTLP (protobuf, JSON or JSON lines),"
-    " Jaeger and Tempo JSON, and the Python SDK's console output, either plain or gzipped."
+    " Jaeger and Tempo JSON, Langfuse and Phoenix downloads,"
+    " and the Python SDK's console output, either plain or gzipped."
 )
 
 

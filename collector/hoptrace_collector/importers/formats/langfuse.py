@@ -24,6 +24,7 @@ _TYPES = frozenset(
         *("CHAIN", "RETRIEVER", "EVALUATOR", "GUARDRAIL"),
     )
 )
+_SCORE_TYPES = ("NUMERIC", "BOOLEAN", "CATEGORICAL", "TEXT", "CORRECTION")
 _OTEL_SPAN_ID = re.compile(r"[0-9a-f]{16}")
 
 
@@ -108,15 +109,14 @@ def _to_root(trace: dict[str, Any], spans: list[Span]) -> Span:
 
 def _to_evaluation(score: Any) -> Span:
     """A score with no observation has no parent, so it rates the whole run."""
+    if (kind := str(score.get("dataType") or "NUMERIC").upper()) not in _SCORE_TYPES:
+        raise BadSpanError(f"hoptrace does not know Langfuse's type of score {kind[:40]!r}")
     # A category's value is 0, which would be a low score, unless a configuration gives it one.
-    is_number = score.get("dataType", "NUMERIC") in ("NUMERIC", "BOOLEAN") or (
-        score["dataType"] == "CATEGORICAL" and score.get("configId")
-    )
-    is_correction = score.get("dataType") == "CORRECTION"
-    text = score.get("stringValue") or score.get("longStringValue") or None
-    is_label = not is_correction and score.get("dataType") != "TEXT"
+    is_number = kind in ("NUMERIC", "BOOLEAN") or (kind == "CATEGORICAL" and score.get("configId"))
+    is_label = kind in ("BOOLEAN", "CATEGORICAL")
+    text = score.get("stringValue") or score.get("longStringValue")
     attributes = {
-        semconv.SCORE_NAME: "correction" if is_correction else score["name"],
+        semconv.SCORE_NAME: "correction" if kind == "CORRECTION" else score["name"],
         semconv.SCORE_VALUE: score.get("value") if is_number else None,
         "gen_ai.evaluation.score.label": text if is_label else None,
         semconv.SCORE_EXPLANATION: score.get("comment") or (None if is_label else text),

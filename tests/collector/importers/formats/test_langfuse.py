@@ -132,7 +132,7 @@ def test_an_emitters_own_attributes_outrank_langfuses_type_and_estimate(tmp_path
 
 
 def test_usage_that_a_parent_repeats_is_counted_once(tmp_path):
-    parent = call(1, None, type="AGENT", name="planner")
+    parent = call(1, None) | {"type": "AGENT", "name": "planner"}
     assert usages(run_of(tmp_path, download(parent, call()))) == [(1000, 100)]
 
 
@@ -197,6 +197,12 @@ def test_a_truncated_download_keeps_its_whole_observations(tmp_path, form):
     spans, [problem] = read(tmp_path, text[: text.rindex('"search"')])
     assert {"planner", "chat"} <= {span.name for span in spans}
     assert "cut off" in problem
+
+
+def test_a_score_of_an_unknown_type_is_reported(tmp_path):
+    document = download(OBSERVATIONS[0], scores=[score("rank", 3, dataType="ORDINAL")])
+    [_], [problem] = read(tmp_path, document)
+    assert "'ORDINAL'" in problem
 
 
 def test_a_list_of_traces_is_refused(tmp_path):

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -6,7 +7,7 @@ from hoptrace_analysis.attribution.pipeline import attribute
 from hoptrace_analysis.findings.scores import current_scores
 from hoptrace_collector.importers import text_window
 from support.imports import read, write
-from support.stores import agents, load
+from support.stores import agents, load, recorded_spans
 
 TRACE = "0af7651916cd43dd8448eb211c80319c"
 START_MS = 1_767_225_600_000
@@ -109,6 +110,18 @@ def test_langgraphs_nodes_are_found_in_flattened_metadata(tmp_path):
     )
     spans, [] = read(tmp_path, [span(1, "LangGraph", "CHAIN"), node, span(3, "chat", "LLM", 2)])
     assert [turn.agent for turn in attribute(spans)[0].turns] == ["writer"]
+
+
+@pytest.mark.parametrize(
+    "recording",
+    ["dspy_async_cached", "litellm_otel", "llamaindex_agents_as_tools", "llamaindex_openinference"],
+)
+def test_agents_and_calls_are_the_same_without_the_scope_that_phoenix_drops(recording):
+    def calls(spans):
+        return [(c.step.turn.agent, c.cost_usd) for run in attribute(spans) for c in run.calls]
+
+    spans = recorded_spans(recording)
+    assert calls([replace(each, scope="") for each in spans]) == calls(spans)
 
 
 @pytest.mark.parametrize(
