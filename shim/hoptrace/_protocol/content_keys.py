@@ -106,12 +106,15 @@ _NAMES = frozenset(
         "content",
         "input",
         "message",
+        "output",
         "response",
     )
 )
-# Mastra's input and output for each kind of span, and LiteLLM's copies of a provider's fields.
+# Mastra's input and output for each kind of span, LiteLLM's copies of a provider's fields, and
+# OpenInference's reasons for a score.
 _PATTERN = re.compile(
     r"mastra\.\w+\.(input|output)|llm\.\w+\.(messages|choices|content|system|input|output)"
+    r"|(\w+\.)?(annotation|evaluation)s\.\d+\.\w+\.explanation"
 )
 # Text longer than this is treated as content, whatever its attribute is called.
 _MAX_LABEL_CHARS = 256
