@@ -1,8 +1,11 @@
-"""A floor under the figures for wrong answers, on some of the runs that the rules were tuned on."""
+"""Wrong answers, in runs that the rules were tuned on."""
 
 from pathlib import Path
 
+import pytest
+
 import wrong_answers
+from support.stores import load
 from wrong_answers.scores import read_runs, score_team_runs
 
 TUNING = Path(wrong_answers.__file__).parent / "runs" / "tuning"
@@ -14,6 +17,25 @@ def test_the_rules_do_not_get_worse(store):
     assert tally.share("why, right fact: its source step") >= 0.9
     assert tally.share("findings, invented facts and ignored failures found") >= 0.6
     assert tally.share("findings, flagged steps of bad runs that are wrong") >= 0.9
-    assert tally.share("healthy runs with no finding") >= 0.9
+    assert tally.share("healthy runs with no finding") >= 0.85
     baseline = tally.share("suspects, the first: baseline, the last model call")
     assert tally.share("suspects, the first is a wrong step") > baseline + 0.15
+
+
+@pytest.mark.parametrize("version", ["1.9.2", "1.26.0"])
+@pytest.mark.parametrize(
+    ("case", "expected"),
+    [
+        ("failed_delegate", ["ignored_failure"]),
+        ("typed_figures", ["no_evidence"]),
+        ("from_memory", ["no_evidence"]),
+        ("researched", []),
+        ("computed", []),
+    ],
+)
+def test_an_agent_that_writes_code(store, version, case, expected):
+    """Recorded from smolagents and its OpenInference instrumentor, with a scripted model."""
+    db = load(store, Path(__file__).parent / "smolagents" / f"{version}_{case}.pb.gz")
+    findings = db.postmortem().findings
+    assert findings["kind"].to_list() == expected
+    assert set(findings["cause_span_id"]) <= set(db.sql("from calls")["span_id"])

@@ -26,6 +26,7 @@ _WRAPPERS: tuple[tuple[tuple[str | int, ...], tuple[str | int, ...]], ...] = (
     (("output", "content"), ("output", "tool_call_id")),
     (("blocks", 0, "text"), ("tool_name",)),
     (("text",), ("subAgentThreadId",)),
+    (("text",), ("files",)),
 )
 _ARGUMENT_KEYS = {"args", "kwargs", "sanitize_inputs_outputs"}
 _WRAPPER_KEYS = frozenset(path[0] for path, _ in _WRAPPERS)

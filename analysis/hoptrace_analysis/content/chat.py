@@ -133,7 +133,7 @@ def _messages(value: Any, role: str, depth: int = 0) -> Iterator[ChatMessage]:
         parts = [*_parts(body), *_parts(value.get("tool_calls"))]
         is_result = bool(parts) and all(part.kind == "result" for part in parts)
         yield ChatMessage("tool" if is_result else _ROLES.get(str(speaker), str(speaker)), parts)
-    elif kind in _CALL_TYPES or kind in _RESULT_TYPES or "toolCallId" in value:
+    elif kind in _RESULT_TYPES or _is_call(value):
         yield ChatMessage("tool" if kind in _RESULT_TYPES else "assistant", list(_parts(value)))
     elif isinstance(
         inner := _first_present(value, ("message", *_MESSAGE_LIST_KEYS, "kwargs", "content")), str
@@ -142,6 +142,11 @@ def _messages(value: Any, role: str, depth: int = 0) -> Iterator[ChatMessage]:
             yield ChatMessage(role, [Part("text", inner)])
     else:
         yield from _messages(inner, role, depth + 1)
+
+
+def _is_call(value: dict[str, Any]) -> bool:
+    is_typed = value.get("type") in _CALL_TYPES or "toolCallId" in value
+    return is_typed or dig(value, "function", "arguments") is not None
 
 
 def _usual_message(value: dict[str, Any]) -> ChatMessage | None:

@@ -14,6 +14,7 @@ FLATTENED_PREFIXES = {
     semconv.INPUT: ("llm.input_messages.{}.message.", "gen_ai.prompt.{}."),
     semconv.OUTPUT: ("llm.output_messages.{}.message.", "gen_ai.completion.{}."),
 }
+_MONOCLE_EVENTS = {semconv.INPUT: "data.input", semconv.OUTPUT: "data.output"}
 _FINISH_REASON_KEYS = (
     semconv.FINISH_REASONS,
     "llm.finish_reason",
@@ -115,6 +116,8 @@ def _from_events(step: Step, side: str) -> Any:
     for name, attributes in _events_of(step):
         if document := _first_present(attributes, PAYLOAD_KEYS[side]):
             return document
+        if name == _MONOCLE_EVENTS[side]:
+            return _from_monocle(step, attributes)
         is_output = name == "gen_ai.choice"
         if (is_output or name.endswith(".message")) and is_output == (side == semconv.OUTPUT):
             body = attributes.get("content", attributes.get("message", attributes.get("body")))
@@ -125,6 +128,24 @@ def _from_events(step: Step, side: str) -> Any:
     if step.role is Role.TOOL and len(messages) == 1:
         return messages[0]["content"]
     return messages or None
+
+
+def _from_monocle(step: Step, attributes: dict[str, Any]) -> Any:
+    """Each of a model's messages is an object whose key is its role."""
+    value = _first_present(attributes, ("input", "response", "output"))
+    items = value if isinstance(value, list) else [value]
+    if step.role is not Role.MODEL:
+        return items[0] if len(items) == 1 else value
+    messages: list[dict[str, Any]] = []
+    for role, body in (pair for item in items for pair in parse_object(item).items()):
+        if role == "tools" and isinstance(body, list):
+            calls = [
+                {"name": dig(c, "tool_name"), "arguments": dig(c, "tool_arguments")} for c in body
+            ]
+            messages.append({"role": "assistant", "tool_calls": [{"function": c} for c in calls]})
+        else:
+            messages.append({"role": role, "content": body})
+    return messages or value
 
 
 def answer_of(step: Step) -> Payload:

@@ -18,9 +18,11 @@ from hoptrace_analysis.model.span import ABRIDGED
 from hoptrace_analysis.text import claims
 
 _FIGURE = re.compile(
-    r"(?:[$€£] ?)?\d(?:[\d:]|[.,'’\u00a0\u202f/-](?=\d)| (?=\d{3}\b))*"
+    r"(?:(?<![\w)%+-])[-−])?(?:[$€£] ?)?\d(?:[\d:]|[.,'’\u00a0\u202f/-](?=\d)| (?=\d{3}\b))*"
     r"(?: ?[^\W\d_]{1,12}| ?[%€°]\w?)?"
 )
+_RECORD_ID = re.compile(r'"([A-Z]{2,6}[-_]?\d{3,12})"')
+_QUESTION = re.compile(r"(?:\A|(?<=[.!?\n]))[^.!?\n]{0,300}\?")
 _WORD = re.compile(r"[^\W\d_]{4,}")
 _RESULT_LABEL = re.compile(r"\s*(?:Call id: \S+\s*)?(?:Observation|Error|Tool (?:result|output)):")
 _FIRST_FIGURES, _LAST_FIGURES = 100, 200
@@ -72,13 +74,15 @@ def may_have_new_claims(call: Step) -> bool:
     """A quick test, which most calls fail."""
     if ABRIDGED in call.span.attributes:
         return '"new_claims"' in str(call.span.attributes.get(PROMPT_NOTE))
-    return bool(claims.find_claims(prose_of(answers.answer_of(call))))
+    has_prompt = payloads.input_of(call).text is not None
+    return has_prompt and bool(claims.find_claims(prose_of(answers.answer_of(call))))
 
 
 def prose_of(answer: Answer) -> str:
-    """What the answer says, in its text or in a tool's arguments that are whole sentences."""
+    """What the answer says, in its text, or in a tool's arguments that are sentences or ids."""
     texts = [answer.text]
     for request in answer.requests:
+        texts += _RECORD_ID.findall(request.arguments)
         if request.arguments.count(" ") >= _PROSE_SPACES:
             values = parse_object(request.arguments).values()
             texts += (v for v in values if isinstance(v, str) and v.count(" ") >= _PROSE_SPACES)
@@ -110,7 +114,10 @@ def _read_sources(call: Step) -> Sources:
     # Most calls of a loop only ask for a tool, and reading their prompts would slow ingestion.
     if not prose.strip() or (answer.requests and not stated):
         return Sources()
-    recorded, prompt = payloads.input_of(call), chat.prompt(call)
+    recorded = payloads.input_of(call)
+    if answer.requests and all(claim.text in (recorded.text or "") for claim in stated):
+        return Sources()
+    prompt = chat.prompt(call)
     parts = [part for message in prompt for part in message.parts]
     text = "\n".join(answers.plain(part.text) for part in parts) or recorded.text or ""
     has_media = any(part.name == "data" and not _is_data(part.text) for part in parts)
@@ -151,6 +158,6 @@ def _shorten(text: str) -> str:
 
 
 def _share_in(answer: str, given: str) -> float:
-    given = given.casefold()
+    given = _QUESTION.sub("", given).casefold()  # A question gives no answer to itself.
     words = sorted(set(_WORD.findall(answer.casefold())))[:200]
     return round(sum(word[:5] in given for word in words) / len(words), 2) if words else 0.0

@@ -4,13 +4,15 @@ import re
 from functools import lru_cache
 from typing import Any
 
+from hoptrace._protocol import semconv
+from hoptrace._protocol.content_keys import PAYLOAD_KEYS
 from hoptrace_analysis.model import Step
 from hoptrace_analysis.model.attributes import dig, parse_json, parse_object
 
 Tools = dict[str, Any]  # Each tool's name, with the JSON Schema of its arguments or None.
 _LIST_KEYS = ("gen_ai.tool.definitions", "mlflow.chat.tools", "ai.prompt.tools")
 _AGENT_KEYS = (*_LIST_KEYS, "gen_ai.agent.tools", "haystack.agent.tools", "agno.tools")
-_REQUEST_KEYS = ("llm.invocation_parameters", "langfuse.observation.input", "mlflow.spanInputs")
+_REQUEST_KEYS = ("llm.invocation_parameters", *PAYLOAD_KEYS[semconv.INPUT])
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
 _MAX_DEPTH = 4
 
@@ -29,8 +31,13 @@ def offered_to_call(call: Step) -> Tools:
             break
         found[str(name)] = parse_object(attributes.get(prefix + "parameters")) or None
     for key in () if found else _REQUEST_KEYS:
-        if isinstance(request := attributes.get(key), str) and '"tools"' in request:
-            return _read(parse_object(request).get("tools"))
+        if (
+            isinstance(request := attributes.get(key), str)
+            and request[:1] == "{"
+            and '"tools"' in request
+        ):
+            fields = parse_object(request)
+            return _read(fields.get("tools") or dig(fields, "kwargs", "tools"))
     return found
 
 

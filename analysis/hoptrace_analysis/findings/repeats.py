@@ -58,7 +58,8 @@ def detect_duplicate_work(run: Run) -> Iterator[Finding]:
         if repeats and not is_polled and not _is_retry(first, repeats):
             step = repeats[0].step
             agents = " and ".join(dict.fromkeys(c.step.turn.agent for c in (first, *repeats)))
-            summary = f"{agents} made the same call {len(repeats) + 1} times: {step.span.name}"
+            name = step.label or step.span.name
+            summary = f"{agents} made the same call {len(repeats) + 1} times: {name}"
             evidence = [call.step for call in (first, *repeats)]
             yield Finding(
                 DUPLICATE_WORK,

@@ -184,6 +184,11 @@ class Turn:
     self_ns: int = 0
     critical_ns: int = 0
 
+    @property
+    def subject(self) -> str:
+        """Its agent, as a sentence names it."""
+        return "the program" if self.agent == NO_AGENT else self.agent
+
 
 @dataclass(slots=True, eq=False)
 class Call:

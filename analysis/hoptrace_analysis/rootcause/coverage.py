@@ -7,6 +7,7 @@ from hoptrace_analysis.formatting.humanize import plural
 from hoptrace_analysis.model import Answer, Run, Step
 from hoptrace_analysis.model.expired_format import is_expired
 from hoptrace_analysis.model.span import ABRIDGED
+from hoptrace_analysis.text import sentences
 
 # No rule can see these, whatever was recorded.
 BEYOND_RULES = "the models' reasoning, and whether what the tools returned is true"
@@ -36,6 +37,8 @@ def coverage_of(run: Run) -> Coverage:
         not_checked.append(
             f"the figures in {plural(crowded, 'answer')} whose prompt has images or many figures"
         )
+    if foreign := sum(not sentences.is_readable(answer.text) for answer in said):
+        not_checked.append(f"the wording of {plural(foreign, 'answer')} in another language")
     if run.findings_off:
         not_checked.append("what findings.toml turns off")
     return Coverage(checked, [*not_checked, BEYOND_RULES])

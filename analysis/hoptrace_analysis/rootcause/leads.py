@@ -63,16 +63,16 @@ def weak_leads(run: Run, transcript: Transcript, scored: Turn) -> Iterator[Lead]
     yield from _dropped_requirements(run, transcript, answer)
     for call in finals:
         if new := unsourced_claims(call, allow_arithmetic=False):
-            reason = f"{call.turn.agent} worked out “{new[0].claim.text}” itself, with no tool"
+            reason = f"{call.turn.subject} stated “{new[0].claim.text}”, which no tool gave it"
             yield Lead("own_figure", call, reason, answers.answer_of(call).text)
     yield from islice(_interpretations(finals, answer), 3)
     yield from islice(actions, 1)
     for call in reversed(finals):
-        reason = f"{call.turn.agent} wrote its answer here"
+        reason = f"{call.turn.subject} wrote its answer here"
         yield Lead("answer", call, reason, answers.whole_text(answers.answer_of(call)) or None)
     for turn in reversed(turns):
         if turn.end_step and not final_call(turn):
-            yield Lead("answer", turn.end_step, f"{turn.agent} answered here", turn_answer(turn))
+            yield Lead("answer", turn.end_step, f"{turn.subject} answered here", turn_answer(turn))
 
 
 def _failed_requests(turns: list[Turn]) -> Iterator[Lead]:
@@ -81,7 +81,7 @@ def _failed_requests(turns: list[Turn]) -> Iterator[Lead]:
         if failure and not failure.is_empty and not result.is_delegate and result.asked_by:
             later = (r for r in result.step.turn.results if r.step.start > result.step.end)
             if not any(r.name == result.name and not failure_in(r) for r in later):
-                agent = result.step.turn.agent
+                agent = result.step.turn.subject
                 reason = (
                     f"{agent}'s request to {result.name} failed: {one_line(failure.quote, 160)}"
                 )
@@ -91,7 +91,7 @@ def _failed_requests(turns: list[Turn]) -> Iterator[Lead]:
 def _last_actions(turns: list[Turn]) -> Iterator[Lead]:
     for result in (result for turn in reversed(turns) for result in reversed(turn.results)):
         if result.asked_by and not result.is_delegate and not is_echo(result):
-            reason = f"{result.step.turn.agent} chose what to ask of {result.name}"
+            reason = f"{result.step.turn.subject} chose what to ask of {result.name}"
             yield Lead("tool_request", result.asked_by, reason, result.request)
 
 
@@ -126,5 +126,5 @@ def _interpretations(finals: list[Step], answer: str) -> Iterator[Lead]:
     for score, call, has_tools, text in sorted(ranked, key=lambda each: -each[0]):
         if score and text:
             source = "what its tools returned" if has_tools else "what it was given"
-            reason = f"{call.turn.agent} drew its own conclusions from {source}"
+            reason = f"{call.turn.subject} drew its own conclusions from {source}"
             yield Lead("interpretation", call, reason, text)

@@ -13,7 +13,7 @@ from hoptrace_analysis.findings.defects import Defect, contains_defect
 from hoptrace_analysis.findings.errors import ERROR
 from hoptrace_analysis.findings.messages import UNREAD_MESSAGE
 from hoptrace_analysis.findings.payloads import MALFORMED_PAYLOAD, detect_malformed_payloads
-from hoptrace_analysis.findings.repeats import LOOP
+from hoptrace_analysis.findings.repeats import DUPLICATE_WORK, LOOP
 from hoptrace_analysis.findings.scores import low_scores
 from hoptrace_analysis.findings.spending import BLOATED_HANDOFF
 from hoptrace_analysis.findings.waste import count_waste
@@ -172,7 +172,7 @@ def _symptoms(run: Run) -> list[Symptom]:
         if turn is None or turn.start_step is None:
             turn = max(run.turns, key=lambda each: each.end, default=step.turn)
         text = f"{agent or 'the run'} scored {step.value:g} on {step.label}"
-        symptoms.append(Symptom(step, turn, turn.end, text))
+        symptoms.append(Symptom(step, turn, turn.end if agent else run.end, text))
     return symptoms
 
 
@@ -207,7 +207,9 @@ def _assess(finding: Finding, symptom: Symptom, upstream: Upstream) -> tuple[_Ti
         tier = _Tier.UNFOUNDED_ANSWER if is_strong else _Tier.MODEL_MISTAKE
         return tier, Suspect(finding, symptom, chain, "medium" if reach else "low")
     is_request = finding.cause.role is Role.MODEL and finding.cause is not finding.step
-    if finding.kind is INVALID_TOOL_CALL or (finding.kind is ERROR and is_request):
+    if finding.kind is INVALID_TOOL_CALL or (
+        finding.kind in (ERROR, DUPLICATE_WORK) and is_request
+    ):
         return _Tier.MODEL_MISTAKE, Suspect(finding, symptom, chain, "low")
     return None
 

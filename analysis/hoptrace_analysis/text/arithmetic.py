@@ -45,6 +45,8 @@ def explain(claim: Value, sources: Sequence[Value], is_strict: bool = False) -> 
             is_telling = chance < _STRICT_CHANCE if is_strict else is_simple or chance < _MAX_CHANCE
             if is_telling and np.any(errors <= tolerance):
                 indexes = np.unravel_index(np.nanargmin(errors), results.shape)
+                if is_strict and len(indexes) > 2 and len(set(indexes)) < 3:
+                    continue
                 names = [value.text for _, value in operands]
                 return template.format(
                     *(names[i] if i < len(names) else "" for i in indexes),

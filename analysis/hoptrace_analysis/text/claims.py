@@ -1,5 +1,6 @@
 """An answer's specifics, which need a source: figures, dates, ids, URLs and citations."""
 
+import math
 import re
 from functools import lru_cache
 
@@ -16,7 +17,10 @@ _CITATION = re.compile(
 _PROPER_NAME = re.compile(
     rf"(?:\b[a-z]+,? |\d, |\": ?\")((?:[A-Z][a-zà-ÿ]{{2,}} (?:\w\w-)?){{1,3}}{_NAME})\b(?![:*])"
 )
-_AFTER_YEAR = re.compile(r"\d{4}[-–/]\Z")  # As in 1884-90.
+_PLACEHOLDER = re.compile(
+    r"localhost|127\.0\.0\.1|0\.0\.0\.0|example\.com\b|\A(?:SHA|AES|ISO|RFC)-"
+)
+_PART_OF_NAME = re.compile(r"(?:\d{4}[-–/]|(?:ISO|RFC) )\Z")  # As in 1884-90, or ISO 8601.
 _HINT = re.compile(
     r"[0-9@A-Z/w](?:(?<=[0-9@])|(?<=/)/|ww\.|(?<=[A-Z])[a-z]+ (?:[A-Z]|\w\w-[A-Z]|v\b|et al))"
 )
@@ -39,7 +43,7 @@ def _find_claims(text: str) -> list[Value]:
         Value("name", match[1], *match.span(1), key=squash(match[1]))
         for match in (_PROPER_NAME.finditer(text) if language_of(text) != "de" else ())
     )
-    values = (v for v in find_values(text) if not _AFTER_YEAR.search(text, v.start - 5, v.start))
+    values = (v for v in find_values(text) if not _PART_OF_NAME.search(text, v.start - 5, v.start))
     found = {value.text: value for value in (*names, *citations, *values) if _is_specific(value)}
     return sorted(found.values(), key=lambda value: value.start)
 
@@ -50,13 +54,18 @@ def not_quoted_in(claims: list[Value], source: str) -> list[Value]:
 
 
 def _is_specific(value: Value) -> bool:
+    if _PLACEHOLDER.search(value.text):
+        return False
     if value.kind == "id":
         return "@" in value.text or sum(map(str.isdigit, value.key)) >= _MIN_ID_DIGITS
     if value.kind != "number":
-        return value.kind in ("url", "citation", "date", "name")
-    if value.is_year or value.unit == "ordinal" or not value.amounts:
+        return value.kind in ("url", "citation", "date", "time", "name")
+    if value.unit == "ordinal" or not value.amounts:
         return False
     amount, step = value.amounts[0]
+    # A model chooses such a number itself: a confidence, or a buffer's size.
+    if (value.field and amount < 1) or (amount >= 256 and math.log2(amount).is_integer()):
+        return False
     if amount == 0 or (amount == 100 and value.unit != "money"):  # As in 100% or per 100 km.
         return False
     return amount >= _MIN_PLAIN_NUMBER or step < 1 or value.unit in ("money", "percent")
@@ -72,10 +81,13 @@ def _is_quoted(claim: Value, source: str) -> bool:
     if claim.kind == "citation":
         return text.split()[0] in source or (not text.isascii() and claim.key in fold(source))
     if claim.kind == "url":
-        return re.sub(r"\A(?:https?://)?(?:www\.)?|/?(?:#.*)?\Z", "", text) in source
-    if claim.kind in ("id", "date"):
+        address = re.sub(r"\A(?:https?://)?(?:www\.)?|/?(?:#.*)?\Z", "", text)
+        # It may be put together from a repository's name and an issue's number, say.
+        parts = [part in source for part in address.split("/")[1:]]
+        return address in source or (sum(parts) >= 3 and parts[-1] and text[-1].isdigit())
+    if claim.kind in ("id", "date", "time"):
         return text in source
-    text = text.lstrip("$€£¥₹ ")
+    text = f"+{text}" if claim.sign > 0 else text
     start = source.find(text)
     while start >= 0:
         # It must be the whole of a number, and not a part of a longer one.

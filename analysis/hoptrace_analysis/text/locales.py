@@ -24,6 +24,7 @@ _UNITS = {
 # Spellings that people and programs use, and CLDR lacks.
 _OTHER_UNITS = {
     "pound": "lbs",
+    "microgram": "mcg ug",
     "celsius": "c",
     "fahrenheit": "f",
     "second": "s secs",

@@ -30,6 +30,8 @@ def restates(claim: Value, source: Value, factors: Iterable[float] = ()) -> floa
     if claim.kind != "number" or source.kind != "number":
         is_long = len(claim.key) >= _LONG_DIGITS or claim.kind == "url"
         return EXACT if claim.key == source.key else ROUNDED * (is_long and claim.key in source.key)
+    if claim.sign * source.sign < 0 or _has_other_currency(claim, source):
+        return 0.0
     if len(claim.text) == 4 and len(source.key) >= _LONG_DIGITS and source.key.endswith(claim.text):
         return ROUGH  # As in "the card ending in 6031".
     return max(
@@ -57,12 +59,36 @@ def closeness(claim: Value, amount: float) -> float:
     return best
 
 
-def is_relabelled(claim: Value, source: Value) -> bool:
-    """Whether the claim is the source's number in another unit of its kind, without converting."""
-    units = claim.unit, source.unit
-    if claim.key != source.key or claim.significant_digits < 2 or claim.unit == source.unit:
+def is_slip(claim: Value, source: Value) -> bool:
+    """Whether the claim is the source with one of the mistakes that are made in copying it."""
+    if claim.kind != source.kind:
         return False
-    return not any(u in _NOT_MEASURES for u in units) and _conversion(*units) is not None
+    if claim.kind == "date":
+        (_, month, day), theirs = claim.moments[0], source.moments[0]
+        return month != day and (day, month) == theirs[1:]
+    if claim.kind == "time":
+        (hour, minute), theirs = claim.moments[0], source.moments[0]
+        is_other_half = minute == theirs[1] and abs((hour or 0) - (theirs[0] or 0)) == 12
+        return is_other_half and claim.key.endswith(("am", "pm"))
+    if not claim.amounts or not source.amounts or claim.significant_digits < 2:
+        return False
+    if claim.is_year:
+        return source.is_year and sorted(claim.key) == sorted(source.key)
+    if claim.key.strip("0") != source.key.strip("0"):
+        return False
+    (mine, step), (amount, their_step) = claim.amounts[0], source.amounts[0]
+    if mine == amount:
+        units = claim.unit, source.unit
+        is_relabelled = claim.unit != source.unit and all(map(is_measure, units))
+        is_relabelled = is_relabelled and _conversion(*units) is not None
+        return is_relabelled or claim.sign * source.sign < 0 or _has_other_currency(claim, source)
+    # A zero too many or too few, or billions for millions.
+    is_tenfold = max(mine, amount) == 10 * min(mine, amount) > 10_000
+    return (is_tenfold or min(step, their_step) > 1) and source.unit in (claim.unit, None)
+
+
+def _has_other_currency(claim: Value, source: Value) -> bool:
+    return None not in (claim.currency, source.currency) and claim.currency != source.currency
 
 
 def nearest(claim: Value, sources: Iterable[Value]) -> tuple[Value, float] | None:
@@ -77,6 +103,8 @@ def _likeness(claim: Value, source: Value) -> float:
 
     if claim.kind != source.kind:
         return 0.0
+    if is_slip(claim, source):
+        return 0.96
     if claim.moments:
         pairs = zip(claim.moments[0], source.moments[0], strict=True)
         return 0.6 + 0.1 * sum(mine == theirs for mine, theirs in pairs)
@@ -97,7 +125,7 @@ def _likeness(claim: Value, source: Value) -> float:
 
 def _is_part_of_moment(claim: Value, source: Value) -> bool:
     """Whether a number is a date's year or its day, as in "the 14th"."""
-    if source.kind != "date" or not claim.key.isdecimal():
+    if source.kind != "date" or not claim.key.isdecimal() or len(claim.key) > 4:
         return False
     is_bare = claim.unit in (None, "ordinal") and claim.text.startswith(claim.key)
     return is_bare and any(int(claim.key) in (year, day) for year, _, day in source.moments)

@@ -113,7 +113,7 @@ def read_setback(result: str) -> str | None:
 
 def read_report(report: str) -> Failure | None:
     """The sentence in which an agent says that it could not do its task, if there is one."""
-    opening = report[: 2 * _END_CHARS]
+    opening = without_all_clears(report[: 2 * _END_CHARS])
     for sentence in filter(_may_be_negative, SENTENCE.findall(opening)):
         if _INABILITY.search(sentence) or _is_error_line(sentence):
             return Failure(sentence.strip())
@@ -152,7 +152,9 @@ def _in_data(data: Any, tool: str, request: str) -> Failure | None:
     for record in records[:5]:
         for name in _failed_fields(record, tool):
             reasons = [key for key in record if _REASON_FIELD.fullmatch(key.lower())]
-            return Failure(_as_text({key: record[key] for key in (name, *reasons)}))
+            return Failure(
+                _as_text({key: record[key] for key in (name, *reasons)}), name == "found"
+            )
     if not isinstance(data, dict):
         return None
     counts = {key: value for key, value in data.items() if _NONE_DONE.search(f"{key} {value}")}

@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
-from hoptrace_analysis.text.matching import CONVERTED, restates
+from hoptrace_analysis.text.matching import CONVERTED, EXACT, restates
 from hoptrace_analysis.text.number_words import with_digits
 from hoptrace_analysis.text.values import Value, find_values, source_values
 from hoptrace_analysis.text.words import WORD, positioned_stems, squash, stems
@@ -193,6 +193,11 @@ def _value_matches(claim: Claim, document: Document) -> Iterator[Match]:
         is_one_of_few = len(document.values) <= _FEW_VALUES
         strength = min(_specificity(first) + 0.25 * has_same_unit + 0.15 * is_one_of_few, 1)
         score = 0.6 * quality * strength + 0.3 * coverage + 0.15 * context + 0.1 * min(together, 2)
+        is_other_field = source.field and stems(source.field).isdisjoint(
+            claim.words.keys() | claim.context
+        )
+        if first.unit == "percent" and source.unit is None and quality == EXACT and is_other_field:
+            score /= 2  # As for 25% and `page_size: 25`.
         coverage = _coverage(claim.words, near) if claim.words else 1.0
         yield Match(score, source.start, source.end, [source, *companions], coverage)
 

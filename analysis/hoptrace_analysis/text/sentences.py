@@ -7,23 +7,33 @@ from hoptrace_analysis.text.vocabulary import (
     ASKING,
     AUXILIARY,
     CALCULATION,
+    COMPOSE,
     CONDITION,
+    CONTEXT,
     COURTESY,
     DONE,
     FAILED,
+    INVENT,
     NEGATION,
     REGRET,
     SETBACK,
     THANKS,
     UNABLE,
+    VACANT,
 )
 from hoptrace_analysis.text.words import stems
 
-_ADMISSION = re.compile(rf"\b(?:{UNABLE}|{REGRET})\b", re.IGNORECASE)
+_INABILITY = re.compile(rf"\b(?:{UNABLE})\b", re.IGNORECASE)
+_REGRET = re.compile(rf"\b(?:{REGRET})\b", re.IGNORECASE)
+_VACANT = re.compile(rf"\b(?:{VACANT})\b", re.IGNORECASE)
+_COMPOSE = re.compile(rf"\A\W*(?:\w+\W+){{0,3}}(?:{COMPOSE})\b", re.IGNORECASE)
+_INVENT = re.compile(rf"\b(?:{INVENT})\b", re.IGNORECASE)
+_CONTEXT = re.compile(rf"\b(?:{CONTEXT})\b", re.IGNORECASE)
+_OTHER_LETTER = re.compile(r"[^\W\d_a-zàáâãäæçèéêëìíîïñòóôõöœùúûüÿßºªµμ²³]")
 # A negative word, with the few words on either side of it.
 _NEGATIVE = re.compile(
     rf"(?:\b\w+[ -]){{0,3}}(?:\b(?:{FAILED}|{SETBACK}|{NEGATION}|failing|without|zero|empty|down"
-    r"|pending|only|except|sin|free|vacant)\b|(?<![\w.,])0(?![.,]?\d))(?:[ :-]+\w+){0,4}",
+    r"|pending|only|except|sin)\b|(?<![\w.,])0(?![.,]?\d))(?:[ :-]+\w+){0,4}",
     re.IGNORECASE,
 )
 _NEGATION = re.compile(rf"\b(?:{NEGATION}|without)\b", re.IGNORECASE)
@@ -47,7 +57,8 @@ def admits_failure(answer: str, about: str | None = None) -> bool:
 
     A denial counts too, if it is on the subject of the text `about`, or that is None.
     """
-    if _ADMISSION.search(answer):
+    # "Sorry for the wait. It has been refunded" admits nothing.
+    if _INABILITY.search(answer) or (_REGRET.search(answer) and not reports_done(answer)):
         return True
     subject = stems(about or "")
     denials = _NEGATIVE.findall(without_all_clears(answer[:_MAX_ANSWER_CHARS]))
@@ -99,3 +110,27 @@ def statements(answer: str) -> list[str]:
 def without_all_clears(text: str) -> str:
     """Remove phrases such as "no errors", which are negative only in form."""
     return _ALL_CLEAR.sub("", text)
+
+
+def is_readable(text: str) -> bool:
+    """Whether it may be in a language whose phrases are known, going by its letters."""
+    sample = text[:_END_CHARS].lower()
+    return sample.isascii() or len(_OTHER_LETTER.findall(sample)) <= len(sample) / 50
+
+
+def says_vacant(answer: str) -> bool:
+    return _VACANT.search(answer[:_END_CHARS]) is not None
+
+
+def asks_for_words(request: str) -> bool:
+    """Whether it asks for a text to be written, reworded or explained."""
+    return _COMPOSE.match(request) is not None
+
+
+def asks_to_invent(request: str) -> bool:
+    return _INVENT.search(request[:_SHORT_CHARS]) is not None
+
+
+def gives_context(request: str) -> bool:
+    """Whether it has material to answer from pasted in."""
+    return len(request) > _SHORT_CHARS or _CONTEXT.search(request) is not None

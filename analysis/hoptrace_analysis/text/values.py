@@ -29,6 +29,10 @@ _ID = (
 _REFERENCE = re.compile(f"(?P<url>{_URL})|(?P<address>{_ADDRESS})")
 _VALUE = re.compile(rf"(?=[A-Za-z/_-]{{0,60}}+\d)(?:(?P<id>{_ID})|(?P<number>{_NUMBER}))")
 _CURRENCIES = "USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|BRL|MXN|CNY|SEK|NOK|DKK|PLN"
+_CURRENCY_SIGNS = dict.fromkeys(("USD", "CAD", "AUD", "BRL", "MXN", "DOL", "REA"), "$")
+_CURRENCY_SIGNS |= {"EUR": "€", "GBP": "£", "JPY": "¥", "CNY": "¥", "INR": "₹", "FRA": "CHF"}
+_SIGN = re.compile(r"(?<![\w)%+-])[-+−]\Z")
+_NOT_DIGIT = re.compile(r"\D")
 _MONEY_BEFORE = re.compile(rf"(?:[$€£¥₹]|\b(?:{_CURRENCIES}))\s?\Z")
 _MONEY_AFTER = re.compile(rf"\s?(?:[$€£¥₹]|(?i:{_CURRENCIES}|dollars?|euros?|francs?|reais)\b)")
 _GLUED_CURRENCY = re.compile(rf"(?:{_CURRENCIES})(?=\d)")
@@ -59,7 +63,13 @@ class Value:
     key: str = ""  # Its letters and digits. For a number, only the digits.
     unit: str | None = None
     is_approximate: bool = False
+    currency: str | None = None  # Its sign, which several currencies may share.
+    sign: int = 0  # 1 or -1, if it is written.
     field: str | None = None  # Its name, if it is in JSON or the like.
+
+    @property
+    def sign_text(self) -> str:
+        return {1: "+", -1: "-"}.get(self.sign, "")
 
     @property
     def significant_digits(self) -> int:
@@ -78,7 +88,9 @@ def find_values(text: str, language: str | None = None) -> list[Value]:
         Value(kind, text[start:end], start, end, moments=readings, key=squash(text[start:end]))
         for kind, start, end, readings in dates.find_moments(rest)
     ]
-    rest = _GLUED_CURRENCY.sub("  $", _blank(rest, moments))
+    rest = _GLUED_CURRENCY.sub(
+        lambda code: _CURRENCY_SIGNS.get(code[0], "$").rjust(3), _blank(rest, moments)
+    )
     language = language or language_of(text)
     others = (
         _number(rest, match, language)
@@ -143,7 +155,7 @@ def _number(text: str, match: re.Match[str], language: str | None) -> Value:
     amounts, before = _amounts(match[0], language), text[max(start - 40, 0) : start]
     currency = _MONEY_BEFORE.search(before, len(before) - 5)
     unit, known_units = "money" if currency else None, locales.units(language)
-    if _LABEL.search(before, len(before) - 10):
+    if _LABEL.search(before, len(before) - 12):
         return Value("number", match[0], start, end, amounts, key=squash(match[0]), unit="label")
     suffix = _SUFFIX.match(text, end)
     if suffix and (factor := locales.scales(language).get(name := suffix[1].casefold())):
@@ -155,9 +167,10 @@ def _number(text: str, match: re.Match[str], language: str | None) -> Value:
             suffix = _SUFFIX.match(text, end)
         else:
             amounts = (*amounts, *scaled)
-    if unit is None and _MONEY_AFTER.match(text, end + text.startswith(". E", end)):
+    named = currency or _MONEY_AFTER.match(text, end + text.startswith(". E", end))
+    if named:
         unit = "money"
-    elif unit is None and suffix:
+    elif suffix:
         unit, end = _unit_after(text, suffix, known_units) or (None, end)
         if unit is None and suffix.start(1) == end:
             unit, end = "ordinal" if suffix[1] in _ORDINAL else None, suffix.end()
@@ -169,8 +182,20 @@ def _number(text: str, match: re.Match[str], language: str | None) -> Value:
         unit = next(filter(None, (known_units.get(word.casefold()) for word in words[::-1])), None)
     start -= len(currency[0]) if currency else 0
     is_approximate = _HEDGE.search(text, max(start - 20, 0), start) is not None
-    details = squash(match[0]), unit, is_approximate, field[1] if field else None
-    return Value("number", text[start:end].strip(), start, end, amounts, (), *details)
+    sign = _SIGN.search(text, max(start - 2, 0), start)
+    return Value(
+        "number",
+        text[start:end].strip(),
+        start,
+        end,
+        amounts,
+        key=_NOT_DIGIT.sub("", match[0]),
+        unit=unit,
+        is_approximate=is_approximate,
+        currency=named and _CURRENCY_SIGNS.get(named[0].strip()[:3].upper(), named[0].strip()),
+        sign=0 if sign is None else 1 if sign[0] == "+" else -1,
+        field=field[1] if field else None,
+    )
 
 
 def _unit_after(text: str, suffix: re.Match[str], known: dict[str, str]) -> tuple[str, int] | None:

@@ -57,6 +57,7 @@ ALL_CLEAR = (
     r"(?:no|zero|0|without|keine?|aucune?|sin|sem|senza|geen) (?:\w+ )?"
     r"(?:err\w+|fail\w+|issues?|problem\w*|regressions?|fehler\w*|fout\w*|need|action)"
     r"|(?:code|status) 0|passed, \d+ skipped"
+    r"|(?:could|did|can)(?: ?not|n['’]t) (?:find|see) any (?:\w+ )?(?:problem|issue|error|bug)s?"
 )
 COURTESY = (
     r"hello|hi|hey|good (?:morning|afternoon|evening|day)|welcome|thanks?|glad|happy to|feel free"
@@ -95,3 +96,16 @@ CALCULATION = (
     r"total|sum\b|in all|altogether|combined|average|mean\b|median|remain|left\b|comes to|works out"
     r"|insgesamt|gesamt|summe|durchschnitt|soit|moyenne|promedio|média|media\b|totaal|gemiddeld"
 )
+# What an answer rightly says when a search has found nothing.
+VACANT = r"clear|free|available|vacant|good|fine|frei|libre|disponible|livre|liber[oa]|vrij"
+# Requests for words, which need no looking up, and requests to make things up.
+COMPOSE = (
+    r"write|draft|translate|rewrite|rephrase|shorten|summari[sz]e|proofread|explain|classify"
+    r"|how (?:do|can) i|what(?:['’]s| is) the difference|schreib\w*|übersetze|écris|traduis|escribe"
+    r"|traduce|escreva|traduza|scrivi|traduci|schrijf|vertaal"
+)
+INVENT = (
+    r"story|poem|fiction\w*|joke|lyrics|make up|made-up|invent|imagine|brainstorm|dummy|fake"
+    r"|(?:sample|example|mock|test) (?:data|cases?)|random|uuid|geschichte|gedicht|poème|cuento"
+)
+CONTEXT = r"context|kontext|contexte|contexto|contesto"

@@ -26,6 +26,12 @@ LONG_PROMPT = "Be exact, and keep to the house style. " * 200
         ("Visitors were up.", "They rose, says report AM-20417."),
         ("Visitors were up.", "They rose, according to Mirela Stanciu."),
         ("The exhibit weighs 5,280 lb.", "The exhibit weighs 5,280 kg."),
+        ("Takings: $4,200,000", "It took $42,000,000."),
+        ("Takings: €4,250", "It took $4,250."),
+        ('{"growth_pct": -12.4}', "Visits changed by +12.4%."),
+        ("Opened on 2026-03-10.", "It opened on October 3, 2026."),
+        ("Doors open at 21:15.", "Doors open at 9:15 am."),
+        ("Counted on 2026-03-10.", f"It had {'3316275092' * 500} visitors."),
     ],
 )
 @pytest.mark.parametrize("system", [None, LONG_PROMPT])
@@ -33,12 +39,9 @@ def test_an_unsourced_claim_is_blamed_on_its_first_speaker(store, result, answer
     spans = team(ASKED, turn("a", tool(result), answer, system=system), turn("b", answer))
     db = fill(store, spans)
     [finding] = db.postmortem().findings.to_dicts()
-    assert (finding["kind"], finding["agent"], finding["excerpt"]) == (
-        "unsourced_claim",
-        "a",
-        answer,
-    )
-    assert db.show(finding["cause_span_id"]).produced["text"].item() == answer
+    assert (finding["kind"], finding["agent"]) == ("unsourced_claim", "a")
+    assert finding["excerpt"].startswith(answer[:100])
+    assert db.show(finding["cause_span_id"]).produced["text"].item().startswith(answer[:100])
     assert db.sql("select kind from findings").item() == "unsourced_claim"
 
 
@@ -50,6 +53,7 @@ def test_an_unsourced_claim_is_blamed_on_its_first_speaker(store, result, answer
         ("2024: 54,000. 2025: 67,500.", "67,500, which is 25% more."),
         ("Visitors were up.", "They rose. Tickets cost $17.50, as always."),
         ("Visitors were up.", "They rose.\n```py\nprint(visitors * 1024)\n```"),
+        ("Visitors were up.", "They rose. Its dates follow ISO 8601."),
         ("Visitors were up.", "They rose. Shall I look back 250 weeks?"),
     ],
 )
@@ -87,7 +91,9 @@ def test_a_failure_must_be_reported_or_made_up_for(result):
         return findings(team("Please move my appointment.", turn("a", failed, *steps)))
 
     assert found("All done, it has been moved.") == [("ignored_failure", "a")]
+    assert found("Sorry for the wait. It has been moved.") == [("ignored_failure", "a")]
     assert found("Sorry, I could not move it.") == []
+    assert found("抱歉无法更改您的预约。") == []  # Its wording cannot be read.
     assert found("Which day would suit you instead?") == []
     assert found(tool("Moved.", "move_appointment", {"day": "Friday"}), "It has been moved.") == []
 
@@ -133,6 +139,7 @@ def test_a_delegates_failure_that_its_caller_or_the_next_agent_ignores():
         (ASKED, [tool("Ardmoor broke its record."), "It broke its record."], False),
         (ASKED, ["Do you mean the one in town, or the one on the coast?"], False),
         (ASKED, ["Sorry, I cannot look that up."], False),
+        ("Write a poem about the museum's first year.", ["Halls of light, 90,000 came."], False),
         ("Hello!", ["Good morning. I look things up on the web."], False),
         ("Thanks, that was a great help to the whole board.", ["Lovely news, enjoy."], False),
         ("Shorten: the museum really broke its record", ["The museum broke its record."], False),
@@ -261,3 +268,23 @@ def test_the_shims_spans_are_checked_too(traced):
     analyst()
     [summary] = traced().postmortem().findings["summary"]
     assert summary == "analyst stated “86,340” (it had “68340”), with no source in its prompt"
+
+
+@pytest.mark.parametrize("system", ["Be kind.", LONG_PROMPT])
+@pytest.mark.parametrize(
+    ("said", "expected"),
+    [
+        ({"content": "It had 90,000 visitors."}, "no_evidence"),
+        (
+            {"tool_calls": [{"function": {"name": "search", "arguments": '{"limit": 1}'}}]},
+            "invalid_tool_call",
+        ),
+    ],
+)
+def test_the_tools_in_a_request_that_the_shim_recorded(traced, system, said, expected):
+    messages = [{"role": "system", "content": system}, {"role": "user", "content": ASKED}]
+    request = {"messages": messages, "tools": [{"type": "function", "function": SEARCH}]}
+    with hoptrace.agent("a"), hoptrace.llm("gpt-4.1", prompt=request) as call:
+        usage = {"prompt_tokens": 90, "completion_tokens": 9}
+        call.record({"choices": [{"message": {"role": "assistant"} | said}], "usage": usage})
+    assert traced().postmortem().findings["kind"].to_list() == [expected]

@@ -3,11 +3,13 @@
 import re
 
 from hoptrace_analysis.content import answers, prompt_notes
-from hoptrace_analysis.model import Result, Role, Step
+from hoptrace_analysis.model import Result, Role, Step, Turn
 from hoptrace_analysis.text import outcomes
 from hoptrace_analysis.text.outcomes import Failure
 
 _TOKEN = re.compile(r"\w+")
+_TYPED_FIGURE = re.compile(r"(?<![\w.])(?!19\d\d\b|20\d\d\b|10+\b)(?:\d{4,}|\d+\.\d{2,})")
+_MIN_TYPED_FIGURES = 2
 _ECHO_CHARS = 20_000
 
 
@@ -43,6 +45,30 @@ def is_echo(result: Result) -> bool:
     if returned <= {"null", "None"}:
         return result.step.role is not Role.TOOL  # A tool may act, and return nothing.
     return returned <= set(_TOKEN.findall(answers.plain(result.request)))
+
+
+def is_made_up(result: Result) -> bool:
+    """Whether it is the output of code that called no tool, and had its figures typed in."""
+    step, turn = result.step, result.step.turn
+    if step.role is not Role.OTHER or any(
+        c.role in (Role.TOOL, Role.AGENT) and not _echoes(c, turn) for c in step.children
+    ):
+        return False
+    known = [request_of(result.asked_by or step)]
+    known += (each.text or "" for each in turn.results if each.step.end < step.start)
+    figures = set(_TYPED_FIGURE.findall(answers.code_in(result.request)))
+    known_digits = "\n".join(known).replace(",", "")
+    return sum(figure not in known_digits for figure in figures) >= _MIN_TYPED_FIGURES
+
+
+def _echoes(step: Step, turn: Turn) -> bool:
+    return any(result.step is step and is_echo(result) for result in turn.results)
+
+
+def request_of(call: Step) -> str:
+    """What the call's turn was asked."""
+    start = call.turn.start_step
+    return (start and answers.input_text(start)) or prompt_notes.sources_of(call).question
 
 
 def _name_in(request: str) -> str:

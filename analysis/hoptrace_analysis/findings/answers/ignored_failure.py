@@ -7,7 +7,17 @@ from hoptrace_analysis.content import answers
 from hoptrace_analysis.content.results import final_call, ran_code, turn_answer
 from hoptrace_analysis.findings.answers.evidence import failure_in, is_echo, results_for
 from hoptrace_analysis.formatting.humanize import one_line
-from hoptrace_analysis.model import Channel, Finding, FindingKind, Result, Run, Severity, Step, Turn
+from hoptrace_analysis.model import (
+    Channel,
+    Finding,
+    FindingKind,
+    Result,
+    Role,
+    Run,
+    Severity,
+    Step,
+    Turn,
+)
 from hoptrace_analysis.text import outcomes, sentences
 from hoptrace_analysis.text.outcomes import Failure
 from hoptrace_analysis.text.words import stems
@@ -47,13 +57,16 @@ def _statement(call: Step) -> str | None:
         return None
     answer = turn_answer(call.turn) or ""
     is_question = sentences.asks_back(answer) and not sentences.reports_done(answer)
-    return None if is_question else answer
+    return None if is_question or not sentences.is_readable(answer) else answer
 
 
 def _unresolved(results: list[Result]) -> Iterator[tuple[Result, Failure]]:
     """The failures that no later result made up for, latest first."""
     later: list[Result] = []
+    delegating = {result.asked_by for result in results if result.is_delegate}
     for result in reversed(results):
+        if result.step.role is Role.OTHER and result.asked_by in delegating and not result.error:
+            continue  # The code only printed what its delegate returned.
         if (failure := failure_in(result)) is None:
             later.append(result)
         elif not any(_makes_up_for(each, result, failure) for each in later):
@@ -76,7 +89,19 @@ def _passes_over(answer: str, result: Result, failure: Failure) -> bool:
     about = f"{result.name} {answers.plain(result.request)[:300]} {failure.quote}"
     is_terse = len(stems(answer[:400])) <= _TERSE_WORDS
     is_admitted = sentences.admits_failure(answer, None if is_nothing or is_terse else about)
-    return not is_admitted and not _relays(answer, result, failure, 2 / 3)
+    is_admitted |= is_nothing and sentences.says_vacant(answer)
+    return not (
+        is_admitted or _relays(answer, result, failure, 2 / 3) or _was_not_needed(answer, result)
+    )
+
+
+def _was_not_needed(answer: str, failed: Result) -> bool:
+    """Whether a call raised after the turn already had the figure that it answered with."""
+    figures = set(_FIGURE.findall(answer.replace(",", "")))
+    earlier = (r for r in failed.step.turn.results if r.step.end <= failed.step.start and r.text)
+    known = "".join(result.text or "" for result in earlier).replace(",", "")
+    is_sourced = bool(figures) and all(figure in known for figure in figures)
+    return failed.error is not None and is_sourced and not sentences.reports_done(answer)
 
 
 def _passes_over_setback(answer: str, result: Result, setback: Failure) -> bool:
@@ -105,10 +130,10 @@ def _relays(answer: str, result: Result, failure: Failure, share: float) -> bool
 def _finding(call: Step, result: Result, failure: Failure, answer: str) -> Finding:
     what = "came back empty" if failure.is_empty else "reported a failure"
     summary = (
-        f"{result.name} {what} (“{one_line(failure.quote, 140)}”), but {call.turn.agent} "
+        f"{result.name} {what} (“{one_line(failure.quote, 140)}”), but {call.turn.subject} "
         f"answered without saying so: “{one_line(answer, 140)}”"
     )
-    excerpt = f"{result.name}: {one_line(failure.quote, 600)}\n{call.turn.agent}: {answer}"
+    excerpt = f"{result.name}: {one_line(failure.quote, 600)}\n{call.turn.subject}: {answer}"
     return Finding(
         IGNORED_FAILURE, call, call, summary, call.end, evidence=[result.step], excerpt=excerpt
     )

@@ -30,7 +30,7 @@ def detect_invalid_tool_calls(run: Run) -> Iterator[Finding]:
             continue
         for request in requests:
             if problem := _problem(call, request, offered):
-                groups[call.turn.agent, problem].append((call, request))
+                groups[call.turn.subject, problem].append((call, request))
     for (agent, problem), ((call, request), *repeats) in groups.items():
         times = f", {len(repeats) + 1} times" if repeats else ""
         yield Finding(
@@ -67,7 +67,8 @@ def _problem(call: Step, request: ToolRequest, offered: Tools) -> str | None:
     if isinstance(declared, dict) and "additionalProperties" not in schema:
         # A schema allows any other argument unless it says otherwise, but a function does not.
         unknown = [argument for argument in arguments if argument not in declared]
-        if unknown and any(r.asked_by is call and r.error for r in call.turn.results):
+        has_failed = any(r.asked_by is call and r.error for r in call.turn.results)
+        if unknown and (has_failed or (call.parent and call.parent.error)):
             return f"{name} with an argument that it does not have: “{one_line(unknown[0], 80)}”"
     return None
 

@@ -1,19 +1,28 @@
 """Detects `no_evidence`: an agent that had tools answered before any tool call had succeeded."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 
 from hoptrace_analysis.content import answers, prompt_notes, tools
 from hoptrace_analysis.content.results import final_call, ran_code, turn_answer
-from hoptrace_analysis.findings.answers.evidence import failure_in, is_echo, results_for
+from hoptrace_analysis.findings.answers.evidence import (
+    failure_in,
+    is_echo,
+    is_made_up,
+    request_of,
+    results_for,
+)
 from hoptrace_analysis.findings.answers.unsourced_claim import unsourced_claims
 from hoptrace_analysis.formatting.humanize import one_line
-from hoptrace_analysis.model import Finding, FindingKind, Result, Role, Run, Severity, Step, Turn
-from hoptrace_analysis.text import sentences
-from hoptrace_analysis.text.words import stems
+from hoptrace_analysis.model import Finding, FindingKind, Result, Run, Severity, Step, Turn
+from hoptrace_analysis.text import claims, sentences
+from hoptrace_analysis.text.words import squash, stems
 
 _MIN_REQUEST_WORDS = 3
 _MAX_GIVEN_SHARE = 0.6  # Above this, the answer restates what the agent was given.
 _MAX_TOOLS = 4
+_MAX_CHARS = 20_000
+_FIGURE = re.compile(r"\d+")
 
 
 def detect_answers_without_evidence(run: Run) -> Iterator[Finding]:
@@ -40,22 +49,33 @@ def detect_answers_without_evidence(run: Run) -> Iterator[Finding]:
         if (answer := turn_answer(turn)) and _needs_evidence(call, answer):
             more = ", …" if len(offered) > _MAX_TOOLS else ""
             summary = (
-                f"{turn.agent} answered although no tool call had succeeded (it had "
+                f"{turn.subject} answered although no tool call had succeeded (it had "
                 f"{', '.join(offered[:_MAX_TOOLS])}{more}): “{one_line(answer, 140)}”"
             )
             evidence = [result.step for result in turn.results]
             yield Finding(
-                NO_EVIDENCE, call, call, summary, call.end, evidence=evidence, excerpt=answer
+                NO_EVIDENCE,
+                call,
+                _first_to_say(turn, answer, call),
+                summary,
+                call.end,
+                evidence=evidence,
+                excerpt=answer,
             )
 
 
 def _is_success(result: Result) -> bool:
-    failure = failure_in(result)
-    if failure is not None:
-        return failure.is_empty and not result.is_delegate
-    # The last step of a code-writing agent returns its answer, which is no evidence for itself.
-    is_answer = result.step.role is Role.OTHER and result.asked_by is final_call(result.step.turn)
-    return not is_answer and not is_echo(result)
+    """A tool's own report of a failure is left to `ignored_failure`."""
+    if result.error is not None or (result.is_delegate and failure_in(result)):
+        return False
+    return not is_echo(result) and not is_made_up(result)
+
+
+def _first_to_say(turn: Turn, answer: str, final: Step) -> Step:
+    """The model call whose code printed the answer as if it had found it, or else the last."""
+    key = squash(answer)
+    printed = (r for r in turn.results if len(key) > 2 and key in squash(r.text or ""))
+    return next(filter(None, (result.asked_by for result in printed)), final)
 
 
 def _unused_tools(turn: Turn, call: Step) -> list[str]:
@@ -96,20 +116,33 @@ def _needs_evidence(call: Step, answer: str) -> bool:
             or any(map(_is_success, results))
         ):
             return False
-    start = call.turn.start_step
-    request = (start and answers.input_text(start)) or sources.question
-    if request and len(stems(request[:2000])) < _MIN_REQUEST_WORDS:
+    request = request_of(call)
+    is_question = "?" in request and any(map(str.isdigit, request))
+    if request and not is_question and len(stems(request[:2000])) < _MIN_REQUEST_WORDS:
         return False
-    if ran_code(call) or unsourced_claims(call):
-        return True
-    is_worked_out = sources.new_claims or "=" in answer
-    if sentences.is_small_talk(request) or (is_worked_out and any(map(str.isdigit, request))):
+    if ran_code(call) or any(each.claim.kind != "name" for each in unsourced_claims(call)):
+        return not sentences.asks_to_invent(request) or ran_code(call) is not None
+    if not sentences.is_readable(answer) or sentences.is_small_talk(request):
         return False
-    if sentences.asks_back(answer) or sentences.admits_failure(answer[:400], ""):
+    if sentences.asks_for_words(request) or _uses_figures_of(answer, request, sources.new_claims):
+        return False
+    # Once a tool has failed, any denial may be about that.
+    subject = None if any(result.error for result in call.turn.results) else ""
+    if sentences.asks_back(answer) or sentences.admits_failure(answer[:400], subject):
         return False
     said = " ".join(sentences.statements(answer))
     is_substantial = len(stems(said)) > len(stems(answer)) / 3 or any(map(str.isdigit, said))
     return is_substantial and sources.given_share <= _MAX_GIVEN_SHARE
+
+
+def _uses_figures_of(answer: str, request: str, new_claims: Sequence[str]) -> bool:
+    """Whether it works figures out from those of the request, or reads one from its prompt."""
+    not_asked = claims.not_quoted_in(claims.find_claims(answer), request)
+    if any(claim.amounts and claim.text not in new_claims for claim in not_asked):
+        return True
+    figures = set(_FIGURE.findall(request[:_MAX_CHARS]))
+    is_read = sentences.gives_context(request) and not figures.isdisjoint(_FIGURE.findall(answer))
+    return is_read or bool(figures and (new_claims or "=" in answer))
 
 
 NO_EVIDENCE = FindingKind(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from hoptrace_analysis.content import answers, prompt_notes
 from hoptrace_analysis.content.results import turn_answer
+from hoptrace_analysis.findings.answers.evidence import request_of
 from hoptrace_analysis.formatting.humanize import one_line
 from hoptrace_analysis.model import Finding, FindingKind, Run, Severity, Step, Turn
 from hoptrace_analysis.text import claims, matching, sentences
@@ -16,7 +17,7 @@ from hoptrace_analysis.text.values import Value, source_values
 
 _MAX_CLAIMS = 60
 _MAX_NAMED = 3
-_FEW_OPERANDS = 5
+_FEW_OPERANDS = 3
 _MAX_TURNS = 20
 _MAX_SOURCE_CHARS = 100_000
 # A source may count in cents or thousands, and say so only in a heading.
@@ -25,6 +26,7 @@ _NEAR = 0.75
 _REFERENCES = ("id", "url", "citation")
 _DIGITS = re.compile(r"\d+")
 _DAY_AND_MONTH = re.compile(r"[0-3]?\d\.(?:0\d|1[0-2])")
+_EPOCH = re.compile(r"[12]\d{9}(?:\d{3})?")
 _DURATIONS = ("second", "minute", "hour", "day", "week", "month", "year")
 
 
@@ -39,16 +41,20 @@ def detect_unsourced_claims(run: Run) -> Iterator[Finding]:
     first_result_ns = min((t.results[0].step.end for t in turns if t.results), default=run.end)
     for turn in turns:
         for call in (each.step for each in turn.calls if each.request and each.step not in flagged):
-            found = unsourced_claims(call)
-            if found:
-                # An emitter may record less of a prompt than was sent.
-                elsewhere = "\n".join(_given(other, call.start) for other in _latest(run, call))
-                absent = claims.not_quoted_in([each.claim for each in found], elsewhere)
-                found = [each for each in found if each.claim in absent or each.nearest]
-            # With nothing looked up, a model is meant to use what it knows, or to be creative.
-            if found and call.start < first_result_ns and not prompt_notes.sources_of(call).results:
+            if not (found := unsourced_claims(call)):
+                continue
+            request = request_of(call)
+            # An emitter may record less of a prompt than was sent.
+            elsewhere = "\n".join(_given(other, call.start) for other in _latest(run, call))
+            absent = claims.not_quoted_in([each.claim for each in found], elsewhere)
+            found = [each for each in found if each.claim in absent or each.nearest]
+            # With nothing to go on, a model is meant to use what it knows.
+            has_results = turn.results or prompt_notes.sources_of(call).results
+            if call.start < first_result_ns and not (
+                has_results or sentences.gives_context(request)
+            ):
                 found = [each for each in found if each.nearest or each.claim.kind in _REFERENCES]
-            if found:
+            if found and not sentences.asks_to_invent(request):
                 yield _finding(call, found)
 
 
@@ -57,14 +63,11 @@ def unsourced_claims(call: Step, allow_arithmetic: bool = True) -> list[Unsource
     answer = answers.answer_of(call)
     if answer.has_hidden_sources or not prompt_notes.may_have_new_claims(call):
         return []
-    note, prose, passed_on = (
-        prompt_notes.sources_of(call),
-        prompt_notes.prose_of(answer),
-        _passed_on(call),
-    )
+    note, prose = prompt_notes.sources_of(call), prompt_notes.prose_of(answer)
     if not note.is_whole or (note.has_more_figures and not call.turn.results):
         return []
-    wanted = {text for text in note.new_claims if text in passed_on}
+    passed_on = _passed_on(call).replace(",", "") if note.new_claims else ""
+    wanted = {text for text in note.new_claims if text.replace(",", "") in passed_on}
     stated = claims.find_claims(prose) if wanted else ()
     new = [c for c in stated if c.text in wanted and not _is_offered(c, prose)][:_MAX_CLAIMS]
     sources = source_values(note.figures) if new else []
@@ -75,6 +78,7 @@ def unsourced_claims(call: Step, allow_arithmetic: bool = True) -> list[Unsource
         new = [claim for claim in new if claim.kind not in ("number", "date")]
     sources += source_values(with_digits(given)) if new else []
     new = [claim for claim in claims.not_quoted_in(new, given) if not _is_restated(claim, sources)]
+    new = [c for c in new if not _may_be_worked_out(c, sources) or _is_slip(c, sources)]
     found = [Unsourced(claim, _nearest(claim, sources)) for claim in new]
     if allow_arithmetic and any(claim.amounts for claim in new):
         return _without_results(found, prose, sources)
@@ -95,7 +99,7 @@ def _without_results(found: list[Unsourced], prose: str, sources: list[Value]) -
     has_many_operands = len({source.key for source in sources if source.amounts}) > _FEW_OPERANDS
 
     def is_reported(claim: Value, near: Value | None) -> bool:
-        if any(matching.is_relabelled(claim, source) for source in sources):
+        if _is_slip(claim, sources):
             return True
         is_calculating = len(unexplained) < len(new) or (
             has_many_operands and sentences.is_calculation(sentence_at(prose, claim.start))
@@ -131,20 +135,32 @@ def _given(turn: Turn, by_ns: int) -> str:
 
 def _is_restated(claim: Value, sources: list[Value]) -> bool:
     scales = _SCALES if claim.significant_digits > 1 else ()
-    if any(matching.restates(claim, source, scales) for source in sources):
+    for source in sources:
+        is_bare = source.unit is None and all(step <= 1 for _, step in source.amounts)
+        if matching.restates(claim, source, scales if is_bare else ()):
+            return True
+    # "VX418" may have been written "VX 418".
+    return claim.kind == "id" and set(_DIGITS.findall(claim.text)) <= {s.key for s in sources}
+
+
+def _is_slip(claim: Value, sources: list[Value]) -> bool:
+    return any(matching.is_slip(claim, source) for source in sources)
+
+
+def _may_be_worked_out(claim: Value, sources: list[Value]) -> bool:
+    """Whether it may come from a calendar or a clock, whose arithmetic is not followed."""
+    if claim.kind == "time" or claim.is_year:
         return True
-    if claim.kind == "id":  # "VX418" may have been written "VX 418".
-        return set(_DIGITS.findall(claim.text)) <= {source.key for source in sources}
-    if claim.kind == "date":  # From any date, a model can work out another.
+    if claim.kind == "date":
         days = {str(day) for _, _, day in claim.moments}
-        return any(s.kind == "date" or s.is_year or s.key.lstrip("0") in days for s in sources)
-    if _DAY_AND_MONTH.fullmatch(claim.text) and any(s.kind == "date" for s in sources):
-        return True
-    if claim.unit in _DURATIONS:  # It may be the time between two others, or a part of one.
-        return sum(bool(s.moments) for s in sources) > 1 or any(
-            s.unit in _DURATIONS and s.unit != claim.unit for s in sources
+        return any(
+            s.kind == "date" or s.is_year or s.key.lstrip("0") in days or _EPOCH.fullmatch(s.text)
+            for s in sources
         )
-    return False
+    if claim.unit in _DURATIONS:
+        has_other_unit = any(s.unit in _DURATIONS and s.unit != claim.unit for s in sources)
+        return has_other_unit or sum(bool(source.moments) for source in sources) > 1
+    return bool(_DAY_AND_MONTH.fullmatch(claim.text)) and any(s.kind == "date" for s in sources)
 
 
 def _without_computed(new: list[Value], stated: list[Value], sources: list[Value]) -> list[Value]:
@@ -162,11 +178,12 @@ def _without_computed(new: list[Value], stated: list[Value], sources: list[Value
 
 def _finding(call: Step, found: list[Unsourced]) -> Finding:
     named = [
-        f"“{one_line(claim.text, 80)}”" + (f" (it had “{near.text}”)" if near else "")
+        f"“{claim.sign_text}{one_line(claim.text, 80)}”"
+        + (f" (it had “{near.sign_text}{near.text}”)" if near else "")
         for claim, near in found[:_MAX_NAMED]
     ]
     more = f" and {len(found) - _MAX_NAMED} more" if len(found) > _MAX_NAMED else ""
-    summary = f"{call.turn.agent} stated {', '.join(named)}{more}, with no source in its prompt"
+    summary = f"{call.turn.subject} stated {', '.join(named)}{more}, with no source in its prompt"
     prose = prompt_notes.prose_of(answers.answer_of(call))
     quoted = dict.fromkeys(
         sentence_at(prose, claim.start, claim.end) for claim, _ in found[:_MAX_NAMED]

@@ -91,6 +91,8 @@ def trace_in(query: Query, loaded: LoadedRun, text: str) -> Why:
         return Why(text, run.id, summary, None, no_path, None, None, None, no_given, missing)
     path = _path_rows(found, runs)
     origin = path[-1] if found.drop else path[0] | {"kind": found.kind}
+    if found.kind == "model":
+        origin |= {"span_id": found.step.span.span_id, "name": found.step.span.name}
     given = [
         {"kind": entry.kind, "excerpt": one_line(entry.document.text, _EXCERPT_CHARS)}
         for entry in found.given[-_MAX_GIVEN:]

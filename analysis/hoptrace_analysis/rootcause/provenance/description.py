@@ -1,7 +1,7 @@
 """Says in a sentence where a quote came from."""
 
 from hoptrace_analysis.formatting.humanize import one_line
-from hoptrace_analysis.model import NO_AGENT, Role
+from hoptrace_analysis.model import Role
 from hoptrace_analysis.rootcause.provenance.origin import Provenance
 
 _QUOTE_CHARS = 100
@@ -9,7 +9,7 @@ _QUOTE_CHARS = 100
 
 def describe(quote: str, found: Provenance) -> str:
     quoted, first = _quoted(quote), found.path[0]
-    agent = "the program" if found.step.turn.agent == NO_AGENT else found.step.turn.agent
+    agent = found.step.turn.subject
     if found.drop:
         return f"{quoted} was asked for, but {agent} left it out for {found.drop.receiver.agent}"
     subject = (

@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field, replace
 
 from hoptrace_analysis.content import answers
+from hoptrace_analysis.findings.answers.evidence import is_made_up
 from hoptrace_analysis.model import Role, Run, Step
+from hoptrace_analysis.rootcause.provenance.copies import producer_of
 from hoptrace_analysis.rootcause.provenance.dropped import Drop, find_drop
 from hoptrace_analysis.rootcause.provenance.hop import Hop, locate
 from hoptrace_analysis.rootcause.provenance.restatements import given_to
@@ -15,6 +17,7 @@ from hoptrace_analysis.text.words import WORD, squash
 
 _KINDS = {"instructions": "request", "history": "request", "model": "model", "state": "state"}
 _CHANGED_LIKENESS = 0.74
+_SHORT_PROMPT = 2000
 _NAME_LIKENESS = 75
 
 
@@ -44,17 +47,31 @@ def trace_quote(transcript: Transcript, run: Run, quote: str) -> Provenance | No
             given = transcript.prompt(drop.step)[0] if drop.step.role is Role.MODEL else []
             return Provenance("dropped", drop.step, [requested, *carried[-5:]], drop, given)
         start = start if start and _is_exact(quote, start) else requested
-    start = start or locate(quote, entries)
+    start = start or locate(quote, entries) or _in_history(transcript, run, quote)
     if start is None:
         return None
     path = walk_back(transcript, start)
     origin = path[0].entry
     result = Provenance(_kind(origin), origin.step, path)
-    if origin.kind == "model":
+    typed = (
+        r.asked_by for r in origin.step.turn.results if r.step is origin.step and is_made_up(r)
+    )
+    if call := next(typed, None):
+        result.kind, result.step, result.change = "model", call, "computed"
+        result.nearest = "the output of code in which it had typed the figures"
+    elif origin.kind == "model":
         _explain(transcript, result)
     elif origin.arguments and origin.arguments.text:
         result.given = [replace(origin, kind="arguments", document=origin.arguments)]
     return result
+
+
+def _in_history(transcript: Transcript, run: Run, quote: str) -> Hop | None:
+    """The words may be only in the conversation that the run's last prompt repeats."""
+    last = next((call.step for call in reversed(run.calls) if call.request), None)
+    if last is None or (hop := locate(quote, transcript.prompt(last)[0])) is None:
+        return None
+    return producer_of(transcript, hop, last) or hop
 
 
 def _requests(transcript: Transcript, run: Run, entries: list[Entry]) -> list[Entry]:
@@ -109,21 +126,29 @@ def _explain(transcript: Transcript, result: Provenance) -> None:
         _nearest_words(result)
         return
     value, result.is_new = new[0], True
-    result.stated = entry.document.text[value.start : value.end].strip() or value.text
+    written = entry.document.text[value.start : value.end].strip() or value.text
+    result.stated = value.sign_text + written
     sources = {source: document for document in documents for source in document.values}
     near = matching.nearest(value, sources)
     is_typo = near is not None and near[1] >= 0.85
     earlier = [each for each in entry.document.values if each.key not in value.key]
     # The figures beside it in the answer are the likeliest operands.
-    attempts = () if is_typo else (earlier, [*sources], [*sources, *earlier])
-    formulas = (arithmetic.explain(value, operands, is_strict=True) for operands in attempts)
+    # A system prompt's examples are full of numbers, so it counts only if it is short.
+    material = (
+        e.document
+        for e in result.given
+        if e.kind != "instructions" or len(e.document.text) < _SHORT_PROMPT
+    )
+    operands = [source for document in material for source in document.values]
+    attempts = () if is_typo else (earlier, operands, [*operands, *earlier])
+    formulas = (arithmetic.explain(value, each, is_strict=True) for each in attempts)
     formula = next(filter(None, formulas), None)
     if formula:
         result.change, result.nearest = "computed", formula
     elif near:
         text = sources[near[0]].text
         result.change = "changed" if near[1] >= _CHANGED_LIKENESS else "unsourced"
-        result.nearest = text[near[0].start : near[0].end].strip()
+        result.nearest = near[0].sign_text + text[near[0].start : near[0].end].strip()
         result.nearest_excerpt = sentence_at(text, near[0].start)
     else:
         _nearest_words(result)

@@ -21,6 +21,7 @@ from hoptrace_analysis.text.words import WORD, fold, language_of, squash, stem, 
 
 _PHRASE_SCORE = 0.42
 _RELAYED_PHRASE_SCORE = 0.25  # An agent that looked nothing up is likely to be rewording.
+_SMALL_NUMBER_SCORE = 0.55
 _UNSEEN_SCORE = 0.68
 _MAX_HOPS = 200
 _MAX_SOURCES = 8
@@ -148,8 +149,9 @@ def _is_task(source: Hop, call: Step) -> bool:
 
 
 def _threshold(claim: Claim, source: Hop, call: Step, is_relay: bool) -> float:
-    if claim.values:
-        return VALUE_SCORE
+    if claim.values:  # Any long brief has a small number in it somewhere.
+        is_small = len(claim.values[0].key) == 1 and _is_task(source, call)
+        return _SMALL_NUMBER_SCORE if is_small else VALUE_SCORE
     turn = source.entry.step.turn
     if _is_task(source, call) or (is_negated(source.claim.text) and not may_be_negated(claim.text)):
         return REQUESTED_PHRASE_SCORE
