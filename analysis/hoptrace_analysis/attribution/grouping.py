@@ -1,8 +1,10 @@
-"""Groups traces into runs, by their root links, resumed tasks and shared model calls."""
+"""Groups traces into runs, by their root links, resumed or continued work, and shared calls."""
 
 from collections import defaultdict
 
 from hoptrace_analysis.attribution.call_identity import CallSpan, find_matches
+from hoptrace_analysis.attribution.continuations import find_continued, shared_keys
+from hoptrace_analysis.attribution.sources import find_same_work
 from hoptrace_analysis.attribution.union_find import DisjointSets
 from hoptrace_analysis.model import Channel, Repair, Run, Step, Trace
 
@@ -34,9 +36,9 @@ def resume_keys(trace: Trace) -> set[str]:
 
 
 def join_keys(trace: Trace) -> set[str]:
-    """Traces are in the same run if they share one of these keys, or one's id is such a key."""
+    """Traces are attributed together if they share one of these keys, or one's id is such a key."""
     parent = parent_trace_id(trace)
-    return resume_keys(trace) | ({parent} if parent else set())
+    return resume_keys(trace) | shared_keys(trace) | ({parent} if parent else set())
 
 
 def linked_trace_ids(trace: Trace) -> set[str]:
@@ -54,7 +56,11 @@ def group_into_runs(traces: list[Trace]) -> list[Run]:
     sets = DisjointSets[str]()
     by_id = {trace.trace_id: trace for trace in traces}
     parents = {trace.trace_id: parent for trace in traces if (parent := parent_trace_id(trace))}
-    parents |= _parents_of_copies(traces)
+    parents = find_continued(traces) | parents | _parents_of_copies(traces)
+    repeating = set()
+    for copy, original in find_same_work(traces):
+        sets.join(copy.span.trace_id, original.span.trace_id)
+        repeating.add(copy.span.trace_id)
     for trace_id, parent in parents.items():
         sets.join(trace_id, parent)
     for trace in traces:
@@ -68,7 +74,12 @@ def group_into_runs(traces: list[Trace]) -> list[Run]:
     for run_traces in members.values():
         # A trace that continues another never comes first, whatever the clocks say.
         run_traces.sort(
-            key=lambda t: (parents.get(t.trace_id) in by_id, t.roots[0].start, t.trace_id)
+            key=lambda t: (
+                t.trace_id in repeating,
+                parents.get(t.trace_id) in by_id,
+                t.roots[0].start,
+                t.trace_id,
+            )
         )
         run = Run(
             run_traces,

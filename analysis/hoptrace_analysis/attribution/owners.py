@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections import defaultdict
 
+from hoptrace_analysis.attribution.sources import merge_sources
 from hoptrace_analysis.model import Role, Run, Step, Turn
 from hoptrace_analysis.model.span import Kind
 
@@ -18,6 +19,8 @@ def find_owners(run: Run) -> None:
         _drop_repeated_work(run)
     if stand_ins := [step for step in run.steps if step.fallback_role is not None]:
         _resolve_stand_ins(run, stand_ins)
+    if len(run.traces) > 1:
+        merge_sources(run)
     for step in run.steps:
         _refine_role(step)
         parent = step.parent

@@ -26,6 +26,7 @@ from hoptrace_analysis.attribution.prices import price_calls
 from hoptrace_analysis.attribution.repair import repair_trace
 from hoptrace_analysis.attribution.self_time import find_self_time
 from hoptrace_analysis.attribution.settings import NO_SETTINGS, Settings
+from hoptrace_analysis.attribution.subagents import name_resumed_agents
 from hoptrace_analysis.findings import detect_findings
 from hoptrace_analysis.model import Run, Step, Trace
 from hoptrace_analysis.model.span import Span, SpanRef, deduplicate
@@ -92,6 +93,7 @@ def attribute_runs(
     """
     steps_by_ref = {step.ref: step for trace in traces for step in trace.steps}
     inputs = Inputs(steps_by_ref, {trace.trace_id: trace for trace in traces}, settings.prices)
+    name_resumed_agents(traces)
     every_run = group_into_runs(traces)
     for run in every_run:
         run.findings_off = settings.findings_off

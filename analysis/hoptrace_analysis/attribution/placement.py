@@ -3,6 +3,8 @@
 from bisect import bisect_right
 from collections.abc import Iterable
 
+from hoptrace_analysis.attribution.parts import join_parts
+from hoptrace_analysis.attribution.subagents import place_subagents
 from hoptrace_analysis.dialects.agent_names import UNNAMED
 from hoptrace_analysis.model import Placement, Role, Step
 
@@ -13,6 +15,9 @@ _CLOCK_SLACK_NS = 2_000_000
 def place_steps(steps: list[Step]) -> bool:
     """Settle a trace's steps, given parents first. Return whether any has a new parent."""
     placed = [step for step in steps if step.placement is not None]
+    if placed:
+        place_subagents(steps, placed)
+        join_parts(steps, placed)
     for step in placed:
         if step.placement is Placement.NAMED_BY_PARENT and step.parent and step.parent.delegate:
             step.agent = step.parent.delegate

@@ -18,6 +18,8 @@ from hoptrace_analysis.dialects import (
     autogen,
     beeai,
     claude,
+    claude_code,
+    codex,
     control_flow,
     crewai,
     dspy,
@@ -36,6 +38,7 @@ from hoptrace_analysis.dialects import (
     monocle,
     openai_agents,
     openai_client,
+    openclaw,
     openinference,
     openllmetry,
     otel,
@@ -45,6 +48,7 @@ from hoptrace_analysis.dialects import (
     smolagents,
     strands,
     tags,
+    transcripts,
     usage,
     vercel,
 )
@@ -55,6 +59,7 @@ from hoptrace_analysis.model.span import Span
 # `usage` say which spans are model calls, and those after it correct the counts that it has read.
 _DIALECTS = (
     *(otel, run_labels, messaging, genai, openinference, openllmetry, langfuse, langsmith, mlflow),
+    *(claude_code, codex, openclaw, transcripts),
     *(monocle, ag2, agno, beeai, claude, dspy, haystack, litellm, llamaindex, vercel),
     usage,
     *(anthropic, adk, agent_framework, autogen, crewai, langgraph, openai_agents),

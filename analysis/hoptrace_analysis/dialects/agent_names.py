@@ -7,6 +7,9 @@ from hoptrace_analysis.model import Placement, Role, Step
 from hoptrace_analysis.model.span import Span
 
 UNNAMED = "agent"
+# A coding agent, and one that it starts whose kind the spans do not give.
+MAIN = "main"
+SUBAGENT = "subagent"
 _UUID = r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}"
 _GENERATED = re.compile(
     rf"^run\.{_UUID}$"  # Koog names the span for its run, and the agent not at all.

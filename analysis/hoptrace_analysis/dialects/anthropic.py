@@ -8,7 +8,7 @@ from hoptrace_analysis.model.span import STATUS_OK, Span
 
 
 def applies_to(scope: str, keys: Collection[str]) -> bool:
-    return "anthropic" in scope
+    return "anthropic" in scope and "claude_code" not in scope  # That one reports final counts.
 
 
 def read(span: Span, step: Step) -> None:

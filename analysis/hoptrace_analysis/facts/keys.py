@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from hoptrace_analysis.attribution.grouping import join_keys, linked_trace_ids
 from hoptrace_analysis.facts.tables import BOOL, INT, TEXT, Row, table
-from hoptrace_analysis.model import Run, Trace
+from hoptrace_analysis.model import Run, Source, Trace
 
 
 @table("traces", True, trace_id=TEXT)
@@ -39,7 +39,12 @@ CALL_KEYS = pa.schema(
 
 def call_keys(traces: Iterable[Trace]) -> Iterator[Row]:
     for trace in traces:
-        may_be_copy = trace.may_be_copy
+        may_be_copy = trace.may_be_copy or any(s.source is Source.TELEMETRY for s in trace.sourced)
+        for step in trace.sourced:
+            # Where calls have no id, that of their turn finds the other record of them.
+            if step.turn_id:
+                turn = step.span.scope, f"turn {step.turn_id}", None, None
+                yield trace.trace_id, may_be_copy, *turn, step.start, step.end, False
         for step in trace.steps:
             if request := step.request:
                 identity = request.emitter, request.response_id, *request.usage[:2]

@@ -2,7 +2,7 @@
 
 from hoptrace._pricing.usage import ModelRequest, Usage
 from hoptrace_analysis.model.finding import Finding, FindingKind, Severity
-from hoptrace_analysis.model.role import Channel, Coverage, Placement, Role
+from hoptrace_analysis.model.role import Channel, Coverage, Placement, Role, Source
 from hoptrace_analysis.model.run import Caveat, Repair, Run, Segment, Trace
 from hoptrace_analysis.model.step import (
     ENTRY,
@@ -44,6 +44,7 @@ __all__ = [
     "Run",
     "Segment",
     "Severity",
+    "Source",
     "StateAccess",
     "Step",
     "ToolRequest",

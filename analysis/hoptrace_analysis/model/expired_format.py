@@ -143,6 +143,8 @@ STEP: Schema = {
     "delegate": ("delegate", _TEXT),
     "conversation": ("conversation", _TEXT),
     "environment": ("environment", _TEXT),
+    "follows": ("follows", _NAMES),
+    "is_idle": ("is_idle", _FLAG),
 }
 REQUEST: Schema = {
     "usage": ("usage", _USAGE),

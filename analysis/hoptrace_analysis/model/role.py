@@ -53,6 +53,19 @@ class Placement(StrEnum):
     NAMED_BY_PARENT = "named_by_parent"  # An agent whose name is its parent's `delegate`.
     JOINS_SIBLING = "joins_sibling"  # Part of the turn before it, unless it names another agent.
     CALLED_BY_SIBLING = "called_by_sibling"  # An agent that a sibling's tool may have run.
+    NAMED_BY_CALLER = "named_by_caller"  # An agent whose name is the nearest `delegate` above it.
+    NAMES_ITS_AGENT = "names_its_agent"  # Work with the `agent_id` of an agent that has no span.
+    ATTEMPT = "attempt"  # A model call whose usage or error is on a part. A sibling may retry it.
+    PART_OF_CALL = "part_of_call"  # Its usage or error is that of the attempt above it.
+    PART_OF_TOOL = "part_of_tool"  # Its error is that of the tool call above it.
+    TOTAL_OF_TURN = "total_of_turn"  # Its counts are those of its agent's latest turn.
+
+
+class Source(StrEnum):
+    """Which of its two records of the same work a program wrote the step in."""
+
+    TRANSCRIPT = "transcript"  # The richer one: it has the content, and every agent's name.
+    TELEMETRY = "telemetry"
 
 
 class Coverage(StrEnum):

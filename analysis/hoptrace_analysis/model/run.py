@@ -50,6 +50,12 @@ class Trace:
     roots: list[Step]  # The steps whose parent is not in the trace, earliest first.
     repairs: list[Repair]
     analysis_error: str | None = None  # Why its spans could not be read.
+    sourced: list[Step] = field(
+        init=False
+    )  # The steps that have a `source`. Most traces have none.
+
+    def __post_init__(self) -> None:
+        self.sourced = [step for step in self.steps if step.source is not None]
 
     @property
     def has_only_calls(self) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from hoptrace._pricing.usage import ModelRequest
-from hoptrace_analysis.model.role import Channel, Coverage, Placement, Role
+from hoptrace_analysis.model.role import Channel, Coverage, Placement, Role, Source
 from hoptrace_analysis.model.span import Span, SpanRef
 
 # The agent of work that is outside every agent, and the sender of a turn that no agent started.
@@ -99,6 +99,11 @@ class Step:
     delegate: str | None = None  # The name of the agent that it runs.
     has_cache: bool = False  # It reports an answer from its cache as it would a new one.
     has_own_tracer: bool = False  # Another tracer would put the same work in another trace.
+    source: Source | None = None  # Only a step that has one can have the next four.
+    agent_id: str | None = None  # Tells agents of one name apart. A resumed agent keeps its id.
+    turn_id: str | None = None  # The turn's id in both sources.
+    offers: tuple[str, ...] = ()  # Keys by which another trace may refer to the step.
+    follows: tuple[str, ...] = ()  # It continues the latest step that offers one of these keys.
     cost_usd: float | None = None
     value: float | None = None
     links: tuple[Link, ...] = ()

@@ -76,6 +76,8 @@ def field_of_attribute(key: str) -> str | None:
     is_count = words & {"token", "tokens"} or key.startswith(("gen_ai.usage.", "ai.usage."))
     if not (is_count or "cost" in words) or words & _NOT_BILLED:
         return None
+    if key == "openclaw.context.tokens":  # How full the context is.
+        return None
     if key == "gen_ai.client.token.usage":
         return "total"
     if namespace := _NAMESPACE_END.match(key):

@@ -22,7 +22,10 @@ _RAW_CACHE_FIELDS = frozenset(
     )
 )
 _LABEL_FIELDS = ("modality", "ttl", "type")
-_STANDARD = ("default", "standard", "auto", "on_demand", "global", "not_available", "unspecified")
+_STANDARD = (
+    *("default", "standard", "normal", "auto", "on_demand", "global"),
+    *("not_available", "unspecified"),
+)
 Count = tuple[str, str, object]  # Its name, the field that it counts, and its value.
 
 

@@ -28,6 +28,8 @@ _INPUTS = (
     "ai.prompt",
     *(f"{span}.input" for span in _HAYSTACK_SPANS),
     "mastra.agent_run.input",
+    "openclaw.content.input_messages",
+    "openclaw.content.tool_input",
 )
 _OUTPUTS = (
     "gen_ai.output.messages",
@@ -46,9 +48,14 @@ _OUTPUTS = (
     "ai.toolCall.result",
     *(f"{span}.output" for span in _HAYSTACK_SPANS),
     "mastra.agent_run.output",
+    "openclaw.content.output_messages",
+    "openclaw.content.tool_output",
+    "response.model_output",
 )
+# Claude Code's inputs. They are not prefixes: `user_prompt_length`, for one, is not content.
+_EXACT_INPUTS = ("user_prompt", "tool_input", "full_command")
 PAYLOAD_KEYS = {
-    semconv.INPUT: (semconv.INPUT, *_INPUTS),
+    semconv.INPUT: (semconv.INPUT, *_INPUTS, *_EXACT_INPUTS),
     semconv.OUTPUT: (semconv.OUTPUT, *_OUTPUTS),
 }
 
@@ -90,6 +97,7 @@ _PREFIXES = (
     "exception.message",
     "exception.stacktrace",
     "system_prompt",
+    "openclaw.content.",
 )
 # A store adds this to a span whose prompt it keeps apart. It quotes that prompt.
 PROMPT_NOTE = "hoptrace.prompt_note"
@@ -108,6 +116,11 @@ _NAMES = frozenset(
         "message",
         "output",
         "response",
+        *_EXACT_INPUTS,
+        # Claude Code's and Codex's other copies of prompts, arguments, results and errors.
+        *("new_context", "system_reminders", "user_system_prompt", "response.thinking_output"),
+        *("prompt", "arguments", "tool_parameters", "bash_command", "file_path"),
+        *("diff", "error", "error.message"),
     )
 )
 # Mastra's input and output for each kind of span, LiteLLM's copies of a provider's fields, and

@@ -113,7 +113,8 @@ def find_calls(run: Run) -> None:
             continue
         if any(_explains_nesting(handoff, turn) for handoff in turn.inbound):
             continue
-        if caller.agent == turn.agent:
+        caller_id = caller.start_step.agent_id if caller.start_step else None
+        if caller.agent == turn.agent and caller_id == start_step.agent_id:
             turn.continues = caller
         elif start_step.parent is not None:
             add_starting_handoff(run, Channel.CALL, start_step.parent, turn, turn.start)

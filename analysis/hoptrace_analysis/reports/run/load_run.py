@@ -16,9 +16,10 @@ from hoptrace_analysis.attribution.pipeline import (
     read_traces,
 )
 from hoptrace_analysis.attribution.settings import FINDINGS, PRICES, Settings
+from hoptrace_analysis.attribution.subagents import keys_of_unnamed
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.formatting.humanize import truncate
-from hoptrace_analysis.model import Run, Step
+from hoptrace_analysis.model import Run, Step, Trace
 from hoptrace_analysis.model.span import Span, SpanRef, deduplicate
 from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.scope import Scope, find_run, scope
@@ -66,6 +67,7 @@ def load_run(query: Query, run: str | None) -> LoadedRun:
             query, "list_contains($ids, trace_id)", {"ids": linked[:_MAX_LINKED_TRACES]}
         )
     traces = read_traces(spans)
+    traces += _read_naming_traces(query, traces)
     runs = attribute_runs(traces, (), _stored_settings(query), _report_stages(query, run_scope))
     matching_runs = [candidate for candidate in runs if candidate.trace_ids & trace_ids]
     if len(matching_runs) != 1:
@@ -77,6 +79,21 @@ def load_run(query: Query, run: str | None) -> LoadedRun:
         steps_by_ref,
         [candidate for candidate in runs if candidate is not matching_runs[0]],
     )
+
+
+def _read_naming_traces(query: Query, traces: list[Trace]) -> list[Trace]:
+    """The traces that first started the agents which these only resume, and so have their names."""
+    if not (keys := keys_of_unnamed(traces)):
+        return []
+    first = query(
+        "select arg_min(trace_id, run_start_ns) as id from internal.links "
+        "where linked_id in (select unnest($keys)) group by linked_id",
+        {"keys": sorted(keys)},
+    )
+    ids = sorted(set(first["id"]) - {trace.trace_id for trace in traces})[:_MAX_LINKED_TRACES]
+    if not ids:
+        return []
+    return read_traces(_load_spans(query, "list_contains($ids, trace_id)", {"ids": ids}))
 
 
 def _stored_settings(query: Query) -> Settings:
