@@ -18,7 +18,7 @@ from hoptrace_analysis.model.span import ABRIDGED
 from hoptrace_analysis.text import claims
 
 _FIGURE = re.compile(
-    r"(?:(?<![\w)%+-])[-−])?(?:[$€£] ?)?\d(?:[\d:]|[.,'’\u00a0\u202f/-](?=\d)| (?=\d{3}\b))*"
+    r"(?:(?<![\w.)%+-])[-−])?(?:[$€£] ?)?\d(?:[\d:]|[.,'’\u00a0\u202f/-](?=\d)| (?=\d{3}\b))*"
     r"(?: ?[^\W\d_]{1,12}| ?[%€°]\w?)?"
 )
 _RECORD_ID = re.compile(r'"([A-Z]{2,6}[-_]?\d{3,12})"')

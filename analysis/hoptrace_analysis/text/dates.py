@@ -12,7 +12,7 @@ _MONTH = r"(?:1[0-2]|0?[1-9])"
 _YEAR = r"(?:1[5-9]|20)\d\d"
 _ORDINAL = r"(?:st|nd|rd|th|er|º|\.)?"
 _SHORT_DATE = re.compile(rf"(?<![\w/.])({_DAY})/({_DAY})(?![\w/])")
-_MERIDIEM = r"\s?(?P<half>[ap])\.?m\b"
+_MERIDIEM = r"\s?(?:[ap]\.?m|in the (?:morning|afternoon|evening))\b"
 
 
 def find_moments(text: str) -> Iterator[tuple[str, int, int, tuple[Moment, ...]]]:
@@ -52,9 +52,11 @@ def _pattern() -> re.Pattern[str]:
         rf"(?:,? (?P<year___>{_YEAR})\b)?|(?:de )?(?P<year____>{_YEAR})\b)",
         r"(?:(?P<offset>quarter|half|[12]?[05]) +(?P<side>past|(?<=quarter )to)"
         r"|(?P<halfway>halb|half)) +(?P<hour__>1[0-2]|[1-9])\b(?![.,:]\d)",
-        rf"(?P<hour>1[0-2]|0?\d)(?:[:.](?P<minute>[0-5]\d))?{_MERIDIEM}",
+        rf"(?P<hour>1[0-2]|0?\d)(?:[:.](?P<minute>[0-5]\d))?(?P<half>{_MERIDIEM})",
+        rf"(?P<hour___>1[0-2]|[1-9])(?=(?: to | and |[-–])\d\d?(?::\d\d)?{_MERIDIEM})",
         r"(?P<hour_>2[0-3]|[01]?\d)(?:(?::|h|\.(?=\d\d (?:Uhr|uur)))(?P<minute_>[0-5]\d)(?!\d)"
-        r"(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:00(?<!-1[3-9]:00)(?=[\"',]))?| (?:Uhr|o'clock))",
+        r"(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:00(?<!-1[3-9]:00)(?=[\"',]))?"
+        r"| (?:Uhr|o'clock)|時(?!間))",
     )
     start = r"(?:(?<![\w.])|(?<=\dT)|(?<=[^\x00-\u2fff]))"
     # Most positions fail this at once, which makes the search several times faster.
@@ -80,7 +82,8 @@ def _times(fields: dict[str, str]) -> tuple[Moment, ...]:
         minute = {"quarter": 15, "half": 30}.get(offset) or int(offset)
     if "halfway" in fields or fields.get("side", "").lower() == "to":  # "Halb drei" is 2:30.
         hour, minute = hour - 1, 60 - (minute or 30)
-    if half := fields.get("half"):
-        return ((hour % 12 + (12 if half in "pP" else 0), minute),)
+    if half := fields.get("half", "").strip().lower():
+        is_morning = half.startswith("a") or half.endswith("morning")
+        return ((hour % 12 + (0 if is_morning else 12), minute),)
     may_be_afternoon = 0 < hour < 12 and not fields["hour"].startswith("0")
     return ((hour, minute), (hour + 12, minute)) if may_be_afternoon else ((hour, minute),)

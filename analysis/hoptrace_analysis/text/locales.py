@@ -24,6 +24,7 @@ _UNITS = {
 # Spellings that people and programs use, and CLDR lacks.
 _OTHER_UNITS = {
     "pound": "lbs",
+    "kilogram": "kilo kilos",
     "microgram": "mcg ug",
     "celsius": "c",
     "fahrenheit": "f",
@@ -40,7 +41,7 @@ _OTHER_UNITS = {
     "gibibyte": "gib",
     "tebibyte": "tib",
     "percent": "% pct percent prozent procent",
-    "cent": "¢ cent cents pence centimes céntimos centavos centesimi minor",
+    "cent": "¢ cent cents p pence centimes céntimos centavos centesimi minor",
 }
 _OTHER_SCALES = {
     1e3: "k thousands",

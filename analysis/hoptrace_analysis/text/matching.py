@@ -25,6 +25,9 @@ def restates(claim: Value, source: Value, factors: Iterable[float] = ()) -> floa
         if claim.kind == source.kind:
             pairs = ((mine, theirs) for mine in claim.moments for theirs in source.moments)
             return EXACT * any(dates.agree(*pair) for pair in pairs)
+        if claim.kind == "time":  # A timetable may write 0740, or only the hour.
+            written = (f"{hour:02}{minute:02}" for hour, minute in claim.moments)
+            return ROUNDED * any(source.text in (each, each.removesuffix("00")) for each in written)
         is_named = len(claim.key) == 4 or claim.unit == "ordinal"
         return (ROUNDED if is_named else ROUGH) * _is_part_of_moment(claim, source)
     if claim.kind != "number" or source.kind != "number":
@@ -140,7 +143,7 @@ def _in_unit_of(
         if claim.unit != source.unit and not any(unit in _NOT_MEASURES for unit in units):
             if (converted := convert(amount, str(source.unit), str(claim.unit))) is not None:
                 yield converted, CONVERTED
-            else:  # One of the units was misread, as "360G" is for grams.
+            elif _has_short_unit(claim) or _has_short_unit(source):  # "360G" may be misread.
                 yield amount, ROUGH
         elif units in (("money", "cent"), (None, "cent")):
             yield amount / 100, CONVERTED
@@ -162,6 +165,10 @@ def _in_unit_of(
 
 def is_measure(unit: str | None) -> bool:
     return unit not in _NOT_MEASURES
+
+
+def _has_short_unit(value: Value) -> bool:
+    return sum(map(str.isalpha, value.text)) <= 1
 
 
 def convert(amount: float, unit: str, to_unit: str) -> float | None:

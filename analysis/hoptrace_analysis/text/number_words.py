@@ -6,6 +6,13 @@ from typing import NamedTuple
 from hoptrace_analysis.text.words import language_of
 
 _TOKEN = re.compile(r"[^\W\d_]+|\d+|[^\w\s-]|(?<!\w)-")
+_AND_A_HALF = re.compile(r"\b(?:an?|one|(\d{1,3})) +(?:([a-z]+) )?and a half\b")
+_FRACTION = re.compile(
+    r"\b(a|one|two|three|four|nine)[ -](third|quarter|fifth|tenth)s?\b(?! (?:past|to|time)\b)"
+    r"(?:(?<=s)|(?= (?:of|full|off|more|less)\b))"
+)
+_NUMERATORS = {"a": 1, "one": 1, "two": 2, "three": 3, "four": 4, "nine": 9}
+_DENOMINATORS = {"third": 3, "quarter": 4, "fifth": 5, "tenth": 10}
 _MAX_CHARS = 20_000  # A longer text is a document or data, whose figures are in digits.
 
 
@@ -31,6 +38,7 @@ def with_digits(text: str, language: str | None = None) -> str:
         return text
     from text_to_num import find_numbers
 
+    text = _FRACTION.sub(_as_percentage, text)
     tokens = [_Token(match) for match in _TOKEN.finditer(text)]
     for number in find_numbers(tokens, language, threshold=2):
         start, end = tokens[number.start].match.start(), tokens[number.end - 1].match.end()
@@ -39,4 +47,13 @@ def with_digits(text: str, language: str | None = None) -> str:
         is_fraction = number.is_ordinal and text[:start].endswith((" a ", "one "))
         if not is_scale and not is_fraction and len(number.text) <= end - start:
             text = text[:start] + number.text.rjust(end - start) + text[end:]
-    return text
+    return _AND_A_HALF.sub(_as_decimal, text)
+
+
+def _as_percentage(fraction: re.Match[str]) -> str:
+    share = _NUMERATORS[fraction[1]] / _DENOMINATORS[fraction[2]]
+    return f"~{share:.0%}".rjust(len(fraction[0]))
+
+
+def _as_decimal(amount: re.Match[str]) -> str:
+    return f"{amount[1] or 1}.5 {amount[2] or ''}".rstrip().rjust(len(amount[0]))

@@ -33,7 +33,7 @@ _SETBACK = re.compile(
     re.IGNORECASE,
 )
 _NOT_DONE = re.compile(
-    rf"\b(?!no \w+s )(?:{NEGATION}) (?:\w+ )?"
+    rf"\b(?<!\bdo )(?!no \w+s )(?:{NEGATION}) (?:\w+ )?"
     r"(?:has|have|was|were|been|\w+ed|sent|made|done|run|ge\w+|\w+[aiu][dt][oa]s?|\w+ée?s?)\b",
     re.IGNORECASE,
 )

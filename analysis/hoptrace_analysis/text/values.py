@@ -31,7 +31,7 @@ _VALUE = re.compile(rf"(?=[A-Za-z/_-]{{0,60}}+\d)(?:(?P<id>{_ID})|(?P<number>{_N
 _CURRENCIES = "USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|BRL|MXN|CNY|SEK|NOK|DKK|PLN"
 _CURRENCY_SIGNS = dict.fromkeys(("USD", "CAD", "AUD", "BRL", "MXN", "DOL", "REA"), "$")
 _CURRENCY_SIGNS |= {"EUR": "€", "GBP": "£", "JPY": "¥", "CNY": "¥", "INR": "₹", "FRA": "CHF"}
-_SIGN = re.compile(r"(?<![\w)%+-])[-+−]\Z")
+_SIGN = re.compile(r"(?<![\w.)%+-])[-+−]\Z")
 _NOT_DIGIT = re.compile(r"\D")
 _MONEY_BEFORE = re.compile(rf"(?:[$€£¥₹]|\b(?:{_CURRENCIES}))\s?\Z")
 _MONEY_AFTER = re.compile(rf"\s?(?:[$€£¥₹]|(?i:{_CURRENCIES}|dollars?|euros?|francs?|reais)\b)")

@@ -138,7 +138,7 @@ def _needs_evidence(call: Step, answer: str) -> bool:
 def _uses_figures_of(answer: str, request: str, new_claims: Sequence[str]) -> bool:
     """Whether it works figures out from those of the request, or reads one from its prompt."""
     not_asked = claims.not_quoted_in(claims.find_claims(answer), request)
-    if any(claim.amounts and claim.text not in new_claims for claim in not_asked):
+    if any(claim.kind != "name" and claim.text not in new_claims for claim in not_asked):
         return True
     figures = set(_FIGURE.findall(request[:_MAX_CHARS]))
     is_read = sentences.gives_context(request) and not figures.isdisjoint(_FIGURE.findall(answer))

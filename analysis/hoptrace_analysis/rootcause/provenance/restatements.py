@@ -69,6 +69,11 @@ def restated_from(transcript: Transcript, hop: Hop, may_be_asked: bool) -> Hop |
     reports = (each for each in accepted if each.entry.kind == "model")
     if accepted and accepted[0].entry.kind in ASKED and accepted[0].match.coverage < 1:
         return next(reports, accepted[0])
+    if not accepted and not may_be_asked and hop.claim.values and len(hop.claim.words) > 1:
+        # The value is the task's. What is said about it may have been found out.
+        words = hop._replace(claim=hop.claim._replace(values=[]))
+        if (finder := restated_from(transcript, words, False)) and not finder.is_loose:
+            return finder
     if not accepted and is_relay and not hop.is_guess and not (hop.claim.values and may_be_asked):
         return _paraphrased(transcript, hop, given)
     return next(iter(accepted), None)
