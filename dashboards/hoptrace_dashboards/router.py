@@ -6,6 +6,7 @@ from pathlib import Path
 
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.reports import Query
+from hoptrace_analysis.reports.filters import resolve_filter
 from hoptrace_analysis.reports.periods import StoreStats, store_stats
 from hoptrace_analysis.reports.summary.agent_details import agents_by_first_seen
 from hoptrace_collector.client.query import lake_caveats, open_query, store_caveats
@@ -91,7 +92,10 @@ class Site:
         if palette_stats != store:
             self._palette = store, (palette := Palette(agents_by_first_seen(query)))
         time = parse_time_range(address, store)
-        return PageContext(query, address, store, time, palette, self.background, self._run_cache)
+        run_filter = resolve_filter(query, address.where, strict=False)
+        return PageContext(
+            query, address, store, time, palette, self.background, self._run_cache, run_filter
+        )
 
     def current_stats(self) -> StoreStats | None:
         """The store's statistics now, or None if it cannot be read."""

@@ -19,6 +19,15 @@ def find_labels(run: Run, traces_by_id: Mapping[str, Trace]) -> None:
                 run.tags = step.tags | run.tags
     run.session = run.session or conversation or of_process(root.span, "session")
     run.user = run.user or of_process(root.span, "user")
-    run.environment = (
-        run.tags.get("environment") or run.environment or of_process(root.span, "environment")
-    )
+    run.environment = run.tags.get("environment") or run.environment or _deployed_in(run)
+
+
+def _deployed_in(run: Run) -> str | None:
+    """The environment of the first process that names one. A gateway in front of it may not."""
+    previous = None
+    for step in run.steps:
+        if step.span.resource != previous:
+            if environment := of_process(step.span, "environment"):
+                return environment
+            previous = step.span.resource
+    return None

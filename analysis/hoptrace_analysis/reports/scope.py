@@ -1,5 +1,6 @@
-"""Selects the runs that a report covers, by run id or by time."""
+"""Selects the runs that a report covers, by run id, by time and by a filter."""
 
+import logging
 import re
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
@@ -7,6 +8,7 @@ from typing import Any
 
 from hoptrace_analysis.errors import HoptraceError, NoRunsError
 from hoptrace_analysis.reports import Query
+from hoptrace_analysis.reports.filters import NO_FILTER, Filter, Where, resolve_filter
 
 TimeSpec = str | date | timedelta
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -19,6 +21,19 @@ class Scope:
 
     where: str
     parameters: dict[str, Any]
+    filter: Filter = NO_FILTER  # It is already part of `where`.
+    unfiltered: str = "true"  # If there is a filter, `where` without it.
+
+    def filtered(self, run_filter: Filter) -> "Scope":
+        """Narrow a scope that has no filter yet to the runs that match one."""
+        if not run_filter:
+            return self
+        where = f"{self.where} and {run_filter.condition(self.where)}"
+        return Scope(where, self.parameters | run_filter.parameters, run_filter, self.where)
+
+    def of_agents(self, *columns: str) -> str:
+        """`where`, for a report that under `agent=NAME` shows only that agent's own rows."""
+        return f"{self.where} and {self.filter.of_agents(*columns)}"
 
 
 def scope(
@@ -26,8 +41,9 @@ def scope(
     run: str | None = None,
     since: TimeSpec | None = None,
     until: TimeSpec | None = None,
+    where: Where | Filter | None = None,
 ) -> Scope:
-    """Build the scope for a run id prefix and a time range. With neither, it covers every run."""
+    """Build the scope for a run id prefix, a time range and a filter. The default is every run."""
     conditions = ["true"]
     parameters: dict[str, Any] = {}
     for name, comparison, time_spec in (("since", ">=", since), ("until", "<", until)):
@@ -37,7 +53,17 @@ def scope(
     if run is not None:
         parameters["run"], parameters["start"] = find_run(query, run)
         conditions.append("run_id = $run and run_start_ns = $start")
-    return Scope(" and ".join(conditions), parameters)
+    return Scope(" and ".join(conditions), parameters).filtered(as_filter(query, where))
+
+
+def as_filter(query: Query, where: Where | Filter | None) -> Filter:
+    """Resolve a filter and log its warnings. Whoever resolved a `Filter` shows its warnings."""
+    if isinstance(where, Filter):
+        return where
+    run_filter = resolve_filter(query, where)
+    for warning in run_filter.warnings:
+        logging.getLogger("hoptrace").warning("%s", warning)
+    return run_filter
 
 
 def find_run(query: Query, prefix: str | None) -> tuple[str, int]:

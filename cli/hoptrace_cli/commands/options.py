@@ -30,6 +30,14 @@ Until = Annotated[
     str | None,
     typer.Option(metavar="WHEN", help="Include only runs that started before this time."),
 ]
+Where = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="KEY=VALUE",
+        help="Include only runs with this service, environment, version, user, session, status, "
+        "agent or tag. Repeat it to require several keys, or to allow several values of one.",
+    ),
+]
 NoUi = Annotated[bool, typer.Option("--no-ui", help="Do not start the dashboards.")]
 Host = Annotated[
     str,

@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, slots=True)
 class ReportScope:
-    """An open store's query function, the selected runs, and the totals of those runs."""
+    """An open store's query function, the selected runs, and the totals of those runs.
+
+    `totals["filter"]` is the filter, which the report's footer names.
+    """
 
     query: "Query"
     scope: "Scope"
@@ -28,7 +31,11 @@ class ReportScope:
 
 @contextmanager
 def open_report(
-    store: str | None, run: str | None = None, since: str | None = None, until: str | None = None
+    store: str | None,
+    run: str | None = None,
+    since: str | None = None,
+    until: str | None = None,
+    where: list[str] | None = None,
 ) -> Iterator[ReportScope]:
     """Open the store and select the runs. On exit, warn of lost spans or of no matching runs."""
     from hoptrace_analysis.reports import totals
@@ -36,11 +43,12 @@ def open_report(
     from hoptrace_collector.client.query import open_query, resolve_target
 
     with open_query(target := resolve_target(store)) as query:
-        run_scope = scope(query, run, since, until)
+        run_scope = scope(query, run, since, until, where)
         run_totals = totals.totals(query, run_scope).row(0, named=True)
+        run_totals["filter"] = run_scope.filter
         losses = totals.losses(query)
         other_traces = 0 if run_totals["runs"] else totals.count_other_traces(query, run_scope)
         yield ReportScope(query, run_scope, run_totals)
     note_losses(losses.iter_rows())
     if not run_totals["runs"]:
-        note_no_runs(target, bool(since or until), other_traces)
+        note_no_runs(target, bool(since or until), other_traces, str(run_scope.filter))

@@ -13,6 +13,7 @@ from hoptrace_analysis.reports.compare.cohorts import Cohort
 from hoptrace_analysis.reports.compare.comparison import Comparison, compare
 from hoptrace_analysis.reports.compare.trends import Trends, trends
 from hoptrace_analysis.reports.doctor.report import doctor
+from hoptrace_analysis.reports.filters import Where
 from hoptrace_analysis.reports.run.difference import Difference, difference
 from hoptrace_analysis.reports.run.inspection import Inspection, inspect
 from hoptrace_analysis.reports.run.postmortem import Postmortem, postmortem
@@ -47,6 +48,11 @@ class Client:
     unique prefix of either. `since` and `until` select runs by their start time. Each takes an age
     (`"7d"` or a `timedelta`), an ISO date or time, or a `datetime`.
 
+    `where` selects runs by service, environment, version, user, session, status, agent or any tag,
+    as in `{"environment": "prod", "plan": ["pro", "team"]}`. A key that no run has is an error, and
+    a value that no run has is logged as a warning. With `agent`, the reports that have a row for
+    each agent, call or handoff show only that agent's own.
+
     The methods raise `HoptraceError` when they fail.
     """
 
@@ -59,6 +65,7 @@ class Client:
         *,
         since: TimeSpec | None = None,
         until: TimeSpec | None = None,
+        where: Where | None = None,
         limit: int | None = None,
         other_traces: bool = False,
     ) -> pl.DataFrame:
@@ -67,7 +74,7 @@ class Client:
         With `other_traces`, list the traces that are not runs instead, such as health checks.
         """
         with self._open_query() as query:
-            return totals.runs(query, scope(query, run, since, until), limit, other_traces)
+            return totals.runs(query, scope(query, run, since, until, where), limit, other_traces)
 
     def agents(
         self,
@@ -75,10 +82,11 @@ class Client:
         *,
         since: TimeSpec | None = None,
         until: TimeSpec | None = None,
+        where: Where | None = None,
     ) -> pl.DataFrame:
         """Return one row for each agent, with the most expensive first."""
         with self._open_query() as query:
-            return totals.agents(query, scope(query, run, since, until))
+            return totals.agents(query, scope(query, run, since, until, where))
 
     def handoffs(
         self,
@@ -86,10 +94,11 @@ class Client:
         *,
         since: TimeSpec | None = None,
         until: TimeSpec | None = None,
+        where: Where | None = None,
     ) -> pl.DataFrame:
         """Return one row for each sender, receiver and channel, with the most expensive first."""
         with self._open_query() as query:
-            return totals.handoffs(query, scope(query, run, since, until))
+            return totals.handoffs(query, scope(query, run, since, until, where))
 
     def cost(
         self,
@@ -98,6 +107,7 @@ class Client:
         run: str | None = None,
         since: TimeSpec | None = None,
         until: TimeSpec | None = None,
+        where: Where | None = None,
     ) -> pl.DataFrame:
         """Return the cost, with one row for each group that `by` defines.
 
@@ -105,7 +115,7 @@ class Client:
         To group by several, pass `by="agent,model"` or `by=["day", "tag:plan"]`.
         """
         with self._open_query() as query:
-            return cost(query, scope(query, run, since, until), by)
+            return cost(query, scope(query, run, since, until, where), by)
 
     def doctor(
         self,
@@ -113,6 +123,7 @@ class Client:
         *,
         since: TimeSpec | None = None,
         until: TimeSpec | None = None,
+        where: Where | None = None,
     ) -> pl.DataFrame:
         """Check the stored spans for missing data, and suggest fixes.
 
@@ -120,7 +131,7 @@ class Client:
         empty if there are no runs to check.
         """
         with self._open_query() as query:
-            return doctor(query, scope(query, run, since, until))
+            return doctor(query, scope(query, run, since, until, where))
 
     def postmortem(self, run_id: str | None = None, *, from_span: str | None = None) -> Postmortem:
         """Return the full analysis of one run, which by default is the latest.
@@ -152,10 +163,11 @@ class Client:
         agent: str | None = None,
         since: TimeSpec | None = None,
         until: TimeSpec | None = None,
+        where: Where | None = None,
     ) -> pl.DataFrame:
         """Return one row for each message, in order, with each reply after what it answers."""
         with self._open_query() as query:
-            return messages(query, scope(query, run, since, until), task, agent)
+            return messages(query, scope(query, run, since, until, where), task, agent)
 
     def state(self, run: str | None = None, key: str | None = None) -> pl.DataFrame:
         """Return one row for each version of each state key that a run wrote or read.
@@ -199,10 +211,11 @@ class Client:
         *,
         since: TimeSpec | None = None,
         until: TimeSpec | None = None,
+        where: Where | None = None,
     ) -> pl.DataFrame:
         """Return one row for each agent and score name, with the most often low first."""
         with self._open_query() as query:
-            return scores(query, scope(query, run, since, until))
+            return scores(query, scope(query, run, since, until, where))
 
     def compare(
         self,
@@ -240,13 +253,14 @@ class Client:
         run: str | None = None,
         since: TimeSpec | None = None,
         until: TimeSpec | None = None,
+        where: Where | None = None,
     ) -> pl.DataFrame:
         """Estimate what the model calls would cost with `model`, given the same token counts.
 
         Pass `agent` to reprice only that agent's calls.
         """
         with self._open_query() as query:
-            return whatif(query, scope(query, run, since, until), model, agent)
+            return whatif(query, scope(query, run, since, until, where), model, agent)
 
     def check(
         self,

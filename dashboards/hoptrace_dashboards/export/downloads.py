@@ -59,7 +59,7 @@ def routes(site: Site) -> list[Route]:
 
 
 def _serve(site: Site, name: str, request: Request) -> Response:
-    address = Address(name, dict(request.query_params))
+    address = Address.from_pairs(name, request.query_params.multi_items())
     try:
         with open_query(site.target) as query:
             name_suffix, content = _FILES[name](

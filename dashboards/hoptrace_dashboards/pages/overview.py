@@ -39,7 +39,7 @@ def view(context: PageContext) -> View:
     if current is None:
         return empty.no_runs(context)
     previous_period = context.time.period.previous
-    previous = _figures_for(context, previous_period.scope) if previous_period else None
+    previous = _figures_for(context, context.scope_of(previous_period)) if previous_period else None
     # If the previous period began before the store's first run, its totals are not comparable.
     is_previous_complete = bool(
         previous_period and (previous_period.since_ns or 0) >= context.store.first_ns

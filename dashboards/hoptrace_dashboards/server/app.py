@@ -60,7 +60,8 @@ def create_app(store: str) -> st.App:
 
 
 def _render_page(site: Site, name: str) -> None:
-    st.session_state.page = site.page(Address(name, st.query_params.to_dict()))
+    pairs = ((key, value) for key in st.query_params for value in st.query_params.get_all(key))
+    st.session_state.page = site.page(Address.from_pairs(name, pairs))
 
 
 def _on_score(site: Site) -> None:

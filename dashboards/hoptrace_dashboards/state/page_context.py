@@ -6,7 +6,8 @@ from typing import TypeVar, cast
 
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.reports import Query
-from hoptrace_analysis.reports.periods import StoreStats, TimeBuckets
+from hoptrace_analysis.reports.filters import NO_FILTER, Filter
+from hoptrace_analysis.reports.periods import Period, StoreStats, TimeBuckets
 from hoptrace_analysis.reports.scope import Scope
 from hoptrace_dashboards.markup import Content
 from hoptrace_dashboards.palette import Palette
@@ -29,12 +30,18 @@ class PageContext:
     palette: Palette
     background: BackgroundReports
     run_cache: RunCache
+    filter: Filter = NO_FILTER
     # The background reports for which the page had no result, or only an outdated one.
     pending_jobs: list[Job] = field(default_factory=list)
 
     @property
     def scope(self) -> Scope:
-        return self.time.period.scope
+        """The runs in the page's time range that match its filter."""
+        return self.scope_of(self.time.period)
+
+    def scope_of(self, period: Period) -> Scope:
+        """The runs in any period, such as the previous one, that match the page's filter."""
+        return period.scope.filtered(self.filter)
 
     @property
     def buckets(self) -> TimeBuckets:
@@ -51,7 +58,7 @@ class PageContext:
         `HoptraceError`, so does this.
         """
         scope = self.scope
-        key = report.__name__, self.time.since, self.time.until
+        key = report.__name__, self.time.since, self.time.until, repr(self.filter)
         job = Job(key, self.store, lambda query: report(query, scope))
         result, is_due = self.background.latest_result(job, self.query)
         if is_due:

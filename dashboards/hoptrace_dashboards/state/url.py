@@ -1,10 +1,12 @@
 """Page URLs. A page's URL is all the state that it has."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 _MAX_PAGE_NUMBER = 10**9
+# `where` is the one parameter that a URL may repeat. An address keeps its values joined by this.
+_SEPARATOR = "\x1f"
 # Older spellings of parameters' values. They still work, so that saved links do.
 _ALIASES = {("sort", "dearest"): "cost", ("runs", "dearest"): "cost", ("tab", "money"): "cost"}
 
@@ -26,7 +28,18 @@ class Address:
     @classmethod
     def parse(cls, url: str) -> "Address":
         parts = urlsplit(url)
-        return cls(parts.path.strip("/"), dict(parse_qsl(parts.query)))
+        return cls.from_pairs(parts.path.strip("/"), parse_qsl(parts.query))
+
+    @classmethod
+    def from_pairs(cls, page: str, pairs: Iterable[tuple[str, str]]) -> "Address":
+        pairs = list(pairs)
+        where = _SEPARATOR.join(value for name, value in pairs if name == "where")
+        return cls(page, dict(pairs) | ({"where": where} if where else {}))
+
+    @property
+    def where(self) -> list[str]:
+        """The filter, as the `KEY=VALUE` texts that `--where` takes."""
+        return _split(self.parameters.get("where", ""))
 
     def get(self, name: str) -> str | None:
         return self.parameters.get(name) or None
@@ -46,8 +59,9 @@ class Address:
         return url(self.page, **{**self.parameters, **changes})
 
     def link_to(self, page: str, /, **parameters: object) -> str:
-        """The URL of another page, with the same time range."""
-        return url(page, **{"since": self.get("since"), "until": self.get("until"), **parameters})
+        """The URL of another page, with the same time range and filter."""
+        kept = {name: self.get(name) for name in ("since", "until", "where")}
+        return url(page, **{**kept, **parameters})
 
     def link_to_run(self, run_id: str, span_id: str | None = None) -> str:
         return self.link_to("postmortem", run=run_id, span=span_id)
@@ -58,4 +72,10 @@ class Address:
 
 def url(page: str, /, **parameters: object) -> str:
     present = {name: value for name, value in parameters.items() if value not in (None, "")}
-    return f"/{page}?{urlencode(present, errors='replace', safe=':')}".removesuffix("?")
+    if isinstance(where := present.get("where"), str):
+        present["where"] = _split(where)
+    return f"/{page}?{urlencode(present, True, errors='replace', safe=':')}".removesuffix("?")
+
+
+def _split(where: str) -> list[str]:
+    return list(dict.fromkeys(filter(None, where.split(_SEPARATOR))))

@@ -24,7 +24,8 @@ LABEL_PATTERNS = {
         r"(llm|gen_ai(\.request)?)\.user|metadata\.user_api_key_end_user_id",
     ),
     "environment": (
-        r"deployment\.environment(\.name)?",
-        rf"langfuse\.environment|{_METADATA}(environment|env)",
+        r"deployment\.environment\.name",
+        r"deployment\.environment",
+        rf"(langfuse|gen_ai|sentry|service)\.environment|{_METADATA}(environment|env)",
     ),
 }

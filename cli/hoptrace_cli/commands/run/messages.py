@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from hoptrace_cli.commands.options import RunId, Since, Store, Until
+from hoptrace_cli.commands.options import RunId, Since, Store, Until, Where
 from hoptrace_cli.commands.run.common import (
     DocumentOutput,
     print_report,
@@ -25,6 +25,7 @@ def messages(
     ] = None,
     since: Since = None,
     until: Until = None,
+    where: Where = None,
     output: DocumentOutput = DocumentFormat.TABLE,
     store: Store = None,
 ) -> None:
@@ -35,7 +36,9 @@ def messages(
     from hoptrace_cli.render.run.messages import print_messages
     from hoptrace_collector import connect
 
-    rows = connect(store).messages(run, task=task, agent=agent, since=since, until=until)
+    rows = connect(store).messages(
+        run, task=task, agent=agent, since=since, until=until, where=where
+    )
     print_report(output, None, rows, lambda document: print_messages(document, rows))
     if rows.is_empty():
         note("no messages match; to trace messages, use hoptrace.Queue, Bus or send")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from hoptrace_cli.commands.options import Output, RunId, Since, Store, Until
+from hoptrace_cli.commands.options import Output, RunId, Since, Store, Until, Where
 from hoptrace_cli.commands.report_scope import open_report
 from hoptrace_cli.render.output.formats import Format
 
@@ -19,6 +19,7 @@ def cost(
     run: RunId = None,
     since: Since = None,
     until: Until = None,
+    where: Where = None,
     output: Output = Format.TABLE,
     store: Store = None,
 ) -> None:
@@ -30,7 +31,7 @@ def cost(
     from hoptrace_cli.render.output import json_csv
     from hoptrace_cli.render.summary.cost import print_cost
 
-    with open_report(store, run, since, until) as selection:
+    with open_report(store, run, since, until, where) as selection:
         frame = report.cost(selection.query, selection.scope, by or "agent")
         total = report.total(selection.query, selection.scope).row(0, named=True)
     if output is not Format.TABLE:

@@ -1,6 +1,6 @@
 """The `doctor` command."""
 
-from hoptrace_cli.commands.options import Output, RunId, Since, Store, Until
+from hoptrace_cli.commands.options import Output, RunId, Since, Store, Until, Where
 from hoptrace_cli.render.output.formats import Format
 from hoptrace_cli.render.output.stderr import note, note_no_runs
 
@@ -9,6 +9,7 @@ def doctor(
     run: RunId = None,
     since: Since = None,
     until: Until = None,
+    where: Where = None,
     output: Output = Format.TABLE,
     store: Store = None,
 ) -> None:
@@ -24,7 +25,7 @@ def doctor(
     from hoptrace_collector.client.query import open_query, resolve_target
 
     with open_query(target := resolve_target(store)) as query:
-        run_scope = scope(query, run, since, until)
+        run_scope = scope(query, run, since, until, where)
         frame = report.doctor(query, run_scope)
         checked = coverage(query, run_scope)
     if output is not Format.TABLE:

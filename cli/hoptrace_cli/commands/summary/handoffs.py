@@ -1,6 +1,6 @@
 """The `handoffs` command."""
 
-from hoptrace_cli.commands.options import Output, RunId, Since, Store, Until
+from hoptrace_cli.commands.options import Output, RunId, Since, Store, Until, Where
 from hoptrace_cli.commands.report_scope import open_report
 from hoptrace_cli.render.output.formats import Format
 
@@ -9,6 +9,7 @@ def handoffs(
     run: RunId = None,
     since: Since = None,
     until: Until = None,
+    where: Where = None,
     output: Output = Format.TABLE,
     store: Store = None,
 ) -> None:
@@ -20,7 +21,7 @@ def handoffs(
     from hoptrace_cli.render.output import json_csv
     from hoptrace_cli.render.summary.handoffs import print_handoffs
 
-    with open_report(store, run, since, until) as selection:
+    with open_report(store, run, since, until, where) as selection:
         frame = totals.handoffs(selection.query, selection.scope)
     if output is not Format.TABLE:
         json_csv.write_rows(frame, output)

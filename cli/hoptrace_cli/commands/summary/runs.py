@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from hoptrace_cli.commands.options import Output, RunId, Since, Store, Until
+from hoptrace_cli.commands.options import Output, RunId, Since, Store, Until, Where
 from hoptrace_cli.commands.report_scope import open_report
 from hoptrace_cli.render.output.formats import Format
 
@@ -15,6 +15,7 @@ def runs(
     run: RunId = None,
     since: Since = None,
     until: Until = None,
+    where: Where = None,
     limit: Annotated[
         int | None,
         typer.Option(
@@ -44,9 +45,9 @@ def runs(
 
     limit = limit or (_DEFAULT_TABLE_ROWS if output is Format.TABLE else None)
     if other_traces:
-        _list_other_traces(store, run, since, until, limit, output)
+        _list_other_traces(store, run, since, until, where, limit, output)
         return
-    with open_report(store, run, since, until) as selection:
+    with open_report(store, run, since, until, where) as selection:
         frame = totals.runs(selection.query, selection.scope, limit)
     if output is not Format.TABLE:
         json_csv.write_rows(frame, output)
@@ -59,6 +60,7 @@ def _list_other_traces(
     run: str | None,
     since: str | None,
     until: str | None,
+    where: list[str] | None,
     limit: int | None,
     output: Format,
 ) -> None:
@@ -69,7 +71,7 @@ def _list_other_traces(
     from hoptrace_collector.client.query import open_query, resolve_target
 
     with open_query(resolve_target(store)) as query:
-        selected = scope(query, run, since, until)
+        selected = scope(query, run, since, until, where)
         frame = totals.runs(query, selected, limit, other_traces=True)
         total = totals.count_other_traces(query, selected)
     if output is Format.TABLE:

@@ -1,6 +1,6 @@
 """The `scores` command."""
 
-from hoptrace_cli.commands.options import Output, RunId, Since, Store, Until
+from hoptrace_cli.commands.options import Output, RunId, Since, Store, Until, Where
 from hoptrace_cli.commands.report_scope import open_report
 from hoptrace_cli.render.output.formats import Format
 
@@ -9,6 +9,7 @@ def scores(
     run: RunId = None,
     since: Since = None,
     until: Until = None,
+    where: Where = None,
     output: Output = Format.TABLE,
     store: Store = None,
 ) -> None:
@@ -21,7 +22,7 @@ def scores(
     from hoptrace_cli.render.summary.common import print_footer
     from hoptrace_cli.render.summary.scores import NO_SCORES, SCORE_LEGEND, print_score_table
 
-    with open_report(store, run, since, until) as selection:
+    with open_report(store, run, since, until, where) as selection:
         frame = report.scores(selection.query, selection.scope)
     if output is not Format.TABLE:
         json_csv.write_rows(frame, output)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from hoptrace_cli.commands.options import Output, RunId, Since, Store, Until
+from hoptrace_cli.commands.options import Output, RunId, Since, Store, Until, Where
 from hoptrace_cli.commands.report_scope import open_report
 from hoptrace_cli.render.output.formats import Format
 
@@ -20,6 +20,7 @@ def whatif(
     run: RunId = None,
     since: Since = None,
     until: Until = None,
+    where: Where = None,
     output: Output = Format.TABLE,
     store: Store = None,
 ) -> None:
@@ -31,7 +32,7 @@ def whatif(
     from hoptrace_cli.render.output import json_csv
     from hoptrace_cli.render.summary.whatif import print_whatif
 
-    with open_report(store, run, since, until) as selection:
+    with open_report(store, run, since, until, where) as selection:
         frame = report.whatif(selection.query, selection.scope, model, agent)
     if output is not Format.TABLE:
         json_csv.write_rows(frame, output)

@@ -13,8 +13,12 @@ def note(text: str) -> None:
     print(f"hoptrace: {printable(text)}", file=sys.stderr, flush=True)
 
 
-def note_no_runs(target: object, has_time_range: bool, other_traces: int = 0) -> None:
-    if other_traces:
+def note_no_runs(
+    target: object, has_time_range: bool, other_traces: int = 0, where: str = ""
+) -> None:
+    if where:
+        note(f"no runs{' in that time range' if has_time_range else ''} match {where}")
+    elif other_traces:
         note(
             f"no runs here, only {plural(other_traces, 'trace')} with no agent, model call, tool "
             "or message; see `hoptrace runs --other-traces`"
