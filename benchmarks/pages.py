@@ -51,6 +51,18 @@ def page_addresses(query):
         "post-mortem": ("postmortem", {"run": run[0]}),
         "compare": ("compare", {}),
     }
+    [[service, tag]] = query(
+        "select service, (select key || '=' || (value ->> '$') from json_each(tags) limit 1) "
+        "from runs order by run_id limit 1",
+        {},
+    ).rows()
+    # A filter that keeps most of the runs is the slowest.
+    filters = {"service": f"service={service}", "tag": tag, "agent": f"agent={agent[0]}"}
+    pages |= {
+        f"{name}, by {key}": (pages[name][0], pages[name][1] | {"where": where})
+        for name in ("overview", "agents", "one agent", "handoffs", "runs", "compare")
+        for key, where in filters.items()
+    }
     return {
         name: Address.parse(url(page, since="all", **parameters))
         for name, (page, parameters) in pages.items()
@@ -78,7 +90,7 @@ def main():
     with open_query(options.store) as query:
         size, addresses = store_stats(query), page_addresses(query)
     print(f"{size.spans:,} spans in {size.runs:,} runs; medians of {options.rounds}, in seconds")
-    print(f"{'page':20}{'queries':>8}{'query time':>12}{'total time':>12}")
+    print(f"{'page':24}{'queries':>8}{'query time':>12}{'total time':>12}")
     background_jobs = {}
     for name, address in addresses.items():
         if options.only not in name:
@@ -88,15 +100,15 @@ def main():
         )
         seconds = statistics.median(stopwatch.seconds for stopwatch in stopwatches)
         last_round = stopwatches[-1].times
-        print(f"{name:20}{len(last_round):8}{seconds:12.2f}{statistics.median(page_seconds):12.2f}")
+        print(f"{name:24}{len(last_round):8}{seconds:12.2f}{statistics.median(page_seconds):12.2f}")
         for query_seconds, sql in last_round if options.queries else ():
             print(f"    {query_seconds:6.3f}  {sql[:110]}")
         background_jobs |= {job.key: job for job in awaited[-1]}
     for job in background_jobs.values():
         with open_query(options.store) as query:
-            job.make(stopwatch := Stopwatch(query))
+            job.compute(stopwatch := Stopwatch(query))
         name = f"{job.key[0]}, deferred"
-        print(f"{name:20}{len(stopwatch.times):8}{stopwatch.seconds:12.2f}")
+        print(f"{name:24}{len(stopwatch.times):8}{stopwatch.seconds:12.2f}")
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ from hoptrace_analysis.errors import did_you_mean
 from hoptrace_analysis.formatting.humanize import plural
 from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.doctor.cost import UNPRICED
+from hoptrace_analysis.reports.filters import Where, resolve_filter
 from hoptrace_cli.render.budgets import describe_result
 from hoptrace_collector import Client
 
@@ -26,13 +27,13 @@ from hoptrace_collector import Client
 class TracedRuns(Client):
     """A client that sees each span as soon as it has ended, with shortcuts for assertions."""
 
-    def cost_usd(self, agent: str | None = None) -> float:
-        """Return the cost of all the runs, or of one agent in them.
+    def cost_usd(self, agent: str | None = None, *, where: Where | None = None) -> float:
+        """Return the cost of all the runs or those that match `where`, or of one agent in them.
 
         If any call is unpriced, this fails the test rather than return too low a figure.
         """
         __tracebackhide__ = True
-        rows = self._require_runs().agents()
+        rows = self._require_runs(where).agents(where=where)
         if agent is not None:
             if agent not in (agents := rows["agent"].to_list()):
                 hint = did_you_mean(agent, agents) or f"the agents that ran are {agents}"
@@ -41,7 +42,7 @@ class TracedRuns(Client):
         if unpriced := int(rows["unpriced_calls"].sum()):
             causes = (
                 f"{row['problem']} ({', '.join(row['examples'])}). {row['remedy']}"
-                for row in self.doctor().to_dicts()
+                for row in self.doctor(where=where).to_dicts()
                 if row["check"] in UNPRICED
             )
             missing = plural(unpriced, "unpriced call")
@@ -57,17 +58,28 @@ class TracedRuns(Client):
         """)
         return [(sender, receiver) for sender, receiver in rows.iter_rows()]
 
-    def assert_within(self, budgets: str | os.PathLike[str] | Mapping[str, Any]) -> None:
+    def assert_within(
+        self, budgets: str | os.PathLike[str] | Mapping[str, Any], *, where: Where | None = None
+    ) -> None:
         """Fail unless every budget, from a file or an equivalent dict, is known to be met."""
         __tracebackhide__ = True
-        failures = [row for row in self.check(budgets).to_dicts() if row["status"] != "ok"]
+        failures = [
+            row for row in self.check(budgets, where=where).to_dicts() if row["status"] != "ok"
+        ]
         if failures:
             raise AssertionError("\n".join(map(describe_result, failures)))
 
-    def _require_runs(self) -> "TracedRuns":
+    def _require_runs(self, where: Where | None = None) -> "TracedRuns":
         __tracebackhide__ = True
         if self.runs(limit=1).is_empty():
             raise AssertionError("this test has traced no run; call its agents first")
+        if where:
+            with self._open_query() as query:
+                run_filter = resolve_filter(query, where, strict=False)
+            if run_filter.warnings or self.runs(limit=1, where=where).is_empty():
+                raise AssertionError(
+                    "; ".join(run_filter.warnings) or f"no run matches {run_filter}"
+                )
         return self
 
     def _open_query(self) -> AbstractContextManager[Query]:

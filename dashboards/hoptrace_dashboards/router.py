@@ -9,13 +9,16 @@ from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.filters import resolve_filter
 from hoptrace_analysis.reports.periods import StoreStats, store_stats
 from hoptrace_analysis.reports.summary.agent_details import agents_by_first_seen
+from hoptrace_analysis.reports.summary.search import filter_choices
 from hoptrace_collector.client.query import lake_caveats, open_query, store_caveats
 from hoptrace_collector.client.remote import RemoteSession
 from hoptrace_collector.client.sessions import open_session
-from hoptrace_dashboards.components.navigation import page_frame
+from hoptrace_dashboards.components.filter_bar import Choices
+from hoptrace_dashboards.components.navigation import PAGES_WITHOUT_FILTER, page_frame
 from hoptrace_dashboards.markup import Node
 from hoptrace_dashboards.pages import agents, compare, doctor, empty, handoffs, overview, runs
 from hoptrace_dashboards.pages.postmortem import page as postmortem
+from hoptrace_dashboards.pages.run_filters import with_shared_filter
 from hoptrace_dashboards.palette import Palette
 from hoptrace_dashboards.state.background import BackgroundReports, Job
 from hoptrace_dashboards.state.page_context import PageContext, View
@@ -23,6 +26,7 @@ from hoptrace_dashboards.state.run_cache import RunCache
 from hoptrace_dashboards.state.time_range import TimeRange, parse_time_range
 from hoptrace_dashboards.state.url import Address
 
+_MAX_AGENT_CHOICES = 200
 # Each page's view function, by the path of its URL.
 PAGES: dict[str, Callable[[PageContext], View]] = {
     "": overview.view,
@@ -46,10 +50,12 @@ class Page:
     time: TimeRange | None = None
     pending_jobs: list[Job] = field(default_factory=list)
     caveats: list[str] = field(default_factory=list)
+    # What the filter bar offers, or None if there are no runs to filter.
+    choices: Choices | None = None
 
     @property
     def tree(self) -> Node:
-        return page_frame(self.address, self.time, self.caveats, self.view)
+        return page_frame(self.address, self.time, self.caveats, self.view, self.choices)
 
 
 class Site:
@@ -60,10 +66,13 @@ class Site:
         self.background = BackgroundReports(target)
         self._run_cache = RunCache()
         self._palette = StoreStats(), Palette([])
+        self._choices: tuple[StoreStats, Choices | None] = StoreStats(), None
 
     def page(self, address: Address) -> Page:
         """Render a page. An empty store or a `HoptraceError` gives a page that explains it."""
         store = None
+        if address.page == "runs":
+            address = with_shared_filter(address)
         try:
             with open_query(self.target) as query:
                 store, caveats = store_stats(query), store_caveats(query)
@@ -76,23 +85,37 @@ class Site:
                 page = Page(
                     address, empty.welcome(self.target, self._collector_url(), store), store
                 )
-            return replace(page, caveats=caveats + lake_caveats(self.target))
+            return replace(page, caveats=caveats + lake_caveats(self.target) + page.caveats)
         except HoptraceError as error:
-            return Page(address, empty.error_view(address, error), store)
+            return Page(address, empty.error_view(address, error), store, choices=self._choices[1])
 
     def render(self, query: Query, address: Address, store: StoreStats) -> Page:
         """Render a page from an open query, letting errors propagate."""
+        has_filter = address.page not in PAGES_WITHOUT_FILTER
+        choices = self._filter_choices(query, store) if has_filter and store.runs else None
         context = self.build_context(query, address, store)
-        return Page(
-            address, PAGES[address.page](context), store, context.time, context.pending_jobs
-        )
+        view = PAGES[address.page](context)
+        warnings = [text[0].upper() + text[1:] for text in context.filter.warnings]
+        return Page(address, view, store, context.time, context.pending_jobs, warnings, choices)
+
+    def _filter_choices(self, query: Query, store: StoreStats) -> Choices:
+        stats, choices = self._choices
+        if choices is None or stats != store:
+            agents = sorted(self._palette_for(query, store))[:_MAX_AGENT_CHOICES]
+            self._choices = store, (choices := filter_choices(query) | {"agent": agents})
+        return choices
+
+    def _palette_for(self, query: Query, store: StoreStats) -> Palette:
+        stats, palette = self._palette
+        if stats != store:
+            self._palette = store, (palette := Palette(agents_by_first_seen(query)))
+        return palette
 
     def build_context(self, query: Query, address: Address, store: StoreStats) -> PageContext:
-        palette_stats, palette = self._palette
-        if palette_stats != store:
-            self._palette = store, (palette := Palette(agents_by_first_seen(query)))
+        palette = self._palette_for(query, store)
         time = parse_time_range(address, store)
-        run_filter = resolve_filter(query, address.where, strict=False)
+        where = None if address.page in PAGES_WITHOUT_FILTER else address.where
+        run_filter = resolve_filter(query, where, strict=False)
         return PageContext(
             query, address, store, time, palette, self.background, self._run_cache, run_filter
         )

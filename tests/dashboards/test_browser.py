@@ -13,6 +13,7 @@ from hoptrace_collector import connect
 from hoptrace_collector.server.access import Access
 from hoptrace_dashboards.server.launch import run_dashboards
 from hoptrace_dashboards.state.url import url
+from support.customers import customer_runs
 from support.literal import Trace
 from support.pages import HOSTILE, hostile_run
 from support.processes import REPOSITORY, collector, hoptrace, needed, report, run, script
@@ -68,6 +69,33 @@ def test_three_clicks_lead_from_the_overview_to_the_offending_message(page, serv
     assert f"span={failed['chain'][0]['span_id']}" in page.url
     expect(page.locator(".step .payload").first).to_contain_text("Find subsidies for {topic}")
     expect(page.locator(".step")).to_contain_text("researcher")
+
+
+def test_the_filter_stays_from_page_to_page(page, serve, store):
+    fill(store, customer_runs())
+    open_page(page, f"{serve(store)}/?since=all")
+    page.locator("select[name=where-environment]").select_option("prod")
+    expect(tile(page, "Total cost")).to_have_text("$0.0140")
+    for count, term in enumerate(("plan=pro", "plan=pro+"), 1):
+        page.get_by_placeholder("name=value").fill(term)
+        page.keyboard.press("Enter")
+        expect(page.locator(".chip")).to_have_count(count)
+        expect(page.get_by_placeholder("name=value")).to_have_value("")
+    expect(tile(page, "Total cost")).to_have_text("$0.00600")
+    click(page, "nav >> text=Runs")
+    page.locator("select[name=where-environment]").select_option("")
+    expect(page.locator("tbody tr")).to_have_count(2)
+    page.reload()
+    expect(page.locator("tbody tr")).to_have_count(2)
+    with page.expect_download() as download:
+        page.get_by_role("link", name="CSV").click()
+    assert len(download.value.path().read_text().splitlines()) == 3
+    page.locator("input[name=user]").fill("bob")
+    click(page, "nav >> text=Agents")
+    expect(page).to_have_url(re.compile("/agents.*user%3Dbob"))
+    expect(page.locator("h1")).to_contain_text("No run matches")
+    click(page, "text=Clear filter")
+    expect(page.locator("h1")).to_contain_text("tester")
 
 
 def test_the_demo_leads_from_its_most_expensive_agent_to_the_faulty_message(page, site, demo):

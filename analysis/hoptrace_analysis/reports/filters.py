@@ -157,6 +157,16 @@ def _pairs(where: Where | None) -> Iterator[tuple[Any, Any]]:
             yield key.strip(), value
 
 
+def intersect(first: Terms, second: Terms) -> Terms | None:
+    """The filter that requires both, or None if they have no value in common for some key."""
+    shared = {
+        key: tuple(value for value in values if value in second[key])
+        for key, values in first.items()
+        if key in second
+    }
+    return first | second | shared if all(shared.values()) else None
+
+
 def describe(terms: Terms) -> str:
     """A filter in words, such as `environment=prod, plan=pro or team`."""
     return ", ".join(f"{key}={' or '.join(values)}" for key, values in terms.items())

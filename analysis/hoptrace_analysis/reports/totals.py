@@ -26,13 +26,15 @@ def runs(
     query: Query, scope: Scope, limit: int | None = None, other_traces: bool = False
 ) -> pl.DataFrame:
     """Return a row for each run, or else for each trace that is not a run, newest first."""
-    select = VIEWS["runs"].replace(
-        "internal.runs", "internal.other_traces" if other_traces else "internal.runs"
-    )
+    sql = f"{VIEWS['runs']} where {scope.where} order by run_start_ns desc, run_id limit $limit"
     return query(
-        f"{select} where {scope.where} order by run_start_ns desc, run_id limit $limit",
-        scope.parameters | {"limit": limit},
+        _of_other_traces(sql) if other_traces else sql, scope.parameters | {"limit": limit}
     )
+
+
+def _of_other_traces(sql: str) -> str:
+    """Turn a query on runs, with its filter, into one on the traces that are not runs."""
+    return sql.replace("internal.runs", "internal.other_traces")
 
 
 def totals(query: Query, scope: Scope) -> pl.DataFrame:
@@ -53,7 +55,7 @@ def totals(query: Query, scope: Scope) -> pl.DataFrame:
 
 
 def count_other_traces(query: Query, scope: Scope) -> int:
-    sql = f"select count(*) from internal.other_traces where {scope.where}"
+    sql = _of_other_traces(f"select count(*) from internal.runs where {scope.where}")
     return int(query(sql, scope.parameters).item())
 
 
@@ -88,7 +90,7 @@ def agents(query: Query, scope: Scope) -> pl.DataFrame:
             {turn_ns}[1] / 1e9 as turn_p50_s, {turn_ns}[2] / 1e9 as turn_p95_s,
             sum(calls_without_input)::bigint as calls_without_input,
             sum(calls_without_output)::bigint as calls_without_output
-        from internal.turns t where {scope.where}
+        from internal.turns t where {scope.of_agents("agent")}
         group by agent order by cost_usd desc nulls last, critical_s desc, agent
         """,
         scope.parameters,
@@ -130,7 +132,7 @@ def handoffs(query: Query, scope: Scope) -> pl.DataFrame:
             count(*) filter (status = 'pending') as pending,
             quantile_cont(wait_ns, [0.5, 0.95])[1] / 1e9 as wait_p50_s,
             quantile_cont(wait_ns, [0.5, 0.95])[2] / 1e9 as wait_p95_s, {PAIR_TOTALS}
-        from internal.resolved_handoffs h where {scope.where}
+        from internal.resolved_handoffs h where {scope.of_agents("sender", "receiver")}
         group by sender, receiver, channel
         order by cost_usd desc nulls last, critical_s desc, sender, receiver, channel
         """,

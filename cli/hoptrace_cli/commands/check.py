@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from hoptrace_analysis.errors import HoptraceError
-from hoptrace_cli.commands.options import Output, RunId, Since, Store, Until
+from hoptrace_cli.commands.options import Output, RunId, Since, Store, Until, Where
 from hoptrace_cli.commands.report_scope import open_report
 from hoptrace_cli.render.output.formats import Format
 from hoptrace_cli.render.output.stderr import note
@@ -21,6 +21,7 @@ def check(
     run: RunId = None,
     since: Since = None,
     until: Until = None,
+    where: Where = None,
     output: Output = Format.TABLE,
     store: Store = None,
 ) -> None:
@@ -39,7 +40,7 @@ def check(
     try:
         budgets = load_budgets(file)
         with open_report(store) as selection:
-            frame = report.check(selection.query, budgets, run, since, until)
+            frame = report.check(selection.query, budgets, run, since, until, where)
     except HoptraceError as error:
         note(str(error))
         raise typer.Exit(_EXIT_ERROR) from None

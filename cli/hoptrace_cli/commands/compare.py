@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from hoptrace_analysis.errors import NoRunsError
-from hoptrace_cli.commands.options import Output, Since, Store, Until
+from hoptrace_cli.commands.options import Output, Since, Store, Until, Where
 from hoptrace_cli.commands.report_scope import open_report
 from hoptrace_cli.render.output.formats import Format
 
@@ -28,6 +28,7 @@ def compare(
     ] = None,
     since: Since = None,
     until: Until = None,
+    where: Where = None,
     full: Annotated[
         bool, typer.Option("--full", help="Also show figures with no clear change.")
     ] = False,
@@ -46,9 +47,15 @@ def compare(
     from hoptrace_cli.render.output import json_csv
 
     result = None
-    with open_report(store) as selection, suppress(NoRunsError):
+    with open_report(store, where=where) as selection, suppress(NoRunsError):
         result = report.compare(
-            selection.query, before, after, agent=agent, since=since, until=until
+            selection.query,
+            before,
+            after,
+            agent=agent,
+            since=since,
+            until=until,
+            where=selection.scope.filter,
         )
     if output is Format.JSON:
         json_csv.write_json(result.to_dict() if result else {})

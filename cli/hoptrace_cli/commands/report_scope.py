@@ -25,8 +25,10 @@ class ReportScope:
 
     def explain_empty(self, text: str) -> None:
         """Say why the report is empty. If there are no runs at all, `open_report` says so."""
-        if self.totals["runs"]:
-            note(text)
+        if self.totals["runs"] and self.scope.filter.agents:
+            note(f"the report has no rows where {self.scope.filter}")
+        elif self.totals["runs"]:
+            note(f"where {self.scope.filter}, {text}" if self.scope.filter else text)
 
 
 @contextmanager

@@ -1,12 +1,16 @@
 """The `trends` command."""
 
-from hoptrace_cli.commands.options import Output, Since, Store, Until
+from hoptrace_cli.commands.options import Output, Since, Store, Until, Where
 from hoptrace_cli.commands.report_scope import open_report
 from hoptrace_cli.render.output.formats import Format
 
 
 def trends(
-    since: Since = None, until: Until = None, output: Output = Format.TABLE, store: Store = None
+    since: Since = None,
+    until: Until = None,
+    where: Where = None,
+    output: Output = Format.TABLE,
+    store: Store = None,
 ) -> None:
     """Show changes in agents, low scores and failing handoffs.
 
@@ -19,7 +23,7 @@ def trends(
     from hoptrace_cli.render.output import json_csv
     from hoptrace_cli.render.trends import print_trends, trends_as_frame
 
-    with open_report(store, None, since, until) as selection:
+    with open_report(store, None, since, until, where) as selection:
         result = report.trends(selection.query, selection.scope)
     if output is Format.JSON:
         json_csv.write_json(result.to_dict())

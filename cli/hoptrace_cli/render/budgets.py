@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from hoptrace_analysis.formatting.escape import printable
 from hoptrace_analysis.formatting.humanize import (
     UNKNOWN,
     count,
@@ -17,10 +18,12 @@ _STYLES = {"ok": "green", "breached": "red", "unknown": "yellow"}
 
 
 def print_budgets(frame: pl.DataFrame) -> None:
-    min_runs_row, *budgets = frame.to_dicts()
-    rows = budgets if min_runs_row["status"] == "ok" else [min_runs_row, *budgets]
+    run_counts = frame.filter(budget="min_runs").to_dicts()
+    rows = [row for row in frame.to_dicts() if (row["budget"], row["status"]) != ("min_runs", "ok")]
+    where = Column("where", lambda r: truncate(r["where"] or "", 60), True)
     columns = [
         Column("status", lambda r: r["status"], True, lambda r: _STYLES[r["status"]]),
+        *([where] if len(run_counts) > 1 else []),
         Column("agent", lambda r: r["agent"] or "", True),
         Column("budget", lambda r: r["budget"], True),
         Column("limit", lambda r: _format_amount(r, "limit")),
@@ -33,9 +36,16 @@ def print_budgets(frame: pl.DataFrame) -> None:
         print_text("")
     status_counts = ((sum(row["status"] == status for row in rows), status) for status in _STYLES)
     outcome = ", ".join(f"{number} {status}" for number, status in status_counts if number)
-    print_text(
-        f"{plural(int(min_runs_row['actual']), 'run')} checked{': ' if outcome else ''}{outcome}"
-    )
+    checked = "; ".join(plural(int(row["actual"]), "run") + _where(row) for row in run_counts)
+    print_text(printable(f"{checked} checked{': ' if outcome else ''}{outcome}"))
+    # The table may cut or drop its details, and these say how to fix a filter.
+    for row in run_counts:
+        if row["where"] and row["detail"]:
+            print_text(printable(f"Where {row['where']}: {row['detail']}"), "yellow")
+
+
+def _where(row: Row) -> str:
+    return f" where {row['where']}" if row["where"] else ""
 
 
 def describe_result(row: Row) -> str:
@@ -43,7 +53,8 @@ def describe_result(row: Row) -> str:
     owner = f"{row['agent']}'s " if row["agent"] else ""
     context = "; ".join(filter(None, (row["detail"], row["run_id"] and f"run {row['run_id'][:8]}")))
     figures = f"is {_format_amount(row, 'actual')}, with a limit of {_format_amount(row, 'limit')}"
-    return f"{row['status']}: {owner}{row['budget']} {figures}{f' ({context})' if context else ''}"
+    budget = f"{owner}{row['budget']}{_where(row)}"
+    return f"{row['status']}: {budget} {figures}{f' ({context})' if context else ''}"
 
 
 def _format_amount(row: Row, name: str) -> str:

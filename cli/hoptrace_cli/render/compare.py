@@ -11,6 +11,7 @@ from hoptrace_analysis.reports.compare.changes import SIGNIFICANT
 from hoptrace_analysis.reports.compare.comparison import Comparison
 from hoptrace_analysis.reports.compare.cost_split import PARTS
 from hoptrace_cli.render.output.terminal import Column, Row, heading, print_text, table
+from hoptrace_cli.render.summary.common import print_filter
 
 _STYLES = {"worse": "red", "better": "green", "unpriced": "yellow"}
 INTERVALS_LEGEND = "Figures are means per run. With 95% confidence, all the intervals hold at once."
@@ -43,8 +44,10 @@ def print_comparison(report: Comparison, totals: Row, is_full: bool) -> None:
     shown_agents = shown.filter(level="agent", metric="cost_usd")["agent"]
     _print_cost_split(report.cost_split, set(shown_agents))
     print_text(f"\n{INTERVALS_LEGEND}", "dim")
+    print_filter(totals.get("filter"))
     if totals["simulated_runs"]:
-        print_text(f"The store has {plural(totals['simulated_runs'], 'simulated run')}.", "dim")
+        holder = "The filter matches" if totals.get("filter") else "The store has"
+        print_text(f"{holder} {plural(totals['simulated_runs'], 'simulated run')}.", "dim")
     if "unpriced" in shown["verdict"]:
         print_text("A cost with + excludes unpriced calls; see `hoptrace doctor`.", "yellow")
 

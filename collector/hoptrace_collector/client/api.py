@@ -225,6 +225,7 @@ class Client:
         agent: str | None = None,
         since: TimeSpec | None = None,
         until: TimeSpec | None = None,
+        where: Where | None = None,
     ) -> Comparison:
         """Compare two versions or two periods.
 
@@ -234,16 +235,22 @@ class Client:
         are those of that agent.
         """
         with self._open_query() as query:
-            return compare(query, before, after, agent=agent, since=since, until=until)
+            return compare(query, before, after, agent=agent, since=since, until=until, where=where)
 
-    def trends(self, *, since: TimeSpec | None = None, until: TimeSpec | None = None) -> Trends:
+    def trends(
+        self,
+        *,
+        since: TimeSpec | None = None,
+        until: TimeSpec | None = None,
+        where: Where | None = None,
+    ) -> Trends:
         """Report how the agents and handoffs are changing over time.
 
         The report shows which agents are getting slower or more expensive, which get low scores,
         and which handoffs fail most often.
         """
         with self._open_query() as query:
-            return trends(query, scope(query, None, since, until))
+            return trends(query, scope(query, None, since, until, where))
 
     def whatif(
         self,
@@ -269,6 +276,7 @@ class Client:
         run: str | None = None,
         since: TimeSpec | None = None,
         until: TimeSpec | None = None,
+        where: Where | None = None,
     ) -> pl.DataFrame:
         """Check runs against budgets, and return one row for each budget.
 
@@ -278,7 +286,7 @@ class Client:
         """
         parsed_budgets = load_budgets(budgets)
         with self._open_query() as query:
-            return check(query, parsed_budgets, run, since, until)
+            return check(query, parsed_budgets, run, since, until, where)
 
     def sql(self, query: str, parameters: Mapping[str, Any] | None = None) -> pl.DataFrame:
         """Run one SELECT statement on the documented views, and return its rows.

@@ -32,8 +32,9 @@ def form(address: Address, names: Collection[str], *content: Content, live: bool
     """
     hidden_inputs = (
         el("input", type="hidden", name=name, value=value)
-        for name, value in address.parameters.items()
+        for name, joined in address.parameters.items()
         if name not in names and name != "page"
+        for value in (address.where if name == "where" else [joined])
     )
     return el(
         "form", content, hidden_inputs, action=url(address.page), data_live=live, key=str(address)

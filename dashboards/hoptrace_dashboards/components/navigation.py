@@ -1,6 +1,7 @@
-"""The frame around every page: the navigation bar, the time range picker and any warnings."""
+"""The frame around every page: the navigation bar, the time range, the filter and any warnings."""
 
 from hoptrace_dashboards.components.controls import field, form, switch, time_input
+from hoptrace_dashboards.components.filter_bar import Choices, filter_bar
 from hoptrace_dashboards.markup import Node, el
 from hoptrace_dashboards.state.page_context import View
 from hoptrace_dashboards.state.time_range import PRESETS, TimeRange, format_url_time
@@ -15,10 +16,17 @@ _NAV_LINKS = {
     "compare": "Compare",
 }
 _PAGES_WITHOUT_TIME_RANGE = ("postmortem", "compare")
+PAGES_WITHOUT_FILTER = ("postmortem",)
 _LOGO_PATH = "M5 16.5C6 9 10 9 11 16.5 12.5 4.5 17.5 4.5 19 16.5"
 
 
-def page_frame(address: Address, time: TimeRange | None, caveats: list[str], view: View) -> Node:
+def page_frame(
+    address: Address,
+    time: TimeRange | None,
+    caveats: list[str],
+    view: View,
+    choices: Choices | None,
+) -> Node:
     logo = el("svg", el("path", d=_LOGO_PATH), viewBox="0 0 24 24", aria_hidden="true")
     links = (
         el(
@@ -38,8 +46,10 @@ def page_frame(address: Address, time: TimeRange | None, caveats: list[str], vie
         else None,
     )
     warnings = el(".caveats", (el("p.notice.warn", text) for text in caveats)) if caveats else None
+    has_bar = choices is not None and address.page not in PAGES_WITHOUT_FILTER
+    bar = filter_bar(address, choices or {}) if has_bar else None
     return el(
-        ".site", header, warnings, el(".view", view.body, key=address.page, kind=address.page)
+        ".site", header, bar, warnings, el(".view", view.body, key=address.page, kind=address.page)
     )
 
 

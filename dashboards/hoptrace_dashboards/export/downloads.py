@@ -62,9 +62,11 @@ def _serve(site: Site, name: str, request: Request) -> Response:
     address = Address.from_pairs(name, request.query_params.multi_items())
     try:
         with open_query(site.target) as query:
-            name_suffix, content = _FILES[name](
-                site.build_context(query, address, store_stats(query))
-            )
+            context = site.build_context(query, address, store_stats(query))
+            # A file has no place for a warning, and an empty one would read as no cost.
+            if context.filter.warnings and name.endswith(".csv"):
+                raise HoptraceError(context.filter.warnings[0])
+            name_suffix, content = _FILES[name](context)
     except HoptraceError as error:
         return PlainTextResponse(f"{error}\n", 400)
     stem, _, extension = name.partition(".")

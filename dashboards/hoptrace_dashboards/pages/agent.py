@@ -38,7 +38,7 @@ def view(context: PageContext, name: str, overall: Row) -> View:
     if rows.is_empty():
         raise HoptraceError(
             f"no agent named {labels.truncate_name(name)!r} ran {context.time.phrase}; "
-            "choose a longer time range"
+            f"choose a longer time range{', or remove a filter' if context.filter else ''}"
         )
     figures = rows.row(0, named=True)
     calls = agent_details.calls(context.query, context.scope, name)

@@ -71,6 +71,9 @@ def _headline_text(context: PageContext, agents: pl.DataFrame, overall: Row) -> 
     time_share = (
         f"{share(slowest['critical_s'], overall['duration_s']) or '0%'} of the critical path."
     )
+    if context.filter.agents and agents.height == 1:
+        cost = labels.cost(most_expensive["cost_usd"], most_expensive["unpriced_calls"])
+        return [labels.agent(context, slowest["agent"]), " cost ", cost, f", and took {time_share}"]
     if not most_expensive["cost_usd"]:
         return [labels.agent(context, slowest["agent"]), f" takes the most time, {time_share}"]
     cost_share = labels.share_of_cost(

@@ -36,7 +36,7 @@ def cohort_picker(
 
 def _version_picker(context: PageContext, comparison: Comparison | None) -> Node | None:
     address = context.address
-    all_versions = versions(context.query, Scope("true", {}))
+    all_versions = versions(context.query, Scope("true", {}).filtered(context.filter))
     if all_versions.is_empty():
         return None
     with_several_versions = all_versions.filter(all_versions["agent"].is_duplicated())

@@ -38,7 +38,7 @@ _METRICS = {"cost_usd": "Cost", "time_s": "Time", "error_rate": "Error rate", "s
 
 def load_comparison(context: PageContext) -> Comparison:
     before, after, agent = map(context.address.get, ("before", "after", "agent"))
-    return compare(context.query, before, after, agent=agent)
+    return compare(context.query, before, after, agent=agent, where=context.filter)
 
 
 def view(context: PageContext) -> View:

@@ -86,6 +86,12 @@ def no_runs(context: PageContext) -> View:
     ]
     all_time_url = context.address.link_with(since=ALL, until=None)
     button = el("a.button.primary", "Show all time", href=all_time_url)
+    if context.filter:
+        clear = el("a.button", "Clear the filter", href=context.address.link_with(where=None))
+        has_range = context.time.since != ALL or context.time.until
+        text = el("p", "The filter is ", el("code", str(context.filter)), ".")
+        buttons = [button if has_range else None, clear]
+        return _message_view(f"No run matches {context.time.phrase}", text, buttons)
     return _message_view(f"No run started {context.time.phrase}", el("p", latest), button)
 
 

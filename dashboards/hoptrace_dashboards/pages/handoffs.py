@@ -82,6 +82,9 @@ def _headline_text(
         wait, critical = duration(first["wait_s"]), duration(first["critical_s"])
         return [route, f" waits longest: {wait} in total, {critical} of it on the critical path."]
     total_cost, unpriced = handoffs.select("cost_usd", "unpriced_calls").sum().row(0)
+    if context.filter.agents:  # The other agents' handoffs are not among the rows.
+        overall = totals.totals(context.query, context.scope)
+        total_cost, unpriced = overall.select("cost_usd", "unpriced_calls").row(0)
     cost_share = labels.share_of_cost(first["cost_usd"], total_cost, unpriced)
     cost = labels.cost(first["cost_usd"], first["unpriced_calls"])
     return [route, " is the most expensive handoff between agents: ", cost, f", {cost_share}."]

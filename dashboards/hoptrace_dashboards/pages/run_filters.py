@@ -1,5 +1,6 @@
-"""The filters above the list of runs."""
+"""The filters that only the list of runs has: by text and by finding."""
 
+from hoptrace_analysis.reports.filters import KEYS, STATUSES, TAG_PREFIX
 from hoptrace_analysis.reports.summary import search
 from hoptrace_dashboards.components import labels
 from hoptrace_dashboards.components.controls import download, field, form, select, text_input
@@ -8,34 +9,59 @@ from hoptrace_dashboards.state.page_context import PageContext
 from hoptrace_dashboards.state.url import Address
 
 _MAX_AGENTS = 200
-_TEXT_FILTER_HINTS = {"session": "All", "user": "All", "version": "All", "tag": "name=value"}
+_LABELS = ("status", "agent", "session", "user", "version", "tag")
 
 
-def filter_form(context: PageContext, is_filtered: bool) -> Node:
+def with_shared_filter(address: Address) -> Address:
+    """Move parameters such as `user=ann` into the filter bar, if they mean the same there."""
+    parameters = dict(address.parameters)
+    taken = {term.partition("=")[0] for term in address.where}
+    moved = []
+    for name in _LABELS:
+        key, value = name, address.get(name)
+        if name == "tag" and value:
+            key, _, value = value.partition("=")
+            is_plain = key not in KEYS and not key.startswith(TAG_PREFIX)
+            key = key if is_plain else TAG_PREFIX + key
+        differs = (
+            key in taken  # The bar would allow either value, where this requires both.
+            or (name == "agent" and address.get("finding"))
+            or (name == "status" and value not in STATUSES)
+        )
+        if key and value and not differs:
+            moved.append(("where", f"{key}={value}"))
+            del parameters[name]
+    return Address.from_pairs(address.page, [*parameters.items(), *moved])
+
+
+def filter_form(context: PageContext) -> Node:
     address = context.address
-    suggestions = search.filter_choices(context.query, context.scope)
-    findings = {kind: labels.finding_title(kind) for kind in suggestions.get("finding", ())}
-    options = {
-        "status": {status: text.capitalize() for status, text in labels.STATUSES.items()},
-        "agent": {name: name for name in sorted(context.palette)[:_MAX_AGENTS]},
-        "finding": {search.ANY_FINDING: "Any finding"} | findings,
-    }
-    selects = (
-        field(name.title(), select(name, {"": "All"} | choices, address.get(name)))
-        for name, choices in options.items()
-    )
-    text_fields = (
-        field(name.title(), text_input(name, address.get(name), suggestions.get(name, ()), hint))
-        for name, hint in _TEXT_FILTER_HINTS.items()
+    kinds = search.finding_kinds(context.query, context.scope)
+    findings = {"": "All", search.ANY_FINDING: "Any finding"}
+    findings |= {kind: labels.finding_title(kind) for kind in kinds}
+    agents = {"": "All"} | {name: name for name in sorted(context.palette)[:_MAX_AGENTS]}
+    has_finding = bool(address.get("finding"))
+    blamed = field("Blamed agent", select("agent", agents, address.get("agent")))
+    unmoved = (
+        field(name.title(), text_input(name, address.get(name), (), "All"))
+        for name in _LABELS
+        if address.get(name) and not (name == "agent" and has_finding)
     )
     clear_url = address.link_with(**dict.fromkeys(search.FILTERS), page=None)
     tools = el(
         ".actions",
         el("button", "Search", hidden=True),  # Enter submits only a form with a button.
-        el("a.button", "Clear", href=clear_url) if is_filtered else None,
+        el("a.button", "Clear", href=clear_url) if any(map(address.get, search.FILTERS)) else None,
         download(address, "runs.csv"),
     )
-    fields = el(".filters", _search_box(address), selects, text_fields, tools)
+    fields = el(
+        ".filters",
+        _search_box(address),
+        field("Finding", select("finding", findings, address.get("finding"))),
+        blamed if has_finding else None,
+        unmoved,
+        tools,
+    )
     return form(address, search.FILTERS, fields, live=True)
 
 

@@ -41,16 +41,14 @@ def view(context: PageContext) -> View:
     over_time = overview.runs_over_time(context.query, scope, context.buckets)
     # The first row is the total over all buckets.
     total, over_time = over_time.row(0, named=True), over_time[1:]
-    is_filtered = any(map(context.address.get, search.FILTERS))
+    is_filtered = bool(context.filter) or any(map(context.address.get, search.FILTERS))
     if not total["runs"] and not is_filtered:
         return empty.no_runs(context)
     heading = headline(_headline_text(context, total, over_time, is_filtered))
     if not total["runs"]:
         hint = placeholder("Remove a filter, or choose a longer time range.")
-        return View("Runs", [heading, el("section.card", filter_form(context, True), hint)])
-    listing = el(
-        "section.card", filter_form(context, is_filtered), _table(context, scope, total["runs"])
-    )
+        return View("Runs", [heading, el("section.card", filter_form(context), hint)])
+    listing = el("section.card", filter_form(context), _table(context, scope, total["runs"]))
     return View("Runs", [heading, _chart(context, over_time), listing])
 
 
@@ -93,7 +91,8 @@ def _table(context: PageContext, scope: Scope, total: int) -> Content:
 
     def filter_column(name: str) -> Column:
         def cell(row: Row) -> Content:
-            url = address.link_with(**{name: row[name]}, page=None)
+            others = [term for term in address.where if not term.startswith(f"{name}=")]
+            url = address.link_with(where=[*others, f"{name}={row[name]}"], page=None)
             return row[name] and el(
                 "a.quiet", labels.truncate_name(row[name]), href=url, tip=f"Only this {name}"
             )

@@ -67,7 +67,7 @@ function onClick(root, event) {
   if (!link || link.hasAttribute("download")) return;
   event.preventDefault();
   if (link.matches(".excerpt") && event.detail && !getSelection().isCollapsed) return; // Words were selected in it.
-  navigate(root, link.closest(".range") ? withTimeRangeOf(link) : link.getAttribute("href"));
+  navigate(root, link.closest(".range") ? withTimeRangeOf(link) : withCurrentFilter(link));
 }
 
 // Leaving a field submits its form, so the URL may have a filter that the link is missing.
@@ -80,10 +80,21 @@ function withTimeRangeOf(link) {
   return url.href.replaceAll("%3A", ":");
 }
 
+// For the same reason, a link to another page takes its filter from the URL.
+function withCurrentFilter(link) {
+  if (!link.closest(".top")) return link.getAttribute("href");
+  const url = new URL(link.href);
+  if (link.closest(".root").ariaBusy !== "true") return url.href;
+  url.searchParams.delete("where");
+  for (const term of new URL(location).searchParams.getAll("where")) url.searchParams.append("where", term);
+  return url.href;
+}
+
 function onSubmit(root, event) {
   event.preventDefault();
   const form = event.target;
   const formData = new FormData(form);
+  const where = takeWhere(form, formData);
   const fields = [...new Set(formData.keys())]
     .map((name) => [name, formData.getAll(name).join("..")])
     .filter(([name, value]) => value !== "" || form.querySelector(`[data-keeps-empty][name="${CSS.escape(name)}"]`));
@@ -92,8 +103,19 @@ function onSubmit(root, event) {
     closeMenus(root);
     return root.send(form.dataset.sends, Object.fromEntries(fields));
   }
-  const search = new URLSearchParams(fields).toString();
+  const search = new URLSearchParams([...fields, ...where.map((term) => ["where", term])]).toString();
   navigate(root, form.getAttribute("action") + (search && `?${search}`));
+}
+
+// Takes the filter's terms out of a form's data: those that it keeps, and those of the bar's controls.
+function takeWhere(form, formData) {
+  const terms = formData.getAll("where");
+  formData.delete("where");
+  for (const control of form.querySelectorAll("[data-where] [name]")) {
+    formData.delete(control.name);
+    if (control.value) terms.push(control.closest("[data-where]").dataset.where + control.value);
+  }
+  return [...new Set(terms)];
 }
 
 // Dragging across the timeline puts that range of the run in the URL.

@@ -10,6 +10,7 @@ from typing import Any
 
 from hoptrace_analysis.errors import HoptraceError, did_you_mean
 from hoptrace_analysis.findings import KINDS
+from hoptrace_analysis.reports.filters import Terms, parse_where
 from hoptrace_analysis.reports.scope import TimeSpec, parse_time_ns
 
 EVERY_AGENT = "*"
@@ -22,10 +23,25 @@ Limits = dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
+class Table:
+    """The limits in one table of the file, and the filter for the runs that they apply to."""
+
+    limits: Limits
+    where: Terms
+
+
+@dataclass(frozen=True, slots=True)
+class Section:
+    """The top of the file or one `[[budgets]]`, with the agents' tables under it."""
+
+    of_runs: Table
+    of_agents: dict[str, Table]
+
+
+@dataclass(frozen=True, slots=True)
 class Budgets:
     location: str
-    of_runs: Limits
-    of_agents: dict[str, Limits]
+    sections: list[Section]  # The first is the top of the file.
     since: TimeSpec | None
     min_runs: int
     allow_unpriced: bool
@@ -43,15 +59,54 @@ def parse(text: str, location: str) -> Budgets:
 
 def read(document: Mapping[str, Any], location: str) -> Budgets:
     try:
-        _require_known("", document, (*_LIMITS, *_SETTINGS, "agents"))
-        of_runs = _limits("", document)
-        agents = _table("agents", document.get("agents", {}))
-        of_agents = {name: _agent_limits(name, table) for name, table in agents.items()}
-        if not of_runs and not of_agents:
+        _require_known("", document, (*_LIMITS, *_SETTINGS, "where", "agents", "budgets"))
+        top = _section("", document, {})
+        more = _more_sections(document.get("budgets", []), top.of_runs.where)
+        if not top.of_runs.limits and not top.of_agents and not more:
             raise HoptraceError("it sets no budget; add one, such as run_cost_usd = 0.50")
-        return Budgets(location, of_runs, of_agents, *_settings(document))
+        return Budgets(location, [top, *more], *_settings(document))
     except HoptraceError as error:
         raise HoptraceError(f"{location}: {error}") from None
+
+
+def _section(path: str, table: Mapping[str, Any], inherited: Terms) -> Section:
+    where = _where(path, table, inherited)
+    agents = _table(f"{path}agents", table.get("agents", {}))
+    of_agents = {name: _agent_table(path, name, each, where) for name, each in agents.items()}
+    return Section(Table(_limits(path, table), where), of_agents)
+
+
+def _more_sections(tables: Any, inherited: Terms) -> list[Section]:
+    if not isinstance(tables, list | tuple) or not all(isinstance(t, Mapping) for t in tables):
+        raise HoptraceError("budgets is not a list of tables; begin each with [[budgets]]")
+    sections = []
+    for number, table in enumerate(tables, 1):
+        path = f"budgets[{number}]"
+        _forbid_settings(path, table)
+        _require_known(f"{path}.", table, (*_LIMITS, "where", "agents"))
+        sections.append(section := _section(f"{path}.", table, inherited))
+        if not section.of_runs.limits and not section.of_agents:
+            raise HoptraceError(f"{path} sets no budget; add one, or remove the table")
+    return sections
+
+
+def _where(path: str, table: Mapping[str, Any], inherited: Terms) -> Terms:
+    """A table's filter. It keeps each key of the table around it that it does not set itself."""
+    try:
+        own = parse_where(table.get("where"))
+    except HoptraceError as error:
+        raise HoptraceError(f"{path}where: {error}") from None
+    # TOML gives the lines under a [where] heading to that table, where they would enforce nothing.
+    if misplaced := next(
+        (key for key in own if key in (*_LIMITS, "min_runs", "allow_unpriced")), None
+    ):
+        raise HoptraceError(f"{misplaced} is inside {path}where; move it above that table")
+    return inherited | own
+
+
+def _forbid_settings(path: str, table: Mapping[str, Any]) -> None:
+    if setting := next((key for key in table if key in _SETTINGS), None):
+        raise HoptraceError(f"{setting} is under [{path}]; move it above the first table")
 
 
 def _table(path: str, value: Any) -> Mapping[str, Any]:
@@ -60,16 +115,17 @@ def _table(path: str, value: Any) -> Mapping[str, Any]:
     return value
 
 
-def _agent_limits(name: str, value: Any) -> Limits:
-    table = _table(path := f"agents.{name}", value)
-    if setting := next((key for key in table if key in _SETTINGS), None):
-        raise HoptraceError(f"{setting} is under [{path}]; move it above the first table")
-    if inner := next((k for k, v in table.items() if isinstance(v, Mapping)), None):
+def _agent_table(section: str, name: str, value: Any, inherited: Terms) -> Table:
+    table = _table(path := f"{section}agents.{name}", value)
+    _forbid_settings(path, table)
+    if inner := next(
+        (k for k, v in table.items() if isinstance(v, Mapping) and k != "where"), None
+    ):
         raise HoptraceError(f'{path} holds a table; if the name is "{name}.{inner}", quote it')
-    _require_known(f"{path}.", table, _LIMITS)
-    if not table:
+    _require_known(f"{path}.", table, (*_LIMITS, "where"))
+    if not (limits := _limits(f"{path}.", table)):
         raise HoptraceError(f"[{path}] sets no budget; add one, or remove the table")
-    return _limits(f"{path}.", table)
+    return Table(limits, _where(f"{path}.", table, inherited))
 
 
 def _require_known(path: str, table: Iterable[str], known: tuple[str, ...]) -> None:

@@ -1,7 +1,7 @@
 """Checks runs against their budgets."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import polars as pl
 
@@ -15,14 +15,17 @@ from hoptrace_analysis.reports.budgets.budget_file import (
     FINDINGS,
     Budgets,
     Limits,
+    Section,
+    Table,
 )
+from hoptrace_analysis.reports.filters import Filter, Terms, Where, intersect, resolve_filter
 from hoptrace_analysis.reports.scope import Scope, TimeSpec, scope
 
 _COLUMNS = {
     **dict.fromkeys(("status", "agent", "budget"), pl.String),
     **dict.fromkeys(("limit", "actual"), pl.Float64),
     "unpriced_calls": pl.Int64,
-    **dict.fromkeys(("detail", "run_id"), pl.String),
+    **dict.fromkeys(("detail", "run_id", "where"), pl.String),
 }
 _DAILY = "daily_cost_usd"
 _DAY_NS = 86_400 * 10**9
@@ -111,33 +114,110 @@ class _Metrics:
         """
 
 
+class _Selection(NamedTuple):
+    """The runs that match one of the file's filters."""
+
+    filter: Filter
+    run_count: int
+    metrics: _Metrics
+
+    @property
+    def agents(self) -> list[str]:
+        return sorted(filter(None, self.metrics.get_all("unpriced", True, None)))
+
+
+class _Selections:
+    """Selects the runs for each of the file's filters once, within those that are being checked."""
+
+    def __init__(self, query: Query, period: Scope, days: Scope, requested: Terms) -> None:
+        self._query, self._period, self._days, self._requested = query, period, days, requested
+        self.used: dict[object, _Selection] = {}
+
+    def get(self, where: Terms) -> _Selection | None:
+        """Return None if the requested filter rules out this one, as prod rules out staging."""
+        terms = intersect(self._requested, where)
+        if terms is None:
+            return None
+        if (key := frozenset(terms.items())) not in self.used:
+            run_filter = resolve_filter(self._query, terms, strict=False)
+            runs, days = self._period.filtered(run_filter), self._days
+            # The days' scope is on the calls' own times, so the filter's runs cannot share it.
+            days = Scope(
+                f"{days.where} and {run_filter.condition()}",
+                days.parameters | run_filter.parameters,
+            )
+            sql = f"select count(*) from internal.runs where {runs.where}"
+            run_count = self._query(sql, runs.parameters).item()
+            self.used[key] = _Selection(run_filter, run_count, _Metrics(self._query, runs, days))
+        return self.used[key]
+
+
 def check(
-    query: Query, budgets: Budgets, run: str | None, since: TimeSpec | None, until: TimeSpec | None
+    query: Query,
+    budgets: Budgets,
+    run: str | None,
+    since: TimeSpec | None,
+    until: TimeSpec | None,
+    where: Where | None = None,
 ) -> pl.DataFrame:
     """Return a row for each budget, with the status `ok`, `breached` or `unknown`.
 
-    `unknown` means that the runs do not show whether the budget was met.
+    `unknown` means that the runs do not show whether the budget was met. The first rows are those
+    of `min_runs`, one for each filter.
     """
-    for agent in budgets.of_agents.keys() - {EVERY_AGENT}:
+    for agent in {name for each in budgets.sections for name in each.of_agents} - {EVERY_AGENT}:
         try:
             totals.require_agent(query, agent)
         except HoptraceError as error:
             raise HoptraceError(f"{budgets.location}: {error}") from None
-    run_scope = scope(query, run, budgets.since if since is None and run is None else since, until)
-    run_count = query(
-        f"select count(*) from internal.runs where {run_scope.where}", run_scope.parameters
-    ).item()
-    rows = [_min_runs_row(run_count, budgets.min_runs)]
-    if run_count:
-        metrics = _Metrics(query, run_scope, _complete_days_scope(query, run_scope, run, until))
-        active_agents = sorted(filter(None, metrics.get_all("unpriced", True, None)))
-        rows += _check_limits(budgets.of_runs, None, metrics, budgets.allow_unpriced)
-        for agent, limits in _limits_by_agent(budgets, active_agents).items():
-            agent_rows = _check_limits(limits, agent, metrics, budgets.allow_unpriced)
-            for row in agent_rows:
-                is_absent = agent not in active_agents and not row["actual"]
-                rows.append(row | _absent_agent_fields(agent) if is_absent else row)
-    return pl.DataFrame(rows, _COLUMNS)
+    period = scope(query, run, budgets.since if since is None and run is None else since, until)
+    requested = resolve_filter(query, where)
+    days = _complete_days_scope(query, period, run, until)
+    selections = _Selections(query, period, days, dict(requested.terms))
+    rows = [
+        row
+        for section in budgets.sections
+        for row in _check_section(section, selections, budgets.allow_unpriced)
+    ]
+    counts = [_min_runs_row(each, budgets.min_runs) for each in selections.used.values()]
+    if not counts:
+        detail = "; ".join(("no budget applies to these runs", *requested.warnings))
+        row = _min_runs_row(cast(_Selection, selections.get({})), budgets.min_runs)
+        counts = [row | {"status": "unknown", "detail": detail}]
+    return pl.DataFrame([*counts, *rows], _COLUMNS)
+
+
+def _check_section(
+    section: Section, selections: _Selections, allow_unpriced: bool
+) -> Iterator[dict[str, Any]]:
+    for agent, table in _tables(section, selections):
+        selection = selections.get(table.where) if table.limits else None
+        if selection is None or not selection.run_count:
+            continue
+        for row in _check_limits(table.limits, agent, selection.metrics, allow_unpriced):
+            if agent is not None and agent not in selection.agents and not row["actual"]:
+                row.update(_absent_agent_fields(agent))
+            yield row | {"where": str(selection.filter) or None}
+
+
+def _tables(section: Section, selections: _Selections) -> Iterator[tuple[str | None, Table]]:
+    """Yield the runs' limits, then each agent's. One set by name overrides the one for `*`."""
+    yield None, section.of_runs
+    named = dict(section.of_agents)
+    default = named.pop(EVERY_AGENT, None)
+    if default is None:
+        yield from named.items()
+        return
+    for agent, table in named.items():
+        for name in default.limits | table.limits:
+            source = table if name in table.limits else default
+            yield agent, Table({name: source.limits[name]}, source.where)
+    selection = selections.get(default.where)
+    active = [agent for agent in (selection.agents if selection else ()) if agent != NO_AGENT]
+    # If no agent ran, the `*` budgets still get rows, so that they do not pass unnoticed.
+    for agent in active or ([] if named else [EVERY_AGENT]):
+        if agent not in named:
+            yield agent, default
 
 
 def _complete_days_scope(
@@ -149,25 +229,18 @@ def _complete_days_scope(
     """
     since = run_scope.parameters.get("since", 0)
     without_start = scope(query, run, None, until)
-    return Scope(
-        f"{without_start.where} and start_ns >= {since - since % _DAY_NS}", without_start.parameters
-    )
+    where = f"{without_start.where} and start_ns >= {since - since % _DAY_NS}"
+    return Scope(where, without_start.parameters)
 
 
-def _min_runs_row(run_count: int, min_runs: int) -> dict[str, Any]:
-    row = {"status": "ok", "budget": "min_runs", "limit": min_runs, "actual": run_count}
-    detail = f"{'too few' if run_count else 'no'} runs to check"
-    return row if run_count >= min_runs else row | {"status": "unknown", "detail": detail}
-
-
-def _limits_by_agent(budgets: Budgets, active_agents: list[str]) -> dict[str, Limits]:
-    """Return each agent's limits. A limit set for the agent by name overrides the one for `*`."""
-    named_limits = dict(budgets.of_agents)
-    default_limits = named_limits.pop(EVERY_AGENT, {})
-    other_agents = [agent for agent in active_agents if default_limits and agent != NO_AGENT]
-    # If no agent ran, the `*` budgets still get rows, so that they do not pass unnoticed.
-    agents = [*named_limits, *other_agents] or ([EVERY_AGENT] if default_limits else [])
-    return {agent: default_limits | named_limits.get(agent, {}) for agent in agents}
+def _min_runs_row(selection: _Selection, min_runs: int) -> dict[str, Any]:
+    run_count, where = selection.run_count, str(selection.filter) or None
+    row = {"budget": "min_runs", "limit": min_runs, "actual": run_count, "where": where}
+    # A mistyped name must not pass, even where no runs would.
+    detail = "; ".join(selection.filter.warnings)
+    if not detail and run_count < min_runs:
+        detail = f"{'too few' if run_count else 'no'} runs to check"
+    return row | ({"status": "unknown", "detail": detail} if detail else {"status": "ok"})
 
 
 def _absent_agent_fields(agent: str) -> dict[str, Any]:

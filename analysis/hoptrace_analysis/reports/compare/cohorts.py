@@ -12,6 +12,7 @@ import polars as pl
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.formatting.humanize import truncate
 from hoptrace_analysis.reports import Query
+from hoptrace_analysis.reports.filters import NO_FILTER, Filter
 from hoptrace_analysis.reports.scope import Scope, TimeSpec, find_run, parse_time_ns, scope
 
 # A version or a period. A period is `(since, until)` or `"since..until"`, and either bound may be
@@ -38,6 +39,14 @@ class Cohorts:
         if table == "runs" and self.runs:
             return self.runs
         return self.template.replace("{table}", f"internal.{table}")
+
+    def filtered(self, run_filter: Filter) -> "Cohorts":
+        """Narrow cohorts that were selected by time to the runs that match a filter."""
+        if not run_filter:
+            return self
+        condition = run_filter.condition("run_start_ns >= $since and run_start_ns < $until")
+        template = f"(from {self.template} where {condition})"
+        return replace(self, template=template, parameters=self.parameters | run_filter.parameters)
 
 
 def versions(query: Query, run_scope: Scope) -> pl.DataFrame:
@@ -66,6 +75,7 @@ def choose_cohorts(
     agent: str | None,
     since: TimeSpec | None,
     until: TimeSpec | None,
+    run_filter: Filter = NO_FILTER,
 ) -> Cohorts:
     """Select the two cohorts to compare.
 
@@ -73,8 +83,16 @@ def choose_cohorts(
     it.
     """
     _, latest_ns = find_run(query, None)
+    matching = f"select 1 from internal.runs where {run_filter.condition()} limit 1"
+    if run_filter and query(matching, run_filter.parameters).is_empty():
+        raise HoptraceError(f"no runs match {run_filter}, so there is nothing to compare")
     cohorts = _resolve_cohorts(
-        query, [spec for spec in (before, after) if spec is not None], agent, since, until
+        query,
+        [spec for spec in (before, after) if spec is not None],
+        agent,
+        since,
+        until,
+        run_filter,
     )
     # Leave out runs that start during the comparison, so that all its queries see the same runs.
     until_ns = min(cohorts.parameters["until"], latest_ns + 1)
@@ -87,25 +105,26 @@ def _resolve_cohorts(
     agent: str | None,
     since: TimeSpec | None,
     until: TimeSpec | None,
+    run_filter: Filter,
 ) -> Cohorts:
     # Parse each time only once, so that 14d..7d ends exactly where 7d.. starts.
     parse_time = cache(parse_time_ns)
     periods = [period for spec in specs if (period := _parse_period(spec, parse_time))]
     if not periods:
-        run_scope = scope(query, None, since, date.max if until is None else until)
+        run_scope = scope(query, None, since, date.max if until is None else until, run_filter)
         by_version = _version_cohorts(query, run_scope, [str(spec) for spec in specs], agent)
         return (
-            _select_by_time_if_disjoint(query, by_version)
+            _select_by_time_if_disjoint(query, by_version, run_filter)
             if by_version
-            else _latest_period_cohorts(query, since, until)
+            else _latest_period_cohorts(query, since, until, run_filter).filtered(run_filter)
         )
     if len(periods) < len(specs):
         raise HoptraceError(f"a version cannot be compared with a period; {_USAGE_HINT}")
     if agent is not None or since is not None or until is not None:
         raise HoptraceError("agent, since and until apply only to versions; omit them for periods")
     if len(periods) == 1:
-        return _with_previous_period(periods[0])
-    return cohorts_from_periods(periods[0], periods[1])
+        return _with_previous_period(periods[0]).filtered(run_filter)
+    return cohorts_from_periods(periods[0], periods[1]).filtered(run_filter)
 
 
 def cohorts_from_periods(before: _Period, after: _Period) -> Cohorts:
@@ -153,14 +172,16 @@ def _with_previous_period(period: _Period) -> Cohorts:
     return cohorts_from_periods((max(start - length, 0), start), period)
 
 
-def _latest_period_cohorts(query: Query, since: TimeSpec | None, until: TimeSpec | None) -> Cohorts:
+def _latest_period_cohorts(
+    query: Query, since: TimeSpec | None, until: TimeSpec | None, run_filter: Filter
+) -> Cohorts:
     """Compare the week up to the latest run with the week before.
 
     If the runs do not cover both weeks, compare the two halves of the time that they do cover.
     """
     if since is not None and (period := _parse_period((since, until))):
         return _with_previous_period(period)
-    run_scope = scope(query, None, None, until)
+    run_scope = scope(query, None, None, until, run_filter)
     runs = f"from internal.runs where {run_scope.where}"
     first, last, has_week_before = query(
         f"""
@@ -312,7 +333,7 @@ def _agent_version_cohorts(run_scope: Scope, agents: list[str], pair: tuple[str,
     return Cohorts(before, after, rows, parameters)
 
 
-def _select_by_time_if_disjoint(query: Query, cohorts: Cohorts) -> Cohorts:
+def _select_by_time_if_disjoint(query: Query, cohorts: Cohorts, run_filter: Filter) -> Cohorts:
     """Select the cohorts by start time, which needs no join, if that selects the same runs.
 
     That is the case if, while each version was in use, no other run started.
@@ -327,7 +348,7 @@ def _select_by_time_if_disjoint(query: Query, cohorts: Cohorts) -> Cohorts:
     periods = extents.select("since", "until").rows()
     if len(periods) < 2 or _overlap(*periods):
         return cohorts
-    by_time = _period_cohorts(cohorts.before, cohorts.after, *periods)
+    by_time = _period_cohorts(cohorts.before, cohorts.after, *periods).filtered(run_filter)
     runs = query(f"select count(*) from {by_time.rows('runs')}", by_time.parameters).item()
     return by_time if runs == extents["runs"].sum() else cohorts
 

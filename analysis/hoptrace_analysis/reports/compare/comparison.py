@@ -11,8 +11,9 @@ from hoptrace_analysis.reports.compare import change_text, samples
 from hoptrace_analysis.reports.compare.changes import SIGNIFICANT, changes
 from hoptrace_analysis.reports.compare.cohorts import Cohort, choose_cohorts
 from hoptrace_analysis.reports.compare.cost_split import PARTS, cost_split
+from hoptrace_analysis.reports.filters import Filter, Where
 from hoptrace_analysis.reports.record import Record
-from hoptrace_analysis.reports.scope import TimeSpec
+from hoptrace_analysis.reports.scope import TimeSpec, as_filter
 
 # The summary names a cause if it accounts for at least this share of an agent's change.
 _MIN_CAUSE_SHARE = 0.2
@@ -43,8 +44,9 @@ def compare(
     agent: str | None = None,
     since: TimeSpec | None = None,
     until: TimeSpec | None = None,
+    where: Where | Filter | None = None,
 ) -> Comparison:
-    cohorts = choose_cohorts(query, before, after, agent, since, until)
+    cohorts = choose_cohorts(query, before, after, agent, since, until, as_filter(query, where))
     run_counts = samples.count_runs(query, cohorts)
     change_rows = changes(samples.measure_cohorts(query, cohorts, run_counts))
     split = cost_split(query, cohorts, run_counts)

@@ -40,6 +40,8 @@ def trends(query: Query, scope: Scope) -> Trends:
     run_counts = samples.count_runs(query, halves)
     measures = samples.measure_cohorts(query, halves, run_counts, ("agent",))
     agent_changes = changes([measure for measure in measures if measure.level == "agent"])
+    if scope.filter.agents:
+        agent_changes = agent_changes.filter(pl.col("agent").is_in(scope.filter.agents))
     significant = agent_changes.filter(pl.col("verdict").is_in(SIGNIFICANT)).sort(
         "verdict", descending=True, maintain_order=True
     )
@@ -68,7 +70,9 @@ def _split_in_half(query: Query, scope: Scope) -> cohorts.Cohorts | None:
     if first == last:
         return None
     split_ns = min(middle + 1, last)
-    return cohorts.cohorts_from_periods((first, split_ns), (split_ns, last + 1))
+    return cohorts.cohorts_from_periods((first, split_ns), (split_ns, last + 1)).filtered(
+        scope.filter
+    )
 
 
 def _failing_handoffs(query: Query, scope: Scope) -> pl.DataFrame:
@@ -76,7 +80,7 @@ def _failing_handoffs(query: Query, scope: Scope) -> pl.DataFrame:
         f"""
         select sender, receiver, channel, count(*) as count, count(*) filter (failed) as errors,
             errors / count as error_rate, {PAIR_TOTALS}
-        from internal.resolved_handoffs where {scope.where}
+        from internal.resolved_handoffs where {scope.of_agents("sender", "receiver")}
         group by sender, receiver, channel qualify errors > 0
         order by errors desc, error_rate desc, sender, receiver, channel
         """,

@@ -46,13 +46,20 @@ def doctor(query: Query, scope: Scope) -> pl.DataFrame:
 
     Each row has the most common examples, and the run and span of the latest occurrence.
     """
+    where = scope.where
+    if scope.filter:
+        # Spans that were lost or quarantined have no labels, so they may belong to these runs.
+        is_unlabelled = (
+            "run_id is null or run_id::varchar not in (select run_id from internal.runs)"
+        )
+        where = f"({where}) or ({scope.unfiltered} and ({is_unlabelled}))"
     selects = (
         f"""
         select {index} as n, coalesce(example, '(unknown)') as example,
             sum(weight)::bigint as cases,
             max((run_start_ns, run_id::varchar, span_id::varchar)) as latest
         from ({check.sql}) found (example, weight, run_id, run_start_ns, span_id)
-        where {scope.where} group by all
+        where {where} group by all
         """
         for index, check in enumerate(_CHECKS)
     )

@@ -1,12 +1,14 @@
 """Cost grouped by agent, model, tag and so on. Every grouping adds up to the same total."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from difflib import get_close_matches
 
 import polars as pl
 
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.reports import Query
+from hoptrace_analysis.reports.filters import tag_names
 from hoptrace_analysis.reports.scope import Scope
 
 _TAG_PREFIX = "tag:"
@@ -60,7 +62,7 @@ def cost(query: Query, scope: Scope, by: str | Iterable[str]) -> pl.DataFrame:
     pointers = {
         f"tag{n}": "/" + tag.replace("~", "~0").replace("/", "~1") for n, tag in enumerate(tags)
     }
-    return _query_costs(query, Scope(scope.where, scope.parameters | pointers), keys)
+    return _query_costs(query, replace(scope, parameters=scope.parameters | pointers), keys)
 
 
 def total(query: Query, scope: Scope) -> pl.DataFrame:
@@ -76,10 +78,7 @@ def _resolve_tag(query: Query, name: str) -> str:
     """
     if name.startswith(_TAG_PREFIX):
         return name.removeprefix(_TAG_PREFIX)
-    tag_rows = query(
-        "select distinct unnest(json_keys(tags)) as tag from internal.runs order by 1", {}
-    )
-    tags = tag_rows["tag"].to_list()
+    tags = tag_names(query)
     if name in tags or query("select 1 from internal.runs limit 1", {}).is_empty():
         return name
     choices = [*_GROUPINGS, *tags]
@@ -124,7 +123,7 @@ def _query_costs(query: Query, scope: Scope, keys: dict[str, str]) -> pl.DataFra
             )) as emitter_cost_usd,
             count(*) filter ({_IS_MODEL} and c.input_tokens is null) as calls_without_input,
             count(*) filter ({_IS_MODEL} and c.output_tokens is null) as calls_without_output
-        from (select * {payer} from internal.calls where {scope.where}) c
+        from (select * {payer} from internal.calls where {scope.of_agents("agent")}) c
         {join_runs if needs_runs else ""}
         left join (
             select distinct run_id, turn_id from internal.turns

@@ -85,7 +85,8 @@ def pending(query: Query, scope: Scope, limit: int) -> pl.DataFrame:
     oldest = query(
         f"""
         select run_id, run_start_ns, sender, receiver, from_span_id as span_id, sent_ns
-        from internal.resolved_handoffs where {scope.where} and status = 'pending'
+        from internal.resolved_handoffs
+        where {scope.of_agents("sender", "receiver")} and status = 'pending'
         order by sent_ns, span_id limit $limit
         """,
         scope.parameters | {"limit": limit},

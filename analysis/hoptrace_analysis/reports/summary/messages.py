@@ -21,9 +21,11 @@ def messages(query: Query, scope: Scope, task: str | None, agent: str | None) ->
                 or reply_to in (select message_id from in_scope where task_id = $task))
             and ($agent::varchar is null or $agent in (sender, addressee)
                 or list_contains(receivers, $agent))
+            and ($agents::varchar[] = []
+                or list_has_any($agents::varchar[], list_concat([sender, addressee], receivers)))
         order by sent_at, span_id
         """,
-        scope.parameters | {"task": task, "agent": agent},
+        scope.parameters | {"task": task, "agent": agent, "agents": list(scope.filter.agents)},
     )
     latest_index: dict[object, int] = {}
     replies: dict[int | None, list[int]] = defaultdict(list)

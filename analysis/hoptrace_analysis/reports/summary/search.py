@@ -7,6 +7,7 @@ import polars as pl
 
 from hoptrace_analysis.facts.views import VIEWS
 from hoptrace_analysis.reports import Query
+from hoptrace_analysis.reports.filters import KEYS, TAG_PREFIX
 from hoptrace_analysis.reports.scope import Scope
 from hoptrace_analysis.reports.summary.agent_details import scope_of_runs
 
@@ -18,7 +19,7 @@ ORDERS = {
 }
 ANY_FINDING = "any"
 _MAX_SUGGESTIONS = 50
-_RECENT_RUNS = 20_000
+_RECENT_RUNS = 5_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,9 +48,8 @@ def apply_filters(scope: Scope, filters: Filters) -> Scope:
     parameters: dict[str, Any] = {}
 
     def has_row_in(table: str, condition: str) -> str:
-        return (
-            f"run_id in (select run_id from internal.{table} where {scope.where} and {condition})"
-        )
+        period = scope.unfiltered if scope.filter else scope.where
+        return f"run_id in (select run_id from internal.{table} where {period} and {condition})"
 
     for name in ("status", "session", "user", "version"):
         if value := getattr(filters, name):
@@ -129,30 +129,44 @@ def page_of_runs(query: Query, matched: Scope, order: str, offset: int, limit: i
     return page_runs.select("run_id").join(details, "run_id", maintain_order="left")
 
 
-def filter_choices(query: Query, scope: Scope) -> dict[str, list[str]]:
-    """Return values to suggest for the filters.
+def finding_kinds(query: Query, scope: Scope) -> list[str]:
+    sql = f"select distinct kind from internal.findings where {scope.where} order by 1"
+    return query(sql, scope.parameters)["kind"].to_list()
 
-    These are the kinds of finding in the scope, and the most common sessions, users, versions and
-    tags in its recent runs.
+
+def filter_choices(query: Query) -> dict[str, list[str]]:
+    """Return values to suggest for a filter's keys, and for `tag` as `name=value`.
+
+    These are the latest services, environments and versions, and the most common sessions, users
+    and tags in recent runs.
     """
     rows = query(
         f"""
         with recent as materialized (
-            select session, "user", version, tags from internal.runs where {scope.where}
+            select session, "user", tags from internal.runs
             order by run_start_ns desc limit {_RECENT_RUNS}
-        ), seen (filter, value) as (
-            select distinct 'finding', kind from internal.findings where {scope.where}
-            union all select 'session', session from recent
-            union all select 'user', "user" from recent
-            union all select 'version', version from recent
-            union all select 'tag', tag.key || '=' || tag.value from (
-                select unnest(map_entries(tags::json::map(varchar, varchar))) as tag from recent
-            )
+        ), deployed as (
+            select service, environment, version, max(run_start_ns) as latest
+            from internal.runs group by all
+        ), tagged as (
+            select unnest(map_entries(tags::json::map(varchar, varchar))) as tag, runs
+            from (select tags, count(*) as runs from recent group by all)
+        ), seen (key, value, weight) as (
+            select 'service', service, max(latest) from deployed group by all
+            union all select 'environment', environment, max(latest) from deployed group by all
+            union all select 'version', version, max(latest) from deployed group by all
+            union all select 'session', session, count(*) from recent group by all
+            union all select 'user', "user", count(*) from recent group by all
+            union all select 'tag',
+                if(list_contains($keys, tag.key), '{TAG_PREFIX}', '')
+                    || tag.key || '=' || tag.value,
+                sum(runs)::bigint
+            from tagged where tag.key not in ('version', 'environment') and tag.value <> ''
+            group by all
         )
-        select filter, list(value order by runs desc, value)[:{_MAX_SUGGESTIONS}]
-        from (select *, count(*) as runs from seen where value is not null group by all)
-        group by filter
+        select key, list(value order by weight desc, value)[:{_MAX_SUGGESTIONS}]
+        from seen where value <> '' group by key
         """,
-        scope.parameters,
+        {"keys": list(KEYS)},
     )
     return {name: sorted(values) for name, values in rows.iter_rows()}

@@ -101,7 +101,8 @@ def _call_groups(
     """
     calls = f"""
         from internal.calls
-        where kind = 'model' and ($agent::varchar is null or agent = $agent) and {scope.where}
+        where kind = 'model' and ($agent::varchar is null or agent = $agent)
+            and {scope.of_agents("agent")}
     """
     parameters = scope.parameters | {"agent": agent}
     minutes = f"select distinct service_tier, start_ns // {MINUTE_NS} * {MINUTE_NS} as ns {calls}"

@@ -33,6 +33,7 @@ def messages(
 
     Example: hoptrace messages --task brief-1
     """
+    from hoptrace_analysis.reports.filters import describe, parse_where
     from hoptrace_cli.render.run.messages import print_messages
     from hoptrace_collector import connect
 
@@ -40,5 +41,7 @@ def messages(
         run, task=task, agent=agent, since=since, until=until, where=where
     )
     print_report(output, None, rows, lambda document: print_messages(document, rows))
+    if where:
+        note(f"only runs where {describe(parse_where(where))}")
     if rows.is_empty():
         note("no messages match; to trace messages, use hoptrace.Queue, Bus or send")

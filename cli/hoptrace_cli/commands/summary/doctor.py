@@ -21,6 +21,7 @@ def doctor(
     from hoptrace_analysis.reports.doctor.coverage import coverage
     from hoptrace_analysis.reports.scope import scope
     from hoptrace_cli.render.output import json_csv
+    from hoptrace_cli.render.summary.common import print_filter
     from hoptrace_cli.render.summary.doctor import all_clear, print_problems
     from hoptrace_collector.client.query import open_query, resolve_target
 
@@ -31,9 +32,12 @@ def doctor(
     if output is not Format.TABLE:
         json_csv.write_rows(frame, output)
     if not checked.runs and frame.is_empty():
-        note_no_runs(target, has_time_range=bool(since or until))
+        note_no_runs(target, bool(since or until), where=str(run_scope.filter))
     elif output is Format.TABLE:
         print_problems(frame, checked)
+        print_filter(run_scope.filter)
     elif frame.is_empty():
         for line in all_clear(checked):
             note(line)
+        if run_scope.filter:
+            note(f"only runs where {run_scope.filter} were checked")

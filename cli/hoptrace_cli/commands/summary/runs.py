@@ -67,6 +67,7 @@ def _list_other_traces(
     from hoptrace_analysis.reports import totals
     from hoptrace_analysis.reports.scope import scope
     from hoptrace_cli.render.output import json_csv
+    from hoptrace_cli.render.summary.common import print_filter
     from hoptrace_cli.render.summary.runs import print_other_traces
     from hoptrace_collector.client.query import open_query, resolve_target
 
@@ -76,5 +77,6 @@ def _list_other_traces(
         total = totals.count_other_traces(query, selected)
     if output is Format.TABLE:
         print_other_traces(frame, total)
+        print_filter(selected.filter)
     else:
         json_csv.write_rows(frame, output)

@@ -2,11 +2,12 @@
 
 from hoptrace_analysis.formatting.humanize import money
 from hoptrace_analysis.reports import Query, totals
+from hoptrace_analysis.reports.filters import Where, resolve_filter
 from hoptrace_analysis.reports.scope import scope
 from hoptrace_analysis.reports.summary import cost as reports
 from hoptrace_cli.mcp.answer import Answer
-from hoptrace_cli.mcp.tools.rows import compact, cost_notes
-from hoptrace_cli.mcp.tools.tool import OFFSET, PERIOD, Tool, string
+from hoptrace_cli.mcp.tools.rows import compact, cost_notes, filter_fields
+from hoptrace_cli.mcp.tools.tool import OFFSET, PERIOD, WHERE, Tool, string
 
 _MAX_ROWS = 50
 _ROW_BYTES = 1_500
@@ -22,14 +23,17 @@ def cost(
     run: str | None = None,
     since: str | None = None,
     until: str | None = None,
+    where: Where | None = None,
     offset: int = 0,
 ) -> Answer:
-    selected = scope(query, run, since, until)
+    selected = scope(query, run, since, until, resolve_filter(query, where))
     frame = reports.cost(query, selected, by)
     total = reports.total(query, selected).row(0, named=True)
     run_totals = totals.totals(query, selected).row(0, named=True)
     keys = [name for name in frame.columns if name not in reports.FIGURE_COLUMNS]
     notes = cost_notes(run_totals)
+    if selected.filter.agents:
+        notes.append("The other agents' calls are left out.")
     if frame.is_empty():
         notes.append("There is no model call or tool call in this selection.")
     if total["emitter_cost_usd"]:
@@ -44,6 +48,9 @@ def cost(
         for row in frame.slice(offset, _MAX_ROWS).iter_rows(named=True)
     ]
     head = {"total": {"runs": run_totals["runs"]} | compact(total, _FIGURES)}
+    if selected.filter and not run_totals["runs"]:
+        head = {"total": {"runs": 0}}  # A cost of $0 would read as an answer.
+    head |= filter_fields(selected.filter)
     return Answer(rows, offset, frame.height, head, notes, row_bytes=_ROW_BYTES)
 
 
@@ -58,6 +65,7 @@ TOOL = Tool(
         ),
         "run": string("Only the run with this id. Default: every run."),
         **PERIOD,
+        "where": WHERE,
         "offset": OFFSET,
     },
 )

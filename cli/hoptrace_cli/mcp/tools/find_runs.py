@@ -5,12 +5,22 @@ from hoptrace_analysis.findings.schema_drift import SCHEMA_DRIFT
 from hoptrace_analysis.findings.scores import LOW
 from hoptrace_analysis.formatting.humanize import plural
 from hoptrace_analysis.reports import Query, totals
+from hoptrace_analysis.reports.filters import Where, resolve_filter
 from hoptrace_analysis.reports.scope import Scope, scope
 from hoptrace_analysis.reports.summary import search
 from hoptrace_analysis.reports.summary.scores import scores
 from hoptrace_cli.mcp.answer import Answer
-from hoptrace_cli.mcp.tools.rows import compact, cost_notes
-from hoptrace_cli.mcp.tools.tool import OFFSET, PERIOD, Tool, boolean, choice, integer, string
+from hoptrace_cli.mcp.tools.rows import compact, cost_notes, filter_fields
+from hoptrace_cli.mcp.tools.tool import (
+    OFFSET,
+    PERIOD,
+    WHERE,
+    Tool,
+    boolean,
+    choice,
+    integer,
+    string,
+)
 
 _DEFAULT_LIMIT = 10
 _ROW_BYTES = 1_500
@@ -26,6 +36,7 @@ def find_runs(
     query: Query,
     since: str | None = None,
     until: str | None = None,
+    where: Where | None = None,
     low_score: bool = False,
     search_content: bool = True,
     order: str = "newest",
@@ -35,7 +46,7 @@ def find_runs(
 ) -> Answer:
     if "agent" in filters:
         totals.require_agent(query, filters["agent"])
-    period = scope(query, None, since, until)
+    period = scope(query, None, since, until, resolve_filter(query, where))
     content = "yes" if search_content else None
     matched = search.apply_filters(period, search.Filters(**filters, content=content))
     if low_score:
@@ -45,13 +56,16 @@ def find_runs(
         runs = totals.totals(query, scope(query)).item(0, "runs")
         others = totals.count_other_traces(query, scope(query))
         held = f"{plural(runs, 'run')} and {plural(others, 'other trace')}"
-        return Answer(notes=[f"No run matches. The store has {held}."])
+        return Answer(
+            head=filter_fields(period.filter), notes=[f"No run matches. The store has {held}."]
+        )
     page = search.page_of_runs(query, matched, order, offset, limit)
     return Answer(
         [compact(row, _COLUMNS) for row in page.iter_rows(named=True)],
         offset,
         sums["runs"],
-        head={"matched": compact(sums, ("runs", "failed_runs", "cost_usd"))},
+        head={"matched": compact(sums, ("runs", "failed_runs", "cost_usd"))}
+        | filter_fields(period.filter),
         notes=["Pass a run_id to `postmortem`.", *cost_notes(sums)],
         row_bytes=_ROW_BYTES,
         how_to_read_cut="`postmortem` has more.",
@@ -60,7 +74,8 @@ def find_runs(
 
 def _with_low_score(query: Query, period: Scope, matched: Scope) -> Scope:
     # The report counts no low scores under a name for which lower is better.
-    names = sorted({row["name"] for row in scores(query, period).to_dicts() if row["low"]})
+    every_agents = scores(query, Scope(period.where, period.parameters))
+    names = sorted({row["name"] for row in every_agents.to_dicts() if row["low"]})
     low = f"select run_id from scores where value < {LOW} and list_contains($low::varchar[], name)"
     return Scope(f"{matched.where} and run_id in ({low})", matched.parameters | {"low": names})
 
@@ -81,6 +96,7 @@ TOOL = Tool(
         "version": string("The system's version."),
         "tag": string("A tag's name, or name=value."),
         **PERIOD,
+        "where": WHERE,
         "order": choice("Default: newest.", search.ORDERS),
         "limit": integer(f"The most runs to list. Default: {_DEFAULT_LIMIT}.", 1, 100),
         "offset": OFFSET,

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from hoptrace_analysis.formatting.humanize import count, money, plural
+from hoptrace_analysis.reports.filters import Filter
 
 Row = dict[str, Any]
 _LEFT_OUT = {"input_tokens": "calls_without_input", "output_tokens": "calls_without_output"}
@@ -46,3 +47,9 @@ def cost_notes(totals: Row) -> list[str]:
     if simulated := totals.get("simulated_runs"):
         notes.append(f"This includes {plural(simulated, 'simulated run')}.")
     return notes
+
+
+def filter_fields(run_filter: Filter) -> dict[str, Any]:
+    """The filter and its warnings. They quote the traces, so they are data and not notes."""
+    fields = {"where": str(run_filter), "warnings": list(run_filter.warnings)}
+    return {name: value for name, value in fields.items() if value}

@@ -63,6 +63,14 @@ def integer(description: str, minimum: int = 0, maximum: int = 10**9) -> Schema:
 
 
 OFFSET = integer("How many rows to skip. An answer that has more gives the next offset.")
+WHERE = {
+    "type": "object",
+    "description": "Only runs with this service, environment, version, user, session, status, "
+    'agent or tag, as in {"environment": "prod", "plan": ["pro", "team"]}.',
+    "additionalProperties": {
+        "anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}]
+    },
+}
 PERIOD = {
     "since": string("Only runs that started since then: an age (30m, 12h, 7d) or a UTC date."),
     "until": string("Only runs that started before then."),

@@ -4,10 +4,13 @@ from collections.abc import Callable, Iterable, Sequence
 
 import polars as pl
 
+from hoptrace_analysis.formatting.escape import printable
 from hoptrace_analysis.formatting.humanize import count, duration, money, plural, share
+from hoptrace_analysis.reports.filters import Filter
 from hoptrace_cli.render.output.terminal import Column, Row, bar, print_text
 
 TablePrinter = Callable[[Sequence[Column], Iterable[Row], Row | None], None]
+WHOLE_RUNS = "The figures for runs include their other agents."
 
 
 def cost_cell(row: Row) -> str:
@@ -47,6 +50,8 @@ def print_with_total(
     """Print up to `limit` rows, then the total of all rows, titled in the `label` column."""
     sums = {c.name: c.sum() if c.count() else None for c in frame if c.dtype.is_numeric()}
     exact_totals = {name: totals[name] for name in ("cost_usd", "unpriced_calls")}
+    if (run_filter := totals.get("filter")) and run_filter.agents:
+        exact_totals = {}  # The rows are only a part of these runs.
     shown = frame.head(limit or frame.height)
     name = "total" if shown.height == frame.height else f"total of {frame.height:,}"
     total = dict.fromkeys(frame.columns, "") | sums | exact_totals | {label: name, "total": True}
@@ -72,8 +77,16 @@ def print_footer(totals: Row, legend: str | None = None, has_cost: bool = True) 
         _warn_unpriced(totals["unpriced_calls"])
     else:
         print_text(f"\n{run_count}")
+    print_filter(totals.get("filter"))
     if legend:
         print_text(legend, "dim")
+
+
+def print_filter(run_filter: Filter | None, of_agents: str = WHOLE_RUNS) -> None:
+    """Name the report's filter, if it has one. `of_agents` says what `agent=` means here."""
+    if run_filter:
+        meaning = f" {of_agents}" if run_filter.agents else ""
+        print_text(printable(f"Only runs where {run_filter}.{meaning}"), "cyan")
 
 
 def _warn_unpriced(unpriced: int) -> None:

@@ -6,7 +6,7 @@ from hoptrace_analysis.formatting.humanize import count, money, plural, share, t
 from hoptrace_analysis.model import NO_AGENT
 from hoptrace_analysis.reports.summary.cost import FIGURE_COLUMNS
 from hoptrace_cli.render.output.terminal import Column, Row, bar, print_text, table
-from hoptrace_cli.render.summary.common import channel_label
+from hoptrace_cli.render.summary.common import channel_label, print_filter
 
 _MAX_KEY = 120
 # A model call has no tool, and a tool call no model.
@@ -48,6 +48,7 @@ def print_cost(frame: pl.DataFrame, total: Row, run_totals: Row) -> None:
     )
     cost = money(total_usd, total["unpriced_calls"])
     print_text(f"\n{plural(run_totals['runs'], 'run')}{simulated} · {cost}")
+    print_filter(run_totals.get("filter"), "The other agents' calls are left out.")
     if total["unpriced_calls"]:
         print_text(
             f"{plural(total['unpriced_calls'], 'unpriced call')} (+ means at least this much, "

@@ -43,7 +43,7 @@ def print_whatif(frame: pl.DataFrame, totals: Row, agent: str | None) -> None:
     )
     estimated = money(max(round(whatif_usd, 12), 0) or (None if unpriced else 0), unpriced)
     actual = money(totals["cost_usd"], totals["unpriced_calls"])
-    who = agent or "every agent"
+    who = agent or " and ".join(totals["filter"].agents) or "every agent"
     print_text(f"\nIf {who} had used {model}, the cost would be {estimated}, not {actual}.")
     print_text(
         "This assumes the same tokens and cache hits. Another model would count tokens "

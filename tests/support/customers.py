@@ -1,0 +1,29 @@
+"""Runs of several environments and customers, for the tests of filters."""
+
+from support.literal import Trace
+
+
+def labelled_run(at, resource, user, tags, tokens, error=None):
+    """Each agent makes one call of that many input tokens, at $2 a million, and hands over."""
+    trace = Trace()
+    labels = {"user.id": user, "session.id": f"{user}-chat"}
+    labels |= {f"hoptrace.tag.{name}": value for name, value in tags.items()}
+    parent = trace.root(at, at + 9, attributes=labels, error=error)
+    for index, (agent, count) in enumerate(tokens.items()):
+        parent = trace.agent(agent, at + index, at + 8, parent, {"gen_ai.agent.version": "p1"})
+        trace.chat(at + index, at + index + 0.5, parent, (count, 0))
+    for span in trace.spans:
+        span.resource = resource
+    return trace.spans
+
+
+def customer_runs():
+    """Production costs $0.006 and $0.008, and staging $0.20."""
+    shop = {"service.name": "shop", "service.version": "1", "deployment.environment.name": "prod"}
+    desk = {"service.name": "desk", "service.version": "2", "deployment.environment": "prod"}
+    staging = shop | {"deployment.environment.name": "staging"}
+    return [
+        *labelled_run(0, shop, "ann", {"plan": "pro"}, {"planner": 1000, "writer": 2000}),
+        *labelled_run(20, desk, "bob", {"plan": "free", "user": "x"}, {"planner": 4000}, "Boom"),
+        *labelled_run(40, staging, "ann", {"plan": "pro+", "beta": "True"}, {"tester": 100_000}),
+    ]
