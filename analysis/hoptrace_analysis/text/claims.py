@@ -18,7 +18,7 @@ _PROPER_NAME = re.compile(
     rf"(?:\b[a-z]+,? |\d, |\": ?\")((?:[A-Z][a-zà-ÿ]{{2,}} (?:\w\w-)?){{1,3}}{_NAME})\b(?![:*])"
 )
 _PLACEHOLDER = re.compile(
-    r"localhost|127\.0\.0\.1|0\.0\.0\.0|example\.com\b|\A(?:SHA|AES|ISO|RFC)-"
+    r"localhost|127\.0\.0\.1|0\.0\.0\.0|example\.com\b|\A(?:SHA|AES|ISO|RFC)-| (?:Day|Eve)\Z"
 )
 _PART_OF_NAME = re.compile(r"(?:\d{4}[-–/]|(?:ISO|RFC) )\Z")  # As in 1884-90, or ISO 8601.
 _HINT = re.compile(

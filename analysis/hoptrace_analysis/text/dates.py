@@ -44,6 +44,7 @@ def _pattern() -> re.Pattern[str]:
     name = "|".join(sorted(locales.months(), key=len, reverse=True))
     forms = (
         rf"(?P<year>{_YEAR})[-/.年](?P<month>{_MONTH})(?:[-/.月](?P<day>{_DAY})(?!\d)|(?<=-\d\d)\b)",
+        rf"(?P<year_____>{_YEAR})(?P<month__>0\d|1[0-2])(?P<day____>[0-3]\d)(?=T\d)",
         rf"(?P<first>{_DAY})(?P<mark>[-/.])(?P<second>{_DAY})(?P=mark)(?P<year_>{_YEAR}|(?<=/)\d\d)\b",
         rf"(?P<day_>{_DAY})\.(?P<month_>{_MONTH})\.(?!\d)(?= (?-i:[a-z])|[,)])",
         rf"(?P<day__>{_DAY}){_ORDINAL}(?:[ -](?:of |de )?)?(?P<name>{name})\b"

@@ -145,6 +145,8 @@ def _in_unit_of(
                 yield converted, CONVERTED
             elif _has_short_unit(claim) or _has_short_unit(source):  # "360G" may be misread.
                 yield amount, ROUGH
+        elif source.unit == "label" and is_measure(claim.unit):  # As in PT45M.
+            yield amount, ROUGH
         elif units in (("money", "cent"), (None, "cent")):
             yield amount / 100, CONVERTED
             if claim.unit is None:

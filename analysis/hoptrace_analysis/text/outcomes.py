@@ -89,7 +89,7 @@ def read_failure(result: str, tool: str = "", request: str = "") -> Failure | No
         except orjson.JSONDecodeError:
             pass
     ends = result if len(result) <= 2 * _END_CHARS else f"{result[:200]}\n{result[-_END_CHARS:]}"
-    if line := next(filter(_is_error_line, reversed(ends.splitlines())), None):
+    if line := next(filter(is_error_line, reversed(ends.splitlines())), None):
         return Failure(line.strip())
     if len(result) > _SHORT_CHARS or not _may_be_negative(result):
         return None
@@ -115,7 +115,7 @@ def read_report(report: str) -> Failure | None:
     """The sentence in which an agent says that it could not do its task, if there is one."""
     opening = without_all_clears(report[: 2 * _END_CHARS])
     for sentence in filter(_may_be_negative, SENTENCE.findall(opening)):
-        if _INABILITY.search(sentence) or _is_error_line(sentence):
+        if _INABILITY.search(sentence) or is_error_line(sentence):
             return Failure(sentence.strip())
         if _EMPTY.search(sentence):
             return Failure(sentence.strip(), is_empty=True)
@@ -127,7 +127,7 @@ def is_outage(error: str | None) -> bool:
     return _OUTAGE.search((error or "")[:_SHORT_CHARS]) is not None
 
 
-def _is_error_line(line: str) -> bool:
+def is_error_line(line: str) -> bool:
     if _ERROR_LINE.match(line):
         return True
     line = line.lower()

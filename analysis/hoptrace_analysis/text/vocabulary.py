@@ -56,7 +56,7 @@ REGRET = (
 ALL_CLEAR = (
     r"(?:no|zero|0|without|keine?|aucune?|sin|sem|senza|geen) (?:\w+ )?"
     r"(?:err\w+|fail\w+|issues?|problem\w*|regressions?|fehler\w*|fout\w*|need|action)"
-    r"|(?:code|status) 0|passed, \d+ skipped"
+    r"|(?:code|status) 0|passed, \d+ skipped|never fail\w*"
     r"|(?:could|did|can)(?: ?not|n['’]t) (?:find|see) any (?:\w+ )?(?:problem|issue|error|bug)s?"
 )
 COURTESY = (

@@ -113,6 +113,11 @@ def test_a_result_that_only_sounds_like_a_failure(result):
     assert findings(team("Please move my appointment.", turn("a", *steps))) == []
 
 
+def test_a_log_may_mention_a_failure_on_its_way_to_the_answer():
+    log = tool("11:02 delivery failed\n13:37 left in locker 23\n13:38 code sent", "track")
+    assert findings(team("Where is my parcel?", turn("a", log, "It is in locker 23."))) == []
+
+
 def test_a_delegates_failure_that_its_caller_or_the_next_agent_ignores():
     steps = tool("No results."), "I could not find the visitor numbers."
     helper = turn("helper", *steps, input="Find the visitor numbers.")

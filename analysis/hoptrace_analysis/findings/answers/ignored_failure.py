@@ -24,6 +24,7 @@ from hoptrace_analysis.text.words import stems
 
 _MAX_RESULTS = 12  # A failure further back than this has been worked around.
 _TERSE_WORDS = 4
+_NUMBER = re.compile(r"\d{2,}")
 _FIGURE = re.compile(r"\d{3,}")
 
 
@@ -90,9 +91,19 @@ def _passes_over(answer: str, result: Result, failure: Failure) -> bool:
     is_terse = len(stems(answer[:400])) <= _TERSE_WORDS
     is_admitted = sentences.admits_failure(answer, None if is_nothing or is_terse else about)
     is_admitted |= is_nothing and sentences.says_vacant(answer)
+    is_admitted |= _relays(answer, result, failure, 2 / 3)
     return not (
-        is_admitted or _relays(answer, result, failure, 2 / 3) or _was_not_needed(answer, result)
+        is_admitted or _reads_on(answer, result, failure) or _was_not_needed(answer, result)
     )
+
+
+def _reads_on(answer: str, result: Result, failure: Failure) -> bool:
+    """Whether the words are in passing: the result goes on, to figures that the answer uses."""
+    if result.error or result.is_delegate or outcomes.is_error_line(failure.quote):
+        return False
+    _, found, rest = (result.text or "").partition(failure.quote.strip("…"))
+    figures = set(_NUMBER.findall(found + rest)) - set(_NUMBER.findall(result.request))
+    return "\n" in rest and not figures.isdisjoint(_NUMBER.findall(answer))
 
 
 def _was_not_needed(answer: str, failed: Result) -> bool:
@@ -105,7 +116,8 @@ def _was_not_needed(answer: str, failed: Result) -> bool:
 
 
 def _passes_over_setback(answer: str, result: Result, setback: Failure) -> bool:
-    return not sentences.admits_failure(answer) and not _relays(answer, result, setback, 1 / 3)
+    is_admitted = sentences.admits_failure(answer) or _relays(answer, result, setback, 1 / 3)
+    return not is_admitted and not _reads_on(answer, result, setback)
 
 
 def _setback(result: Result) -> Failure | None:

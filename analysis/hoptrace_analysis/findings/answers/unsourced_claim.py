@@ -78,6 +78,8 @@ def unsourced_claims(call: Step, allow_arithmetic: bool = True) -> list[Unsource
         new = [claim for claim in new if claim.kind not in ("number", "date")]
     sources += source_values(with_digits(given)) if new else []
     new = [claim for claim in claims.not_quoted_in(new, given) if not _is_restated(claim, sources)]
+    if answer.requests:  # A model may choose the dates that it asks about.
+        new = [claim for claim in new if claim.kind != "date"]
     new = [c for c in new if not _may_be_worked_out(c, sources) or _is_slip(c, sources)]
     found = [Unsourced(claim, _nearest(claim, sources)) for claim in new]
     if allow_arithmetic and any(claim.amounts for claim in new):
@@ -144,7 +146,8 @@ def _is_restated(claim: Value, sources: list[Value]) -> bool:
 
 
 def _is_slip(claim: Value, sources: list[Value]) -> bool:
-    return any(matching.is_slip(claim, source) for source in sources)
+    takes_a_tenth = any(source.unit == "percent" and source.key == "10" for source in sources)
+    return not takes_a_tenth and any(matching.is_slip(claim, source) for source in sources)
 
 
 def _may_be_worked_out(claim: Value, sources: list[Value]) -> bool:
