@@ -137,7 +137,8 @@ def _shared_names(run: Run) -> Iterator[Row]:
         neighbours = run.turns[index - 1 : index] if is_only_name else []
         for other in (*partners, *neighbours):
             step, other_step = turn.start_step, other.start_step
-            if other.agent == turn.agent and step and other_step:
+            # A transcript names its agents itself.
+            if other.agent == turn.agent and step and other_step and step.source is None:
                 differ = step.instance != other_step.instance
                 if differ or (other in partners and step.instance is None):
                     row = differ, step.span.span_id

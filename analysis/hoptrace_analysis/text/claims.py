@@ -15,7 +15,8 @@ _CITATION = re.compile(
 )
 # Two or more capitalised words inside a sentence, or as a value in JSON.
 _PROPER_NAME = re.compile(
-    rf"(?:\b[a-z]+,? |\d, |\": ?\")((?:[A-Z][a-zà-ÿ]{{2,}} (?:\w\w-)?){{1,3}}{_NAME})\b(?![:*])"
+    rf"(?:\b[a-z]+,? |\bC[A-Z]O |\d, |\": ?\")"
+    rf"((?:[A-Z][a-zà-ÿ]{{2,}} (?:\w\w-)?){{1,3}}{_NAME})\b(?![:*])"
 )
 _PLACEHOLDER = re.compile(
     r"localhost|127\.0\.0\.1|0\.0\.0\.0|example\.com\b|\A(?:SHA|AES|ISO|RFC)-| (?:Day|Eve)\Z"

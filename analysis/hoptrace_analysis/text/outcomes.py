@@ -26,6 +26,7 @@ _FAILURE = re.compile(
     re.IGNORECASE,
 )
 _EMPTY = re.compile(rf"\b(?:{NOTHING})", re.IGNORECASE)
+_NOT_FOUND = re.compile(r"\bnot (?:been )?found\b")
 _INABILITY = re.compile(rf"\b(?:{UNABLE})\b", re.IGNORECASE)
 _SETBACK = re.compile(
     rf"(?<!\b0 )(?<![^\W_])(?:{SETBACK}|{FAILED}|{UNABLE})\b"
@@ -96,7 +97,7 @@ def read_failure(result: str, tool: str = "", request: str = "") -> Failure | No
     message = _TABLE_ROW.sub("", result)
     if match := _EMPTY.search(message) or _NONE_DONE.search(message):
         return Failure(_line_at(message, match.start()), is_empty=True)
-    match = _FAILURE.search(message)
+    match = _FAILURE.search(message) or _NOT_DONE.match(message)
     if match and match.start() < _OPENING_CHARS:
         return Failure(_line_at(message, match.start()))
     return None
@@ -117,7 +118,7 @@ def read_report(report: str) -> Failure | None:
     for sentence in filter(_may_be_negative, SENTENCE.findall(opening)):
         if _INABILITY.search(sentence) or is_error_line(sentence):
             return Failure(sentence.strip())
-        if _EMPTY.search(sentence):
+        if _EMPTY.search(sentence) or _NOT_FOUND.search(sentence):
             return Failure(sentence.strip(), is_empty=True)
     return None
 
@@ -131,7 +132,8 @@ def is_error_line(line: str) -> bool:
     if _ERROR_LINE.match(line):
         return True
     line = line.lower()
-    return any(map(line.__contains__, _ERROR_HINTS)) and _ERROR_PHRASE.search(line) is not None
+    is_likely = any(map(line.__contains__, _ERROR_HINTS)) and line.count("|") < 2
+    return is_likely and _ERROR_PHRASE.search(line) is not None
 
 
 def _may_be_negative(text: str) -> bool:
@@ -182,13 +184,16 @@ def _failed_fields(record: dict[str, Any], tool: str) -> Iterator[str]:
         if value is False:
             reasons = (record[other] for other in record if _REASON_FIELD.fullmatch(other.lower()))
             has_reason = "reason" in record or any(_may_be_negative(str(each)) for each in reasons)
-            is_failed = _VERDICT_FIELD.fullmatch(name) or has_reason or stems(key) & stems(tool)
+            is_verdict = _VERDICT_FIELD.fullmatch(name) or _DONE_COUNT.fullmatch(name)
+            is_failed = is_verdict or has_reason or stems(key) & stems(tool)
             # `"timed_out": false` is good news.
             is_failed = is_failed and not _is_about_problems(key.replace("_", " "))
         elif _ERROR_FIELD.fullmatch(name) or name in ("rejected", "bounced"):
             is_failed = value and value not in ("none", "None", "0")
         elif isinstance(value, str) and _STATUS_FIELD.fullmatch(name):
             is_failed = len(value) < 40 and _FAILURE.search(value.replace("_", " "))
+        elif isinstance(value, str) and _REASON_FIELD.fullmatch(name):
+            is_failed = _NOT_DONE.match(without_all_clears(value))
         elif type(value) is int:
             is_http = name.startswith(("status", "http", "code")) and 400 <= value < 600
             is_failed = is_http or (value and name.startswith(("exit", "returncode")))

@@ -18,6 +18,7 @@ UNABLE = (
     r"could(?: not|n['’]t)|can(?: ?not|['’]t)|unable to"
     r"|(?:not|\w+n['’]t) (?:been )?(?:able|possible)"
     r"|(?:did not|didn['’]t) (?:find|succeed|work|go through|complete|run|manage)"
+    r"|ran out of|no space left"
     r"|konnte\w* (?:\S+ ){0,6}?(?:nicht|kein\w*)|nicht (?:möglich|gefunden|verfügbar|erreichbar)"
     r"|impossible|pas pu|no (?:se )?(?:he |ha )?(?:pud\w+|podido|fue posible|encontr\w+)"
     r"|não (?:foi possível|consegu\w+|encontr\w+)|impossibile|non (?:è stato possibile|trovat\w)"
@@ -86,7 +87,7 @@ DONE = (
 # What a count of work done is called.
 COUNTED = (
     r"sent|delivered|updated|matched|modified|replaced|saved|written|created|inserted|imported"
-    r"|affected|processed|scanned|uploaded"
+    r"|affected|processed|scanned|uploaded|checked|changed|applied|copied"
 )
 # A word from each phrase of FAILED, UNABLE, NOTHING and SETBACK that has no negation in it.
 PARTS_OF_PHRASES = (
@@ -101,6 +102,7 @@ VACANT = r"clear|free|available|vacant|good|fine|frei|libre|disponible|livre|lib
 # Requests for words, which need no looking up, and requests to make things up.
 COMPOSE = (
     r"write|draft|translate|rewrite|rephrase|shorten|summari[sz]e|proofread|explain|classify"
+    r"|make (?:this|it) (?:sound|\w+er|more|less)"
     r"|how (?:do|can) i|what(?:['’]s| is) the difference|schreib\w*|übersetze|écris|traduis|escribe"
     r"|traduce|escreva|traduza|scrivi|traduci|schrijf|vertaal"
 )

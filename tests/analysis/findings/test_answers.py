@@ -77,6 +77,9 @@ def test_an_agent_with_nothing_to_look_up_may_use_what_it_knows():
         '{"status": "REJECTED"}',
         '{"status_code": 503, "body": ""}',
         '{"records_updated": 0}',
+        '{"slot": "09:00", "changed": false}',
+        '{"state": "active", "message": "Not confirmed by the clinic."}',
+        "No replacement was performed.",
         "[]",
         '{"results": [], "total": 0}',
         "No matching appointment found.",
@@ -111,6 +114,13 @@ def test_a_failure_must_be_reported_or_made_up_for(result):
 def test_a_result_that_only_sounds_like_a_failure(result):
     steps = tool(result, "move_appointment"), "All done, it has been moved."
     assert findings(team("Please move my appointment.", turn("a", *steps))) == []
+
+
+def test_a_delegate_that_was_only_asked_a_question_needs_evidence_of_its_own():
+    prices = turn("prices", tool("135 a term"), "It is 135 a term.", input="What does it cost?")
+    places = turn("places", "Four are left.", input="Are any places left today?", tools=[SEARCH])
+    lead = turn("lead", prices, places, "It is 135 a term, and four are left.")
+    assert findings(team(ASKED, lead)) == [("no_evidence", "places")]
 
 
 def test_a_log_may_mention_a_failure_on_its_way_to_the_answer():

@@ -136,6 +136,7 @@ def _relays(answer: str, result: Result, failure: Failure, share: float) -> bool
     words = stems(failure.quote) - stems(request)
     figures = set(_FIGURE.findall(failure.quote)) - set(_FIGURE.findall(request))
     has_figure = not figures.isdisjoint(_FIGURE.findall(answer))
+    has_figure = has_figure and not sentences.reports_done(answer)
     return has_figure or len(words & stems(answer)) > max(len(words) * share, 1)
 
 

@@ -44,7 +44,9 @@ def detect_answers_without_evidence(run: Run) -> Iterator[Finding]:
     flagged = {finding.cause for finding in run.findings if finding.kind.is_wrong_answer}
     for turn, call, tool_names in candidates:
         offered = [name for name in tool_names if name not in transfers]
-        if not offered or turn.agent in informed or call.start > first_ns or call in flagged:
+        if not offered or turn.agent in informed or call in flagged:
+            continue
+        if call.start > first_ns and _may_use_others_results(call):
             continue
         if (answer := turn_answer(turn)) and _needs_evidence(call, answer):
             more = ", …" if len(offered) > _MAX_TOOLS else ""
@@ -62,6 +64,12 @@ def detect_answers_without_evidence(run: Run) -> Iterator[Finding]:
                 evidence=evidence,
                 excerpt=answer,
             )
+
+
+def _may_use_others_results(call: Step) -> bool:
+    """It does not if it was only asked a short question."""
+    request = request_of(call).strip()
+    return len(sentences.SENTENCE.findall(request)) > 1 or not request.endswith("?")
 
 
 def _is_success(result: Result) -> bool:

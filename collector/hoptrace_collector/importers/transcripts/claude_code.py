@@ -72,7 +72,7 @@ def _session_of(path: Path) -> str:
 def _read(path: Path, session: str, sessions: Container[str], warn: Warn) -> Iterator[Turn]:
     records = lines.file_records(path, warn)
     if path.name == SIDE_CALLS:
-        return _side_calls(records, session)
+        return _side_calls(records, session, warn)
     if not path.name.startswith("agent-"):
         return _Reader("main", (session,), (), session, sessions, warn).turns(records)
     meta_path = path.with_suffix(".meta.json")
@@ -232,7 +232,7 @@ def _affects_price(value: Any) -> bool:
     return bool(value) and value not in _USUAL
 
 
-def _side_calls(records: Iterator[Record], session: str) -> Iterator[Turn]:
+def _side_calls(records: Iterator[Record], session: str, warn: Warn) -> Iterator[Turn]:
     """The calls outside the conversation, such as the one that compacts it."""
     model, start = None, 0
     for record in records:
@@ -243,7 +243,7 @@ def _side_calls(records: Iterator[Record], session: str) -> Iterator[Turn]:
         if at and (raw := section(came, "usage")):
             call_id = str(came.get("requestId") or record.get("uuid"))
             call = Call(call_id, min(start or at, at), at, model, "anthropic")
-            _set_usage(call, raw, lambda _: None)
+            _set_usage(call, raw, partial(_warn_of_version, record, warn))
             turn = Turn(call_id, "main", call.start, at, "continuation", calls=[call])
             turn.addresses, turn.session = (session,), session
             yield turn

@@ -80,13 +80,12 @@ class TranscriptImporter:
         warn: Warn,
     ) -> list[str]:
         """Pass the family's new spans to `add`, and return its problems."""
-        program, conversations = family
+        program, conversations, problems = family.program, family.conversations, [*family.problems]
         changed = [c for c in conversations if self._mark(program, c)[0] != c.fingerprint]
         summary.conversations += len(conversations)
         summary.unchanged += len(conversations) - len(changed)
         is_large = sum(each.size for each in conversations) > _MAX_BYTES_IN_MEMORY
         turns: dict[str, list[Turn]] = {}
-        problems: list[str] = []
         for each in conversations if changed else ():
             try:
                 turns[each.key] = self._outline(each, warn) if is_large else list(each.read(warn))

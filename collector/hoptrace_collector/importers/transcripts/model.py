@@ -1,6 +1,6 @@
 """A transcript in a form that is the same for every program. Times are in nanoseconds."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -103,3 +103,4 @@ class Family(NamedTuple):
 
     program: Program
     conversations: list[Conversation]
+    problems: Sequence[str] = ()  # Why some of them could not be listed.

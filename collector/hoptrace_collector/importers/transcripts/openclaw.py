@@ -49,11 +49,11 @@ def families(paths: list[Path], warn: Warn) -> Iterator[Family]:
     for path in paths:
         by_home[next((p for p in path.parents if p.name == "agents"), path.parent)].append(path)
     for files in by_home.values():
-        sessions = openclaw_storage.sessions(files, warn)
+        sessions, problems = openclaw_storage.sessions(files, warn)
         conversations = [
             Conversation(s.id, s.fingerprint, s.size, partial(_read, s)) for s in sessions
         ]
-        yield Family(PROGRAM, conversations)
+        yield Family(PROGRAM, conversations, problems)
 
 
 def _read(session: Session, warn: Warn) -> Iterator[Turn]:

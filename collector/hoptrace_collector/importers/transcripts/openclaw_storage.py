@@ -41,23 +41,26 @@ class Session(NamedTuple):
     lines: Callable[[], Iterator[bytes]]
 
 
-def sessions(paths: list[Path], warn: Warn) -> list[Session]:
-    """Each session once, though it may be a row and a file. A row has more about it."""
+def sessions(paths: list[Path], warn: Warn) -> tuple[list[Session], list[str]]:
+    """Each session once, though it may be a row and a file, and the files that cannot be read."""
+    problems = []
     found: dict[str, Session] = {}
     indexes: dict[Path, dict[str, tuple[str, str | None]]] = {}
+    # Rows come first, as they say more about a session.
     for path in sorted(paths, key=lambda path: (path.name != DATABASE, path.suffix != ".jsonl")):
         if path.name == DATABASE:
             try:
                 stored = list(_in_database(path, warn))
             except sqlite3.Error as error:
-                raise OSError(None, str(error), str(path)) from None
+                problems.append(f"{path} cannot be read ({error})")
+                continue
         else:
             if path.parent not in indexes:
                 indexes[path.parent] = _read_index(path.parent / "sessions.json")
             stored = [_in_file(path, indexes[path.parent])]
         for session in stored:
             found.setdefault(session.id, session)
-    return list(found.values())
+    return list(found.values()), problems
 
 
 def file_lines(path: Path) -> Iterator[bytes]:
