@@ -15,6 +15,7 @@ _TOLERANCE = {"rel_tol": 0.02, "abs_tol": 2e-6}
 
 
 def price_calls(run: Run, prices: CustomPrices) -> None:
+    run.read_prices = lambda: prices
     for call in run.calls:
         if (request := call.request) is not None:
             cost = price_model_call(prices, request, call.step.start)

@@ -12,6 +12,7 @@ from hoptrace_analysis.content import payloads
 from hoptrace_analysis.model import Step
 from hoptrace_analysis.model.attributes import dig, parse_json, parse_object
 
+ADK_REQUEST = "gcp.vertex.agent.llm_request"
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "tool-response": "tool"}
 _LANGCHAIN_TYPES = ("human", "ai", "system", "tool")
 # Where requests and responses keep their messages, and where requests keep the system prompt.
@@ -57,7 +58,7 @@ class ChatMessage(NamedTuple):
 def prompt(step: Step) -> list[ChatMessage]:
     """The messages sent to the model. Empty if they were not recorded or the format is unknown."""
     text, attributes = payloads.input_of(step).text, step.span.attributes
-    request = parse_object(text) or parse_object(attributes.get("gcp.vertex.agent.llm_request"))
+    request = parse_object(text) or parse_object(attributes.get(ADK_REQUEST))
     chat = _conversation(request or text, "user")
     if len(chat) < 2 or (request and _first_present(request, ("instructions",))):
         chat = max(chat, _flattened_messages(attributes, semconv.INPUT), key=len)

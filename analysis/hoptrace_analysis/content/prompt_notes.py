@@ -6,12 +6,13 @@ detector also applies to old runs.
 """
 
 import re
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import orjson
 
 from hoptrace._protocol.content_keys import PROMPT_NOTE
-from hoptrace_analysis.content import answers, chat, payloads, tools
+from hoptrace_analysis.content import answers, chat, outlines, payloads, tools
 from hoptrace_analysis.model import Answer, Step
 from hoptrace_analysis.model.attributes import parse_json, parse_object
 from hoptrace_analysis.model.span import ABRIDGED
@@ -45,14 +46,17 @@ class Sources(NamedTuple):
     given_share: float = 0.0  # Of the answer's words, those in the system and user messages.
 
 
-def write(call: Step) -> str:
+def write(call: Step, prompt: str | None, others: Mapping[str, Any]) -> str:
+    """`prompt` is the call's input, as it was recorded, and `others` its other attributes."""
     offered, answer = tools.offered_to_call(call), answers.answer_of(call)
     requested = {request.name for request in answer.requests}
     sources = _read_sources(call)._asdict()
-    note = {
+    note: dict[str, Any] = {
         "tools": {name: offered[name] if name in requested else None for name in offered},
         "sources": {key: value for key, value in sources.items() if value},
     }
+    if outline := outlines.outline_of(call, prompt, others):
+        note["outline"] = outlines.encode(outline)
     return orjson.dumps(note).decode()
 
 
@@ -68,6 +72,12 @@ def sources_of(call: Step) -> Sources:
         return _read_sources(call)
     stored = parse_object(_stored(call).get("sources"))
     return Sources(**{name: stored[name] for name in Sources._fields if name in stored})
+
+
+def outline_of(call: Step) -> outlines.Outline | None:
+    if ABRIDGED in call.span.attributes:
+        return outlines.decode(_stored(call).get("outline"))
+    return outlines.outline_of(call, payloads.input_of(call).text, call.span.attributes)
 
 
 def may_have_new_claims(call: Step) -> bool:

@@ -70,7 +70,10 @@ def abridged(span: Span) -> Span:
         "sizes": _sizes(span.attributes),
     }
     kept = {key: value for key, value in span.attributes.items() if not prompt_part(key)}
-    notes = {ABRIDGED: orjson.dumps(note).decode(), PROMPT_NOTE: prompt_notes.write(step)}
+    notes = {
+        ABRIDGED: orjson.dumps(note).decode(),
+        PROMPT_NOTE: prompt_notes.write(step, prompt.text, kept),
+    }
     return replace(span, attributes=kept | notes)
 
 

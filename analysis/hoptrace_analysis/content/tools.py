@@ -4,6 +4,8 @@ import re
 from functools import lru_cache
 from typing import Any
 
+import orjson
+
 from hoptrace._protocol import semconv
 from hoptrace._protocol.content_keys import PAYLOAD_KEYS
 from hoptrace_analysis.model import Step
@@ -13,6 +15,7 @@ Tools = dict[str, Any]  # Each tool's name, with the JSON Schema of its argument
 _LIST_KEYS = ("gen_ai.tool.definitions", "mlflow.chat.tools", "ai.prompt.tools")
 _AGENT_KEYS = (*_LIST_KEYS, "gen_ai.agent.tools", "haystack.agent.tools", "agno.tools")
 _REQUEST_KEYS = ("llm.invocation_parameters", *PAYLOAD_KEYS[semconv.INPUT])
+_TOOL_PREFIXES = ("llm.tools.", "llm.request.functions.")
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
 _MAX_DEPTH = 4
 
@@ -39,6 +42,21 @@ def offered_to_call(call: Step) -> Tools:
             fields = parse_object(request)
             return _read(fields.get("tools") or dig(fields, "kwargs", "tools"))
     return found
+
+
+def definitions_text(call: Step) -> str:
+    """The tools' whole definitions, with their descriptions, in the order that they were sent."""
+    attributes = call.span.attributes
+    found = next((attributes[key] for key in _LIST_KEYS if key in attributes), None)
+    found = found or [value for key, value in attributes.items() if key.startswith(_TOOL_PREFIXES)]
+    for key in () if found else _REQUEST_KEYS:
+        if isinstance(request := attributes.get(key), str) and '"tools"' in request:
+            fields = parse_object(request)
+            if found := fields.get("tools") or dig(fields, "kwargs", "tools"):
+                break
+    if isinstance(found, list) and all(isinstance(each, str) for each in found):
+        return "\n".join(found)
+    return found if isinstance(found, str) else orjson.dumps(found).decode() if found else ""
 
 
 def offered_to_agent(turn_start: Step) -> Tools:

@@ -7,6 +7,7 @@ from hoptrace_analysis.content.results import collect_results
 from hoptrace_analysis.findings import (
     answers,
     budget,
+    cache,
     errors,
     messages,
     payloads,
@@ -40,6 +41,7 @@ KINDS: dict[str, FindingKind] = {
         spending.BLOATED_HANDOFF,
         spending.QUEUE_WAIT,
         spending.IDLE_SPEND,
+        cache.CACHE_MISS,
         schema_drift.SCHEMA_DRIFT,
     )
 }

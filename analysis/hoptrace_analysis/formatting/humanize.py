@@ -59,6 +59,15 @@ def share(part: float | None, total: float | None) -> str:
     return "<1%" if part / total < 0.005 else f"{part / total:.0%}"
 
 
+def cached_share(cached: float | None, input_tokens: float | None) -> str:
+    """The share of the input that was read from the cache. It is "" only if there was no input."""
+    if input_tokens == 0:
+        return ""
+    if cached is None or input_tokens is None:
+        return UNKNOWN
+    return share(cached, input_tokens) or "0%"
+
+
 def percent(rate: float) -> str:
     return "<0.1%" if 0 < rate < 0.0005 else f"{rate:.1%}".replace(".0%", "%")
 

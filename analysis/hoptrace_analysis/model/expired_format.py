@@ -167,7 +167,7 @@ REQUEST: Schema = {
     "is_total": ("is_total", _FLAG),
     "is_quoted": ("is_quoted", _FLAG),
 }
-# A finding also has `kind`, and span ids in `cause`, `evidence` and `wastes`.
+# A finding also has `kind`, and span ids in `cause`, `evidence`, `wastes` and `better_usage`.
 _QUOTED = re.compile("“.*”")  # A summary quotes content in these marks.
 _FINDING: Schema = {
     "summary": ("summary", _STRING),
@@ -211,12 +211,14 @@ def decode(schema: Schema, stored: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def encode_finding(finding: Finding) -> dict[str, Any]:
+    better = {c.step.span.span_id: _USAGE.encode(each) for c, each in finding.better_usage.items()}
     return {
         "kind": finding.kind.name,
         **encode(_FINDING, replace(finding, summary=_QUOTED.sub("(expired)", finding.summary))),
         "cause": finding.cause.span.span_id,
         "evidence": [step.span.span_id for step in finding.evidence],
         "wastes": [call.step.span.span_id for call in finding.wasted_calls],
+        **({"better_usage": better} if better else {}),
     }
 
 
@@ -234,5 +236,10 @@ def decode_finding(
         cause=steps.get(stored["cause"], step),
         evidence=[steps[each] for each in stored["evidence"] if each in steps],
         wasted_calls=[calls[each] for each in stored["wastes"] if each in calls],
+        better_usage={
+            calls[span_id]: _USAGE.decode(usage)
+            for span_id, usage in stored.get("better_usage", {}).items()
+            if span_id in calls
+        },
         **decode(_FINDING, stored),
     )

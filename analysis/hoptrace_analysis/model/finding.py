@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
 
+from hoptrace._pricing.usage import Usage
 from hoptrace_analysis.model.step import Call, Handoff, Step
 
 
@@ -32,6 +33,8 @@ class FindingKind:
     needs_content: bool = True
     # If it does not, its waste is unknown, not zero.
     wastes_calls: bool = True
+    # Its waste is what the calls cost beyond what they might have, and is labelled as an estimate.
+    is_estimate: bool = False
     # Bad data can travel along handoffs and cause a failure elsewhere.
     is_bad_data: bool = False
     is_repetition: bool = False
@@ -58,6 +61,9 @@ class Finding:
     is_root_cause: bool = False  # The first suspect. It is charged for wasted calls before others.
     wasted_calls: list[Call] = field(default_factory=list)
     counted_calls: list[Call] = field(default_factory=list)  # Those that are in `wasted_usd`.
+    # Calls that were needed, but cost too much, each with the usage that it might have had.
+    better_usage: dict[Call, Usage] = field(default_factory=dict)
+    changed_from: Step | None = None  # An earlier call, whose prompt this one should have kept.
     wasted_usd: float | None = None
 
     @property

@@ -1,8 +1,10 @@
 """Traces, and the runs that they are grouped into."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from hoptrace._pricing.custom_prices import NO_CUSTOM_PRICES, CustomPrices
 from hoptrace_analysis.model.finding import Finding
 from hoptrace_analysis.model.role import Channel, Role
 from hoptrace_analysis.model.step import NO_AGENT, Call, Handoff, Step, Turn
@@ -97,6 +99,8 @@ class Run:
     # The costs that emitters give for whole turns or workflows, each with the calls that it covers.
     reported_totals: list[tuple[Step, list[Call]]] = field(default_factory=list)
     caveats: list[Caveat] = field(default_factory=list)
+    # Gives the prices of its calls. A report reads them only if asked, since that takes a second.
+    read_prices: Callable[[], CustomPrices] = lambda: NO_CUSTOM_PRICES
     # Set by a stage that does more with costs than add them. New prices then need a new analysis.
     depends_on_prices: bool = False
     status: str = "ok"

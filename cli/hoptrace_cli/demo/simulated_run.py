@@ -10,6 +10,7 @@ researcher reports sources after a search that found none.
 
 import json
 from contextlib import suppress
+from datetime import UTC, datetime
 from random import Random
 
 from hoptrace._protocol import semconv
@@ -31,10 +32,17 @@ _USER_WEIGHTS = {
 }
 _FAULT_WEIGHTS = {None: 84, "truncated": 4, "template": 3, "repeat": 4, "rate limit": 2, "queue": 3}
 _TRENDS = ("rising for a third year", "flat since the spring", "falling fast", "recovering slowly")
+_SOURCING_RULES = (
+    "You check sources. Say only what two of them support. Prefer a regulator's figures to a trade "
+    "body's, and a trade body's to a company's. Give the period that each figure covers, and say "
+    "if it is provisional. Do not treat a forecast as a result, or a press release as a second "
+    "source for the report that it announces. If the sources disagree, give both and say which is "
+    "the more recent. Keep to the subject that you were given, and leave its meaning to the writer."
+)
 # For each agent: its system prompt, that prompt's tokens, and the tokens of a typical answer.
 _ROLES = {
     "planner": ("You plan news briefs. Give each colleague one task.", 1800, 170),
-    "researcher": ("You check sources. Say only what two of them support.", 5200, 380),
+    "researcher": (_SOURCING_RULES, 5200, 380),
     "analyst": ("You size trends. Answer in JSON, with growth and trend.", 900, 220),
     "writer": ("You write plain, short news briefs from the notes given.", 2600, 520),
     "editor": ("You edit briefs. Fix errors, and keep the writer's voice.", 1800, 310),
@@ -206,10 +214,10 @@ class SimulatedRun:
         instructions, system_tokens, typical_output = _ROLES[agent]
         is_bloated = agent == "researcher" and self._is_new_version
         if is_bloated:
-            minute = self._recorder.now_ns // (60 * 10**9)
-            instructions = f"It is {minute // 60 % 24:02}:{minute % 60:02} UTC. {instructions}"
+            now = datetime.fromtimestamp(self._recorder.now_ns // 10**9, UTC)
+            instructions = f"It is {now:%H:%M:%S} UTC. {instructions}"
         input_tokens = system_tokens + round(self._vary(2600 if is_bloated else 450))
-        is_cached = self._random.random() < (0.35 if is_bloated else 0.9)
+        is_cached = self._random.random() < 0.9 and not is_bloated
         cached_tokens = system_tokens // _CACHE_BLOCK * _CACHE_BLOCK if is_cached else 0
         output_tokens = round(self._vary(typical_output))
         seconds = self._vary(0.4 + output_tokens / 160 + (input_tokens - cached_tokens) / 5000)

@@ -63,7 +63,8 @@ class Column(NamedTuple):
 WASTED_COLUMN = Column(
     "Wasted",
     lambda row: money(row["wasted_usd"]) if row["wasted_usd"] else "",
-    tip="The cost of the priced calls that it wasted, or spoiled by causing a failure.",
+    tip="The cost of the priced calls that it wasted, or spoiled by causing a failure. "
+    "For a cache miss it is an estimate of the saving.",
 )
 
 

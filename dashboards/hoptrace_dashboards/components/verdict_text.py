@@ -34,8 +34,10 @@ def waste(report: Postmortem, unpriced: int) -> str | None:
     if not report.wasted_usd:
         return None
     whole = "known cost" if report.unpriced_calls else "run"
+    is_estimate = any(KINDS[kind].is_estimate for kind in report.findings["kind"])
+    about = "an estimated " if is_estimate else ""
     return (
-        f"The findings wasted {money(report.wasted_usd, unpriced)}, "
+        f"The findings wasted {about}{money(report.wasted_usd, unpriced)}, "
         f"{share(report.wasted_usd, report.cost_usd)} of the {whole}."
     )
 

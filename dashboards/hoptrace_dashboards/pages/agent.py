@@ -6,7 +6,14 @@ from typing import cast
 import polars as pl
 
 from hoptrace_analysis.errors import HoptraceError
-from hoptrace_analysis.formatting.humanize import count, duration, money, plural, share
+from hoptrace_analysis.formatting.humanize import (
+    cached_share,
+    count,
+    duration,
+    money,
+    plural,
+    share,
+)
 from hoptrace_analysis.reports import totals
 from hoptrace_analysis.reports.summary import agent_details
 from hoptrace_dashboards.components import charts, labels
@@ -59,10 +66,7 @@ def view(context: PageContext, name: str, overall: Row) -> View:
 
 
 def cache_hits(row: Row) -> str:
-    cached = row["cache_read_tokens"]
-    if cached is None:
-        return count(None)
-    return share(cached, row["input_tokens"]) or ("0%" if row["input_tokens"] else "")
+    return cached_share(row["cache_read_tokens"], row["input_tokens"])
 
 
 def _headline_text(context: PageContext, figures: Row, overall: Row) -> Content:

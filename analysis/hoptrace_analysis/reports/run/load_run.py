@@ -1,11 +1,13 @@
 """Loads one run's spans and attributes them again, for reports that need its causal graph."""
 
 from dataclasses import dataclass, fields
+from functools import cache
 from typing import Any
 
 import orjson
 
 from hoptrace._pricing import price_file
+from hoptrace._pricing.custom_prices import CustomPrices
 from hoptrace_analysis import gc_pause
 from hoptrace_analysis.attribution import findings_file
 from hoptrace_analysis.attribution.pipeline import (
@@ -26,7 +28,7 @@ from hoptrace_analysis.reports.scope import Scope, find_run, scope
 
 _MAX_LINKED_TRACES = 200
 _PREVIEW_CHARS = 200
-_NO_COST = None, None, False
+_NO_COST = None, None, False, None
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,17 +114,22 @@ def _report_stages(query: Query, run_scope: Scope) -> dict[str, Stage]:
     """
     stored = query(
         f"""
-        select span_id, kind = 'tool', cost_usd, input_cost_usd, is_partial
+        select span_id, kind = 'tool', cost_usd, input_cost_usd, is_partial, priced_as
         from internal.calls where {run_scope.where}
         """,
         run_scope.parameters,
     )
     costs = {row[:2]: row[2:] for row in stored.iter_rows()}
 
+    @cache
+    def read_prices() -> CustomPrices:
+        return price_file.read(query(f"select text from {PRICES.text_table}", {}).item())
+
     def use_stored_costs(run: Run, _: Inputs) -> None:
+        run.read_prices = read_prices
         for call in run.calls:
             stored_cost = costs.get((call.step.span.span_id, call.request is None), _NO_COST)
-            call.cost_usd, call.input_cost_usd, call.is_partial = stored_cost
+            call.cost_usd, call.input_cost_usd, call.is_partial, call.priced_as = stored_cost
 
     stages = {**STAGES, "prices": use_stored_costs}
     # Reports read downstream cost and self time from the facts, and the post-mortem finds the root

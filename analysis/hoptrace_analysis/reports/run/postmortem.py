@@ -18,6 +18,7 @@ from hoptrace_analysis.model import CostSum, Role, Run
 from hoptrace_analysis.reports import Query, totals
 from hoptrace_analysis.reports.frames import build_frame
 from hoptrace_analysis.reports.record import INTERNAL, Record
+from hoptrace_analysis.reports.run import cache_misses
 from hoptrace_analysis.reports.run.known_names import messages_to_unknown_names
 from hoptrace_analysis.reports.run.load_run import LoadedRun, load_run, run_of_span
 from hoptrace_analysis.reports.run.turn_history import edge_table, turn_history
@@ -106,7 +107,9 @@ def postmortem(query: Query, run: str | None, from_span: str | None = None) -> P
 def build_postmortem(query: Query, loaded: LoadedRun, from_span: str | None = None) -> Postmortem:
     _add_schema_drift_findings(query, loaded)
     loaded.run.findings += messages_to_unknown_names(query, loaded)
+    cache_misses.add_misses_between_runs(query, loaded.run)
     findings.sort_findings(loaded.run)
+    cache_misses.add_excerpts(query, loaded.run)
     diagnosis = find_suspects(
         loaded.run, loaded.step(from_span) if from_span else None, loaded.upstream_runs
     )
@@ -196,6 +199,11 @@ def _wasted_usd(run: Run) -> float | None:
     cost = CostSum()
     for call in dict.fromkeys(call for finding in run.findings for call in finding.wasted_calls):
         cost.add(call)
+    for finding in run.findings:
+        if finding.better_usage:
+            cost.known_usd += finding.wasted_usd or 0
+            cost.priced += finding.wasted_usd is not None
+            cost.unpriced += finding.wasted_usd is None
     return _round_usd(cost.usd)
 
 

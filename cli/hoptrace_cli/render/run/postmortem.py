@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from hoptrace_analysis.findings import KINDS
 from hoptrace_analysis.formatting.humanize import duration, money, plural, share, truncate
 from hoptrace_analysis.rootcause.verdict import VerdictKind
 from hoptrace_cli.render.output.document import Document
@@ -95,11 +96,15 @@ def _print_findings(document: Document, report: Postmortem, limit: int | None) -
         )
         where = f" in {finding['agent']}" if finding["kind"] == "error" else ""
         usd = finding["wasted_usd"]
-        wasted = f", {money(usd, report.unpriced_calls)} wasted" if usd else ""
+        is_estimate = KINDS[finding["kind"]].is_estimate
+        about = "an estimated " if is_estimate else ""
+        wasted = f", {about}{money(usd, report.unpriced_calls)} wasted" if usd else ""
         text = (
             f"{kind}{where}: {truncate(finding['summary'], 300)} [{finding['span_id'][:8]}{wasted}]"
         )
         document.line(text, "red" if finding["fails_run"] else "", 1)
+        if is_estimate and finding["excerpt"]:  # It is never a suspect, so nothing else shows this.
+            document.quote(finding["excerpt"], max_lines=6)
     if limit and findings.height > limit:
         document.line(f"… and {findings.height - limit:,} more; use --full to show all", "dim", 1)
 

@@ -3,9 +3,9 @@
 import polars as pl
 
 from hoptrace_analysis.formatting.humanize import (
+    cached_share,
     count,
     duration,
-    share,
 )
 from hoptrace_cli.render.output.terminal import Column, Row, print_text, table
 from hoptrace_cli.render.summary.common import (
@@ -51,5 +51,4 @@ def print_agent_table(
 
 
 def _cached_cell(row: Row) -> str:
-    cached = row["cache_read_tokens"]
-    return count(None) if cached is None else share(cached, row["input_tokens"])
+    return cached_share(row["cache_read_tokens"], row["input_tokens"])

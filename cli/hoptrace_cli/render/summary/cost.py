@@ -2,7 +2,14 @@
 
 import polars as pl
 
-from hoptrace_analysis.formatting.humanize import count, money, plural, share, truncate
+from hoptrace_analysis.formatting.humanize import (
+    cached_share,
+    count,
+    money,
+    plural,
+    share,
+    truncate,
+)
 from hoptrace_analysis.model import NO_AGENT
 from hoptrace_analysis.reports.summary.cost import FIGURE_COLUMNS
 from hoptrace_cli.render.output.terminal import Column, Row, bar, print_text, table
@@ -39,7 +46,11 @@ def print_cost(frame: pl.DataFrame, total: Row, run_totals: Row) -> None:
         nonzero_column("unpriced", "unpriced_calls", 1, "yellow"),
         nonzero_column("tool calls", "tool_calls", 1 if "tool" in keys else 9),
         token_column("input", 6),
-        Column("cached", lambda r: share(r["cache_read_tokens"], r["input_tokens"]), drop_order=8),
+        Column(
+            "cached",
+            lambda r: cached_share(r["cache_read_tokens"], r["input_tokens"]),
+            drop_order=8,
+        ),
         token_column("output", 7),
     ]
     table(columns, frame.iter_rows(named=True), total_row if frame.height > 1 else None)

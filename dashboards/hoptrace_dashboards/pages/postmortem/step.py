@@ -114,7 +114,7 @@ def _heading(context: PageContext, run: RunDetails, step: Step) -> Node:
 
 def _usage(step: Step, request: ModelRequest) -> Node:
     usage, model = request.billed_usage, request.model
-    cached = f" ({count(usage.cache_read)} cached)" if usage.cache_read else ""
+    cached = f" ({count(usage.cache_read)} cached)" if usage.cache_read is not None else ""
     tokens = f"{count(usage.input)} tokens in{cached}, {count(usage.output)} out"
     model_name = labels.truncate_name(model) if model and model not in step.span.name else None
     return el(

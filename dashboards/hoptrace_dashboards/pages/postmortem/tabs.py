@@ -5,6 +5,7 @@ from collections.abc import Callable
 import polars as pl
 
 from hoptrace_analysis.dialects.shim import score_comment
+from hoptrace_analysis.findings import KINDS
 from hoptrace_analysis.findings.scores import Score
 from hoptrace_analysis.formatting.humanize import count, duration, truncate
 from hoptrace_analysis.model import Handoff, Role, Step
@@ -68,7 +69,10 @@ def _findings(context: PageContext, run: RunDetails, selected: Step) -> Content:
         unpriced = sum(
             call.is_unpriced for call in run.loaded.run.findings[row["index"]].wasted_calls
         )
-        return labels.cost(row["wasted_usd"], unpriced) if row["wasted_usd"] or unpriced else None
+        if not row["wasted_usd"] and not unpriced:
+            return None
+        note = el("span.note", " (estimate)") if KINDS[row["kind"]].is_estimate else None
+        return [labels.cost(row["wasted_usd"], unpriced), note]
 
     columns = [
         Column("Finding", lambda r: labels.finding(r["kind"], r["fails_run"]), "tight"),
