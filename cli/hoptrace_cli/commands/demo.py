@@ -12,6 +12,11 @@ from hoptrace_cli.commands.summary.runs import runs
 from hoptrace_cli.commands.ui import serve_dashboards
 
 _DEMO_STORE = ".hoptrace-demo"
+_CACHE_MISS = """
+select run_id, summary from findings join runs using (run_id)
+where kind = 'cache_miss' and status = 'ok' and (tags ->> 'simulated') = 'true'
+order by started_at desc limit 1
+"""
 _RUNS_SHOWN = 5
 _REAL_RUNS = "select 1 from runs where (tags ->> 'simulated') is distinct from 'true' limit 1"
 
@@ -63,6 +68,8 @@ def demo(no_ui: NoUi = False, store: Store = None) -> None:
     heading(f"From version {simulated_run.OLD_VERSION} to {simulated_run.NEW_VERSION}")
     print_text(connect(store).compare(simulated_run.OLD_VERSION, simulated_run.NEW_VERSION).summary)
     print_text(f"Run `hoptrace compare{flag}` for the figures.", "dim")
+    for run_id, summary in connect(store).sql(_CACHE_MISS).iter_rows():
+        print_text(f"\nIn one recent run, {summary}. See `hoptrace postmortem {run_id[:8]}{flag}`.")
     print_text(
         "\nA few earlier runs gave a wrong answer and raised nothing. To trace one, run "
         f'`hoptrace why "{simulated_run.SWAPPED_GROWTH}"{flag}`.'

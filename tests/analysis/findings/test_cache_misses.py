@@ -1,6 +1,7 @@
 """Cache misses. Claude Sonnet 4.5's input is $3 a million tokens, a write $3.75, a read $0.30."""
 
 import json
+import re
 from random import Random
 
 import pytest
@@ -11,6 +12,7 @@ from hoptrace_collector import connect
 from hoptrace_collector.client.sessions import open_session
 from hoptrace_collector.store.retention.removal import RemovalRequest
 from support.literal import Trace, run_of
+from support.processes import hoptrace
 from support.stores import fill
 
 SONNET = "claude-sonnet-4-5"
@@ -226,6 +228,13 @@ def test_a_miss_between_runs_takes_a_habit_or_a_session(store):
 )
 def test_each_model_has_its_providers_minimum_and_lifetime(model, tokens, seconds):
     assert rules_for(model)[:2] == (tokens, seconds)
+
+
+def test_the_commands_show_that_nothing_was_cached(store):
+    fill(store, trace([call(0)]).spans)
+    for command in ("agents", "cost"):
+        shown = hoptrace(command, "--store", str(store)).stdout
+        assert re.search(r"clerk .* 10,000 +0% ", shown)
 
 
 def test_nothing_cached_is_not_unknown():

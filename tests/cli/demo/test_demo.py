@@ -54,6 +54,14 @@ def test_the_history_has_data_for_every_report(demo):
     assert "unfilled template" in db.postmortem(worst).verdict
 
 
+def test_only_the_new_versions_researcher_misses_the_cache(demo):
+    store, shown = demo
+    misses = "from findings join runs using (run_id) where kind = 'cache_miss'"
+    found = connect(store).sql(f"select distinct version, agent {misses}").rows()
+    assert found == [("1.5", "researcher")]
+    assert "at the start of the system prompt" in " ".join(shown.split())
+
+
 def test_only_the_planted_wrong_answers_are_found(demo):
     db = connect(demo[0])
     kinds = {name for name, kind in KINDS.items() if kind.is_wrong_answer} | {"invalid_tool_call"}
