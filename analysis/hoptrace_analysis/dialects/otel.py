@@ -38,10 +38,10 @@ def _has_uncaught_exception(span: Span) -> bool:
 
 
 def error_of(span: Span) -> str:
-    return _error(span)[:_MAX_ERROR]
+    return whole_error(span)[:_MAX_ERROR]
 
 
-def _error(span: Span) -> str:
+def whole_error(span: Span) -> str:
     for event in reversed(span.events):
         if event["name"] == "exception" and (kind := text(event["attributes"], "exception.type")):
             message = text(event["attributes"], "exception.message")

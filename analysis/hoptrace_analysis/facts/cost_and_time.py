@@ -105,9 +105,13 @@ _RUN_COLUMNS = {
 }
 
 
+def run_version(run: Run) -> str | None:
+    version = run.steps[0].span.resource.get("service.version")
+    return run.tags.get("version") or (version if isinstance(version, str) else None)
+
+
 def _run_row(run: Run) -> Row:
-    resource = run.steps[0].span.resource
-    service, version = resource.get("service.name"), resource.get("service.version")
+    service = run.steps[0].span.resource.get("service.name")
     return (
         _run_name(run),
         run.end - run.start,
@@ -122,7 +126,7 @@ def _run_row(run: Run) -> Row:
         run.user,
         orjson.dumps(run.tags).decode(),
         _repair_notes(run),
-        run.tags.get("version") or (version if isinstance(version, str) else None),
+        run_version(run),
         run.environment,
         *_uncounted_columns(run.calls),
         run.depends_on_prices or len(run.handoff_bits) > _BITS.bit_length(),

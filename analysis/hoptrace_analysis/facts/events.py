@@ -4,11 +4,13 @@ from collections.abc import Iterator
 
 from hoptrace_analysis.content import payloads
 from hoptrace_analysis.dialects import shim
+from hoptrace_analysis.facts.cost_and_time import run_version
 from hoptrace_analysis.facts.tables import BOOL, INT, TEXT, USD, Row, table
 from hoptrace_analysis.findings import schema_drift
 from hoptrace_analysis.findings.payloads import MALFORMED_PAYLOAD
 from hoptrace_analysis.findings.scores import current_scores, low_scores
 from hoptrace_analysis.model import MessageInfo, Role, Run
+from hoptrace_analysis.rootcause.problems import problem_id, problems_of
 
 _PREVIEW_CHARS = 300
 
@@ -23,11 +25,22 @@ _PREVIEW_CHARS = 300
     summary=TEXT,
     wasted_usd=USD,
     fails_run=BOOL,
+    **dict.fromkeys(("problem_id", "problem_kind", "problem_agent", "signature"), TEXT),
+    problem_version=TEXT,  # The run's version, or else that of the problem's agent.
+    open_at_ns=INT,  # If more spans may come, when the last one ended.
 )
 def _findings(run: Run) -> Iterator[Row]:
-    for rank, f in enumerate(run.findings, 1):
+    if not run.findings:
+        return
+    version = run_version(run)
+    versions = {t.agent: t.start_step.agent_version for t in run.turns if t.start_step}
+    open_at_ns = run.end if any(repair.means_incomplete for repair in run.repairs) else None
+    for rank, (f, problem) in enumerate(zip(run.findings, problems_of(run), strict=True), 1):
         ids = f.step.span.span_id, f.cause.span.span_id
-        yield rank, f.kind.name, f.blamed_agent, *ids, f.summary, f.wasted_usd, f.fails_run
+        yield (
+            *(rank, f.kind.name, f.blamed_agent, *ids, f.summary, f.wasted_usd, f.fails_run),
+            *(problem_id(problem), *problem, version or versions.get(problem.agent), open_at_ns),
+        )
 
 
 @table("shapes", sender=TEXT, receiver=TEXT, channel=TEXT, topic=TEXT, shape=TEXT)

@@ -22,7 +22,15 @@ def detect_budget_stop(run: Run) -> Iterator[Finding]:
     if parts:
         summary += f" after {money(stop.spent_usd)} was spent{where}: {', '.join(parts)}"
     top_spender = ranked[0][0] if ranked else None
-    yield Finding(BUDGET_EXCEEDED, step, step, summary, step.end, agent=top_spender)
+    yield Finding(
+        BUDGET_EXCEEDED,
+        step,
+        step,
+        summary,
+        step.end,
+        agent=top_spender,
+        signature="a spending cap refused a model call",
+    )
 
 
 def _spenders(run: Run, step: Step, stop: BudgetStop) -> tuple[dict[str, float], str]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from hoptrace_analysis.content import answers, payloads, results
 from hoptrace_analysis.findings.defects import find_defect
 from hoptrace_analysis.findings.payloads import last_model_call
+from hoptrace_analysis.findings.signatures import error_signature
 from hoptrace_analysis.model import Finding, FindingKind, Role, Run, Severity, Step, Turn
 from hoptrace_analysis.text import outcomes
 
@@ -36,6 +37,7 @@ def detect_errors(run: Run) -> Iterator[Finding]:
             fails_run=run.errors[first],
             evidence=repeats,
             excerpt=None if cause is first else _excerpt(cause),
+            signature=error_signature(first),
         )
 
 
@@ -98,11 +100,21 @@ def detect_incomplete_trace(run: Run) -> Iterator[Finding]:
         step = running[-1]
         names = ", ".join(dict.fromkeys(each.turn.agent for each in running))
         summary = f"still working when the trace ends: {names}"
+        signature = "still working when the trace ends"
     else:
         step = gaps[0].step
         repeats = f" (and {len(gaps) - 1} more)" if len(gaps) > 1 else ""
         summary = f"{step.span.name} {gaps[0].note}{repeats}"
-    yield Finding(INCOMPLETE_TRACE, step, step, summary, step.end, evidence=[g.step for g in gaps])
+        signature = "spans are missing or unfinished"
+    yield Finding(
+        INCOMPLETE_TRACE,
+        step,
+        step,
+        summary,
+        step.end,
+        evidence=[g.step for g in gaps],
+        signature=signature,
+    )
 
 
 ERROR = FindingKind(

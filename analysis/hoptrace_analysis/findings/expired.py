@@ -18,4 +18,17 @@ def with_saved_findings(run: Run, kinds: Mapping[str, FindingKind]) -> list[Find
     for step in expired:
         for stored in record_of(step.span).get("findings", ()):
             findings.append(decode_finding(stored, step, steps, calls, kinds))
+    _complete_older_records(findings, run.findings)
     return findings
+
+
+def _complete_older_records(findings: list[Finding], detected: list[Finding]) -> None:
+    """An earlier release saved no signature, and of the suspects only the first."""
+    signatures = {(finding.kind, finding.step): finding.signature for finding in detected}
+    older = [finding for finding in findings if not finding.signature]
+    for finding in older:
+        finding.signature = signatures.get((finding.kind, finding.step), "")
+    root_cause = next((finding for finding in older if finding.is_root_cause), None)
+    failure = next((finding for finding in older if finding.fails_run), None)
+    if root_cause and failure and not root_cause.fails_run:
+        failure.caused_by = root_cause.problem

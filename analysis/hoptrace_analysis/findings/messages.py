@@ -8,6 +8,8 @@ from hoptrace_analysis.content import payloads
 from hoptrace_analysis.errors import did_you_mean
 from hoptrace_analysis.findings.scores import low_scores
 from hoptrace_analysis.model import Finding, FindingKind, Handoff, Role, Run, Severity, Step
+from hoptrace_analysis.text.error_templates import error_template
+from hoptrace_analysis.text.variables import mask_ids
 
 
 class KnownNames(NamedTuple):
@@ -97,8 +99,17 @@ def _finding(send: Step, step: Step, outcome: str, fails_run: bool = False) -> F
     to = send.recipient or send.label
     summary = f"{send.turn.agent}'s message{f' to {to}' if to else ''} {outcome}"
     excerpt = payloads.input_of(send).text
+    fate = f"was {error_template(step.error)}" if step.error else "was never read"
+    signature = f"message{f' to {mask_ids(to)}' if to else ''} {fate}"
     return Finding(
-        UNREAD_MESSAGE, step, send, summary, step.end, fails_run=fails_run, excerpt=excerpt
+        UNREAD_MESSAGE,
+        step,
+        send,
+        summary,
+        step.end,
+        fails_run=fails_run,
+        excerpt=excerpt,
+        signature=signature,
     )
 
 

@@ -21,6 +21,7 @@ from hoptrace_analysis.model import (
     Turn,
 )
 from hoptrace_analysis.model.attributes import parse_json
+from hoptrace_analysis.text.variables import mask_ids
 
 _MAX_LOOK_BACK = 50
 
@@ -63,6 +64,7 @@ def _truncated_outputs(run: Run) -> Iterator[Finding]:
                 summary,
                 step.end,
                 excerpt=payloads.answer_of(step).text,
+                signature="output was cut off by the model's token limit",
             )
 
 
@@ -92,6 +94,7 @@ def _framework_answers(run: Run, is_suspect: bool) -> Iterator[Finding]:
                 step.end,
                 excerpt=answer.text,
                 bad_text=found.text,
+                signature=mask_ids(f"answer {found.description}"),
             )
     for handoff in run.handoffs:
         sent = (
@@ -113,6 +116,7 @@ def _framework_answers(run: Run, is_suspect: bool) -> Iterator[Finding]:
                 handoff.sent_ns,
                 via=[handoff],
                 excerpt=sent.text,
+                signature=mask_ids(f"message {found.description}"),
             )
 
 
@@ -174,6 +178,7 @@ class _ShimPayloads:
                 start_step.start,
                 agent="(entry)",
                 excerpt=arguments.text,
+                signature=_signature(f"{turn.agent}'s input", None, arguments),
             )
 
     def _check_sent(self, step: Step) -> Iterator[Finding]:
@@ -266,6 +271,7 @@ class _ShimPayloads:
             is_return=via is None,
             excerpt=payload.text,
             bad_text=found.text if found else payload.text,
+            signature=_signature(_carrier(source, shown_at), found, payload),
         )
 
     def _had_received(self, turn: Turn, by_ns: int, found: Defect) -> bool:
@@ -284,6 +290,24 @@ class _ShimPayloads:
             if c.end_step
         ]
         return any(contains_defect(each.text, found) for each in seen)
+
+
+def _carrier(source: Step, shown_at: Step) -> str:
+    """What held the payload. A message's receivers are left out, since they vary between runs."""
+    if shown_at is not source:
+        return f"call to {shown_at.turn.agent}"
+    if source.role is Role.STATE_WRITE:
+        return f"write to {source.label}"
+    return "message" if source.role is Role.SEND else "result"
+
+
+def _signature(carrier: str, found: Defect | None, payload: Payload) -> str:
+    if found:
+        return mask_ids(f"{carrier} {found.description}")
+    # The same fault in several items of a list is one fault.
+    contract, colon, faults = mask_ids(payload.violation or "").partition(": ")
+    distinct = "; ".join(dict.fromkeys(faults.split("; ")))
+    return f"{mask_ids(carrier)} is {contract}{colon}{distinct}"
 
 
 MALFORMED_PAYLOAD = FindingKind(

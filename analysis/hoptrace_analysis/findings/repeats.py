@@ -10,6 +10,7 @@ import orjson
 
 from hoptrace_analysis.content import answers, payloads, results
 from hoptrace_analysis.findings.payloads import last_model_call
+from hoptrace_analysis.findings.signatures import error_signature
 from hoptrace_analysis.formatting.humanize import duration
 from hoptrace_analysis.model import (
     Call,
@@ -24,6 +25,7 @@ from hoptrace_analysis.model import (
 )
 from hoptrace_analysis.model.attributes import parse_json
 from hoptrace_analysis.text import outcomes
+from hoptrace_analysis.text.variables import mask_ids
 
 _LOOP_ROUNDS = 3
 _STORM_FAILURES = 4
@@ -69,6 +71,7 @@ def detect_duplicate_work(run: Run) -> Iterator[Finding]:
                 step.start,
                 evidence=evidence,
                 wasted_calls=repeats,
+                signature=f"repeats a call to {'its model' if first.request else mask_ids(name)}",
             )
 
 
@@ -136,6 +139,7 @@ def detect_loops(run: Run) -> Iterator[Finding]:
             second.sent_ns,
             evidence=evidence,
             wasted_calls=wastes,
+            signature=f"the same work goes round {', '.join(sorted(set(cycle)))}",
         )
 
 
@@ -233,6 +237,7 @@ def detect_retry_storms(run: Run) -> Iterator[Finding]:
                 summary,
                 first.end,
                 evidence=failed,
+                signature=error_signature(first),
                 wasted_calls=wastes,
             )
 

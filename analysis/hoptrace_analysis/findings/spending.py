@@ -36,7 +36,15 @@ def detect_bloated_handoffs(run: Run) -> Iterator[Finding]:
                 f"estimated {share:.0%} of {handoff.receiver}'s input cost"
             )
             cause = handoff.source or source
-            yield Finding(BLOATED_HANDOFF, source, cause, summary, handoff.sent_ns, via=[handoff])
+            yield Finding(
+                BLOATED_HANDOFF,
+                source,
+                cause,
+                summary,
+                handoff.sent_ns,
+                via=[handoff],
+                signature=f"{handoff.channel} is most of {handoff.receiver}'s input cost",
+            )
 
 
 def detect_queue_waits(run: Run) -> Iterator[Finding]:
@@ -57,6 +65,7 @@ def detect_queue_waits(run: Run) -> Iterator[Finding]:
                 summary,
                 handoff.received_ns,
                 agent=handoff.receiver,
+                signature="messages wait long for it",
             )
 
 
@@ -82,6 +91,7 @@ def detect_idle_spend(run: Run) -> Iterator[Finding]:
                 summary,
                 turn.start,
                 wasted_calls=paid_calls,
+                signature=f"paid for a call although {reason}",
             )
 
 

@@ -15,6 +15,7 @@ from hoptrace_analysis.model import (
     Step,
     Turn,
 )
+from hoptrace_analysis.text.variables import mask_ids
 
 _CONTROL_CHANNELS = (Channel.CALL, Channel.MESSAGE, Channel.TRANSFER)
 _MAX_LABEL_CHARS = 40
@@ -48,7 +49,15 @@ def detect_lost_updates(run: Run) -> Iterator[Finding]:
             # A version from another run counts only if this turn had seen an older one.
             if access.based_on is not None:
                 summary = f"{turn.agent} overwrote a version of {write.label} that it had not read"
-                yield Finding(LOST_UPDATE, write, write, summary, write.end, via=readers[write])
+                yield Finding(
+                    LOST_UPDATE,
+                    write,
+                    write,
+                    summary,
+                    write.end,
+                    via=readers[write],
+                    signature=_overwrote(write),
+                )
         elif _is_lost_update(lost, write, was_read=bool(readers[write])):
             summary = (
                 f"{turn.agent} overwrote {lost.turn.agent}'s {write.label} without having read it"
@@ -64,7 +73,12 @@ def detect_lost_updates(run: Run) -> Iterator[Finding]:
                 evidence=[lost],
                 via=via,
                 excerpt=excerpt,
+                signature=_overwrote(write),
             )
+
+
+def _overwrote(write: Step) -> str:
+    return mask_ids(f"overwrote a version of {write.label} that it had not read")
 
 
 def _is_lost_update(lost: Step, write: Step, was_read: bool) -> bool:
@@ -129,7 +143,13 @@ def detect_stale_reads(run: Run) -> Iterator[Finding]:
         if newer.end < turn.end and _acts_after(turn, newer.end):
             summary = f"{turn.agent} kept using {label} after {newer.turn.agent} had replaced it"
             yield Finding(
-                STALE_READ, read, read, summary, max(newer.end, read.end), evidence=[newer]
+                STALE_READ,
+                read,
+                read,
+                summary,
+                max(newer.end, read.end),
+                evidence=[newer],
+                signature=mask_ids(f"kept using {label} after it was replaced"),
             )
 
 

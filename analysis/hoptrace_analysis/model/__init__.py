@@ -1,7 +1,7 @@
 """The data model: dialects turn spans into steps, and attribution builds runs from steps."""
 
 from hoptrace._pricing.usage import ModelRequest, Usage
-from hoptrace_analysis.model.finding import Finding, FindingKind, Severity
+from hoptrace_analysis.model.finding import Finding, FindingKind, Problem, Severity
 from hoptrace_analysis.model.role import Channel, Coverage, Placement, Role, Source
 from hoptrace_analysis.model.run import Caveat, Repair, Run, Segment, Trace
 from hoptrace_analysis.model.step import (
@@ -38,6 +38,7 @@ __all__ = [
     "MessageInfo",
     "ModelRequest",
     "Placement",
+    "Problem",
     "Repair",
     "Result",
     "Role",

@@ -21,6 +21,7 @@ from hoptrace_analysis.model import (
     FindingKind,
     MessageInfo,
     Placement,
+    Problem,
     Role,
     StateAccess,
     Step,
@@ -177,6 +178,11 @@ _FINDING: Schema = {
     "is_return": ("is_return", _FLAG),
     "is_astray": ("has_unknown_recipient", _FLAG),
     "is_prime": ("is_root_cause", _FLAG),
+    "signature": ("signature", _STRING),
+    "caused_by": (
+        "caused_by",
+        _optional(_array(Problem, kind=_STRING, agent=_STRING, signature=_STRING)),
+    ),
 }
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import NamedTuple
 
 from hoptrace._pricing.usage import Usage
 from hoptrace_analysis.model.step import Call, Handoff, Step
@@ -42,6 +43,14 @@ class FindingKind:
     is_wrong_answer: bool = False
 
 
+class Problem(NamedTuple):
+    """What the findings with one cause have in common, in whichever run they are."""
+
+    kind: str
+    agent: str
+    signature: str
+
+
 @dataclass(slots=True, eq=False)
 class Finding:
     kind: FindingKind
@@ -65,7 +74,15 @@ class Finding:
     better_usage: dict[Call, Usage] = field(default_factory=dict)
     changed_from: Step | None = None  # An earlier call, whose prompt this one should have kept.
     wasted_usd: float | None = None
+    # What tells its cause from others of the same kind and agent, in words that do not vary between
+    # runs. It is the problem's title, and outlives content, so it quotes no prompt or payload.
+    signature: str = ""
+    caused_by: Problem | None = None  # For a failure, the problem of its first suspect.
 
     @property
     def blamed_agent(self) -> str:
         return self.agent or self.cause.turn.agent
+
+    @property
+    def problem(self) -> Problem:
+        return Problem(self.kind.name, self.blamed_agent, self.signature)

@@ -68,6 +68,8 @@ class Diagnosis:
     suspects: list[Suspect] = field(default_factory=list)
     # The edges into the symptom, nearest first, to read when there is no suspect.
     read_first: list[Edge] = field(default_factory=list)
+    # For each failure, its own first suspect.
+    causes: dict[Finding, Finding] = field(default_factory=dict)
 
 
 def find_suspects(
@@ -109,6 +111,8 @@ def find_suspects(
     for suspect in ordered:
         # An error has one culprit, but a wrong answer may be due to any of an agent's steps.
         finding = suspect.finding
+        if suspect.symptom.error:
+            result.causes.setdefault(suspect.symptom.error, finding)
         if distinct and suspect.confidence == "high":  # Only a first suspect is measured as that.
             suspect = suspect._replace(confidence="medium")
         distinct.setdefault(
@@ -139,9 +143,13 @@ def _bad_input_of(ordered: list[Suspect], graph: list[Edge]) -> Suspect | None:
 
 
 def charge_root_cause(run: Run) -> None:
-    """Charge the first suspect for the calls that it wasted. An expired run has that saved."""
+    """Charge the first suspect for its waste, and link each failure to its cause.
+
+    An expired run has both saved.
+    """
     if run.findings and not any(is_expired(step.span) for step in run.steps):
-        find_suspects(run)
+        for failure, cause in find_suspects(run).causes.items():
+            failure.caused_by = None if cause is failure else cause.problem
 
 
 def _merge_upstream_runs(run: Run, upstream_runs: Sequence[Run]) -> Run:

@@ -20,6 +20,7 @@ from hoptrace_analysis.model import (
 )
 from hoptrace_analysis.text import outcomes, sentences
 from hoptrace_analysis.text.outcomes import Failure
+from hoptrace_analysis.text.variables import mask_ids
 from hoptrace_analysis.text.words import stems
 
 _MAX_RESULTS = 12  # A failure further back than this has been worked around.
@@ -148,7 +149,14 @@ def _finding(call: Step, result: Result, failure: Failure, answer: str) -> Findi
     )
     excerpt = f"{result.name}: {one_line(failure.quote, 600)}\n{call.turn.subject}: {answer}"
     return Finding(
-        IGNORED_FAILURE, call, call, summary, call.end, evidence=[result.step], excerpt=excerpt
+        IGNORED_FAILURE,
+        call,
+        call,
+        summary,
+        call.end,
+        evidence=[result.step],
+        excerpt=excerpt,
+        signature=f"answered without saying that {mask_ids(result.name)} {what}",
     )
 
 

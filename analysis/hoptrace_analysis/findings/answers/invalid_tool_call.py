@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -15,6 +15,7 @@ from hoptrace_analysis.findings.answers.evidence import failure_in
 from hoptrace_analysis.formatting.humanize import one_line
 from hoptrace_analysis.model import Finding, FindingKind, Run, Severity, Step, ToolRequest
 from hoptrace_analysis.model.attributes import parse_json
+from hoptrace_analysis.text.variables import mask_ids
 
 _TYPES = frozenset(("object", "array", "string", "number", "integer", "boolean", "null"))
 _REPEATED_GROUP = re.compile(r"\)[*+{]")  # Such a pattern can take exponential time.
@@ -22,8 +23,13 @@ _NAMED_SCHEMAS = ("properties", "$defs", "definitions")
 _NOT_SCHEMAS = ("enum", "const", "default", "examples", "required")
 
 
+class _Fault(NamedTuple):
+    description: str
+    signature: str  # The same, without the arguments' values.
+
+
 def detect_invalid_tool_calls(run: Run) -> Iterator[Finding]:
-    groups: dict[tuple[str, str], list[tuple[Step, ToolRequest]]] = defaultdict(list)
+    groups: dict[tuple[str, _Fault], list[tuple[Step, ToolRequest]]] = defaultdict(list)
     for call in (each.step for each in run.calls if each.request):
         requests = answers.answer_of(call).requests
         if not requests or not (offered := prompt_notes.tools_of(call)):
@@ -37,14 +43,15 @@ def detect_invalid_tool_calls(run: Run) -> Iterator[Finding]:
             INVALID_TOOL_CALL,
             call,
             call,
-            f"{agent} called {problem}{times}",
+            f"{agent} called {problem.description}{times}",
             call.end,
             evidence=[step for step, _ in repeats],
             excerpt=f"{request.name}({request.arguments})",
+            signature=mask_ids(f"called {problem.signature}"),
         )
 
 
-def _problem(call: Step, request: ToolRequest, offered: Tools) -> str | None:
+def _problem(call: Step, request: ToolRequest, offered: Tools) -> _Fault | None:
     name = request.name
     if name not in offered:
         # An emitter may list only some tools, or a provider may add its own.
@@ -53,27 +60,32 @@ def _problem(call: Step, request: ToolRequest, offered: Tools) -> str | None:
         if not name or ran or is_listed or any(step.transfers_to for step in call.turn.steps):
             return None
         hint = did_you_mean(name, offered)
-        return f"{one_line(name, 80)}, which it was not offered{f' ({hint})' if hint else ''}"
+        fault = f"{one_line(name, 80)}, which it was not offered"
+        return _Fault(f"{fault} ({hint})" if hint else fault, fault)
     schema = offered[name]
     if not isinstance(schema, dict) or payloads.output_of(call).is_truncated:
         return None
     arguments = parse_json(request.arguments or "{}")
     if not isinstance(arguments, dict):
         is_json = request.arguments.lstrip().startswith('{"')
-        return f"{name} with arguments that are not valid JSON" if is_json else None
+        fault = f"{name} with arguments that are not valid JSON"
+        return _Fault(fault, fault) if is_json else None
     if violation := _violation(orjson.dumps(schema), arguments):
-        return f"{name} with arguments that break its schema: “{one_line(violation, 200)}”"
+        fault = f"{name} with arguments that break its schema"
+        quoted = one_line(violation.description, 200)
+        return _Fault(f"{fault}: “{quoted}”", f"{fault}: {violation.signature}")
     declared = schema.get("properties")
     if isinstance(declared, dict) and "additionalProperties" not in schema:
         # A schema allows any other argument unless it says otherwise, but a function does not.
         unknown = [argument for argument in arguments if argument not in declared]
         has_failed = any(r.asked_by is call and r.error for r in call.turn.results)
         if unknown and (has_failed or (call.parent and call.parent.error)):
-            return f"{name} with an argument that it does not have: “{one_line(unknown[0], 80)}”"
+            fault = f"{name} with an argument that it does not have"
+            return _Fault(f"{fault}: “{one_line(unknown[0], 80)}”", fault)
     return None
 
 
-def _violation(schema: bytes, arguments: dict[str, Any]) -> str | None:
+def _violation(schema: bytes, arguments: dict[str, Any]) -> _Fault | None:
     try:
         error = next(_validator(schema).iter_errors(arguments), None)
     except Exception:  # The schema itself is invalid, so it says nothing about the arguments.
@@ -81,7 +93,10 @@ def _violation(schema: bytes, arguments: dict[str, Any]) -> str | None:
     if error is None:
         return None
     path = ".".join(map(str, error.absolute_path))
-    return f"{path}: {error.message}" if path else str(error.message)
+    where = f"{path}: " if path else ""
+    # Only this rule's message quotes the schema, and not the arguments.
+    rule = error.message if error.validator == "required" else f"breaks `{error.validator}`"
+    return _Fault(f"{where}{error.message}", f"{where}{rule}")
 
 
 @lru_cache(maxsize=512)

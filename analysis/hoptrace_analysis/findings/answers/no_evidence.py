@@ -63,6 +63,7 @@ def detect_answers_without_evidence(run: Run) -> Iterator[Finding]:
                 call.end,
                 evidence=evidence,
                 excerpt=answer,
+                signature="answered although no tool call had succeeded",
             )
 
 

@@ -191,7 +191,15 @@ def _finding(call: Step, found: list[Unsourced]) -> Finding:
     quoted = dict.fromkeys(
         sentence_at(prose, claim.start, claim.end) for claim, _ in found[:_MAX_NAMED]
     )
-    return Finding(UNSOURCED_CLAIM, call, call, summary, call.end, excerpt="\n".join(quoted))
+    return Finding(
+        UNSOURCED_CLAIM,
+        call,
+        call,
+        summary,
+        call.end,
+        excerpt="\n".join(quoted),
+        signature="stated a value that has no source in its prompt",
+    )
 
 
 UNSOURCED_CLAIM = FindingKind(
