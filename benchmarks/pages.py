@@ -44,6 +44,7 @@ def page_addresses(query):
         "agents": ("agents", {}),
         "one agent": ("agents", {"agent": agent[0]}),
         "handoffs": ("handoffs", {}),
+        "problems": ("problems", {}),
         "runs": ("runs", {}),
         "runs, last page": ("runs", {"sort": "cost", "page": 10**9}),
         "runs of an agent": ("runs", {"agent": agent[0]}),

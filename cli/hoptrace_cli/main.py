@@ -12,7 +12,17 @@ from hoptrace_analysis.errors import HoptraceError
 from hoptrace_cli.commands import check, compare, demo, mcp, serve, trends, ui
 from hoptrace_cli.commands.run import diff, messages, postmortem, show, state, why
 from hoptrace_cli.commands.store import attribute, delete, export, import_, prune, score
-from hoptrace_cli.commands.summary import agents, cost, doctor, handoffs, runs, scores, sql, whatif
+from hoptrace_cli.commands.summary import (
+    agents,
+    cost,
+    doctor,
+    handoffs,
+    problems,
+    runs,
+    scores,
+    sql,
+    whatif,
+)
 from hoptrace_cli.render.output.stderr import note
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -22,6 +32,7 @@ app.command()(runs.runs)
 app.command()(agents.agents)
 app.command()(handoffs.handoffs)
 app.command()(cost.cost)
+app.command()(problems.problems)
 app.command()(postmortem.postmortem)
 app.command(context_settings={"ignore_unknown_options": True})(why.why)  # As in `why -3.5%`.
 app.command()(show.show)

@@ -16,7 +16,16 @@ from hoptrace_collector.client.sessions import open_session
 from hoptrace_dashboards.components.filter_bar import Choices
 from hoptrace_dashboards.components.navigation import PAGES_WITHOUT_FILTER, page_frame
 from hoptrace_dashboards.markup import Node
-from hoptrace_dashboards.pages import agents, compare, doctor, empty, handoffs, overview, runs
+from hoptrace_dashboards.pages import (
+    agents,
+    compare,
+    doctor,
+    empty,
+    handoffs,
+    overview,
+    problems,
+    runs,
+)
 from hoptrace_dashboards.pages.postmortem import page as postmortem
 from hoptrace_dashboards.pages.run_filters import with_shared_filter
 from hoptrace_dashboards.palette import Palette
@@ -32,6 +41,7 @@ PAGES: dict[str, Callable[[PageContext], View]] = {
     "": overview.view,
     "agents": agents.view,
     "handoffs": handoffs.view,
+    "problems": problems.view,
     "runs": runs.view,
     "postmortem": postmortem.view,
     "compare": compare.view,

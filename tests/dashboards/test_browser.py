@@ -21,7 +21,7 @@ from support.stores import fill
 from support.swapped_figure import ANSWER, swapped_figure
 
 pytestmark = pytest.mark.browser
-PAGES = ("/", "/agents", "/handoffs", "/runs", "/postmortem", "/compare", "/doctor")
+PAGES = ("/", "/agents", "/handoffs", "/problems", "/runs", "/postmortem", "/compare", "/doctor")
 
 
 @pytest.fixture(scope="module")

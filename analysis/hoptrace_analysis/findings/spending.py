@@ -65,7 +65,7 @@ def detect_queue_waits(run: Run) -> Iterator[Finding]:
                 summary,
                 handoff.received_ns,
                 agent=handoff.receiver,
-                signature="messages wait long for it",
+                signature="messages wait in its queue for much of the run",
             )
 
 

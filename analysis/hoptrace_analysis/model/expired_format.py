@@ -75,7 +75,7 @@ def _optional(inner: _Type) -> _Type:
     )
 
 
-def _array(kind: type, **fields: _Type) -> _Type:
+def _array(kind: type, /, **fields: _Type) -> _Type:
     """A named tuple, stored as an array in the order of `fields`."""
 
     def decode(values: Any) -> Any:

@@ -81,12 +81,13 @@ _NAMED_OBJECT = re.compile(
 )
 _NAMED_PERSON = re.compile(
     rf"\b((?i:{_PEOPLE})(?:=|: (?=[\w.-]+$)| (?=[\w.-]+ (?:not found|does not|is not|has no)))"
-    rf"|for (?:{_PEOPLE}) )(?!(?:id|name|key|token|profile|record|data|input|session)\b)[a-z][\w.-]*"
+    rf"|for (?:{_PEOPLE}) )"
+    r"(?!(?:id|name|key|token|profile|record|data|input|session)\b)[a-z][\w.-]*"
 )
 _NAME_FIRST = re.compile(rf"(^|: ){_PROPER}(?: {_PROPER})+(?= (?:is|has|was|does|cannot) )")
 # In such a message, a proper name is that of a service or of a type.
 _ABOUT_A_SYSTEM = re.compile(
-    r"connect|reach|respon[sd]|authenticat|credential|api key|unavailable|\btype\b|convert|cast",
+    r"connect|reach|respon[sd]|authenticat|credential|api key|unavailable|\b(?:type|convert|cast)\b",
     re.IGNORECASE,
 )
 

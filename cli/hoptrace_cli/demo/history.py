@@ -23,6 +23,8 @@ _WRONG_ANSWERS = {
     **dict.fromkeys((64, 254, 381), "swapped digits"),
     **dict.fromkeys((167, 346, 380), "empty search"),
 }
+# Runs of the new version whose researcher's prompt outgrows the model's context window.
+_OVERFLOWS = dict.fromkeys((318, 333, 349, 358, 371, 386, 394), "overflow")
 _HOUR_NS = 3600 * 10**9
 # How busy the newsroom is in each hour of the day, and on each day of the week.
 _HOUR_WEIGHTS = (1, 1, 1, 1, 1, 2, 4, 8, 12, 14, 13, 11, 9, 11, 13, 12, 10, 8, 5, 4, 3, 2, 2, 1)
@@ -43,7 +45,7 @@ def generate_spans(now_ns: int) -> list[Span]:
             end_load - (runs_left + random.random()) / RUNS * WEEKS * _CUMULATIVE_LOAD[-1]
         )
         version = NEW_VERSION if runs_left < _NEW_VERSION_RUNS else OLD_VERSION
-        run = SimulatedRun(random, start_ns, version, _WRONG_ANSWERS.get(number))
+        run = SimulatedRun(random, start_ns, version, (_WRONG_ANSWERS | _OVERFLOWS).get(number))
         spans += run.spans(number // _RUNS_PER_SESSION + 1, runs_left < _PENDING_FOLLOW_UPS)
     return spans
 

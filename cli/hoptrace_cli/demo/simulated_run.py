@@ -2,7 +2,8 @@
 
 The new version contains a planted regression. Its researcher pastes whole pages into its prompt,
 and starts the prompt with the time, which defeats the cache. It also searches more often, and gets
-lower `grounded` scores. Its writer uses a more expensive model.
+lower `grounded` scores. Its writer uses a more expensive model. Now and then the pages do not fit
+in the researcher's context window, and the run fails.
 
 Two faults give a wrong answer and raise nothing: the analyst swaps the digits of a figure, or the
 researcher reports sources after a search that found none.
@@ -14,7 +15,7 @@ from datetime import UTC, datetime
 from random import Random
 
 from hoptrace._protocol import semconv
-from hoptrace_analysis.model.span import Span
+from hoptrace_analysis.model.span import Kind, Span
 from hoptrace_cli.demo.recorder import Payload, Recorder
 
 OLD_VERSION, NEW_VERSION = "1.4", "1.5"
@@ -51,6 +52,10 @@ _CACHE_BLOCK = 1024
 TRUE_GROWTH, SWAPPED_GROWTH = "13.8 percent", "31.8 percent"
 
 
+class BadRequestError(Exception):
+    """The simulated provider refused a request."""
+
+
 class SimulatedRun:
     def __init__(
         self, random: Random, start_ns: int, version: str, fault: str | None = None
@@ -75,7 +80,7 @@ class SimulatedRun:
             semconv.SESSION: f"{user}-{session_number}",
             **{semconv.TAG_PREFIX + name: value for name, value in tags.items()},
         }
-        with suppress(json.JSONDecodeError, ConnectionError):
+        with suppress(json.JSONDecodeError, ConnectionError, BadRequestError):
             with self._recorder.span(f"invoke_workflow {self._topic}", attributes):
                 research, draft = self._write_brief(asks_follow_up)
             self._review(research, draft)
@@ -145,8 +150,23 @@ class SimulatedRun:
             pages = "the whole of these pages" if self._is_new_version else "these excerpts"
             for query in queries:
                 prompt = f"Summarise {pages}: {'; '.join(self._search(query)) or '[]'}."
+                if self._fault == "overflow":
+                    self._overflow("claude-sonnet-4-5")
                 self._ask("researcher", "claude-sonnet-4-5", prompt, summary)
             return turn, recorder.write("sources", summary)
+
+    def _overflow(self, model: str) -> None:
+        tokens = self._random.randint(201_000, 260_000)
+        message = f"prompt is too long: {tokens} tokens > 200000 maximum"
+        body = {
+            "type": "error",
+            "error": {"type": "invalid_request_error", "message": message},
+            "request_id": f"req_{self._random.randbytes(12).hex()}",
+        }
+        attributes = {semconv.OPERATION: "chat", semconv.REQUEST_MODEL: model}
+        with self._recorder.span(f"chat {model}", attributes, Kind.CLIENT):
+            self._recorder.wait(self._vary(0.6))
+            raise BadRequestError(f"Error code: 400 - {body}")
 
     def _search(self, query: str) -> list[str]:
         rejections = self._random.choice((4, 6)) if self._fault == "rate limit" else 0

@@ -14,6 +14,7 @@ from hoptrace_analysis.reports.compare.comparison import Comparison, compare
 from hoptrace_analysis.reports.compare.trends import Trends, trends
 from hoptrace_analysis.reports.doctor.report import doctor
 from hoptrace_analysis.reports.filters import Where
+from hoptrace_analysis.reports.problems.report import problems
 from hoptrace_analysis.reports.run.difference import Difference, difference
 from hoptrace_analysis.reports.run.inspection import Inspection, inspect
 from hoptrace_analysis.reports.run.postmortem import Postmortem, postmortem
@@ -132,6 +133,21 @@ class Client:
         """
         with self._open_query() as query:
             return doctor(query, scope(query, run, since, until, where))
+
+    def problems(
+        self,
+        run: str | None = None,
+        *,
+        since: TimeSpec | None = None,
+        until: TimeSpec | None = None,
+        where: Where | None = None,
+    ) -> pl.DataFrame:
+        """Return one row for each cause of failures and findings, with the most harmful first.
+
+        `problem_id` depends on the cause alone. `first_seen` may be earlier than `since`.
+        """
+        with self._open_query() as query:
+            return problems(query, scope(query, run, since, until, where))
 
     def postmortem(self, run_id: str | None = None, *, from_span: str | None = None) -> Postmortem:
         """Return the full analysis of one run, which by default is the latest.

@@ -11,6 +11,7 @@ _NAV_LINKS = {
     "": "Overview",
     "agents": "Agents",
     "handoffs": "Handoffs",
+    "problems": "Problems",
     "runs": "Runs",
     "postmortem": "Post-mortem",
     "compare": "Compare",

@@ -1,4 +1,4 @@
-"""The Overview page: the total cost, the agents that spent it, and the most wasteful findings."""
+"""The Overview page: the total cost, the agents that spent it, and the most harmful problems."""
 
 from collections.abc import Callable
 
@@ -9,7 +9,6 @@ from hoptrace_analysis.reports.scope import Scope
 from hoptrace_analysis.reports.summary import overview
 from hoptrace_dashboards.components import charts, labels
 from hoptrace_dashboards.components.layout import (
-    WASTED_COLUMN,
     Column,
     Row,
     card,
@@ -19,19 +18,14 @@ from hoptrace_dashboards.components.layout import (
     table,
     tile,
 )
-from hoptrace_dashboards.components.payloads import one_line
+from hoptrace_dashboards.components.problem_list import top_problems_card
 from hoptrace_dashboards.markup import Content, Node, el, join_parts
 from hoptrace_dashboards.pages import doctor, empty, trends
 from hoptrace_dashboards.palette import GREY
 from hoptrace_dashboards.state.page_context import PageContext, View
 
 _MAX_AGENTS = 7
-_MAX_FINDINGS = 6
 _SUMMED_FIGURES = ("cost_usd", "runs")
-_NO_FINDINGS = (
-    "The checks found no error, waste, bad payload or unsourced claim in these runs. "
-    "They cannot show that the answers are right."
-)
 
 
 def view(context: PageContext) -> View:
@@ -61,7 +55,7 @@ def view(context: PageContext) -> View:
                 _spend_chart(context, current, spend, spenders),
                 _shares_card(context, current, spenders),
             ),
-            el(".columns", _findings_card(context, current), trends.card(context)),
+            el(".columns", top_problems_card(context), trends.card(context)),
         ],
     )
 
@@ -268,27 +262,3 @@ def _shares_card(context: PageContext, current: Row, spenders: pl.DataFrame) -> 
         [rows, more] if top.height else placeholder("No agent spent anything."),
         kind="shares",
     )
-
-
-def _findings_card(context: PageContext, current: Row) -> Node:
-    findings = overview.top_findings(context.query, context.scope, _MAX_FINDINGS)
-
-    def runs(row: Row) -> Node:
-        url = context.address.link_to("runs", finding=row["kind"], agent=row["agent"])
-        return el("a.link", count(row["runs"]), href=url, tip="List these runs")
-
-    columns = [
-        Column("Finding", lambda r: labels.finding(r["kind"], r["failed_runs"] > 0), "tight"),
-        Column("Agent", lambda r: labels.agent(context, r["agent"]), "name"),
-        Column("Worst case", lambda r: one_line(r["summary"], 120), "prose"),
-        Column("Runs", runs),
-        WASTED_COLUMN,
-    ]
-    rows = table(
-        columns,
-        findings.iter_rows(named=True),
-        lambda r: context.address.link_to_run(r["run_id"], r["span_id"]),
-    )
-    note = "by wasted cost" + (", excluding unpriced calls" if current["unpriced_calls"] else "")
-    body = rows if findings.height else placeholder(_NO_FINDINGS)
-    return card("Top findings", body, note=note)

@@ -14,7 +14,7 @@ from hoptrace_dashboards.router import PAGES, Page, Site
 from hoptrace_dashboards.state.url import Address
 
 _STATIC = files("hoptrace_dashboards") / "static"
-_STYLESHEETS = ("theme", "base", "tables", "charts", "timeline", "story", "run")
+_STYLESHEETS = ("theme", "base", "tables", "problems", "charts", "timeline", "story", "run")
 _SCRIPTS = ("page", "selection")
 _POLL_INTERVAL_S = 2
 # A page waits this many times its render time before it refreshes, so that an open tab cannot

@@ -1,4 +1,4 @@
-"""Queries for the overview page: a period's totals, its figures over time, and its waste."""
+"""Queries for the overview page: a period's totals, and its figures over time."""
 
 import polars as pl
 
@@ -76,25 +76,4 @@ def cost_by_agent(spend: pl.DataFrame) -> pl.DataFrame:
                 (cost > 0) & (preceding_cost < (cost.sum() * _MAIN_COST_SHARE).round(12))
             ).fill_null(False)
         )
-    )
-
-
-def top_findings(query: Query, scope: Scope, limit: int) -> pl.DataFrame:
-    """Return a row for each kind of finding and agent, most wasteful first, with its worst case."""
-    return query(
-        f"""
-        select kind, agent, runs, failed_runs, usd as wasted_usd, unnest(worst)
-        from (
-            select kind, agent, count(distinct run_id) as runs,
-                count(distinct run_id) filter (fails_run) as failed_runs,
-                internal.usd(sum(wasted_usd)) as usd,
-                arg_max(
-                    {{run_id: run_id, span_id: cause_span_id, summary: summary}},
-                    coalesce(wasted_usd, 0)
-                ) as worst
-            from internal.findings where {scope.where} group by kind, agent
-        )
-        order by coalesce(usd, 0) desc, failed_runs desc, runs desc, kind, agent limit $limit
-        """,
-        scope.parameters | {"limit": limit},
     )

@@ -77,7 +77,7 @@ def apply_filters(scope: Scope, filters: Filters) -> Scope:
         text_matches = [
             _contains_text("name", "session", '"user"', "tags"),
             has_row_in("traces", "starts_with(trace_id, lower($text))"),
-            has_row_in("findings", _contains_text("summary")),
+            has_row_in("findings", f"(problem_id = $text or {_contains_text('summary')})"),
         ]
         if filters.content:
             spans = f"from internal.spans where {_contains_text('name', 'attributes', 'events')}"

@@ -1,0 +1,1 @@
+"""Problems: the failures and findings of many runs, grouped by their cause."""
