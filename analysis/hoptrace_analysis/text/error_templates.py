@@ -1,7 +1,7 @@
 """Reduces an error to its template: the words that all errors with the same cause share.
 
-A template depends on its own message alone. A miner that learns from the messages before it would
-give another template, and so another problem, for each order of arrival.
+A template depends on its own message alone. An online miner such as Drain rewrites its templates as
+messages arrive, and merges causes that differ in one word: see docs/problems.md.
 """
 
 import ast
@@ -22,7 +22,8 @@ _EXCEPTION_LINE = re.compile(r"^[A-Za-z_][\w.]*(?::.*)?$", re.MULTILINE)
 # What follows these is a stack, the statement and its values, or advice.
 _APPENDIX = re.compile(
     r"\n\s*(?:at \S|File \"|\[SQL:|\[parameters:|\(Background on|(?:DETAIL|HINT|CONTEXT):|LINE \d"
-    r"|For more information|Candidate bindings|Did you mean|Failed validating)|\.? Did you mean"
+    r"|For (?:more information|troubleshooting)|Candidate bindings|Did you mean"
+    r"|Failed validating)|\.? Did you mean"
 )
 _VALIDATION = re.compile(r"\d+ validation errors? for (\S+)\n")
 _INVALID_FIELD = re.compile(r"^(?:(\S.*)\n)?  \S.*?[\[(]type=([\w.]+)", re.MULTILINE)

@@ -1,12 +1,16 @@
 import json
+import time
 from random import Random
 
 import pytest
-from tests.support.literal import Trace, ns
-from tests.support.pages import card, render_page, rows, texts, tiles
-from tests.support.stores import fill
+from typer.testing import CliRunner
 
 from hoptrace_analysis.reports.periods import to_datetime
+from hoptrace_cli.main import app
+from hoptrace_collector import connect
+from support.literal import Trace, ns
+from support.pages import card, render_page, rows, texts, tiles
+from support.stores import fill
 
 HOUR, DAY = 3600, 86_400
 START = -60 * DAY
@@ -119,6 +123,28 @@ def test_a_problem_can_be_new_to_an_environment(tmp_path):
 def test_unpriced_waste_is_unknown(tmp_path):
     found = fill(tmp_path, run(0, "Boom", model="home-made")).problems()
     assert found.select("wasted_usd", "unpriced_calls").rows() == [(None, 1)]
+
+
+def test_a_run_in_progress_is_no_problem_yet(tmp_path):
+    def without_root(at):
+        return run(at)[1:]
+
+    now = (time.time_ns() - ns(START)) / 1e9
+    assert fill(tmp_path, without_root(now - 60)).problems().is_empty()
+    found = fill(tmp_path, without_root(now - HOUR)).problems()
+    assert found.select("kind", "runs").rows() == [("incomplete_trace", 1)]
+
+
+def test_problems_are_the_same_in_a_lake_and_after_expiry(tmp_path, four_causes):
+    store, lake = str(tmp_path / "store"), str(tmp_path / "lake")
+    expected = fill(store, spans_of(four_causes[:20])).problems()
+    for command in (["export", lake, "--store", store], ["attribute", lake]):
+        assert CliRunner().invoke(app, command).exit_code == 0
+    assert connect(lake).problems().equals(expected)
+    prune = ["prune", "--content-older-than", "2026-11-01", "--store", store]
+    assert CliRunner().invoke(app, prune).exit_code == 0
+    assert connect(store).sql("from spans where attributes like '%Fine.%'").is_empty()
+    assert connect(store).problems().equals(expected)
 
 
 def test_healthy_runs_have_no_problem(tmp_path):
