@@ -74,6 +74,10 @@ def test_every_key_of_a_finding_is_read_and_written_back():
         "writer",
         steps["b" * 16],
     )
+    assert expired_format.encode_finding(finding).items() >= stored.items()
+    stored |= {"signature": "overwrote notes", "caused_by": ["loop", "planner", "goes round"]}
+    finding = expired_format.decode_finding(stored, steps["a" * 16], steps, calls, KINDS)
+    assert (finding.signature, finding.caused_by.agent) == ("overwrote notes", "planner")
     assert expired_format.encode_finding(finding) == stored
 
 

@@ -53,7 +53,7 @@ def problem_table(context: PageContext, found: pl.DataFrame, has_history: bool =
         return [el("span", count(row["runs"]), tip=f"{share(row['share'], 1)} of runs"), failed]
 
     columns = [
-        Column("Problem", cause, "problem"),
+        Column("Problem", cause, "wide"),
         Column("Runs", runs),
         Column("Wasted", wasted, tip="The cost of the calls that it wasted or spoiled."),
     ]

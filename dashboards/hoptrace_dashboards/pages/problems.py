@@ -105,7 +105,7 @@ def _tiles(context: PageContext, row: Row) -> Node:
         tile(
             "Runs", count(row["runs"]), f"{share(row['share'], 1)} of all", _runs_url(context, row)
         ),
-        tile("Failed of it", count(row["failed_runs"])),
+        tile("Failed runs", count(row["failed_runs"])),
         tile("Wasted", problem_list.wasted(row)),
         tile("Trend", row["trend"] or "?", None if row["trend"] else "too few runs"),
         tile("First seen", day("first_seen"), problem_list.first_version(row)),
@@ -120,8 +120,8 @@ def _chart(context: PageContext, row: Row) -> Node:
     failed = counts.select("step", "failed_runs")
     others = counts.select("step", pl.col("runs") - pl.col("failed_runs"))
     series = [
-        charts.Series("failed of it", "var(--bad)", dict(failed.iter_rows())),
-        charts.Series("had it", "var(--wait)", dict(others.iter_rows())),
+        charts.Series("failed", "var(--bad)", dict(failed.iter_rows())),
+        charts.Series("did not fail of it", "var(--wait)", dict(others.iter_rows())),
     ]
     chart = charts.Chart(
         series,
@@ -159,7 +159,7 @@ def _examples(context: PageContext, row: Row) -> Node:
         return [one_line(example["summary"], 300), then]
 
     columns = [
-        Column("What happened", story, "problem"),
+        Column("What happened", story, "wide"),
         Column("Version", lambda r: truncate(r["version"] or "", 40), "n optional"),
         Column("Started", lambda r: labels.timestamp(r["started_at"])),
     ]

@@ -137,7 +137,7 @@ def test_a_run_in_progress_is_no_problem_yet(tmp_path):
 
 def test_problems_are_the_same_in_a_lake_and_after_expiry(tmp_path, four_causes):
     store, lake = str(tmp_path / "store"), str(tmp_path / "lake")
-    expected = fill(store, spans_of(four_causes[:20])).problems()
+    expected = fill(tmp_path / "store", spans_of(four_causes[:20])).problems()
     for command in (["export", lake, "--store", store], ["attribute", lake]):
         assert CliRunner().invoke(app, command).exit_code == 0
     assert connect(lake).problems().equals(expected)
