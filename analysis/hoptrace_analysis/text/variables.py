@@ -80,7 +80,8 @@ _AFTER_NAME = re.compile(
     r"|field|key|column|delimiter)\b|\]? not in index|(?<=[a-z]') not found in"
 )
 _BEFORE_DATA = re.compile(
-    rf"(?:\b(?:{_THINGS}|value|entry|input|got|float|near|api.?key|token)s?|\d:|type \w+:){_LISTED}",
+    rf"(?:\b(?:{_THINGS}|value|entry|input|got|float|near"
+    rf"|api.?key|token)s?|\d:|type \w+:){_LISTED}",
     re.IGNORECASE,
 )
 _AFTER_DATA = re.compile(r" is not (?:a valid|in list|one of|of type)")
@@ -96,7 +97,8 @@ _PROPER_NAME = (
 )
 _NAMED_THING = re.compile(rf"\b((?i:{_THINGS})(?: named| called)?(?::? |=)){_PROPER_NAME}(?!\w)")
 _NAMED_OBJECT = re.compile(
-    rf"\b((?:for|to|in|from|of|by|at|about|find|named) )(?![A-Z]{{2}}\w*\b(?! [A-Z][a-z])){_PROPER_NAME}(?!\w)"
+    r"\b((?:for|to|in|from|of|by|at|about|find|named) )"
+    rf"(?![A-Z]{{2}}\w*\b(?! [A-Z][a-z])){_PROPER_NAME}(?!\w)"
 )
 _NAMED_PERSON = re.compile(
     rf"\b((?i:{_PEOPLE})(?:=|: (?=[\w.-]+$)| (?=[\w.-]+ (?:not found|does not|is not|has no)))"
@@ -106,7 +108,8 @@ _NAMED_PERSON = re.compile(
 _NAME_FIRST = re.compile(rf"(^|: ){_PROPER}(?: {_PROPER})+(?= (?:is|has|was|does|cannot) )")
 # In such a message, a proper name is that of a service or of a type.
 _ABOUT_A_SYSTEM = re.compile(
-    r"connect|reach|respon[sd]|authenticat|credential|api key|unavailable|\b(?:type|convert|cast)\b",
+    r"connect|reach|respon[sd]|authenticat|credential|api key|unavailable"
+    r"|\b(?:type|convert|cast)\b",
     re.IGNORECASE,
 )
 
