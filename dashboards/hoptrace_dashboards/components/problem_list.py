@@ -87,7 +87,9 @@ def _history_columns(context: PageContext, found: pl.DataFrame) -> list[Column]:
     ]
 
 
-def state(row: Row) -> Node:
+def state(row: Row) -> Node | None:
+    if row["state"] is None:
+        return None
     kind = "warn" if row["state"] in ("new", "returned") else None
     version = row["state"] == "new" and first_version(row)
     text = f"new {version}" if version else row["state"]

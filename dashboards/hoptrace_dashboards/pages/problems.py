@@ -41,7 +41,7 @@ def view(context: PageContext) -> View:
 
 def _list_view(context: PageContext, found: pl.DataFrame) -> View:
     worst = found.row(0, named=True)
-    new = found.filter(state="new").height
+    new = found.filter(pl.col("state") == "new").height
     effect = f"affected {plural(worst['runs'], 'run')}"
     if worst["failed_runs"]:
         effect = f"failed {plural(worst['failed_runs'], 'run')}"

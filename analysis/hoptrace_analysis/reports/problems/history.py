@@ -26,7 +26,7 @@ class History(NamedTuple):
     first_ns: int
     last_ns: int
     first_version: str | None
-    state: str
+    state: str | None  # Unknown while the store rebuilds older runs.
 
 
 class _Day(NamedTuple):
@@ -77,10 +77,13 @@ def histories(query: Query, scope: Scope, counted: str, ids: list[str]) -> dict[
         past.parameters | {"ids": ids},
     )
     recent_ns = max(scope.parameters.get("since", 0), traffic.last_ns - _RECENT_NS)
+    # After an upgrade, a run that has yet to be rebuilt may have had any of the problems.
+    outdated = f"from internal.outdated where cause = 'upgrade' and {past.where} limit 1"
+    is_complete = query(outdated, past.parameters).is_empty()
     found = {}
     for problem_id, version, values in rows.iter_rows():
         days = sorted(map(_Day._make, values))
-        state = _state(days, traffic, recent_ns)
+        state = _state(days, traffic, recent_ns) if is_complete else None
         found[problem_id] = History(days[0].first_ns, days[-1].last_ns, version, state)
     return found
 

@@ -88,6 +88,7 @@ def _sum_by_problem(query: Query, scope: Scope, counted: str) -> list[dict[str, 
                 min(signature) as signature, bool_or(fails_run) as failed,
                 sum(wasted_usd) as run_usd, bool_or(wasted_usd is null) as is_unknown
             from internal.findings where {scope.of_agents("problem_agent")} and {counted}
+                and problem_id is not null
             group by all
         ) group by problem_id
         """,
