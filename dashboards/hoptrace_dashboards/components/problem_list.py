@@ -106,4 +106,4 @@ def wasted(row: Row) -> Content:
     if row["wasted_usd"] is None:
         tip = f"What it cost in {plural(row['runs'], 'run')} cannot be measured in calls"
         return el("span.faint", money(None), tip=tip)
-    return money(row["wasted_usd"])
+    return [money(row["wasted_usd"]), el("small", " estimate") if row["is_estimate"] else None]

@@ -14,6 +14,13 @@ def test_the_demo_has_a_problem_that_began_with_a_version(demo):
     assert versions == [("1.4", "0 of 300"), ("1.5", "7 of 100")]
 
 
+def test_the_saving_of_a_cache_miss_is_labelled_an_estimate(demo):
+    problems = rows(render_page(demo, "/problems?since=all"))
+    [miss] = (row for row in problems if "Cache miss" in row["Problem"])
+    assert miss["Problem"].startswith("the start of its prompt changes")
+    assert miss["Wasted"].endswith(" estimate")
+
+
 def test_an_unknown_problem_is_explained(demo):
     [heading] = texts(render_page(demo, "/problems?problem=<b>'"), "h1")
     assert heading.endswith("has the problem <b>'.")

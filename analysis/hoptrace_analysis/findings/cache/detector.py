@@ -21,6 +21,13 @@ from hoptrace_analysis.model import Call, Finding, FindingKind, Run, Severity
 # A saving counts if it is large, or is more than a little and a fair share of the calls' cost.
 _LARGE_USD, _LITTLE_USD, _FAIR_SHARE = 0.10, 0.0005, 0.05
 _MIN_UNREAD_WRITES = 3  # One or two may be the first uses of prompts that later runs read.
+_SIGNATURES = {
+    Cause.PREFIX_CHANGED: "the start of its prompt changes between calls",
+    Cause.TOOLS_REORDERED: "its tools change order between calls",
+    Cause.EXPIRED: "the gap between its calls outlives the cache",
+    Cause.NOT_ASKED: "it never asks for caching",
+    Cause.NEVER_READ: "what it writes to the cache is never read",
+}
 
 
 def detect_cache_misses(run: Run) -> Iterator[Finding]:
@@ -109,6 +116,7 @@ def _finding(misses: list[Miss], context: str) -> Finding:
         evidence=[first.earlier.call.step, *(miss.request.call.step for miss in misses[1:])],
         changed_from=first.earlier.call.step if is_change else None,
         better_usage=_usage_with_hits(misses),
+        signature=_SIGNATURES[first.cause],
     )
 
 
@@ -146,7 +154,14 @@ def _unread_writes(run: Run, requests: list[Request]) -> Iterator[Finding]:
     better = {each.call: each.usage._replace(cache_write=0) for each in writers}
     first = steps[0]
     yield Finding(
-        CACHE_MISS, first, first, summary, first.start, evidence=steps[1:], better_usage=better
+        CACHE_MISS,
+        first,
+        first,
+        summary,
+        first.start,
+        evidence=steps[1:],
+        better_usage=better,
+        signature=_SIGNATURES[Cause.NEVER_READ],
     )
 
 

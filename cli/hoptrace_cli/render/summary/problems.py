@@ -36,7 +36,8 @@ def _figures(row: Row) -> str:
     parts = (
         f"{plural(row['runs'], 'run')} ({share(row['share'], 1)})",
         row["failed_runs"] and f"{row['failed_runs']:,} failed",
-        (usd or unpriced) and f"{money(usd, unpriced)} wasted",
+        (usd or unpriced)
+        and f"{money(usd, unpriced)} wasted" + " (an estimate)" * row["is_estimate"],
         row["state"],
         row["trend"] != "steady" and row["trend"],
     )
