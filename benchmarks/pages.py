@@ -63,6 +63,7 @@ def page_addresses(query):
         f"{name}, by {key}": (pages[name][0], pages[name][1] | {"where": where})
         for name in ("overview", "agents", "one agent", "handoffs", "runs", "compare")
         for key, where in filters.items()
+        if where
     }
     return {
         name: Address.parse(url(page, since="all", **parameters))

@@ -4,7 +4,7 @@ A run must match every key, and for each key any one of its values.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Any
 
@@ -26,6 +26,7 @@ _MAX_VALUES = 200
 _MAX_NAMES = 8
 _MAX_NAME_CHARS = 80
 _MAX_CANDIDATES = 2_000
+_SAMPLE_RUNS = 5_000
 _USAGE = "write KEY=VALUE, as in environment=prod"
 
 
@@ -38,6 +39,9 @@ class Filter:
     warnings: tuple[str, ...] = ()
     # The versions that only agents have.
     agent_versions: tuple[str, ...] = ()
+    # For the fastest join: a column that identifies a run, and which set of runs is the smaller.
+    join_key: str = "run_id"
+    matches_most: bool = False
 
     def __bool__(self) -> bool:
         return bool(self.terms)
@@ -61,8 +65,17 @@ class Filter:
         """
         if not self:
             return "true"
-        runs = f"from internal.runs where {period} and {self._compile(period)[0]}"
-        return f"run_id in (select run_id {runs})"
+        runs = f"select {self.join_key} from internal.runs where {period}"
+        if self.matches_most:
+            return f"{self.join_key} not in ({runs} and ({self.of_runs(period)}) is not true)"
+        return f"{self.join_key} in ({runs} and {self.of_runs(period)})"
+
+    def of_runs(self, period: str = "true") -> str:
+        """The same as `condition`, but only for `internal.runs`, where it needs no join."""
+        return self._compile(period)[0]
+
+    def without_agents(self) -> "Filter":
+        return replace(self, terms=tuple(term for term in self.terms if term[0] != "agent"))
 
     def of_agents(self, *columns: str) -> str:
         """SQL that is true if a column names one of the filter's agents, or if it has none.
@@ -75,14 +88,16 @@ class Filter:
     def _compile(self, period: str) -> tuple[str, dict[str, Any]]:
         conditions = ["true"]
         parameters: dict[str, Any] = {}
-        for index, (key, values) in enumerate(self.terms):
+        # The agents come last, so that the other parameters keep their names without them.
+        for index, (key, values) in enumerate(sorted(self.terms, key=lambda t: t[0] == "agent")):
             alternatives = []
             for n, value in enumerate(values):
                 name = f"where_{key if key == 'agent' else index}_{n}"
                 is_of_turns = key == "agent" or (key == "version" and value in self.agent_versions)
                 sql, used = _match(key, value, name)
                 if is_of_turns:
-                    sql = f"run_id in (select run_id from internal.turns where {period} and {sql})"
+                    turns = f"from internal.turns where {period} and {sql}"
+                    sql = f"{self.join_key} in (select {self.join_key} {turns})"
                 alternatives.append(sql)
                 parameters |= used
             conditions.append(f"({' or '.join(alternatives)})")
@@ -193,7 +208,29 @@ def resolve_filter(query: Query, where: Where | None, strict: bool = True) -> Fi
             else:
                 warnings.append(_unknown_key(key, tags))
                 break
-    return Filter(tuple(terms.items()), tuple(warnings), tuple(agent_versions))
+    run_filter = Filter(tuple(terms.items()), tuple(warnings), tuple(agent_versions))
+    return _choose_join(query, run_filter) if run_filter else run_filter
+
+
+def _choose_join(query: Query, run_filter: Filter) -> Filter:
+    """Join on start times if no two runs share one: they are much faster to compare than ids."""
+    are_unique, recent_ns = query(
+        f"""
+        select count(distinct run_start_ns) = count(*), max(run_start_ns, {_SAMPLE_RUNS})[-1]
+        from internal.runs
+        """,
+        {},
+    ).row(0)
+    recent = f"run_start_ns >= {recent_ns or 0}"
+    matches_most = query(
+        f"""
+        select 2 * count(*) filter ({run_filter.of_runs(recent)}) > count(*)
+        from internal.runs where {recent}
+        """,
+        run_filter.parameters,
+    ).item()
+    join_key = "run_start_ns" if are_unique else "run_id"
+    return replace(run_filter, join_key=join_key, matches_most=matches_most)
 
 
 def _exists(query: Query, table: str, key: str, value: str) -> bool:

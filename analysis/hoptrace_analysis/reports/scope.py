@@ -33,7 +33,20 @@ class Scope:
 
     def of_agents(self, *columns: str) -> str:
         """`where`, for a report that under `agent=NAME` shows only that agent's own rows."""
-        return f"{self.where} and {self.filter.of_agents(*columns)}"
+        where = self.where
+        if self.filter.agents and columns == ("agent",):  # Its rows show that it took part.
+            where = self._with_condition(self.filter.without_agents().condition(self.unfiltered))
+        return f"{where} and {self.filter.of_agents(*columns)}"
+
+    @property
+    def of_runs(self) -> str:
+        """The same as `where`, but only for `internal.runs`, and faster."""
+        return self._with_condition(self.filter.of_runs(self.unfiltered))
+
+    def _with_condition(self, condition: str) -> str:
+        if not self.filter:
+            return self.where
+        return self.where.replace(self.filter.condition(self.unfiltered), condition)
 
 
 def scope(

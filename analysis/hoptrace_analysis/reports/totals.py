@@ -26,14 +26,14 @@ def runs(
     query: Query, scope: Scope, limit: int | None = None, other_traces: bool = False
 ) -> pl.DataFrame:
     """Return a row for each run, or else for each trace that is not a run, newest first."""
-    sql = f"{VIEWS['runs']} where {scope.where} order by run_start_ns desc, run_id limit $limit"
+    sql = f"{VIEWS['runs']} where {scope.of_runs} order by run_start_ns desc, run_id limit $limit"
     return query(
         _of_other_traces(sql) if other_traces else sql, scope.parameters | {"limit": limit}
     )
 
 
 def _of_other_traces(sql: str) -> str:
-    """Turn a query on runs, with its filter, into one on the traces that are not runs."""
+    """Turn a query on runs into one on the traces that are not runs."""
     return sql.replace("internal.runs", "internal.other_traces")
 
 
@@ -48,14 +48,14 @@ def totals(query: Query, scope: Scope) -> pl.DataFrame:
             internal.usd({cost}) as cost_usd,
             coalesce(sum(unpriced_calls), 0)::bigint as unpriced_calls,
             coalesce(sum(duration_ns), 0) / 1e9 as duration_s
-        from internal.runs where {scope.where}
+        from internal.runs where {scope.of_runs}
         """,
         scope.parameters,
     )
 
 
 def count_other_traces(query: Query, scope: Scope) -> int:
-    sql = _of_other_traces(f"select count(*) from internal.runs where {scope.where}")
+    sql = _of_other_traces(f"select count(*) from internal.runs where {scope.of_runs}")
     return int(query(sql, scope.parameters).item())
 
 

@@ -58,7 +58,7 @@ class PageContext:
         `HoptraceError`, so does this.
         """
         scope = self.scope
-        key = report.__name__, self.time.since, self.time.until, repr(self.filter)
+        key = report.__name__, self.time.since, self.time.until, repr(self.filter.terms)
         job = Job(key, self.store, lambda query: report(query, scope))
         result, is_due = self.background.latest_result(job, self.query)
         if is_due:

@@ -87,6 +87,19 @@ def test_a_tag_matches_only_its_own_name_and_value(store):
     ]
 
 
+@pytest.mark.parametrize("gap", [0, 10])
+@pytest.mark.parametrize(("where", "runs"), [("plan=pro", 3), ("plan=free", 1), ("agent=a", 4)])
+def test_the_result_is_the_same_however_runs_are_joined(store, gap, where, runs):
+    """Runs may share a start time, and a filter may keep most of them or few."""
+    tags = [{"plan": "pro"}] * 3 + [{"plan": "free"}]
+    spans = [
+        s for n, each in enumerate(tags) for s in labelled_run(n * gap, {}, "u", each, {"a": 1})
+    ]
+    db = fill(store, spans + labelled_run(4 * gap, {}, "u", {}, {"b": 1}))
+    assert db.runs(where=where).height == db.handoffs(where=where)["count"].sum() == runs
+    assert db.cost(where=where)["model_calls"].sum() == runs
+
+
 def test_the_environment_is_the_newest_name_in_the_first_process_that_has_one(store):
     both = {"deployment.environment": "old", "deployment.environment.name": "new"}
     spans = labelled_run(0, both, "ann", {}, {"a": 1})

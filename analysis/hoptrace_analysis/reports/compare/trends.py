@@ -63,7 +63,7 @@ def _split_in_half(query: Query, scope: Scope) -> cohorts.Cohorts | None:
     first, middle, last = query(
         f"""
         select min(run_start_ns), quantile_disc(run_start_ns, 0.5), max(run_start_ns)
-        from internal.runs where {scope.where}
+        from internal.runs where {scope.of_runs}
         """,
         scope.parameters,
     ).row(0)

@@ -30,7 +30,7 @@ def coverage(query: Query, scope: Scope) -> Coverage:
                 group by agent having sum(model_calls) = 0
             )
         )
-        from internal.runs where {scope.where}
+        from internal.runs where {scope.of_runs}
         """,
         scope.parameters,
     ).row(0)

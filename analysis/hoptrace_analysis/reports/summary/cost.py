@@ -92,7 +92,7 @@ def _query_costs(query: Query, scope: Scope, keys: dict[str, str]) -> pl.DataFra
     payer = ", unnest(coalesce(payers, [null])) as payer" if is_shared else ""
     share = "coalesce(c.payer.share, 1)" if is_shared else "1"
 
-    join_runs = f"join (from internal.runs where {scope.where}) r using (run_id)"
+    join_runs = f"join (from internal.runs where {scope.of_runs}) r using (run_id)"
     needs_runs = any(key.lstrip("(").startswith("r.") for key in keys.values())
 
     def sum_if_known(column: str, is_unknown: str) -> str:

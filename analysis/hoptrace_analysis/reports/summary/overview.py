@@ -26,7 +26,7 @@ def headline_figures(query: Query, scope: Scope) -> pl.DataFrame:
                 {_RUNS_COST} as usd, coalesce(sum(unpriced_calls), 0)::bigint as unpriced_calls,
                 coalesce(sum(model_calls), 0)::bigint as model_calls,
                 quantile_cont(duration_ns, [0.5, 0.95]) as times
-            from internal.runs where {scope.where}
+            from internal.runs where {scope.of_runs}
         )
         """,
         scope.parameters,
@@ -39,7 +39,7 @@ def runs_over_time(query: Query, scope: Scope, buckets: TimeBuckets) -> pl.DataF
         f"""
         select {buckets.sql} as step, status, count(*) as runs, {_RUNS_COST} as usd,
             coalesce(sum(unpriced_calls), 0)::bigint as unpriced_calls
-        from internal.runs where {scope.where}
+        from internal.runs where {scope.of_runs}
         group by grouping sets ((step, status), ()) order by step nulls first
         """,
         scope.parameters,

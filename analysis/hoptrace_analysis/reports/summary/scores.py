@@ -21,7 +21,7 @@ def scores(query: Query, scope: Scope) -> pl.DataFrame:
             arg_max(run_id, (value, scored_ns)) as highest_run_id
         from internal.resolved_scores
         where isfinite(value) and {scope.of_agents("agent")}
-            and run_id in (select run_id from internal.runs where {scope.where})
+            and run_id in (select run_id from internal.runs where {scope.of_runs})
         group by all
         """,
         scope.parameters,

@@ -44,7 +44,7 @@ FILTERS = tuple(field.name for field in fields(Filters))
 
 def apply_filters(scope: Scope, filters: Filters) -> Scope:
     """Add the filters to a scope. The result works only on `internal.runs`."""
-    conditions = [scope.where]
+    conditions = [scope.of_runs]
     parameters: dict[str, Any] = {}
 
     def has_row_in(table: str, condition: str) -> str:
