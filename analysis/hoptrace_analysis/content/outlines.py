@@ -18,6 +18,7 @@ from hoptrace_analysis.model import Step
 
 TOOLS, SYSTEM = "tools", "system"
 _HIT_SHARE = 0.8
+_MIN_CHARS = 24  # Less is a placeholder, such as `__REDACTED__`, which hides what differs.
 _MAX_SECTIONS = 200
 _DETAILED_SECTIONS = 4
 _MAX_BLOCKS = 64
@@ -76,7 +77,8 @@ def outline_of(call: Step, recorded: str | None, others: Mapping[str, Any]) -> O
         return None
     if is_cache_hit(usage) and '"assistant"' in (recorded or ""):
         return None
-    if not (texts := sections_of(call)):
+    texts = sections_of(call)
+    if sum(map(len, {text for role, text in texts if role != TOOLS})) < _MIN_CHARS:
         return None
     sections = [
         _detailed(role, text) if index < _DETAILED_SECTIONS else _brief(role, text)

@@ -80,6 +80,18 @@ def outline_of(call: Step) -> outlines.Outline | None:
     return outlines.outline_of(call, payloads.input_of(call).text, call.span.attributes)
 
 
+def prompt_step(call: Step) -> Step:
+    """Of the nested spans that report a call, the one with its prompt."""
+    reports = (step for step in (call, call.parent, *call.children) if step and step.request)
+    return next((step for step in reports if _has_prompt(step)), call)
+
+
+def _has_prompt(step: Step) -> bool:
+    attributes = step.span.attributes
+    is_marked = ABRIDGED in attributes or chat.ADK_REQUEST in attributes
+    return is_marked or payloads.input_of(step).text is not None
+
+
 def may_have_new_claims(call: Step) -> bool:
     """A quick test, which most calls fail."""
     if ABRIDGED in call.span.attributes:

@@ -144,6 +144,8 @@ HEALTHY = {
     "trivial": trace([stamped(at, tokens=1200) for at in (0, 5)], "gpt-4.1-nano"),
     "no cache rate": trace([stamped(at) for at in (0, 5, 9)], "gpt-3.5-turbo"),
     "unrelated, with no prompts": trace([call(n, system=None, tokens=5000 + n) for n in (0, 5, 9)]),
+    "redacted": trace([call(at, more={"input.value": "__REDACTED__"}) for at in (0, 5, 9)]),
+    "recorded in part": trace([call(at, tokens=9000 - 700 * at) for at in (0, 5, 9)]),
     "compacted": trace([call(0, 49_000, 1000, None, tokens=50_000), call(5, 0, 10_000, None)]),
 }
 
@@ -166,6 +168,18 @@ def test_a_change_after_hits_is_quoted_from_the_stored_prompts(store):
     assert place == f"In the system prompt, at character {len(RULES) + 11:,}:"
     assert "Today is Monday" in was
     assert "Today is Tuesday" in now
+
+
+def test_the_prompt_may_be_on_another_span_of_the_call(store):
+    t = Trace()
+    turn = t.agent("clerk", 0, 9)
+    for at in (0, 5):
+        attributes = stamped(at, written=10_000)[2] | {"gen_ai.response.id": f"msg_{at}"}
+        outer = t.chat(at, at + 1, turn, (10_000, 9), SONNET, attributes, scope="framework")
+        del attributes["input.value"]
+        t.chat(at, at + 1, outer, (10_000, 9), SONNET, attributes, scope="client")
+    [finding] = misses(fill(store, t.spans).postmortem())
+    assert "12:00:05" in finding["excerpt"]
 
 
 def test_new_prices_change_the_estimate_even_after_content_expires(store):

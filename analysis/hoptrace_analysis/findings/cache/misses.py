@@ -13,7 +13,7 @@ from hoptrace._pricing.usage import Usage
 from hoptrace_analysis.content import outlines, prompt_notes
 from hoptrace_analysis.content.outlines import SYSTEM, TOOLS, Outline, Overlap
 from hoptrace_analysis.findings.cache.rules import HOUR_S, MINUTE_S, CacheRules
-from hoptrace_analysis.model import Call, Turn
+from hoptrace_analysis.model import Call, Step, Turn
 
 _LOOK_BACK = 8  # An agent may take turns at several conversations.
 _MIN_MISSED_TOKENS = 512  # Providers cache in blocks, and the shares of a prompt are not exact.
@@ -42,6 +42,11 @@ class Request:
     # The call whose outline describes this prompt's start: itself, or for a hit an earlier one.
     opening: "Request | None" = None
     lasts_an_hour: bool = False
+
+    @property
+    def prompt_step(self) -> Step:
+        step = self.call.step
+        return prompt_notes.prompt_step(step) if self.call.span_count > 1 else step
 
 
 class Miss(NamedTuple):
@@ -91,7 +96,7 @@ def _read_prompts(requests: list[Request], rules: CacheRules) -> None:
     latest, lasts_an_hour = None, False
     for request in requests:
         turn = request.call.step.turn
-        request.outline = outline = prompt_notes.outline_of(request.call.step)
+        request.outline = outline = prompt_notes.outline_of(request.prompt_step)
         if outline:
             request.opening = openings[turn] = latest = request
         elif request.read:
@@ -112,6 +117,8 @@ def _best_reuse(before: list[Request], request: Request) -> _Reuse | None:
         if best and best.prefix >= earlier.input:
             continue
         if request.outline and earlier.opening and earlier.opening.outline:
+            if request.outline == earlier.outline and not _is_same_size(earlier, request):
+                continue  # They differ in something that was not recorded.
             overlap = outlines.overlap(earlier.opening.outline, request.outline)
             reuse = _reuse_by_prompts(earlier, earlier.opening, request, overlap)
             # A little more is no reason to prefer an older call, whose entry may have expired.
@@ -138,6 +145,10 @@ def _reuse_by_prompts(
             anywhere += added * any(each.digest == last for each in request.outline.sections)
     most = min(earlier.input, request.input)
     return _Reuse(min(round(anywhere), most), min(round(prefix), most), earlier, overlap)
+
+
+def _is_same_size(earlier: Request, request: Request) -> bool:
+    return abs(request.input - earlier.input) <= _MIN_MISSED_TOKENS
 
 
 def _grew(earlier: Request, request: Request) -> bool:
@@ -202,7 +213,7 @@ def _change(request: Request, reuse: _Reuse, overlap: Overlap, rules: CacheRules
         return None
     role = opening.outline.sections[overlap.changed].role
     if role == TOOLS:
-        old, new = (list(prompt_notes.tools_of(each.call.step)) for each in (opening, request))
+        old, new = (list(prompt_notes.tools_of(each.prompt_step)) for each in (opening, request))
         if old != new and sorted(old) == sorted(new):
             return Cause.TOOLS_REORDERED
     hides_much = reuse.anywhere - reuse.prefix >= rules.min_tokens

@@ -35,7 +35,7 @@ def reason(miss: Miss) -> str:
 
 def _tool_names(miss: Miss) -> tuple[list[str], list[str]]:
     earlier = miss.earlier.opening or miss.earlier
-    old, new = (list(prompt_notes.tools_of(each.call.step)) for each in (earlier, miss.request))
+    old, new = (list(prompt_notes.tools_of(each.prompt_step)) for each in (earlier, miss.request))
     return old, new
 
 

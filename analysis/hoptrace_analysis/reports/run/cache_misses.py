@@ -3,6 +3,7 @@
 from copy import copy
 
 from hoptrace_analysis.content.outlines import is_cache_hit
+from hoptrace_analysis.content.prompt_notes import outline_of, prompt_step
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.findings import cache
 from hoptrace_analysis.findings.waste import count_waste
@@ -52,7 +53,7 @@ def add_excerpts(query: Query, run: Run) -> None:
     changes = [(f, f.changed_from) for f in run.findings if f.changed_from]
     for finding, earlier in changes[:_MAX_EXCERPTS]:
         # The run's own steps stay abridged.
-        old, new = (_copy(step) for step in (earlier, finding.step))
+        old, new = (_copy(prompt_step(step)) for step in (earlier, finding.step))
         restore_prompts(query, [old])
         restore_prompts(query, [new])
         finding.excerpt = cache.show_change(old, new)
@@ -74,4 +75,6 @@ def _cold_first_calls(run: Run) -> list[Call]:
             tokens = (usage.input or 0) if is_cold else 0
             first.setdefault((call.step.turn.agent, request.model), (tokens, call))
     largest = sorted(first.values(), key=lambda each: -each[0])
-    return [call for tokens, call in largest if tokens >= cache.SMALLEST_MINIMUM]
+    cold = (call for tokens, call in largest if tokens >= cache.SMALLEST_MINIMUM)
+    # Only a prompt, or a coding assistant's session, shows that a call repeats another run's.
+    return [call for call in cold if call.step.source or outline_of(prompt_step(call.step))]
