@@ -82,8 +82,13 @@ def outline_of(call: Step) -> outlines.Outline | None:
 
 def prompt_step(call: Step) -> Step:
     """Of the nested spans that report a call, the one with its prompt."""
-    reports = (step for step in (call, call.parent, *call.children) if step and step.request)
-    return next((step for step in reports if _has_prompt(step)), call)
+    others = [step for step in (call.parent, *call.children) if step and _reports_a_call(step)]
+    return next(filter(_has_prompt, (call, *others)), call) if others else call
+
+
+def _reports_a_call(step: Step) -> bool:
+    attributes = step.span.attributes
+    return step.request is not None or ABRIDGED in attributes or chat.ADK_REQUEST in attributes
 
 
 def _has_prompt(step: Step) -> bool:

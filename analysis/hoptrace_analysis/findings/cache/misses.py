@@ -45,8 +45,7 @@ class Request:
 
     @property
     def prompt_step(self) -> Step:
-        step = self.call.step
-        return prompt_notes.prompt_step(step) if self.call.span_count > 1 else step
+        return prompt_notes.prompt_step(self.call.step)
 
 
 class Miss(NamedTuple):
