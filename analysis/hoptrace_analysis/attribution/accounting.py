@@ -44,6 +44,8 @@ def account_for_counts(run: Run, prices: CustomPrices) -> None:
         if request.unread and (keys := list(filter(prices.is_billed, request.unexplained()))):
             call.is_partial = True
             run.caveats.append(unread_caveat(call.step, keys))
+        if call.step.has_estimated_counts:
+            run.caveats.append(Caveat("estimated_counts", call.step, request.model or ""))
         if call.span_count == 1 and (client := shim.untraced_client(call.step)):
             kind = "untraced_calls" if None in request.usage[:2] else "untraced_clients"
             run.caveats.append(Caveat(kind, call.step, f"{client} to {request.model}"))

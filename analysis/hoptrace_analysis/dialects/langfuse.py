@@ -31,6 +31,7 @@ def read(span: Span, step: Step) -> None:
         step.role, step.label = Role.TOOL, span.name
     elif kind in ("generation", "embedding") or step.role is Role.MODEL:
         step.role, step.request = Role.MODEL, usage.read_call(span, _excluded(span))
+        step.has_estimated_counts = "langfuse.observation.estimate" in attributes
     elif _USAGE in attributes:
         step.counts = usage.read_call(span, _excluded(span))
 

@@ -169,7 +169,7 @@ REQUEST: Schema = {
     "is_quoted": ("is_quoted", _FLAG),
 }
 # A finding also has `kind`, and span ids in `cause`, `evidence`, `wastes` and `better_usage`.
-_QUOTED = re.compile("“.*”")  # A summary quotes content in these marks.
+_QUOTED = re.compile(r"\(?“.*”\)?")  # A summary quotes content in these marks.
 _FINDING: Schema = {
     "summary": ("summary", _STRING),
     "at_ns": ("at_ns", _checked(int)),

@@ -98,6 +98,7 @@ class Step:
     placement: Placement | None = None
     delegate: str | None = None  # The name of the agent that it runs.
     has_cache: bool = False  # It reports an answer from its cache as it would a new one.
+    has_estimated_counts: bool = False  # A tracer counted the recorded text, not the provider.
     has_own_tracer: bool = False  # Another tracer would put the same work in another trace.
     source: Source | None = None  # Only a step that has one can have the next four.
     agent_id: str | None = None  # Tells agents of one name apart. A resumed agent keeps its id.

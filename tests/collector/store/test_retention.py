@@ -30,7 +30,9 @@ DAY = 86_400
 EVERYTHING = "2100-01-01"
 FACT_QUERIES = [
     *("from runs", "from turns", "from calls", "from handoffs", "from critical_path"),
-    *("from findings", "select * exclude (preview) from messages"),
+    # A summary's quotations are content.
+    "select * replace (regexp_extract(summary, '^[^“(]*') as summary) from findings",
+    "select * exclude (preview) from messages",
     "select * exclude (comment) from scores",
 ]
 

@@ -105,6 +105,14 @@ CHECKS = (
         select_repairs("no_cache_counts"),
     ),
     Check(
+        "estimated_counts",
+        "warning",
+        "model call",
+        "whose token counts are a tracer's estimate, so the cost may be far too low",
+        "Instrument the model client, so that the provider's own counts are recorded.",
+        _select_caveats("estimated_counts"),
+    ),
+    Check(
         "unpriced_models",
         "warning",
         "model call",

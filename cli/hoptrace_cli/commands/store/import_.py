@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from hoptrace_collector.lake.storage import Lake
 
 _FILES_HELP = (
-    "Files, folders, a lake, or - for standard input. Reads OTLP (protobuf, JSON or JSON lines),"
+    "Files, folders, a lake, or - for standard input. Reads the folder of OpenClaw, Claude Code"
+    " or Codex, OTLP (protobuf, JSON or JSON lines),"
     " Jaeger and Tempo JSON, Langfuse and Phoenix downloads,"
     " and the Python SDK's console output, either plain or gzipped."
 )

@@ -131,6 +131,11 @@ def test_an_emitters_own_attributes_outrank_langfuses_type_and_estimate(tmp_path
     assert run.caveats == []
 
 
+def test_a_call_whose_counts_langfuse_estimated_is_marked(tmp_path):
+    run = run_of(tmp_path, download(call(1, None) | {"providedUsageDetails": {}}))
+    assert [caveat.kind for caveat in run.caveats] == ["estimated_counts"]
+
+
 def test_usage_that_a_parent_repeats_is_counted_once(tmp_path):
     parent = call(1, None) | {"type": "AGENT", "name": "planner"}
     assert usages(run_of(tmp_path, download(parent, call()))) == [(1000, 100)]
