@@ -48,6 +48,7 @@ soak: $(READY)
 bench: $(READY)
 	$(BIN)/python benchmarks/agent_loops.py
 	$(BIN)/python benchmarks/ingest.py
+	$(BIN)/python benchmarks/transcript_folder.py
 
 bench-pages: $(READY)
 	[ -d .bench/pages ] || $(BIN)/python benchmarks/large_store.py .bench/pages --spans 10000000
