@@ -42,3 +42,16 @@ def scored(t, name, value, agent=None):
 
 def spans_of(traces):
     return [span for t in traces for span in t.spans]
+
+
+def big_and_small(start=0):
+    """Two weeks. `big` runs 30 times in each, and `small`, on its own, 10 times and then 120."""
+    week = 7 * 24 * HOUR
+    counts = {"big": (30, 30), "small": (10, 120)}
+    calls = {"big": [call(12_000, 2000)], "small": [call(1000, 100)]}
+    return [
+        run_of(start + week * (later + (n + 0.5) / runs), None, len(name), **{name: calls[name]})
+        for name in counts
+        for later, runs in enumerate(counts[name])
+        for n in range(runs)
+    ]

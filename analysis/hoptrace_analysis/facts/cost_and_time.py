@@ -1,7 +1,7 @@
 """The main tables: runs, turns, calls, handoffs and the segments of the critical path."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from functools import lru_cache
 
 import orjson
@@ -145,6 +145,12 @@ def _other_traces(run: Run) -> Iterator[Row]:
         yield _run_row(run)
 
 
+def _count_once(key: Hashable, seen: set[Hashable]) -> int:
+    is_new = key not in seen
+    seen.add(key)
+    return int(is_new)
+
+
 def _turn_id(turn: Turn | None) -> str | None:
     return turn.start_step.span.span_id if turn and turn.start_step else None
 
@@ -163,8 +169,12 @@ def _turn_id(turn: Turn | None) -> str | None:
     **_COST_COLUMNS,
     **_TOKEN_COLUMNS,
     **_UNCOUNTED_COLUMNS,
+    # 1 on an agent's first row in the run, else 0. Summing it is much faster than counting distinct
+    # runs, which is still needed for the runs in which it is null.
+    agent_runs=INT,
 )
 def _turns(run: Run) -> Iterator[Row]:
+    seen: set[Hashable] = set()
     unowned = run.unowned
     has_share = unowned.calls or unowned.critical_ns or unowned.errors
     for turn in (*run.turns, unowned) if has_share else run.turns:
@@ -181,6 +191,7 @@ def _turns(run: Run) -> Iterator[Row]:
             *_cost_columns(turn.calls),
             *_token_columns(turn.calls),
             *_uncounted_columns(turn.calls),
+            _count_once(turn.agent, seen),
         )
 
 
@@ -323,11 +334,18 @@ def _span_id(step: Step | None) -> str | None:
     carry_group=INT,
     carry_share=USD,
     row_bit=INT,
+    # Like a turn's `agent_runs`, for a sender and receiver, with the channel and without. They are
+    # null if one of the pair's handoffs was not received, since another run may yet take it over.
+    channel_runs=INT,
+    pair_runs=INT,
 )
 def _handoffs(run: Run) -> Iterator[Row]:
     remaining = dict(run.downstream_usd)
+    open_pairs = {handoff.key[:2] for handoff in run.handoffs if handoff.turn is None}
+    seen: set[Hashable] = set()
     for handoff in run.handoffs:
         is_received = handoff.turn is not None
+        pair = handoff.key[:2]
         is_first = is_received and handoff.key in remaining
         downstream = remaining.pop(handoff.key, 0.0) if is_received else 0.0
         yield (
@@ -353,6 +371,8 @@ def _handoffs(run: Run) -> Iterator[Row]:
             handoff.charges,
             *handoff.carry,
             run.handoff_bits[handoff.key] & _BITS if is_first else 0,
+            None if pair in open_pairs else _count_once(handoff.key, seen),
+            None if pair in open_pairs else _count_once(pair, seen),
         )
 
 

@@ -3,6 +3,8 @@
 import math
 
 UNKNOWN = "?"
+# One token of the cheapest model costs more than this, so anything less is a rounding error.
+_NOISE_USD = 1e-9
 
 
 def plural(number: int, noun: str) -> str:
@@ -21,9 +23,17 @@ def money(usd: float | None, unpriced: int = 0) -> str:
     """
     if usd is None:
         return UNKNOWN
-    rounded = usd * (1 + 1e-12)  # Round halves up, even if the float is just below the half.
-    decimals = max(2, 2 - math.floor(math.log10(float(f"{rounded:.2e}")))) if usd > 0 else 0
-    return f"${rounded:,.{decimals}f}{'+' if unpriced else ''}"
+    size = abs(usd) * (1 + 1e-12)  # Round halves up, even if the float is just below the half.
+    suffix = "+" if unpriced else ""
+    if size < _NOISE_USD:
+        return f"$0{suffix}"
+    decimals = max(2, 2 - math.floor(math.log10(float(f"{size:.2e}"))))
+    return f"{'-' if usd < 0 else ''}${size:,.{decimals}f}{suffix}"
+
+
+def signed_money(usd: float | None) -> str:
+    """Format a change in dollars, with its sign."""
+    return ("+" if usd is not None and usd >= _NOISE_USD else "") + money(usd)
 
 
 def duration(seconds: float | None) -> str:
@@ -38,9 +48,10 @@ def duration(seconds: float | None) -> str:
     if seconds < 99.95:
         return f"{seconds:.{2 if seconds < 9.995 else 1}f} s"
     minutes, remainder = divmod(round(seconds), 60)
-    return (
-        f"{minutes}m {remainder:02}s" if minutes < 60 else f"{minutes // 60:,}h {minutes % 60:02}m"
-    )
+    if minutes < 60:
+        return f"{minutes}m {remainder:02}s"
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}h {minutes:02}m" if hours < 48 else f"{hours // 24:,}d {hours % 24}h"
 
 
 def size(byte_count: int | None) -> str:

@@ -43,7 +43,7 @@ def compare(
     Example: hoptrace compare 1.4 1.5
     """
     from hoptrace_analysis.reports.compare import comparison as report
-    from hoptrace_cli.render.compare import changes_with_cost_split, print_comparison
+    from hoptrace_cli.render.compare import print_comparison
     from hoptrace_cli.render.output import json_csv
 
     result = None
@@ -60,6 +60,6 @@ def compare(
     if output is Format.JSON:
         json_csv.write_json(result.to_dict() if result else {})
     elif result and output is Format.CSV:
-        json_csv.write_rows(changes_with_cost_split(result), output)
+        json_csv.write_rows(report.as_table(result), output)
     elif result:
         print_comparison(result, selection.totals, full)

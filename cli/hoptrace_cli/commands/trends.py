@@ -15,7 +15,7 @@ def trends(
     """Show changes in agents, low scores and failing handoffs.
 
     Compares the later half of the runs with the earlier half, to find agents that are getting
-    slower or more expensive.
+    slower or more expensive, and says why the total cost moved.
 
     Example: hoptrace trends --since 14d
     """

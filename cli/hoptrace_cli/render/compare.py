@@ -5,16 +5,21 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from hoptrace_analysis.formatting.humanize import count, plural
-from hoptrace_analysis.reports.compare import change_text
+from hoptrace_analysis.formatting.humanize import count, money, plural, signed_money
+from hoptrace_analysis.reports.compare import bill_text, change_text
 from hoptrace_analysis.reports.compare.changes import SIGNIFICANT
 from hoptrace_analysis.reports.compare.comparison import Comparison
-from hoptrace_analysis.reports.compare.cost_split import PARTS
+from hoptrace_analysis.reports.compare.cost_split import BILL_PARTS, PARTS
 from hoptrace_cli.render.output.terminal import Column, Row, heading, print_text, table
 from hoptrace_cli.render.summary.common import print_filter
 
 _STYLES = {"worse": "red", "better": "green", "unpriced": "yellow"}
-INTERVALS_LEGEND = "Figures are means per run. With 95% confidence, all the intervals hold at once."
+INTERVALS_LEGEND = (
+    "Figures are means over the runs that an agent or handoff is in.\n"
+    "With 95% confidence, all the intervals hold at once."
+)
+_MAX_AGENTS = 10
+_MAX_MODEL_CHANGES = 3
 
 
 def print_comparison(report: Comparison, totals: Row, is_full: bool) -> None:
@@ -24,6 +29,10 @@ def print_comparison(report: Comparison, totals: Row, is_full: bool) -> None:
         "bold",
     )
     print_text(report.summary)
+    if totals["filter"]:
+        print_text(f"Only runs where {totals['filter']}.", "dim")
+    if report.cohorts.periods:
+        print_bill(report.bill, is_full)
     is_notable = pl.col("verdict").is_in([*SIGNIFICANT, "unpriced"])
     # Show the agents' costs even if there are too few runs for a verdict on them.
     is_untested_cost = (pl.col("verdict") == "too few runs") & (pl.col("metric") == "cost_usd")
@@ -43,6 +52,8 @@ def print_comparison(report: Comparison, totals: Row, is_full: bool) -> None:
         )
     shown_agents = shown.filter(level="agent", metric="cost_usd")["agent"]
     _print_cost_split(report.cost_split, set(shown_agents))
+    if not report.cohorts.periods:
+        print_bill(report.bill, is_full)
     print_text(f"\n{INTERVALS_LEGEND}", "dim")
     print_filter(totals.get("filter"))
     if totals["simulated_runs"]:
@@ -90,18 +101,48 @@ def _first_row_of_each_subject(rows: list[Row]) -> Iterable[Row]:
     )
 
 
+def print_bill(bill: pl.DataFrame, is_full: bool = False) -> None:
+    """Print each agent's change in total cost, by cause."""
+    total, *rows = bill.to_dicts()
+    if not is_full and len(rows) > _MAX_AGENTS + 1:
+        others = bill[1 + _MAX_AGENTS :].drop("agent", "models").sum().row(0, named=True)
+        label = plural(len(rows) - _MAX_AGENTS, "other agent")
+        rows = [*rows[:_MAX_AGENTS], others | {"agent": label, "models": []}]
+
+    def cohort_column(name: str) -> Column:
+        def cell(row: Row) -> str:
+            return bill_text.total(row, name)
+
+        return Column(name, cell, drop_order=1)
+
+    totals = [cohort_column("before"), cohort_column("after")]
+    _print_parts(
+        "Change in total cost, by cause", BILL_PARTS, rows, total | {"agent": "total"}, totals
+    )
+    for row in rows:
+        for change in row["models"][: None if is_full else _MAX_MODEL_CHANGES]:
+            usd = signed_money(change["change_usd"])
+            print_text(f"{row['agent']}: {usd} from {bill_text.model_change(change)}", "dim")
+
+
 def _print_cost_split(split: pl.DataFrame, agents: set[str]) -> None:
-    run_row, *agent_rows = split.to_dicts()
+    run_row, *agent_rows = split.drop_nulls("change_usd").to_dicts()
     rows = [row for row in agent_rows if row["agent"] in agents]
-    if len(rows) < len(agent_rows) and rows:
-        others = split.filter(~pl.col("agent").is_in(agents)).drop("agent").sum().row(0, named=True)
-        rows.append(others | {"agent": "other agents"})
-    largest = max(abs(row[part]) for row in (run_row, *rows) for part in PARTS)
-    if largest < 1e-12:
+    if rows:
+        _print_parts(
+            "Change in cost per run, by cause", PARTS, rows, run_row | {"agent": "run"}, []
+        )
+
+
+def _print_parts(
+    title: str, names: Iterable[str], rows: list[Row], total: Row, totals: list[Column]
+) -> None:
+    largest = max(abs(row[part]) for row in (total, *rows) for part in names)
+    if money(largest) == money(0):
         return
     # Use one precision throughout, so that the parts are easy to add up and tiny ones are blank.
     decimals = max(2, 2 - math.floor(math.log10(largest)))
-    parts = [part for part in PARTS if any(round(row[part], decimals) for row in (run_row, *rows))]
+    parts = [part for part in names if any(round(row[part], decimals) for row in (total, *rows))]
 
     def dollar_column(title: str, name: str) -> Column:
         def cell(row: Row) -> str:
@@ -110,24 +151,15 @@ def _print_cost_split(split: pl.DataFrame, agents: set[str]) -> None:
 
         return Column(title, cell)
 
-    heading("Change in cost per run, by cause")
+    heading(title)
     columns = [
         Column("", lambda r: r["agent"], is_text=True),
+        *totals,
         dollar_column("change", "change_usd"),
         *(dollar_column(part.removesuffix("_usd"), part) for part in parts),
     ]
-    table(columns, rows, run_row | {"agent": "run"})
+    table(columns, rows, total)
     if "unpriced_usd" in parts:
         print_text(
             "unpriced: calls that gained or lost a known price, not a real change.", "yellow"
         )
-
-
-def changes_with_cost_split(report: Comparison) -> pl.DataFrame:
-    """Return the changes for CSV output, with a column for each cause of a change in cost."""
-    level = pl.when(pl.col("agent").is_null()).then(pl.lit("run")).otherwise(pl.lit("agent"))
-    split = report.cost_split.drop("change_usd").with_columns(
-        level=level, metric=pl.lit("cost_usd")
-    )
-    keys = ["level", "agent", "metric"]
-    return report.changes.join(split, keys, "left", nulls_equal=True, maintain_order="left")

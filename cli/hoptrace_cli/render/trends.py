@@ -2,10 +2,11 @@
 
 import polars as pl
 
-from hoptrace_analysis.formatting.humanize import count, percent, plural
+from hoptrace_analysis.formatting.humanize import count, percent
+from hoptrace_analysis.reports.compare import bill_text
 from hoptrace_analysis.reports.compare.trends import Trends
 from hoptrace_analysis.reports.totals import failing_pairs
-from hoptrace_cli.render.compare import INTERVALS_LEGEND, print_change_table
+from hoptrace_cli.render.compare import INTERVALS_LEGEND, print_bill, print_change_table
 from hoptrace_cli.render.output.terminal import Column, Row, heading, print_text, table
 from hoptrace_cli.render.summary.common import print_footer
 from hoptrace_cli.render.summary.scores import NO_SCORES, print_score_table
@@ -14,14 +15,15 @@ _MAX_ROWS = 10
 
 
 def print_trends(report: Trends, totals: Row) -> None:
+    if report.bill.height:
+        print_text(f"{report.bill_before} → {report.bill_after}", "bold")
+        print_text(bill_text.summarise(report.bill))
+        print_bill(report.bill)
+        print_text("")
     if report.after is None:
         print_text("There are too few runs to show a change in any agent.")
     else:
-        halves = (
-            f"the last {plural(report.runs_after, 'run')} compared with the {report.runs_before:,}"
-        )
-        print_text(f"Agents: {halves} before", "bold")
-        print_text(f"{report.before} → {report.after}", "dim")
+        print_text("Agents: the later half of each one's runs, compared with the earlier", "bold")
         if report.changes.height:
             print_change_table(report.changes.to_dicts())
             print_text(INTERVALS_LEGEND, "dim")
@@ -66,11 +68,12 @@ def _print_failing_handoffs(frame: pl.DataFrame) -> None:
 
 
 def trends_as_frame(report: Trends) -> pl.DataFrame:
-    """Stack the report's three tables for CSV output, with a `section` column."""
+    """Stack the report's tables for CSV output, with a `section` column."""
     names = ("changes", "scores", "handoffs")
     parts: list[pl.DataFrame] = [
         getattr(report, name).select(pl.lit(name).alias("section"), pl.all()) for name in names
     ]
     # `changes` has a column named `low` too, with a different meaning.
     parts[1] = parts[1].rename({"low": "low_scores"})
+    parts.append(bill_text.flatten(report.bill).select(pl.lit("bill").alias("section"), pl.all()))
     return pl.concat(parts, how="diagonal_relaxed")

@@ -243,7 +243,7 @@ class Client:
         until: TimeSpec | None = None,
         where: Where | None = None,
     ) -> Comparison:
-        """Compare two versions or two periods.
+        """Compare two versions or two periods, and split the change in cost by agent and cause.
 
         Write a period as `(since, until)` or as `"14d..7d"`. If you pass only one version or
         period, it is compared with the one before it. If you pass none, the two latest versions are

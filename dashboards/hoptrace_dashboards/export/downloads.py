@@ -15,6 +15,7 @@ from starlette.routing import Route
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.formatting.escape import csv_rows
 from hoptrace_analysis.reports import totals
+from hoptrace_analysis.reports.compare.comparison import as_table
 from hoptrace_analysis.reports.periods import store_stats
 from hoptrace_analysis.reports.run.whole_spans import restore_prompts
 from hoptrace_collector.client.query import open_query
@@ -48,7 +49,7 @@ _FILES: dict[str, Callable[[PageContext], File]] = {
     "agents.csv": lambda context: _csv(totals.agents(context.query, context.scope)),
     "handoffs.csv": lambda context: _csv(totals.handoffs(context.query, context.scope)),
     "runs.csv": lambda context: _csv(totals.runs(context.query, runs.filtered_scope(context))),
-    "compare.csv": lambda context: _csv(compare.load_comparison(context).changes),
+    "compare.csv": lambda context: _csv(as_table(compare.load_comparison(context))),
     "postmortem.html": _postmortem,
     "span.json": _span,
 }

@@ -11,7 +11,6 @@ from hoptrace_dashboards.state.page_context import PageContext
 _PERIODS = {"Day on day": "24h..", "Week on week": "7d..", "Month on month": "30d.."}
 _COHORT_PARAMETERS = ("before", "after")
 _MAX_OPTIONS = 100
-_VERSION_PREFIX = "version "
 
 
 def cohort_picker(
@@ -21,12 +20,12 @@ def cohort_picker(
     requested = [cohort for cohort in map(address.get, _COHORT_PARAMETERS) if cohort]
     # A single cohort is the "after" one, whichever parameter names it.
     before, after = ["", "", *requested][-2:]
-    is_by_version = (
-        comparison.after.startswith(_VERSION_PREFIX) if comparison else ".." not in after
-    )
-    version_picker = _version_picker(context, comparison) if is_by_version else None
-    modes = {"Versions": "", **_PERIODS}
-    urls = {text: address.link_to("compare", after=cohort) for text, cohort in modes.items()}
+    is_by_version = not comparison.cohorts.periods if comparison else ".." not in after
+    # Without `by`, a URL that names no cohorts compares the time range that it has.
+    of_versions = context.with_params(by="versions")
+    version_picker = _version_picker(of_versions, comparison) if is_by_version else None
+    urls = {"Versions": address.link_to("compare", by="versions")}
+    urls |= {text: address.link_to("compare", after=cohort) for text, cohort in _PERIODS.items()}
     matching_presets = (text for text, cohort in _PERIODS.items() if [cohort] == requested)
     mode = "Versions" if version_picker else next(matching_presets, None)
     periods = _period_picker(context, before, after, mode is None and ".." in after)
@@ -52,9 +51,7 @@ def _version_picker(context: PageContext, comparison: Comparison | None) -> Node
     }
 
     def version_select(name: str) -> Node:
-        label = getattr(comparison, name, "").removeprefix(_VERSION_PREFIX)
-        matches = (v for v in options if label == v or label.startswith(f"{v} of "))
-        selected = next(matches, None) or address.get(name)
+        selected = comparison.cohorts.pinned[name] if comparison else address.get(name)
         return select(name, options if selected else {"": "Choose"} | options, selected)
 
     agent_form = form(

@@ -5,6 +5,9 @@ from collections.abc import Callable
 import polars as pl
 
 from hoptrace_analysis.formatting.humanize import count, duration, money, percent, plural, share
+from hoptrace_analysis.reports.compare import bill_text
+from hoptrace_analysis.reports.compare.cohorts import cohorts_from_periods
+from hoptrace_analysis.reports.compare.trends import MAX_UNCOVERED, bill_of
 from hoptrace_analysis.reports.scope import Scope
 from hoptrace_analysis.reports.summary import overview
 from hoptrace_dashboards.components import charts, labels
@@ -41,7 +44,9 @@ def view(context: PageContext) -> View:
     spend = overview.spend_over_time(context.query, context.scope, context.buckets)
     spenders = overview.cost_by_agent(spend)
     heading = headline(
-        _headline_text(context, current, previous if is_previous_complete else None, spenders),
+        _headline_text(context, current, previous if is_previous_complete else None),
+        (_mover_text(context) if current["cost_usd"] is not None else None)
+        or _largest_text(context, current, spenders),
         note=_headline_note(context, current, previous, is_previous_complete),
         beside=doctor.notice(context),
     )
@@ -66,9 +71,7 @@ def _figures_for(context: PageContext, scope: Scope) -> Row | None:
     return figures if figures["runs"] else None
 
 
-def _headline_text(
-    context: PageContext, current: Row, previous: Row | None, spenders: pl.DataFrame
-) -> Content:
+def _headline_text(context: PageContext, current: Row, previous: Row | None) -> Content:
     runs, usd = f"{plural(current['runs'], 'run')} {context.time.phrase}", current["cost_usd"]
     if usd is None:
         reason = "none of their model calls has a price"
@@ -87,18 +90,36 @@ def _headline_text(
         if abs(change) < 0.005:
             difference = "as much as in"
         comparison = f", {difference} {context.time.previous_phrase}"
-    spent: Content = [
-        f"{runs} cost ",
-        labels.cost(usd, current["unpriced_calls"]),
-        comparison,
-        ". ",
-    ]
+    return [f"{runs} cost ", labels.cost(usd, current["unpriced_calls"]), comparison, ". "]
+
+
+def _mover_text(context: PageContext) -> Content:
+    """Name the agent whose cost changed most, if the store covers enough of the previous period."""
+    period, previous = context.time.period, context.time.period.previous
+    if previous is None or previous.since_ns is None or period.since_ns is None:
+        return None
+    start, middle = previous.since_ns, period.since_ns
+    if context.store.first_ns - start > MAX_UNCOVERED * (middle - start):
+        return None
+    end = period.horizon_ns or period.until_ns or max(period.now_ns, context.store.last_ns + 1)
+    periods = cohorts_from_periods((start, middle), (middle, end)).filtered(context.filter)
+    movers = bill_text.movers(bill_of(context.query, periods))
+    if not movers:
+        return None
+    mover = movers[0]
+    url = context.address.link_to("compare", **periods.pinned, split=mover["agent"])
+    change = el("a.link", bill_text.amount(mover), href=url, tip="See why the bill moved")
+    name = labels.agent(context, mover["agent"])
+    return [name, " moved most: ", change, f", through {bill_text.causes(mover)}."]
+
+
+def _largest_text(context: PageContext, current: Row, spenders: pl.DataFrame) -> Content:
+    usd = current["cost_usd"]
     if not usd or spenders.height < 2:
-        return spent
+        return None
     first = spenders.row(0, named=True)
     total_text = "the known cost" if current["unpriced_calls"] else "it"
     return [
-        spent,
         labels.agent(context, first["agent"]),
         f" spent {share(first['cost_usd'], usd)} of {total_text}.",
     ]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.formatting.humanize import count
-from hoptrace_analysis.reports.compare import change_text
+from hoptrace_analysis.reports.compare import bill_text, change_text
 from hoptrace_analysis.reports.compare.trends import Trends, trends
 from hoptrace_analysis.reports.totals import failing_pairs
 from hoptrace_dashboards.components import labels, layout
@@ -44,13 +44,24 @@ def _caveats(context: PageContext, report: Trends) -> Iterator[Content]:
 
 
 def _items(context: PageContext, extended: PageContext, report: Trends) -> Iterator[Content]:
+    for mover in bill_text.movers(report.bill)[:1]:
+        yield _item(
+            context.address.link_to("compare", **report.bill_cohorts, split=mover["agent"]),
+            [
+                labels.agent(context, mover["agent"], False),
+                f" moved the bill most, through {bill_text.causes(mover)}",
+            ],
+            el("b", bill_text.amount(mover)),
+            f"Its total cost. {report.bill_before} is compared with {report.bill_after} (UTC).",
+        )
     # With few changes to list, there is room for one more score and one more handoff.
     extra_rows = int(report.changes.height < _MAX_CHANGES - 1)
     for row in report.changes.head(_MAX_CHANGES).iter_rows(named=True):
         metric, is_worse = row["metric"], row["verdict"] == "worse"
         score_suffix = row["score"] and f" on {labels.truncate_name(row['score'])}"
         before, after = (
-            change_text.format_value(metric, row[cohort]) for cohort in ("before", "after")
+            change_text.format_value(metric, row[cohort], row[f"unpriced_{cohort}"])
+            for cohort in ("before", "after")
         )
         yield _item(
             context.address.link_to("agents", agent=row["agent"]),
@@ -60,7 +71,7 @@ def _items(context: PageContext, extended: PageContext, report: Trends) -> Itera
                 score_suffix,
             ],
             el("span", f"{before} → ", el("b", after, kind="is-bad" if is_worse else "is-good")),
-            "The mean per run, in the earlier and the later half of these runs. "
+            "The mean per run, in the earlier and the later half of its own runs. "
             f"The change is {change_text.format_interval(row)}.",
         )
     low_scores = report.scores.filter(report.scores["low"] > 0)

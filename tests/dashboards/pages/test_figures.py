@@ -33,7 +33,8 @@ def test_the_overview_compares_a_period_with_the_previous_one(store):
     fill(store, *earlier, *later, job(2 * DAY, a=500))
     page = render_page(store, f"/?{SECOND_DAY}")
     assert texts(page, "h1")[0].replace(" 2026", "") == (
-        "3 runs on 2 Dec cost $0.0600, 200% more than the period before. a spent 60% of it."
+        "3 runs on 2 Dec cost $0.0600, 200% more than the period before. "
+        "a moved most: +$0.0160, through more runs and longer prompts."
     )
     assert texts(page, "tile") == [
         "Total cost$0.0600↑ 200%was $0.0200",

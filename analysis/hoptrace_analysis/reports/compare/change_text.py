@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from hoptrace_analysis.formatting.humanize import UNKNOWN, duration, money, percent
+from hoptrace_analysis.formatting.humanize import UNKNOWN, duration, money, percent, signed_money
 
 _TIME_NAMES = {"run": "duration", "agent": "self time", "handoff": "wait"}
 
@@ -26,6 +26,10 @@ def format_value(metric: str, amount: float | None, unpriced: int = 0) -> str:
 def format_change(metric: str, amount: float | None) -> str:
     if not amount:
         return UNKNOWN if amount is None else "0"
+    if metric == "cost_usd":
+        return "0" if money(amount) == money(0) else signed_money(amount)
+    if abs(amount) < 1e-9:  # A rounding error.
+        return "0"
     magnitude = (
         f"{abs(amount) * 100:.1f} pt"
         if metric == "error_rate"
@@ -40,7 +44,7 @@ def format_change(metric: str, amount: float | None) -> str:
 
 def format_relative(row: dict[str, Any]) -> str:
     """Format a relative change in cost or time. For rates and scores it would mislead."""
-    if not row["relative"] or row["metric"] not in ("cost_usd", "time_s"):
+    if abs(row["relative"] or 0) < 0.0005 or row["metric"] not in ("cost_usd", "time_s"):
         return ""
     return f"{row['relative']:+,.{0 if abs(row['relative']) >= 0.0995 else 1}%}"
 

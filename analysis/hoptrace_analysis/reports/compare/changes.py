@@ -93,7 +93,11 @@ def _change_row(measure: Metric, alpha: float) -> dict[str, Any]:
     )
     change, low, high, verdict = _test_change(measure, alpha)
     figures = {"before": before, "after": after, "change": change, "low": low, "high": high}
-    figures["relative"] = change / abs(before) if before and change is not None else None
+    # A cost that leaves out unpriced calls is no basis for a percentage.
+    is_whole = not any(measure.unpriced)
+    figures["relative"] = (
+        change / abs(before) if before and is_whole and change is not None else None
+    )
     return {
         "level": measure.level,
         "subject": _subject_name(measure),

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta
 from functools import cache
 from typing import Any
@@ -13,6 +13,7 @@ from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.formatting.humanize import truncate
 from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.filters import NO_FILTER, Filter
+from hoptrace_analysis.reports.periods import to_datetime
 from hoptrace_analysis.reports.scope import Scope, TimeSpec, find_run, parse_time_ns, scope
 
 # A version or a period. A period is `(since, until)` or `"since..until"`, and either bound may be
@@ -34,19 +35,25 @@ class Cohorts:
     template: str
     parameters: dict[str, Any]
     runs: str | None = None  # Faster SQL for the runs table, if there is any.
+    periods: tuple[_Period, _Period] | None = None  # Unless the cohorts are versions.
+    # The arguments of `compare` that select these cohorts, whatever runs arrive later.
+    pinned: dict[str, str] = field(default_factory=dict)
+
+    def filtered(self, run_filter: Filter) -> "Cohorts":
+        """Narrow cohorts that were selected by time alone to the runs that match a filter."""
+        if not run_filter:
+            return self
+        condition = run_filter.condition("run_start_ns >= $since and run_start_ns < $until")
+        return replace(
+            self,
+            template=f"(from {self.template} where {condition})",
+            parameters=self.parameters | run_filter.parameters,
+        )
 
     def rows(self, table: str) -> str:
         if table == "runs" and self.runs:
             return self.runs
         return self.template.replace("{table}", f"internal.{table}")
-
-    def filtered(self, run_filter: Filter) -> "Cohorts":
-        """Narrow cohorts that were selected by time to the runs that match a filter."""
-        if not run_filter:
-            return self
-        condition = run_filter.condition("run_start_ns >= $since and run_start_ns < $until")
-        template = f"(from {self.template} where {condition})"
-        return replace(self, template=template, parameters=self.parameters | run_filter.parameters)
 
 
 def versions(query: Query, run_scope: Scope) -> pl.DataFrame:
@@ -83,17 +90,10 @@ def choose_cohorts(
     it.
     """
     _, latest_ns = find_run(query, None)
-    matching = f"select 1 from internal.runs where {run_filter.condition()} limit 1"
-    if run_filter and query(matching, run_filter.parameters).is_empty():
-        raise HoptraceError(f"no runs match {run_filter}, so there is nothing to compare")
-    cohorts = _resolve_cohorts(
-        query,
-        [spec for spec in (before, after) if spec is not None],
-        agent,
-        since,
-        until,
-        run_filter,
-    )
+    specs = [spec for spec in (before, after) if spec is not None]
+    cohorts = _resolve_cohorts(query, specs, agent, since, until, run_filter)
+    if cohorts.periods:
+        cohorts = cohorts.filtered(run_filter)
     # Leave out runs that start during the comparison, so that all its queries see the same runs.
     until_ns = min(cohorts.parameters["until"], latest_ns + 1)
     return replace(cohorts, parameters=cohorts.parameters | {"until": until_ns})
@@ -116,21 +116,23 @@ def _resolve_cohorts(
         return (
             _select_by_time_if_disjoint(query, by_version, run_filter)
             if by_version
-            else _latest_period_cohorts(query, since, until, run_filter).filtered(run_filter)
+            else _latest_period_cohorts(query, since, until, run_filter)
         )
     if len(periods) < len(specs):
         raise HoptraceError(f"a version cannot be compared with a period; {_USAGE_HINT}")
     if agent is not None or since is not None or until is not None:
         raise HoptraceError("agent, since and until apply only to versions; omit them for periods")
     if len(periods) == 1:
-        return _with_previous_period(periods[0]).filtered(run_filter)
-    return cohorts_from_periods(periods[0], periods[1]).filtered(run_filter)
+        return _with_previous_period(periods[0])
+    return cohorts_from_periods(periods[0], periods[1])
 
 
 def cohorts_from_periods(before: _Period, after: _Period) -> Cohorts:
     if _overlap(before, after):
         raise HoptraceError(f"the periods overlap, so some runs would count twice; {_USAGE_HINT}")
-    return _period_cohorts(_period_label(before), _period_label(after), before, after)
+    cohorts = _period_cohorts(_period_label(before), _period_label(after), before, after)
+    pinned = {"before": _period_spec(before), "after": _period_spec(after)}
+    return replace(cohorts, periods=(before, after), pinned=pinned)
 
 
 def _period_cohorts(
@@ -193,12 +195,18 @@ def _latest_period_cohorts(
         run_scope.parameters,
     ).row(0)
     if first == last:
-        raise HoptraceError("a comparison needs at least two runs; trace more runs first")
-    end = last + 1
+        fix = f"fewer match {run_filter}" if run_filter else "trace more runs first"
+        raise HoptraceError(f"a comparison needs at least two runs; {fix}")
+    first, middle, end = halve(first, last + 1)
     if has_week_before and end - first >= 2 * _WEEK_NS:
         return _with_previous_period((end - _WEEK_NS, end))
-    middle = (first + end + 1) // 2
     return cohorts_from_periods((first, middle), (middle, end))
+
+
+def halve(start: int, end: int) -> tuple[int, int, int]:
+    """Return a period's start, middle and end, in the whole microseconds that a date can express."""
+    start, end = start // 1000, -(-end // 1000)
+    return start * 1000, (start + end) // 2 * 1000, end * 1000
 
 
 def _period_label(period: _Period) -> str:
@@ -209,6 +217,15 @@ def _period_label(period: _Period) -> str:
     if period[1] == _NO_END:
         return f"since {start:{time_format}}"
     return f"{start:{time_format}} to {end:{time_format}}"
+
+
+def _period_spec(period: _Period) -> str:
+    """Write a period as `since..until`, with dates in the place of ages and of an open end."""
+    start, end = period
+    end = max(parse_time_ns(timedelta(0)), start + 1000) if end == _NO_END else end
+    # A time is read to the microsecond, so round up, which keeps a period's last run in it.
+    times = (to_datetime(ns + 999).replace(tzinfo=None).isoformat() for ns in (start, end))
+    return "..".join(text.removesuffix(":00").removesuffix("T00:00") for text in times)
 
 
 def _version_cohorts(
@@ -317,7 +334,8 @@ def _run_version_cohorts(run_scope: Scope, history: pl.DataFrame, pair: tuple[st
         where {in_range} and is_after is not null
     )"""
     parameters = run_scope.parameters | {"before": pair[0], "after": pair[1]}
-    return Cohorts(f"version {pair[0]}", f"version {pair[1]}", rows, parameters, runs)
+    pinned = {"before": pair[0], "after": pair[1]}
+    return Cohorts(f"version {pair[0]}", f"version {pair[1]}", rows, parameters, runs, None, pinned)
 
 
 def _agent_version_cohorts(run_scope: Scope, agents: list[str], pair: tuple[str, str]) -> Cohorts:
@@ -330,7 +348,10 @@ def _agent_version_cohorts(run_scope: Scope, agents: list[str], pair: tuple[str,
     before, after = (f"version {name} of {', '.join(agents)}" for name in pair)
     parameters = run_scope.parameters | {"agents": agents, "before": pair[0], "after": pair[1]}
     rows = f"(from {{table}} join ({members}) using (run_id) where {run_scope.where})"
-    return Cohorts(before, after, rows, parameters)
+    pinned = {"before": pair[0], "after": pair[1]} | (
+        {"agent": agents[0]} if len(agents) == 1 else {}
+    )
+    return Cohorts(before, after, rows, parameters, pinned=pinned)
 
 
 def _select_by_time_if_disjoint(query: Query, cohorts: Cohorts, run_filter: Filter) -> Cohorts:
@@ -350,7 +371,7 @@ def _select_by_time_if_disjoint(query: Query, cohorts: Cohorts, run_filter: Filt
         return cohorts
     by_time = _period_cohorts(cohorts.before, cohorts.after, *periods).filtered(run_filter)
     runs = query(f"select count(*) from {by_time.rows('runs')}", by_time.parameters).item()
-    return by_time if runs == extents["runs"].sum() else cohorts
+    return replace(by_time, pinned=cohorts.pinned) if runs == extents["runs"].sum() else cohorts
 
 
 def _overlap(a: _Period, b: _Period) -> bool:

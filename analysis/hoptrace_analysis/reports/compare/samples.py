@@ -1,9 +1,11 @@
 """Computes each metric's mean and variance per run for both cohorts, aggregating in SQL."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
+
+import polars as pl
 
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.model import NO_AGENT
@@ -15,13 +17,25 @@ from hoptrace_analysis.reports.compare.confidence_intervals import Sample
 # the batch sums. Every run still counts, but the query avoids millions of groups.
 _MAX_SINGLE_RUNS = 4096
 _BATCHES = 2**9
+_ROUNDING_ERROR = 1e-12  # Relative to a sum of squares.
 _MAX_BATCH_IMBALANCE = 3  # Chance alone never makes a batch this many times the mean size.
-# For each level: its table, the columns that identify a subject, its time column, and the condition
-# for a failure.
+
+
+class _Level(NamedTuple):
+    table: str
+    keys: tuple[str, ...]  # The columns that identify a subject.
+    time_ns: str
+    failed: str
+    # SQL whose sum is a subject's number of runs. Where it is null, distinct runs must be counted.
+    runs: str
+
+
 _LEVELS = {
-    "run": ("runs", (), "duration_ns", "status = 'error'"),
-    "agent": ("turns", ("agent",), "self_ns", "errors > 0"),
-    "handoff": ("resolved_handoffs", ("sender", "receiver", "channel"), "wait_ns", "failed"),
+    "run": _Level("runs", (), "duration_ns", "status = 'error'", "1"),
+    "agent": _Level("turns", ("agent",), "self_ns", "errors > 0", "agent_runs"),
+    "handoff": _Level(
+        "resolved_handoffs", ("sender", "receiver", "channel"), "wait_ns", "failed", "channel_runs"
+    ),
 }
 _Row = dict[str, Any]
 
@@ -41,14 +55,6 @@ class Metric:
     max_cost_usd: float = 0.0  # An upper bound on the cost of any one priced call.
 
 
-class _Units(NamedTuple):
-    """The sampling units, whose values are summed before they are squared: runs or batches."""
-
-    key: str  # SQL for the unit that a row belongs to.
-    size: str  # SQL for the number of runs in a `unit`.
-    squared_sizes: list[int]  # For each cohort, the sum of the squares of its units' sizes.
-
-
 def count_runs(query: Query, cohorts: Cohorts) -> tuple[int, int]:
     """Return the number of runs in each cohort, or raise an error if either is empty."""
     select = f"select is_after, count(*) from {cohorts.rows('runs')} group by all"
@@ -64,142 +70,184 @@ def measure_cohorts(
     cohorts: Cohorts,
     run_counts: tuple[int, int],
     levels: tuple[str, ...] = tuple(_LEVELS),
+    unit: str | None = None,
 ) -> list[Metric]:
     """Return the cost, time and error rate of each subject at the given levels, and the scores.
 
-    An agent or handoff counts as zero in a run that does not have it, so that their mean costs add
-    up to the run's.
+    Each is a mean over the runs that its subject is in.
     """
-    units = _choose_units(query, cohorts, run_counts)
+    unit = unit or choose_unit(query, cohorts, run_counts)
     measures: list[Metric] = []
-    for level in levels:
-        for key, pair in _query_sums(query, cohorts, level, units).items():
-            subject = dict(zip(_LEVELS[level][1], key, strict=True))
-            is_idle = not any(
-                row.get(name) for row in pair for name in ("cost", "unpriced", "failed")
-            )
-            if key != (NO_AGENT,) or not is_idle:
-                measures += _subject_measures(level, subject, pair, run_counts)
+    for name in levels:
+        level = _LEVELS[name]
+        sums: dict[tuple[str, ...], list[_Row]] = defaultdict(lambda: [{}, {}])
+        for row in _query_sums(query, cohorts, level, unit).iter_rows(named=True):
+            sums[tuple(row[key] for key in level.keys)][row["is_after"]] = row
+        rates = _error_rates(query, cohorts, level, sums)
+        for key, pair in sums.items():
+            subject = dict(zip(level.keys, key, strict=True))
+            before, after = rates[key[:2]]
+            has_calls = any(row.get("cost") or row.get("unpriced") for row in pair)
+            if key != (NO_AGENT,) or has_calls or before.mean or after.mean:
+                measures += _cost_and_time(name, subject, pair)
+                measures.append(Metric(name, subject, "error_rate", before, after, is_rate=True))
     return [*measures, *_score_measures(query, cohorts)]
 
 
-def _choose_units(query: Query, cohorts: Cohorts, run_counts: tuple[int, int]) -> _Units:
+def agent_runs(measures: list[Metric]) -> dict[str, tuple[int, int]]:
+    """Return the number of runs that each agent is in, in each cohort."""
+    return {
+        measure.subject["agent"]: (measure.before.runs, measure.after.runs)
+        for measure in measures
+        if (measure.level, measure.metric) == ("agent", "cost_usd")
+    }
+
+
+def count_agent_runs(query: Query, cohorts: Cohorts) -> dict[str, tuple[int, int]]:
+    """Return the same as `agent_runs`, without measuring anything else."""
+    frame = query(
+        f"""
+        select agent, coalesce(sum(runs) filter (not is_after), 0)::bigint,
+            coalesce(sum(runs) filter (is_after), 0)::bigint
+        from (
+            select agent, is_after, sum(agent_runs) as runs from {cohorts.rows("turns")} group by all
+            union all
+            select agent, is_after, count(distinct run_id) from {cohorts.rows("turns")}
+            where agent_runs is null group by all
+        )
+        group by agent
+        """,
+        cohorts.parameters,
+    )
+    return {agent: (before, after) for agent, before, after in frame.iter_rows()}
+
+
+def choose_unit(query: Query, cohorts: Cohorts, run_counts: tuple[int, int]) -> str:
+    """Return SQL for a row's sampling unit, its run or its batch, which is summed before squaring."""
     are_batched = [run_count > _MAX_SINGLE_RUNS for run_count in run_counts]
-    batch, batch_sizes = _choose_batches(query, cohorts) if any(are_batched) else ("", [[], []])
-    keys = [batch if is_batched else "hash(run_id)" for is_batched in are_batched]
-    size_expressions = [
-        f"{sizes}[unit::bigint + 1]" if is_batched else "1"
-        for sizes, is_batched in zip(batch_sizes, are_batched, strict=True)
-    ]
-    squared_sizes = [
-        sum(size**2 for size in sizes) if is_batched else run_count
-        for sizes, is_batched, run_count in zip(batch_sizes, are_batched, run_counts, strict=True)
-    ]
-    return _Units(_per_cohort_sql(keys), _per_cohort_sql(size_expressions), squared_sizes)
+    batch = _choose_batch(query, cohorts) if any(are_batched) else ""
+    before, after = (batch if is_batched else "hash(run_id)" for is_batched in are_batched)
+    return before if before == after else f"if(is_after, {after}, {before})"
 
 
-def _choose_batches(query: Query, cohorts: Cohorts) -> tuple[str, list[list[int]]]:
-    """Return SQL for a run's batch number, and the batch sizes of each cohort.
+def _choose_batch(query: Query, cohorts: Cohorts) -> str:
+    """Return SQL for a run's batch number.
 
     Start times are faster to read than ids, so they are hashed unless too many of them are equal.
     """
-    for column in ("run_start_ns", "run_id"):
-        batch = f"hash({column}) & {_BATCHES - 1}"
-        batch_sizes = [[0] * _BATCHES, [0] * _BATCHES]
-        select = f"select is_after, {batch}, count(*) from {cohorts.rows('runs')} group by all"
-        for is_after, number, size in query(select, cohorts.parameters).iter_rows():
-            batch_sizes[is_after][number] = size
-        if all(
-            max(sizes) <= _MAX_BATCH_IMBALANCE * (sum(sizes) / _BATCHES + 4)
-            for sizes in batch_sizes
-        ):
-            break
-    return batch, batch_sizes
-
-
-def _per_cohort_sql(sql: list[str]) -> str:
-    return sql[0] if sql[0] == sql[1] else f"if(is_after, {sql[1]}, {sql[0]})"
-
-
-def _subject_measures(
-    level: str, subject: dict[str, str], pair: list[_Row], run_counts: tuple[int, int]
-) -> Iterator[Metric]:
-    def samples_of(name: str) -> tuple[Sample, Sample]:
-        return _sample_from_sums(pair[0], name, run_counts[0]), _sample_from_sums(
-            pair[1], name, run_counts[1]
+    by_start, by_id = (f"hash({column}) & {_BATCHES - 1}" for column in ("run_start_ns", "run_id"))
+    sizes = query(
+        f"""
+        select max(size), sum(size)::bigint from (
+            select is_after, {by_start}, count(*) as size from {cohorts.rows("runs")} group by all
         )
+        group by is_after
+        """,
+        cohorts.parameters,
+    )
+    is_even = all(
+        largest <= _MAX_BATCH_IMBALANCE * (runs / _BATCHES + 4) for largest, runs in sizes.rows()
+    )
+    return by_start if is_even else by_id
 
-    unpriced = pair[0].get("unpriced", 0), pair[1].get("unpriced", 0)
-    max_cost_usd = max(row.get("max_cost") or 0.0 for row in pair)
+
+def _cost_and_time(level: str, subject: dict[str, str], pair: list[_Row]) -> Iterator[Metric]:
+    before, after = pair
     yield Metric(
         level,
         subject,
         "cost_usd",
-        *samples_of("cost"),
-        unpriced=unpriced,
-        max_cost_usd=max_cost_usd,
+        _sample_from_sums(before, "cost"),
+        _sample_from_sums(after, "cost"),
+        unpriced=(before.get("unpriced", 0), after.get("unpriced", 0)),
+        max_cost_usd=max(row.get("max_cost") or 0.0 for row in pair),
     )
-    yield Metric(level, subject, "time_s", *samples_of("time"))
-    before, after = (
-        Sample(run_count, row.get("failed", 0) / run_count)
-        for row, run_count in zip(pair, run_counts, strict=True)
-    )
-    yield Metric(level, subject, "error_rate", before, after, is_rate=True)
-
-
-def _sample_from_sums(row: _Row, name: str, run_count: int) -> Sample:
-    if not row:
-        return Sample(run_count, 0.0)
-    mean = row[name] / run_count
-    squared_deviations = (
-        row[f"{name}_squared"] - 2 * mean * row[f"{name}_by_size"] + mean**2 * row["squared_sizes"]
-    )
-    return Sample(
-        run_count,
-        mean,
-        max(squared_deviations, 0) / (run_count - row["squared_sizes"] / run_count or 1),
+    yield Metric(
+        level,
+        subject,
+        "time_s",
+        _sample_from_sums(before, "time"),
+        _sample_from_sums(after, "time"),
     )
 
 
-def _query_sums(
-    query: Query, cohorts: Cohorts, level: str, units: _Units
-) -> dict[tuple[str, ...], list[_Row]]:
+def _sample_from_sums(row: _Row, name: str) -> Sample:
+    if not (runs := row.get("runs")):
+        return Sample(0, 0.0)
+    mean, squares = row[name] / runs, row[f"{name}_squared"]
+    deviations = squares - 2 * mean * row[f"{name}_by_size"] + mean**2 * row["squared_sizes"]
+    if deviations < _ROUNDING_ERROR * squares:
+        return Sample(runs, mean)
+    return Sample(runs, mean, deviations / (runs - row["squared_sizes"] / runs or 1))
+
+
+def _query_sums(query: Query, cohorts: Cohorts, level: _Level, unit: str) -> pl.DataFrame:
     """Return the sums over the units, for each subject and cohort."""
-    table, keys, time_ns, failed = _LEVELS[level]
-    key_columns = "".join(f"{key}, " for key in keys)
+    keys = ", ".join((*level.keys, "is_after"))
+    sums = f"""
+        coalesce(sum(cost_usd), 0) as cost, coalesce(sum({level.time_ns}), 0) / 1e9 as time,
+        sum(unpriced_calls) as unpriced, max(cost_usd) as max_cost
+    """
     moments = (
         f"sum({name}) as {name}, sum({name} * {name}) as {name}_squared, "
         f"sum({name} * size) as {name}_by_size"
         for name in ("cost", "time")
     )
-    frame = query(
+    # Handoffs that have a count were all received, so they need no resolving.
+    counted = cohorts.rows(level.table.removeprefix("resolved_"))
+    is_paired = "channel" in level.keys
+    return query(
         f"""
-        with units as (
-            select {key_columns} is_after, {units.key} as unit, coalesce(sum(cost_usd), 0) as cost,
-                coalesce(sum({time_ns}), 0) / 1e9 as time, sum(unpriced_calls) as unpriced,
-                max(cost_usd) as max_cost
-            from {cohorts.rows(table)} group by all
+        with parts as (
+            select {keys}, {unit} as unit, sum({level.runs}) as size,
+                {"sum(pair_runs)" if is_paired else "0"} as pair_runs, {sums}
+            from {counted} where {level.runs} is not null group by all
+            union all
+            select {keys}, {unit}, count(distinct run_id), 0, {sums}
+            from {cohorts.rows(level.table)} where {level.runs} is null group by all
+        ), units as (
+            select {keys}, unit, sum(size) as size, sum(pair_runs) as pair_runs, sum(cost) as cost,
+                sum(time) as time, sum(unpriced) as unpriced, max(max_cost) as max_cost
+            from parts group by all
         )
-        select {key_columns} is_after, {", ".join(moments)}, sum(unpriced)::bigint as unpriced,
-            max(max_cost) as max_cost
-        from (select *, {units.size} as size from units) group by all
+        select {keys}, sum(size)::bigint as runs, sum(size * size)::double as squared_sizes,
+            sum(pair_runs)::bigint as pair_runs, {", ".join(moments)},
+            sum(unpriced)::bigint as unpriced, max(max_cost) as max_cost
+        from units group by all
         """,
         cohorts.parameters,
     )
-    # This is a separate query so that it reads only the ids of runs with a failure.
-    failures = query(
-        f"""
-        select {key_columns} is_after, count(distinct run_id) as failed
-        from {cohorts.rows(table)} where {failed} group by all
-        """,
-        cohorts.parameters,
-    )
-    frame = frame.join(failures, [*keys, "is_after"], "left").fill_null(0)
-    sums: dict[tuple[str, ...], list[_Row]] = defaultdict(lambda: [{}, {}])
-    for row in frame.iter_rows(named=True):
-        row["squared_sizes"] = units.squared_sizes[row["is_after"]]
-        sums[tuple(row[key] for key in keys)][row["is_after"]] = row
-    return sums
+
+
+def _error_rates(
+    query: Query, cohorts: Cohorts, level: _Level, sums: dict[tuple[str, ...], list[_Row]]
+) -> dict[tuple[str, ...], list[Sample]]:
+    """Return the share of each subject's runs in which it failed.
+
+    A failure can change a handoff's channel, so a handoff's rate is that of its sender and receiver.
+    """
+
+    def count_distinct_runs(condition: str) -> Counter[tuple[Any, ...]]:
+        keys = ", ".join((*level.keys[:2], "is_after"))
+        rows = f"from {cohorts.rows(level.table)} where {condition}"
+        frame = query(
+            f"select {keys}, count(distinct run_id) {rows} group by all", cohorts.parameters
+        )
+        return Counter({row[:-1]: row[-1] for row in frame.iter_rows()})
+
+    is_paired = "channel" in level.keys
+    runs = count_distinct_runs("pair_runs is null") if is_paired else Counter()
+    for key, pair in sums.items():
+        for is_after, row in enumerate(pair):
+            runs[*key[:2], is_after] += row.get("pair_runs" if is_paired else "runs", 0)
+    failures = count_distinct_runs(level.failed)
+    return {
+        key[:2]: [
+            Sample(runs[each], min(failures[each] / (runs[each] or 1), 1))
+            for each in ((*key[:2], False), (*key[:2], True))
+        ]
+        for key in sums
+    }
 
 
 def _score_measures(query: Query, cohorts: Cohorts) -> Iterator[Metric]:

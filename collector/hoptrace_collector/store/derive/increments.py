@@ -46,6 +46,8 @@ _SUMS = {
 _BILL = ("agent", "cost_usd", "input_tokens", "output_tokens")
 # These are numbered within a run, so the context's do not fit the store's.
 _REPRICING_COLUMNS = {"charge_group", "upstream", "wasted_by", "charges", "carry_group", "row_bit"}
+# These mark a run's first rows, which the context cannot know. A run that grows loses them.
+_RUN_COUNTS = {"agent_runs", "channel_runs", "pair_runs"}
 _STATUSES = ("ok", "paused", "stopped", "incomplete", "error")
 _LAYOUTS = {table.name: table.schema for table in facts.TABLES}
 _SHARED_RESPONSES = """
@@ -62,6 +64,10 @@ select id as run_id, start_ns as run_start_ns, 'growth' as cause, 0 as added_spa
 from grown where id not in (select run_id from internal.outdated where {where});
 update internal.outdated o set spans = g.spans + g.added, added_spans = added_spans + g.added
 from grown g where {where} and o.run_id = g.id;
+update internal.turns set agent_runs = null
+where {where} and agent_runs is not null and run_id in (select id from grown);
+update internal.handoffs set channel_runs = null, pair_runs = null
+where {where} and pair_runs is not null and run_id in (select id from grown);
 update internal.runs r set agent_count = t.agents from (
     select run_id, count(distinct agent) as agents from internal.turns
     where {where} and turn_id is not null and run_id in (select id from grown) group by run_id
@@ -180,7 +186,8 @@ def _changes(
     rows: dict[_Key, tuple[list[_Row], list[_Row]]] = defaultdict(lambda: ([], []))
     for side, result in enumerate((before, after)):
         table = result.facts[name]
-        for row in table.drop_columns(_REPRICING_COLUMNS & {*table.column_names}).to_pylist():
+        ignored = (_REPRICING_COLUMNS | _RUN_COUNTS) & {*table.column_names}
+        for row in table.drop_columns(ignored).to_pylist():
             rows[_key(name, row)][side].append(row)
     changed = {key: sides for key, sides in rows.items() if sides[0] != sides[1]}
     ids.difference_update(key[0] for key, sides in changed.items() if max(map(len, sides)) > 1)
@@ -249,7 +256,7 @@ def _merge(change: _Change) -> _Row | None:
     if not before and not stored:
         return after
     row = stored or dict(after)
-    for column in row.keys() - _REPRICING_COLUMNS:
+    for column in row.keys() - _REPRICING_COLUMNS - _RUN_COUNTS:
         old, new, value = before.get(column), after.get(column), stored.get(column)
         if column in _SUMS:
             total = max((value or 0) + (new or 0) - (old or 0), 0)

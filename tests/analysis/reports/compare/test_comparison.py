@@ -126,7 +126,8 @@ def test_a_rise_is_reported_even_if_later_calls_are_unpriced(db):
     result = db.compare("base", "costlier and unpriced")
     cost = change_row(result, "run")
     assert (cost["verdict"], cost["low"], cost["high"]) == ("worse", pytest.approx(0.016), None)
-    assert "rose at least" in result.summary
+    assert "rose at least $0.0160," in result.summary
+    assert (cost["relative"], change_text.format_relative(cost)) == (None, "")
 
 
 def test_one_unpriced_call_among_many_widens_the_interval(store):
@@ -211,8 +212,8 @@ def test_mean_and_variance_are_per_run_with_or_without_batches(
     monkeypatch.setattr(samples, "_MAX_SINGLE_RUNS", max_single_runs)
     monkeypatch.setattr(samples, "_BATCHES", 64)
     costs = db.sql("""
-        select coalesce(sum(t.cost_usd) filter (agent = 'editor'), 0)
-        from runs r join turns t using (run_id) where r.version = 'c' group by run_id
+        select sum(t.cost_usd) from runs r join turns t using (run_id)
+        where r.version = 'c' and agent = 'editor' group by run_id
     """).to_series()
     with open_query(folder) as query:
         measures = samples.measure_cohorts(

@@ -29,6 +29,7 @@ def test_failures_on_an_empty_result_count_against_every_handoff_of_the_pair(tra
     rows = db.handoffs().filter(receiver="writer").select(columns).sort("channel").rows()
     assert rows == [("order", 60, 60, 160, 60), ("value", 100, 0, 160, 60)]
     assert db.trends().handoffs.select(columns).rows() == rows[:1]
+    assert db.trends().handoffs["error_rate"].to_list() == [0.375]
 
     def printed(command):
         return " ".join(processes.hoptrace(command, "--store", store).stdout.split())
