@@ -39,6 +39,8 @@ class Stopwatch:
 def page_addresses(query):
     [agent] = query("select agent from turns group by 1 order by sum(cost_usd) desc limit 1", {})
     [run] = query("select run_id from runs order by run_id limit 1", {})
+    first, last = query("select min(started_at), max(started_at) from runs", {}).row(0)
+    middle = first + (last - first) / 2
     pages = {
         "overview": ("", {}),
         "agents": ("agents", {}),
@@ -51,6 +53,7 @@ def page_addresses(query):
         "runs with a text": ("runs", {"text": "timeout"}),
         "post-mortem": ("postmortem", {"run": run[0]}),
         "compare": ("compare", {}),
+        "overview, who moved": ("", {"since": middle.isoformat(), "until": last.isoformat()}),
     }
     [[service, tag]] = query(
         "select service, (select key || '=' || (value ->> '$') from json_each(tags) limit 1) "
@@ -66,7 +69,7 @@ def page_addresses(query):
         if where
     }
     return {
-        name: Address.parse(url(page, since="all", **parameters))
+        name: Address.parse(url(page, **{"since": "all"} | parameters))
         for name, (page, parameters) in pages.items()
     }
 

@@ -161,6 +161,14 @@ def test_the_time_range_is_kept_from_page_to_page(page, site, demo):
     expect(page.locator("h1")).to_have_text("No run started from 3 Feb 2001 04:05 to 4 Feb 2001.")
 
 
+def test_compare_pins_its_versions_and_cuts_no_figure_on_a_phone(page, site):
+    page.set_viewport_size({"width": 390, "height": 800})
+    open_page(page, f"{site}/compare")
+    expect(page).to_have_url(f"{site}/compare?before=1.4&after=1.5")
+    overflows = "cards => cards.map(card => card.scrollWidth - card.clientWidth)"
+    assert set(page.locator(".scroll-x").evaluate_all(overflows)) == {0}
+
+
 def test_two_versions_or_periods_can_be_chosen(page, site, demo):
     open_page(page, f"{site}/compare")
     page.locator("select[name=agent]").select_option("researcher")

@@ -122,7 +122,7 @@ def print_bill(bill: pl.DataFrame, is_full: bool = False) -> None:
     for row in rows:
         for change in row["models"][: None if is_full else _MAX_MODEL_CHANGES]:
             usd = signed_money(change["change_usd"])
-            print_text(f"{row['agent']}: {usd} from {bill_text.model_change(change)}", "dim")
+            print_text(f"{row['agent']}: {usd} through {bill_text.model_change(change)}", "dim")
 
 
 def _print_cost_split(split: pl.DataFrame, agents: set[str]) -> None:

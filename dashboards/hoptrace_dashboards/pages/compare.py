@@ -5,9 +5,17 @@ from collections.abc import Callable
 import polars as pl
 
 from hoptrace_analysis.errors import HoptraceError
-from hoptrace_analysis.formatting.humanize import UNKNOWN, plural
+from hoptrace_analysis.formatting.humanize import UNKNOWN, plural, truncate
+from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.compare import change_text
-from hoptrace_analysis.reports.compare.comparison import Comparison, compare
+from hoptrace_analysis.reports.compare.cohorts import Cohorts, choose_cohorts
+from hoptrace_analysis.reports.compare.comparison import (
+    Comparison,
+    compare_cohorts,
+    measure_handoffs,
+)
+from hoptrace_analysis.reports.compare.samples import Metric
+from hoptrace_analysis.reports.scope import Scope
 from hoptrace_dashboards.components import labels
 from hoptrace_dashboards.components.controls import download
 from hoptrace_dashboards.components.layout import (
@@ -29,31 +37,43 @@ from hoptrace_dashboards.pages.cost_change import (
 )
 from hoptrace_dashboards.state.page_context import PageContext, View
 
+_MAX_LEAD = 1000  # Characters. Only very long names reach it.
 _MAX_ROWS = 100
 _MAX_SCORES = 3
 _METRICS = {"cost_usd": "Cost", "time_s": "Time", "error_rate": "Error rate", "score": "Scores"}
 
 
 def load_comparison(context: PageContext) -> Comparison:
-    """Compare what the URL names. Or else the time range that it has, or else the default."""
+    cohorts = _cohorts(context)
+    return compare_cohorts(context.query, cohorts, measure_handoffs(context.query, cohorts))
+
+
+def _cohorts(context: PageContext) -> Cohorts:
+    """Select what the URL names. Or else the time range that it has, or else the default."""
     before, after, agent, by, since = map(
         context.address.get, ("before", "after", "agent", "by", "since")
     )
     if since and context.time.period.previous and not (before or after or agent or by):
         after = f"{since}..{context.time.until or ''}"
-    return compare(context.query, before, after, agent=agent, where=context.filter)
+    return choose_cohorts(context.query, before, after, agent, None, None, context.filter)
 
 
 def view(context: PageContext) -> View:
+    def compared_handoffs(query: Query, _: Scope) -> list[Metric]:
+        return measure_handoffs(query, chosen)
+
+    permalink = None
     try:
-        comparison = load_comparison(context)
+        chosen = _cohorts(context)
+        if not any(map(context.address.get, ("before", "after"))):
+            context = context.with_params(**chosen.pinned)
+            permalink = str(context.address)
+        key = map(context.address.get, ("before", "after", "agent"))
+        measured = context.background_report(compared_handoffs, *key)
+        comparison = compare_cohorts(context.query, chosen, measured)
     except HoptraceError as error:
         heading = headline("These cannot be compared.", note=el("span", str(error), role="alert"))
         return View("Compare", [heading, cohort_picker(context, None)])
-    permalink = None
-    if not any(map(context.address.get, ("before", "after"))):
-        context = context.with_params(**comparison.cohorts.pinned)
-        permalink = str(context.address)
     first, _, rest = comparison.summary.partition(". ")
     cohorts = [
         f"{labels.truncate_name(comparison.before)}, {plural(comparison.runs_before, 'run')}",
@@ -64,9 +84,7 @@ def view(context: PageContext) -> View:
     return View(
         "Compare",
         [
-            headline(
-                first.removesuffix("."), ".", note=el("span.lead", labels.truncate_name(rest))
-            ),
+            headline(first.removesuffix("."), ".", note=el("span.lead", truncate(rest, _MAX_LEAD))),
             cohort_picker(
                 context, comparison, " → ".join(cohorts), download(context.address, "compare.csv")
             ),
@@ -75,7 +93,11 @@ def view(context: PageContext) -> View:
             _table(
                 "Agent by agent", agents, "Self time", lambda r: labels.agent(context, r["agent"])
             ),
-            _table("Handoff by handoff", handoffs, "Wait", lambda r: labels.handoff(context, r)),
+            card("Handoff by handoff", placeholder("Comparing handoffs…"))
+            if measured is None
+            else _table(
+                "Handoff by handoff", handoffs, "Wait", lambda r: labels.handoff(context, r)
+            ),
         ],
         permalink,
     )

@@ -51,14 +51,14 @@ class PageContext:
         """The run that the URL names, or else the latest."""
         return self.run_cache.get(self.query, self.address)
 
-    def background_report(self, report: Callable[[Query, Scope], T]) -> T | None:
+    def background_report(self, report: Callable[[Query, Scope], T], *key: str | None) -> T | None:
         """Return a slow report on this time range, or None if it is not ready yet.
 
         The page is rendered again once the report is ready. If computing it raised a
-        `HoptraceError`, so does this.
+        `HoptraceError`, so does this. `key` is whatever else its result depends on.
         """
         scope = self.scope
-        key = report.__name__, self.time.since, self.time.until, repr(self.filter.terms)
+        key = report.__name__, self.time.since, self.time.until, repr(self.filter.terms), *key
         job = Job(key, self.store, lambda query: report(query, scope))
         result, is_due = self.background.latest_result(job, self.query)
         if is_due:

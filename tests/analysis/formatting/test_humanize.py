@@ -10,6 +10,8 @@ from hoptrace_analysis.formatting import humanize
     [
         (None, "?"),
         (0, "$0"),
+        (-7.9e-11, "$0"),
+        (-0.0123, "-$0.0123"),
         (1.5e-6, "$0.00000150"),
         (0.0123, "$0.0123"),
         (0.9999, "$1.00"),
@@ -28,6 +30,7 @@ def test_money(usd, shown):
         (12.34, "12.3 s"),
         (119.6, "2m 00s"),
         (7500, "2h 05m"),
+        (1458 * 3600 + 19 * 60, "60d 18h"),
     ],
 )
 def test_duration(seconds, shown):

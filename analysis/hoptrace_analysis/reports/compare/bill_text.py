@@ -15,7 +15,7 @@ _CAUSES = {
     "calls_usd": ("more calls", "fewer calls"),
     "prompts_usd": ("longer prompts", "shorter prompts"),
     "outputs_usd": ("longer answers", "shorter answers"),
-    "cache_usd": ("less saved by the cache", "more saved by the cache"),
+    "cache_usd": ("worse caching", "better caching"),
     "price_usd": ("a higher price", "a lower price"),
     "tools_usd": ("more spent on tools", "less spent on tools"),
     "other_usd": (

@@ -39,16 +39,18 @@ _COLUMNS = {
 }
 
 
-def changes(measures: list[Metric]) -> pl.DataFrame:
+def changes(measures: list[Metric], later: tuple[str, ...] = ()) -> pl.DataFrame:
     """Return a row for each measure: the run's first, then the agents', then the handoffs'.
 
-    Within a level, the subject with the largest change in cost comes first.
+    Within a level, the subject with the largest change in cost comes first. `later` names levels that
+    are yet to be measured, and keeps their share of the chance of error for them.
     """
     # A metric that is zero in both cohorts cannot be flagged, so it needs no share of `_ALPHA`.
     family_sizes = Counter(
         _family(measure) for measure in measures if measure.before.mean or measure.after.mean
     )
-    total_weight = sum(_WEIGHTS[family] for family in set(map(_family, measures)))
+    families = {*map(_family, measures), *(family for family in _WEIGHTS if family[0] in later)}
+    total_weight = sum(_WEIGHTS[family] for family in families)
     cost_changes = {
         (measure.level, _subject_name(measure)): abs(
             round(measure.after.mean - measure.before.mean, 12)

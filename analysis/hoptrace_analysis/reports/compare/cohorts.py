@@ -89,7 +89,9 @@ def choose_cohorts(
     If only one is given, it is the later cohort, and is compared with the version or period before
     it.
     """
-    _, latest_ns = find_run(query, None)
+    latest_ns = query("select max(run_start_ns) from internal.runs", {}).item()
+    if latest_ns is None:
+        _, latest_ns = find_run(query, None)  # It explains why there are no runs.
     specs = [spec for spec in (before, after) if spec is not None]
     cohorts = _resolve_cohorts(query, specs, agent, since, until, run_filter)
     if cohorts.periods:

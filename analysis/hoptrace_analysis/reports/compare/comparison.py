@@ -56,13 +56,27 @@ def compare(
     where: Where | Filter | None = None,
 ) -> Comparison:
     cohorts = choose_cohorts(query, before, after, agent, since, until, as_filter(query, where))
+    return compare_cohorts(query, cohorts, measure_handoffs(query, cohorts))
+
+
+def measure_handoffs(query: Query, cohorts: Cohorts) -> list[samples.Metric]:
+    return samples.measure_cohorts(query, cohorts, samples.count_runs(query, cohorts), ("handoff",))
+
+
+def compare_cohorts(
+    query: Query, cohorts: Cohorts, handoffs: list[samples.Metric] | None
+) -> Comparison:
+    """Compare two cohorts. Handoffs are the slowest part, so a page may do without them at first."""
     run_counts = samples.count_runs(query, cohorts)
     measures = samples.measure_cohorts(query, cohorts, run_counts)
     usage, agent_runs = query_usage(query, cohorts), samples.agent_runs(measures)
-    change_rows = changes(measures)
+    change_rows = changes([*measures, *(handoffs or [])], later=("handoff",))
     split = cost_split(usage, agent_runs, run_counts)
     totals = bill(usage, agent_runs, run_counts)
     summary, has_cause = _summarise(change_rows, split, totals)
+    verdicts = change_rows["verdict"]
+    if handoffs is not None and verdicts[0] == "unclear" and not verdicts.is_in(SIGNIFICANT).any():
+        summary += " No other change per run is clear either."
     if cohorts.periods:
         summary = f"{bill_text.summarise(totals)}{_length_note(cohorts)} {summary}"
     elif not has_cause:
@@ -134,8 +148,6 @@ def _summarise(
         if names := [_describe_metric(row) for row in others.filter(verdict=verdict).to_dicts()]:
             more = f", and {len(names) - 3} more" if len(names) > 3 else ""
             sentences.append(f"{verdict.capitalize()}: {', '.join(names[:3])}{more}.")
-    if significant.is_empty() and cost["verdict"] == "unclear":
-        sentences.append("No other change is clear either.")
     return " ".join(sentences), not changed_agents.is_empty()
 
 

@@ -69,12 +69,12 @@ def measure_cohorts(
     query: Query,
     cohorts: Cohorts,
     run_counts: tuple[int, int],
-    levels: tuple[str, ...] = tuple(_LEVELS),
+    levels: tuple[str, ...] = ("run", "agent"),
     unit: str | None = None,
 ) -> list[Metric]:
-    """Return the cost, time and error rate of each subject at the given levels, and the scores.
+    """Return the cost, time and error rate of each subject at the given levels.
 
-    Each is a mean over the runs that its subject is in.
+    Each is a mean over the runs that its subject is in. The scores come with the agents.
     """
     unit = unit or choose_unit(query, cohorts, run_counts)
     measures: list[Metric] = []
@@ -91,7 +91,7 @@ def measure_cohorts(
             if key != (NO_AGENT,) or has_calls or before.mean or after.mean:
                 measures += _cost_and_time(name, subject, pair)
                 measures.append(Metric(name, subject, "error_rate", before, after, is_rate=True))
-    return [*measures, *_score_measures(query, cohorts)]
+    return [*measures, *_score_measures(query, cohorts)] if "agent" in levels else measures
 
 
 def agent_runs(measures: list[Metric]) -> dict[str, tuple[int, int]]:
