@@ -29,8 +29,6 @@ def print_comparison(report: Comparison, totals: Row, is_full: bool) -> None:
         "bold",
     )
     print_text(report.summary)
-    if totals["filter"]:
-        print_text(f"Only runs where {totals['filter']}.", "dim")
     if report.cohorts.periods:
         print_bill(report.bill, is_full)
     is_notable = pl.col("verdict").is_in([*SIGNIFICANT, "unpriced"])

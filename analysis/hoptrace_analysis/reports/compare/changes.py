@@ -42,8 +42,8 @@ _COLUMNS = {
 def changes(measures: list[Metric], later: tuple[str, ...] = ()) -> pl.DataFrame:
     """Return a row for each measure: the run's first, then the agents', then the handoffs'.
 
-    Within a level, the subject with the largest change in cost comes first. `later` names levels that
-    are yet to be measured, and keeps their share of the chance of error for them.
+    Within a level, the subject with the largest change in cost comes first. `later` names levels
+    that are yet to be measured, and keeps their share of the chance of error for them.
     """
     # A metric that is zero in both cohorts cannot be flagged, so it needs no share of `_ALPHA`.
     family_sizes = Counter(

@@ -92,6 +92,9 @@ def choose_cohorts(
     latest_ns = query("select max(run_start_ns) from internal.runs", {}).item()
     if latest_ns is None:
         _, latest_ns = find_run(query, None)  # It explains why there are no runs.
+    matching = f"select 1 from internal.runs where {run_filter.condition()} limit 1"
+    if run_filter and query(matching, run_filter.parameters).is_empty():
+        raise HoptraceError(f"no runs match {run_filter}, so there is nothing to compare")
     specs = [spec for spec in (before, after) if spec is not None]
     cohorts = _resolve_cohorts(query, specs, agent, since, until, run_filter)
     if cohorts.periods:
@@ -206,7 +209,7 @@ def _latest_period_cohorts(
 
 
 def halve(start: int, end: int) -> tuple[int, int, int]:
-    """Return a period's start, middle and end, in the whole microseconds that a date can express."""
+    """Return a period's start, middle and end, in whole microseconds, as a date has them."""
     start, end = start // 1000, -(-end // 1000)
     return start * 1000, (start + end) // 2 * 1000, end * 1000
 

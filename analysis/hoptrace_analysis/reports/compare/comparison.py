@@ -66,7 +66,7 @@ def measure_handoffs(query: Query, cohorts: Cohorts) -> list[samples.Metric]:
 def compare_cohorts(
     query: Query, cohorts: Cohorts, handoffs: list[samples.Metric] | None
 ) -> Comparison:
-    """Compare two cohorts. Handoffs are the slowest part, so a page may do without them at first."""
+    """Compare two cohorts. Handoffs are slow to measure, so a page may at first do without."""
     run_counts = samples.count_runs(query, cohorts)
     measures = samples.measure_cohorts(query, cohorts, run_counts)
     usage, agent_runs = query_usage(query, cohorts), samples.agent_runs(measures)

@@ -110,7 +110,8 @@ def count_agent_runs(query: Query, cohorts: Cohorts) -> dict[str, tuple[int, int
         select agent, coalesce(sum(runs) filter (not is_after), 0)::bigint,
             coalesce(sum(runs) filter (is_after), 0)::bigint
         from (
-            select agent, is_after, sum(agent_runs) as runs from {cohorts.rows("turns")} group by all
+            select agent, is_after, sum(agent_runs) as runs from {cohorts.rows("turns")}
+            group by all
             union all
             select agent, is_after, count(distinct run_id) from {cohorts.rows("turns")}
             where agent_runs is null group by all
@@ -123,7 +124,7 @@ def count_agent_runs(query: Query, cohorts: Cohorts) -> dict[str, tuple[int, int
 
 
 def choose_unit(query: Query, cohorts: Cohorts, run_counts: tuple[int, int]) -> str:
-    """Return SQL for a row's sampling unit, its run or its batch, which is summed before squaring."""
+    """Return SQL for a row's run or batch, whose values are summed before they are squared."""
     are_batched = [run_count > _MAX_SINGLE_RUNS for run_count in run_counts]
     batch = _choose_batch(query, cohorts) if any(are_batched) else ""
     before, after = (batch if is_batched else "hash(run_id)" for is_batched in are_batched)
@@ -224,7 +225,7 @@ def _error_rates(
 ) -> dict[tuple[str, ...], list[Sample]]:
     """Return the share of each subject's runs in which it failed.
 
-    A failure can change a handoff's channel, so a handoff's rate is that of its sender and receiver.
+    A failure can change a handoff's channel, so the rate is that of its sender and receiver.
     """
 
     def count_distinct_runs(condition: str) -> Counter[tuple[Any, ...]]:

@@ -61,7 +61,7 @@ def trends(query: Query, scope: Scope) -> Trends:
         report,
         bill_before=periods.before,
         bill_after=periods.after,
-        bill=bill_of(query, periods),
+        bill=bill_of(query, periods, scope.filter.agents),
         bill_cohorts=periods.pinned,
     )
     halves = _split(scope, first, min(middle + 1, last), last + 1)
@@ -71,6 +71,8 @@ def trends(query: Query, scope: Scope) -> Trends:
         query, _own_halves(query, halves), run_counts, ("agent",), unit
     )
     agent_changes = changes([measure for measure in measures if measure.level == "agent"])
+    if scope.filter.agents:
+        agent_changes = agent_changes.filter(pl.col("agent").is_in(scope.filter.agents))
     significant = agent_changes.filter(pl.col("verdict").is_in(SIGNIFICANT)).sort(
         "verdict", descending=True, maintain_order=True
     )
@@ -87,12 +89,13 @@ def trends(query: Query, scope: Scope) -> Trends:
     )
 
 
-def bill_of(query: Query, periods: cohorts.Cohorts) -> pl.DataFrame:
-    """Split the change in the total cost between two cohorts, of which one may have no runs."""
-    counts = f"select count(*) filter (not is_after), count(*) filter (is_after) from {periods.rows('runs')}"
-    before, after = query(counts, periods.parameters).row(0)
-    agent_runs = samples.count_agent_runs(query, periods)
-    return bill(query_usage(query, periods), agent_runs, (before, after))
+def bill_of(query: Query, periods: cohorts.Cohorts, agents: tuple[str, ...] = ()) -> pl.DataFrame:
+    """Split the change in the cost of these agents, or of all. One period may have no runs."""
+    counts = "select count(*) filter (not is_after), count(*) filter (is_after)"
+    before, after = query(f"{counts} from {periods.rows('runs')}", periods.parameters).row(0)
+    usage = query_usage(query, periods)
+    usage = {name: sums for name, sums in usage.items() if name in agents or not agents}
+    return bill(usage, samples.count_agent_runs(query, periods), (before, after))
 
 
 def _split(scope: Scope, start: int, middle: int, end: int) -> cohorts.Cohorts:
@@ -140,9 +143,10 @@ def _failing_handoffs(query: Query, scope: Scope) -> pl.DataFrame:
         select sender, receiver, channel, count, errors, pair_errors / pair_count as error_rate,
             pair_count, pair_errors
         from (
-            select sender, receiver, channel, count(*) as count, count(*) filter (failed) as errors,
-                {PAIR_TOTALS}
-            from internal.resolved_handoffs where {scope.where} group by sender, receiver, channel
+            select sender, receiver, channel, count(*) as count,
+                count(*) filter (failed) as errors, {PAIR_TOTALS}
+            from internal.resolved_handoffs where {scope.of_agents("sender", "receiver")}
+            group by sender, receiver, channel
         )
         where errors > 0
         order by errors desc, error_rate desc, sender, receiver, channel
