@@ -6,8 +6,8 @@ import polars as pl
 
 from hoptrace_analysis.formatting.humanize import count, duration, money, percent, plural, share
 from hoptrace_analysis.reports.compare import bill_text
-from hoptrace_analysis.reports.compare.cohorts import cohorts_from_periods
-from hoptrace_analysis.reports.compare.trends import MAX_UNCOVERED, bill_of
+from hoptrace_analysis.reports.compare.cohorts import MAX_UNCOVERED, cohorts_from_periods
+from hoptrace_analysis.reports.compare.trends import bill_of
 from hoptrace_analysis.reports.scope import Scope
 from hoptrace_analysis.reports.summary import overview
 from hoptrace_dashboards.components import charts, labels

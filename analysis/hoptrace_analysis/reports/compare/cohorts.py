@@ -20,6 +20,8 @@ from hoptrace_analysis.reports.scope import Scope, TimeSpec, find_run, parse_tim
 # omitted.
 Cohort = str | tuple[TimeSpec | None, TimeSpec | None]
 _Period = tuple[int, int]
+# A period's total is incomplete if the runs begin later than this share of the way through it.
+MAX_UNCOVERED = 0.2
 _WEEK_NS = 7 * 86_400 * 10**9
 _NO_END = 2**63 - 1
 _USAGE_HINT = "give two versions, or two periods such as 14d..7d 7d.."

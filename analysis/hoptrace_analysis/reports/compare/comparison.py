@@ -10,7 +10,7 @@ from hoptrace_analysis.formatting.humanize import duration, money, plural
 from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.compare import bill_text, change_text, samples
 from hoptrace_analysis.reports.compare.changes import SIGNIFICANT, changes
-from hoptrace_analysis.reports.compare.cohorts import Cohort, Cohorts, choose_cohorts
+from hoptrace_analysis.reports.compare.cohorts import MAX_UNCOVERED, Cohort, Cohorts, choose_cohorts
 from hoptrace_analysis.reports.compare.cost_split import PARTS, bill, cost_split
 from hoptrace_analysis.reports.compare.streams import query_usage
 from hoptrace_analysis.reports.filters import Filter, Where
@@ -78,7 +78,7 @@ def compare_cohorts(
     if handoffs is not None and verdicts[0] == "unclear" and not verdicts.is_in(SIGNIFICANT).any():
         summary += " No other change per run is clear either."
     if cohorts.periods:
-        summary = f"{bill_text.summarise(totals)}{_length_note(cohorts)} {summary}"
+        summary = f"{bill_text.summarise(totals)}{_period_notes(query, cohorts)} {summary}"
     elif not has_cause:
         # Two versions rarely had the same traffic, so their totals say less than their mean runs.
         summary += f" {bill_text.summarise(totals)}"
@@ -100,17 +100,21 @@ def as_table(report: Comparison) -> pl.DataFrame:
     return table
 
 
-def _length_note(cohorts: Cohorts) -> str:
-    if not cohorts.periods:
-        return ""
+def _period_notes(query: Query, cohorts: Cohorts) -> str:
+    """Point out what would make the totals of two periods differ if nothing had changed."""
     specs = (cohorts.pinned[name].split("..") for name in ("before", "after"))
     bounds = [(parse_time_ns(since), parse_time_ns(until)) for since, until in specs]
-    before, after = ((until - since) / 1e9 for since, until in bounds)
-    if not all(since for since, _ in bounds) or math.isclose(
-        before, after, rel_tol=_MAX_LENGTH_DIFFERENCE
-    ):
+    start, end = min(bounds)
+    if not start:
         return ""
-    return f" The periods differ in length: {duration(before)}, then {duration(after)}."
+    notes = ""
+    before, after = ((until - since) / 1e9 for since, until in bounds)
+    if not math.isclose(before, after, rel_tol=_MAX_LENGTH_DIFFERENCE):
+        notes += f" The periods differ in length: {duration(before)}, then {duration(after)}."
+    first_ns = query("select min(run_start_ns) from internal.runs", {}).item()
+    if first_ns - start > MAX_UNCOVERED * (end - start):
+        notes += " The store has only a part of the earlier period."
+    return notes
 
 
 def _is_due_to_mix(change_rows: pl.DataFrame) -> bool:

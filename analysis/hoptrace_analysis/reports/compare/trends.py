@@ -15,9 +15,6 @@ from hoptrace_analysis.reports.scope import Scope, parse_time_ns
 from hoptrace_analysis.reports.summary.scores import scores
 from hoptrace_analysis.reports.totals import PAIR_TOTALS
 
-# A period's total is not compared if the runs begin later than this share of the way through it.
-MAX_UNCOVERED = 0.2
-
 
 @dataclass(frozen=True, slots=True)
 class Trends(Record):
@@ -107,7 +104,7 @@ def _halves_of_time(scope: Scope, first: int, last: int) -> cohorts.Cohorts:
     now = max(parse_time_ns(timedelta(0)), last + 1)
     start = scope.parameters.get("since", first)
     end = min(scope.parameters.get("until", now if "since" in scope.parameters else last + 1), now)
-    if first - start > MAX_UNCOVERED * (end - start) / 2:
+    if first - start > cohorts.MAX_UNCOVERED * (end - start) / 2:
         start, end = first, last + 1
     return _split(scope, *cohorts.halve(start, end))
 

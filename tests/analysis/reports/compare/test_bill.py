@@ -103,6 +103,8 @@ def test_a_longer_period_has_more_runs_and_says_so(store):
     assert parts(result.bill.row(0, named=True)) == {"runs": pytest.approx(8 * 0.0028)}
     assert "The periods differ in length: 24h 00m, then 3d 0h." in result.summary
     assert "differ in length" not in db.compare(*PERIODS).summary
+    assert "only a part" not in result.summary
+    assert "only a part of the earlier period" in db.compare("2026-12-02..2026-12-05").summary
 
 
 def test_losing_a_price_is_not_named_as_a_saving(store):
