@@ -15,6 +15,7 @@ from hoptrace_analysis.reports.compare.comparison import (
     measure_handoffs,
 )
 from hoptrace_analysis.reports.compare.samples import Metric
+from hoptrace_analysis.reports.periods import to_datetime
 from hoptrace_analysis.reports.scope import Scope
 from hoptrace_dashboards.components import labels
 from hoptrace_dashboards.components.controls import download
@@ -53,8 +54,11 @@ def _cohorts(context: PageContext) -> Cohorts:
     before, after, agent, by, since = map(
         context.address.get, ("before", "after", "agent", "by", "since")
     )
-    if since and context.time.period.previous and not (before or after or agent or by):
-        after = f"{since}..{context.time.until or ''}"
+    period = context.time.period
+    if since and period.since_ns and period.previous and not (before or after or agent or by):
+        end = None if period.until_ns is None else to_datetime(period.until_ns)
+        cohort = to_datetime(period.since_ns), end
+        return choose_cohorts(context.query, None, cohort, None, None, None, context.filter)
     return choose_cohorts(context.query, before, after, agent, None, None, context.filter)
 
 

@@ -45,10 +45,11 @@ class Cohorts:
         """Narrow cohorts that were selected by time alone to the runs that match a filter."""
         if not run_filter:
             return self
-        condition = run_filter.condition("run_start_ns >= $since and run_start_ns < $until")
+        period = "run_start_ns >= $since and run_start_ns < $until"
         return replace(
             self,
-            template=f"(from {self.template} where {condition})",
+            template=f"(from {self.template} where {run_filter.condition(period)})",
+            runs=f"(from {self.rows('runs')} where {run_filter.of_runs(period)})",
             parameters=self.parameters | run_filter.parameters,
         )
 
