@@ -43,6 +43,15 @@ def _findings(run: Run) -> Iterator[Row]:
         )
 
 
+@table("failed_calls", span_id=TEXT, agent=TEXT, model=TEXT, start_ns=INT)
+def _failed_calls(run: Run) -> Iterator[Row]:
+    """The model calls that failed. Most are not billed, and so are not in `calls`."""
+    for step in run.steps:
+        if step.role is Role.MODEL and step.error is not None:
+            model = step.request.model if step.request else None
+            yield step.span.span_id, step.turn.agent, model, step.start
+
+
 @table("shapes", sender=TEXT, receiver=TEXT, channel=TEXT, topic=TEXT, shape=TEXT)
 def _shapes(run: Run) -> Iterator[Row]:
     """The shape of each handoff's payload in a healthy run. Schema drift is measured against it."""

@@ -153,7 +153,11 @@ def parse_time_ns(time_spec: TimeSpec) -> int:
     return max(min(since_epoch // timedelta(microseconds=1) * 1000, 2**63 - 1), 0)
 
 
+def parse_age(text: str) -> timedelta | None:
+    age = re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", text.strip())
+    return timedelta(**{_UNITS[age[2]]: float(age[1])}) if age else None
+
+
 def _parse_time_text(text: str) -> datetime | timedelta:
-    if age := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", text.strip()):
-        return timedelta(**{_UNITS[age[2]]: float(age[1])})
-    return datetime.fromisoformat(text.strip())
+    age = parse_age(text)
+    return datetime.fromisoformat(text.strip()) if age is None else age

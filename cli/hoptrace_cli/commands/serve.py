@@ -1,5 +1,6 @@
 """The `serve` command."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -8,6 +9,7 @@ from hoptrace_analysis.errors import HoptraceError
 from hoptrace_cli.commands.options import AllowHost, Host, NoAuth, NoUi, Store, Token
 
 if TYPE_CHECKING:
+    from hoptrace_collector.server.alerts.monitor import Alerts
     from hoptrace_collector.server.serve import Addresses
 
 
@@ -37,6 +39,21 @@ def serve(
     export: Annotated[
         str | None,
         typer.Option(metavar="LAKE", help="Continuously export spans to this folder or S3 URL."),
+    ] = None,
+    budgets: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Check these budgets as runs arrive.")
+    ] = None,
+    webhook: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL",
+            envvar="HOPTRACE_WEBHOOK",
+            help="Post to this Slack-compatible webhook when a budget breaks or recovers.",
+        ),
+    ] = None,
+    link_url: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="The dashboards' address, for the links in alerts."),
     ] = None,
     token: Token = None,
     ingest_token: Annotated[
@@ -76,6 +93,7 @@ def serve(
         retention=RemovalRequest(retain, retain_content, is_routine=True) if is_retaining else None,
         dashboards=None if no_ui else run_dashboards(folder, access, ui_port, "--ui-port"),
         lake=export,
+        alerts=_read_alerts(budgets, webhook, link_url),
     )
 
     def announce(addresses: "Addresses") -> None:
@@ -87,6 +105,9 @@ def serve(
             print(f"  Dashboards  {addresses.dashboards}")
         if export:
             print(f"  Exports to  {export}")
+        if budgets:
+            print(f"  Budgets     {budgets}")
+            print(f"  Alerts      {'posted to the webhook' if webhook else 'logged only'}")
         if access.token:
             print(f"Listening on {host}. Access requires the token.")
         elif access.is_open:
@@ -94,3 +115,20 @@ def serve(
         print("Press Ctrl-C to stop.", flush=True)
 
     server.serve(folder, options, announce)
+
+
+def _read_alerts(
+    budgets: Path | None, webhook: str | None, link_url: str | None
+) -> "Alerts | None":
+    from hoptrace_collector.client.budgets import load_budgets
+    from hoptrace_collector.server.alerts.monitor import Alerts
+    from hoptrace_collector.server.alerts.webhook import Webhook
+
+    if budgets is not None:
+        return Alerts(
+            load_budgets(budgets), None if webhook is None else Webhook(webhook), link_url
+        )
+    if webhook is not None or link_url is not None:
+        flag = "--link-url" if webhook is None else "--webhook (or HOPTRACE_WEBHOOK)"
+        raise HoptraceError(f"{flag} is for alerts, which need budgets; add --budgets FILE")
+    return None

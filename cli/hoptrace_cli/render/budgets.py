@@ -3,15 +3,8 @@
 import polars as pl
 
 from hoptrace_analysis.formatting.escape import printable
-from hoptrace_analysis.formatting.humanize import (
-    UNKNOWN,
-    count,
-    duration,
-    money,
-    percent,
-    plural,
-    truncate,
-)
+from hoptrace_analysis.formatting.humanize import plural, truncate
+from hoptrace_analysis.reports.budgets.result import format_amount
 from hoptrace_cli.render.output.terminal import Column, Row, print_text, table
 
 _STYLES = {"ok": "green", "breached": "red", "unknown": "yellow"}
@@ -34,6 +27,10 @@ def print_budgets(frame: pl.DataFrame) -> None:
     if rows:
         table(columns, rows)
         print_text("")
+    if explained := [row for row in rows if row["cause"]]:
+        for row in explained:
+            print_text(printable(f"{_name(row)}: {row['cause']}"))
+        print_text("")
     status_counts = ((sum(row["status"] == status for row in rows), status) for status in _STYLES)
     outcome = ", ".join(f"{number} {status}" for number, status in status_counts if number)
     checked = "; ".join(plural(int(row["actual"]), "run") + _where(row) for row in run_counts)
@@ -48,21 +45,19 @@ def _where(row: Row) -> str:
     return f" where {row['where']}" if row["where"] else ""
 
 
+def _name(row: Row) -> str:
+    owner = f"{row['agent']}'s " if row["agent"] else ""
+    return f"{owner}{row['budget']}{_where(row)}"
+
+
 def describe_result(row: Row) -> str:
     """Describe one budget's result in a line, for an assertion's message."""
-    owner = f"{row['agent']}'s " if row["agent"] else ""
-    context = "; ".join(filter(None, (row["detail"], row["run_id"] and f"run {row['run_id'][:8]}")))
+    run = row["run_id"] and f"run {row['run_id'][:8]}"
+    context = "; ".join(filter(None, (row["detail"], row["cause"], run)))
     figures = f"is {_format_amount(row, 'actual')}, with a limit of {_format_amount(row, 'limit')}"
-    budget = f"{owner}{row['budget']}{_where(row)}"
-    return f"{row['status']}: {budget} {figures}{f' ({context})' if context else ''}"
+    return f"{row['status']}: {_name(row)} {figures}{f' ({context})' if context else ''}"
 
 
 def _format_amount(row: Row, name: str) -> str:
-    amount, budget = row[name], row["budget"]
-    if amount is None:
-        return UNKNOWN
-    if budget.endswith("_usd"):
-        return money(amount, row["unpriced_calls"] if name == "actual" else 0)
-    if budget.endswith("_s"):
-        return duration(amount)
-    return percent(amount) if budget == "error_rate" else count(int(amount))
+    unpriced_calls = row["unpriced_calls"] if name == "actual" else 0
+    return format_amount(row["budget"], row[name], unpriced_calls)

@@ -63,7 +63,7 @@ def open_query(target: str | Path) -> Iterator[Query]:
         store.catch_up()
 
         def query(sql: str, parameters: Mapping[str, Any]) -> pl.DataFrame:
-            return _to_frame(store.query(sql, parameters))
+            return to_frame(store.query(sql, parameters))
 
         for caveat in store_caveats(store.query):
             _warn_once(caveat)
@@ -84,7 +84,7 @@ def _warn_once(caveat: str) -> None:
     logging.getLogger("hoptrace").warning("%s", caveat)
 
 
-def _to_frame(table: pa.Table) -> pl.DataFrame:
+def to_frame(table: pa.Table) -> pl.DataFrame:
     """Convert a query's result, appending `_` to repeated column names to make them unique."""
     names: list[str] = []
     for name in table.column_names:

@@ -5,6 +5,7 @@ import json
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Executor
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any
@@ -23,11 +24,13 @@ from hoptrace_collector.server.errors import RejectedError, to_rejection
 from hoptrace_collector.server.ingest import Ingest, RequestBuffers
 from hoptrace_collector.server.metrics import IngestMetrics
 from hoptrace_collector.server.responses import JSON, PROTOBUF
+from hoptrace_collector.server.usage_metrics import UsageMetrics
 from hoptrace_collector.store.database import Store
 from hoptrace_collector.store.retention.removal import RemovalRequest
 
 _PREFIXES = ("", "/api/public/otel")  # The second is where Langfuse's SDK sends OTLP.
 _METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
+_SCRAPE_WAIT_S = 3.0
 _HOME_TEXT = """hoptrace collector
 
 Send OTLP/HTTP traces to /v1/traces.
@@ -43,6 +46,7 @@ class Collector:
     store: Store
     ingest: Ingest
     metrics: IngestMetrics
+    usage: UsageMetrics
     authenticator: Authenticator
     # A random id, by which clients tell this collector from a later one on the same port.
     instance: str
@@ -136,6 +140,9 @@ class Collector:
 
     async def _handle_metrics(self, request: Request) -> Response:
         self.authenticator.authorise_read(request.headers.get("authorization"))
+        refresh = asyncio.get_running_loop().run_in_executor(self.query_pool, self.usage.refresh)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(refresh, _SCRAPE_WAIT_S)
         return Response(self.metrics.render(), media_type="text/plain; version=0.0.4")
 
     async def _handle_not_found(self, request: Request) -> Response:

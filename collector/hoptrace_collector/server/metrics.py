@@ -9,6 +9,7 @@ import secrets
 import threading
 import time
 from dataclasses import dataclass
+from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 
@@ -68,6 +69,10 @@ class IngestMetrics:
         }
         for name, (description, read) in gauges.items():
             Gauge(f"hoptrace_{name}", description, registry=self._registry).set_function(read)
+
+    def include(self, collector: Any) -> None:
+        """Add the metrics that this object's `collect` method gives."""
+        self._registry.register(collector)
 
     def render(self) -> bytes:
         """Return the metrics in Prometheus's text format."""

@@ -20,12 +20,14 @@ from hoptrace_collector import limits
 from hoptrace_collector.client import store_lock
 from hoptrace_collector.server import grpc_server
 from hoptrace_collector.server.access import Access
+from hoptrace_collector.server.alerts.monitor import Alerts, run_alerts
 from hoptrace_collector.server.app import Collector
 from hoptrace_collector.server.auth import Authenticator
 from hoptrace_collector.server.ingest import Ingest
 from hoptrace_collector.server.maintenance import CatchUpTask, RefreshTask, run_repeatedly
 from hoptrace_collector.server.metrics import IngestMetrics
 from hoptrace_collector.server.sockets import listen, local_url
+from hoptrace_collector.server.usage_metrics import UsageMetrics
 from hoptrace_collector.store.database import Store
 from hoptrace_collector.store.retention.removal import RemovalRequest
 
@@ -51,6 +53,7 @@ class Options:
     # A context manager that starts the dashboards and yields their port.
     dashboards: AbstractContextManager[int] | None = None
     lake: str | None = None
+    alerts: Alerts | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,13 +88,17 @@ def serve(folder: Path, options: Options, on_ready: Callable[[Addresses], None])
         )
         _tune_process()
         dashboards_url = local_url(host, collector.ui_port) if collector.ui_port else None
+        if options.alerts:
+            monitor = stack.enter_context(run_alerts(folder, store, options.alerts, dashboards_url))
+            collector.metrics.include(monitor)
         on_ready(Addresses(url, grpc_address, dashboards_url))
         server.run([listener])
 
 
 def _build_collector(stack: ExitStack, folder: Path, store: Store, options: Options) -> Collector:
     """Build the collector and start its background tasks, which `stack` stops."""
-    metrics = IngestMetrics(store)
+    metrics, usage = IngestMetrics(store), UsageMetrics(store)
+    metrics.include(usage)
 
     def apply_retention() -> float:
         if options.retention and (summary := store.remove(options.retention).summary()):
@@ -118,6 +125,7 @@ def _build_collector(stack: ExitStack, folder: Path, store: Store, options: Opti
         store=store,
         ingest=Ingest(store, metrics),
         metrics=metrics,
+        usage=usage,
         authenticator=Authenticator(options.access),
         instance=secrets.token_hex(8),
         ui_port=stack.enter_context(options.dashboards) if options.dashboards else None,

@@ -135,6 +135,11 @@ def test_an_empty_store_does_not_pass(tmp_path):
         ("forbidden_findings = 'loop'", "list kinds"),
         ("forbidden_findings = ['loops']", "did you mean 'loop'"),
         ("forbidden_findings = ['schema_drift']", "only a post-mortem"),
+        ("hourly_cost_usd = '0x'", "multiple above 0"),
+        ("hourly_cost_usd = 'twice'", 'a multiple as "2x"'),
+        ("new_problems = '2x'", "number allowed"),
+        ("allowed_tools = 'search'", "list names of tools"),
+        ("forbidden_tools = []", "list names of tools"),
         ("p95_s = 1\nsince = 'lately'", "is not a time"),
         ("p95_s = 1\nsince = 7", "is not a time"),
         ("p95_s = 1\nallow_unpriced = 'no'", "true or false"),
@@ -154,7 +159,7 @@ def test_an_error_names_the_file_and_the_fix(folder, tmp_path, text, cause):
 
 
 def test_the_documented_file_is_valid(store, tmp_path):
-    page = (REPOSITORY / "docs" / "trends.md").read_text()
+    page = (REPOSITORY / "docs" / "alerts.md").read_text()
     (file := tmp_path / "budgets.toml").write_text(re.search(r"```toml\n(.*?)```", page, re.S)[1])
     db = fill(store, run_of(0, researcher=[call()]).spans)
     assert set(db.check(file, since="2026-12-01")["status"]) == {"ok"}

@@ -1,1 +1,1 @@
-"""Budgets: `budget_file` reads a budgets file, and `check` checks runs against it."""
+"""Budgets: `budget_file` reads them, `check` checks past runs, and `live` checks the present."""

@@ -14,12 +14,26 @@ from hoptrace_analysis.reports.filters import Terms, parse_where
 from hoptrace_analysis.reports.scope import TimeSpec, parse_time_ns
 
 EVERY_AGENT = "*"
-COSTS = ("run_cost_usd", "mean_run_cost_usd", "daily_cost_usd")
-FINDINGS = "forbidden_findings"
-_LIMITS = (*COSTS, "p95_s", "error_rate", FINDINGS)
+RUN_COST, MEAN_COST = "run_cost_usd", "mean_run_cost_usd"
+HOURLY, DAILY = "hourly_cost_usd", "daily_cost_usd"
+P95, ERROR_RATE = "p95_s", "error_rate"
+FINDINGS, NEW_PROBLEMS = "forbidden_findings", "new_problems"
+ALLOWED_TOOLS, FORBIDDEN_TOOLS = "allowed_tools", "forbidden_tools"
+SPENDING = (HOURLY, DAILY)
+COSTS = (RUN_COST, MEAN_COST, *SPENDING)
+TOOLS = (ALLOWED_TOOLS, FORBIDDEN_TOOLS)
+_FIGURES = (*COSTS, P95, ERROR_RATE)
+_LIMITS = (*_FIGURES, FINDINGS, NEW_PROBLEMS, *TOOLS)
 _SETTINGS = ("since", "min_runs", "allow_unpriced")
-# Each limit is a number, except `forbidden_findings`, which is a list of kinds.
+# Each limit is a number, a `Multiple`, or a list of kinds of finding or of tools.
 Limits = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Multiple:
+    """A limit that is relative to the usual figure, written as "2x"."""
+
+    factor: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +59,10 @@ class Budgets:
     since: TimeSpec | None
     min_runs: int
     allow_unpriced: bool
+
+    @property
+    def named_agents(self) -> list[str]:
+        return sorted({name for each in self.sections for name in each.of_agents} - {EVERY_AGENT})
 
 
 def parse(text: str, location: str) -> Budgets:
@@ -136,16 +154,46 @@ def _require_known(path: str, table: Iterable[str], known: tuple[str, ...]) -> N
 
 
 def _limits(path: str, table: Mapping[str, Any]) -> Limits:
-    readers = {"error_rate": _rate, FINDINGS: _kinds}
-    return {
-        key: readers.get(key, _amount)(path + key, table[key]) for key in _LIMITS if key in table
-    }
+    return {key: _limit(path + key, key, table[key]) for key in _LIMITS if key in table}
+
+
+def _limit(path: str, key: str, value: Any) -> Any:
+    if key in TOOLS:
+        return _tools(path, value, may_be_empty=key == ALLOWED_TOOLS)
+    if key in _FIGURES and (multiple := _multiple(path, value)):
+        return multiple
+    readers = {ERROR_RATE: _rate, FINDINGS: _kinds, NEW_PROBLEMS: _count}
+    return readers.get(key, _amount)(path, value)
+
+
+def _multiple(path: str, value: Any) -> Multiple | None:
+    text = value.strip() if isinstance(value, str) else ""
+    if not (match := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?[xX\u00d7]", text)):
+        return None
+    if not float(match[1]):
+        raise HoptraceError(f'{path} is {value!r}; give a multiple above 0, such as "2x"')
+    return Multiple(float(match[1]))
+
+
+def _count(path: str, value: Any) -> int:
+    if type(value) is not int or not 0 <= value < 2**53:
+        raise HoptraceError(f"{path} is {value!r}; give the number allowed, such as 0")
+    return value
+
+
+def _tools(path: str, value: Any, may_be_empty: bool) -> list[str]:
+    is_list = isinstance(value, list | tuple) and (value or may_be_empty)
+    if not is_list or not all(type(name) is str and name for name in value):
+        raise HoptraceError(f'{path} is {value!r}; list names of tools, as in ["search", "git_*"]')
+    return list(value)
 
 
 def _amount(path: str, value: Any) -> float:
     if type(value) not in (int, float) or not 0 <= value < math.inf:
         unit = "seconds" if path.endswith("_s") else "dollars"
-        raise HoptraceError(f"{path} is {value!r}; give a bare number of {unit}, 0 or more")
+        raise HoptraceError(
+            f'{path} is {value!r}; give a bare number of {unit}, 0 or more, or a multiple as "2x"'
+        )
     return float(min(value, 1e300))
 
 
@@ -156,7 +204,9 @@ def _rate(path: str, value: Any) -> float:
     # A plain 1 could mean either one run in a hundred or all of them.
     if type(value) in (int, float) and 0 <= value < 1:
         return float(value)
-    raise HoptraceError(f'{path} is {value!r}; give a share, as "5%" or 0.05')
+    raise HoptraceError(
+        f'{path} is {value!r}; give a share, as "5%" or 0.05, or a multiple as "2x"'
+    )
 
 
 def _kinds(path: str, value: Any) -> list[str]:

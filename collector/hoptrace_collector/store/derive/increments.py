@@ -28,6 +28,7 @@ _Key = tuple[Any, ...]
 # The tables that an increment changes, and the columns that identify a row within its run.
 _KEYS = {
     "calls": ("span_id",),
+    "failed_calls": ("span_id",),
     "caveats": ("kind", "span_id"),
     "call_keys": ("emitter", "response_id", "start_ns", "end_ns"),
     "messages": ("span_id",),
