@@ -43,6 +43,10 @@ def page_addresses(query):
     middle = first + (last - first) / 2
     pages = {
         "overview": ("", {}),
+        "cost": ("cost", {}),
+        "cost by user": ("cost", {"by": "user", "then": "model"}),
+        "cost by day": ("cost", {"by": "day", "then": "agent", "tz": "Europe/Berlin"}),
+        "cost by handoff": ("cost", {"by": "handoff"}),
         "agents": ("agents", {}),
         "one agent": ("agents", {"agent": agent[0]}),
         "handoffs": ("handoffs", {}),
@@ -64,7 +68,7 @@ def page_addresses(query):
     filters = {"service": f"service={service}", "tag": tag, "agent": f"agent={agent[0]}"}
     pages |= {
         f"{name}, by {key}": (pages[name][0], pages[name][1] | {"where": where})
-        for name in ("overview", "agents", "one agent", "handoffs", "runs", "compare")
+        for name in ("overview", "cost", "agents", "one agent", "handoffs", "runs", "compare")
         for key, where in filters.items()
         if where
     }

@@ -1,10 +1,13 @@
 """Agents' colours. Each is legible on light and dark, and none is the red used for errors."""
 
 from collections.abc import Iterable, Iterator
+from copy import copy
 
 from hoptrace_analysis.model import ENTRY, NO_AGENT
 
 GREY = "#8b949e"
+# For the band that adds up the rest of a chart. It is not the grey of steps outside any agent.
+OTHERS = "var(--neutral)"
 _COLOURS = (
     "#4c74e0",
     "#11a08d",
@@ -17,6 +20,8 @@ _COLOURS = (
     "#8f9420",
     "#7580b8",
 )
+# These are easy to tell apart, even side by side.
+DISTINCT = _COLOURS[:8]
 _GOLDEN_ANGLE = 137.5
 
 
@@ -26,6 +31,19 @@ class Palette:
     def __init__(self, agents: Iterable[str]) -> None:
         real_agents = dict.fromkeys(agent for agent in agents if agent not in (NO_AGENT, ENTRY))
         self._positions = {agent: position for position, agent in enumerate(real_agents)}
+        self._swapped: dict[int, int] = {}
+
+    def featuring(self, agents: Iterable[str]) -> "Palette":
+        """A copy in which up to eight agents have `DISTINCT` colours. Those that have one keep it.
+
+        Each of the others swaps colours with an agent that is not among them.
+        """
+        positions = [self._positions[agent] for agent in agents if agent in self]
+        free = (n for n in range(len(DISTINCT)) if n not in positions)
+        swaps = dict(zip((n for n in positions if n >= len(DISTINCT)), free, strict=False))
+        palette = copy(self)
+        palette._swapped = swaps | {new: old for old, new in swaps.items()}
+        return palette
 
     def __contains__(self, agent: str) -> bool:
         return agent in self._positions
@@ -40,6 +58,7 @@ class Palette:
     def __getitem__(self, agent: str) -> str:
         if (position := self.position(agent)) < 0:
             return GREY
+        position = self._swapped.get(position, position)
         if position < len(_COLOURS):
             return _COLOURS[position]
         return f"oklch({(0.56, 0.68)[position % 2]} 0.11 {60 + position * _GOLDEN_ANGLE % 290:.0f})"

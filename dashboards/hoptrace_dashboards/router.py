@@ -19,6 +19,7 @@ from hoptrace_dashboards.markup import Node
 from hoptrace_dashboards.pages import (
     agents,
     compare,
+    cost,
     doctor,
     empty,
     handoffs,
@@ -32,13 +33,19 @@ from hoptrace_dashboards.palette import Palette
 from hoptrace_dashboards.state.background import BackgroundReports, Job
 from hoptrace_dashboards.state.page_context import PageContext, View
 from hoptrace_dashboards.state.run_cache import RunCache
-from hoptrace_dashboards.state.time_range import TimeRange, parse_time_range
+from hoptrace_dashboards.state.time_range import (
+    TimeRange,
+    parse_time_range,
+    salvage_time_range,
+    with_form_applied,
+)
 from hoptrace_dashboards.state.url import Address
 
 _MAX_AGENT_CHOICES = 200
 # Each page's view function, by the path of its URL.
 PAGES: dict[str, Callable[[PageContext], View]] = {
     "": overview.view,
+    "cost": cost.view,
     "agents": agents.view,
     "handoffs": handoffs.view,
     "problems": problems.view,
@@ -80,6 +87,12 @@ class Site:
 
     def page(self, address: Address) -> Page:
         """Render a page. An empty store or a `HoptraceError` gives a page that explains it."""
+        page = self._page(applied := with_form_applied(address))
+        if applied == address or page.view.permalink:
+            return page
+        return replace(page, view=replace(page.view, permalink=str(page.address)))
+
+    def _page(self, address: Address) -> Page:
         store = None
         if address.page == "runs":
             address = with_shared_filter(address)
@@ -97,7 +110,9 @@ class Site:
                 )
             return replace(page, caveats=caveats + lake_caveats(self.target) + page.caveats)
         except HoptraceError as error:
-            return Page(address, empty.error_view(address, error), store, choices=self._choices[1])
+            time = None if store is None else salvage_time_range(address, store)
+            view = empty.error_view(address, error)
+            return Page(address, view, store, time, choices=self._choices[1])
 
     def render(self, query: Query, address: Address, store: StoreStats) -> Page:
         """Render a page from an open query, letting errors propagate."""

@@ -13,7 +13,7 @@ from hoptrace_collector import connect
 from hoptrace_collector.server.access import Access
 from hoptrace_dashboards.server.launch import run_dashboards
 from hoptrace_dashboards.state.url import url
-from support.customers import customer_runs
+from support.customers import autumn_runs, customer_runs
 from support.literal import Trace
 from support.pages import HOSTILE, hostile_run
 from support.processes import REPOSITORY, collector, hoptrace, needed, report, run, script
@@ -21,7 +21,17 @@ from support.stores import fill
 from support.swapped_figure import ANSWER, swapped_figure
 
 pytestmark = pytest.mark.browser
-PAGES = ("/", "/agents", "/handoffs", "/problems", "/runs", "/postmortem", "/compare", "/doctor")
+PAGES = (
+    "/",
+    "/cost",
+    "/agents",
+    "/handoffs",
+    "/problems",
+    "/runs",
+    "/postmortem",
+    "/compare",
+    "/doctor",
+)
 
 
 @pytest.fixture(scope="module")
@@ -155,8 +165,9 @@ def test_the_time_range_is_kept_from_page_to_page(page, site, demo):
     runs = len(report("runs", "--since", "30d", "--store", demo))
     expect(page.locator("h1")).to_contain_text(f"{runs} runs in the last 30 days")
     page.get_by_text("Custom").click()
-    page.get_by_label("From (UTC)").fill("2001-02-03T04:05")
-    page.get_by_label("To (UTC)").fill("2001-02-04T00:00")
+    page.get_by_label("From", exact=True).fill("2001-02-03")
+    page.locator("[name=since_time]").fill("04:05")
+    page.get_by_label("To", exact=True).fill("2001-02-04")
     click(page, "text=Apply")
     expect(page.locator("h1")).to_have_text("No run started from 3 Feb 2001 04:05 to 4 Feb 2001.")
 
@@ -169,13 +180,37 @@ def test_compare_pins_its_versions_and_cuts_no_figure_on_a_phone(page, site):
     assert set(page.locator(".scroll-x").evaluate_all(overflows)) == {0}
 
 
+def test_the_cost_of_a_month_is_found_in_a_time_zone_and_downloaded(page, serve, store):
+    fill(store, autumn_runs())
+    open_page(page, f"{serve(store)}/cost?since=2025-11-30&until=2025-11-01")
+    expect(page.get_by_role("alert")).to_contain_text("ends before it begins")
+    page.get_by_text("Custom").click()
+    page.get_by_label("From", exact=True).fill("2025-11-01")
+    page.get_by_label("To", exact=True).fill("2025-11-30")
+    click(page, "text=Apply")
+    expect(page).to_have_url(re.compile("since=2025-11-01&until=2025-12-01$"))
+    expect(page.locator("h1")).to_contain_text("$28.00 was spent from 1 Nov")
+    wait_until_rendered(page)
+    page.locator(".range summary", has_text="UTC").click()
+    page.locator("[name=tz]").select_option("Europe/Berlin")
+    expect(page.locator("h1")).to_contain_text("$14.00 was spent from 1 Nov")
+    page.get_by_label("Group by").select_option("user")
+    expect(page.locator("tbody tr").first).to_contain_text("Müller GmbH")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="CSV").click()
+    assert download.value.suggested_filename == "cost-2025-11-01-to-2025-11-30.csv"
+    click(page, "[aria-label='Previous period']")
+    click(page, "nav >> text=Runs")
+    expect(page.locator("h1")).to_contain_text("2 runs from 1 Oct 2025 to 31 Oct 2025")
+
+
 def test_two_versions_or_periods_can_be_chosen(page, site, demo):
     open_page(page, f"{site}/compare")
     page.locator("select[name=agent]").select_option("researcher")
     expect(page.locator(".cohort-picker")).to_contain_text("version 1 of researcher")
-    days = [f"{date.today() - timedelta(days)}T00:00" for days in (20, 10, 10, 1)]
+    days = [str(date.today() - timedelta(days)) for days in (20, 11, 10, 1)]
     page.get_by_text("Other periods").click()
-    for field, day in zip(page.locator(".popover [type=datetime-local]").all(), days, strict=True):
+    for field, day in zip(page.locator(".popover [type=date]").all(), days, strict=True):
         field.fill(day)
     click(page, ".popover button")
     comparison = report("compare", "..".join(days[:2]), "..".join(days[2:]), "--store", demo)
@@ -221,7 +256,9 @@ def test_trace_text_stays_text(page, serve, store):
     open_page(page, f"{address}/agents")
     with page.expect_download() as download:
         page.get_by_role("link", name="CSV").click()
-    names = [row["agent"] for row in csv.DictReader(download.value.path().open())]
+    names = [
+        row["agent"] for row in csv.DictReader(download.value.path().open(encoding="utf-8-sig"))
+    ]
     assert f"'{HOSTILE[2]}" in names
     for name in HOSTILE:
         click(page, page.locator("tbody tr", has_text=name))

@@ -1,6 +1,8 @@
 """Runs of several environments and customers, for the tests of filters."""
 
-from support.literal import Trace
+from datetime import datetime
+
+from support.literal import ORIGIN_NS, Trace
 
 
 def labelled_run(at, resource, user, tags, tokens, error=None):
@@ -15,6 +17,26 @@ def labelled_run(at, resource, user, tags, tokens, error=None):
     for span in trace.spans:
         span.resource = resource
     return trace.spans
+
+
+def run_at(moment, user, dollars, agent="writer"):
+    """A run at a UTC time."""
+    at = datetime.fromisoformat(f"{moment}Z").timestamp() - ORIGIN_NS / 1e9
+    resource = {"service.name": "shop", "deployment.environment.name": "prod"}
+    return labelled_run(at, resource, user, {"*": user}, {agent: int(dollars * 500_000)})
+
+
+def autumn_runs():
+    """Runs at the edges of the months of 2025. Berlin's clocks went back on 26 October."""
+    return [
+        *run_at("2025-09-30T21:30", "gone", 64),
+        *run_at("2025-09-30T22:30", "gone", 32),  # In Berlin, 1 October.
+        *run_at("2025-10-26T22:30", "Müller GmbH", 1),  # In Berlin, still the 26th.
+        *run_at("2025-10-31T23:30", "Müller GmbH", 2),  # In Berlin, 1 November.
+        *run_at("2025-11-03T12:00", "ann", 4),
+        *run_at("2025-11-30T12:00", "Müller GmbH", 8),
+        *run_at("2025-11-30T23:30", "ann", 16),  # In Berlin, 1 December.
+    ]
 
 
 def customer_runs():

@@ -83,6 +83,15 @@ def percent(rate: float) -> str:
     return "<0.1%" if 0 < rate < 0.0005 else f"{rate:.1%}".replace(".0%", "%")
 
 
+def signed_percent(change: float) -> str:
+    """Format a relative change, with its sign. Only a fall to zero is -100%."""
+    if abs(change) < 0.0005:
+        return "<0.1%" if change else "0%"
+    if -1 < change <= -0.995:
+        return f"{max(change, -0.999):+.1%}"
+    return f"{change:+,.{0 if abs(change) >= 0.0995 else 1}%}"
+
+
 def truncate(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"{text[: limit - 1]}…"
 

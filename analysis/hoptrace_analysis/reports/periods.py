@@ -1,21 +1,33 @@
-"""Time ranges for the dashboards: a store's extent, a selected period, and its time buckets."""
+"""Time ranges: a store's extent, a selected period, and its time buckets."""
 
 import time
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, tzinfo
+from itertools import pairwise
 from typing import NamedTuple
 
 from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.scope import Scope
+from hoptrace_analysis.reports.time_zones import (
+    lookup_sql,
+    midnight,
+    month_start,
+    starts_day,
+    starts_month,
+    to_local,
+    to_ns,
+)
+from hoptrace_analysis.reports.time_zones import to_datetime as to_datetime
 
 SECOND_NS = 10**9
 MINUTE, HOUR, DAY = 60 * SECOND_NS, 3600 * SECOND_NS, 86_400 * SECOND_NS
+MONTH = 30 * DAY  # It stands for a calendar month, as the width of a bucket.
 _BUCKET_WIDTHS = (MINUTE, 5 * MINUTE, 15 * MINUTE, HOUR, 3 * HOUR, 6 * HOUR, DAY, 7 * DAY)
 _MAX_BUCKETS = 45
 _MIN_BUCKETS = 12
 # How far ahead a host's clock may be before its runs count as being in the future.
 MAX_CLOCK_SKEW_NS = 5 * MINUTE
-_MONDAY = 4 * DAY  # Weekly buckets start on a Monday, and the epoch was a Thursday.
+_MONDAY = datetime(1970, 1, 5)  # Weekly buckets start on a Monday.
 
 
 class StoreStats(NamedTuple):
@@ -73,20 +85,45 @@ def run_fingerprint(query: Query, run_id: str, start_ns: int) -> tuple[object, .
 
 @dataclass(frozen=True, slots=True)
 class TimeBuckets:
-    """Consecutive time buckets of equal width, aligned to round times in UTC."""
+    """Consecutive time buckets that start at round local times.
 
-    start_ns: int
+    `width_ns` is their usual width. A day on which the clocks change is longer or shorter.
+    """
+
+    edges: tuple[int, ...]  # The start of each, and the end of the last.
     width_ns: int
-    count: int
+    zone: tzinfo = UTC
+
+    @classmethod
+    def of_calendar(cls, unit: str, first: date, last: date, zone: tzinfo) -> "TimeBuckets":
+        """A bucket for each day, week or month. `first` and `last` are days on which one starts."""
+        start = datetime(first.year, first.month, first.day)
+        if unit == "month":
+            months = (last.year - first.year) * 12 + last.month - first.month
+            edges = (to_ns(month_start(start, n), zone) for n in range(months + 2))
+            return cls(tuple(edges), MONTH, zone)
+        days = 7 if unit == "week" else 1
+        offsets = range(0, (last - first).days + days + 1, days)
+        return cls(tuple(to_ns(start + timedelta(n), zone) for n in offsets), days * DAY, zone)
+
+    @property
+    def start_ns(self) -> int:
+        return self.edges[0]
+
+    @property
+    def count(self) -> int:
+        return len(self.edges) - 1
 
     @property
     def sql(self) -> str:
         """A SQL expression for the index of the bucket in which a row's run started."""
+        if any(end - start != self.width_ns for start, end in pairwise(self.edges)):
+            return lookup_sql("run_start_ns", self.edges[1:-1], range(self.count))
         index = f"(run_start_ns - {self.start_ns}) // {self.width_ns}"
         return f"least(greatest({index}, 0), {self.count - 1})"
 
     def start(self, index: int) -> int:
-        return self.start_ns + index * self.width_ns
+        return self.edges[index]
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,6 +135,7 @@ class Period:
     now_ns: int
     # In an open-ended period, runs that start at or after this time are left out.
     horizon_ns: int | None = None
+    zone: tzinfo = UTC  # Its days and months are those of this zone.
 
     @property
     def scope(self) -> Scope:
@@ -111,11 +149,46 @@ class Period:
         return self.now_ns if self.until_ns is None else min(self.until_ns, self.now_ns)
 
     @property
+    def months(self) -> int:
+        """How many whole calendar months it is, or 0. The current month so far counts as one."""
+        if self.since_ns is None or not starts_month(self.since_ns, self.zone):
+            return 0
+        first = to_local(self.since_ns, self.zone)
+        if self.until_ns is None:
+            return int(month_start(first) == month_start(to_local(self.now_ns, self.zone)))
+        end = to_local(self.until_ns, self.zone)
+        months = (end.year - first.year) * 12 + end.month - first.month
+        return months if starts_month(self.until_ns, self.zone) else 0
+
+    @property
     def previous(self) -> "Period | None":
-        """The period just before this one, as long as the part of this one that has elapsed."""
+        """The period just before this one, as long as the part of this one that has elapsed.
+
+        Calendar months follow calendar months, and a month so far the same part of the one before.
+        """
         if self.since_ns is None or self.since_ns >= self.end_ns:
             return None
-        return Period(max(2 * self.since_ns - self.end_ns, 0), self.since_ns, self.now_ns)
+        since_ns, until_ns = self.step(-1)
+        if self.end_ns != self.until_ns and self.months:
+            elapsed = to_local(self.end_ns, self.zone) - midnight(self.since_ns, self.zone)
+            until_ns = min(to_ns(midnight(since_ns, self.zone) + elapsed, self.zone), until_ns)
+        elif self.end_ns != self.until_ns:
+            since_ns = max(2 * self.since_ns - self.end_ns, 0)
+        return Period(since_ns, until_ns, self.now_ns, zone=self.zone)
+
+    def step(self, direction: int) -> tuple[int, int]:
+        """The ends of the period before (-1) or after (1), by whole months or days if it can."""
+        since, zone = self.since_ns or 0, self.zone
+        first = midnight(since, zone)
+        if months := self.months:
+            ends = [month_start(first, n * months) for n in (direction, direction + 1)]
+        elif self.until_ns and starts_day(since, zone) and starts_day(self.until_ns, zone):
+            length = midnight(self.until_ns, zone) - first
+            ends = [first + n * length for n in (direction, direction + 1)]
+        else:
+            start = since + direction * (self.end_ns - since)
+            return max(start, 0), start + self.end_ns - since
+        return to_ns(ends[0], zone), to_ns(ends[1], zone)
 
     def buckets(self, store: StoreStats) -> TimeBuckets:
         """Divide the part of the period in which the store has runs into buckets."""
@@ -127,11 +200,17 @@ class Period:
         min_width = (last - first) // (_MAX_BUCKETS - 1) + 1
         weeks = -(-min_width // _BUCKET_WIDTHS[-1]) * _BUCKET_WIDTHS[-1]
         width = next((candidate for candidate in _BUCKET_WIDTHS if candidate >= min_width), weeks)
-        start = first - (first - _MONDAY) % width
-        count = (last - start) // width + 1
-        padding = min(max(_MIN_BUCKETS - count, 0), (start - (self.since_ns or 0)) // width + 1)
-        return TimeBuckets(start - padding * width, width, count + padding)
+        local, length = to_local(first, self.zone), timedelta(microseconds=width // 1000)
+        into_bucket = (local - _MONDAY) % length
 
+        def edge(n: int) -> int:
+            if width > HOUR:
+                return to_ns(local - into_bucket + n * length, self.zone)
+            # The hour that the clocks repeat has buckets of its own.
+            return (
+                first - first % 1000 - into_bucket // timedelta(microseconds=1) * 1000 + n * width
+            )
 
-def to_datetime(ns: int) -> datetime:
-    return datetime.fromtimestamp(0, UTC) + timedelta(microseconds=ns // 1000)
+        count = next((n for n in range(1, _MAX_BUCKETS + 2) if edge(n) > last), _MAX_BUCKETS + 1)
+        padding = min(max(_MIN_BUCKETS - count, 0), (edge(0) - (self.since_ns or 0)) // width + 1)
+        return TimeBuckets(tuple(map(edge, range(-padding, count + 1))), width, self.zone)

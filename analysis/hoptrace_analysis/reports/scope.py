@@ -3,16 +3,17 @@
 import logging
 import re
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from typing import Any
 
 from hoptrace_analysis.errors import HoptraceError, NoRunsError
 from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.filters import NO_FILTER, Filter, Where, resolve_filter
+from hoptrace_analysis.reports.time_zones import month_start, to_ns
 
 TimeSpec = str | date | timedelta
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
-_EPOCH = datetime.fromtimestamp(0, UTC)
+_MONTHS = {"this-month": 0, "last-month": -1}
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +56,7 @@ def scope(
     since: TimeSpec | None = None,
     until: TimeSpec | None = None,
     where: Where | Filter | None = None,
+    zone: tzinfo = UTC,
 ) -> Scope:
     """Build the scope for a run id prefix, a time range and a filter. The default is every run."""
     conditions = ["true"]
@@ -62,7 +64,7 @@ def scope(
     for name, comparison, time_spec in (("since", ">=", since), ("until", "<", until)):
         if time_spec is not None:
             conditions.append(f"run_start_ns {comparison} ${name}")
-            parameters[name] = parse_time_ns(time_spec)
+            parameters[name] = parse_time_ns(time_spec, zone)
     if run is not None:
         parameters["run"], parameters["start"] = find_run(query, run)
         conditions.append("run_id = $run and run_start_ns = $start")
@@ -133,24 +135,23 @@ def as_prefix(text: str) -> str:
     return text.strip().lower().removeprefix("0x").replace("-", "") or "?"
 
 
-def parse_time_ns(time_spec: TimeSpec) -> int:
-    """Convert an age such as `7d`, a date or a time to nanoseconds since the epoch.
+def parse_time_ns(time_spec: TimeSpec, zone: tzinfo = UTC) -> int:
+    """Convert an age such as `7d`, a month, a date or a time to nanoseconds since the epoch.
 
-    A date or time without a time zone is taken to be in UTC.
+    A month or a date means its start. Without a time zone of its own, it is taken to be in `zone`.
     """
     try:
-        parsed = _parse_time_text(time_spec) if isinstance(time_spec, str) else time_spec
+        parsed = _parse_time_text(time_spec, zone) if isinstance(time_spec, str) else time_spec
         if isinstance(parsed, timedelta):
             parsed = datetime.now(UTC) - parsed
     except (ValueError, OverflowError):
         raise HoptraceError(
             f"{time_spec!r} is not a time; give an age such as 30m, 12h or 7d, "
-            "or a date such as 2026-12-01 or 2026-12-01T09:30"
+            "a date such as 2026-12-01 or 2026-12-01T09:30, this-month or last-month"
         ) from None
     if not isinstance(parsed, datetime):
         parsed = datetime(parsed.year, parsed.month, parsed.day)
-    since_epoch = (parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)) - _EPOCH
-    return max(min(since_epoch // timedelta(microseconds=1) * 1000, 2**63 - 1), 0)
+    return to_ns(parsed, zone)
 
 
 def parse_age(text: str) -> timedelta | None:
@@ -158,6 +159,10 @@ def parse_age(text: str) -> timedelta | None:
     return timedelta(**{_UNITS[age[2]]: float(age[1])}) if age else None
 
 
-def _parse_time_text(text: str) -> datetime | timedelta:
-    age = parse_age(text)
-    return datetime.fromisoformat(text.strip()) if age is None else age
+def _parse_time_text(text: str, zone: tzinfo) -> datetime | timedelta:
+    text = text.strip()
+    if (age := parse_age(text)) is not None:
+        return age
+    if text in _MONTHS:
+        return month_start(datetime.now(zone), _MONTHS[text])
+    return datetime.fromisoformat(f"{text}-01" if re.fullmatch(r"\d{4}-\d\d", text) else text)

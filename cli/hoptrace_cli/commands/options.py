@@ -23,7 +23,7 @@ Since = Annotated[
     typer.Option(
         metavar="WHEN",
         help="Include only runs that started at or after this time: "
-        "an age (30m, 12h, 7d) or a UTC date.",
+        "an age (30m, 12h, 7d), a date (in UTC by default), this-month or last-month.",
     ),
 ]
 Until = Annotated[

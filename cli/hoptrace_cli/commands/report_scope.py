@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import UTC, tzinfo
 from typing import TYPE_CHECKING, Any
 
 from hoptrace_cli.render.output.stderr import note, note_losses, note_no_runs
@@ -38,6 +39,7 @@ def open_report(
     since: str | None = None,
     until: str | None = None,
     where: list[str] | None = None,
+    zone: tzinfo = UTC,
 ) -> Iterator[ReportScope]:
     """Open the store and select the runs. On exit, warn of lost spans or of no matching runs."""
     from hoptrace_analysis.reports import totals
@@ -45,7 +47,7 @@ def open_report(
     from hoptrace_collector.client.query import open_query, resolve_target
 
     with open_query(target := resolve_target(store)) as query:
-        run_scope = scope(query, run, since, until, where)
+        run_scope = scope(query, run, since, until, where, zone)
         run_totals = totals.totals(query, run_scope).row(0, named=True)
         run_totals["filter"] = run_scope.filter
         losses = totals.losses(query)

@@ -22,9 +22,11 @@ from hoptrace_analysis.reports.run.state_history import state_history
 from hoptrace_analysis.reports.run.why import Why, why
 from hoptrace_analysis.reports.scope import TimeSpec, scope
 from hoptrace_analysis.reports.summary.cost import cost
+from hoptrace_analysis.reports.summary.cost_periods import with_previous_period
 from hoptrace_analysis.reports.summary.messages import messages
 from hoptrace_analysis.reports.summary.scores import scores
 from hoptrace_analysis.reports.summary.whatif import whatif
+from hoptrace_analysis.reports.time_zones import ZoneSpec, parse_zone
 from hoptrace_collector.client import scoring
 from hoptrace_collector.client.budgets import load_budgets
 from hoptrace_collector.client.query import open_query, resolve_target
@@ -109,14 +111,25 @@ class Client:
         since: TimeSpec | None = None,
         until: TimeSpec | None = None,
         where: Where | None = None,
+        tz: ZoneSpec = None,
+        previous: bool = False,
     ) -> pl.DataFrame:
         """Return the cost, with one row for each group that `by` defines.
 
-        You can group by agent, model, handoff, tool, day, session, user, version or a tag's value.
-        To group by several, pass `by="agent,model"` or `by=["day", "tag:plan"]`.
+        You can group by agent, model, handoff, tool, version, service, environment, user, session,
+        day, week, month or a tag's value. To group by several, pass `by="agent,model"` or
+        `by=["day", "tag:plan"]`.
+
+        `tz` is the time zone of the days, weeks and months, and of the dates in `since` and
+        `until`, such as `"Europe/Berlin"`. The default is UTC. With `previous`, each row also has
+        its cost in the previous period, and the change.
         """
+        zone = parse_zone(tz)
         with self._open_query() as query:
-            return cost(query, scope(query, run, since, until, where), by)
+            selected = scope(query, run, since, until, where, zone)
+            if previous:
+                return with_previous_period(query, selected, by, zone).rows
+            return cost(query, selected, by, zone)
 
     def doctor(
         self,

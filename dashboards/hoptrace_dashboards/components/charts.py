@@ -3,13 +3,15 @@
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import timedelta
 from typing import NamedTuple
 
 from hoptrace_analysis.formatting.humanize import money
-from hoptrace_analysis.reports.periods import DAY, HOUR, MINUTE, TimeBuckets, to_datetime
+from hoptrace_analysis.reports.periods import DAY, HOUR, MINUTE, MONTH, Period, TimeBuckets
+from hoptrace_analysis.reports.time_zones import midnight, starts_day, to_datetime, to_local
 from hoptrace_dashboards.markup import Content, Node, css_percent, el
 from hoptrace_dashboards.state.page_context import PageContext
-from hoptrace_dashboards.state.time_range import format_time, format_url_time
+from hoptrace_dashboards.state.time_range import describe, format_day, format_time, format_url_time
 
 Formatter = Callable[[float], str]
 _TRAILING_ZEROS = re.compile(r"\.0+(?= )| 00[ms]$")
@@ -31,11 +33,12 @@ class Chart(NamedTuple):
     # The buckets whose figures exclude unpriced calls.
     partial_buckets: frozenset[int] = frozenset()
     is_whole_numbers: bool = False
+    buckets: TimeBuckets | None = None  # The default is the page's.
 
 
 def bar_chart(context: PageContext, chart: Chart) -> Node:
     """A stacked bar chart, with the first series at the bottom."""
-    buckets = context.buckets
+    buckets = chart.buckets or context.buckets
     totals = [sum(s.values.get(n) or 0 for s in chart.series) for n in range(buckets.count)]
     ticks = _axis_ticks(0, max(totals), chart.is_whole_numbers)
 
@@ -51,7 +54,7 @@ def bar_chart(context: PageContext, chart: Chart) -> Node:
 
 def line_chart(context: PageContext, chart: Chart, shaded_until: int | None) -> Node:
     """A line chart. The time before `shaded_until`, which is the previous period, is shaded."""
-    buckets = context.buckets
+    buckets = chart.buckets or context.buckets
     values = [value for s in chart.series for value in s.values.values() if value is not None]
     ticks = _axis_ticks(min([0, *values]), max([0, *values]), False)
 
@@ -75,7 +78,9 @@ def line_chart(context: PageContext, chart: Chart, shaded_until: int | None) -> 
 
     view_box = f"0 0 {buckets.count} 1"
     overlay = el("svg", map(line, chart.series), viewBox=view_box, preserveAspectRatio="none")
-    shaded_fraction = ((shaded_until or 0) - buckets.start_ns) / (buckets.count * buckets.width_ns)
+    shaded_fraction = ((shaded_until or 0) - buckets.start_ns) / (
+        buckets.edges[-1] - buckets.start_ns
+    )
     is_shaded = shaded_fraction > 0 and shaded_until != context.time.period.since_ns
     shade_style = f"width:{css_percent(min(shaded_fraction, 1))}"
     shade = el(".before", "before", style=shade_style) if is_shaded else None
@@ -88,6 +93,8 @@ def legend(entries: Iterable[tuple[Content, str]]) -> Node:
 
 def per_bucket(buckets: TimeBuckets) -> str:
     """The width of a bucket in words, as in "per day"."""
+    if buckets.width_ns == MONTH:
+        return "per month"
     units = ((7 * DAY, "week"), (DAY, "day"), (HOUR, "hour"), (MINUTE, "minute"))
     size, unit = next(pair for pair in units if buckets.width_ns % pair[0] == 0)
     number = buckets.width_ns // size
@@ -126,14 +133,18 @@ def _plot(
     overlay: Content,
     is_stacked: bool,
 ) -> Node:
-    buckets, period = context.buckets, context.time.period
+    buckets, period = chart.buckets or context.buckets, context.time.period
 
     def slot(bucket: int) -> Node:
         if not any(bucket in series.values for series in chart.series):
             return el("span.slot")
         start, end = buckets.start(bucket), buckets.start(bucket + 1)
-        since = context.time.since if start < (period.since_ns or 0) else format_url_time(start)
-        until = format_url_time(min(end, period.until_ns or end))
+        since = (
+            context.time.since
+            if start < (period.since_ns or 0)
+            else format_url_time(start, buckets.zone)
+        )
+        until = format_url_time(min(end, period.until_ns or end), buckets.zone)
         is_flagged = is_stacked and bucket in chart.partial_buckets
         flag = el("span.partial-flag", "+") if is_flagged else None
         return el(
@@ -142,7 +153,7 @@ def _plot(
             flag,
             href=chart.bucket_url(since, until),
             tip=_bucket_tooltip(buckets, bucket, chart, is_stacked),
-            aria_label=format_time(start),
+            aria_label=format_time(start, buckets.zone),
         )
 
     is_money = chart.format_value is money
@@ -158,14 +169,11 @@ def _plot(
 
 def _bucket_tooltip(buckets: TimeBuckets, bucket: int, chart: Chart, is_stacked: bool) -> Content:
     start, end = buckets.start(bucket), buckets.start(bucket + 1)
-    title = (
-        format_time(start)
-        if buckets.width_ns == DAY
-        else f"{format_time(start)} to {format_time(end)}"
-    )
+    days = describe(Period(start, end, end, zone=buckets.zone))
+    title = days.removeprefix("on ").removeprefix("from ")
     if buckets.width_ns < DAY:
-        hours = f"{to_datetime(start):%H:%M} to {to_datetime(end):%H:%M}"
-        title = f"{format_time(start - start % DAY)}, {hours}"
+        first, last = to_datetime(start, buckets.zone), to_datetime(end, buckets.zone)
+        title = f"{format_day(first)}, {first:%H:%M} to {last:%H:%M}"
     values = [(s, value) for s in chart.series if (value := s.values.get(bucket)) is not None]
     rows = [
         el(
@@ -187,11 +195,16 @@ def _time_labels(buckets: TimeBuckets) -> Iterable[Node]:
     round_strides = (n for n in _BUCKETS_PER_LABEL if _is_round(n * buckets.width_ns))
     stride = next((n for n in round_strides if buckets.count <= n * _MAX_TIME_LABELS), 12)
     is_daily = buckets.width_ns >= DAY
+    if is_daily:
+        stride = max(stride, buckets.count // _MAX_TIME_LABELS)
+    width = timedelta(microseconds=buckets.width_ns // 1000)
     for bucket in range(buckets.count):
         start = buckets.start(bucket)
-        if (bucket if is_daily else start // buckets.width_ns) % stride == 0:
-            when = to_datetime(start)
-            text = f"{when.day} {when:%b}" if start % DAY == 0 else f"{when:%H:%M}"
+        when = to_local(start, buckets.zone)
+        into_day = when - midnight(start, buckets.zone) + timedelta(when.toordinal())
+        if (bucket if is_daily else into_day // width) % stride == 0:
+            text = f"{when.day} {when:%b}" if starts_day(start, buckets.zone) else f"{when:%H:%M}"
+            text = f"{when:%b %Y}" if buckets.width_ns == MONTH else text
             yield el("span", text, style=f"left:{css_percent((bucket + 0.5) / buckets.count)}")
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterable, Mapping
 
 from hoptrace_analysis.formatting.humanize import count, truncate
-from hoptrace_analysis.reports.periods import to_datetime
 from hoptrace_dashboards.markup import Content, Node, el
 from hoptrace_dashboards.state.url import Address, url
 
@@ -43,11 +42,6 @@ def form(address: Address, names: Collection[str], *content: Content, live: bool
 
 def field(label: str, control: Content) -> Node:
     return el("label.field", el("span", label), control)
-
-
-def time_input(name: str, ns: int | None, is_required: bool = False) -> Node:
-    value = None if ns is None else f"{to_datetime(ns):%Y-%m-%dT%H:%M}"
-    return el("input", type="datetime-local", name=name, value=value, required=is_required)
 
 
 def select(name: str, options: Mapping[str, str], selected: str | None) -> Node:

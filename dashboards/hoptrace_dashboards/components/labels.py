@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from datetime import UTC, datetime
+from datetime import datetime, tzinfo
 from typing import Any, Protocol
 from unicodedata import east_asian_width
 
@@ -145,8 +145,9 @@ def score(label: str, value: float | None, tip: Content = None) -> Node:
     )
 
 
-def timestamp(moment: datetime) -> Node:
-    year = "" if moment.year == datetime.now(UTC).year else f" {moment.year}"
+def timestamp(moment: datetime, zone: tzinfo) -> Node:
+    moment = moment.astimezone(zone)
+    year = "" if moment.year == datetime.now(zone).year else f" {moment.year}"
     text = f"{moment.day} {moment:%b}{year} {moment:%H:%M:%S}"
     return el("time", text, datetime=moment.isoformat())
 

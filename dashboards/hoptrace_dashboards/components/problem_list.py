@@ -78,12 +78,19 @@ def _history_columns(context: PageContext, found: pl.DataFrame) -> list[Column]:
         return [el("span.spark", bars, aria_hidden="true"), el("small", row["trend"])]
 
     def first_seen(row: Row) -> Content:
-        return [labels.timestamp(row["first_seen"]), el("small", first_version(row))]
+        return [
+            labels.timestamp(row["first_seen"], context.time.zone),
+            el("small", first_version(row)),
+        ]
 
     return [
         Column("Trend", trend, "n optional", "Its runs over time, and whether their share moved."),
         Column("First seen", first_seen, "n optional"),
-        Column("Last seen", lambda row: labels.timestamp(row["last_seen"]), "n optional"),
+        Column(
+            "Last seen",
+            lambda row: labels.timestamp(row["last_seen"], context.time.zone),
+            "n optional",
+        ),
     ]
 
 

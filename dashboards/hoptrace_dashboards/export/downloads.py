@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
@@ -15,23 +16,57 @@ from starlette.routing import Route
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.formatting.escape import csv_rows
 from hoptrace_analysis.reports import totals
-from hoptrace_analysis.reports.compare.comparison import as_table
 from hoptrace_analysis.reports.periods import store_stats
 from hoptrace_analysis.reports.run.whole_spans import restore_prompts
+from hoptrace_analysis.reports.time_zones import starts_day, to_datetime
 from hoptrace_collector.client.query import open_query
 from hoptrace_dashboards.export.postmortem_html import render
-from hoptrace_dashboards.pages import compare, runs
+from hoptrace_dashboards.pages import compare, cost, runs
 from hoptrace_dashboards.router import Site
 from hoptrace_dashboards.state.page_context import PageContext
+from hoptrace_dashboards.state.time_range import with_form_applied
 from hoptrace_dashboards.state.url import Address
 
 File = tuple[str, bytes]  # A suffix for the file's name, and the file's content.
 
 
-def _csv(frame: pl.DataFrame) -> File:
+def _csv(frame: pl.DataFrame) -> bytes:
+    """A CSV file for spreadsheets.
+
+    Without the byte order mark they guess an older encoding. All text is quoted, because some
+    split at semicolons too.
+    """
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(csv_rows(frame))
-    return "", text.getvalue().encode()
+    csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC).writerows(csv_rows(frame))
+    return text.getvalue().encode("utf-8-sig")
+
+
+def _of_period(report: Callable[[PageContext], pl.DataFrame]) -> Callable[[PageContext], File]:
+    return lambda context: (_period_suffix(context), _csv(report(context)))
+
+
+def _period_suffix(context: PageContext) -> str:
+    """The first and last day, each with its time if the period has only a part of it."""
+    period, store = context.time.period, context.store
+
+    def end(bound_ns: int | None, inside_ns: int) -> str:
+        if bound_ns is None or starts_day(bound_ns, period.zone):
+            return f"{to_datetime(inside_ns, period.zone):%Y-%m-%d}"
+        return f"{to_datetime(bound_ns, period.zone):%Y-%m-%dT%H%M}"
+
+    since, until = period.since_ns, period.until_ns
+    latest = store.last_ns if since is None else max(period.now_ns, since)
+    first = end(since, store.first_ns if since is None else since)
+    return f"-{first}-to-{end(until, latest if until is None else until - 1)}"
+
+
+def _comparison(context: PageContext) -> File:
+    comparison = compare.load_comparison(context)
+    names = (
+        re.sub(r"[^A-Za-z0-9.]+", "-", name.replace(":", "")).strip("-")[:60]
+        for name in (comparison.before, comparison.after)
+    )
+    return "-{}-vs-{}".format(*names), _csv(comparison.changes)
 
 
 def _postmortem(context: PageContext) -> File:
@@ -46,10 +81,11 @@ def _span(context: PageContext) -> File:
 
 
 _FILES: dict[str, Callable[[PageContext], File]] = {
-    "agents.csv": lambda context: _csv(totals.agents(context.query, context.scope)),
-    "handoffs.csv": lambda context: _csv(totals.handoffs(context.query, context.scope)),
-    "runs.csv": lambda context: _csv(totals.runs(context.query, runs.filtered_scope(context))),
-    "compare.csv": lambda context: _csv(as_table(compare.load_comparison(context))),
+    "cost.csv": _of_period(lambda context: cost.load(context)[0].rows),
+    "agents.csv": _of_period(lambda context: totals.agents(context.query, context.scope)),
+    "handoffs.csv": _of_period(lambda context: totals.handoffs(context.query, context.scope)),
+    "runs.csv": _of_period(lambda c: totals.runs(c.query, runs.filtered_scope(c))),
+    "compare.csv": _comparison,
     "postmortem.html": _postmortem,
     "span.json": _span,
 }
@@ -60,7 +96,7 @@ def routes(site: Site) -> list[Route]:
 
 
 def _serve(site: Site, name: str, request: Request) -> Response:
-    address = Address.from_pairs(name, request.query_params.multi_items())
+    address = with_form_applied(Address.from_pairs(name, request.query_params.multi_items()))
     try:
         with open_query(site.target) as query:
             context = site.build_context(query, address, store_stats(query))

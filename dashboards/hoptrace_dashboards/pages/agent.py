@@ -182,7 +182,11 @@ def _worst_runs(context: PageContext, name: str) -> Node:
     columns = [
         Column("Run", lambda r: labels.truncate_name(r["name"]), "name"),
         Column("Status", lambda r: labels.status(r["status"]), "tight"),
-        Column("Started", lambda r: labels.timestamp(r["started_at"]), "tight optional"),
+        Column(
+            "Started",
+            lambda r: labels.timestamp(r["started_at"], context.time.zone),
+            "tight optional",
+        ),
         Column("Problems", problems, "prose"),
         WASTED_COLUMN,
         Column("Agent's cost", lambda r: labels.cost(r["own_usd"], r["own_unpriced_calls"])),

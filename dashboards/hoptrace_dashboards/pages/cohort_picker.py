@@ -4,9 +4,11 @@ from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.reports.compare.cohorts import versions
 from hoptrace_analysis.reports.compare.comparison import Comparison
 from hoptrace_analysis.reports.scope import Scope, parse_time_ns
-from hoptrace_dashboards.components.controls import field, form, select, switch, time_input
+from hoptrace_dashboards.components.controls import form, select, switch
+from hoptrace_dashboards.components.time_picker import range_fields, range_note
 from hoptrace_dashboards.markup import Content, Node, el
 from hoptrace_dashboards.state.page_context import PageContext
+from hoptrace_dashboards.state.time_range import FORM_FIELDS
 
 _PERIODS = {"Day on day": "24h..", "Week on week": "7d..", "Month on month": "30d.."}
 _COHORT_PARAMETERS = ("before", "after")
@@ -78,17 +80,20 @@ def _period_ends(cohort: str) -> list[int | None]:
 
 
 def _period_picker(context: PageContext, before: str, after: str, is_selected: bool) -> Node:
-    """A form for two periods.
+    """A form for two periods. The router turns its fields into `before` and `after`."""
+    zone = context.time.zone
 
-    Both ends of a period have the same field name, and `page.js` joins them with two dots.
-    """
-    fields = (
-        field(f"{name.title()}: {end} (UTC)", time_input(name, ns, is_required=True))
-        for name, cohort in zip(_COHORT_PARAMETERS, (before, after), strict=True)
-        for end, ns in zip(("from", "to"), _period_ends(cohort), strict=True)
-    )
+    def fields(name: str, cohort: str) -> Content:
+        since_ns, until_ns = _period_ends(cohort)
+        names = [f"{name}_{field}" for field in FORM_FIELDS]
+        return range_fields(names, since_ns, until_ns, zone, name.title())
+
     period_form = form(
-        context.address, ("agent", *_COHORT_PARAMETERS), fields, el("button.primary", "Compare")
+        context.address,
+        ("agent", *_COHORT_PARAMETERS),
+        map(fields, _COHORT_PARAMETERS, (before, after)),
+        range_note(zone),
+        el("button.primary", "Compare"),
     )
     summary = el("summary.button", "Other periods", kind="selected" if is_selected else None)
-    return el("details.menu.left", summary, el(".popover", period_form))
+    return el("details.menu.left", summary, el(".popover.dates", period_form))

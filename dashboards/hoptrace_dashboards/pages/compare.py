@@ -58,7 +58,8 @@ def _cohorts(context: PageContext) -> Cohorts:
     if since and period.since_ns and period.previous and not (before or after or agent or by):
         end = None if period.until_ns is None else to_datetime(period.until_ns)
         cohort = to_datetime(period.since_ns), end
-        return choose_cohorts(context.query, None, cohort, None, None, None, context.filter)
+        earlier = to_datetime(period.previous.since_ns or 0), to_datetime(period.previous.end_ns)
+        return choose_cohorts(context.query, earlier, cohort, None, None, None, context.filter)
     return choose_cohorts(context.query, before, after, agent, None, None, context.filter)
 
 
@@ -83,6 +84,8 @@ def view(context: PageContext) -> View:
         f"{labels.truncate_name(comparison.before)}, {plural(comparison.runs_before, 'run')}",
         f"{labels.truncate_name(comparison.after)}, {plural(comparison.runs_after, 'run')}",
     ]
+    if comparison.cohorts.periods and context.address.get("tz"):
+        cohorts[-1] += " (times in UTC)"
     agents, handoffs = (comparison.changes.filter(level=level) for level in ("agent", "handoff"))
     costs = [bill_cards(context, comparison), per_run_cards(context, comparison)]
     return View(

@@ -81,8 +81,8 @@ def error_view(address: Address, error: HoptraceError) -> View:
 def no_runs(context: PageContext) -> View:
     latest: Content = [
         "The latest run started on ",
-        labels.timestamp(to_datetime(context.store.last_ns)),
-        " UTC.",
+        labels.timestamp(to_datetime(context.store.last_ns), context.time.zone),
+        f" {context.time.zone}.",
     ]
     all_time_url = context.address.link_with(since=ALL, until=None)
     button = el("a.button.primary", "Show all time", href=all_time_url)

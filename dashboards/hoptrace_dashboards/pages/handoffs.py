@@ -151,7 +151,7 @@ def _examples(context: PageContext, selected: Row, is_requested: bool) -> Node:
 
     def example(row: Row) -> Node:
         facts = [
-            labels.timestamp(to_datetime(row["sent_ns"])),
+            labels.timestamp(to_datetime(row["sent_ns"]), context.time.zone),
             row["payload_bytes"] and size(row["payload_bytes"]),
             row["wait_ns"] and f"waited {duration(row['wait_ns'] / 1e9)}",
         ]
@@ -235,7 +235,11 @@ def _pending(context: PageContext, total: int) -> Node:
     columns = [
         Column("Message", lambda r: labels.route(context, r["sender"], r["receiver"]), "name"),
         Column("Payload", lambda r: one_line(r["preview"]), "prose"),
-        Column("Sent", lambda r: labels.timestamp(to_datetime(r["sent_ns"])), "tight"),
+        Column(
+            "Sent",
+            lambda r: labels.timestamp(to_datetime(r["sent_ns"]), context.time.zone),
+            "tight",
+        ),
         Column("Waiting for", lambda r: duration(max(now - r["sent_ns"], 0) / 1e9)),
     ]
     rows = table(

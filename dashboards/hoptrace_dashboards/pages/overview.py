@@ -24,7 +24,7 @@ from hoptrace_dashboards.components.layout import (
 from hoptrace_dashboards.components.problem_list import top_problems_card
 from hoptrace_dashboards.markup import Content, Node, el, join_parts
 from hoptrace_dashboards.pages import doctor, empty, trends
-from hoptrace_dashboards.palette import GREY
+from hoptrace_dashboards.palette import OTHERS
 from hoptrace_dashboards.state.page_context import PageContext, View
 
 _MAX_AGENTS = 7
@@ -43,6 +43,7 @@ def view(context: PageContext) -> View:
     )
     spend = overview.spend_over_time(context.query, context.scope, context.buckets)
     spenders = overview.cost_by_agent(spend)
+    context = context.with_distinct_colours(_top_spenders(spenders)["agent"])
     heading = headline(
         _headline_text(context, current, previous if is_previous_complete else None),
         (_mover_text(context) if current["cost_usd"] is not None else None)
@@ -98,11 +99,11 @@ def _mover_text(context: PageContext) -> Content:
     period, previous = context.time.period, context.time.period.previous
     if previous is None or previous.since_ns is None or period.since_ns is None:
         return None
-    start, middle = previous.since_ns, period.since_ns
+    start, middle = previous.since_ns, previous.end_ns
     if context.store.first_ns - start > MAX_UNCOVERED * (middle - start):
         return None
     end = period.horizon_ns or period.until_ns or max(period.now_ns, context.store.last_ns + 1)
-    periods = cohorts_from_periods((start, middle), (middle, end)).filtered(context.filter)
+    periods = cohorts_from_periods((start, middle), (period.since_ns, end)).filtered(context.filter)
     movers = bill_text.movers(bill_of(context.query, periods))
     if not movers:
         return None
@@ -140,7 +141,7 @@ def _headline_note(
             compared,
             simulated and f"{how_many} of these runs are simulated",
             _future_runs_warning(context),
-            "Times in UTC",
+            f"Times in {context.time.zone}",
         ]
     )
 
@@ -221,7 +222,7 @@ def _spend_chart(
     ]
     if others := spenders.height - len(top):
         rest = spend.filter(~pl.col("agent").is_in(top))
-        stacked.append(series(plural(others, "other"), GREY, rest))
+        stacked.append(series(plural(others, "other"), OTHERS, rest))
     unpriced = spend.group_by("step").agg(pl.col("unpriced_calls").sum())
     notes = {
         bucket: f"Excludes {plural(n, 'unpriced call')}" for bucket, n in unpriced.iter_rows() if n
@@ -235,7 +236,7 @@ def _spend_chart(
     )
     reason = "Every model call was free" if current["model_calls"] else "No model calls"
     body = (
-        charts.bar_chart(context, chart)
+        [charts.bar_chart(context, chart), charts.legend((s.label, s.colour) for s in stacked)]
         if stacked
         else placeholder(f"{reason}, so nothing was spent.")
     )

@@ -97,8 +97,11 @@ def _runs_url(context: PageContext, row: Row, **period: str) -> str:
 
 
 def _tiles(context: PageContext, row: Row) -> Node:
+    zone = context.time.zone
+
     def day(name: str) -> Content:
-        return el("span", f"{row[name].day} {row[name]:%b}", tip=labels.timestamp(row[name]))
+        when = row[name].astimezone(zone)
+        return el("span", f"{when.day} {when:%b}", tip=labels.timestamp(when, zone))
 
     return el(
         ".tiles",
@@ -109,7 +112,7 @@ def _tiles(context: PageContext, row: Row) -> Node:
         tile("Wasted", problem_list.wasted(row)),
         tile("Trend", row["trend"] or "?", None if row["trend"] else "too few runs"),
         tile("First seen", day("first_seen"), problem_list.first_version(row)),
-        tile("Last seen", day("last_seen"), f"at {row['last_seen']:%H:%M} UTC"),
+        tile("Last seen", day("last_seen"), f"at {row['last_seen'].astimezone(zone):%H:%M %Z}"),
     )
 
 
@@ -161,7 +164,7 @@ def _examples(context: PageContext, row: Row) -> Node:
     columns = [
         Column("What happened", story, "wide"),
         Column("Version", lambda r: truncate(r["version"] or "", 40), "n optional"),
-        Column("Started", lambda r: labels.timestamp(r["started_at"])),
+        Column("Started", lambda r: labels.timestamp(r["started_at"], context.time.zone)),
     ]
     rows = table(
         columns,

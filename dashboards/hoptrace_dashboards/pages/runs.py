@@ -119,7 +119,7 @@ def _table(context: PageContext, scope: Scope, total: int) -> Content:
             "name",
         ),
         Column("Status", lambda r: labels.status(r["status"]), "tight"),
-        Column("Started", lambda r: labels.timestamp(r["started_at"]), "tight"),
+        Column("Started", lambda r: labels.timestamp(r["started_at"], context.time.zone), "tight"),
         Column("Duration", lambda r: duration(r["duration_s"])),
         Column("Cost", lambda r: labels.cost(r["cost_usd"], r["unpriced_calls"])),
         Column("Agents", agents, "tight"),

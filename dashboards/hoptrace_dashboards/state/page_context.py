@@ -1,6 +1,6 @@
 """The input and the output of a page's view function."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import TypeVar, cast
 
@@ -58,7 +58,14 @@ class PageContext:
         `HoptraceError`, so does this. `key` is whatever else its result depends on.
         """
         scope = self.scope
-        key = report.__name__, self.time.since, self.time.until, repr(self.filter.terms), *key
+        key = (
+            report.__name__,
+            self.time.since,
+            self.time.until,
+            str(self.time.zone),
+            repr(self.filter.terms),
+            *key,
+        )
         job = Job(key, self.store, lambda query: report(query, scope))
         result, is_due = self.background.latest_result(job, self.query)
         if is_due:
@@ -70,6 +77,10 @@ class PageContext:
     def with_params(self, **parameters: str) -> "PageContext":
         address = Address(self.address.page, {**self.address.parameters, **parameters})
         return replace(self, address=address)
+
+    def with_distinct_colours(self, agents: Iterable[str]) -> "PageContext":
+        """Give clearly different colours to the agents that share a chart."""
+        return replace(self, palette=self.palette.featuring(agents))
 
     def with_previous_period(self) -> "PageContext":
         """Extend the time range over the previous period, which trends need as a baseline."""

@@ -59,8 +59,8 @@ class Address:
         return url(self.page, **{**self.parameters, **changes})
 
     def link_to(self, page: str, /, **parameters: object) -> str:
-        """The URL of another page, with the same time range and filter."""
-        kept = {name: self.get(name) for name in ("since", "until", "where")}
+        """The URL of another page, with the same time range, time zone and filter."""
+        kept = {name: self.get(name) for name in ("since", "until", "tz", "where")}
         return url(page, **{**kept, **parameters})
 
     def link_to_run(self, run_id: str, span_id: str | None = None) -> str:

@@ -95,8 +95,7 @@ function onSubmit(root, event) {
   const form = event.target;
   const formData = new FormData(form);
   const where = takeWhere(form, formData);
-  const fields = [...new Set(formData.keys())]
-    .map((name) => [name, formData.getAll(name).join("..")])
+  const fields = [...formData]
     .filter(([name, value]) => value !== "" || form.querySelector(`[data-keeps-empty][name="${CSS.escape(name)}"]`));
   if (form.dataset.sends) {
     root.ariaBusy = "true";

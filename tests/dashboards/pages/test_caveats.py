@@ -115,7 +115,7 @@ def test_the_comparisons_controls_show_what_is_compared(demo):
     values = [
         field.attributes.get("value") for field in find(page, "cohort-picker", "popover", "input")
     ]
-    assert values[:2] == ["2001-02-03T00:00", "2001-02-04T05:06"]
+    assert values[:4] == ["2001-02-03", None, "2001-02-04", "05:06"]
     assert texts(page, "cohort-picker", "selected") == ["Other periods"]
     assert not any("aria-current" in a.attributes for a in find(page, "cohort-picker", "a"))
 

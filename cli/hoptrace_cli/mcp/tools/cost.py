@@ -60,7 +60,8 @@ TOOL = Tool(
     "to the same total. A figure with + is at least that much, and ? is unknown.",
     {
         "by": string(
-            "agent (the default), model, handoff, tool, day, session, user, version or tag:NAME. "
+            "agent (the default), model, handoff, tool, version, service, environment, user, "
+            "session, day, week, month (all UTC) or tag:NAME. "
             "Combine them with commas, as in day,model."
         ),
         "run": string("Only the run with this id. Default: every run."),

@@ -1,6 +1,6 @@
 """Prints the table of costs."""
 
-import polars as pl
+from datetime import tzinfo
 
 from hoptrace_analysis.formatting.humanize import (
     cached_share,
@@ -8,20 +8,27 @@ from hoptrace_analysis.formatting.humanize import (
     money,
     plural,
     share,
+    signed_money,
+    signed_percent,
     truncate,
 )
-from hoptrace_analysis.model import NO_AGENT
-from hoptrace_analysis.reports.summary.cost import FIGURE_COLUMNS
+from hoptrace_analysis.reports.summary.cost_groupings import TIME_UNITS, group_label
+from hoptrace_analysis.reports.summary.cost_periods import Breakdown
+from hoptrace_analysis.reports.time_zones import to_datetime
 from hoptrace_cli.render.output.terminal import Column, Row, bar, print_text, table
 from hoptrace_cli.render.summary.common import channel_label, print_filter
 
 _MAX_KEY = 120
-# A model call has no tool, and a tool call no model.
-_NULL_LABELS = {"model": "(tools)", "tool": "(models)"}
+_PREVIOUS_COLUMNS = (
+    Column("previous", lambda r: money(r["previous_cost_usd"], r["previous_unpriced_calls"])),
+    Column("change", lambda r: signed_money(r["change_usd"])),
+    Column("", lambda r: "" if r["change_share"] is None else signed_percent(r["change_share"])),
+)
 
 
-def print_cost(frame: pl.DataFrame, total: Row, run_totals: Row) -> None:
-    keys = [name for name in frame.columns if name not in FIGURE_COLUMNS]
+def print_cost(breakdown: Breakdown, run_totals: Row, zone: tzinfo) -> None:
+    frame, total, groupings = breakdown.rows, breakdown.total, breakdown.groupings.columns
+    keys = list(groupings)
     total_row = dict.fromkeys(keys, "") | {keys[0]: "total"} | total
     total_usd = total["cost_usd"]
 
@@ -36,12 +43,13 @@ def print_cost(frame: pl.DataFrame, total: Row, run_totals: Row) -> None:
         return Column(title, lambda r: count(r[name]) if r[name] else "", False, style, drop_order)
 
     columns = [
-        *(_key_column(name) for name in keys if name != "receiver"),
+        *(_key_column(name, groupings[name], zone) for name in keys if name != "receiver"),
         Column("cost", lambda r: money(r["cost_usd"], r["unpriced_calls"])),
         Column("share", lambda r: share(r["cost_usd"], total_usd)),
         Column(
             "", lambda r: "" if r is total_row else bar(r["cost_usd"], total_usd), True, "cyan", 5
         ),
+        *(_PREVIOUS_COLUMNS if breakdown.previous else ()),
         nonzero_column("calls", "model_calls", 2),
         nonzero_column("unpriced", "unpriced_calls", 1, "yellow"),
         nonzero_column("tool calls", "tool_calls", 1 if "tool" in keys else 9),
@@ -60,9 +68,10 @@ def print_cost(frame: pl.DataFrame, total: Row, run_totals: Row) -> None:
     cost = money(total_usd, total["unpriced_calls"])
     print_text(f"\n{plural(run_totals['runs'], 'run')}{simulated} · {cost}")
     print_filter(run_totals.get("filter"), "The other agents' calls are left out.")
-    if total["unpriced_calls"]:
+    _print_previous_period(breakdown)
+    if unpriced := total["unpriced_calls"] + total.get("previous_unpriced_calls", 0):
         print_text(
-            f"{plural(total['unpriced_calls'], 'unpriced call')} (+ means at least this much, "
+            f"{plural(unpriced, 'unpriced call')} (+ means at least this much, "
             "? means unknown); see `hoptrace doctor`.",
             "yellow",
         )
@@ -77,15 +86,28 @@ def print_cost(frame: pl.DataFrame, total: Row, run_totals: Row) -> None:
         )
 
 
-def _key_column(name: str) -> Column:
+def _print_previous_period(breakdown: Breakdown) -> None:
+    if (previous := breakdown.previous) is None:
+        return
+    start, end = (
+        f"{to_datetime(ns or 0, previous.zone):%Y-%m-%d %H:%M}"
+        for ns in (previous.since_ns, previous.until_ns)
+    )
+    print_text(f"The previous period is from {start} until {end} ({previous.zone}).", "dim")
+    if not breakdown.is_previous_complete:
+        print_text(
+            "The store does not go back to its start, so there are no percentages.", "yellow"
+        )
+
+
+def _key_column(name: str, grouping: str, zone: tzinfo) -> Column:
     if name == "sender":
         return Column(
             "handoff", lambda r: " → ".join(filter(None, (r["sender"], r["receiver"]))), True
         )
 
     def cell(row: Row) -> str:
-        if row[name] is None:
-            return _NULL_LABELS.get(name, NO_AGENT)
-        return channel_label(row[name]) if name == "channel" else truncate(str(row[name]), _MAX_KEY)
+        label = group_label(grouping, row[name])
+        return channel_label(label) if name == "channel" else truncate(label, _MAX_KEY)
 
-    return Column("day (UTC)" if name == "day" else name, cell, is_text=True)
+    return Column(f"{name} ({zone})" if grouping in TIME_UNITS else name, cell, is_text=True)

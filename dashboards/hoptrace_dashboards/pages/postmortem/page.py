@@ -76,7 +76,7 @@ def _heading(context: PageContext, run: RunDetails, selected: Step) -> Node:
     facts: list[Content] = [
         labels.cost(report.cost_usd, report.unpriced_calls),
         duration(report.duration_s),
-        [labels.timestamp(report.started_at), " UTC"],
+        [labels.timestamp(report.started_at, context.time.zone), f" {context.time.zone}"],
         el("code.id", report.run_id[:12], data_copy=report.run_id, tip="Copy the run's id"),
     ]
     chips = [

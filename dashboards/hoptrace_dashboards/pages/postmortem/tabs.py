@@ -263,7 +263,11 @@ def _scores(context: PageContext, run: RunDetails, _: Step) -> Content:
         Column("Score", lambda r: labels.score(r["step"].label, r["step"].value), "text"),
         Column("Applies to", subject, "name"),
         Column("Comment", lambda r: truncate(score_comment(r["step"]) or "", 1000), "prose words"),
-        Column("Scored at", lambda r: labels.timestamp(to_datetime(r["step"].start)), "tight"),
+        Column(
+            "Scored at",
+            lambda r: labels.timestamp(to_datetime(r["step"].start), context.time.zone),
+            "tight",
+        ),
     ]
     page, pager = sorting.page_slice(context.address, len(run.scores))
     rows: list[Row] = [{"score": score, "step": score.step} for score in run.scores[page]]

@@ -9,6 +9,7 @@ from support.stores import fill, load
 
 HOSTILE_TAG = "a'); drop table x; --/~$.\"*"
 GROUPINGS = ["agent", "model", "handoff", "tool", "day", "session", "user", "version", "tag:plan"]
+GROUPINGS += ["service", "environment", "week", "month"]
 
 
 @pytest.fixture(scope="module")
