@@ -1,6 +1,7 @@
 """The collector's background tasks."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -18,7 +19,28 @@ _POLL_S = 0.05
 # passed or this many spans have arrived.
 _BATCH_INTERVAL_S = 1.0
 _BATCH_SPANS = 6144
+_THROTTLE_PERIOD_S = 60.0  # The most unused time that is saved up, and the longest wait.
 _BUSY_PAUSE = 4  # While spans arrive, a fifth of the time goes to outdated runs.
+
+
+class Throttle:
+    """Keeps some work to a share of the time. It allows a burst, so that rare work never waits."""
+
+    def __init__(self, share: float) -> None:
+        self._share = share
+        self._free_at = -math.inf
+
+    @property
+    def wait_s(self) -> float:
+        return max(self._free_at - time.monotonic(), 0.0)
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        started_at = time.monotonic()
+        yield
+        seconds = (time.monotonic() - started_at) / self._share
+        free_at = max(self._free_at, started_at - _THROTTLE_PERIOD_S) + seconds
+        self._free_at = min(free_at, time.monotonic() + _THROTTLE_PERIOD_S)
 
 
 class CatchUpTask:

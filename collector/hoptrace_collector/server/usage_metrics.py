@@ -15,11 +15,11 @@ from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.summary import usage
 from hoptrace_collector.client.query import to_frame
+from hoptrace_collector.server.maintenance import Throttle
 from hoptrace_collector.store.database import Store
 
 _log = logging.getLogger("hoptrace")
-_QUICK_S = 0.1
-_PAUSE = 20  # A reading that takes longer than that is kept for this many times as long.
+_SHARE_OF_TIME = 0.05
 _DESCRIPTIONS = {
     "cost_usd": "The known cost of calls, in US dollars",
     "unpriced_calls": "Model calls whose cost is wholly or partly unknown",
@@ -41,20 +41,19 @@ class UsageMetrics:
         self._store = store
         self._lock = threading.Lock()
         self._metrics: list[Metric] = []
-        self._due_at = 0.0
+        self._throttle = Throttle(_SHARE_OF_TIME)
 
     def collect(self) -> list[Metric]:
         return self._metrics
 
     def refresh(self) -> None:
-        if time.monotonic() < self._due_at or not self._lock.acquire(blocking=False):
+        if self._throttle.wait_s or not self._lock.acquire(blocking=False):
             return
         try:
             self._store.catch_up()
-            started_at = time.monotonic()
-            self._metrics = list(_read(lambda sql, given: to_frame(self._store.query(sql, given))))
-            if (seconds := time.monotonic() - started_at) > _QUICK_S:
-                self._due_at = time.monotonic() + (seconds - _QUICK_S) * _PAUSE
+            with self._throttle.working():
+                metrics = _read(lambda sql, given: to_frame(self._store.query(sql, given)))
+                self._metrics = list(metrics)
         except HoptraceError as error:
             self._metrics = []
             _log.warning("/metrics has no spend, tokens or failures: %s", error)

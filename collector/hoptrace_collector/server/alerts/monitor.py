@@ -23,15 +23,14 @@ from hoptrace_collector.client.query import to_frame
 from hoptrace_collector.server.alerts.message import Alert
 from hoptrace_collector.server.alerts.state import STATE_FILE, AlertState, Breach
 from hoptrace_collector.server.alerts.webhook import Webhook, deliver_continuously, parse_url
-from hoptrace_collector.server.maintenance import run_repeatedly
+from hoptrace_collector.server.maintenance import Throttle, run_repeatedly
 from hoptrace_collector.store.database import Store
 
 _log = logging.getLogger("hoptrace")
 _UI_URL = "http://127.0.0.1:8501"  # Where `hoptrace ui` listens by default.
 _POLL_S = 1.0
 _IDLE_INTERVAL_NS = 30 * SECOND_NS
-_PAUSE = 9  # Checking takes at most a tenth of the time,
-_MAX_PAUSE_S = 60.0  # unless alerts would then be later than this.
+_SHARE_OF_TIME = 0.1
 # A budget recovers at once below this share of its limit, and otherwise once it has held.
 _CLEAR_SHARE = 0.9
 _HOLD_NS = 15 * MINUTE
@@ -69,9 +68,11 @@ class Monitor:
         self._warnings: set[str] = set()
         self._statuses: Counter[str] = Counter()
         self._checked_ns = 0
+        self._has_turns = False
 
     def check(self, query: Query, now_ns: int) -> None:
-        if not self._checked_ns:
+        if not self._has_turns and query("select 1 from internal.turns limit 1", {}).height:
+            self._has_turns = True
             self._warn_of_unknown_agents(query)
         agents = {each.agent for each in self._state.breaches.values() if each.agent}
         seen: Counter[tuple[str | None, ...]] = Counter()
@@ -167,6 +168,7 @@ class _CheckTask:
         self._store, self._monitor = store, monitor
         self._progress: object = None
         self._due_at = 0.0
+        self._throttle = Throttle(_SHARE_OF_TIME)
 
     def __call__(self) -> float:
         self._store.catch_up()  # Facts that lag would look like a recovery.
@@ -174,12 +176,13 @@ class _CheckTask:
         started_at = time.monotonic()
         if progress == self._progress and started_at < self._due_at:
             return _POLL_S
-        self._monitor.check(
-            lambda sql, parameters: to_frame(self._store.query(sql, parameters)), time.time_ns()
-        )
+        with self._throttle.working():
+            self._monitor.check(
+                lambda sql, parameters: to_frame(self._store.query(sql, parameters)), time.time_ns()
+            )
         idle_s = min(_IDLE_INTERVAL_NS, self._monitor.window_ns / 5) / SECOND_NS
         self._progress, self._due_at = progress, started_at + idle_s
-        return min(max(_POLL_S, (time.monotonic() - started_at) * _PAUSE), _MAX_PAUSE_S)
+        return max(_POLL_S, self._throttle.wait_s)
 
 
 @contextmanager
