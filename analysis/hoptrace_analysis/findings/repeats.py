@@ -1,6 +1,7 @@
 """Detects `duplicate_work`, `loop` and `retry_storm`: the same work done repeatedly."""
 
 import re
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
@@ -223,7 +224,7 @@ def detect_retry_storms(run: Run) -> Iterator[Finding]:
         request = payloads.input_of(origin).identity if origin.role is not Role.MODEL else None
         attempts[origin.turn.agent, origin.span.name, request].append(origin)
     for failed in attempts.values():
-        if len(failed) >= _STORM_FAILURES:
+        if len(failed) >= _STORM_FAILURES and not _follows_new_work(failed, run):
             first, steps = failed[0], set(failed)
             turns = {step.turn for step in failed if step.role is Role.AGENT}
             seconds = (failed[-1].end - first.start) / 1e9
@@ -240,6 +241,20 @@ def detect_retry_storms(run: Run) -> Iterator[Finding]:
                 signature=error_signature(first),
                 wasted_calls=wastes,
             )
+
+
+def _follows_new_work(failed: list[Step], run: Run) -> bool:
+    """Whether the agent did something new before each attempt, such as an edit before a test."""
+    if any(step.role is not Role.TOOL or outcomes.is_outage(step.error) for step in failed):
+        return False
+    first_uses: dict[object, int] = {}
+    for step in (call.step for call in run.calls if call.request is None):
+        is_other = step.turn.agent == failed[0].turn.agent and step.label != failed[0].label
+        if is_other and step.error is None and (request := payloads.input_of(step).identity):
+            first_uses.setdefault((step.label, request), step.start)
+    # The number of attempts before each piece of new work.
+    starts = sorted(step.start for step in failed)
+    return {bisect_left(starts, at) for at in first_uses.values()} >= set(range(1, len(starts)))
 
 
 LOOP = FindingKind(

@@ -2,14 +2,17 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterator
-from functools import partial
+from collections.abc import Callable, Container, Iterator
+from functools import cache, partial
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 from hoptrace_collector.importers.transcripts import lines
 from hoptrace_collector.importers.transcripts.lines import Record, section, text_of
 from hoptrace_collector.importers.transcripts.model import (
+    ANYONE,
+    UNNAMED,
     Call,
     Conversation,
     Family,
@@ -27,7 +30,9 @@ PROGRAM = Program(
 )
 SIDE_CALLS = "calls.jsonl.record"
 _FILE = re.compile(r"(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|agent-[\w-]+)\.jsonl")
-_NOT_TYPED = re.compile(r"<(?:local-command|bash-|system-reminder)|\[Request interrupted")
+_NOT_TYPED = re.compile(r"<(?:local-command|bash-)|\[Request interrupted")
+_REMINDERS = re.compile(r"\A(?:\s*<system-reminder>.*?(?:</system-reminder>|\Z))+\s*", re.DOTALL)
+_COMMAND = re.compile(r"<command-|/compact(?:\s|\Z)")
 _TASK_ID = re.compile(r"<task-id>(.+?)</task-id>")
 _COUNTS = (
     "input_tokens",
@@ -52,10 +57,11 @@ def families(paths: list[Path], _: Warn) -> Iterator[Family]:
         by_session[_session_of(path)].append(path)
     for session, files in by_session.items():
         conversations = []
+        main_lines = cache(partial(_line_ids, [path for path in files if path.stem == session]))
         for path in files:
             meta = path.with_suffix(".meta.json")
             state = lines.fingerprint(path, *([meta] if meta.is_file() else []))
-            read = partial(_read, path, session, by_session)
+            read = partial(_read, path, session, by_session, main_lines)
             conversations.append(Conversation(f"{session}/{path.name}", *state, read))
         yield Family(PROGRAM, conversations)
 
@@ -69,17 +75,30 @@ def _session_of(path: Path) -> str:
     return path.stem
 
 
-def _read(path: Path, session: str, sessions: Container[str], warn: Warn) -> Iterator[Turn]:
+def _line_ids(paths: list[Path]) -> set[int]:
+    records = (record for path in paths for record in lines.file_records(path, lambda _: None))
+    return {hash(str(record["uuid"])) for record in records if "uuid" in record}
+
+
+def _read(
+    path: Path,
+    session: str,
+    sessions: Container[str],
+    main_lines: Callable[[], set[int]],
+    warn: Warn,
+) -> Iterator[Turn]:
     records = lines.file_records(path, warn)
     if path.name == SIDE_CALLS:
         return _side_calls(records, session, warn)
     if not path.name.startswith("agent-"):
-        return _Reader("main", (session,), (), session, sessions, warn).turns(records)
+        return _Reader("main", (session, "main"), (), session, sessions, warn).turns(records)
     meta_path = path.with_suffix(".meta.json")
     meta = (lines.parse(meta_path.read_bytes()) if meta_path.is_file() else None) or {}
     addresses = path.stem.removeprefix("agent-"), meta.get("toolUseId"), meta.get("name")
-    sender = (str(meta.get("parentAgentId") or session),)
-    agent = str(meta.get("agentType") or "subagent")
+    sender = str(meta.get("parentAgentId") or session), ANYONE
+    agent = str(meta.get("agentType") or UNNAMED)
+    if agent in (UNNAMED, "fork"):  # These may begin with a copy of the conversation.
+        records = (each for each in records if hash(str(each.get("uuid"))) not in main_lines())
     known = tuple(str(address) for address in addresses if address)
     return _Reader(agent, known, sender, session, set(), warn).turns(records)
 
@@ -100,11 +119,14 @@ class _Reader:
         self._calls: dict[str, Call] = {}
         self._tools: dict[str, Tool] = {}
         self._request_start = 0
+        self._project: str | None = None
+        self._seen: set[str] = set()  # Lines and earlier turns' calls, which may be written again.
 
     def turns(self, records: Iterator[Record]) -> Iterator[Turn]:
         for record in records:
             kind, previous = record.get("type"), self._turn
-            if kind not in ("user", "assistant", "api-request"):
+            is_queued = section(record, "attachment").get("type") == "queued_command"
+            if kind not in ("user", "assistant", "api-request") and not is_queued:
                 continue
             if not (at := lines.nanoseconds(record.get("timestamp"))):
                 continue
@@ -114,6 +136,10 @@ class _Reader:
                 _warn_of_version(
                     record, self._warn, "sub-agents are inside its file, and are left out"
                 )
+            elif kind != "assistant" and self._is_repeat(record):
+                continue
+            elif is_queued:
+                self._read_queued(record, at)
             elif kind == "user":
                 self._read_user(record, at)
             else:
@@ -126,31 +152,66 @@ class _Reader:
             turn.is_open &= last is None or bool(last.tools) or last.finish_reason == "tool_use"
             yield turn
 
+    def _is_repeat(self, record: Record) -> bool:
+        line = str(record.get("uuid") or "")
+        is_repeat = line in self._seen
+        self._seen.add(line)
+        return is_repeat and bool(line)
+
     def _read_user(self, record: Record, at: int) -> None:
         content = lines.blocks(section(record, "message").get("content"))
         results = [block for block in content if block.get("type") == "tool_result"]
         for result in results:
             self._read_result(result, section(record, "toolUseResult"), at)
-        text, origin = text_of(content), section(record, "origin").get("kind")
+        text = text_of(content)
         if self._turn and text.startswith("[Request interrupted"):
             self._turn.is_open = False
-        is_context = record.get("isCompactSummary") or (record.get("isMeta") and not origin)
-        if results or is_context or _NOT_TYPED.match(text):
-            return
-        if origin == "task-notification" or text.startswith("<task-notification>"):
-            self._begin(record, at, "continuation", text).sender = tuple(_TASK_ID.findall(text))
-        elif self._sender:
-            self._begin(record, at, "message", text)
-        else:
-            self._begin(record, at, "command" if text.startswith("<command-") else "prompt", text)
+        # A forked sub-agent gets its task beside the result of the call that started it.
+        is_task = self._sender and self._turn is None and text
+        if (is_task or not results) and not record.get("isCompactSummary"):
+            trigger, text = self._trigger(record, text)
+            if trigger:
+                self._begin(record, at, trigger, text)
+
+    def _read_queued(self, record: Record, at: int) -> None:
+        """Input that arrived while the agent was at work. Its time may be when it was typed."""
+        queued = section(record, "attachment")
+        trigger, text = self._trigger(queued, text_of(queued.get("prompt")))
+        is_notice = queued.get("commandMode") not in (None, "prompt")
+        if trigger == "message" or (trigger == "prompt" and not is_notice):
+            self._begin(record, max(at, self._turn.end if self._turn else 0), trigger, text)
+
+    def _trigger(self, entry: Record, text: str) -> tuple[str | None, str]:
+        """The kind of turn that this input begins, if any, and its own words."""
+        origin, words = section(entry, "origin").get("kind"), _REMINDERS.sub("", text)
+        if origin == "task-notification" or words.startswith("<task-notification>"):
+            return "continuation", text
+        if origin in ("coordinator", "peer"):
+            return "message", words or text
+        if (entry.get("isMeta") and not origin) or _NOT_TYPED.match(words) or (text and not words):
+            return None, text
+        if self._sender:
+            # Older releases start sub-agents with this word, to fill the cache.
+            return "warmup" if (self._agent, words) == (UNNAMED, "Warmup") else "message", words
+        return "command" if _COMMAND.match(words) else "prompt", words
 
     def _begin(self, record: Record, at: int, trigger: str, text: str | None) -> Turn:
         if not str(record.get("version", "2.1.")).startswith("2.1."):
             _warn_of_version(record, self._warn, "check the totals")
         turn_id = f"{record.get('uuid') or at}{self._addresses[0] if self._sender else ''}"
+        is_first = self._turn is None
         self._turn = turn = Turn(turn_id, self._agent, at, at, trigger, text, self._addresses)
-        turn.sender, turn.session, turn.is_open = self._sender, self._session, True
-        turn.tags = {"project": str(record["cwd"])} if record.get("cwd") else {}
+        turn.sender, turn.session, turn.is_open = self._sender or (ANYONE,), self._session, True
+        if trigger == "continuation":
+            turn.sender = tuple(_TASK_ID.findall(text or ""))
+        elif self._sender and is_first and text:
+            turn.addresses += (_task_address(text),)
+        # The line has the shell's folder, which moves about within the project.
+        folder = str(record.get("cwd") or "")
+        if folder and not (self._project and Path(folder).is_relative_to(self._project)):
+            self._project = folder
+        turn.tags = {"project": self._project} if self._project else {}
+        self._seen.update(self._calls)
         self._tools = {key: tool for key, tool in self._tools.items() if not tool.end}
         self._calls = {}
         return turn
@@ -162,14 +223,23 @@ class _Reader:
         if record.get("isApiErrorMessage") and self._turn:
             self._turn.error, self._turn.is_open = text_of(message.get("content")), False
             self._turn.end = max(self._turn.end, at)
-        origin = record.get("requestSessionId") or self._session
+        copied_from = record.get("requestSessionId") or section(record, "forkedFrom").get(
+            "sessionId"
+        )
+        origin = str(copied_from or record.get("sessionId") or self._session)
+        is_foreign = origin != self._session and not self._sender
+        is_copy = is_foreign and origin in self._sessions
         # A copy that was kept through a compaction has its usage set to zero.
         is_blank = all(raw.get(name) == 0 for name in ("input_tokens", "output_tokens"))
         if message.get("model") == "<synthetic>" or (is_blank and not any(map(raw.get, _COUNTS))):
+            if self._turn and is_copy and not self._turn.calls:
+                self._turn.is_copy = True
+            return
+        if call_id in self._seen:
             return
         turn = self._turn or self._begin(record, at, "continuation", None)
-        if origin != self._session and not self._sender:
-            turn.session, turn.is_copy = str(origin), origin in self._sessions
+        if is_foreign:
+            turn.session, turn.is_copy = origin, is_copy
         elif turn.is_copy:  # The fork was made in the middle of a turn.
             turn = self._begin(record, at, "continuation", None)
         if (call := self._calls.get(call_id)) is None:
@@ -201,17 +271,24 @@ class _Reader:
 
 def _is_work(turn: Turn) -> bool:
     """A slash command or a notice that no model answered is not."""
-    return bool(turn.calls) or turn.trigger == "prompt"
+    return bool(turn.calls) or turn.trigger in ("prompt", "message")
 
 
 def _tool(block: Record, at: int) -> Tool:
     arguments = section(block, "input")
     tool = Tool(str(block.get("id")), str(block.get("name")), arguments, at)
     if tool.name in ("Agent", "Task"):
-        tool.message, tool.targets = str(arguments.get("prompt")), [tool.id]
+        tool.message = str(arguments.get("prompt"))
+        tool.targets = [tool.id, _task_address(tool.message)]
+        tool.receiver = str(arguments.get("subagent_type") or "general-purpose")
     elif tool.name == "SendMessage":
         tool.message, tool.targets = str(arguments.get("message")), [str(arguments.get("to"))]
     return tool
+
+
+def _task_address(task: str) -> str:
+    """With no meta file, only its task identifies a sub-agent that is still at work."""
+    return sha256(task.strip().encode(errors="replace")).hexdigest()
 
 
 def _set_usage(call: Call, raw: Record, warn: Warn) -> None:
@@ -234,19 +311,30 @@ def _affects_price(value: Any) -> bool:
 
 def _side_calls(records: Iterator[Record], session: str, warn: Warn) -> Iterator[Turn]:
     """The calls outside the conversation, such as the one that compacts it."""
-    model, start = None, 0
+    requests: dict[object, tuple[Record, int]] = {}  # By the latest line that follows from each.
+    latest: tuple[Record, int] = {}, 0
     for record in records:
         attachment, at = section(record, "attachment"), lines.nanoseconds(record.get("timestamp"))
         if sent := section(attachment, "sent"):
-            model, start = sent.get("model"), at
+            latest = sent, at
+        request = latest if sent else requests.pop(str(record.get("parentUuid")), latest)
         came = section(attachment, "came")
-        if at and (raw := section(came, "usage")):
+        if not came:
+            requests[str(record.get("uuid"))] = request
+        elif at and (raw := section(came, "usage")):
+            sent, start = request
             call_id = str(came.get("requestId") or record.get("uuid"))
-            call = Call(call_id, min(start or at, at), at, model, "anthropic")
+            call = Call(call_id, min(start or at, at), at, sent.get("model"), "anthropic")
             _set_usage(call, raw, partial(_warn_of_version, record, warn))
             turn = Turn(call_id, "main", call.start, at, "continuation", calls=[call])
-            turn.addresses, turn.session = (session,), session
+            turn.addresses, turn.session = (_conversation_in(sent) or session,), session
             yield turn
+
+
+def _conversation_in(sent: Record) -> str | None:
+    """The sub-agent whose lines a side call sent to the model, if they were not the session's."""
+    agents = (run.get("agentId") for run in lines.blocks(section(sent, "from").get("runs")))
+    return next((str(agent) for agent in agents if agent and agent != "model-calls"), None)
 
 
 def _warn_of_version(record: Record, warn: Warn, problem: str) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from hoptrace_collector.importers.transcripts import lines
+from hoptrace_collector.importers.transcripts import codex_history, lines
 from hoptrace_collector.importers.transcripts.lines import Record, section, text_of
 from hoptrace_collector.importers.transcripts.model import (
     Call,
@@ -28,7 +28,7 @@ _REQUESTS = ("function_call", "custom_tool_call", "local_shell_call")
 
 
 def is_candidate(path: Path) -> bool:
-    return path.name.startswith("rollout-") and path.suffix == ".jsonl"
+    return path.name.startswith("rollout-") and path.name.endswith((".jsonl", ".jsonl.zst"))
 
 
 def is_transcript(first: Iterator[Record]) -> bool:
@@ -37,10 +37,11 @@ def is_transcript(first: Iterator[Record]) -> bool:
 
 def families(paths: list[Path], _: Warn) -> Iterator[Family]:
     by_root: dict[str, dict[str, Conversation]] = defaultdict(dict)
-    for path in paths:
-        meta = section(next(lines.first_records(path), {}), "payload")
+    metas = {path: _meta(next(lines.first_records(path), {})) for path in paths}
+    parents = {str(meta.get("id")): meta.get("parent_thread_id") for meta in metas.values()}
+    for path, meta in metas.items():
         thread = str(meta.get("id"))
-        root = str(meta.get("session_id") or meta.get("parent_thread_id") or thread)
+        root = _first_ancestor(str(meta.get("session_id") or thread), parents)
         conversation = Conversation(thread, *lines.fingerprint(path), partial(_read, path, root))
         # A thread may be in `archived_sessions` too.
         other = by_root[root].setdefault(thread, conversation)
@@ -48,9 +49,24 @@ def families(paths: list[Path], _: Warn) -> Iterator[Family]:
     return (Family(PROGRAM, list(threads.values())) for threads in by_root.values())
 
 
+def _meta(record: Record) -> Record:
+    """Older releases name a sub-agent's parent and role only under `source`."""
+    meta = section(record, "payload")
+    spawn = section(section(section(meta, "source"), "subagent"), "thread_spawn")
+    return spawn | {k: v for k, v in meta.items() if v is not None and k != "base_instructions"}
+
+
+def _first_ancestor(thread: str, parents: dict[str, object]) -> str:
+    seen = {thread}
+    while (parent := parents.get(thread)) and str(parent) not in seen:
+        seen.add(thread := str(parent))
+    return thread
+
+
 def _read(path: Path, root: str, warn: Warn) -> Iterator[Turn]:
     records = lines.file_records(path, warn)
-    return _Reader(section(next(records), "payload"), root, warn).turns(records)
+    meta = _meta(next(records, {}))
+    return _Reader(meta, root, warn).turns(codex_history.own_records(meta, records))
 
 
 class _Reader:
@@ -64,20 +80,24 @@ class _Reader:
         self._answer: Call | None = None  # What the model has said since its last usage record.
         self._tools: dict[str, Tool] = {}
         self._ready = 0  # When the model was last given something.
+        self._counted: Call | None = None  # The oldest releases write usage before the answer.
+        self._inputs = 0
         if not str(meta.get("cli_version")).startswith("0.177."):
             self._warn_of("check the totals")
 
     def turns(self, records: Iterator[Record]) -> Iterator[Turn]:
-        own_from = self._meta.get("subagent_history_start_ordinal") or 0
         for record in records:
             at, previous = lines.nanoseconds(record.get("timestamp")), self._turn
-            if at and (not own_from or int(record.get("ordinal") or 0) >= own_from):
+            if at:
                 self._read(record.get("type"), section(record, "payload"), at)
-            if previous and previous is not self._turn:
+            if previous and previous is not self._turn and _is_work(previous):
                 previous.is_open = False
-                yield from [previous] if previous.calls or previous.trigger == "prompt" else []
-        if self._turn and (self._turn.calls or self._turn.trigger == "prompt"):
-            yield self._turn
+                yield previous
+        if (turn := self._turn) and _is_work(turn):
+            # The oldest releases do not mark a turn's start or end.
+            is_answered = turn.calls and turn.calls[-1].texts and not turn.calls[-1].tools
+            turn.is_open &= bool(self._task) or not is_answered
+            yield turn
 
     def _read(self, kind: object, payload: Record, at: int) -> None:
         event = payload.get("type") if kind == "event_msg" else None
@@ -88,6 +108,10 @@ class _Reader:
             self._model = payload.get("model")
         elif kind == "token_usage_record":
             self._read_usage(payload, at)
+        elif event == "token_count":
+            self._read_count(section(section(payload, "info"), "last_token_usage"), at)
+        elif kind == "compacted":
+            self._counted = None
         elif event == "user_message":  # As older releases record a prompt.
             self._read_prompt(str(payload.get("message")), at)
         elif self._turn is None:
@@ -112,15 +136,19 @@ class _Reader:
         turn.tags = {"project": str(meta["cwd"])} if meta.get("cwd") else {}
         ids = {"thread": meta.get("id"), "turn": task.get("turn_id"), "trace": task.get("trace_id")}
         turn.attributes = {f"codex.{name}.id": str(value) for name, value in ids.items() if value}
+        self._counted = None
         self._ready, self._tools = at, {k: v for k, v in self._tools.items() if not v.end}
         return turn
 
     def _turn_for_input(self, at: int) -> Turn:
         """Input that arrives while the agent is at work begins another turn."""
         turn = self._turn
-        if turn and not turn.calls and not self._answer and turn.input is None:
+        self._inputs += 1
+        # A compaction may come between the start of a turn and its input.
+        is_awaiting_input = turn and turn.is_open and turn.trigger == "continuation"
+        if turn and is_awaiting_input and not self._answer and not turn.tools:
             return turn
-        return self._begin(f"{self._meta.get('id')} {at}", at)
+        return self._begin(f"{self._meta.get('id')} {at} {self._inputs}", at)
 
     def _read_prompt(self, text: str, at: int) -> None:
         if self._turn and self._turn.input == text and not self._turn.calls:
@@ -134,8 +162,8 @@ class _Reader:
         if kind == "UserMessage":
             self._read_prompt(text_of(item.get("content")), at)
         elif kind == "SubAgentActivity" and (tool := self._tools.get(str(item.get("id")))):
-            tool.targets = [str(item.get("agent_thread_id"))]
-            tool.message = str((lines.parse(str(tool.arguments).encode()) or {}).get("message"))
+            if item.get("kind") in ("started", "interacted"):
+                _address(tool, item.get("agent_thread_id"))
         elif kind in ("CommandExecution", "McpToolCall", "FileChange") and (
             item.get("status") == "failed" or item.get("exit_code")
         ):
@@ -154,17 +182,23 @@ class _Reader:
             output = item.get("output")
             tool.end, tool.result = at, text_of(output) or (str(output) if output else "")
             turn.end = self._ready = at
+            if tool.name == "spawn_agent" and not tool.targets:  # As older releases link them.
+                _address(tool, _fields(tool.result).get("agent_id"))
         elif kind in _REQUESTS or item.get("role") == "assistant":
             if self._answer and self._answer.start < self._ready:
                 self._end_call_without_usage()
-            call = self._answer = self._answer or self._new_call(at)
-            call.end = turn.end = at
+            if (call := self._counted) is None:
+                call = self._answer = self._answer or self._new_call(at)
+                call.end = at
+            turn.end = at
             if kind not in _REQUESTS:
                 call.texts.append(text_of(item.get("content")))
                 return
             arguments = item.get("arguments") or item.get("input") or item.get("action")
             tool = Tool(str(item.get("call_id")), str(item.get("name") or kind), arguments, at)
             call.tools.append(self._tools.setdefault(tool.id, tool))
+            if tool.name == "send_input":
+                _address(tool, _fields(arguments).get("target") or _fields(arguments).get("id"))
 
     def _read_agent_message(self, item: Record, at: int) -> None:
         header, _, text = text_of(item.get("content")).partition("Payload:\n")
@@ -192,7 +226,20 @@ class _Reader:
             payload.get("model") or call.model,
         )
         call.id, call.end, turn.end, self._ready = call.response_id or call.id, at, at, at
-        counts = lines.counts(section(payload, "usage"))
+        self._counted = None
+        self._add(turn, call, section(payload, "usage"))
+
+    def _read_count(self, usage: Record, at: int) -> None:
+        """Older releases have no usage records. `own_records` passes on only new calls' counts."""
+        self._warn_of("it has no usage records, so its token counts were read instead")
+        turn = self._turn or self._turn_for_input(at)
+        call = self._answer or self._new_call(at)
+        self._counted, self._answer = None if self._answer else call, None
+        turn.end = self._ready = at
+        self._add(turn, call, usage)
+
+    def _add(self, turn: Turn, call: Call, usage: Record) -> None:
+        counts = lines.counts(usage)
         call.usage = {_USAGE_NAMES.get(name, name): count for name, count in counts.items()}
         if not counts.keys() >= {"input_tokens", "output_tokens"}:
             self._warn_of("a call's usage was not understood")
@@ -200,7 +247,7 @@ class _Reader:
 
     def _end_call_without_usage(self) -> None:
         if self._answer and self._turn:
-            self._warn_of("some calls have no usage record, so their cost is unknown")
+            self._warn_of("some calls have no usage, so their cost is unknown")
             self._turn.calls.append(self._answer)
         self._answer = None
 
@@ -209,3 +256,19 @@ class _Reader:
         self._warn(
             f"a thread of Codex {version}: {problem} (hoptrace was tested with {PROGRAM.tested})"
         )
+
+
+def _is_work(turn: Turn) -> bool:
+    return bool(turn.calls) or turn.trigger != "continuation"
+
+
+def _address(tool: Tool, thread: object) -> None:
+    if thread:
+        tool.targets, tool.message = (
+            [str(thread)],
+            str(_fields(tool.arguments).get("message") or ""),
+        )
+
+
+def _fields(text: object) -> Record:
+    return lines.parse(str(text).encode()) or {}

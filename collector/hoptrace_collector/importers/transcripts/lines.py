@@ -1,9 +1,12 @@
 """Reads JSON lines that a running program may still be appending to."""
 
+import io
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
+
+import pyarrow as pa
 
 from hoptrace_analysis.formatting.humanize import plural
 from hoptrace_collector.importers.transcripts.model import Warn
@@ -36,12 +39,24 @@ def parse(line: bytes) -> Record | None:
 
 
 def file_records(path: Path, warn: Warn) -> Iterator[Record]:
-    with path.open("rb") as file:
-        yield from records(file, path, warn)
+    return records(file_lines(path), path, warn)
+
+
+def file_lines(path: Path) -> Iterator[bytes]:
+    with _open(path) as file:
+        yield from file
+
+
+def decompressed(data: bytes) -> IO[bytes]:
+    return io.BufferedReader(pa.input_stream(pa.py_buffer(data), compression="zstd"))
+
+
+def _open(path: Path) -> IO[bytes]:
+    return decompressed(path.read_bytes()) if path.suffix == ".zst" else path.open("rb")
 
 
 def first_records(path: Path) -> Iterator[Record]:
-    with path.open("rb") as file:
+    with _open(path) as file:
         lines = (file.readline(_MAX_LINE_BYTES) for _ in range(_FIRST_LINES))
         yield from filter(None, map(parse, filter(None, lines)))
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from hoptrace_collector.importers.transcripts.model import ANY_DELEGATE, Place, Tool, Turn
+from hoptrace_collector.importers.transcripts.model import ANYONE, UNNAMED, Place, Tool, Turn
 
 _RECENT_TURNS = 8
 _MAX_WAIT_NS = 3600 * 10**9
@@ -57,7 +57,7 @@ class Linker:
                 self._used.add(send.tool)
                 tool = send.tool
                 is_awaited = tool.end >= turn.end if tool.end else send.turn.is_open
-                place = self._from(send.turn, turn, tool.start)
+                place = self._from(send.turn, turn, tool.start, tool.receiver)
                 if not is_awaited:
                     self._delegated[send.turn.addresses[0]].append(turn)
                 return place._replace(tool=tool.id, message=tool.message, is_awaited=is_awaited)
@@ -72,13 +72,19 @@ class Linker:
             return self._from(sender, turn, min(sender.end, turn.start))
         return None
 
-    def _from(self, sender: Turn, turn: Turn, sent: int) -> Place:
-        agent = turn.own_kind if turn.own_kind and sender.agent == turn.agent else turn.agent
+    def _from(self, sender: Turn, turn: Turn, sent: int, asked_for: str | None = None) -> Place:
+        agent = turn.agent
+        if earlier := self._by_address[turn.addresses[0]]:  # It keeps its name, whoever writes.
+            agent = self.places[earlier[-1].id].agent
+        elif turn.own_kind and sender.agent == agent:
+            agent = turn.own_kind
+        elif agent == UNNAMED:
+            agent = asked_for or agent
         return Place(self.places[sender.id].run, agent, sender.id, None, sent)
 
     def _as_continuation(self, turn: Turn) -> Place | None:
         waiting = self._delegated[turn.addresses[0]]
-        if turn.sender == (ANY_DELEGATE,):
+        if turn.sender == (ANYONE,):
             cause = next((each for each in reversed(waiting) if each.end <= turn.start), None)
         else:
             # If the sub-agent's transcript is missing, the turn that started it will do.
@@ -100,5 +106,5 @@ class Linker:
 
 
 def _may_have_sent(send: _Send, turn: Turn) -> bool:
-    is_named = not turn.sender or not set(turn.sender).isdisjoint(send.turn.addresses)
-    return (is_named or send.tool.id in turn.addresses) and send.turn.addresses != turn.addresses
+    is_named = not {ANYONE, *send.turn.addresses}.isdisjoint(turn.sender or [ANYONE])
+    return is_named and send.turn.addresses[0] != turn.addresses[0]

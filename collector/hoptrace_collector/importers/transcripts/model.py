@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-# The sender of a continuation that the end of some sub-agent's work may have caused.
-ANY_DELEGATE = "*"
+# A sender that the transcript does not name. For a continuation, it is some sub-agent that has
+# finished. For a message, it is whichever agent has a tool call that addressed the receiver.
+ANYONE = "*"
+UNNAMED = "subagent"  # An agent whose own transcript does not say what it is.
 
 
 class Program(NamedTuple):
@@ -27,6 +29,7 @@ class Tool:
     # If it gives work to another agent: the message, and every address known for the receiver.
     message: str | None = None
     targets: list[str] = field(default_factory=list)
+    receiver: str | None = None  # The kind of agent that it asked for.
 
 
 @dataclass(slots=True, eq=False)

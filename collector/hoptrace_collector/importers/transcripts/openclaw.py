@@ -9,7 +9,7 @@ from pathlib import Path
 from hoptrace_collector.importers.transcripts import lines, openclaw_storage
 from hoptrace_collector.importers.transcripts.lines import Record, section, text_of
 from hoptrace_collector.importers.transcripts.model import (
-    ANY_DELEGATE,
+    ANYONE,
     Call,
     Conversation,
     Family,
@@ -28,6 +28,17 @@ PROGRAM = Program(
 )
 _EVENT_VERSIONS = (3, 4)
 _ANNOUNCEMENT = re.compile(r"announce:v\d+:(.+):[^:]+")
+# How the program's own messages begin, in releases that give them no provenance.
+_OPENINGS = {
+    "[OpenClaw heartbeat poll]": "heartbeat",
+    "Read HEARTBEAT.md if it exists": "heartbeat",
+    "[cron:": "cron",
+    "A scheduled reminder has been triggered": "cron",
+    "A new session was started via /new or /reset": "command",
+    "Pre-compaction memory flush": "continuation",
+}
+_JOB = re.compile(r"(?:\[|agent:[^:]+:)cron:([^\s:\]]+)")
+_SENDS = ("sessions_spawn", "sessions_send")
 _COUNTS = ("input", "cacheRead", "cacheWrite", "output")
 _KNOWN_COUNTS = {*_COUNTS, "totalTokens", "cacheWrite1h"}
 
@@ -58,7 +69,16 @@ def families(paths: list[Path], warn: Warn) -> Iterator[Family]:
 
 def _read(session: Session, warn: Warn) -> Iterator[Turn]:
     records = lines.records(session.lines(), f"OpenClaw's session {session.id}", warn)
-    return _Reader(session, warn).turns(records)
+    return _Reader(session, warn).turns(_each_once(records))
+
+
+def _each_once(records: Iterator[Record]) -> Iterator[Record]:
+    seen = set()
+    for record in records:
+        event = f"{record.get('id')} {record.get('timestamp')}"
+        if event not in seen or "id" not in record:
+            seen.add(event)
+            yield record
 
 
 class _Reader:
@@ -85,6 +105,8 @@ class _Reader:
                 self._read_assistant(record, message, at)
             elif message.get("role") == "toolResult":
                 self._read_result(message, at)
+            elif message.get("customType") == "openclaw.nested-tool.v1":
+                self._read_nested_tool(section(message, "details"), at)
             if previous and previous is not self._turn:
                 previous.is_open = False
                 yield previous
@@ -104,9 +126,14 @@ class _Reader:
             f"{session.id} {record.get('id')}", session.agent, at, at, trigger, sender=sender
         )
         # An archive may have no key. Then only the agent's id and the time can identify it.
-        kind = "spawn" if self._is_subagent else "agent"
-        turn.addresses = session.id, *filter(None, [session.key]), f"{kind}:{session.agent}"
+        turn.addresses = session.id, *filter(None, [session.key])
+        if self._is_subagent and self._turn is None:
+            turn.addresses += (f"spawn:{session.agent}",)
+        if not (self._is_subagent and session.key):
+            turn.addresses += (f"agent:{session.agent}",)
         turn.own_kind = f"{session.agent}/subagent" if self._is_subagent else None
+        if turn.own_kind and str(session.spawned_by).startswith(f"agent:{session.agent}:"):
+            turn.agent = turn.own_kind
         turn.session, turn.is_open = session.id, True
         turn.tags = {"project": str(self._project)} if self._project else {}
         self._turn, self._run_id, self._tools = turn, None, {}
@@ -118,21 +145,24 @@ class _Reader:
         self._is_subagent |= self._turn is None and "[Subagent Context]" in text[:200]
         sender: tuple[str, ...]
         sender = (str(source), ":".join(str(source).split(":")[:2])) if source else ()
-        if tool == "heartbeat" or text.startswith("[OpenClaw heartbeat poll]"):
-            trigger = "heartbeat"
-        elif tool == "cron" or text.startswith("[cron:"):
-            trigger = "cron"
+        opening = next((kind for words, kind in _OPENINGS.items() if text.startswith(words)), None)
+        if tool in ("heartbeat", "cron"):
+            trigger = str(tool)
         elif tool == "sessions_send":
             trigger = "message"
+        elif opening:
+            trigger = opening
         elif self._is_subagent and not str(tool).startswith("subagent_"):
-            trigger, sender = "message", sender or tuple(filter(None, [self._session.spawned_by]))
+            # A spawner that has since been reset or archived may have lost its key.
+            trigger, sender = "message", sender or (self._session.spawned_by or ANYONE, ANYONE)
         elif provenance.get("kind") in ("inter_session", "internal_system"):
-            trigger, sender = "continuation", sender or (ANY_DELEGATE,)
+            trigger, sender = "continuation", sender or (ANYONE,)
         else:
             trigger = "cron" if ":cron:" in (self._session.key or "") else "prompt"
         turn = self._begin(record, at, trigger, sender)
         turn.input = text
-        if job := provenance.get("jobId"):
+        named = trigger == "cron" and (_JOB.match(text) or _JOB.match(self._session.key or ""))
+        if job := provenance.get("jobId") or (named and named[1]):
             turn.tags["job"] = str(job)
 
     def _read_assistant(self, record: Record, message: Record, at: int) -> None:
@@ -145,7 +175,7 @@ class _Reader:
             # A sub-agent's completion wakes its parent, and no message of that is stored.
             announced = _ANNOUNCEMENT.fullmatch(str(run_id))
             turn = self._begin(
-                record, start, "continuation", (announced[1] if announced else ANY_DELEGATE,)
+                record, start, "continuation", (announced[1] if announced else ANYONE,)
             )
         self._run_id, turn.end = run_id, at
         usage, reason = section(message, "usage"), message.get("stopReason")
@@ -195,6 +225,15 @@ class _Reader:
                 [key, ":".join(key.split(":")[:2])],
             )
         return tool
+
+    def _read_nested_tool(self, details: Record, at: int) -> None:
+        """A script may spawn or send too. If `tool_call` did, this only repeats that call."""
+        outer, name = self._tools.get(str(details.get("parentToolCallId"))), details.get("toolName")
+        if outer and self._turn and name in _SENDS and outer.name != name:
+            block = {"id": details.get("toolCallId"), "name": name}
+            tool = self._tool(block | {"arguments": details.get("input")}, outer.start)
+            self._turn.calls[-1].tools.append(self._tools.setdefault(tool.id, tool))
+            self._read_result(details | section(details, "result"), at)
 
     def _read_result(self, message: Record, at: int) -> None:
         tool = self._tools.get(str(message.get("toolCallId")))

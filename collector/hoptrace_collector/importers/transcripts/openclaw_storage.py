@@ -3,13 +3,12 @@
 import io
 import re
 import sqlite3
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
-
-import pyarrow as pa
 
 from hoptrace_collector.importers.transcripts import lines
 from hoptrace_collector.importers.transcripts.model import Warn
@@ -29,6 +28,10 @@ select session_id, session_key, n.spawned_by, last_seq, size from (
     from transcript_events group by session_id
 ) left join session_windows using (session_id) left join session_nodes n using (session_key)
 """
+_ARCHIVED = """
+select session_id, session_key, rowid, length(archive_blob), archive_name
+from session_transcript_archives order by created_at, rowid
+"""
 
 
 class Session(NamedTuple):
@@ -42,30 +45,35 @@ class Session(NamedTuple):
 
 
 def sessions(paths: list[Path], warn: Warn) -> tuple[list[Session], list[str]]:
-    """Each session once, though it may be a row and a file, and the files that cannot be read."""
+    """Each session once, though it may be in several parts, and the files that cannot be read."""
     problems = []
-    found: dict[str, Session] = {}
+    rows: dict[str, list[Session]] = defaultdict(list)
+    files: dict[str, list[Session]] = defaultdict(list)
     indexes: dict[Path, dict[str, tuple[str, str | None]]] = {}
-    # Rows come first, as they say more about a session.
-    for path in sorted(paths, key=lambda path: (path.name != DATABASE, path.suffix != ".jsonl")):
+    archived: set[str] = set()  # The files that only repeat a row.
+    for path in sorted(paths, key=lambda p: (p.name != DATABASE, p.suffix == ".jsonl", p.name)):
         if path.name == DATABASE:
             try:
-                stored = list(_in_database(path, warn))
+                for session in list(_in_database(path, archived, warn)):
+                    rows[session.id].append(session)
             except sqlite3.Error as error:
                 problems.append(f"{path} cannot be read ({error})")
-                continue
-        else:
+        elif path.name not in archived:
             if path.parent not in indexes:
                 indexes[path.parent] = _read_index(path.parent / "sessions.json")
-            stored = [_in_file(path, indexes[path.parent])]
-        for session in stored:
-            found.setdefault(session.id, session)
-    return list(found.values()), problems
+            session = _in_file(path, indexes[path.parent])
+            files[session.id].append(session)
+    return [_joined(files[each] + rows[each]) for each in [*(rows | files)]], problems
 
 
-def file_lines(path: Path) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        yield from _decompressed(file.read()) if path.suffix == ".zst" else file
+def _joined(parts: list[Session]) -> Session:
+    """A reset session may keep its id, and leave an archive each time. Parts may overlap."""
+    return parts[-1]._replace(
+        key=next((part.key for part in reversed(parts) if part.key), None),
+        fingerprint=" ".join(part.fingerprint for part in parts),
+        size=sum(part.size for part in parts),
+        lines=lambda: (line for part in parts for line in part.lines()),
+    )
 
 
 def _agent_of(path: Path) -> str:
@@ -84,26 +92,25 @@ def _in_file(path: Path, index: dict[str, tuple[str, str | None]]) -> Session:
     session_id = found[0] if (found := _UUID.search(name)) else name
     key, spawned_by = index.get(session_id.partition("-topic-")[0], (None, None))
     state = lines.fingerprint(path)
-    return Session(session_id, _agent_of(path), key, spawned_by, *state, partial(file_lines, path))
+    read = partial(lines.file_lines, path)
+    return Session(session_id, _agent_of(path), key, spawned_by, *state, read)
 
 
-def _in_database(path: Path, warn: Warn) -> Iterator[Session]:
+def _in_database(path: Path, archive_names: set[str], warn: Warn) -> Iterator[Session]:
     with closing(_connect(path)) as db:
         [(version,)] = db.execute("pragma user_version")
         if version != SCHEMA_VERSION:
             warn(f"{path}: its format is {version}, and hoptrace was tested with {SCHEMA_VERSION}")
         live = db.execute(_LIVE).fetchall()
-        archives = "select session_id, session_key, rowid, length(archive_blob) "
-        archived = db.execute(
-            f"{archives} from session_transcript_archives order by 4 desc"
-        ).fetchall()
+        archived = db.execute(_ARCHIVED).fetchall()
     agent = _agent_of(path)
+    for session_id, key, row, size, name in archived:
+        archive_names.add(name)
+        read = partial(_archive_lines, path, row)
+        yield Session(session_id, agent, key, None, f"archive:{size}", 5 * (size or 0), read)
     for session_id, key, spawned_by, last_seq, size in live:
         read = partial(_event_lines, path, session_id)
         yield Session(session_id, agent, key, spawned_by, f"{last_seq}:{size}", size, read)
-    for session_id, key, row, size in archived:
-        read = partial(_archive_lines, path, row)
-        yield Session(session_id, agent, key, None, f"archive:{size}", 5 * (size or 0), read)
 
 
 def _connect(path: Path) -> sqlite3.Connection:
@@ -130,7 +137,7 @@ def _event_lines(path: Path, session_id: str) -> Iterator[bytes]:
         while rows := db.execute(query, (session_id, after)).fetchall():
             after = rows[-1][0]
             for _, text, packed in rows:
-                yield (text or _decompressed(packed).read()) + b"\n"
+                yield (text or lines.decompressed(packed).read()) + b"\n"
 
 
 def _archive_lines(path: Path, row: int) -> Iterator[bytes]:
@@ -138,8 +145,4 @@ def _archive_lines(path: Path, row: int) -> Iterator[bytes]:
         query = "select archive_blob, encoding from session_transcript_archives where rowid = ?"
         rows = db.execute(query, (row,)).fetchall()
     for blob, encoding in rows:
-        yield from _decompressed(blob) if encoding == "zstd" else io.BytesIO(blob)
-
-
-def _decompressed(data: bytes) -> io.BufferedReader:
-    return io.BufferedReader(pa.input_stream(pa.py_buffer(data), compression="zstd"))
+        yield from lines.decompressed(blob) if encoding == "zstd" else io.BytesIO(blob)

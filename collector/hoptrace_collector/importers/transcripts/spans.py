@@ -71,13 +71,14 @@ class SpanWriter:
         return send
 
     def _call_span(self, parent: Span, turn: Turn, call: Call) -> Span:
+        usage_objects = {"usage": call.raw_usage}  # A summary has each under its own name.
         labels = {
             semconv.OPERATION: "chat",
             semconv.PROVIDER: call.provider,
             semconv.REQUEST_MODEL: call.model,
             "gen_ai.response.id": call.response_id,
             semconv.FINISH_REASONS: call.finish_reason and [call.finish_reason],
-            semconv.RESPONSE_SUMMARY: call.raw_usage and _json({"usage": call.raw_usage}),
+            semconv.RESPONSE_SUMMARY: call.raw_usage and _json({"usage": usage_objects}),
         }
         attributes: dict[str, Any] = {key: value for key, value in labels.items() if value}
         attributes |= {f"gen_ai.usage.{name}": count for name, count in call.usage.items()}

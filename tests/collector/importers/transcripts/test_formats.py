@@ -34,7 +34,7 @@ def test_a_line_of_an_unknown_type_is_skipped_and_a_damaged_one_is_reported(tmp_
         ("claude_code", '"version":"2.1.', '"version":"3.0.', "2.1.358"),
         ("claude_code", '"input_tokens"', '"prompt_units"', "2.1.358"),
         ("codex", '"cli_version":"0.177', '"cli_version":"1.4', "0.177.3"),
-        ("codex", '"token_usage_record"', '"usage_v2"', "0.177.3"),
+        ("codex", '"token_', '"spent_', "0.177.3"),
         ("openclaw_jsonl", '"version":3', '"version":9', "2026.9.6"),
         ("openclaw_jsonl", '"usage"', '"spent"', "2026.9.6"),
     ],
