@@ -49,6 +49,7 @@ def page_addresses(query):
         "cost by handoff": ("cost", {"by": "handoff"}),
         "agents": ("agents", {}),
         "one agent": ("agents", {"agent": agent[0]}),
+        "one agent, by cost": ("agents", {"agent": agent[0], "runs": "cost"}),
         "handoffs": ("handoffs", {}),
         "problems": ("problems", {}),
         "runs": ("runs", {}),

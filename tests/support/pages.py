@@ -93,3 +93,17 @@ def partly_priced_run(at, payload_bytes):
     trace.chat(at + 4, at + 5, third, None)
     trace.chat(at + 7, at + 8, trace.agent("big", at + 7, at + 8, root), model="home-made")
     return trace.spans
+
+
+def message_run(at, sender, receiver, payload="hello", wait=0.1, fails=False):
+    """One message, whose receiver spends $0.002."""
+    trace, received = Trace(), at + 1 + wait
+    error = "Boom" if fails else None
+    root = trace.root(at, received + 2, error=error)
+    sent = trace.send(at + 1, trace.agent(sender, at, at + 1, root), payload and len(payload))
+    if payload is not None:
+        sent.attributes["input.value"] = payload
+    turn = trace.agent(receiver, received, received + 2, root, error=error)
+    trace.receive(received, received, turn, sent)
+    trace.chat(received, received + 1, turn)
+    return trace.spans

@@ -8,6 +8,7 @@ import orjson
 import pyarrow as pa
 
 from hoptrace._pricing.calculator import Product, is_plain, product_of
+from hoptrace_analysis.content.turn_payloads import lacks_payload
 from hoptrace_analysis.facts.tables import BOOL, INT, TEXT, USD, Row, table
 from hoptrace_analysis.model import Call, CostSum, Role, Run, Step, Turn, Usage
 from hoptrace_analysis.model.span import LOG_SCOPE
@@ -322,6 +323,7 @@ def _span_id(step: Step | None) -> str | None:
     wait_ns=INT,
     critical_ns=INT,
     payload_bytes=INT,
+    lacks_payload=BOOL,
     cost_usd=USD,
     unpriced_calls=INT,
     has_cost=BOOL,
@@ -362,6 +364,7 @@ def _handoffs(run: Run) -> Iterator[Row]:
             handoff.wait_ns if is_received else None,
             handoff.critical_ns,
             handoff.size,
+            lacks_payload(handoff),
             handoff.cost.usd,
             handoff.cost.unpriced,
             handoff.cost.priced > 0,

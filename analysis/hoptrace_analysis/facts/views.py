@@ -5,12 +5,15 @@ _NANOSECOND_TIME = "create macro internal.moment(ns) as make_timestamptz(ns // 1
 _DOLLARS = "create macro internal.usd(amount) as round(amount, 12)"
 
 # Only a received handoff has a wait. A message that another run received is recorded in that run,
-# and is no longer pending in the run that sent it.
+# and is no longer pending in the run that sent it. The union keeps the join off all the others.
 _HANDOFFS = """
 create view internal.resolved_handoffs as
-from internal.handoffs
-where wait_ns is not null or status = 'failed'
-   or from_span_id not in (select from_span_id from internal.handoffs where from_other_run)
+from internal.handoffs where wait_ns is not null
+union all
+from internal.handoffs where wait_ns is null and (
+    status = 'failed'
+    or from_span_id not in (select from_span_id from internal.handoffs where from_other_run)
+)
 """
 
 # Receipts within a run are joined on the run, so a query for one run reads only its handoffs.

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from hoptrace_analysis.content import answers, payloads, results
+from hoptrace_analysis.content.turn_payloads import last_model_call
 from hoptrace_analysis.findings.defects import find_defect
-from hoptrace_analysis.findings.payloads import last_model_call
 from hoptrace_analysis.findings.signatures import error_signature
 from hoptrace_analysis.model import Finding, FindingKind, Role, Run, Severity, Step, Turn
 from hoptrace_analysis.text import outcomes

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from hoptrace._protocol import semconv
 from hoptrace_analysis.content import answers, payloads
 from hoptrace_analysis.content.payloads import Payload
+from hoptrace_analysis.content.turn_payloads import last_model_call
 from hoptrace_analysis.findings.defects import Defect, contains_defect, find_defect
 from hoptrace_analysis.findings.scores import low_scores
 from hoptrace_analysis.model import (
@@ -32,13 +33,6 @@ def detect_malformed_payloads(run: Run) -> Iterator[Finding]:
     if any(step.from_shim for step in run.steps):
         yield from _ShimPayloads(run, is_suspect).findings()
     yield from _framework_answers(run, is_suspect)
-
-
-def last_model_call(turn: Turn, before_ns: int) -> Step | None:
-    """The turn's latest call by that time, if it was a successful model call."""
-    index = bisect_right(turn.calls, before_ns, key=lambda call: call.step.start)
-    call = turn.calls[index - 1] if index else None
-    return call.step if call and call.request and call.step.error is None else None
 
 
 def _truncated_outputs(run: Run) -> Iterator[Finding]:

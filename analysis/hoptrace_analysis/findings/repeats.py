@@ -10,7 +10,7 @@ from typing import Any
 import orjson
 
 from hoptrace_analysis.content import answers, payloads, results
-from hoptrace_analysis.findings.payloads import last_model_call
+from hoptrace_analysis.content.turn_payloads import last_model_call
 from hoptrace_analysis.findings.signatures import error_signature
 from hoptrace_analysis.formatting.humanize import duration
 from hoptrace_analysis.model import (

@@ -44,7 +44,7 @@ def totals(query: Query, scope: Scope) -> pl.DataFrame:
         f"""
         select count(*) as runs,
             count(*) filter (status = 'error') as failed_runs,
-            count(*) filter ((tags ->> 'simulated') = 'true') as simulated_runs,
+            count(*) filter (contains(tags, '"simulated":"true"')) as simulated_runs,
             internal.usd({cost}) as cost_usd,
             coalesce(sum(unpriced_calls), 0)::bigint as unpriced_calls,
             coalesce(sum(duration_ns), 0) / 1e9 as duration_s
@@ -77,7 +77,7 @@ def require_agent(query: Query, agent: str) -> None:
 def agents(query: Query, scope: Scope) -> pl.DataFrame:
     """Return a row for each agent, most expensive first."""
     tokens = map(_token_sum, _TOKENS)
-    turn_ns = "(quantile_cont(duration_ns, [0.5, 0.95]) filter (turn_id is not null))"
+    turn_ns = "quantile_cont(if(turn_id is null, null, duration_ns), [0.5, 0.95])"
     has_cost = "cost_usd > 0 or model_calls > unpriced_calls"
     return query(
         f"""
@@ -102,20 +102,40 @@ def _token_sum(column: str) -> str:
     return f"({sum_if_known(column, is_known, f'{column} is null')})::bigint as {column}"
 
 
+def _lowest_likely_rate(failures: pl.Expr, trials: pl.Expr) -> pl.Expr:
+    """The lower end of Wilson's 95% interval for a rate, with the continuity correction."""
+    corrected, z = failures - 0.5, 1.96
+    margin = z * (corrected * (trials - corrected) / trials + z**2 / 4).sqrt()
+    return (corrected + z**2 / 2 - margin) / (trials + z**2)
+
+
+# Ranks handoffs by their failure rate, allowing for chance: 13 of 13, 25 of 250, and then 1 of 1.
+FAILURE_RANK = (
+    pl.when(pl.col("errors") > 0)
+    .then(_lowest_likely_rate(pl.col("pair_errors"), pl.col("pair_count")))
+    .otherwise(0.0)
+)
+
+
+def by_failures(rows: pl.DataFrame) -> pl.DataFrame:
+    """Sort rows of handoffs, with those that are the most likely to fail first."""
+    return rows.sort(FAILURE_RANK, "errors", descending=True, maintain_order=True)
+
+
 def failing_pairs(rows: pl.DataFrame) -> pl.DataFrame:
-    """Reduce rows of handoffs to one for each sender and receiver that failed, most errors first.
+    """Reduce rows of handoffs to one for each sender and receiver that failed, the worst first.
 
     The row that is kept is that of the channel with the most errors.
     """
-    return (
-        rows.filter(pl.col("errors") > 0)
-        .sort("pair_errors", "errors", descending=True, maintain_order=True)
-        .unique(["sender", "receiver"], keep="first", maintain_order=True)
-    )
+    failing = by_failures(rows.filter(pl.col("errors") > 0))
+    return failing.unique(["sender", "receiver"], keep="first", maintain_order=True)
 
 
-def handoffs(query: Query, scope: Scope) -> pl.DataFrame:
-    """Return a row for each sender, receiver and channel, most expensive first."""
+def handoffs(query: Query, scope: Scope, *aggregates: str) -> pl.DataFrame:
+    """Return a row for each sender, receiver and channel, most expensive first.
+
+    `aggregates` is SQL for more columns, which saves a caller a second scan.
+    """
     cost = sum_if_known("h.cost_usd", "has_cost", "h.cost_usd is null")
     downstream_usd = sum_if_known(
         "row_downstream_usd", "row_downstream_usd > 0", "row_downstream_unknown"
@@ -131,7 +151,8 @@ def handoffs(query: Query, scope: Scope) -> pl.DataFrame:
             internal.usd(sum(carry_cost_usd)) as carry_cost_usd,
             count(*) filter (status = 'pending') as pending,
             quantile_cont(wait_ns, [0.5, 0.95])[1] / 1e9 as wait_p50_s,
-            quantile_cont(wait_ns, [0.5, 0.95])[2] / 1e9 as wait_p95_s, {PAIR_TOTALS}
+            quantile_cont(wait_ns, [0.5, 0.95])[2] / 1e9 as wait_p95_s,
+            {", ".join((PAIR_TOTALS, "pair_errors / pair_count as error_rate", *aggregates))}
         from internal.resolved_handoffs h where {scope.of_agents("sender", "receiver")}
         group by sender, receiver, channel
         order by cost_usd desc nulls last, critical_s desc, sender, receiver, channel

@@ -42,7 +42,7 @@ def print_trends(report: Trends, totals: Row) -> None:
     else:
         print_text(f"{NO_SCORES[0].upper()}{NO_SCORES[1:]}.")
 
-    heading("Handoffs with the most errors")
+    heading("Handoffs that fail most often")
     if report.handoffs.height:
         pairs = failing_pairs(report.handoffs)
         _print_failing_handoffs(pairs.head(_MAX_ROWS))

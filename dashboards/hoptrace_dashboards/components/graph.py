@@ -8,16 +8,21 @@ from typing import NamedTuple
 from hoptrace_analysis.model import ENTRY
 from hoptrace_dashboards.components import labels
 from hoptrace_dashboards.components.graph_layout import Box, Layout, layered_layout
-from hoptrace_dashboards.markup import Content, Node, el
+from hoptrace_dashboards.markup import Content, Node, el, join_parts
 from hoptrace_dashboards.state.page_context import PageContext
 
+MAX_EDGES = 40
+_MAX_PHONE_EDGES = 12
 _LABEL_SIZE = (70, 24)
 _CHARACTER_WIDTH, _LINE_HEIGHT, _MAX_LINE_CHARACTERS = 7.6, 18, 22
 _MARGIN, _ARROWHEAD_LENGTH = 10, 10
 _MAX_THICKNESS = 11
 _MIN_SCALE = 0.65
+_MAX_ENLARGED_HEIGHT = 600
 # A graph wider than this is drawn from top to bottom, if that makes it narrower.
 _MAX_HORIZONTAL_WIDTH = 1250
+# The largest layout that a phone shows whole, a little reduced.
+_PHONE_WIDTH, _PHONE_HEIGHT = 420, 640
 Point = tuple[float, float]
 
 
@@ -25,6 +30,7 @@ class Edge(NamedTuple):
     sender: str
     receiver: str
     channel: str
+    rank: int  # From 0, for the heaviest.
     weight: float
     label: str | None
     url: str
@@ -32,10 +38,43 @@ class Edge(NamedTuple):
     is_selected: bool
 
 
-def team_graph(context: PageContext, edges: Sequence[Edge], kind: str) -> Node:
-    agents = {name for edge in edges for name in (edge.sender, edge.receiver)}
-    order = sorted(agents, key=lambda name: (name != ENTRY, context.palette.position(name), name))
-    layout, is_vertical = _choose_layout(order, edges)
+def team_graph(context: PageContext, edges: Sequence[Edge], kind: str, total: int) -> Content:
+    """Draw edges, which are the heaviest of `total`. A phone gets as many as fit its screen."""
+    drawing = _choose_layout(context, edges, _MAX_HORIZONTAL_WIDTH)
+    if _fits_phone(*drawing):
+        return _figure(context, edges, kind, total, *drawing)
+    few = _edges_for_phone(context, edges)
+    small = _choose_layout(context, few, _PHONE_WIDTH)
+    return [
+        el(".not-on-phone", _figure(context, edges, kind, total, *drawing)),
+        el(".only-on-phone", _figure(context, few, kind, total, *small)),
+    ]
+
+
+def _fits_phone(layout: Layout, is_vertical: bool) -> bool:
+    width, height = (layout.height, layout.width) if is_vertical else (layout.width, layout.height)
+    return width <= _PHONE_WIDTH and height <= _PHONE_HEIGHT
+
+
+def _edges_for_phone(context: PageContext, edges: Sequence[Edge]) -> list[Edge]:
+    """The selected edge, and the heaviest others until one more would not fit."""
+    ranked = sorted(edges, key=lambda edge: not edge.is_selected)
+    count = 1
+    while count < min(len(ranked), _MAX_PHONE_EDGES) and _fits_phone(
+        *_choose_layout(context, ranked[: count + 1], _PHONE_WIDTH)
+    ):
+        count += 1
+    return ranked[:count]
+
+
+def _figure(
+    context: PageContext,
+    edges: Sequence[Edge],
+    kind: str,
+    total: int,
+    layout: Layout,
+    is_vertical: bool,
+) -> Node:
     max_weight = max(edge.weight for edge in edges) or 1
     edge_elements = [
         _edge(edge, layout.nodes, route, edge.weight / max_weight, is_vertical)
@@ -47,7 +86,7 @@ def team_graph(context: PageContext, edges: Sequence[Edge], kind: str) -> Node:
     )
     size = layout.width + 2 * _MARGIN, layout.height + 2 * _MARGIN
     width, height = reversed(size) if is_vertical else size
-    max_width = width * (1 if is_vertical else 1.2)
+    max_width = width * (1 if is_vertical or height > _MAX_ENLARGED_HEIGHT else 1.2)
     svg = el(
         "svg.graph",
         [line for line, _ in reversed(edge_elements)],
@@ -58,16 +97,27 @@ def team_graph(context: PageContext, edges: Sequence[Edge], kind: str) -> Node:
         style=f"max-width:{max_width:.0f}px;min-width:{width * _MIN_SCALE:.0f}px",
         aria_label="Agents, and the handoffs between them",
     )
-    return el(".scroll-x", svg)
+    top = sum(edge.rank < len(edges) for edge in edges)
+    has_dashes = any(edge.channel in ("state", "order") for edge in edges)
+    notes = [
+        f"the top {top} of {total:,} handoffs" if len(edges) < total and top else None,
+        "with the selected one" if 0 < top < len(edges) else None,
+        "dashed: shared state, or inferred order" if has_dashes else None,
+    ]
+    return el("div", el(".scroll-x", svg), el("p.note", join_parts(notes)))
 
 
-def _choose_layout(agents: list[str], edges: Sequence[Edge]) -> tuple[Layout, bool]:
+def _choose_layout(
+    context: PageContext, edges: Sequence[Edge], max_width: int
+) -> tuple[Layout, bool]:
     """Return the layout, and whether to draw it vertically, with x and y exchanged."""
-    sizes = {name: _node_size(name) for name in agents}
+    agents = {name for edge in edges for name in (edge.sender, edge.receiver)}
+    order = sorted(agents, key=lambda name: (name != ENTRY, context.palette.position(name), name))
+    sizes = {name: _node_size(name) for name in order}
     ends = [(edge.sender, edge.receiver) for edge in edges]
     label_sizes = [_LABEL_SIZE if edge.label else (0, 0) for edge in edges]
     horizontal = layered_layout(sizes, ends, label_sizes, 30)
-    if horizontal.width <= _MAX_HORIZONTAL_WIDTH:
+    if horizontal.width <= max_width:
         return horizontal, False
     transposed = {name: size[::-1] for name, size in sizes.items()}
     vertical = layered_layout(transposed, ends, [size[::-1] for size in label_sizes], 20)
@@ -85,8 +135,9 @@ def _node(context: PageContext, agent: str, box: Box) -> Node:
         "foreignObject",
         el(
             "a.node",
-            labels.truncate_name(agent),
+            el("span", labels.breakable_name(agent)),
             href=href,
+            kind="one-line" if labels.line_count(agent, _MAX_LINE_CHARACTERS) == 1 else None,
             style=labels.agent_style(context, agent),
         ),
         x=round(box.x - box.width / 2),

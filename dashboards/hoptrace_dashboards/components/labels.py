@@ -1,6 +1,7 @@
 """Labels for agents, handoffs, costs, scores and times, so that they look alike on every page."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime, tzinfo
 from typing import Any, Protocol
@@ -19,6 +20,8 @@ from hoptrace_dashboards.state.url import Address
 # Names wrap, and are truncated only if they would fill the page.
 _MAX_NAME_LENGTH = 300
 _MAX_LISTED = 3
+# A longer name may not fit one line on a phone.
+_MAX_UNBROKEN_LENGTH = 18
 _PSEUDO_AGENT_TIPS = {
     NO_AGENT: "Steps that ran outside any agent",
     ENTRY: "The caller of a turn that no agent started",
@@ -46,6 +49,14 @@ def truncate_name(text: str) -> str:
     return humanize.truncate(text, _MAX_NAME_LENGTH)
 
 
+def breakable_name(text: str) -> Content:
+    """A name that, if it is long, wraps between its parts: `fact_checker`, `FactChecker`."""
+    if len(text) <= _MAX_UNBROKEN_LENGTH:
+        return text
+    parts = re.split(r"(?<=[a-z0-9][_./])(?=\w)|(?<=[a-z])(?=[A-Z])", truncate_name(text))
+    return [[el("wbr"), part] if index else part for index, part in enumerate(parts)]
+
+
 def text_width(text: str) -> float:
     """Estimate a name's width, in lower-case letters. Only the browser knows the exact width."""
     shown = printable(truncate_name(text))
@@ -68,7 +79,7 @@ def agent(context: LabelContext, name: str, is_link: bool = True) -> Node:
     address = context.address if is_link and has_page else None
     return el(
         "a.agent" if address else "span.agent",
-        truncate_name(name),
+        breakable_name(name),
         href=address.link_to("agents", agent=name) if address else None,
         style=agent_style(context, name),
         tip=_PSEUDO_AGENT_TIPS.get(name),

@@ -16,6 +16,7 @@ _NAV_LINKS = {
     "runs": "Runs",
     "postmortem": "Post-mortem",
     "compare": "Compare",
+    "doctor": "Doctor",
 }
 _PAGES_WITHOUT_TIME_RANGE = ("postmortem", "compare")
 PAGES_WITHOUT_FILTER = ("postmortem",)

@@ -13,17 +13,17 @@ _PAGE_SIZE = 50
 
 
 def sortable(
-    address: Address, columns: Sequence[Column], keys: Mapping[str, str], parameter: str = "sort"
+    address: Address, columns: Sequence[Column], keys: Mapping[str, str]
 ) -> tuple[list[Column], str]:
     """Make columns' titles into sort links, and return the columns and the selected sort key.
 
-    `keys` maps each value of the URL parameter to the title of its column.
+    `keys` maps each value of the URL's `sort` to the title of its column. The caller sorts.
     """
-    selected = address.choice(parameter, keys)
+    selected = address.choice("sort", keys)
     names = {title: name for name, title in keys.items()}
     linked = [
         column._replace(
-            sort_url=address.link_with(**{parameter: name}, page=None),
+            sort_url=address.link_with(sort=name, page=None),
             sort_direction="descending" if name == selected else None,
         )
         if (name := names.get(column.title))
@@ -31,6 +31,44 @@ def sortable(
         for column in columns
     ]
     return linked, selected
+
+
+def sorted_table(
+    address: Address,
+    columns: Sequence[Column],
+    keys: Mapping[str, str],
+    rows: pl.DataFrame,
+    default: str | None,
+) -> tuple[list[Column], pl.DataFrame]:
+    """Sort rows as the URL asks, and make the columns' titles into sort links.
+
+    `keys` maps columns of `rows` to titles. Text starts in ascending order and figures in
+    descending order, and a second click reverses that. Unknown figures always come last.
+    """
+    selected = address.get("sort") if address.get("sort") in keys else default
+    is_reversed = address.get("reverse") == "1"
+    names = {title: name for name, title in keys.items()}
+
+    def is_descending(name: str) -> bool:
+        return (rows.schema[name] == pl.String) == (is_reversed and name == selected)
+
+    def linked(column: Column, name: str) -> Column:
+        reverse = 1 if name == selected and not is_reversed else None
+        direction = "descending" if is_descending(name) else "ascending"
+        return column._replace(
+            sort_url=address.link_with(sort=name, reverse=reverse, page=None),
+            sort_direction=direction if name == selected else None,
+        )
+
+    if selected:
+        key = pl.col(selected)
+        rows = rows.sort(
+            key.str.to_lowercase() if rows.schema[selected] == pl.String else key,
+            descending=is_descending(selected),
+            nulls_last=True,
+            maintain_order=True,
+        )
+    return [linked(c, names[c.title]) if c.title in names else c for c in columns], rows
 
 
 def paginate(address: Address, rows: pl.DataFrame) -> tuple[list[Row], Node | None]:

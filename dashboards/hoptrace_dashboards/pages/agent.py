@@ -180,16 +180,16 @@ def _worst_runs(context: PageContext, name: str) -> Node:
         return join_parts([score, finding, one_line(row["summary"], 110)], " ")
 
     columns = [
-        Column("Run", lambda r: labels.truncate_name(r["name"]), "name"),
+        Column("Run", lambda r: labels.breakable_name(r["name"]), "name"),
         Column("Status", lambda r: labels.status(r["status"]), "tight"),
         Column(
             "Started",
             lambda r: labels.timestamp(r["started_at"], context.time.zone),
             "tight optional",
         ),
-        Column("Problems", problems, "prose"),
-        WASTED_COLUMN,
         Column("Agent's cost", lambda r: labels.cost(r["own_usd"], r["own_unpriced_calls"])),
+        WASTED_COLUMN,
+        Column("Problems", problems, "prose"),
         Column("Self time", lambda r: duration(r["self_s"]), tip=SELF_TIME_TIP),
     ]
     return card(
@@ -205,23 +205,23 @@ def _worst_runs(context: PageContext, name: str) -> Node:
 
 def _models_card(calls: pl.DataFrame) -> Node:
     columns = [
-        Column("Model", lambda r: labels.truncate_name(r["name"]), "name"),
+        Column("Model", lambda r: labels.breakable_name(r["name"]), "name"),
         Column("Calls", lambda r: count(r["calls"])),
+        Column("Cost", lambda r: labels.cost(r["cost_usd"], r["unpriced_calls"])),
         Column("Input", lambda r: labels.tokens(r["input_tokens"], r["calls_without_input"])),
         Column("Output", lambda r: labels.tokens(r["output_tokens"], r["calls_without_output"])),
         Column("Mean time", lambda r: duration(r["mean_s"])),
-        Column("Cost", lambda r: labels.cost(r["cost_usd"], r["unpriced_calls"])),
     ]
     return _calls_card("Models", columns, calls.filter(kind="model"))
 
 
 def _tools_card(calls: pl.DataFrame) -> Node:
     columns = [
-        Column("Tool", lambda r: labels.truncate_name(r["name"]), "name"),
+        Column("Tool", lambda r: labels.breakable_name(r["name"]), "name"),
         Column("Calls", lambda r: count(r["calls"])),
+        Column("Cost", lambda r: money(r["cost_usd"]) if r["cost_usd"] else ""),
         Column("Errors", lambda r: labels.problem_count(r["errors"])),
         Column("Mean time", lambda r: duration(r["mean_s"])),
-        Column("Cost", lambda r: money(r["cost_usd"]) if r["cost_usd"] else ""),
     ]
     return _calls_card("Tools", columns, calls.filter(kind="tool"))
 

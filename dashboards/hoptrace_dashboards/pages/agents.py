@@ -25,6 +25,7 @@ from hoptrace_dashboards.state.page_context import PageContext, View
 
 _MAX_CHARTED = 8
 _SORTS = {
+    "agent": "Agent",
     "cost_usd": "Cost",
     "per_turn": "Per turn",
     "turns": "Turns",
@@ -171,8 +172,8 @@ def _table(context: PageContext, agents: pl.DataFrame, overall: Row) -> Node:
                 "text",
             )
         )
-    columns, order = sorting.sortable(context.address, columns, _SORTS)
-    rows, pager = sorting.paginate(context.address, sorting.sort_descending(agents, order))
+    columns, agents = sorting.sorted_table(context.address, columns, _SORTS, agents, "cost_usd")
+    rows, pager = sorting.paginate(context.address, agents)
     listing = table(
         columns, rows, lambda r: _agent_url(context, r), total if agents.height > 1 else None
     )

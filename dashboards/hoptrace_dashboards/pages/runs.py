@@ -115,13 +115,13 @@ def _table(context: PageContext, scope: Scope, total: int) -> Content:
     columns = [
         Column(
             "Run",
-            lambda r: [labels.truncate_name(r["name"]), " ", el("code.id", r["run_id"][:8])],
+            lambda r: [labels.breakable_name(r["name"]), " ", el("code.id", r["run_id"][:8])],
             "name",
         ),
         Column("Status", lambda r: labels.status(r["status"]), "tight"),
         Column("Started", lambda r: labels.timestamp(r["started_at"], context.time.zone), "tight"),
-        Column("Duration", lambda r: duration(r["duration_s"])),
         Column("Cost", lambda r: labels.cost(r["cost_usd"], r["unpriced_calls"])),
+        Column("Duration", lambda r: duration(r["duration_s"])),
         Column("Agents", agents, "tight"),
         Column("Findings and scores", _findings_and_scores, "text"),
         *(filter_column(name) for name in ("session", "user", "version") if runs[name].count()),

@@ -187,6 +187,34 @@ function restoreFocus(root, old) {
   field.setSelectionRange(old.selectionStart, old.selectionEnd);
 }
 
+// A graph that is larger than its box is scrolled to its selected edge, unless that is in view.
+function revealSelectedEdge(root) {
+  for (const scroller of root.querySelectorAll(".team .scroll-x")) {
+    const edge = scroller.querySelector(".edge.selected rect") ?? scroller.querySelector(".edge.selected .point");
+    if (!edge) continue;
+    const [at, box] = [edge.getBoundingClientRect(), scroller.getBoundingClientRect()];
+    if (at.left < box.left || at.right > box.right) scroller.scrollLeft += at.left - box.left - box.width / 2;
+    if (at.top < box.top || at.bottom > Math.min(box.bottom, box.top + innerHeight / 2)) {
+      scroller.scrollTop += at.top - box.top - box.height / 3;
+    }
+  }
+}
+
+// Streamlit saves the theme only for the path at which the tab was loaded. This copies it to every page's.
+function shareThemeBetweenPages(root) {
+  const key = (url) => `stActiveTheme-${new URL(url).pathname}-v2`;
+  const ownKey = key(performance.getEntriesByType("navigation")[0]?.name ?? location.href);
+  let shared = localStorage.getItem(ownKey);
+  const share = () => {
+    const theme = localStorage.getItem(ownKey);
+    if (theme === shared || theme === null) return;
+    shared = theme;
+    for (const { href } of [location, ...root.querySelectorAll(".top nav a")]) localStorage.setItem(key(href), theme);
+  };
+  for (const name of ["click", "keyup"]) addEventListener(name, () => setTimeout(share), true);
+  addEventListener("pagehide", share);
+}
+
 function mount(parent) {
   const root = parent.appendChild(document.createElement("div"));
   root.className = "hoptrace root";
@@ -199,6 +227,9 @@ function mount(parent) {
   root.addEventListener("keydown", (event) => event.key === "Escape" && closeMenus(root));
   for (const name of ["pointermove", "pointerleave", "click"]) root.addEventListener(name, showTooltip);
   watchSelection(root);
+  try {
+    shareThemeBetweenPages(root);
+  } catch {} // The browser may forbid storage.
   return root;
 }
 
@@ -211,6 +242,8 @@ export default function ({ data, parentElement, setTriggerValue }) {
   const focused = document.activeElement;
   const revealed = root.querySelector("[data-reveal]")?.dataset.reveal;
   patch(root, [tree]);
+  if (root.shownUrl !== location.href) revealSelectedEdge(root);
+  root.shownUrl = location.href;
   placeTraceButton(root);
   if (root.dataset.scroll && focused?.name && !focused.isConnected) restoreFocus(root, focused);
   document.title = `${title} · hoptrace`;

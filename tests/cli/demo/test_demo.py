@@ -102,7 +102,7 @@ def test_compare_explains_the_planted_regression(demo):
     ("command", "in_table", "in_csv"),
     [
         ("compare", "Change in cost per run, by cause", "cache_usd"),
-        ("trends", "Handoffs with the most errors", "error_rate"),
+        ("trends", "Handoffs that fail most often", "error_rate"),
         ("scores", "grounded", "worst_run_id"),
     ],
 )

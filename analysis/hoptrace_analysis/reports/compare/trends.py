@@ -13,7 +13,7 @@ from hoptrace_analysis.reports.compare.streams import query_usage
 from hoptrace_analysis.reports.record import INTERNAL, Record
 from hoptrace_analysis.reports.scope import Scope, parse_time_ns
 from hoptrace_analysis.reports.summary.scores import scores
-from hoptrace_analysis.reports.totals import PAIR_TOTALS
+from hoptrace_analysis.reports.totals import PAIR_TOTALS, by_failures
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,7 +135,7 @@ def _own_halves(query: Query, halves: cohorts.Cohorts) -> cohorts.Cohorts:
 
 
 def _failing_handoffs(query: Query, scope: Scope) -> pl.DataFrame:
-    return query(
+    rows = query(
         f"""
         select sender, receiver, channel, count, errors, pair_errors / pair_count as error_rate,
             pair_count, pair_errors
@@ -146,7 +146,8 @@ def _failing_handoffs(query: Query, scope: Scope) -> pl.DataFrame:
             group by sender, receiver, channel
         )
         where errors > 0
-        order by errors desc, error_rate desc, sender, receiver, channel
+        order by sender, receiver, channel
         """,
         scope.parameters,
     )
+    return by_failures(rows)

@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from hoptrace_analysis.content import payloads
+from hoptrace_analysis.content.turn_payloads import turn_result
 from hoptrace_analysis.model import Channel, Role, Step, Turn
 from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.frames import build_frame
@@ -127,7 +128,7 @@ def _received_handoffs(loaded: LoadedRun, turn: Turn, cutoff_ns: int) -> Iterato
 def _callee_results(loaded: LoadedRun, turn: Turn, cutoff_ns: int) -> Iterator[_TimedRow]:
     for callee in loaded.run.turns:
         if callee.caller is turn and callee.end <= cutoff_ns:
-            text = callee.failure.error if callee.failure else turn_content.turn_result(callee)
+            text = callee.failure.error if callee.failure else turn_result(callee)
             yield callee.end, _content_row("result", None, callee.end_step, text)
 
 
@@ -157,7 +158,7 @@ def _outputs(step: Step) -> Iterator[tuple[Step, dict[str, Any]]]:
     last_step = step.turn.end_step if is_turn else step
     if last_step is not None and last_step.role not in (Role.SEND, Role.STATE_WRITE):
         text = (
-            turn_content.turn_result(step.turn)
+            turn_result(step.turn)
             if is_turn
             else payloads.answer_of(last_step).text or payloads.output_of(last_step).text
         )

@@ -57,10 +57,16 @@ class LoadedRun:
         return matches[0]
 
 
-@gc_pause.gc_paused()
 def load_run(query: Query, run: str | None) -> LoadedRun:
     """Load the run with this id prefix, or the latest run if `run` is None."""
-    run_scope = scope(query, run if run is not None else find_run(query, None)[0])
+    return load_scoped_run(
+        query, scope(query, run if run is not None else find_run(query, None)[0])
+    )
+
+
+@gc_pause.gc_paused()
+def load_scoped_run(query: Query, run_scope: Scope) -> LoadedRun:
+    """Load the one run that a scope selects."""
     spans = _load_spans(query, run_scope.where, run_scope.parameters)
     trace_ids = {span.trace_id for span in spans}
     linked = sorted({link["trace_id"] for span in spans for link in span.links} - trace_ids)

@@ -7,12 +7,13 @@ from typing import Any
 import polars as pl
 
 from hoptrace_analysis.content import answers, payloads, results
+from hoptrace_analysis.content.turn_payloads import turn_result
 from hoptrace_analysis.dialects import langgraph
 from hoptrace_analysis.formatting.humanize import plural
 from hoptrace_analysis.model import Channel, CostSum, Handoff, Result, Role, Step, Turn
 from hoptrace_analysis.reports.frames import build_frame
 from hoptrace_analysis.reports.run.load_run import LoadedRun, preview
-from hoptrace_analysis.reports.run.turn_content import payload_of, turn_result
+from hoptrace_analysis.reports.run.turn_content import payload_of
 from hoptrace_analysis.rootcause.causal_graph import Edge
 
 _MAX_ITEMS = 20

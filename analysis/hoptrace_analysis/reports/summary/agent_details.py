@@ -23,7 +23,9 @@ def agents_by_first_seen(query: Query) -> list[str]:
 
 def narrow_to_agent(scope: Scope, agent: str) -> Scope:
     """Narrow a scope to one agent. The result works only on tables that have an `agent` column."""
-    return Scope(f"{scope.where} and agent = $agent", scope.parameters | {"agent": agent})
+    # Under a filter by this agent, its own rows need no join to the runs in which it took part.
+    where = scope.of_agents("agent") if agent in scope.filter.agents else scope.where
+    return Scope(f"{where} and agent = $agent", scope.parameters | {"agent": agent})
 
 
 def turns_over_time(query: Query, scope: Scope, agent: str, buckets: TimeBuckets) -> pl.DataFrame:
@@ -60,28 +62,17 @@ def calls(query: Query, scope: Scope, agent: str) -> pl.DataFrame:
         f"""
         select kind, coalesce(c.name, '(unknown)') as name, count(*) as calls,
             count(error) as errors, internal.usd(sum(cost_usd)) as usd,
-            count(*) filter (kind = 'model' and (cost_usd is null or is_partial)) as unpriced_calls,
+            if(kind = 'model', count(*) - count(if(is_partial, null, cost_usd)), 0)
+                as unpriced_calls,
             sum(input_tokens)::bigint as input_tokens, sum(output_tokens)::bigint as output_tokens,
             avg(duration_ns) / 1e9 as mean_s,
-            count(*) filter (kind = 'model' and input_tokens is null) as calls_without_input,
-            count(*) filter (kind = 'model' and output_tokens is null) as calls_without_output
+            if(kind = 'model', count(*) - count(input_tokens), 0) as calls_without_input,
+            if(kind = 'model', count(*) - count(output_tokens), 0) as calls_without_output
         from internal.calls c where {agent_scope.where}
         group by kind, c.name order by usd desc nulls last, calls desc, name
         """,
         agent_scope.parameters,
     ).rename({"usd": "cost_usd"})
-
-
-def mean_payloads(query: Query, scope: Scope) -> dict[tuple[str, ...], int]:
-    """Return the mean payload in bytes by sender, receiver and channel, ignoring unknown sizes."""
-    rows = query(
-        f"""
-        select sender, receiver, channel, avg(payload_bytes)::bigint from internal.resolved_handoffs
-        where {scope.where} and payload_bytes is not null group by all
-        """,
-        scope.parameters,
-    )
-    return {row[:3]: row[3] for row in rows.iter_rows()}
 
 
 def worst_runs(query: Query, scope: Scope, agent: str, by: RunOrder, limit: int) -> pl.DataFrame:
@@ -143,13 +134,19 @@ def scope_of_runs(runs: pl.DataFrame) -> Scope:
 
 
 def _top_runs_by(query: Query, agent_scope: Scope, column: str, limit: int) -> pl.DataFrame:
-    return query(
-        f"""
-        select run_id, run_start_ns from internal.turns where {agent_scope.where} group by all
-        order by sum({column}) desc nulls last, run_start_ns desc limit $limit
-        """,
-        agent_scope.parameters | {"limit": limit},
-    )
+    def top(key: str, among: str = "true") -> pl.DataFrame:
+        return query(
+            f"""
+            select {key} from internal.turns where {agent_scope.where} and {among} group by all
+            order by sum({column}) desc nulls last, run_start_ns desc limit $limit + 1
+            """,
+            agent_scope.parameters | {"limit": limit},
+        )
+
+    # Grouping by start time alone is much faster. It is exact unless two of the top runs share one.
+    starts = top("run_start_ns")["run_start_ns"].head(limit)
+    runs = top(", ".join(_RUN_KEY), f"run_start_ns in ({', '.join(map(str, starts)) or 'null'})")
+    return runs if runs.height == len(starts) else top(", ".join(_RUN_KEY)).head(limit)
 
 
 def _runs_with_findings(query: Query, agent_scope: Scope, limit: int) -> pl.DataFrame:

@@ -8,6 +8,7 @@ from hoptrace_analysis.formatting.humanize import (
     count,
     duration,
     money,
+    percent,
     size,
 )
 from hoptrace_analysis.reports.totals import failing_pairs
@@ -25,7 +26,7 @@ from hoptrace_cli.render.summary.common import (
 
 def print_handoffs(frame: pl.DataFrame, totals: Row) -> None:
     print_handoff_table(frame, totals)
-    # The table has a row for each channel, which alone would overstate these rates.
+    # These rates differ from a row's own errors and count.
     split_pairs = failing_pairs(frame).filter(pl.col("pair_count") > pl.col("count"))
     for row in split_pairs.iter_rows(named=True):
         print_text(
@@ -50,6 +51,9 @@ def print_handoff_table(
     def carry(row: Row) -> str:
         return f"~{money(row['carry_cost_usd'])}" if row["carry_cost_usd"] else ""
 
+    def failure_rate(row: Row) -> str:
+        return percent(row["error_rate"]) if row["errors"] else ""
+
     columns = [
         Column("handoff", lambda r: " → ".join(filter(None, (r["sender"], r["receiver"]))), True),
         Column("channel", lambda r: channel_label(r["channel"]), is_text=True),
@@ -69,6 +73,7 @@ def print_handoff_table(
         ),
         Column("carry (est.)", blank_in_total(carry), drop_order=8),
         Column("errors", nonzero_cell("errors"), style="red", drop_order=1),
+        Column("failure rate", blank_in_total(failure_rate), style="red", drop_order=3),
         Column("pending", nonzero_cell("pending"), style="yellow", drop_order=1),
     ]
     print_with_total(columns, frame, totals, "sender", limit, print_table)

@@ -41,15 +41,15 @@ def test_failures_on_an_empty_result_count_against_every_handoff_of_the_pair(tra
     assert headline == "researcher → writer fails most: 60 of 160 times."
 
 
-def test_pairs_are_ranked_by_their_errors_on_all_channels():
+def test_pairs_are_ranked_by_their_failure_rate_on_all_channels():
     rows = pl.DataFrame(
         [
-            ("a", "b", "call", 4, 4),
-            ("a", "c", "value", 2, 5),
-            ("a", "c", "order", 3, 5),
-            ("a", "d", "call", 0, 0),
+            ("a", "b", "call", 4, 4, 10),
+            ("a", "c", "value", 2, 5, 10),
+            ("a", "c", "order", 3, 5, 10),
+            ("a", "d", "call", 0, 0, 10),
         ],
-        ["sender", "receiver", "channel", "errors", "pair_errors"],
+        ["sender", "receiver", "channel", "errors", "pair_errors", "pair_count"],
         orient="row",
     )
     assert failing_pairs(rows)["receiver", "channel"].rows() == [("c", "order"), ("b", "call")]
