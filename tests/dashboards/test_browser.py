@@ -213,7 +213,9 @@ def test_two_versions_or_periods_can_be_chosen(page, site, demo):
     for field, day in zip(page.locator(".popover [type=date]").all(), days, strict=True):
         field.fill(day)
     click(page, ".popover button")
-    comparison = report("compare", "..".join(days[:2]), "..".join(days[2:]), "--store", demo)
+    # The form includes each period's last day, and the command leaves it out.
+    periods = f"{days[0]}..{days[2]}", f"{days[2]}..{date.today()}"
+    comparison = report("compare", *periods, "--store", demo)
     expect(page.locator(".cohort-picker")).to_contain_text(
         f"{comparison['after']}, {comparison['runs_after']} runs"
     )
