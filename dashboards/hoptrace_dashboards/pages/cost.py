@@ -90,8 +90,8 @@ def _sort_keys(breakdown: Breakdown) -> dict[str, tuple[str, str]]:
 
 def _headline_text(context: PageContext, breakdown: Breakdown) -> Content:
     total, phrase = breakdown.total, context.time.phrase
-    if breakdown.rows.is_empty():
-        return f"The runs {phrase} have no model or tool calls."
+    if not total["model_calls"] + total["tool_calls"]:
+        return f"No model or tool call was recorded {phrase}."
     if total["cost_usd"] is None:
         unpriced = plural(total["unpriced_calls"], "model call")
         return f"The cost {phrase} is unknown: {unpriced} had no price."

@@ -46,6 +46,11 @@ def test_every_grouping_has_the_same_total(autumn):
         assert "$28.00$3.00+$25.00+833%" in texts(tree, "tfoot")[0], (by, then)
 
 
+def test_a_month_without_runs_is_not_called_free(autumn):
+    [heading] = texts(render_page(autumn, "/cost?since=2025-12&until=2026-01"), "h1")
+    assert heading.startswith("No model or tool call was recorded")
+
+
 def test_a_partial_cost_has_no_change(partly_priced):
     tree = render_page(partly_priced, "/cost?since=2026-12-01T00:00:15&until=2026-12-01T00:00:30")
     by_agent = {row["Agent"]: (row["Cost"], row["Change"]) for row in rows(tree)}

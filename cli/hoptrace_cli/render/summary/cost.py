@@ -35,7 +35,8 @@ def print_cost(breakdown: Breakdown, run_totals: Row, zone: tzinfo) -> None:
     def token_column(side: str, drop_order: int) -> Column:
         def cell(row: Row) -> str:
             tokens, left_out = row[f"{side}_tokens"], row[f"calls_without_{side}"]
-            return count(tokens and round(tokens), left_out) if row["model_calls"] else ""
+            tokens = None if tokens is None else round(tokens)
+            return count(tokens, left_out) if row["model_calls"] else ""
 
         return Column(side, cell, drop_order=drop_order)
 
