@@ -14,7 +14,8 @@ from hoptrace_analysis.formatting.humanize import (
     plural,
     share,
 )
-from hoptrace_analysis.reports import totals
+from hoptrace_analysis.reports import Query, totals
+from hoptrace_analysis.reports.scope import Scope
 from hoptrace_analysis.reports.summary import agent_details
 from hoptrace_dashboards.components import charts, labels
 from hoptrace_dashboards.components.controls import toggle
@@ -48,7 +49,6 @@ def view(context: PageContext, name: str, overall: Row) -> View:
             f"choose a longer time range{', or remove a filter' if context.filter else ''}"
         )
     figures = rows.row(0, named=True)
-    calls = agent_details.calls(context.query, context.scope, name)
     runs_link = el(
         "a.button", "Runs with this agent", href=context.address.link_to("runs", agent=name)
     )
@@ -60,7 +60,7 @@ def view(context: PageContext, name: str, overall: Row) -> View:
             _tiles(figures, overall),
             el(".columns.even", _trend_cards(context, name)),
             _worst_runs(context, name),
-            el(".columns.even", _models_card(calls), _tools_card(calls)),
+            _calls_cards(context, name),
         ],
     )
 
@@ -201,6 +201,16 @@ def _worst_runs(context: PageContext, name: str) -> Node:
         tools=toggle(context.address, "runs", _ORDERS, "Order"),
         kind="worst",
     )
+
+
+def _calls_cards(context: PageContext, name: str) -> Node:
+    def agent_calls(query: Query, scope: Scope) -> pl.DataFrame:
+        return agent_details.calls(query, scope, name)
+
+    calls = context.background_report(agent_calls, name)
+    if calls is None:
+        return card("Models and tools", placeholder("Adding up the calls…"))
+    return el(".columns.even", _models_card(calls), _tools_card(calls))
 
 
 def _models_card(calls: pl.DataFrame) -> Node:

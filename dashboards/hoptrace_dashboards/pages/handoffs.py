@@ -100,14 +100,14 @@ def _headline_text(context: PageContext, handoffs: pl.DataFrame, row: Row, by: s
         return [route, f" {verb} {wait} in total, {critical} of it on the critical path."]
     if row["cost_usd"] is None:
         return [route, " has an unknown cost."]
-    total_cost, unpriced = handoffs.select("cost_usd", "unpriced_calls").sum().row(0)
-    if context.filter.agents:  # The other agents' handoffs are not among the rows.
-        overall = totals.totals(context.query, context.scope)
-        total_cost, unpriced = overall.select("cost_usd", "unpriced_calls").row(0)
-    cost_share = labels.share_of_cost(row["cost_usd"], total_cost, unpriced)
     cost = labels.cost(row["cost_usd"], row["unpriced_calls"])
     verb = " is the most expensive handoff between agents: " if is_first else " cost "
-    return [route, verb, cost, f", {cost_share}."]
+    # Under a filter by agent, the other agents' handoffs are not among the rows.
+    overall = context.background_report(totals.totals) if context.filter.agents else handoffs
+    if overall is None:
+        return [route, verb, cost, "."]
+    total_cost, unpriced = overall.select("cost_usd", "unpriced_calls").sum().row(0)
+    return [route, verb, cost, f", {labels.share_of_cost(row['cost_usd'], total_cost, unpriced)}."]
 
 
 def _handoff_url(context: PageContext, row: Row) -> str:

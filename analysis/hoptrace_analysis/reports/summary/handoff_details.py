@@ -41,10 +41,13 @@ def routes(query: Query, scope: Scope) -> pl.DataFrame:
 
     One scan gives it all. Only the start of each example's run is kept, which is the cheapest key.
     """
-    starts = (
-        f'arg_max(run_start_ns, if({condition}, {figure}, null)) as "{reason}"'
-        for reason, (condition, figure) in _EXAMPLES.items()
-    )
+
+    def start_of(condition: str, figure: str) -> str:
+        highest = f"if({condition}, {figure}, null)"
+        is_by_start = "run_start_ns" in figure  # Then `max` does, and is faster.
+        return f"abs(max({highest}))" if is_by_start else f"arg_max(run_start_ns, {highest})"
+
+    starts = (f'{start_of(*example)} as "{reason}"' for reason, example in _EXAMPLES.items())
     return totals.handoffs(query, scope, "avg(payload_bytes)::bigint as mean_bytes", *starts)
 
 
