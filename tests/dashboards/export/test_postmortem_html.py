@@ -12,7 +12,7 @@ from support.pages import HOSTILE, LONG_NAME, find, hostile_run, render_page, te
 from support.stores import fill
 from support.swapped_figure import swapped_figure
 
-TIMELINE_TAGS = {"div", "span", "a", "i", "svg", "path", "title"}
+TIMELINE_TAGS = {"div", "span", "a", "i", "svg", "path", "title", "wbr"}
 
 
 class TreeBuilder(HTMLParser):

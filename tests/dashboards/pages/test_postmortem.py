@@ -48,7 +48,7 @@ def test_a_finding_quotes_its_evidence(store):
 
 def test_suspects_are_ranked_steps_with_links(store):
     db = fill(store, swapped_figure())
-    db.score("correct", 0, run_id=db.runs()["run_id"][0], comment='"8640" is wrong')
+    db.score("correct", 0, run_id=db.runs()["run_id"][0])
     suspects = db.postmortem().suspects.to_dicts()
     items = find(render_page(store, "/postmortem"), "suspects", "li")
     assert len(items) == len(suspects) > 1
