@@ -3,6 +3,7 @@
 import gzip
 import time
 
+import polars as pl
 import pytest
 
 from hoptrace_analysis.facts.views import VIEWS
@@ -50,6 +51,27 @@ def test_the_old_facts_serve_every_page_until_they_are_rebuilt(store, monkeypatc
         assert db.sql("select sum(model_calls) from runs").item() == 34
     assert "outdated_runs" not in db.doctor()["check"]
     assert_whole(store)
+
+
+def test_old_facts_give_no_all_clear(store, monkeypatch):
+    budgets = {
+        "new_problems": 0,
+        "forbidden_findings": ["cache_miss"],
+        "budgets": [{"where": {"status": "ok"}, "daily_cost_usd": 9}],
+    }
+
+    def statuses():
+        rows = connect(store).check(budgets).filter(pl.col("budget") != "min_runs")
+        return rows["status"].to_list()
+
+    with monkeypatch.context() as patch:
+        patch.setattr(database, "_REFRESH_S", 0)
+        assert statuses() == ["unknown"] * 3
+        for page in ("", "problems"):
+            shown = text(render_page(store, f"/{page}?since=all&where=status=error"))
+            assert "may have problems not yet found" in shown
+            assert "checks found no" not in shown
+    assert statuses() == ["ok", "breached", "ok"]
 
 
 @pytest.mark.slow

@@ -24,10 +24,17 @@ _STATE_TIPS = {
 }
 
 
+def unchecked_text(context: PageContext) -> str | None:
+    """Why an empty list is not an all-clear, if it is not."""
+    runs = occurrences.unchecked_runs(context.query, context.scope)
+    text = f"{plural(runs, 'run')} from before the upgrade may have problems not yet found."
+    return text if runs else None
+
+
 def top_problems_card(context: PageContext) -> Node:
     found = problems(context.query, context.scope)
     if found.is_empty():
-        return card("Top problems", placeholder(NO_PROBLEMS))
+        return card("Top problems", placeholder(unchecked_text(context) or NO_PROBLEMS))
     rest = found.height - _TOP_PROBLEMS
     more = el(
         "a.more",

@@ -33,6 +33,8 @@ def view(context: PageContext) -> View:
         return _problem_view(context, problem_id, found.filter(problem_id=problem_id))
     if found.height:
         return _list_view(context, found)
+    if unchecked := problem_list.unchecked_text(context):
+        return View("Problems", headline(unchecked))
     if not (runs := headline_figures(context.query, context.scope).item(0, "runs")):
         return empty.no_runs(context)
     text = f"No problems found in {plural(runs, 'run')} {context.time.phrase}."

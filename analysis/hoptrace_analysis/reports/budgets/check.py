@@ -130,6 +130,10 @@ def check_limits(
             results = [check_one(selection, name, agent, limit, unpriced_ok)]
         for result in results:
             result.where = str(selection.filter) or None
+            # An earlier release's facts lack the newer findings, and the labels for a filter.
+            needs_new_facts = name in (FINDINGS, NEW_PROBLEMS) or selection.filter
+            if result.status == OK and needs_new_facts and selection.has_unchecked_runs:
+                result.set_unknown("some runs have yet to be rebuilt after an upgrade")
             yield result
 
 

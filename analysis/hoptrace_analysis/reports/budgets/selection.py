@@ -17,6 +17,7 @@ from hoptrace_analysis.reports.budgets.budget_file import (
 )
 from hoptrace_analysis.reports.filters import Filter, Terms, intersect, resolve_filter
 from hoptrace_analysis.reports.periods import DAY, HOUR
+from hoptrace_analysis.reports.problems.occurrences import unchecked_runs
 from hoptrace_analysis.reports.scope import Scope
 
 IS_UNPRICED = "kind = 'model' and (cost_usd is null or is_partial)"
@@ -115,6 +116,15 @@ class Selection:
     @cached_property
     def agents(self) -> list[str]:
         return sorted(filter(None, self._measure("size", True, None)))
+
+    @cached_property
+    def has_unchecked_runs(self) -> bool:
+        """Whether any run that may count has yet to be rebuilt after an upgrade."""
+        recent = self.period.calls
+        recent = replace(
+            recent, where=f"{recent.where} and run_start_ns >= {self.period.first_call_ns}"
+        )
+        return any(unchecked_runs(self.query, each) for each in (self.period.runs, recent))
 
     def get(self, name: str, agent: str | None, kind: str | None = None) -> Measurement:
         return self._measure(name, agent is not None, kind).get(agent, Measurement())

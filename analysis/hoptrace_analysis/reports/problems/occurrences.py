@@ -22,6 +22,20 @@ def counted(settled_only: bool = False) -> str:
     return is_settled if settled_only else f"({is_settled} or kind <> '{INCOMPLETE_TRACE.name}')"
 
 
+def unchecked_runs(query: Query, scope: Scope) -> int:
+    """Count the runs in the scope's time range whose facts are from before an upgrade.
+
+    They may have any problem. They may also lack the labels that a filter needs, so it is ignored.
+    """
+    period = scope.unfiltered if scope.filter else scope.where
+    sql = f"""
+        select count(*) from internal.outdated where cause = 'upgrade' and {period}
+            and run_id in (select run_id from internal.runs where {period})
+    """
+    parameters = {k: v for k, v in scope.parameters.items() if k not in scope.filter.parameters}
+    return int(query(sql, parameters).item())
+
+
 def examples(query: Query, scope: Scope, problem_id: str, limit: int) -> pl.DataFrame:
     """Return the problem's latest runs, with what was found in each and the failure it led to."""
     return query(
