@@ -18,6 +18,7 @@ from hoptrace_collector.server.alerts import webhook
 from hoptrace_collector.server.alerts.monitor import Monitor
 from hoptrace_collector.server.alerts.state import AlertState, Breach
 from support.literal import ORIGIN_NS, Trace, ns
+from support.pages import render_page, rows
 from support.processes import collector, hoptrace
 from support.stores import fill
 from support.teams import HOUR, call, run_of, spans_of
@@ -89,6 +90,16 @@ def test_one_post_for_a_breach_and_one_for_its_recovery_across_restarts(store):
     assert Watcher(store, budgets).at(30, run_of(25, a=[call()])) == []
     assert Watcher(store, budgets).at(48 * HOUR) == ["recovered"]
     assert Watcher(store, budgets).at(49 * HOUR) == []
+
+
+def test_an_alert_on_spending_links_to_its_figure_on_the_cost_page(store):
+    watcher = Watcher(store, {"agents": {"a": {"hourly_cost_usd": 0.01}}})
+    runs = run_of(-2 * HOUR, a=[call()]), run_of(15, a=[call(6000)], b=[call()])
+    assert watcher.at(20, *runs) == ["breached"]
+    url = watcher.messages[0]["metadata"]["event_payload"]["url"]
+    assert url.startswith("http://pages.test/cost?")
+    [row] = rows(render_page(store, url))
+    assert (row["Agent"], row["Model"], row["Cost"]) == ("a", "gpt-4.1", "$0.0120")
 
 
 def test_a_figure_at_its_limit_does_not_flap(store):

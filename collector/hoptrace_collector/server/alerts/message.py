@@ -102,12 +102,19 @@ class Alert:
         since_ns = result.interval_ns[0] if result.interval_ns else self.now_ns - self.window_ns
         since_ns = max(min(since_ns, self.began_ns), 0)
         since = [("since", f"{to_datetime(since_ns):%Y-%m-%dT%H:%M}")]
-        where = [("where", f"{key}={each}") for key, values in self.filter.terms for each in values]
-        query = urlencode(since + where + [("agent", result.agent)] * bool(result.agent), safe=":")
+        terms, options = dict(self.filter.terms), []
+        page = "problems" if result.budget == NEW_PROBLEMS else "agents"
+        if result.budget.endswith("_usd"):
+            page, options = "cost", [("by", "agent"), ("then", "model")]
+        if result.agent and page == "agents":
+            options = [("agent", result.agent)]
+        elif result.agent:
+            terms["agent"] = (result.agent,)
+        where = [("where", f"{key}={each}") for key, values in terms.items() for each in values]
+        query = urlencode(since + where + options, safe=":")
         if len(query) > _MAX_QUERY_CHARS:
             query = urlencode(since, safe=":")
-        page = "problems" if result.budget == NEW_PROBLEMS else "agents"
-        return f"Open the {page}", f"/{page}?{query}"
+        return f"Open the {page.title()} page", f"/{page}?{query}"
 
 
 def _escape(text: str) -> str:
