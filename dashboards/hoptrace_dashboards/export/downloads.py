@@ -16,7 +16,7 @@ from starlette.routing import Route
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.formatting.escape import csv_rows
 from hoptrace_analysis.reports import totals
-from hoptrace_analysis.reports.periods import store_stats
+from hoptrace_analysis.reports.periods import Period, store_stats
 from hoptrace_analysis.reports.run.whole_spans import restore_prompts
 from hoptrace_analysis.reports.time_zones import starts_day, to_datetime
 from hoptrace_collector.client.query import open_query
@@ -42,12 +42,12 @@ def _csv(frame: pl.DataFrame) -> bytes:
 
 
 def _of_period(report: Callable[[PageContext], pl.DataFrame]) -> Callable[[PageContext], File]:
-    return lambda context: (_period_suffix(context), _csv(report(context)))
+    return lambda context: (f"-{_period_name(context, context.time.period)}", _csv(report(context)))
 
 
-def _period_suffix(context: PageContext) -> str:
+def _period_name(context: PageContext, period: Period) -> str:
     """The first and last day, each with its time if the period has only a part of it."""
-    period, store = context.time.period, context.store
+    store = context.store
 
     def end(bound_ns: int | None, inside_ns: int) -> str:
         if bound_ns is None or starts_day(bound_ns, period.zone):
@@ -57,12 +57,14 @@ def _period_suffix(context: PageContext) -> str:
     since, until = period.since_ns, period.until_ns
     latest = store.last_ns if since is None else max(period.now_ns, since)
     first = end(since, store.first_ns if since is None else since)
-    return f"-{first}-to-{end(until, latest if until is None else until - 1)}"
+    return f"{first}-to-{end(until, latest if until is None else until - 1)}"
 
 
 def _comparison(context: PageContext) -> File:
     comparison = compare.load_comparison(context)
-    names = (
+    now_ns, zone = context.time.period.now_ns, context.time.zone
+    periods = (Period(*ends, now_ns, zone=zone) for ends in comparison.cohorts.bounds)
+    names = [_period_name(context, period) for period in periods] or (
         re.sub(r"[^A-Za-z0-9.]+", "-", name.replace(":", "")).strip("-")[:60]
         for name in (comparison.before, comparison.after)
     )

@@ -1,6 +1,7 @@
 """The Compare page: two versions or two periods, agent by agent and handoff by handoff."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import polars as pl
 
@@ -37,6 +38,7 @@ from hoptrace_dashboards.pages.cost_change import (
     tooltip,
 )
 from hoptrace_dashboards.state.page_context import PageContext, View
+from hoptrace_dashboards.state.time_range import period_label
 
 _MAX_LEAD = 1000  # Characters. Only very long names reach it.
 _MAX_ROWS = 100
@@ -50,6 +52,15 @@ def load_comparison(context: PageContext) -> Comparison:
 
 
 def _cohorts(context: PageContext) -> Cohorts:
+    """The cohorts, with periods named as the other pages name them."""
+    cohorts = _choose(context)
+    if not cohorts.periods:
+        return cohorts
+    before, after = (period_label(*ends, context.time.zone) for ends in cohorts.bounds)
+    return replace(cohorts, before=before, after=after)
+
+
+def _choose(context: PageContext) -> Cohorts:
     """Select what the URL names. Or else the time range that it has, or else the default."""
     before, after, agent, by, since = map(
         context.address.get, ("before", "after", "agent", "by", "since")
@@ -84,8 +95,8 @@ def view(context: PageContext) -> View:
         f"{labels.truncate_name(comparison.before)}, {plural(comparison.runs_before, 'run')}",
         f"{labels.truncate_name(comparison.after)}, {plural(comparison.runs_after, 'run')}",
     ]
-    if comparison.cohorts.periods and context.address.get("tz"):
-        cohorts[-1] += " (times in UTC)"
+    if comparison.cohorts.periods:
+        cohorts[-1] += f" ({context.time.zone})"
     agents, handoffs = (comparison.changes.filter(level=level) for level in ("agent", "handoff"))
     costs = [bill_cards(context, comparison), per_run_cards(context, comparison)]
     return View(

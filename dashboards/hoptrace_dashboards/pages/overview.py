@@ -104,11 +104,11 @@ def _mover_text(context: PageContext) -> Content:
         return None
     end = period.horizon_ns or period.until_ns or max(period.now_ns, context.store.last_ns + 1)
     periods = cohorts_from_periods((start, middle), (period.since_ns, end)).filtered(context.filter)
-    movers = bill_text.movers(bill_of(context.query, periods))
+    movers = bill_text.movers(bill := bill_of(context.query, periods))
     if not movers:
         return None
     mover = movers[0]
-    url = context.address.link_to("compare", **periods.pinned, split=mover["agent"])
+    url = trends.mover_url(context, bill, periods.pinned, mover["agent"])
     change = el("a.link", bill_text.amount(mover), href=url, tip="See why the bill moved")
     name = labels.agent(context, mover["agent"])
     return [name, " moved most: ", change, f", through {bill_text.causes(mover)}."]

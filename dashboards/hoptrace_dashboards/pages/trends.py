@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import polars as pl
+
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.formatting.humanize import count
 from hoptrace_analysis.reports.compare import bill_text, change_text
@@ -10,6 +12,7 @@ from hoptrace_analysis.reports.totals import failing_pairs
 from hoptrace_dashboards.components import labels, layout
 from hoptrace_dashboards.markup import Content, Node, el
 from hoptrace_dashboards.state.page_context import PageContext
+from hoptrace_dashboards.state.time_range import period_label
 
 _MAX_CHANGES, _MAX_SCORES, _MAX_HANDOFFS = 4, 1, 1
 _WORSE_AND_BETTER = {
@@ -35,6 +38,13 @@ def card(context: PageContext) -> Node:
     return layout.card("Trends", body, more, note=extended.time.phrase)
 
 
+def mover_url(context: PageContext, bill: pl.DataFrame, cohorts: dict[str, str], agent: str) -> str:
+    """Where a change in the bill is explained. Compare needs runs in both periods."""
+    if bill.item(0, "runs_before") and bill.item(0, "runs_after"):
+        return context.address.link_to("compare", **cohorts, split=agent)
+    return context.address.link_to("cost")
+
+
 def _caveats(context: PageContext, report: Trends) -> Iterator[Content]:
     if report.before is None:
         yield "Too few runs to tell a change from chance."
@@ -45,14 +55,16 @@ def _caveats(context: PageContext, report: Trends) -> Iterator[Content]:
 
 def _items(context: PageContext, extended: PageContext, report: Trends) -> Iterator[Content]:
     for mover in bill_text.movers(report.bill)[:1]:
+        zone = context.time.zone
+        earlier, later = (period_label(*ends, zone) for ends in report.bill_bounds)
         yield _item(
-            context.address.link_to("compare", **report.bill_cohorts, split=mover["agent"]),
+            mover_url(context, report.bill, report.bill_cohorts, mover["agent"]),
             [
                 labels.agent(context, mover["agent"], False),
                 f" moved the bill most, through {bill_text.causes(mover)}",
             ],
             el("b", bill_text.amount(mover)),
-            f"Its total cost. {report.bill_before} is compared with {report.bill_after} (UTC).",
+            f"Its total cost. {later} is compared with {earlier} ({zone}).",
         )
     # With few changes to list, there is room for one more score and one more handoff.
     extra_rows = int(report.changes.height < _MAX_CHANGES - 1)

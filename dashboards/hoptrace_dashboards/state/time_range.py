@@ -152,6 +152,15 @@ def describe(period: Period) -> str:
     return f"on {start}" if is_one_day else f"from {start} to {end}"
 
 
+def period_label(since_ns: int | None, until_ns: int | None, zone: tzinfo) -> str:
+    """A period as a label, such as "1 Nov to 30 Nov". One of a few minutes has its seconds."""
+    if since_ns and until_ns and until_ns - since_ns < 10 * MINUTE:
+        start, end = to_datetime(since_ns, zone), to_datetime(until_ns, zone)
+        return f"{format_day(start)} {start:%H:%M:%S} to {end:%H:%M:%S}"
+    text = describe(Period(since_ns, until_ns, 0, zone=zone))
+    return text.removeprefix("from ").removeprefix("on ")
+
+
 def format_day(day: date) -> str:
     return f"{day.day} {day:%b}" + ("" if day.year == time.gmtime().tm_year else f" {day.year}")
 

@@ -1,8 +1,14 @@
 """What the Compare and Overview pages say about a change in the bill, and their links."""
 
+import re
+
 import pytest
 
+from hoptrace_analysis.reports.periods import store_stats
+from hoptrace_collector.client.query import open_query
+from hoptrace_dashboards.export.downloads import _FILES
 from hoptrace_dashboards.router import Site
+from hoptrace_dashboards.state.time_range import with_form_applied
 from hoptrace_dashboards.state.url import Address
 from support.pages import card, find, render_page, text, texts
 from support.stores import fill
@@ -61,3 +67,26 @@ def test_the_default_view_is_pinned_so_that_later_runs_do_not_change_it(store, h
     assert texts(render_page(store, "/compare"), "headline") != shown
     assert texts(render_page(store, pinned), "headline") == shown
     assert permalink(store, pinned) is None
+
+
+def test_periods_are_named_in_the_time_zone_with_their_last_day(weeks):
+    address = "since=2026-12-08&through=2026-12-14&tz=America/New_York"
+    [note] = texts(render_page(weeks, f"/compare?{address}"), "cohort-picker", "note")[-1:]
+    assert re.findall(r"\d+ Dec", note) == ["1 Dec", "7 Dec", "8 Dec", "14 Dec"]
+    assert ":" not in note
+    assert note.endswith("(America/New_York)")
+    site = Site(weeks)
+    with open_query(weeks) as query:
+        applied = with_form_applied(Address.parse(f"/?{address}"))
+        suffix, _ = _FILES["compare.csv"](site.build_context(query, applied, store_stats(query)))
+    assert suffix == "-2026-12-01-to-2026-12-07-vs-2026-12-08-to-2026-12-14"
+
+
+def test_a_mover_with_no_earlier_runs_links_to_a_page_that_can_be_shown(store):
+    old = [run_of(hours * HOUR, "v1", a=[call()]) for hours in (0, 1)]
+    new = [run_of((200 + n) * HOUR, "v2", b=[call(90_000)]) for n in range(3)]
+    fill(store, spans_of([*old, *new]))
+    address = f"{SECOND_WEEK}&where=version=v2"
+    [link] = find(render_page(store, f"/?{address}"), "h1", "link")
+    assert " was spent " in texts(render_page(store, link.attributes["href"]), "h1")[0]
+    assert "where version=v2" in texts(render_page(store, f"/compare?{address}"), "headline")[0]

@@ -40,6 +40,7 @@ class Cohorts:
     periods: tuple[_Period, _Period] | None = None  # Unless the cohorts are versions.
     # The arguments of `compare` that select these cohorts, whatever runs arrive later.
     pinned: dict[str, str] = field(default_factory=dict)
+    filter: Filter = NO_FILTER  # For errors. It is already part of the SQL.
 
     def filtered(self, run_filter: Filter) -> "Cohorts":
         """Narrow cohorts that were selected by time alone to the runs that match a filter."""
@@ -52,6 +53,11 @@ class Cohorts:
             runs=f"(from {self.rows('runs')} where {run_filter.of_runs(period)})",
             parameters=self.parameters | run_filter.parameters,
         )
+
+    @property
+    def bounds(self) -> list[tuple[int | None, int | None]]:
+        """Each period's start and end, with None for an open one. Versions have none."""
+        return [(a or None, None if b == _NO_END else b) for a, b in self.periods or ()]
 
     def rows(self, table: str) -> str:
         if table == "runs" and self.runs:
@@ -104,7 +110,7 @@ def choose_cohorts(
         cohorts = cohorts.filtered(run_filter)
     # Leave out runs that start during the comparison, so that all its queries see the same runs.
     until_ns = min(cohorts.parameters["until"], latest_ns + 1)
-    return replace(cohorts, parameters=cohorts.parameters | {"until": until_ns})
+    return replace(cohorts, parameters=cohorts.parameters | {"until": until_ns}, filter=run_filter)
 
 
 def _resolve_cohorts(

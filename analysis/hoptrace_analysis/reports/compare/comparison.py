@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any
 
 import polars as pl
@@ -108,7 +109,10 @@ def _period_notes(query: Query, cohorts: Cohorts) -> str:
     if not start:
         return ""
     notes = ""
-    before, after = ((until - since) / 1e9 for since, until in bounds)
+    now = parse_time_ns(timedelta(0))  # A period that has yet to end is as long as it has run.
+    before, after = (
+        ((now if since < now < until else until) - since) / 1e9 for since, until in bounds
+    )
     if not math.isclose(before, after, rel_tol=_MAX_LENGTH_DIFFERENCE):
         notes += f" The periods differ in length: {duration(before)}, then {duration(after)}."
     first_ns = query("select min(run_start_ns) from internal.runs", {}).item()

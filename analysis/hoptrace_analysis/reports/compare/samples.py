@@ -61,7 +61,8 @@ def count_runs(query: Query, cohorts: Cohorts) -> tuple[int, int]:
     counts = dict(query(select, cohorts.parameters).iter_rows())
     for is_after, label in enumerate((cohorts.before, cohorts.after)):
         if is_after not in counts:
-            raise HoptraceError(f"no runs match {label!r}; see `hoptrace runs`")
+            where = f" where {cohorts.filter}" if cohorts.filter else ""
+            raise HoptraceError(f"no runs match {label!r}{where}; see `hoptrace runs`")
     return counts[False], counts[True]
 
 

@@ -39,6 +39,9 @@ class Trends(Record):
     bill: pl.DataFrame
     # The arguments of `compare` that give the same bill.
     bill_cohorts: dict[str, str] = field(default_factory=dict, metadata=INTERNAL)
+    bill_bounds: list[tuple[int | None, int | None]] = field(
+        default_factory=list, metadata=INTERNAL
+    )
 
 
 def trends(query: Query, scope: Scope) -> Trends:
@@ -60,6 +63,7 @@ def trends(query: Query, scope: Scope) -> Trends:
         bill_after=periods.after,
         bill=bill_of(query, periods, scope.filter.agents),
         bill_cohorts=periods.pinned,
+        bill_bounds=periods.bounds,
     )
     halves = _split(scope, first, min(middle + 1, last), last + 1)
     run_counts = samples.count_runs(query, halves)

@@ -1,10 +1,12 @@
 """The split of a change in the total cost, tested from spans through a real store."""
 
 import random
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from hoptrace_analysis.reports.compare.cost_split import BILL_PARTS, PARTS
+from support.literal import ORIGIN_NS
 from support.stores import fill
 from support.teams import HOUR, call, run_of, spans_of
 
@@ -187,3 +189,12 @@ def test_a_filter_applies_to_periods_versions_and_trends(store):
     assert db.trends(where=where).changes.is_empty()
     assert db.trends(where=where).bill[0, "change_usd"] == 0
     assert db.trends(where="service=test").bill[0, "calls_usd"] == pytest.approx(48 * 0.0028)
+
+
+def test_a_period_that_has_yet_to_end_is_as_long_as_it_has_run(store):
+    now = datetime.now(UTC)
+    now_s = now.timestamp() - ORIGIN_NS / 1e9
+    db = fill(store, spans_of(run_of(now_s - hours * 3600, a=[call()]) for hours in (12, 36, 70)))
+    start, middle, end = (now + timedelta(days) for days in (-3, -1, 1))
+    summary = db.compare((start, middle), (middle, end)).summary
+    assert "The periods differ in length: 2d 0h, then 24h 00m." in summary
