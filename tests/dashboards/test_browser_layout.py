@@ -69,3 +69,14 @@ def test_the_theme_survives_a_reload_on_another_page(page, serve, store):
         page.locator(".top nav").get_by_text(link).click()
         page.reload()
         expect(page.locator(".root")).to_have_css("color-scheme", theme.lower())
+
+
+def test_the_header_is_one_row_on_a_laptop(page, serve, store):
+    fill(store, large_team())
+    address = serve(store)
+    page.set_viewport_size({"width": 1280, "height": 800})
+    for query in ("since=all", "since=2026-11-30T10:15&until=2026-12-02T10:15&tz=America/New_York"):
+        open_page(page, f"{address}/cost?{query}")
+        nav, controls = (page.locator(s).first.bounding_box() for s in ("nav", ".range .switch"))
+        assert page.locator("header.top").bounding_box()["height"] < 60
+        assert nav["x"] + nav["width"] <= controls["x"]

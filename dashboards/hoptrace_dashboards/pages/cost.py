@@ -215,5 +215,5 @@ def _change(row: Row) -> Content:
     usd, share = row["change_usd"], row["change_share"]
     if usd is None:
         return el("span", signed_money(None), tip="Unknown, because some calls are unpriced")
-    percentage = el("small.faint", signed_percent(share)) if share else None
+    percentage = el("small.faint", signed_percent(share) if share else None)  # It keeps its space.
     return [el("span", signed_money(usd)), percentage]
