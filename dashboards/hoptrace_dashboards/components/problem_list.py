@@ -14,6 +14,7 @@ NO_PROBLEMS = (
     "The checks found no error, waste, bad payload or unsourced claim in these runs. "
     "They cannot show that the answers are right."
 )
+OTHERS_LEFT_OUT = "The other agents' problems are left out."
 _TOP_PROBLEMS = 5
 _MAX_TITLE_CHARS = 160
 _STATE_TIPS = {
@@ -24,17 +25,20 @@ _STATE_TIPS = {
 }
 
 
-def unchecked_text(context: PageContext) -> str | None:
-    """Why an empty list is not an all-clear, if it is not."""
-    runs = occurrences.unchecked_runs(context.query, context.scope)
-    text = f"{plural(runs, 'run')} from before the upgrade may have problems not yet found."
-    return text if runs else None
+def no_all_clear(context: PageContext) -> str | None:
+    """Why an empty list does not mean that the runs had no problem, if it does not."""
+    if runs := occurrences.unchecked_runs(context.query, context.scope):
+        return f"{plural(runs, 'run')} from before the upgrade may have problems not yet found."
+    if agents := context.filter.agents:
+        names = " or ".join(map(labels.truncate_name, agents))
+        return f"No problem was traced to {names}. {OTHERS_LEFT_OUT}"
+    return None
 
 
 def top_problems_card(context: PageContext) -> Node:
     found = problems(context.query, context.scope)
     if found.is_empty():
-        return card("Top problems", placeholder(unchecked_text(context) or NO_PROBLEMS))
+        return card("Top problems", placeholder(no_all_clear(context) or NO_PROBLEMS))
     rest = found.height - _TOP_PROBLEMS
     more = el(
         "a.more",

@@ -33,10 +33,10 @@ def view(context: PageContext) -> View:
         return _problem_view(context, problem_id, found.filter(problem_id=problem_id))
     if found.height:
         return _list_view(context, found)
-    if unchecked := problem_list.unchecked_text(context):
-        return View("Problems", headline(unchecked))
     if not (runs := headline_figures(context.query, context.scope).item(0, "runs")):
         return empty.no_runs(context)
+    if caveat := problem_list.no_all_clear(context):
+        return View("Problems", headline(caveat))
     text = f"No problems found in {plural(runs, 'run')} {context.time.phrase}."
     return View("Problems", headline(text, note=problem_list.NO_PROBLEMS))
 
@@ -53,7 +53,10 @@ def _list_view(context: PageContext, found: pl.DataFrame) -> View:
         "The most harmful is in " if found.height > 1 else "It is in ",
         labels.agent(context, worst["agent"]),
         f", and {effect}.",
-        note="Failures and findings, grouped by cause. <*> stands for a part that varies.",
+        note=[
+            "Failures and findings, grouped by cause. <*> stands for a part that varies.",
+            f" {problem_list.OTHERS_LEFT_OUT}" if context.filter.agents else None,
+        ],
     )
     page_count = controls.last_page(_PAGE_SIZE, found.height)
     page = min(context.address.page_number, page_count)

@@ -1,5 +1,7 @@
 from hoptrace_collector import connect
-from support.pages import card, render_page, rows, texts
+from support.pages import card, render_page, rows, text, texts
+from support.stores import fill
+from support.teams import call, run_of, spans_of
 
 
 def test_a_wrong_answer_outranks_cheap_waste(demo):
@@ -24,3 +26,16 @@ def test_the_saving_of_a_cache_miss_is_labelled_an_estimate(demo):
 def test_an_unknown_problem_is_explained(demo):
     [heading] = texts(render_page(demo, "/problems?problem=<b>'"), "h1")
     assert heading.endswith("has the problem <b>'.")
+
+
+def test_a_filter_by_agent_gives_no_all_clear_for_runs_that_another_agent_failed(store):
+    runs = [run_of(n * 600, fails=["b"], a=[call()], b=[call()]) for n in range(24)]
+    db = fill(store, spans_of(runs))
+    for page in ("", "problems"):
+        shown = text(render_page(store, f"/{page}?since=all&where=agent=a"))
+        assert "No problem was traced to a. The other agents' problems are left out." in shown
+    for since in (None, "2026-12-01"):
+        checked = db.check(
+            {"new_problems": 0}, since=since, where={"agent": "a", "status": "error"}
+        )
+        assert checked["status"].to_list() == ["ok", "breached"]

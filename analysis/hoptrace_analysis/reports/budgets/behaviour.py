@@ -1,5 +1,6 @@
 """Checks the budgets on what the agents did: the tools that they called, and new problems."""
 
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from hoptrace_analysis.formatting.humanize import one_line, plural
@@ -40,7 +41,9 @@ def check_new_problems(selection: Selection, agent: str | None, limit: int) -> R
     """A new problem was first seen in these runs. With no period, its state decides."""
     period = selection.period
     if selection.problems is None:
-        selection.problems = problems(selection.query, selection.runs, bool(period.now_ns))
+        # Under `agent=NAME` a budget is on whole runs, so the other agents' problems count too.
+        runs = replace(selection.runs, filter=selection.filter.without_agents())
+        selection.problems = problems(selection.query, runs, bool(period.now_ns))
     rows = [row for row in selection.problems.to_dicts() if agent in (None, row["agent"])]
     since_ns = period.since_ns or selection.runs.parameters.get("start")
     if since_ns is None:
