@@ -9,6 +9,8 @@ from support.model_server import model_server
 from support.processes import REPOSITORY, run
 from support.stores import agents, assert_balanced, counts, handoffs
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def example(tmp_path):

@@ -123,6 +123,7 @@ def test_the_detectors_work_on_a_frameworks_spans(store, tmp_path, case, culprit
 
 
 # That recording has a cache count only within a prompt's repr. Without content, it is unknown.
+@pytest.mark.slow
 @pytest.mark.parametrize("case", [case for case in CASES if case != "llamaindex_agents_as_tools"])
 def test_the_figures_are_the_same_without_content(traced, store, tmp_path, case):
     hoptrace.init(store=store, capture_content=False)

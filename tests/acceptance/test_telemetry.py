@@ -12,6 +12,8 @@ from hoptrace_collector.store.retention.removal import RemovalRequest
 from support import lakes, stores
 from support.telemetry import PROGRAMS, recorded, truth_of
 
+pytestmark = pytest.mark.slow
+
 TOOLS = {
     "claude_code": {"Read": 4, "Agent": 2, "SendMessage": 1},
     "codex": {"exec": 3, "exec_command": 3, "spawn_agent": 2, "wait_agent": 2},

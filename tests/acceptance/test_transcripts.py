@@ -9,6 +9,8 @@ from hoptrace_collector import connect
 from support import stores, telemetry
 from support.transcripts import CASES, import_into, truth_of, unpack
 
+pytestmark = pytest.mark.slow
+
 
 def assert_true(db, case):
     truth = truth_of(case)

@@ -8,6 +8,8 @@ import wrong_answers
 from support.stores import load
 from wrong_answers.scores import read_runs, score_team_runs
 
+pytestmark = pytest.mark.slow
+
 TUNING = Path(wrong_answers.__file__).parent / "runs" / "tuning"
 
 

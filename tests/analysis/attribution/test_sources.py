@@ -7,6 +7,8 @@ from support import lakes, stores
 from support.literal import Trace, edges, run_of, runs_of
 from support.telemetry import ClaudeCode, Codex, bills, tools, usage
 
+pytestmark = pytest.mark.slow
+
 
 def response(name):
     return {"gen_ai.response.id": name}

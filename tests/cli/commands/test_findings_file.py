@@ -21,6 +21,8 @@ from support.pages import render_page, text
 from support.processes import REPOSITORY, collector, hoptrace
 from support.stores import assert_same_facts, fill
 
+pytestmark = pytest.mark.slow
+
 ALL_OFF = 'off = ["idle_spend"]'
 POET_OFF = f"[agents.poet]\n{ALL_OFF}"
 

@@ -11,6 +11,8 @@ from support.pages import render_page, text
 from support.processes import RECORDINGS, REPOSITORY, collector, hoptrace
 from support.stores import assert_balanced, fill
 
+pytestmark = pytest.mark.slow
+
 OPAQUE = "arn:aws:bedrock:us-east-1:123:application-inference-profile/a1b2c3"
 CLAUDE = "us.anthropic.claude-3-5-haiku-20241022-v1:0"
 

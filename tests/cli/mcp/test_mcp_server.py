@@ -15,6 +15,8 @@ from support.literal import job
 from support.processes import HOPTRACE, collector, report, run
 from support.stores import fill
 
+pytestmark = pytest.mark.slow
+
 RUNAWAY = "select count(*) from range(1000000000) a, range(1000000000) b where a.range < b.range"
 
 

@@ -15,6 +15,8 @@ from support.pages import card, hostile_run, render_page, rows, text, texts
 from support.processes import RECORDINGS, collector, post
 from support.stores import fill, load
 
+pytestmark = pytest.mark.slow
+
 TABS = ("findings", "handoffs", "cost", "state", "scores", "steps")
 ERROR_HEADING = "This cannot be shown."
 
