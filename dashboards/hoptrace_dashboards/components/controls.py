@@ -79,6 +79,7 @@ def text_input(
 
 
 def download(address: Address, name: str, text: str = "CSV", **parameters: object) -> Node:
+    parameters |= {"for": "spreadsheet"} if name.endswith(".csv") else {}
     href = url(f"download/{name}", **{**address.parameters, **parameters})
     return el("a.button.download", text, href=href, download=True)
 

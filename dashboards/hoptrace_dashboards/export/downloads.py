@@ -27,22 +27,26 @@ from hoptrace_dashboards.state.page_context import PageContext
 from hoptrace_dashboards.state.time_range import with_form_applied
 from hoptrace_dashboards.state.url import Address
 
-File = tuple[str, bytes]  # A suffix for the file's name, and the file's content.
+File = tuple[str, bytes | pl.DataFrame]  # A suffix for the file's name, and the file's content.
 
 
-def _csv(frame: pl.DataFrame) -> bytes:
-    """A CSV file for spreadsheets.
+def _csv(frame: pl.DataFrame, is_for_spreadsheet: bool) -> bytes:
+    """Without a byte order mark, a spreadsheet guesses an older encoding.
 
-    Without the byte order mark they guess an older encoding. All text is quoted, because some
-    split at semicolons too.
+    Its text is all quoted too, because some split at semicolons. Programs expect neither.
     """
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC).writerows(csv_rows(frame))
-    return text.getvalue().encode("utf-8-sig")
+    writer = csv.writer(
+        text,
+        lineterminator="\n",
+        quoting=csv.QUOTE_NONNUMERIC if is_for_spreadsheet else csv.QUOTE_MINIMAL,
+    )
+    writer.writerows(csv_rows(frame))
+    return text.getvalue().encode("utf-8-sig" if is_for_spreadsheet else "utf-8")
 
 
 def _of_period(report: Callable[[PageContext], pl.DataFrame]) -> Callable[[PageContext], File]:
-    return lambda context: (f"-{_period_name(context, context.time.period)}", _csv(report(context)))
+    return lambda context: (f"-{_period_name(context, context.time.period)}", report(context))
 
 
 def _period_name(context: PageContext, period: Period) -> str:
@@ -68,7 +72,7 @@ def _comparison(context: PageContext) -> File:
         re.sub(r"[^A-Za-z0-9.]+", "-", name.replace(":", "")).strip("-")[:60]
         for name in (comparison.before, comparison.after)
     )
-    return "-{}-vs-{}".format(*names), _csv(comparison.changes)
+    return "-{}-vs-{}".format(*names), comparison.changes
 
 
 def _postmortem(context: PageContext) -> File:
@@ -108,6 +112,8 @@ def _serve(site: Site, name: str, request: Request) -> Response:
             name_suffix, content = _FILES[name](context)
     except HoptraceError as error:
         return PlainTextResponse(f"{error}\n", 400)
+    if isinstance(content, pl.DataFrame):
+        content = _csv(content, address.get("for") == "spreadsheet")
     stem, _, extension = name.partition(".")
     headers = {
         "Content-Disposition": f'attachment; filename="{stem}{name_suffix}.{extension}"',

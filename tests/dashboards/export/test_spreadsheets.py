@@ -16,6 +16,7 @@ pytestmark = pytest.mark.slow
 NAMES = ("Müller GmbH", 'Smith, Jones & "Sons"', "=1+1", "a;=2+2", "東京")
 TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 OFFICE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
+QUERY = "since=2025-11-01&through=2025-11-30&for=spreadsheet"
 
 
 def open_in_calc(files, folder):
@@ -36,7 +37,7 @@ def test_every_csv_opens_with_its_names_whole_and_no_formula(store, serve, tmp_p
     fill(store, [span for at in moments for name in NAMES for span in run_at(at, name, 1.25, name)])
     site, files = serve(store), []
     for name in (name for name in _FILES if name.endswith(".csv")):
-        with urlopen(f"{site}/download/{name}?since=2025-11-01&through=2025-11-30") as reply:
+        with urlopen(f"{site}/download/{name}?{QUERY}") as reply:
             files.append(tmp_path / reply.headers.get_filename())
             files[-1].write_bytes(reply.read())
         assert files[-1].read_bytes().startswith(codecs.BOM_UTF8)

@@ -54,7 +54,8 @@ def test_every_report_and_page_is_the_same(lake, store):
     attribute(lake, 200_000)
     lakes.assert_same_reports(lake, store, postmortems=3)
     for page in PAGES:
-        from_lake, from_store = (Site(target).page(Address(page)) for target in (lake, store))
+        address = Address.parse(f"/{page}?since=2026-12-01&until=2026-12-28")
+        from_lake, from_store = (Site(target).page(address) for target in (lake, store))
         assert (from_lake.store.runs > 0, repr(from_lake.tree)) == (True, repr(from_store.tree))
 
 
