@@ -46,6 +46,7 @@ class Part(NamedTuple):
 class ChatMessage(NamedTuple):
     role: str
     parts: list[Part]
+    name: str | None = None  # The speaker, if the message names one.
 
     @property
     def left_out(self) -> int:

@@ -1,12 +1,13 @@
 """Inspects one step: its inputs and who produced them, and its outputs and who used them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
 
 from hoptrace_analysis.content import payloads
+from hoptrace_analysis.content.events import events_of
 from hoptrace_analysis.content.turn_payloads import turn_result
 from hoptrace_analysis.model import Channel, Role, Step, Turn
 from hoptrace_analysis.reports import Query
@@ -17,6 +18,7 @@ from hoptrace_analysis.reports.run.load_run import LoadedRun, load_run, run_of_s
 from hoptrace_analysis.reports.run.whole_spans import restore_prompts
 
 _CONTENT_COLUMNS = dict.fromkeys(("kind", "name", "agent", "span_id", "text"), pl.String)
+_EVENT_COLUMNS = dict.fromkeys(("kind", "name", "span_id", "text"), pl.String)
 _CONSUMER_COLUMNS = dict.fromkeys(("agent", "channel", "span_id", "run_id"), pl.String)
 _INPUT_KINDS = {
     Role.MODEL: "prompt",
@@ -40,6 +42,9 @@ class Inspection(Record):
     saw: pl.DataFrame
     produced: pl.DataFrame
     used_by: pl.DataFrame
+    # Exceptions with their stack traces, and interrupts with their questions. A turn has those of
+    # its steps.
+    events: pl.DataFrame = field(default_factory=lambda: build_frame([], _EVENT_COLUMNS))
 
 
 def inspect(query: Query, span: str) -> Inspection:
@@ -67,7 +72,16 @@ def inspect_step(query: Query, loaded: LoadedRun, step: Step) -> Inspection:
         build_frame(inputs, _CONTENT_COLUMNS),
         build_frame(produced, _CONTENT_COLUMNS),
         build_frame(consumers, _CONSUMER_COLUMNS),
+        build_frame(_event_rows(step.turn.steps if is_turn else [step]), _EVENT_COLUMNS),
     )
+
+
+def _event_rows(steps: list[Step]) -> list[dict[str, Any]]:
+    return [
+        event._asdict() | {"span_id": step.span.span_id}
+        for step in steps
+        for event in events_of(step)
+    ]
 
 
 def _content_row(
