@@ -14,8 +14,8 @@ JSON = st.recursive(
     st.none() | st.integers(0, 9) | st.sampled_from(["", "user", "human", "tool_use", "[{}]"]),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(KEYS), inner),
 )
-CALL = ("assistant", [("call", '{"q":1}', "find")])
-RESULT = ("tool", [("result", "found", "")])
+CALL = ("assistant", [("call", '{"q":1}', "find")], None)
+RESULT = ("tool", [("result", "found", "")], None)
 
 
 def prompt(value):
@@ -58,7 +58,7 @@ def prompt(value):
     ids=["anthropic", "openai responses", "gemini"],
 )
 def test_a_request_is_read_as_chat(request_):
-    assert prompt(request_) == [("system", [("text", "Be brief.", None)]), CALL, RESULT]
+    assert prompt(request_) == [("system", [("text", "Be brief.", None)], None), CALL, RESULT]
 
 
 def test_other_json_is_not_mistaken_for_a_conversation():
