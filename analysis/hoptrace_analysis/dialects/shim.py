@@ -110,6 +110,10 @@ def scored_span(score: Step) -> str | None:
     return text(score.span.attributes, semconv.SCORE_SPAN)
 
 
+def removed_score(score: Step) -> str | None:
+    return text(score.span.attributes, semconv.SCORE_REMOVES)
+
+
 def score_comment(score: Step) -> str | None:
     return text(score.span.attributes, semconv.SCORE_EXPLANATION)
 

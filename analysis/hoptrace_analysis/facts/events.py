@@ -116,7 +116,8 @@ def _messages(run: Run) -> Iterator[Row]:
     comment=TEXT,
 )
 def _scores(run: Run) -> Iterator[Row]:
-    for step, agent, scored_step in current_scores(run):
+    for score in current_scores(run):
+        step, agent, scored_step, _ = score
         yield (
             step.span.span_id,
             step.label,
@@ -126,7 +127,7 @@ def _scores(run: Run) -> Iterator[Row]:
             # The response id is needed only to find the run.
             None if scored_step else step.message_id,
             scored_step.span.span_id if scored_step else None,
-            shim.score_comment(step),
+            score.comment,
         )
 
 

@@ -39,7 +39,7 @@ class StoreStats(NamedTuple):
     spans: int = 0
     duration_s: int = 0
     microdollars: int = 0
-    last_scored_ns: int = 0
+    scores_checksum: int = 0
     # The number of lost spans and of incidents, such as rejected requests.
     incidents: int = 0
     future_runs: int = 0
@@ -55,7 +55,7 @@ def store_stats(query: Query) -> StoreStats:
         """
         select count(*), min(run_start_ns), max(run_start_ns), sum(spans)::bigint,
             (sum(duration_ns) // 1000000000)::bigint, round(sum(cost_usd) * 1e6),
-            (select max(scored_ns) from internal.scores),
+            (select bit_xor(scored_ns) from internal.scores),
             (select coalesce(sum(spans), 0) from internal.losses)
                 + (select coalesce(sum(cases), 0) from internal.incidents),
             count(*) filter (run_start_ns >= $horizon),
@@ -75,7 +75,7 @@ def run_fingerprint(query: Query, run_id: str, start_ns: int) -> tuple[object, .
     return query(
         f"""
         select (select max(last_seq) from internal.traces {of_run}), sum(spans), sum(cost_usd),
-            (select max(scored_ns) from internal.scores {of_run}),
+            (select bit_xor(scored_ns) from internal.scores {of_run}),
             (select hash(text) from internal.findings_file)
         from internal.runs {of_run}
         """,

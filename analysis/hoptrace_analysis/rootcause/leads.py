@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from hoptrace_analysis.content import answers, prompt_notes
 from hoptrace_analysis.content.results import final_call, turn_answer
-from hoptrace_analysis.dialects import shim
 from hoptrace_analysis.findings.answers.evidence import failure_in, is_echo
 from hoptrace_analysis.findings.answers.unsourced_claim import unsourced_claims
 from hoptrace_analysis.findings.scores import low_scores
@@ -38,10 +37,9 @@ class Lead(NamedTuple):
 def quoted_leads(run: Run, transcript: Transcript) -> Iterator[Lead]:
     """Where the words that a low score's comment quotes entered the run."""
     for score in low_scores(run):
-        comment = shim.score_comment(score.step)
         said = [e.document.text for e in transcript.entries if e.kind in ("model", "result")]
         asked = [entry.document.text for entry in transcript.entries if entry.kind == "request"]
-        for quote in quotes.quoted_in(comment or "", said[-1:] + said[-2:-1], asked[:1]):
+        for quote in quotes.quoted_in(score.comment or "", said[-1:] + said[-2:-1], asked[:1]):
             found = trace_quote(transcript, run, quote)
             if found and found.kind != "request":
                 excerpt = found.drop.payload if found.drop else found.path[0].excerpt

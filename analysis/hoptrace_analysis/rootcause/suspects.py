@@ -14,7 +14,7 @@ from hoptrace_analysis.findings.errors import ERROR
 from hoptrace_analysis.findings.messages import UNREAD_MESSAGE
 from hoptrace_analysis.findings.payloads import MALFORMED_PAYLOAD, detect_malformed_payloads
 from hoptrace_analysis.findings.repeats import DUPLICATE_WORK, LOOP
-from hoptrace_analysis.findings.scores import low_scores
+from hoptrace_analysis.findings.scores import format_score, low_scores
 from hoptrace_analysis.findings.spending import BLOATED_HANDOFF
 from hoptrace_analysis.findings.waste import count_waste
 from hoptrace_analysis.model import Channel, Finding, Role, Run, Step, Turn
@@ -175,11 +175,11 @@ def _merge_upstream_runs(run: Run, upstream_runs: Sequence[Run]) -> Run:
 def _symptoms(run: Run) -> list[Symptom]:
     symptoms = [_error_symptom(finding) for finding in run.findings if finding.fails_run]
     last_turns = {turn.agent: turn for turn in sorted(run.turns, key=lambda turn: turn.end)}
-    for step, agent, scored_step in low_scores(run):
+    for step, agent, scored_step, _ in low_scores(run):
         turn = scored_step.turn if scored_step else last_turns.get(agent or "")
         if turn is None or turn.start_step is None:
             turn = max(run.turns, key=lambda each: each.end, default=step.turn)
-        text = f"{agent or 'the run'} scored {step.value:g} on {step.label}"
+        text = f"{agent or 'the run'} scored {format_score(step.value or 0)} on {step.label}"
         symptoms.append(Symptom(step, turn, turn.end if agent else run.end, text))
     return symptoms
 

@@ -223,8 +223,8 @@ class Client:
     ) -> dict[str, Any]:
         """Record a score for a run, for an agent's part in a run, or for one step.
 
-        The score replaces any earlier score with the same name for the same subject. The method
-        returns the recorded score as a dict, with its ids in full.
+        The score replaces any earlier score with the same name for the same subject, and keeps its
+        comment if it has none. The method returns the recorded score as a dict, with full ids.
         """
         with self._open_query() as query:
             score_span, recorded_score = scoring.build_score_span(
@@ -233,6 +233,22 @@ class Client:
         with open_session(self._target) as store:
             store.add([score_span])
         return recorded_score
+
+    def remove_score(
+        self,
+        name: str,
+        *,
+        run_id: str | None = None,
+        agent: str | None = None,
+        span_id: str | None = None,
+    ) -> dict[str, Any]:
+        """Remove a score, and return it as a dict. Any score that it replaced counts again."""
+        with self._open_query() as query:
+            score = scoring.find_score(query, name, run_id, agent, span_id)
+            removal = scoring.build_removal_span(query, score["run_id"], name, score.pop("span_id"))
+        with open_session(self._target) as store:
+            store.add([removal])
+        return score
 
     def scores(
         self,

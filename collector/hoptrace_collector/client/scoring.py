@@ -1,4 +1,4 @@
-"""Builds the span that `hoptrace.score` would have written, for a run that is already stored."""
+"""Builds the spans that score a stored run, as `hoptrace.score` would, or that remove a score."""
 
 import secrets
 import time
@@ -35,10 +35,7 @@ def build_score_span(
     except (ValueError, TypeError, OverflowError) as error:
         raise HoptraceError(f"cannot record the score: {error}") from None
     run_id, now_ns = run_scope.parameters["run"], max(time.time_ns(), after_ns + 1)
-    span_name = f"score {attributes[semconv.SCORE_NAME]}"
-    score_span = Span(run_id, secrets.token_hex(8), f"{NO_SPAN:016x}", span_name, now_ns, now_ns)
-    score_span.scope, score_span.attributes = semconv.SCOPE, attributes | {semconv.THREAD: "later"}
-    return score_span, {
+    return _span(run_id, "score", attributes, now_ns), {
         "run_id": run_id,
         "name": attributes[semconv.SCORE_NAME],
         "value": attributes[semconv.SCORE_VALUE],
@@ -46,6 +43,49 @@ def build_score_span(
         "step_id": step_id,
         "comment": attributes.get(semconv.SCORE_EXPLANATION),
     }
+
+
+def find_score(
+    query: Query, name: str, run: str | None, agent: str | None, span_id: str | None
+) -> dict[str, Any]:
+    """Return the latest score with this name and subject, with the id of its span."""
+    run_scope, agent, step_id = _resolve_subject(query, run, agent, span_id)
+    scores = query(
+        f"""
+        select run_id, name, value, agent, step_id, comment, span_id from internal.resolved_scores
+        where {run_scope.where} order by scored_ns desc
+        """,
+        run_scope.parameters,
+    ).to_dicts()
+    for score in scores:
+        if (score["name"], score["agent"], score["step_id"]) == (name, agent, step_id):
+            return score
+    others = dict.fromkeys(f"{score['name']!r} for {_subject(score)}" for score in scores)
+    hint = f"the run has {truncate(', '.join(others), 300)}" if others else "the run has none"
+    subject = _subject({"agent": agent, "step_id": step_id})
+    raise HoptraceError(f"there is no score {name!r} for {subject}; {hint}")
+
+
+def _subject(score: dict[str, Any]) -> str:
+    if score["step_id"]:
+        return f"step {score['step_id']}"
+    return f"agent {score['agent']}" if score["agent"] else "the whole run"
+
+
+def build_removal_span(query: Query, run_id: str, name: str, score_id: str) -> Span:
+    """Return the span that removes a score. Stored spans never change, so the score's own stays."""
+    # An evaluation that names only a response has a trace of its own, outside the run.
+    stored_in = "select run_id from internal.scores where span_id = $id and response_id is not null"
+    [trace_id, *_] = *query(stored_in, {"id": score_id})["run_id"], run_id
+    attributes = {semconv.SCORE_NAME: name, semconv.SCORE_REMOVES: score_id}
+    return _span(trace_id, "remove score", attributes, time.time_ns())
+
+
+def _span(trace_id: str, operation: str, attributes: dict[str, Any], at_ns: int) -> Span:
+    name = f"{operation} {attributes[semconv.SCORE_NAME]}"
+    span = Span(trace_id, secrets.token_hex(8), f"{NO_SPAN:016x}", name, at_ns, at_ns)
+    span.scope, span.attributes = semconv.SCOPE, attributes | {semconv.THREAD: "later"}
+    return span
 
 
 def _resolve_subject(

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from unicodedata import east_asian_width
 
 from hoptrace_analysis.findings import KINDS
-from hoptrace_analysis.findings.scores import LOW, is_lower_better
+from hoptrace_analysis.findings.scores import LOW, format_score, is_lower_better
 from hoptrace_analysis.formatting import humanize
 from hoptrace_analysis.formatting.escape import printable
 from hoptrace_analysis.model import ENTRY, NO_AGENT
@@ -145,7 +145,7 @@ def is_low(label: str, value: float | None) -> bool:
 
 
 def score(label: str, value: float | None, tip: Content = None) -> Node:
-    figure = el("b", humanize.UNKNOWN if value is None else f"{value:,.2f}")
+    figure = el("b", humanize.UNKNOWN if value is None else format_score(value, ",.2f"))
     return el(
         "span.tag",
         truncate_name(label),

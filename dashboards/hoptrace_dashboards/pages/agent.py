@@ -6,6 +6,7 @@ from typing import cast
 import polars as pl
 
 from hoptrace_analysis.errors import HoptraceError
+from hoptrace_analysis.findings.scores import format_score
 from hoptrace_analysis.formatting.humanize import (
     cached_share,
     count,
@@ -156,7 +157,7 @@ def _trend_cards(context: PageContext, name: str) -> list[Node]:
         for rows, series_colour in zip(groups, (colour, GREY, "var(--text)"), strict=False)
     ]
     if series:
-        chart = charts.Chart(series, lambda value: f"{value:,.2f}", url)
+        chart = charts.Chart(series, lambda value: format_score(value, ",.2f"), url)
         legend = charts.legend((line.label, line.colour) for line in series)
         return [
             *cards,

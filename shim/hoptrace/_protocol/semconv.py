@@ -109,6 +109,8 @@ WAIT = "hoptrace.wait"
 SCORE_AGENT = "hoptrace.score.agent"
 # The id of the step that is scored. It may be in any trace of the score's run.
 SCORE_SPAN = "hoptrace.score.span_id"
+# On a span that is no score itself: the span id of a score in the same run, which it removes.
+SCORE_REMOVES = "hoptrace.score.removes"
 STATE_OPERATION = "hoptrace.state.operation"
 STATE_NAME = "hoptrace.state.name"
 STATE_KEY = "hoptrace.state.key"

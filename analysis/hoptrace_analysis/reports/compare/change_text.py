@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from hoptrace_analysis.findings.scores import format_score
 from hoptrace_analysis.formatting.humanize import UNKNOWN, duration, money, percent, signed_money
 
 _TIME_NAMES = {"run": "duration", "agent": "self time", "handoff": "wait"}
@@ -20,7 +21,7 @@ def format_value(metric: str, amount: float | None, unpriced: int = 0) -> str:
         return money(amount, unpriced)
     if metric == "time_s":
         return duration(amount)
-    return percent(amount) if metric == "error_rate" else f"{amount:.3g}"
+    return percent(amount) if metric == "error_rate" else format_score(amount, ".3g")
 
 
 def format_change(metric: str, amount: float | None) -> str:

@@ -1,9 +1,10 @@
-"""Prints the table of scores, and the confirmation of a new score."""
+"""Prints the table of scores, one run's comments, and the confirmation of a change."""
 
 import polars as pl
 
-from hoptrace_analysis.findings.scores import LOW
-from hoptrace_analysis.formatting.humanize import count, share
+from hoptrace_analysis.dialects.shim import score_comment
+from hoptrace_analysis.findings.scores import LOW, Score, format_score
+from hoptrace_analysis.formatting.humanize import UNKNOWN, count, share
 from hoptrace_analysis.reports.compare import change_text
 from hoptrace_cli.render.output.terminal import Column, Row, print_text, table
 
@@ -31,11 +32,36 @@ def print_score_table(frame: pl.DataFrame) -> None:
     table(columns, frame.iter_rows(named=True))
 
 
+def print_score_history(scores: list[Score]) -> None:
+    """Print one run's scores with their comments, each followed by those that it replaced."""
+    for score in scores:
+        step_id = score.scored_step.span.span_id if score.scored_step else None
+        print_text(f"\n{score.step.label}, for {_subject(score.agent, step_id) or 'the run'}")
+        for step in (score.step, *score.earlier):
+            comment = score_comment(step)
+            state = "" if step is score.step else " (replaced)"
+            print_text(f"  {_value(step.value)}{state}{f': {comment}' if comment else ''}")
+
+
 def print_recorded_score(score: Row) -> None:
-    subject = f"run {score['run_id'][:8]}"
-    if score["step_id"]:
-        owner = f"{score['agent']}'s " if score["agent"] else ""
-        subject = f"{owner}step {score['step_id'][:8]} in {subject}"
-    elif score["agent"]:
-        subject = f"{score['agent']} in {subject}"
-    print_text(f"Scored {subject}: {score['name']} {score['value']:g}")
+    print_text(f"Scored {_subject_in_run(score)}: {score['name']} {_value(score['value'])}")
+
+
+def print_removed_score(score: Row, earlier: Row | None) -> None:
+    print_text(f"Removed from {_subject_in_run(score)}: {score['name']} {_value(score['value'])}")
+    if earlier:
+        print_text(f"The score that it had replaced, {_value(earlier['value'])}, counts again.")
+
+
+def _value(value: float | None) -> str:
+    return UNKNOWN if value is None else format_score(value)
+
+
+def _subject(agent: str | None, step_id: str | None) -> str | None:
+    owner = f"{agent}'s " if agent else ""
+    return f"{owner}step {step_id[:8]}" if step_id else agent
+
+
+def _subject_in_run(score: Row) -> str:
+    parts = _subject(score["agent"], score["step_id"]), f"run {score['run_id'][:8]}"
+    return " in ".join(filter(None, parts))

@@ -3,8 +3,11 @@
 import pytest
 
 import hoptrace as shim
-from hoptrace_analysis.findings.scores import is_lower_better
+from hoptrace_analysis.dialects.log_records import EVALUATION
+from hoptrace_analysis.findings.scores import format_score, is_lower_better
+from hoptrace_analysis.model.span import LOG_SCOPE
 from hoptrace_collector import HoptraceError, connect
+from support.literal import Trace
 from support.processes import collector, hoptrace, report
 from support.stores import fill
 from support.teams import call, run_of
@@ -113,3 +116,60 @@ def test_score_names_for_which_lower_is_better():
         list(filter(is_lower_better, f"{lower_is_better} {higher_is_better}".split()))
         == lower_is_better.split()
     )
+
+
+def test_scoring_again_keeps_the_comment_and_removing_brings_the_earlier_score_back(team, store):
+    trace, db = team
+    before = figures(db)
+    db.score("helpful", 0.9, run_id=trace.id, comment="Clear.")
+    db.score("helpful", 0.8, run_id=trace.id)
+    assert current_scores(db) == [(None, None, 0.8, "Clear.")]
+    db.score("helpful", 0.499, run_id=trace.id, comment="Wrong run.")
+    listed = hoptrace("scores", "--run", trace.id, "--store", store).stdout
+    assert "  0.499: Wrong run.\n  0.8 (replaced)\n  0.9 (replaced): Clear.\n" in listed
+
+    shown = hoptrace("score", "helpful", "--remove", "--run", trace.id, "--store", store).stdout
+    assert shown.endswith("helpful 0.499\nThe score that it had replaced, 0.8, counts again.\n")
+    assert (current_scores(db), db.postmortem().symptom) == ([(None, None, 0.8, "Clear.")], None)
+    assert [db.remove_score("helpful", run_id=trace.id)["value"] for _ in range(2)] == [0.8, 0.9]
+    assert (current_scores(db), figures(db)) == ([], before)
+
+
+def test_removing_a_score_that_is_not_there_lists_those_that_are(team):
+    trace, db = team
+    db.score("helpful", 1, run_id=trace.id, agent="writer")
+    with pytest.raises(HoptraceError, match="whole run; the run has 'helpful' for agent writer"):
+        db.remove_score("helpful", run_id=trace.id)
+
+
+def test_a_removed_score_stays_removed_when_content_expires(team, store):
+    trace, db = team
+    step = trace.spans[2].span_id
+    db.score("helpfl", 0, span_id=step, comment="Mistyped.")
+    db.score("helpful", 0.7, span_id=step, comment="Fine.")
+    db.remove_score("helpfl", span_id=step)
+    hoptrace("prune", "--content-older-than", "1s", "--store", store)
+    db.score("clear", 1, run_id=trace.id)
+    assert current_scores(db) == [("planner", step, 0.7, None), (None, None, 1, None)]
+
+
+def test_another_emitters_evaluation_can_be_removed(store):
+    trace, judge = Trace(), Trace()
+    reply = trace.chat(0, 1, trace.agent("writer", 0, 1))
+    reply.attributes["gen_ai.response.id"] = "reply-1"
+    rating = {"gen_ai.evaluation.name": "tone", "gen_ai.evaluation.score.value": 0.1}
+    trace.span("evaluate", 2, 2, reply, rating)
+    judge.span(EVALUATION, 3, 3, None, rating | {"gen_ai.response.id": "reply-1"}, scope=LOG_SCOPE)
+    db = fill(store, trace.spans, judge.spans)
+    assert len(current_scores(db)) == 2
+    db.remove_score("tone", span_id=reply.span_id)
+    db.remove_score("tone", run_id=trace.id)
+    assert (current_scores(db), db.runs().height) == ([], 1)
+
+
+@pytest.mark.parametrize(
+    ("value", "spec", "shown"),
+    [(0.499, ".2f", "0.499"), (0.4999999, "g", "0.4999999"), (0.504, ".2f", "0.50")],
+)
+def test_a_low_score_is_never_rounded_up_to_the_threshold(value, spec, shown):
+    assert format_score(value, spec) == shown
