@@ -69,17 +69,21 @@ class Page:
     caveats: list[str] = field(default_factory=list)
     # What the filter bar offers, or None if there are no runs to filter.
     choices: Choices | None = None
+    has_sign_in: bool = False
 
     @property
     def tree(self) -> Node:
-        return page_frame(self.address, self.time, self.caveats, self.view, self.choices)
+        return page_frame(
+            self.address, self.time, self.caveats, self.view, self.choices, self.has_sign_in
+        )
 
 
 class Site:
     """The dashboards for one store. It holds the caches that all browser sessions share."""
 
-    def __init__(self, target: str | Path) -> None:
+    def __init__(self, target: str | Path, has_sign_in: bool = False) -> None:
         self.target = target
+        self._has_sign_in = has_sign_in
         self.background = BackgroundReports(target)
         self._run_cache = RunCache()
         self._palette = StoreStats(), Palette([])
@@ -87,7 +91,8 @@ class Site:
 
     def page(self, address: Address) -> Page:
         """Render a page. An empty store or a `HoptraceError` gives a page that explains it."""
-        page = self._page(applied := with_form_applied(address))
+        applied = with_form_applied(address)
+        page = replace(self._page(applied), has_sign_in=self._has_sign_in)
         if applied == address or page.view.permalink:
             return page
         return replace(page, view=replace(page.view, permalink=str(page.address)))

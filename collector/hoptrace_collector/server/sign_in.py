@@ -15,6 +15,7 @@ _COOKIE_MAX_AGE_S = 30 * 86_400
 # Even if text from a trace is ever rendered as an image, the browser fetches nothing from other
 # sites.
 _CONTENT_SECURITY_POLICY = "img-src 'self' data: blob:; frame-ancestors 'self'"
+_TOKEN_CHANGED = "The token has changed since you signed in. Enter the new one."
 _FORM = """<!doctype html><html lang="en"><meta charset="utf-8"><title>Sign in · hoptrace</title>
 <meta name="viewport" content="width=device-width"><meta name="color-scheme" content="light dark">
 <body style="font: 16px system-ui; display: grid; place-content: center; min-height: 80vh">
@@ -51,7 +52,11 @@ class SignInMiddleware:
             return
         connection = HTTPConnection(scope)
         reason = self._rejection_reason(connection)
-        if reason is None and self._is_signed_in(connection):
+        if reason is None and (scope.get("method"), scope["path"]) == ("POST", "/sign-out"):
+            response = Response(status_code=204)
+            response.delete_cookie(_cookie_name(connection), httponly=True)
+            await response(scope, receive, send)
+        elif reason is None and self._is_signed_in(connection):
             await self._app(scope, receive, send_with_policy)
         elif scope["type"] == "websocket":
             await send({"type": "websocket.close", "code": 1008})
@@ -77,7 +82,9 @@ class SignInMiddleware:
     async def _sign_in(self, request: Request) -> Response:
         """Show or process the form. It posts to the requested page, so links survive signing in."""
         if request.method != "POST":
-            return HTMLResponse(_FORM.format(prompt="Enter the collector's token."), 401)
+            had_signed_in = _cookie_name(request) in request.cookies
+            prompt = _TOKEN_CHANGED if had_signed_in else "Enter the collector's token."
+            return HTMLResponse(_FORM.format(prompt=prompt), 401)
         form = b""
         async for chunk in request.stream():
             form += chunk

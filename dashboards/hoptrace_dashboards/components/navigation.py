@@ -29,6 +29,7 @@ def page_frame(
     caveats: list[str],
     view: View,
     choices: Choices | None,
+    has_sign_in: bool,
 ) -> Node:
     logo = el("svg", el("path", d=_LOGO_PATH), viewBox="0 0 24 24", aria_hidden="true")
     links = (
@@ -40,10 +41,11 @@ def page_frame(
         )
         for page, name in _NAV_LINKS.items()
     )
+    sign_out = el("button.sign-out", "Sign out") if has_sign_in else None
     header = el(
         "header.top",
         el("a.brand", logo, "hoptrace", href=address.link_to("")),
-        el("nav", links, aria_label="Pages"),
+        el("nav", links, sign_out, aria_label="Pages"),
         time_picker(address, time)
         if time and (address.page not in _PAGES_WITHOUT_TIME_RANGE or not time.is_valid)
         else None,

@@ -9,13 +9,23 @@ import streamlit as st
 
 from hoptrace_collector.client.query import resolve_target
 from hoptrace_dashboards.export import downloads
-from hoptrace_dashboards.pages.postmortem.scoring import save_score
 from hoptrace_dashboards.router import PAGES, Page, Site
+from hoptrace_dashboards.server import score_routes
 from hoptrace_dashboards.state.url import Address
 
 _STATIC = files("hoptrace_dashboards") / "static"
-_STYLESHEETS = ("theme", "base", "tables", "problems", "charts", "timeline", "story", "run")
-_SCRIPTS = ("page", "selection")
+_STYLESHEETS = (
+    "theme",
+    "base",
+    "connection",
+    "tables",
+    "problems",
+    "charts",
+    "timeline",
+    "story",
+    "run",
+)
+_SCRIPTS = ("page", "selection", "scores", "connection")
 _POLL_INTERVAL_S = 2
 # A page waits this many times its render time before it refreshes, so that an open tab cannot
 # starve a collector.
@@ -23,8 +33,8 @@ _COOLDOWN_FACTOR = 15
 _MAX_AGE_S = 300  # "The last hour" changes with time, even if the store does not.
 
 
-def create_app(store: str) -> st.App:
-    site = Site(resolve_target(store))
+def create_app(store: str, has_sign_in: bool) -> st.App:
+    site = Site(resolve_target(store), has_sign_in)
     icon = (_STATIC / "icon.svg").read_text("utf-8")
     script = "\n".join((_STATIC / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
     styles = "\n".join((_STATIC / f"{name}.css").read_text("utf-8") for name in _STYLESHEETS)
@@ -45,28 +55,21 @@ def create_app(store: str) -> st.App:
             "title": page.view.title,
             "tree": page.tree,
             "url": page.view.permalink,
-            "toast": st.session_state.pop("toast", None),
         }
         component = st.components.v2.component("page", js=script, css=styles, isolate_styles=False)
         component(
             key="component",
             data={"json": orjson.dumps(page_data).decode(), "at": started_at},
-            on_score_change=partial(_on_score, site),
         )
         st.session_state.checked_at = time.monotonic()
         _refresh_if_stale(site, page, started_at, time.monotonic() - started_at)
 
-    return st.App(main, routes=downloads.routes(site))
+    return st.App(main, routes=downloads.routes(site) + score_routes.routes(site.target))
 
 
 def _render_page(site: Site, name: str) -> None:
     pairs = ((key, value) for key in st.query_params for value in st.query_params.get_all(key))
     st.session_state.page = site.page(Address.from_pairs(name, pairs))
-
-
-def _on_score(site: Site) -> None:
-    if form := st.session_state.component.get("score"):
-        st.session_state.toast = save_score(site.target, form)
 
 
 @st.fragment(run_every=_POLL_INTERVAL_S)

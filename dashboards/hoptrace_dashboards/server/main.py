@@ -52,7 +52,7 @@ def main() -> None:
     from hoptrace_dashboards.server.app import create_app
 
     config = uvicorn.Config(
-        guard_pages(create_app(settings["store"]), access),
+        guard_pages(create_app(settings["store"], access.token is not None), access),
         log_level="error",
         access_log=False,
         proxy_headers=False,

@@ -93,15 +93,11 @@ function withCurrentFilter(link) {
 function onSubmit(root, event) {
   event.preventDefault();
   const form = event.target;
+  if (form.dataset.posts) return postScore(root, form);
   const formData = new FormData(form);
   const where = takeWhere(form, formData);
   const fields = [...formData]
     .filter(([name, value]) => value !== "" || form.querySelector(`[data-keeps-empty][name="${CSS.escape(name)}"]`));
-  if (form.dataset.sends) {
-    root.ariaBusy = "true";
-    closeMenus(root);
-    return root.send(form.dataset.sends, Object.fromEntries(fields));
-  }
   const search = new URLSearchParams([...fields, ...where.map((term) => ["where", term])]).toString();
   navigate(root, form.getAttribute("action") + (search && `?${search}`));
 }
@@ -227,24 +223,25 @@ function mount(parent) {
   root.addEventListener("keydown", (event) => event.key === "Escape" && closeMenus(root));
   for (const name of ["pointermove", "pointerleave", "click"]) root.addEventListener(name, showTooltip);
   watchSelection(root);
+  watchConnection(root);
   try {
     shareThemeBetweenPages(root);
   } catch {} // The browser may forbid storage.
   return root;
 }
 
-export default function ({ data, parentElement, setTriggerValue }) {
+export default function ({ data, parentElement }) {
   const root = parentElement.querySelector(".root") ?? mount(parentElement);
-  root.send = setTriggerValue;
   if (root.renderedAt === data.at) return;
   root.renderedAt = data.at;
-  const { title, tree, url, toast } = JSON.parse(data.json);
+  const { title, tree, url } = JSON.parse(data.json);
   const focused = document.activeElement;
   const revealed = root.querySelector("[data-reveal]")?.dataset.reveal;
   patch(root, [tree]);
   if (root.shownUrl !== location.href) revealSelectedEdge(root);
   root.shownUrl = location.href;
   placeTraceButton(root);
+  resetScoreForOtherStep(root);
   if (root.dataset.scroll && focused?.name && !focused.isConnected) restoreFocus(root, focused);
   document.title = `${title} · hoptrace`;
   if (root.dataset.scroll === "top") root.closest("[data-testid=stMain]")?.scrollTo(0, 0);
@@ -253,6 +250,5 @@ export default function ({ data, parentElement, setTriggerValue }) {
   if (root.dataset.scroll && result?.dataset.reveal !== revealed) result?.scrollIntoView({ block: "nearest" });
   delete root.dataset.scroll;
   root.ariaBusy = "false";
-  if (toast) showToast(toast.text, toast.is_error);
   if (url) navigate(root, url, true);
 }

@@ -35,3 +35,17 @@ def scores(query: Query, scope: Scope) -> pl.DataFrame:
         .drop("lowest_run_id", "highest_run_id")
         .sort(-pl.col("low") / pl.col("scores"), "mean", "agent", "name", nulls_last=True)
     )
+
+
+def scores_of_responses(query: Query, run: Scope) -> pl.DataFrame:
+    """Return the evaluations of a run's responses that were recorded outside its traces."""
+    return query(
+        f"""
+        select span_id, name, value, comment, scored_ns, response_id from internal.resolved_scores
+        where response_id is not null and {run.where} and span_id not in (
+            select span_id from internal.scores where {run.where}
+        )
+        order by scored_ns
+        """,
+        run.parameters,
+    )

@@ -1,25 +1,12 @@
-"""The form that scores a run, an agent or a step from the Post-mortem page."""
+"""The Post-mortem page's forms that score a run, an agent or a step, and remove a score."""
 
-from collections.abc import Mapping
-from pathlib import Path
-from typing import TypedDict
-
-from hoptrace_analysis.formatting.humanize import truncate
 from hoptrace_analysis.model import NO_AGENT, Step
-from hoptrace_analysis.model.attributes import number
-from hoptrace_collector import HoptraceError, connect
 from hoptrace_dashboards.components.controls import field, select
 from hoptrace_dashboards.markup import Node, el
 from hoptrace_dashboards.state.run_cache import RunDetails
 
+SAVE_PATH, REMOVE_PATH = "/_score", "/_score/remove"
 _MAX_AGENTS = 100
-
-
-class Toast(TypedDict):
-    """A brief message that the browser shows after the form is submitted."""
-
-    text: str
-    is_error: bool
 
 
 def score_menu(run: RunDetails, selected: Step) -> Node:
@@ -30,7 +17,7 @@ def score_menu(run: RunDetails, selected: Step) -> Node:
         **{f"agent:{agent}": f"Agent: {agent}" for agent in agents},
     }
     form = el(
-        "form",
+        "form.score",
         el("input", type="hidden", name="run", value=run.report.run_id),
         field("Applies to", select("subject", subjects, None)),
         field("Name", el("input", name="name", value="quality", required=True, maxlength=200)),
@@ -43,32 +30,25 @@ def score_menu(run: RunDetails, selected: Step) -> Node:
                 step="any",
                 required=True,
                 placeholder="0 to 1",
+                autocomplete="off",
             ),
         ),
         field("Comment", el("input", name="comment", placeholder="Optional", autocomplete="off")),
         el("button.primary", "Save the score"),
-        data_sends="score",
+        data_posts=SAVE_PATH,
+        data_failure="The score was not saved",
         key=run.report.run_id,
     )
     return el("details.menu", el("summary.button", "Give a score"), el(".popover", form))
 
 
-def save_score(target: str | Path, form: Mapping[str, object]) -> Toast:
-    name, subject, run, comment = (
-        str(form.get(key, "")) for key in ("name", "subject", "run", "comment")
+def remove_button(run: RunDetails, name: str, score_id: str) -> Node:
+    fields = {"run": run.report.run_id, "name": name, "score": score_id}
+    return el(
+        "form",
+        (el("input", type="hidden", name=key, value=value) for key, value in fields.items()),
+        el("button", "Remove"),
+        data_posts=REMOVE_PATH,
+        data_failure="The score was not removed",
+        key=score_id,
     )
-    kind, _, subject_id = subject.partition(":")
-    try:
-        if (value := number(form.get("value"))) is None:
-            raise HoptraceError("a score must be a number, such as 0.8")
-        connect(target).score(
-            name.strip(),
-            value,
-            run_id=run,
-            agent=subject_id if kind == "agent" else None,
-            span_id=subject_id if kind == "span_id" else None,
-            comment=comment or None,
-        )
-    except HoptraceError as error:
-        return Toast(text=f"The score was not saved: {error}", is_error=True)
-    return Toast(text=f"Saved: {truncate(name, 60)} = {value:g}", is_error=False)
