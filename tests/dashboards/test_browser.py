@@ -301,7 +301,7 @@ def test_a_score_given_on_the_page_is_stored_and_changes_the_verdict(page, serve
     open_page(page, f"{serve(store)}/postmortem?tab=scores")
     expect(page.locator("h1")).to_contain_text("No finding")
     give_score(page, "This step: chat gpt-4.1", "0.2")
-    expect(page.get_by_role("status")).to_have_text("Saved: quality = 0.2")
+    expect(page.locator(".toast")).to_have_text("Saved: quality = 0.2")
     expect(page.locator("h1")).to_have_text(db.postmortem().verdict_parts.headline)
     expect(page.locator("tbody")).to_contain_text("**wrong** year")
     give_score(page, "The whole run", "1")
