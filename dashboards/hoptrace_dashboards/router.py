@@ -19,6 +19,7 @@ from hoptrace_dashboards.markup import Node
 from hoptrace_dashboards.pages import (
     agents,
     compare,
+    conversation,
     cost,
     doctor,
     empty,
@@ -50,6 +51,7 @@ PAGES: dict[str, Callable[[PageContext], View]] = {
     "handoffs": handoffs.view,
     "problems": problems.view,
     "runs": runs.view,
+    "conversation": conversation.view,
     "postmortem": postmortem.view,
     "compare": compare.view,
     "doctor": doctor.view,

@@ -28,6 +28,7 @@ PAGES = (
     "/handoffs",
     "/problems",
     "/runs",
+    "/conversation",
     "/postmortem",
     "/compare",
     "/doctor",
@@ -346,7 +347,7 @@ def test_words_selected_with_the_mouse_are_traced_to_their_origin(page, serve, s
     expect(button).to_be_hidden()
 
     # The drag starts and ends inside a word.
-    words = drag_across(page, page.locator(".last-answer .payload"), "640 us")
+    words = drag_across(page, page.locator(".opening .answer .speech"), "640 us")
     box = button.bounding_box()
     assert box["x"] < words["right"] < box["x"] + box["width"]
     assert 0 < box["y"] - words["bottom"] < 20

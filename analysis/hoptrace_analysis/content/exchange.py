@@ -47,11 +47,16 @@ def answer_of(run: Run) -> str | None:
     turn = answering_turn(run)
     if turn.failure or (turn.end_step and not turn.end_step.span.end_ns):
         return None
+    around = _enclosing(turn.end_step or results.final_call(turn))
+    return returned_by(turn, around, is_last=not _has_later_output(run, turn))
+
+
+def returned_by(turn: Turn, steps: list[Step], is_last: bool = True) -> str | None:
+    """The output of the first of these steps that has one, or else the turn's last words."""
     call = results.final_call(turn)
     said = answers.answer_of(call) if call else None
     last_words = said.text.strip() if said and not said.requests else ""
-    is_last = last_words and not _has_later_output(run, turn)
-    for step in _enclosing(turn.end_step or call):
+    for step in steps:
         output = payloads.output_of(step)
         if output.text is None and output.digest:
             return None  # It returned something, which may not be what the model said.

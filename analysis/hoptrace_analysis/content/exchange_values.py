@@ -62,6 +62,14 @@ def newest_request(conversation: list[chat.ChatMessage]) -> str | None:
     return None
 
 
+def as_lines(recorded: str) -> str:
+    """A payload as text: the last of a list of messages, or a line for each field of an object."""
+    value = parse_json(recorded) if recorded.startswith(("{", "[", '"')) else None
+    if conversation := _messages(value) if isinstance(value, list) else None:
+        return _words(conversation[-1])
+    return _fields(value) if value else recorded
+
+
 def _value(recorded: str | None, is_exact: bool) -> Any:
     if recorded is None or recorded in ("null", "None"):
         return None
@@ -137,8 +145,10 @@ def _ends_with_request(value: Any) -> bool:
 
 
 def _words(message: chat.ChatMessage) -> str:
-    texts = ("[attachment]" if part.name == "data" else part.text for part in message.parts)
-    return "\n".join(texts).strip()
+    """A part that is not text is a user's file, or a model's reasoning."""
+    other = "[attachment]" if message.role == "user" else ""
+    texts = (other if part.name == "data" else part.text for part in message.parts)
+    return "\n".join(filter(None, texts)).strip()
 
 
 def _unwrapped(value: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import polars as pl
 
+from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.reports import Query, totals
 from hoptrace_analysis.reports.budgets.check import check
 from hoptrace_analysis.reports.compare.cohorts import Cohort
@@ -21,6 +22,7 @@ from hoptrace_analysis.reports.run.postmortem import Postmortem, postmortem
 from hoptrace_analysis.reports.run.state_history import state_history
 from hoptrace_analysis.reports.run.why import Why, why
 from hoptrace_analysis.reports.scope import TimeSpec, scope
+from hoptrace_analysis.reports.summary.conversation import Thread, conversation
 from hoptrace_analysis.reports.summary.cost import cost
 from hoptrace_analysis.reports.summary.cost_periods import with_previous_period
 from hoptrace_analysis.reports.summary.messages import messages
@@ -197,6 +199,21 @@ class Client:
         """Return one row for each message, in order, with each reply after what it answers."""
         with self._open_query() as query:
             return messages(query, scope(query, run, since, until, where), task, agent)
+
+    def conversation(
+        self,
+        *,
+        session: str | None = None,
+        user: str | None = None,
+        offset: int = 0,
+        limit: int | None = None,
+    ) -> pl.DataFrame:
+        """Return a session's or a user's runs, oldest first, each with its question and answer."""
+        thread = Thread(session, user)
+        if not thread.labels:
+            raise HoptraceError("a conversation needs a session or a user")
+        with self._open_query() as query:
+            return conversation(query, thread.scope, offset, limit)
 
     def state(self, run: str | None = None, key: str | None = None) -> pl.DataFrame:
         """Return one row for each version of each state key that a run wrote or read.

@@ -14,12 +14,13 @@ _NAV_LINKS = {
     "handoffs": "Handoffs",
     "problems": "Problems",
     "runs": "Runs",
+    "conversation": "Conversations",
     "postmortem": "Post-mortem",
     "compare": "Compare",
     "doctor": "Doctor",
 }
-_PAGES_WITHOUT_TIME_RANGE = ("postmortem", "compare")
-PAGES_WITHOUT_FILTER = ("postmortem",)
+_PAGES_WITHOUT_TIME_RANGE = ("conversation", "postmortem", "compare")
+PAGES_WITHOUT_FILTER = ("conversation", "postmortem")
 _LOGO_PATH = "M5 16.5C6 9 10 9 11 16.5 12.5 4.5 17.5 4.5 19 16.5"
 
 

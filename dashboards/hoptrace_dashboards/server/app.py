@@ -24,6 +24,7 @@ _STYLESHEETS = (
     "timeline",
     "story",
     "run",
+    "chat",
 )
 _SCRIPTS = ("page", "selection", "scores", "connection")
 _POLL_INTERVAL_S = 2

@@ -7,12 +7,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 from hoptrace_analysis import gc_pause
-from hoptrace_analysis.content.results import turn_answer
 from hoptrace_analysis.findings import KINDS
 from hoptrace_analysis.findings.scores import Score, current_scores
 from hoptrace_analysis.model import Call, Step
 from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.periods import run_fingerprint
+from hoptrace_analysis.reports.run.dialogue import Message, dialogue
+from hoptrace_analysis.reports.run.exchange import Exchange, exchange_of
 from hoptrace_analysis.reports.run.lanes import Lane, lanes
 from hoptrace_analysis.reports.run.load_run import LoadedRun, load_run
 from hoptrace_analysis.reports.run.postmortem import Postmortem, build_postmortem
@@ -32,6 +33,7 @@ class RunDetails:
 
     loaded: LoadedRun
     report: Postmortem
+    exchange: Exchange
     # The text that was traced last, since each click along its path asks for it again.
     _traced: dict[str, Why] = field(default_factory=dict, repr=False, compare=False)
 
@@ -40,7 +42,8 @@ class RunDetails:
         """Load a run, by default the latest. `symptom_id` names the step to trace back from."""
         with gc_pause.gc_paused():
             loaded = load_run(query, run_id)
-            return cls(loaded, build_postmortem(query, loaded, symptom_id))
+            report = build_postmortem(query, loaded, symptom_id)
+            return cls(loaded, report, exchange_of(query, loaded.run))
 
     @cached_property
     def lanes(self) -> list[Lane]:
@@ -65,12 +68,8 @@ class RunDetails:
         return sum(call.is_unpriced for finding in findings for call in finding.wasted_calls)
 
     @cached_property
-    def last_answer(self) -> tuple[str, str] | None:
-        """The agent whose turn ended last and its answer, unless it failed or has none."""
-        run = self.loaded.run
-        turn = max(run.turns, key=lambda turn: turn.end, default=run.unowned)
-        answer = None if turn.failure else turn_answer(turn)
-        return (turn.agent, answer) if answer else None
+    def messages(self) -> list[Message]:
+        return dialogue(self.loaded)
 
     @cached_property
     def faulty_steps(self) -> set[Step]:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from hoptrace_dashboards.components.navigation import PAGES_WITHOUT_FILTER
 from hoptrace_dashboards.router import PAGES, Site
 from hoptrace_dashboards.state.url import Address, url
 from support.customers import customer_runs
@@ -48,7 +49,7 @@ def test_the_runs_pages_own_parameters_join_the_filter(site, parameters, where, 
     assert (nav_filters(page), texts(page, "h1")[0][: len(heading)]) == ({where}, heading)
 
 
-@pytest.mark.parametrize("name", [name for name in PAGES if name != "postmortem"])
+@pytest.mark.parametrize("name", [name for name in PAGES if name not in PAGES_WITHOUT_FILTER])
 def test_a_mistyped_filter_is_named_and_can_be_removed(site, name):
     page = render_page(site, url(name, since="all", where="environment=prd"))
     assert texts(page, "caveats") == ["No run has environment=prd; did you mean 'prod'?"]

@@ -43,7 +43,7 @@ def test_a_finding_quotes_its_evidence(store):
     fill(store, swapped_figure())
     page = render_page(store, "/postmortem")
     assert texts(page, "table", "excerpt") == ["Team plan: 8640 users."]
-    assert texts(page, "last-answer", "payload") == [ANSWER]
+    assert texts(page, "opening", "answer") == [ANSWER]
 
 
 def test_suspects_are_ranked_steps_with_links(store):

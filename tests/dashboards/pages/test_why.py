@@ -85,5 +85,5 @@ def test_words_that_are_not_found_come_with_what_is_missing(store):
 def test_traced_text_stays_text(store, text):
     fill(store, swapped_figure(stated=text, name=HOSTILE[0]))
     page = traced(store, text)
-    assert texts(page, "last-answer", "mark") == [text]
+    assert texts(page, "opening", "answer", "mark") == [text]
     assert not find(page, "img")

@@ -1,10 +1,13 @@
 """Loads one run's spans and attributes them again, for reports that need its causal graph."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from functools import cache
 from typing import Any
 
 import orjson
+import polars as pl
 
 from hoptrace._pricing import price_file
 from hoptrace._pricing.custom_prices import CustomPrices
@@ -28,6 +31,7 @@ from hoptrace_analysis.reports.scope import Scope, find_run, scope
 
 _MAX_LINKED_TRACES = 200
 _PREVIEW_CHARS = 200
+_CONTENT_STAGES = ("owners", "calls", "handoffs", "outcome")
 _NO_COST = None, None, False, None
 
 
@@ -89,6 +93,23 @@ def load_scoped_run(query: Query, run_scope: Scope) -> LoadedRun:
     )
 
 
+def load_contents(query: Query, runs: Scope) -> Iterator[tuple[str, Run]]:
+    """Yield the id and the steps of several runs, with no costs, timings or findings."""
+    traces = query(
+        f"select run_id, trace_id, first_seq, last_seq from internal.traces where {runs.where}",
+        runs.parameters,
+    )
+    run_ids = dict(traces.select("trace_id", "run_id").iter_rows())
+    spans: dict[str, list[Span]] = defaultdict(list)
+    for span in _spans_of(query, traces):
+        spans[run_ids[span.trace_id]].append(span)
+    settings = _stored_settings(query)
+    stages = {name: STAGES[name] for name in _CONTENT_STAGES}
+    for run_id, its_spans in spans.items():
+        parts = attribute_runs(read_traces(its_spans), (), settings, stages)
+        yield run_id, next((run for run in parts if run_id in run.trace_ids), parts[0])
+
+
 def _read_naming_traces(query: Query, traces: list[Trace]) -> list[Trace]:
     """The traces that first started the agents which these only resume, and so have their names."""
     if not (keys := keys_of_unnamed(traces)):
@@ -148,6 +169,10 @@ def _load_spans(query: Query, where: str, parameters: dict[str, Any]) -> list[Sp
     traces = query(
         f"select trace_id, first_seq, last_seq from internal.traces where {where}", parameters
     )
+    return _spans_of(query, traces)
+
+
+def _spans_of(query: Query, traces: pl.DataFrame) -> list[Span]:
     if traces.is_empty():
         return []
     rows = query(

@@ -1,12 +1,15 @@
-"""The Post-mortem page's layout: the heading, the verdict, the timeline and the selected step."""
+"""The Post-mortem page's layout: the heading, the answer, the verdict, the timeline and a step."""
 
+from hoptrace_analysis.content.exchange import answering_turn
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.formatting.humanize import duration, plural, truncate
 from hoptrace_analysis.model import Step
 from hoptrace_analysis.reports.run.why import Why
+from hoptrace_analysis.reports.summary.conversation import neighbours
 from hoptrace_dashboards.components import labels
 from hoptrace_dashboards.components.controls import download
 from hoptrace_dashboards.components.layout import card
+from hoptrace_dashboards.components.speech import labelled_exchange
 from hoptrace_dashboards.components.timeline.context import TimelineContext
 from hoptrace_dashboards.components.timeline.swimlanes import draw_timeline
 from hoptrace_dashboards.components.timeline.zoom import zoom_controls
@@ -34,12 +37,13 @@ def view(context: PageContext) -> View:
     size = f"{plural(report.agent_count, 'agent')}, {plural(report.spans, 'span')}"
     left = el(
         ".stack",
+        _opening_card(context, run),
         verdict_card(context, run),
         None if traced is None else why.result_card(context, traced),
         card("Timeline", draw_timeline(timeline), note=size, tools=zoom_controls(timeline)),
         tabs.tab_card(context, run, selected),
     )
-    right = el(".side", why.offer_card(context, run), step_panel(context, run, selected))
+    right = el(".side", why.offer_card(context), step_panel(context, run, selected))
     trace_url = context.address.link_with(why=None, span=None)
     body = [
         _heading(context, run, selected),
@@ -49,15 +53,39 @@ def view(context: PageContext) -> View:
 
 
 def _selected_step(context: PageContext, run: RunDetails, traced: Why | None) -> Step:
-    """The step that the URL names. Or else the origin, the likeliest cause, or the first call."""
+    """The step that the URL names. Or else the origin, the likeliest cause, or the answer."""
     if requested := context.address.get("span"):
         return run.steps.get(requested) or run.loaded.step(requested)
     report, attributed = run.report, run.loaded.run
     origin = (traced and why.origin_id(traced)) or ""
     likely = (origin, *report.suspects["span_id"][:1], *report.findings["cause_span_id"][:1])
-    steps = (*map(run.steps.get, likely), *(call.step for call in attributed.calls[:1]))
-    first_step = (attributed.turns and attributed.turns[0].start_step) or attributed.steps[0]
-    return next(filter(None, steps), first_step)
+    turn = answering_turn(attributed)
+    steps = (*map(run.steps.get, likely), turn.start_step, *(c.step for c in turn.calls[-1:]))
+    return next(filter(None, steps), attributed.steps[0])
+
+
+def _opening_card(context: PageContext, run: RunDetails) -> Node:
+    address = context.address
+    follow = None
+    if run.report.status == "incomplete" and address.get("tab") != "messages":
+        url = address.link_with(tab="messages", page=None)
+        follow = el("a.link", "Follow the messages between its agents", href=url)
+    rows = labelled_exchange(run.exchange, address.get("why"))
+    return el("section.card.opening", rows, follow, key=run.report.run_id)
+
+
+def _neighbour_links(context: PageContext, run: RunDetails) -> Node:
+    report, address = run.report, context.address
+    around = neighbours(context.query, run.loaded.scope, report.session, report.user)
+    within = {"session": "in this session", "user": "of this user", None: "in time"}[around.within]
+
+    def link(text: str, relation: str, run_id: str | None) -> Node:
+        url = run_id and address.link_to("postmortem", run=run_id, tab=address.get("tab"))
+        tip = f"{'The' if run_id else 'There is no'} {text.lower()} run {within}"
+        return el("a", text, href=url, rel=relation, tip=tip)
+
+    links = link("Previous", "prev", around.previous), link("Next", "next", around.next)
+    return el(".switch", links, role="group", aria_label=f"Runs {within}")
 
 
 def _heading(context: PageContext, run: RunDetails, selected: Step) -> Node:
@@ -71,7 +99,14 @@ def _heading(context: PageContext, run: RunDetails, selected: Step) -> Node:
             tip="List the runs with this label",
         )
 
-    run_labels = {"session": report.session, "user": report.user, "version": report.version}
+    def conversation_link(name: str, value: str) -> Node:
+        return el(
+            "a.tag",
+            labels.truncate_name(f"{name} {value}"),
+            href=context.address.link_to("conversation", **{name: value}, run=report.run_id),
+            tip=f"Read this {name}'s runs as a conversation",
+        )
+
     tags = [pair for pair in report.tags.items() if pair[0] != "version"][:_MAX_TAGS]
     facts: list[Content] = [
         labels.cost(report.cost_usd, report.unpriced_calls),
@@ -80,11 +115,9 @@ def _heading(context: PageContext, run: RunDetails, selected: Step) -> Node:
         el("code.id", report.run_id[:12], data_copy=report.run_id, tip="Copy the run's id"),
     ]
     chips = [
-        *(
-            filter_link(f"{name} {value}", **{name: value})
-            for name, value in run_labels.items()
-            if value
-        ),
+        report.session and conversation_link("session", report.session),
+        report.user and conversation_link("user", report.user),
+        report.version and filter_link(f"version {report.version}", version=report.version),
         *(filter_link(f"{name}={value}", tag=f"{name}={value}") for name, value in tags),
     ]
     title = el(".title", el("b", labels.truncate_name(report.name)), labels.status(report.status))
@@ -93,6 +126,7 @@ def _heading(context: PageContext, run: RunDetails, selected: Step) -> Node:
         el(".identity", title, el("span.figures", join_parts(facts)), el(".chips", chips)),
         el(
             ".actions",
+            _neighbour_links(context, run),
             scoring.score_menu(run, selected),
             download(context.address, "postmortem.html", "HTML"),
         ),

@@ -13,6 +13,7 @@ from hoptrace_dashboards.components.layout import Column, Row, placeholder, shar
 from hoptrace_dashboards.components.payloads import one_line, quotation
 from hoptrace_dashboards.components.story import tell_turn
 from hoptrace_dashboards.markup import Content, Node, el, join_parts
+from hoptrace_dashboards.pages.postmortem.messages_tab import messages_tab
 from hoptrace_dashboards.pages.postmortem.scores_tab import scores_tab
 from hoptrace_dashboards.pages.postmortem.state_tab import state_tab
 from hoptrace_dashboards.pages.postmortem.step_table import format_offset, step_table
@@ -34,6 +35,7 @@ def tab_card(context: PageContext, run: RunDetails, selected: Step) -> Node:
         "findings": ("Findings", report.findings.height, _findings),
         "turns": ("Turns", report.story.height, _turns),
         "handoffs": ("Handoffs", len(run.loaded.run.handoffs), _handoffs),
+        "messages": ("Messages", len(run.messages), messages_tab),
         "cost": ("Cost and time", None, _cost_and_time),
         "state": ("State", None, state_tab),
         "scores": ("Scores", len(run.scores), scores_tab),

@@ -40,8 +40,8 @@ def origin_id(report: Why) -> str | None:
     return next((step["span_id"] for step in steps if step["run_id"] == report.run_id), None)
 
 
-def offer_card(context: PageContext, run: RunDetails) -> Node:
-    """The run's last answer, to select words in, and a field to type them in."""
+def offer_card(context: PageContext) -> Node:
+    """The offer to trace selected words, and a field to type them in."""
     text = context.address.get("why")
     field = el(
         "input",
@@ -52,15 +52,9 @@ def offer_card(context: PageContext, run: RunDetails) -> Node:
         autocomplete="off",
         data_keeps_empty=True,
     )
-    answer = None
-    if run.last_answer:
-        agent, words = run.last_answer
-        label = el("p.note", "The last answer, by ", labels.agent(context, agent, False))
-        answer = el(".last-answer", label, payloads.prose(words, text or ""))
     return el(
         "section.card.offer",
         el("p", el("b", "Select text in any answer, message or result to trace it.")),
-        answer,
         controls.form(context.address, ["why", "span"], field, el("button", "Trace")),
     )
 
