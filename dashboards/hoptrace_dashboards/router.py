@@ -127,7 +127,8 @@ class Site:
         choices = self._filter_choices(query, store) if has_filter and store.runs else None
         context = self.build_context(query, address, store)
         view = PAGES[address.page](context)
-        warnings = [text[0].upper() + text[1:] for text in context.filter.warnings]
+        filter_notes = (*context.filter.respellings, *context.filter.warnings)
+        warnings = [text[0].upper() + text[1:] for text in filter_notes]
         return Page(address, view, store, context.time, context.pending_jobs, warnings, choices)
 
     def _filter_choices(self, query: Query, store: StoreStats) -> Choices:
@@ -147,7 +148,7 @@ class Site:
         palette = self._palette_for(query, store)
         time = parse_time_range(address, store)
         where = None if address.page in PAGES_WITHOUT_FILTER else address.where
-        run_filter = resolve_filter(query, where, strict=False)
+        run_filter = resolve_filter(query, where, strict=False, respell=True)
         return PageContext(
             query, address, store, time, palette, self.background, self._run_cache, run_filter
         )

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from hoptrace._pricing.calculator import Product, is_plain, product_of
 from hoptrace_analysis.content.turn_payloads import lacks_payload
+from hoptrace_analysis.facts import run_content
 from hoptrace_analysis.facts.tables import BOOL, INT, TEXT, USD, Row, table
 from hoptrace_analysis.model import Call, CostSum, Role, Run, Step, Turn, Usage
 from hoptrace_analysis.model.span import LOG_SCOPE
@@ -103,6 +104,8 @@ _RUN_COLUMNS = {
     "environment": TEXT,
     **_UNCOUNTED_COLUMNS,
     "depends_on_prices": BOOL,
+    "question": TEXT,
+    "lacks_content": BOOL,
 }
 
 
@@ -131,6 +134,8 @@ def _run_row(run: Run) -> Row:
         run.environment,
         *_uncounted_columns(run.calls),
         run.depends_on_prices or len(run.handoff_bits) > _BITS.bit_length(),
+        run_content.question(run) if run.is_listed else None,
+        run_content.lacks_content(run),
     )
 
 

@@ -84,7 +84,7 @@ VIEWS = {
             unpriced_calls, model_calls,
             input_tokens, output_tokens, cache_read_tokens, cache_write_tokens,
             agent_count, spans, errors, service, session, "user", tags::json as tags, repairs,
-            version, environment, calls_without_input, calls_without_output
+            version, environment, calls_without_input, calls_without_output, question
         from internal.runs
     """,
     "turns": """

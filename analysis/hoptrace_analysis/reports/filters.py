@@ -13,6 +13,7 @@ import orjson
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.formatting.humanize import truncate
 from hoptrace_analysis.reports import Query
+from hoptrace_analysis.reports.spellings import with_stored_spellings
 
 KEYS = ("service", "environment", "version", "user", "session", "status", "agent")
 STATUSES = ("ok", "error", "incomplete", "paused", "stopped")
@@ -42,6 +43,8 @@ class Filter:
     # For the fastest join: a column that identifies a run, and which set of runs is the smaller.
     join_key: str = "run_id"
     matches_most: bool = False
+    # One line for each user or session that was replaced by its stored spelling.
+    respellings: tuple[str, ...] = ()
 
     def __bool__(self) -> bool:
         return bool(self.terms)
@@ -187,13 +190,17 @@ def describe(terms: Terms) -> str:
     return ", ".join(f"{key}={' or '.join(values)}" for key, values in terms.items())
 
 
-def resolve_filter(query: Query, where: Where | None, strict: bool = True) -> Filter:
+def resolve_filter(
+    query: Query, where: Where | None, strict: bool = True, respell: bool = False
+) -> Filter:
     """Check a filter against the runs of a store, whenever they started.
 
     A value that no run has gives a warning. A key that no run has is an error if `strict` is set
-    and the store has runs, and otherwise a warning too.
+    and the store has runs, and otherwise a warning too. `respell` is for a filter that a person
+    typed and whose result they read. A budget must never apply to another user.
     """
     terms = parse_where(where)
+    terms, respellings = with_stored_spellings(query, terms) if respell else (terms, ())
     warnings, agent_versions = [], []
     for key, values in terms.items():
         for value in values if key != "status" else ():
@@ -209,6 +216,7 @@ def resolve_filter(query: Query, where: Where | None, strict: bool = True) -> Fi
                 warnings.append(_unknown_key(key, tags))
                 break
     run_filter = Filter(tuple(terms.items()), tuple(warnings), tuple(agent_versions))
+    run_filter = replace(run_filter, respellings=respellings)
     return _choose_join(query, run_filter) if run_filter else run_filter
 
 

@@ -75,8 +75,8 @@ def as_filter(query: Query, where: Where | Filter | None) -> Filter:
     """Resolve a filter and log its warnings. Whoever resolved a `Filter` shows its warnings."""
     if isinstance(where, Filter):
         return where
-    run_filter = resolve_filter(query, where)
-    for warning in run_filter.warnings:
+    run_filter = resolve_filter(query, where, respell=True)
+    for warning in (*run_filter.respellings, *run_filter.warnings):
         logging.getLogger("hoptrace").warning("%s", warning)
     return run_filter
 

@@ -22,6 +22,7 @@ from hoptrace_analysis.reports.run.postmortem import Postmortem, postmortem
 from hoptrace_analysis.reports.run.state_history import state_history
 from hoptrace_analysis.reports.run.why import Why, why
 from hoptrace_analysis.reports.scope import TimeSpec, scope
+from hoptrace_analysis.reports.summary import search
 from hoptrace_analysis.reports.summary.conversation import Thread, conversation
 from hoptrace_analysis.reports.summary.cost import cost
 from hoptrace_analysis.reports.summary.cost_periods import with_previous_period
@@ -73,13 +74,24 @@ class Client:
         where: Where | None = None,
         limit: int | None = None,
         other_traces: bool = False,
+        text: str | None = None,
+        content: bool = False,
     ) -> pl.DataFrame:
         """Return one row for each run, newest first, and at most `limit` rows if that is set.
 
         With `other_traces`, list the traces that are not runs instead, such as health checks.
+
+        `text` keeps the runs with that phrase in their question, labels or findings and, with
+        `content`, in any prompt, answer, argument, result or error. Each row then also has `match`,
+        the phrase in its context, and `match_in`.
         """
+        filters = search.text_filter(text, content, other_traces)
         with self._open_query() as query:
-            return totals.runs(query, scope(query, run, since, until, where), limit, other_traces)
+            selected = scope(query, run, since, until, where)
+            if other_traces:
+                return totals.runs(query, selected, limit, other_traces)
+            matched = search.apply_filters(query, selected, filters)
+            return search.list_runs(query, matched, filters, limit)
 
     def agents(
         self,

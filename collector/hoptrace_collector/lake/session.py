@@ -33,12 +33,14 @@ T = TypeVar("T")
 
 _log = logging.getLogger("hoptrace")
 _CREATE_SPANS_VIEW = f"""
-create view internal.spans as select start_ns as seq, null as prompt, * from (
+create view internal.spans as
+select start_ns as seq, null::struct(first_seq bigint) as prompt, * from (
     from lake_spans anti join lake_repeats using (trace_id, span_id)
     union all select {", ".join(span_files.SCHEMA.names)} from lake_repeats
 );
 -- A lake's spans have their prompts in them.
-create view internal.chunks as select '' as trace_id, '' as text where false;
+create view internal.chunks as
+select 0 as seq, '' as trace_id, ''::blob as id, '' as text, ''::blob as children where false;
 create macro internal.whole_attributes(attributes, trace_id, seq, prompt) as attributes
 """
 _TRACES_OF_RUNS = """

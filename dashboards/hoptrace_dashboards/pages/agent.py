@@ -31,6 +31,7 @@ from hoptrace_dashboards.components.layout import (
     tile,
 )
 from hoptrace_dashboards.components.payloads import one_line
+from hoptrace_dashboards.components.run_summary import question
 from hoptrace_dashboards.markup import Content, Node, el, join_parts
 from hoptrace_dashboards.palette import GREY
 from hoptrace_dashboards.state.page_context import PageContext, View
@@ -181,7 +182,7 @@ def _worst_runs(context: PageContext, name: str) -> Node:
         return join_parts([score, finding, one_line(row["summary"], 110)], " ")
 
     columns = [
-        Column("Run", lambda r: labels.breakable_name(r["name"]), "name"),
+        Column("Run", lambda r: [labels.breakable_name(r["name"]), question(r)], "name"),
         Column("Status", lambda r: labels.status(r["status"]), "tight"),
         Column(
             "Started",

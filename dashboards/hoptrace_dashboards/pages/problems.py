@@ -18,6 +18,7 @@ from hoptrace_dashboards.components.layout import (
     tile,
 )
 from hoptrace_dashboards.components.payloads import one_line
+from hoptrace_dashboards.components.run_summary import question
 from hoptrace_dashboards.markup import Content, Node, el, join_parts
 from hoptrace_dashboards.pages import empty
 from hoptrace_dashboards.state.page_context import PageContext, View
@@ -164,7 +165,7 @@ def _examples(context: PageContext, row: Row) -> Node:
     def story(example: Row) -> Content:
         failure = example["failure"] not in (None, example["summary"]) and example["failure"]
         then = el("small", "Then: ", one_line(failure, 200)) if failure else None
-        return [one_line(example["summary"], 300), then]
+        return [one_line(example["summary"], 300), then, question(example)]
 
     columns = [
         Column("What happened", story, "wide"),

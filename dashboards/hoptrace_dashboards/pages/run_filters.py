@@ -6,6 +6,7 @@ from hoptrace_dashboards.components import labels
 from hoptrace_dashboards.components.controls import download, field, form, select, text_input
 from hoptrace_dashboards.markup import Node, el
 from hoptrace_dashboards.state.page_context import PageContext
+from hoptrace_dashboards.state.time_range import ALL
 from hoptrace_dashboards.state.url import Address
 
 _MAX_AGENTS = 200
@@ -32,6 +33,35 @@ def with_shared_filter(address: Address) -> Address:
             moved.append(("where", f"{key}={value}"))
             del parameters[name]
     return Address.from_pairs(address.page, [*parameters.items(), *moved])
+
+
+def filters_of(address: Address) -> search.Filters:
+    return search.Filters(**{name: address.get(name) for name in search.FILTERS})
+
+
+def search_caveat(context: PageContext) -> Node | None:
+    text = filters_of(context.address).text_search
+    caveat = text and text.caveat(context.query, context.scope)
+    return (
+        el("p.note.search-caveat", f"Of the runs {context.time.phrase}, {caveat}.")
+        if caveat
+        else None
+    )
+
+
+def wider_searches(context: PageContext) -> Node | None:
+    """Links to the searches that may find what this one did not."""
+    address = context.address
+    if (text := filters_of(address).text_search) is None:
+        return None
+    links = {}
+    if not text.in_content:
+        links["Search in prompts too"] = address.link_with(content=1, page=None)
+    if (words := text.phrase.text.strip('"“”„')) not in (text.phrase.text, ""):
+        links["Search without the quotation marks"] = address.link_with(text=words, page=None)
+    if context.time.since != ALL or context.time.until:
+        links["Search all time"] = address.link_with(since=ALL, until=None, page=None)
+    return el(".search-hints", (el("a.button", label, href=href) for label, href in links.items()))
 
 
 def filter_form(context: PageContext) -> Node:
@@ -66,10 +96,10 @@ def filter_form(context: PageContext) -> Node:
 
 
 def _search_box(address: Address) -> Node:
-    text = text_input("text", address.get("text"), (), "Name, id, error or finding")
+    text = text_input("text", address.get("text"), (), "Question, name, id or error")
     searches_content = bool(address.get("content"))
     checkbox = el("input", type="checkbox", name="content", value="1", checked=searches_content)
-    warning = "This reads every span, which is slow in a large store"
+    warning = "Also answers, arguments and results. This is slow over very many runs."
     return el(
         ".search", field("Text", text), el("label.check", checkbox, "in prompts too", tip=warning)
     )

@@ -1,20 +1,28 @@
 """The Runs page: a filtered, sorted and paginated list of runs."""
 
 import math
+from functools import partial
 from itertools import starmap
 
 import polars as pl
 
 from hoptrace_analysis.formatting.humanize import count, duration, plural
 from hoptrace_analysis.reports.scope import Scope
+from hoptrace_analysis.reports.search.phrase import Phrase
 from hoptrace_analysis.reports.summary import overview, search
-from hoptrace_dashboards.components import charts, controls, labels, sorting
+from hoptrace_dashboards.components import charts, controls, labels, run_summary, sorting
 from hoptrace_dashboards.components.layout import Column, Row, card, headline, placeholder, table
 from hoptrace_dashboards.components.payloads import one_line
 from hoptrace_dashboards.markup import Content, Node, el, join_parts
 from hoptrace_dashboards.pages import empty
-from hoptrace_dashboards.pages.run_filters import filter_form
+from hoptrace_dashboards.pages.run_filters import (
+    filter_form,
+    filters_of,
+    search_caveat,
+    wider_searches,
+)
 from hoptrace_dashboards.state.page_context import PageContext, View
+from hoptrace_dashboards.state.url import Address
 
 _PAGE_SIZE = 50
 _MAX_AGENT_DOTS = 8
@@ -32,8 +40,7 @@ _SORTS = {"newest": "Started", "cost": "Cost", "slowest": "Duration"}
 
 def filtered_scope(context: PageContext) -> Scope:
     """The runs in the time range that match the URL's filters."""
-    values = {name: context.address.get(name) for name in search.FILTERS}
-    return search.apply_filters(context.scope, search.Filters(**values))
+    return search.apply_filters(context.query, context.scope, filters_of(context.address))
 
 
 def view(context: PageContext) -> View:
@@ -44,12 +51,22 @@ def view(context: PageContext) -> View:
     is_filtered = bool(context.filter) or any(map(context.address.get, search.FILTERS))
     if not total["runs"] and not is_filtered:
         return empty.no_runs(context)
-    heading = headline(_headline_text(context, total, over_time, is_filtered))
+    heading = headline(
+        _headline_text(context, total, over_time, is_filtered), beside=_conversation_link(context)
+    )
+    form = filter_form(context), search_caveat(context)
     if not total["runs"]:
         hint = placeholder("Remove a filter, or choose a longer time range.")
-        return View("Runs", [heading, el("section.card", filter_form(context), hint)])
-    listing = el("section.card", filter_form(context), _table(context, scope, total["runs"]))
+        return View("Runs", [heading, el("section.card", form, hint, wider_searches(context))])
+    listing = el("section.card", form, _table(context, scope, total["runs"]))
     return View("Runs", [heading, _chart(context, over_time), listing])
+
+
+def _conversation_link(context: PageContext) -> Node | None:
+    terms = dict(context.filter.terms)
+    thread = {key: terms[key][0] for key in ("session", "user") if len(terms.get(key, ())) == 1}
+    url = context.address.link_to("conversation", **thread)
+    return el("a.button", "Read as a conversation", href=url) if thread else None
 
 
 def _headline_text(
@@ -89,16 +106,6 @@ def _chart(context: PageContext, over_time: pl.DataFrame) -> Node:
 def _table(context: PageContext, scope: Scope, total: int) -> Content:
     address = context.address
 
-    def filter_column(name: str) -> Column:
-        def cell(row: Row) -> Content:
-            others = [term for term in address.where if not term.startswith(f"{name}=")]
-            url = address.link_with(where=[*others, f"{name}={row[name]}"], page=None)
-            return row[name] and el(
-                "a.quiet", labels.truncate_name(row[name]), href=url, tip=f"Only this {name}"
-            )
-
-        return Column(name.title(), cell, "text optional")
-
     def agents(row: Row) -> Node:
         names = row["agents"] or []
         dots = (
@@ -112,19 +119,21 @@ def _table(context: PageContext, scope: Scope, total: int) -> Content:
     order = address.choice("sort", _ORDERS)
     offset = (page - 1) * _PAGE_SIZE
     runs = search.page_of_runs(context.query, scope, order, offset, _PAGE_SIZE)
+    if text := filters_of(address).text_search:
+        runs = text.with_matches(context.query, runs)
     columns = [
-        Column(
-            "Run",
-            lambda r: [labels.breakable_name(r["name"]), " ", el("code.id", r["run_id"][:8])],
-            "name",
-        ),
+        Column("Run", partial(_run_cell, text.phrase if text else None), "name"),
         Column("Status", lambda r: labels.status(r["status"]), "tight"),
         Column("Started", lambda r: labels.timestamp(r["started_at"], context.time.zone), "tight"),
         Column("Cost", lambda r: labels.cost(r["cost_usd"], r["unpriced_calls"])),
         Column("Duration", lambda r: duration(r["duration_s"])),
         Column("Agents", agents, "tight"),
         Column("Findings and scores", _findings_and_scores, "text"),
-        *(filter_column(name) for name in ("session", "user", "version") if runs[name].count()),
+        *(
+            _filter_column(address, name)
+            for name in ("session", "user", "version")
+            if runs[name].count()
+        ),
     ]
     columns, _ = sorting.sortable(address, columns, _SORTS)
     if order == "oldest":
@@ -135,6 +144,24 @@ def _table(context: PageContext, scope: Scope, total: int) -> Content:
         columns, runs.iter_rows(named=True), lambda r: context.address.link_to_run(r["run_id"])
     )
     return [rows, controls.pager(address, page, _PAGE_SIZE, total)]
+
+
+def _filter_column(address: Address, name: str) -> Column:
+    def cell(row: Row) -> Content:
+        others = [term for term in address.where if not term.startswith(f"{name}=")]
+        # A session or a user is shown whole, whenever its runs started.
+        all_time = dict.fromkeys(("since", "until") if name != "version" else ())
+        url = address.link_with(where=[*others, f"{name}={row[name]}"], page=None, **all_time)
+        return row[name] and el(
+            "a.quiet", labels.truncate_name(row[name]), href=url, tip=f"Only this {name}"
+        )
+
+    return Column(name.title(), cell, "text optional")
+
+
+def _run_cell(phrase: Phrase | None, row: Row) -> Content:
+    title = labels.breakable_name(row["name"]), " ", el("code.id", row["run_id"][:8])
+    return [title, run_summary.question_and_match(row, phrase)]
 
 
 def _findings_and_scores(row: Row) -> Node:

@@ -20,6 +20,7 @@ _STYLESHEETS = (
     "connection",
     "tables",
     "problems",
+    "run_list",
     "charts",
     "timeline",
     "story",

@@ -78,7 +78,7 @@ def parse_time_range(address: Address, store: StoreStats) -> TimeRange:
         with_runs = (
             name for name, age in _DEFAULTS.items() if now - store.last_past_ns < age - MINUTE
         )
-        since = ALL if until else next(with_runs, ALL)
+        since = ALL if until or _lists_one_history(address) else next(with_runs, ALL)
     since_ns = None if since == ALL else parse_time_ns(since, zone)
     period = Period(since_ns, None if until is None else parse_time_ns(until, zone), now, zone=zone)
     if period.until_ns is not None and period.until_ns < (period.since_ns or 0):
@@ -88,6 +88,13 @@ def parse_time_range(address: Address, store: StoreStats) -> TimeRange:
     if includes_future and 0 < store.future_runs < store.runs:
         period = replace(period, horizon_ns=now + MAX_CLOCK_SKEW_NS)
     return TimeRange(since, until, period)
+
+
+def _lists_one_history(address: Address) -> bool:
+    """Whether the page lists a user's or a session's runs, of which none should be missing."""
+    keys = {term.partition("=")[0].strip() for term in address.where}
+    keys.update(filter(address.get, address.parameters))
+    return address.page in ("runs", "runs.csv") and not keys.isdisjoint(("user", "session"))
 
 
 def salvage_time_range(address: Address, store: StoreStats) -> TimeRange:

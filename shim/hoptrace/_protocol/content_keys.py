@@ -133,6 +133,12 @@ _PATTERN = re.compile(
 _MAX_LABEL_CHARS = 256
 
 
+def key_pattern() -> str:
+    """A regular expression for the whole of any key that is content by its name."""
+    prefixes = (f"{re.escape(prefix)}.*" for prefix in _PREFIXES)
+    return "|".join((*prefixes, *map(re.escape, sorted(_NAMES)), _PATTERN.pattern))
+
+
 def is_content(key: str, text: str) -> bool:
     if key in (semconv.RESPONSE_SUMMARY, semconv.QUOTED_RESPONSE):
         return False

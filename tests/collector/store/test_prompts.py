@@ -151,7 +151,9 @@ def test_reports_show_and_find_a_prompt(store):
         render_page(store, f"/postmortem?run={call.trace_id}&span={call.span_id}")
     )
     with open_query(store) as query:
-        found = search.apply_filters(scope(query), search.Filters(text=question, content=True))
+        found = search.apply_filters(
+            query, scope(query), search.Filters(text=question, content=True)
+        )
         assert (
             query(f"select run_id from internal.runs where {found.where}", found.parameters).item()
             == call.trace_id

@@ -29,7 +29,8 @@ pytestmark = pytest.mark.slow
 DAY = 86_400
 EVERYTHING = "2100-01-01"
 FACT_QUERIES = [
-    *("from runs", "from turns", "from calls", "from handoffs", "from critical_path"),
+    "select * exclude (question) from runs",
+    *("from turns", "from calls", "from handoffs", "from critical_path"),
     # A summary's quotations are content.
     "select * replace (regexp_extract(summary, '^[^“(]*') as summary) from findings",
     "select * exclude (preview) from messages",
@@ -95,6 +96,7 @@ def test_expiring_content_changes_no_finding(traced, store, monkeypatch):
     monkeypatch.setattr(pipeline, "VERSION", pipeline.VERSION + 1)
     assert read_facts(db) == before
     assert db.sql("from messages where preview is not null").is_empty()
+    assert db.sql("from runs where question is not null").is_empty()
     assert db.postmortem().verdict
 
 

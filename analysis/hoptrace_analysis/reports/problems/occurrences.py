@@ -8,6 +8,7 @@ from hoptrace_analysis.findings.errors import INCOMPLETE_TRACE
 from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.periods import MINUTE, TimeBuckets
 from hoptrace_analysis.reports.scope import Scope
+from hoptrace_analysis.reports.search.matches import scope_of_rows
 
 # A run that lacks spans is taken to be in progress until none has ended for this long.
 SETTLE_NS = 15 * MINUTE
@@ -38,7 +39,7 @@ def unchecked_runs(query: Query, scope: Scope) -> int:
 
 def examples(query: Query, scope: Scope, problem_id: str, limit: int) -> pl.DataFrame:
     """Return the problem's latest runs, with what was found in each and the failure it led to."""
-    return query(
+    rows = query(
         f"""
         select run_id, internal.moment(run_start_ns) as started_at,
             min(problem_version) as version,
@@ -51,6 +52,9 @@ def examples(query: Query, scope: Scope, problem_id: str, limit: int) -> pl.Data
         """,
         scope.parameters | {"problem": problem_id, "limit": limit},
     )
+    runs = scope_of_rows(rows)
+    sql = f"select run_id, question from internal.runs where {runs.where}"
+    return rows.join(query(sql, runs.parameters), "run_id", "left", maintain_order="left")
 
 
 def over_time(

@@ -72,6 +72,7 @@ class Postmortem(Record):
     environment: str | None
     calls_without_input: int
     calls_without_output: int
+    question: str | None
     verdict: str
     symptom: str | None
     wasted_usd: float | None

@@ -1,14 +1,16 @@
-"""Queries for the runs page: filtering runs, paging through them, and suggesting filter values."""
+"""Queries for lists of runs: filtering runs, paging through them, and suggesting filter values."""
 
 from dataclasses import dataclass, fields
 from typing import Any
 
 import polars as pl
 
+from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.facts.views import VIEWS
-from hoptrace_analysis.reports import Query
+from hoptrace_analysis.reports import Query, totals
 from hoptrace_analysis.reports.filters import KEYS, TAG_PREFIX
 from hoptrace_analysis.reports.scope import Scope
+from hoptrace_analysis.reports.search.matches import TextSearch
 from hoptrace_analysis.reports.summary.agent_details import scope_of_runs
 
 ORDERS = {
@@ -36,19 +38,34 @@ class Filters:
     tag: str | None = None  # A name, or name=value.
     text: str | None = None
     # If set, `text` is also searched for in the spans, which means reading all of them.
-    content: str | None = None
+    content: str | bool | None = None
+
+    @property
+    def text_search(self) -> TextSearch | None:
+        return TextSearch.parse(self.text, bool(self.content))
 
 
 FILTERS = tuple(field.name for field in fields(Filters))
 
 
-def apply_filters(scope: Scope, filters: Filters) -> Scope:
+def text_filter(text: str | None, content: bool, other_traces: bool = False) -> Filters:
+    """Check the arguments of a search by a command or a program."""
+    filters = Filters(text=text, content=content)
+    # An unset variable in a script must not select every run.
+    if (text is not None or content) and not filters.text_search:
+        raise HoptraceError("there is no text to search for; give a word or a phrase")
+    if text is not None and other_traces:
+        raise HoptraceError("a search by text covers only runs, and not the other traces")
+    return filters
+
+
+def apply_filters(query: Query, scope: Scope, filters: Filters) -> Scope:
     """Add the filters to a scope. The result works only on `internal.runs`."""
     conditions = [scope.of_runs]
     parameters: dict[str, Any] = {}
+    period = scope.unfiltered if scope.filter else scope.where
 
     def has_row_in(table: str, condition: str) -> str:
-        period = scope.unfiltered if scope.filter else scope.where
         return f"run_id in (select run_id from internal.{table} where {period} and {condition})"
 
     for name in ("status", "session", "user", "version"):
@@ -73,24 +90,14 @@ def apply_filters(scope: Scope, filters: Filters) -> Scope:
         conditions.append(f"(tags ->> $tag) {'= $value' if has_value else 'is not null'}")
         parameters["tag"] = "/" + name.replace("~", "~0").replace("/", "~1")
         parameters |= {"value": value} if has_value else {}
-    if filters.text:
-        text_matches = [
-            _contains_text("name", "session", '"user"', "tags"),
-            has_row_in("traces", "starts_with(trace_id, lower($text))"),
-            has_row_in("findings", f"(problem_id = $text or {_contains_text('summary')})"),
-        ]
-        if filters.content:
-            spans = f"from internal.spans where {_contains_text('name', 'attributes', 'events')}"
-            prompts = f"from internal.chunks where {_contains_text('text')}"
-            found = f"select trace_id {spans} union select trace_id {prompts}"
-            text_matches.append(has_row_in("traces", f"trace_id in ({found})"))
-        conditions.append(f"({' or '.join(text_matches)})")
-        parameters["text"] = filters.text
-    return Scope(" and ".join(conditions), scope.parameters | parameters)
+    matched = Scope(" and ".join(conditions), scope.parameters | parameters)
+    return text.narrow(query, matched, period) if (text := filters.text_search) else matched
 
 
-def _contains_text(*columns: str) -> str:
-    return f"({' or '.join(f'contains(lower({name}), lower($text))' for name in columns)})"
+def list_runs(query: Query, matched: Scope, filters: Filters, limit: int | None) -> pl.DataFrame:
+    """Return the newest rows of `runs`. After a search by text, each has the words found."""
+    runs = totals.runs(query, matched, limit)
+    return text.with_matches(query, runs) if (text := filters.text_search) else runs
 
 
 def page_of_runs(query: Query, matched: Scope, order: str, offset: int, limit: int) -> pl.DataFrame:

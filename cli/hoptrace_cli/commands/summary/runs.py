@@ -16,6 +16,22 @@ def runs(
     since: Since = None,
     until: Until = None,
     where: Where = None,
+    text: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PHRASE",
+            help="List only the runs with this phrase in their question, name, id, session, user, "
+            "tags, errors or findings.",
+        ),
+    ] = None,
+    content: Annotated[
+        bool,
+        typer.Option(
+            "--content",
+            help="Look for --text in all prompts, answers, arguments and results too. This reads "
+            "every span of the selected runs.",
+        ),
+    ] = False,
     limit: Annotated[
         int | None,
         typer.Option(
@@ -37,22 +53,30 @@ def runs(
 ) -> None:
     """List runs, newest first.
 
-    Example: hoptrace runs --since 24h
+    Example: hoptrace runs --since 24h --text "cancellation fee" --content
     """
     from hoptrace_analysis.reports import totals
+    from hoptrace_analysis.reports.summary import search
     from hoptrace_cli.render.output import json_csv
-    from hoptrace_cli.render.summary.runs import print_runs
+    from hoptrace_cli.render.summary.runs import note_search, print_runs
 
+    filters = search.text_filter(text, content, other_traces)
     limit = limit or (_DEFAULT_TABLE_ROWS if output is Format.TABLE else None)
     if other_traces:
         _list_other_traces(store, run, since, until, where, limit, output)
         return
     with open_report(store, run, since, until, where) as selection:
-        frame = totals.runs(selection.query, selection.scope, limit)
+        query, sums = selection.query, selection.totals
+        matched = search.apply_filters(query, selection.scope, filters)
+        frame = search.list_runs(query, matched, filters, limit)
+        if (text_search := filters.text_search) and sums["runs"]:
+            caveat = text_search.caveat(query, selection.scope)
+            note_search(text_search, frame.height, sums["runs"], caveat)
+            sums = sums | totals.totals(query, matched).row(0, named=True)
     if output is not Format.TABLE:
         json_csv.write_rows(frame, output)
     elif frame.height:
-        print_runs(frame, selection.totals)
+        print_runs(frame, sums, text_search.phrase if text_search else None)
 
 
 def _list_other_traces(

@@ -26,7 +26,7 @@ def cost(
     where: Where | None = None,
     offset: int = 0,
 ) -> Answer:
-    selected = scope(query, run, since, until, resolve_filter(query, where))
+    selected = scope(query, run, since, until, resolve_filter(query, where, respell=True))
     frame = reports.cost(query, selected, by)
     total = reports.total(query, selected).row(0, named=True)
     run_totals = totals.totals(query, selected).row(0, named=True)

@@ -5,7 +5,7 @@ from hoptrace_analysis.findings.schema_drift import SCHEMA_DRIFT
 from hoptrace_analysis.findings.scores import LOW
 from hoptrace_analysis.formatting.humanize import plural
 from hoptrace_analysis.reports import Query, totals
-from hoptrace_analysis.reports.filters import Where, resolve_filter
+from hoptrace_analysis.reports.filters import Where, parse_where, resolve_filter
 from hoptrace_analysis.reports.scope import Scope, scope
 from hoptrace_analysis.reports.summary import search
 from hoptrace_analysis.reports.summary.scores import scores
@@ -25,8 +25,8 @@ from hoptrace_cli.mcp.tools.tool import (
 _DEFAULT_LIMIT = 10
 _ROW_BYTES = 1_500
 _COLUMNS = (
-    *("run_id", "name", "started_at", "status", "duration_s", "cost_usd", "agents", "session"),
-    *("user", "version", "scores", "findings", "finding", "summary"),
+    *("run_id", "name", "question", "started_at", "status", "duration_s", "cost_usd", "agents"),
+    *("session", "user", "version", "scores", "findings", "finding", "summary"),
 )
 # Schema drift depends on other runs, so only a post-mortem finds it.
 _STORED_KINDS = [name for name in KINDS if name != SCHEMA_DRIFT.name]
@@ -46,27 +46,36 @@ def find_runs(
 ) -> Answer:
     if "agent" in filters:
         totals.require_agent(query, filters["agent"])
-    period = scope(query, None, since, until, resolve_filter(query, where))
-    content = "yes" if search_content else None
-    matched = search.apply_filters(period, search.Filters(**filters, content=content))
+    terms = parse_where(where)
+    for key in ("user", "session"):  # The shared filter finds their stored spellings.
+        if key in filters and key not in terms:
+            terms[key] = (filters.pop(key),)
+    period = scope(query, None, since, until, resolve_filter(query, terms, respell=True))
+    wanted = search.Filters(**filters, content=search_content)
+    matched = search.apply_filters(query, period, wanted)
     if low_score:
         matched = _with_low_score(query, period, matched)
     sums = totals.totals(query, matched).row(0, named=True)
+    text = wanted.text_search
+    caveat = text and text.caveat(query, period)
+    caveats = [f"Of the runs in this period, {caveat}."] if caveat else []
     if not sums["runs"]:
         runs = totals.totals(query, scope(query)).item(0, "runs")
         others = totals.count_other_traces(query, scope(query))
         held = f"{plural(runs, 'run')} and {plural(others, 'other trace')}"
-        return Answer(
-            head=filter_fields(period.filter), notes=[f"No run matches. The store has {held}."]
-        )
+        notes = [f"No run matches. The store has {held}.", *caveats]
+        return Answer(head=filter_fields(period.filter), notes=notes)
     page = search.page_of_runs(query, matched, order, offset, limit)
+    columns: tuple[str, ...] = _COLUMNS
+    if text:
+        page, columns = text.with_matches(query, page), (*columns, "match", "match_in")
     return Answer(
-        [compact(row, _COLUMNS) for row in page.iter_rows(named=True)],
+        [compact(row, columns) for row in page.iter_rows(named=True)],
         offset,
         sums["runs"],
         head={"matched": compact(sums, ("runs", "failed_runs", "cost_usd"))}
         | filter_fields(period.filter),
-        notes=["Pass a run_id to `postmortem`.", *cost_notes(sums)],
+        notes=["Pass a run_id to `postmortem`.", *cost_notes(sums), *caveats],
         row_bytes=_ROW_BYTES,
         how_to_read_cut="`postmortem` has more.",
     )
@@ -82,10 +91,13 @@ def _with_low_score(query: Query, period: Scope, matched: Scope) -> Scope:
 
 TOOL = Tool(
     find_runs,
-    "Find runs, with each one's id, status, cost, scores and most severe finding. A run must match "
-    "every filter that is given. A run with the status `ok` can still have a wrong answer.",
+    "Find runs, with each one's id, question, status, cost, scores and most severe finding. A run "
+    "must match every filter that is given. A run with the status `ok` can still have a wrong "
+    "answer.",
     {
-        "text": string("Words in the run's name, labels, findings, prompts, answers or payloads."),
+        "text": string(
+            "A phrase in the run's name, labels, findings, prompts, answers or payloads."
+        ),
         "search_content": boolean("Set to false to skip prompts and payloads, in a large store."),
         "status": choice("How the run ended.", ("ok", "error", "incomplete", "stopped", "paused")),
         "finding": choice("A kind of finding.", (search.ANY_FINDING, *_STORED_KINDS)),

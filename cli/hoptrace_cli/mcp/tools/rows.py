@@ -51,5 +51,6 @@ def cost_notes(totals: Row) -> list[str]:
 
 def filter_fields(run_filter: Filter) -> dict[str, Any]:
     """The filter and its warnings. They quote the traces, so they are data and not notes."""
-    fields = {"where": str(run_filter), "warnings": list(run_filter.warnings)}
+    warnings = [*run_filter.respellings, *run_filter.warnings]
+    fields = {"where": str(run_filter), "warnings": warnings}
     return {name: value for name, value in fields.items() if value}

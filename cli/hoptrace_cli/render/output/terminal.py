@@ -6,6 +6,7 @@ No number or name is truncated to fit. A narrow terminal drops the less importan
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from rich.cells import cell_len
@@ -58,8 +59,23 @@ def bar(part: float | None, total: float | None) -> str:
     return ("█" * full + _EIGHTHS[eighths]).rstrip()
 
 
-def table(columns: Sequence[Column], rows: Iterable[Row], total: Row | None = None) -> None:
-    """Print a table, with `total` as its last row.
+def marked(text: str, ranges: Iterable[tuple[int, int]], style: str = "") -> Text:
+    """One line in a Rich style, in which the ranges stand out."""
+    line, position = Text(), 0
+    for start, end in (*ranges, (len(text), len(text))):
+        line.append(_encodable(printable(text[position:start])), style)
+        line.append(_encodable(printable(text[start:end])), "bold yellow")
+        position = end
+    return line
+
+
+def table(
+    columns: Sequence[Column],
+    rows: Iterable[Row],
+    total: Row | None = None,
+    below: Callable[[Row], Iterable[Text]] = lambda _: (),
+) -> None:
+    """Print a table, with `total` as its last row. `below` gives the lines to print under a row.
 
     An empty column is left out, unless its `drop_order` is 0.
     """
@@ -93,7 +109,8 @@ def table(columns: Sequence[Column], rows: Iterable[Row], total: Row | None = No
             line.append(text + padding if column.is_text else padding + text, style).append(_GAP)
     for line in lines:
         line.rstrip()
-    console.print(Text("\n").join(lines))
+    groups = ((line, *below(row)) for line, row in zip(lines[1:], body, strict=True))
+    console.print(Text("\n").join([lines[0], *chain.from_iterable(groups)]))
 
 
 _ASCII_FALLBACKS = str.maketrans(

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from hoptrace_analysis.content import prompts
+from hoptrace_analysis.facts.run_content import note_question
 from hoptrace_analysis.model.span import Span
 from hoptrace_collector.store.prompts.chunks import Chunks, split
 
@@ -31,6 +32,7 @@ def abridge(spans: list[Span]) -> Abridged:
     for index, span in enumerate(spans):
         if prompts.is_model_call(span) and (found := split(span.attributes, _MIN_PROMPT_BYTES)):
             stored[index], chunks[index] = prompts.abridged(span), found
+            note_question(span, stored[index])
     return Abridged(stored, chunks)
 
 

@@ -1,0 +1,1 @@
+"""Finds a phrase in what runs said, and quotes it in context."""
