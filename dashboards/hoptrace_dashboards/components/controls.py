@@ -35,9 +35,8 @@ def form(address: Address, names: Collection[str], *content: Content, live: bool
         if name not in names and name != "page"
         for value in (address.where if name == "where" else [joined])
     )
-    return el(
-        "form", content, hidden_inputs, action=url(address.page), data_live=live, key=str(address)
-    )
+    key = " ".join(sorted(names))  # It outlives a change of URL, since the user may be using it.
+    return el("form", content, hidden_inputs, action=url(address.page), data_live=live, key=key)
 
 
 def field(label: str, control: Content) -> Node:

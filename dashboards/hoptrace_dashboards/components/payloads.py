@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Sequence
+from itertools import starmap
 
 import orjson
 
 from hoptrace_analysis.content.chat import ChatMessage, Part, messages
 from hoptrace_analysis.formatting.humanize import plural, size, truncate
 from hoptrace_analysis.model.attributes import parse_json
+from hoptrace_dashboards.components.folds import NO_FOLDS, Folds, fold_key
 from hoptrace_dashboards.components.highlight import highlight
-from hoptrace_dashboards.markup import Content, Node, el
+from hoptrace_dashboards.markup import Content, Node, el, join_parts
 
 _MAX_LENGTH = 4000
 _MAX_LINE_LENGTH = 160
@@ -20,22 +22,25 @@ _MAX_QUOTED_LENGTH = 240
 _DATA_URL = re.compile(r"data:([\w/.+-]{0,60})(?:;[\w=-]{1,40}){0,3},[\w+/=%\\-]{200,}")
 
 
-def payload(text: str | None, limit: int = _MAX_LENGTH, is_expired: bool = False) -> Node:
+def payload(
+    text: str | None, limit: int = _MAX_LENGTH, is_expired: bool = False, folds: Folds = NO_FOLDS
+) -> Node:
     if not text:
         reason = "Expired" if is_expired else "Not recorded"
         return el(".payload.faint", reason if text is None else "Empty")
     value = parse_json(text)
     if conversation := messages(value):
-        return chat(conversation)
+        return chat(conversation, folds)
     if isinstance(value, dict) and value:
-        return el(".payload", fields(value, limit))
-    return el(".payload", _truncated_text(value if isinstance(value, list) else text, limit))
+        return el(".payload", fields(value, limit, folds=folds))
+    return el(".payload", _folded_text(value if isinstance(value, list) else text, limit, folds))
 
 
-def prose(text: str, marked_words: str) -> Node:
+def prose(text: str, marked_words: str, folds: Folds = NO_FOLDS) -> Node:
     """Text as it stands, with the words that are being traced marked."""
-    shown = truncate(_replace_data_urls(text), _MAX_LENGTH)
-    return el(".payload", highlight(shown, marked_words) if shown else el("span.faint", "Empty"))
+    shown, toggle = folds.cut(text, _MAX_LENGTH, _replace_data_urls(text))
+    marked = highlight(shown, marked_words) if shown else el("span.faint", "Empty")
+    return el(".payload", marked, toggle)
 
 
 def quotation(excerpt: str | None, url: str | None = None) -> Node | None:
@@ -50,21 +55,26 @@ def quotation(excerpt: str | None, url: str | None = None) -> Node | None:
     return el("a.excerpt", text, href=url, draggable="false") if url else el(".excerpt", text)
 
 
-def fields(record: dict[str, object], limit: int, max_fields: int = _MAX_FIELDS) -> Node:
-    shown = list(record.items())[:max_fields]
-    field_limit = max(limit // max(len(shown), 1), _MAX_LINE_LENGTH * 2)
+def fields(
+    record: dict[str, object], limit: int, max_fields: int = _MAX_FIELDS, folds: Folds = NO_FOLDS
+) -> Node:
+    pairs = list(record.items())
+    field_limit = max(limit // max(min(len(pairs), max_fields), 1), _MAX_LINE_LENGTH * 2)
 
     def row(name: str, value: object) -> Content:
         conversation = messages(value)
         is_nested = value and isinstance(value, dict | list) and not _is_short_list(value)
         kind = "nested-value" if is_nested else None
         text = _flatten(value) if value and isinstance(value, list) and kind is None else value
-        body = chat(conversation) if conversation else _truncated_text(text, field_limit)
-        return [el("dt", truncate(name, _MAX_LINE_LENGTH), kind=kind), el("dd", body, kind=kind)]
+        body = chat(conversation, folds) if conversation else _folded_text(text, field_limit, folds)
+        return [el("dt", folds.cut(name, _MAX_LINE_LENGTH), kind=kind), el("dd", body, kind=kind)]
 
-    rows = (row(name, value) for name, value in shown)
-    rest = len(record) - len(shown)
-    return el("dl", rows, el("dt", f"and {plural(rest, 'more field')}") if rest else None)
+    rest, more = pairs[max_fields:], None
+    if rest:
+        key = fold_key(*record)
+        toggle = folds.toggle(key, plural(len(rest), "more field"))
+        more = [el("dt.nested-value", toggle), starmap(row, rest) if folds.is_open(key) else None]
+    return el("dl", starmap(row, pairs[:max_fields]), more)
 
 
 def _is_short_list(value: object) -> bool:
@@ -94,49 +104,65 @@ def _flatten(value: object, depth: int = 0) -> str:
     return "…" if isinstance(value, dict | list) else _to_text(value)
 
 
-def chat(conversation: Sequence[ChatMessage]) -> Node:
-    """Show a conversation. Of a long one, only the opening and the latest messages are shown."""
+def chat(conversation: Sequence[ChatMessage], folds: Folds = NO_FOLDS) -> Node:
+    return el(".chat", chat_messages(conversation, folds))
+
+
+def chat_messages(conversation: Sequence[ChatMessage], folds: Folds) -> Content:
+    """Of a long conversation, all but the opening and the latest messages are folded."""
     gaps = (n for n, message in enumerate(conversation[:_MAX_MESSAGES]) if message.left_out)
     opening = next(gaps, 0) + 1
-    skipped = max(len(conversation) - _MAX_MESSAGES, 0)
-    return el(
-        ".chat",
-        map(_chat_message, conversation[:opening]),
-        el("p.placeholder", f"{plural(skipped, 'message')} omitted") if skipped else None,
-        map(_chat_message, conversation[opening + skipped :]),
-    )
+    latest = opening + max(len(conversation) - _MAX_MESSAGES, 0)
+    middle = conversation[opening:latest]
+    return [
+        [_chat_message(message, folds) for message in conversation[:opening]],
+        folded_messages(middle, plural(len(middle), "more message"), folds) if middle else None,
+        [_chat_message(message, folds) for message in conversation[latest:]],
+    ]
 
 
-def _chat_message(message: ChatMessage) -> Node:
+def folded_messages(conversation: Sequence[ChatMessage], label: str, folds: Folds) -> Node:
+    key = fold_key(label, *(part.text for part in conversation[0].parts))
+    shown = conversation if folds.is_open(key) else ()
+    return el(".folded", folds.toggle(key, label), each_message(shown, folds))
+
+
+def each_message(conversation: Sequence[ChatMessage], folds: Folds) -> Content:
+    return [_chat_message(message, folds) for message in conversation]
+
+
+def gap_notice(gap: ChatMessage) -> Node:
+    left_out = plural(gap.left_out, "message")
+    return el("p.placeholder", f"{left_out} left out here: the prompt was too long to record")
+
+
+def _chat_message(message: ChatMessage, folds: Folds) -> Node:
     if message.left_out:
-        messages = plural(message.left_out, "message")
-        return el("p.placeholder", f"{messages} left out here: the prompt was too long to record")
+        return gap_notice(message)
     role = message.role if message.role in ("system", "user", "assistant", "tool") else "other"
+    # A framework gives other agents' messages the user's role, so the speaker's name replaces it.
+    names_speaker = message.name and message.name != message.role
+    shown_role = None if names_speaker and role == "user" else truncate(message.role, 40)
+    speaker = el("span.speaker", truncate(message.name or "", 200)) if names_speaker else None
     return el(
         ".chat-message",
-        el(".role", truncate(message.role, 40)),
-        map(_message_part, message.parts),
+        el(".role", join_parts([shown_role, speaker])),
+        (_message_part(part, folds) for part in message.parts),
         kind=role,
     )
 
 
-def _message_part(part: Part) -> Node:
+def _message_part(part: Part, folds: Folds) -> Node:
     if part.kind == "text":
-        return el(".chat-text", _truncated_text(part.text.strip("\n"), _MAX_LENGTH))
+        return el(".chat-text", _folded_text(part.text.strip("\n"), _MAX_LENGTH, folds))
     verb = "Calls " if part.kind == "call" else "Result of " if part.name else None
     title = el(".calls", verb, el("b", truncate(part.name or "", 200))) if verb else None
-    return el("div", title, None if part.text in ("", "{}") else payload(part.text))
+    return el("div", title, None if part.text in ("", "{}") else payload(part.text, folds=folds))
 
 
-def _truncated_text(value: object, limit: int) -> Content:
-    full_text = _to_text(value, orjson.OPT_INDENT_2)
-    text = _replace_data_urls(full_text)
-    if len(text) <= limit:
-        return text
-    return [
-        text[:limit],
-        el("span.truncated", f"… {size(len(full_text.encode(errors='replace')))} in total"),
-    ]
+def _folded_text(value: object, limit: int, folds: Folds) -> Content:
+    text = _to_text(value, orjson.OPT_INDENT_2)
+    return folds.cut(text, limit, _replace_data_urls(text))
 
 
 def _to_text(value: object, option: int = 0) -> str:

@@ -77,8 +77,10 @@ def paginate(address: Address, rows: pl.DataFrame) -> tuple[list[Row], Node | No
     return list(rows[page].iter_rows(named=True)), footer
 
 
-def page_slice(address: Address, total: int) -> tuple[slice, Node | None]:
-    number = min(address.page_number, last_page(_PAGE_SIZE, total))
+def page_slice(address: Address, total: int, row: int = 0) -> tuple[slice, Node | None]:
+    """The page that the URL asks for, or else the one with this row."""
+    wanted = address.page_number if address.get("page") else row // _PAGE_SIZE + 1
+    number = min(wanted, last_page(_PAGE_SIZE, total))
     footer = pager(address, number, _PAGE_SIZE, total) if total > _PAGE_SIZE else None
     return slice((number - 1) * _PAGE_SIZE, number * _PAGE_SIZE), footer
 

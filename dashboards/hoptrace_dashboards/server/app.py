@@ -3,6 +3,7 @@
 import time
 from functools import partial
 from importlib.resources import files
+from urllib.parse import urlencode
 
 import orjson
 import streamlit as st
@@ -27,7 +28,7 @@ _STYLESHEETS = (
     "run",
     "chat",
 )
-_SCRIPTS = ("page", "selection", "scores", "connection")
+_SCRIPTS = ("page", "selection", "scores", "connection", "forms", "steps")
 _POLL_INTERVAL_S = 2
 # A page waits this many times its render time before it refreshes, so that an open tab cannot
 # starve a collector.
@@ -56,6 +57,7 @@ def create_app(store: str, has_sign_in: bool) -> st.App:
         page_data = {
             "title": page.view.title,
             "tree": page.tree,
+            "requested": st.session_state.requested,
             "url": page.view.permalink,
         }
         component = st.components.v2.component("page", js=script, css=styles, isolate_styles=False)
@@ -70,7 +72,8 @@ def create_app(store: str, has_sign_in: bool) -> st.App:
 
 
 def _render_page(site: Site, name: str) -> None:
-    pairs = ((key, value) for key in st.query_params for value in st.query_params.get_all(key))
+    pairs = [(key, value) for key in st.query_params for value in st.query_params.get_all(key)]
+    st.session_state.requested = f"/{name}?{urlencode(pairs, errors='replace')}"
     st.session_state.page = site.page(Address.from_pairs(name, pairs))
 
 

@@ -16,6 +16,7 @@ from hoptrace_analysis.reports.run.dialogue import Message, dialogue
 from hoptrace_analysis.reports.run.exchange import Exchange, exchange_of
 from hoptrace_analysis.reports.run.lanes import Lane, lanes
 from hoptrace_analysis.reports.run.load_run import LoadedRun, load_run
+from hoptrace_analysis.reports.run.plumbing import plumbing, withdrawn_scores
 from hoptrace_analysis.reports.run.postmortem import Postmortem, build_postmortem
 from hoptrace_analysis.reports.run.why import Why, checked_quote, trace_in
 from hoptrace_analysis.reports.scope import find_run
@@ -91,6 +92,14 @@ class RunDetails:
             ordered.append(step := stack.pop())
             stack += sorted(step.children, key=lambda child: child.start, reverse=True)
         return ordered
+
+    @cached_property
+    def plumbing(self) -> set[Step]:
+        return plumbing(self.loaded.run)
+
+    @cached_property
+    def withdrawn_scores(self) -> set[Step]:
+        return withdrawn_scores(self.loaded.run)
 
     def trace(self, query: Query, text: str) -> Why:
         text = checked_quote(text)

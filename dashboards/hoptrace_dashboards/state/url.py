@@ -56,6 +56,10 @@ class Address:
 
     def link_with(self, **changes: object) -> str:
         """The URL of this page with some parameters changed. None removes a parameter."""
+        if "span" in changes:  # Another step starts folded, and the Steps tab turns to its page.
+            changes = (
+                {"open": None} | ({"page": None} if self.get("tab") == "steps" else {}) | changes
+            )
         return url(self.page, **{**self.parameters, **changes})
 
     def link_to(self, page: str, /, **parameters: object) -> str:

@@ -7,20 +7,31 @@ const sources = new WeakMap(); // The node that each element was made from.
 // Changes only what differs, so that focus, selection and scrolling survive a live update.
 function patch(parent, nodes) {
   nodes.forEach((node, index) => {
-    const old = parent.childNodes[index];
-    const current = old && isReusable(old, node) ? old : create(parent, node);
+    const current = elementFor(parent, nodes, index);
     if (typeof node !== "string") update(current, node);
     else if (current.data !== node) current.data = node;
-    if (!old) parent.append(current);
-    else if (old !== current) old.replaceWith(current);
   });
   while (parent.childNodes.length > nodes.length) parent.lastChild.remove();
+}
+
+// Puts an element for this node in its place. One with a key outlives siblings that come and go.
+function elementFor(parent, nodes, index) {
+  const [old, node] = [parent.childNodes[index] ?? null, nodes[index]];
+  if (old && isReusable(old, node)) return old;
+  const match = old && node.attributes?.key && [...parent.childNodes].slice(index).find((each) => isReusable(each, node));
+  if (match) {
+    while (parent.childNodes[index] !== match) parent.childNodes[index].remove();
+    return match;
+  }
+  const created = parent.insertBefore(create(parent, node), old);
+  if (!(sources.get(old)?.attributes.key && nodes.slice(index).some((later) => isReusable(old, later)))) old?.remove();
+  return created;
 }
 
 function isReusable(element, node) {
   if (typeof node === "string") return element.nodeType === Node.TEXT_NODE;
   const source = sources.get(element);
-  return source?.tag === node.tag && source.attributes.key === node.attributes.key;
+  return source?.tag === node.tag && ["key", "name", "type"].every((name) => source.attributes[name] === node.attributes[name]);
 }
 
 function create(parent, node) {
@@ -47,6 +58,7 @@ function navigate(root, url, replaces = new URL(url, location).href === location
   root.dataset.scroll = isSamePage ? "keep" : "top";
   root.ariaBusy = "true";
   closeMenus(root);
+  noteDeparture(root);
   history[replaces ? "replaceState" : "pushState"](null, "", url);
   dispatchEvent(new PopStateEvent("popstate"));
 }
@@ -67,7 +79,10 @@ function onClick(root, event) {
   if (!link || link.hasAttribute("download")) return;
   event.preventDefault();
   if (link.matches(".excerpt") && event.detail && !getSelection().isCollapsed) return; // Words were selected in it.
-  navigate(root, link.closest(".range") ? withTimeRangeOf(link) : withCurrentFilter(link));
+  forgetEdits(root);
+  noteStepLink(root, link);
+  if (link.closest(".range")) navigate(root, withTimeRangeOf(link));
+  else navigate(root, link.closest(".top") ? withCurrentFilter(link) : withSubmittedChanges(root, link.href));
 }
 
 // Leaving a field submits its form, so the URL may have a filter that the link is missing.
@@ -82,7 +97,6 @@ function withTimeRangeOf(link) {
 
 // For the same reason, a link to another page takes its filter from the URL.
 function withCurrentFilter(link) {
-  if (!link.closest(".top")) return link.getAttribute("href");
   const url = new URL(link.href);
   if (link.closest(".root").ariaBusy !== "true") return url.href;
   url.searchParams.delete("where");
@@ -99,7 +113,7 @@ function onSubmit(root, event) {
   const fields = [...formData]
     .filter(([name, value]) => value !== "" || form.querySelector(`[data-keeps-empty][name="${CSS.escape(name)}"]`));
   const search = new URLSearchParams([...fields, ...where.map((term) => ["where", term])]).toString();
-  navigate(root, form.getAttribute("action") + (search && `?${search}`));
+  navigate(root, submittedUrl(root, form, form.getAttribute("action") + (search && `?${search}`)));
 }
 
 // Takes the filter's terms out of a form's data: those that it keeps, and those of the bar's controls.
@@ -174,15 +188,6 @@ function showToast(text, isError = false) {
   box.timer = setTimeout(() => (box.hidden = true), isError ? 12000 : 3000);
 }
 
-// A form is rebuilt for each URL. This lets the user carry on typing in it.
-function restoreFocus(root, old) {
-  const field = root.querySelector(`[name="${old.name}"]:not([type=hidden])`);
-  field?.focus({ preventScroll: true });
-  if (field?.type !== "text") return;
-  field.value = old.value;
-  field.setSelectionRange(old.selectionStart, old.selectionEnd);
-}
-
 // A graph that is larger than its box is scrolled to its selected edge, unless that is in view.
 function revealSelectedEdge(root) {
   for (const scroller of root.querySelectorAll(".team .scroll-x")) {
@@ -224,6 +229,8 @@ function mount(parent) {
   for (const name of ["pointermove", "pointerleave", "click"]) root.addEventListener(name, showTooltip);
   watchSelection(root);
   watchConnection(root);
+  watchForms(root);
+  watchSteps(root);
   try {
     shareThemeBetweenPages(root);
   } catch {} // The browser may forbid storage.
@@ -234,15 +241,16 @@ export default function ({ data, parentElement }) {
   const root = parentElement.querySelector(".root") ?? mount(parentElement);
   if (root.renderedAt === data.at) return;
   root.renderedAt = data.at;
-  const { title, tree, url } = JSON.parse(data.json);
+  const { title, tree, url, requested } = JSON.parse(data.json);
+  if (isOvertaken(root, requested)) return;
   const focused = document.activeElement;
   const revealed = root.querySelector("[data-reveal]")?.dataset.reveal;
   patch(root, [tree]);
   if (root.shownUrl !== location.href) revealSelectedEdge(root);
+  settleForms(root, focused);
   root.shownUrl = location.href;
   placeTraceButton(root);
   resetScoreForOtherStep(root);
-  if (root.dataset.scroll && focused?.name && !focused.isConnected) restoreFocus(root, focused);
   document.title = `${title} · hoptrace`;
   if (root.dataset.scroll === "top") root.closest("[data-testid=stMain]")?.scrollTo(0, 0);
   else if (root.dataset.scroll) root.querySelector(".reveal")?.scrollIntoView({ block: "nearest" });
@@ -251,4 +259,5 @@ export default function ({ data, parentElement }) {
   delete root.dataset.scroll;
   root.ariaBusy = "false";
   if (url) navigate(root, url, true);
+  else followStep(root);
 }

@@ -55,11 +55,11 @@ def test_a_data_url_of_5_mb_is_a_short_preview_with_its_size(store):
     prompt = orjson.dumps([{"role": "user", "content": [image, words]}]).decode()
     call = trace.chat(128, 129, turn, more={"gen_ai.input.messages": prompt})
     fill(store, trace.spans)
-    for span in (call, turn):
-        page = render_page(store, url("postmortem", span=span.span_id))
-        shown, truncated = texts(page, "chat-message", "chat-text")
-        assert (shown, truncated[-17:]) == ("[image/png, 5.0 MB]", "… 1.0 MB in total")
-        assert len(orjson.dumps(page)) < 200_000
+    page = render_page(store, url("postmortem", span=call.span_id))
+    shown, truncated = texts(page, "chat-message", "chat-text")
+    assert (shown, truncated[-16:]) == ("[image/png, 5.0 MB]Show all 5.0 MB", "…Show all 1.0 MB")
+    for shown in (page, render_page(store, url("postmortem", span=turn.span_id))):
+        assert len(orjson.dumps(shown)) < 200_000
 
 
 def test_a_million_rows_are_paged_in_sql_and_their_total_is_shown(store):

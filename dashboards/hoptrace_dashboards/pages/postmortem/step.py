@@ -3,20 +3,27 @@
 import polars as pl
 
 from hoptrace_analysis.content import chat
-from hoptrace_analysis.formatting.humanize import count, duration, plural, truncate
+from hoptrace_analysis.formatting.humanize import count, duration, plural
 from hoptrace_analysis.model import CostSum, ModelRequest, Role, Step
 from hoptrace_analysis.model.expired_format import is_expired
 from hoptrace_analysis.reports.run.inspection import inspect_step
 from hoptrace_dashboards.components import labels, payloads
 from hoptrace_dashboards.components.controls import download
+from hoptrace_dashboards.components.folds import Folds
 from hoptrace_dashboards.components.layout import Row, placeholder
 from hoptrace_dashboards.components.timeline.window import Window
 from hoptrace_dashboards.markup import Content, Node, el, join_parts
+from hoptrace_dashboards.pages.postmortem.prompt import prompt_messages
+from hoptrace_dashboards.pages.postmortem.step_items import items
+from hoptrace_dashboards.pages.postmortem.step_list import step_controls
 from hoptrace_dashboards.state.page_context import PageContext
 from hoptrace_dashboards.state.run_cache import RunDetails
 
-_MAX_ITEMS = 25
+_MAX_CONSUMERS = 25
+_MAX_FINDINGS = 3
+_MAX_EVENTS = 3
 _MAX_ATTRIBUTES = 150
+_MAX_NAME_LENGTH = 300
 _KINDS = {
     Role.MODEL: "Model call",
     Role.COPY: "Model call",
@@ -37,15 +44,16 @@ def step_kind(step: Step) -> str:
 def step_panel(context: PageContext, run: RunDetails, step: Step) -> Node:
     inspection = inspect_step(context.query, run.loaded, step)
     is_call = step.role in (Role.MODEL, Role.COPY) and not step.starts_turn
-    saw, produced = inspection.saw, inspection.produced
-    conversation = chat.prompt(step) if is_call else []
+    saw, produced, folds = inspection.saw, inspection.produced, Folds(context.address)
+    conversation = prompt_messages(context, run, step) if is_call else []
     if conversation:
         saw = saw.filter(pl.col("kind") != "prompt")
         if answer := chat.answer(step):
-            conversation, produced = [*conversation, *answer], produced.clear()
+            conversation.append(payloads.chat_messages(answer, folds))
+            produced = produced.clear()
     sections = [
-        _section("What it saw", _items(context, run, step, saw, True), saw.height),
-        _section("What it produced", _items(context, run, step, produced, False), produced.height),
+        _section("What it saw", items(context, run, step, saw, True), saw.height),
+        _section("What it produced", items(context, run, step, produced, False), produced.height),
     ]
     if step.role in (Role.SEND, Role.STATE_WRITE):
         sections.reverse()
@@ -57,14 +65,17 @@ def step_panel(context: PageContext, run: RunDetails, step: Step) -> Node:
         empty_text = "What it saw and produced has expired."
     return el(
         "aside.card.step",
+        step_controls(context.address, run, step),
         _heading(context, run, step),
-        _problems(run, step),
-        _section("Conversation", payloads.chat(conversation), 1) if conversation else None,
+        _problems(run, step, folds),
+        _events(context, run, step, inspection.events),
+        _section("Conversation", el(".chat", conversation), 1) if conversation else None,
         sections,
         placeholder(empty_text) if is_empty else None,
         _section("Used by", _consumers(context, run, consumers), consumers.height),
         _attributes(context, step),
         key=step.span.span_id,
+        tabindex=-1,
         aria_label="The selected step",
     )
 
@@ -106,7 +117,7 @@ def _heading(context: PageContext, run: RunDetails, step: Step) -> Node:
     return el(
         "header",
         el(".item-header", el("span.kind", step_kind(step)), el("span", join_parts(links))),
-        el("h2", labels.truncate_name(step.span.name)),
+        el("h2", Folds(context.address).cut(step.span.name, _MAX_NAME_LENGTH)),
         el("p.note", join_parts(facts)),
         _usage(step, call.request) if call and call.request else None,
     )
@@ -122,69 +133,41 @@ def _usage(step: Step, request: ModelRequest) -> Node:
     )
 
 
-def _problems(run: RunDetails, step: Step) -> Content:
+def _problems(run: RunDetails, step: Step, folds: Folds) -> Content:
     span_id = step.span.span_id
     findings = run.report.findings.filter(
         (pl.col("span_id") == span_id) | (pl.col("cause_span_id") == span_id),
         pl.col("kind") != "error",
     )
+
+    def finding(row: Row) -> Node:
+        title = el("b", labels.finding_title(row["kind"]), ": ")
+        return el(".problem", title, folds.cut(row["summary"], 600))
+
     return [
-        el(".problem.bad", truncate(step.error, 2000)) if step.error else None,
-        [
-            el(
-                ".problem",
-                el("b", labels.finding_title(row["kind"]), ": "),
-                truncate(row["summary"], 600),
-            )
-            for row in findings.head(3).iter_rows(named=True)
-        ],
+        el(".problem.bad", folds.cut(step.error, 2000)) if step.error else None,
+        folds.first(findings.to_dicts(), _MAX_FINDINGS, "more finding", finding),
     ]
+
+
+def _events(context: PageContext, run: RunDetails, step: Step, events: pl.DataFrame) -> Node | None:
+    """Exceptions with their stack traces, and interrupts with their questions."""
+    folds = Folds(context.address)
+
+    def event(row: Row) -> Node:
+        is_own = row["span_id"] == step.span.span_id
+        url = None if is_own else run.step_url(context.address, row["span_id"])
+        kind = el("a.link" if url else "b", row["kind"].capitalize(), href=url)
+        name = row["name"] and el("span.faint", labels.truncate_name(row["name"]))
+        body = payloads.payload(row["text"], is_expired=is_expired(step.span), folds=folds)
+        return el(".item.event", el(".item-header", el("span", kind, " ", name)), body)
+
+    listed = folds.first(events.to_dicts(), _MAX_EVENTS, "more event", event)
+    return _section("Events", el(".items", listed), events.height)
 
 
 def _section(title: str, content: Content, size: int) -> Node | None:
     return el("section", el("h3", title), content) if size else None
-
-
-def _items(
-    context: PageContext, run: RunDetails, step: Step, rows: pl.DataFrame, are_inputs: bool
-) -> Node:
-    """List a step's inputs or outputs. A long list is truncated to its latest items."""
-
-    def item(row: Row) -> Node:
-        source = run.steps.get(row["span_id"] or "")
-        is_this_step = source is step
-        url = None if is_this_step else run.step_url(context.address, row["span_id"])
-        name = row["name"] and el("span.faint", labels.truncate_name(row["name"]))
-        kind = el("a.link" if url else "b", row["kind"].capitalize(), href=url)
-        origin = (
-            el("span", "from ", labels.agent(context, row["agent"], False)) if are_inputs else None
-        )
-        shows_origin = row["agent"] != step.turn.agent or row["kind"] in ("message", "state")
-        body = _item_body(row, source, is_expired((source or step).span))
-        return el(
-            ".item",
-            el(".item-header", el("span", kind, " ", name), origin if shows_origin else None),
-            body,
-        )
-
-    # The latest items are the ones that the step acted on.
-    earlier = rows.height - _MAX_ITEMS
-    more = placeholder(f"{plural(earlier, 'earlier item')}, under Steps") if earlier > 0 else None
-    return el(".items", more, map(item, rows.tail(_MAX_ITEMS).iter_rows(named=True)))
-
-
-def _item_body(row: Row, source: Step | None, has_expired: bool) -> Node:
-    """Show an item's content. A prompt is collapsed, since it repeats the turn's previous one."""
-    if source is not None and source.role is Role.MODEL:
-        if row["kind"] == "prompt" and (conversation := chat.prompt(source)):
-            return el(
-                "details",
-                el("summary", plural(chat.count_sent(conversation), "message")),
-                payloads.chat(conversation),
-            )
-        if row["kind"] == "answer" and not source.error and (conversation := chat.answer(source)):
-            return payloads.chat(conversation)
-    return payloads.payload(row["text"], is_expired=has_expired)
 
 
 def _consumers(context: PageContext, run: RunDetails, consumers: pl.DataFrame) -> Node:
@@ -204,15 +187,19 @@ def _consumers(context: PageContext, run: RunDetails, consumers: pl.DataFrame) -
         )
 
     distinct = consumers.unique(["agent", "channel", "run_id"], maintain_order=True)
-    return el(".chips", map(consumer, distinct.head(_MAX_ITEMS).iter_rows(named=True)))
+    rows = distinct.to_dicts()
+    return el(
+        ".chips", Folds(context.address).first(rows, _MAX_CONSUMERS, "more receiver", consumer)
+    )
 
 
 def _attributes(context: PageContext, step: Step) -> Node:
     span = step.span
     all_fields = {"span id": span.span_id, "trace id": span.trace_id} | dict(span.attributes)
+    fields = payloads.fields(all_fields, 0, _MAX_ATTRIBUTES, Folds(context.address))
     return el(
         "details.raw",
         el("summary", f"The span's {plural(len(span.attributes), 'attribute')}"),
-        el(".payload", payloads.fields(all_fields, 0, _MAX_ATTRIBUTES)),
+        el(".payload", fields),
         download(context.address, "span.json", "The complete span, as JSON", span=span.span_id),
     )

@@ -1,33 +1,30 @@
 """The Steps tab: the run's spans as a tree."""
 
-from hoptrace_analysis.formatting.humanize import duration
+from hoptrace_analysis.formatting.humanize import count, duration, plural
 from hoptrace_analysis.model import Role, Step
 from hoptrace_dashboards.components import controls, labels, sorting
 from hoptrace_dashboards.components.layout import Column, Row, placeholder
 from hoptrace_dashboards.components.payloads import one_line
 from hoptrace_dashboards.markup import Content, Node, el
 from hoptrace_dashboards.pages.postmortem.step import step_kind
+from hoptrace_dashboards.pages.postmortem.step_list import StepList, list_steps
 from hoptrace_dashboards.pages.postmortem.step_table import step_table
 from hoptrace_dashboards.state.page_context import PageContext
 from hoptrace_dashboards.state.run_cache import RunDetails
+from hoptrace_dashboards.state.url import Address
 
 _MAX_INDENT = 8
 
 
 def steps_tab(context: PageContext, run: RunDetails, selected: Step) -> Content:
-    steps = run.steps_depth_first
-    if search_text := (context.address.get("find") or "").lower():
-        steps = [
-            step
-            for step in steps
-            if search_text in f"{step.span.name} {step.turn.agent} {step.error or ''}".lower()
-            or step.span.span_id.startswith(search_text)
-        ]
+    address = context.address
+    listed = list_steps(address, run, selected)
+    steps, shown = listed.steps, set(listed.steps)
 
     def name(step: Step) -> Node:
         depth, ancestor = 0, step.parent
         while ancestor is not None and depth < _MAX_INDENT:
-            depth, ancestor = depth + 1, ancestor.parent
+            depth, ancestor = depth + (ancestor in shown), ancestor.parent
         error = el("span.is-bad", " ", one_line(step.error, 80)) if step.error else None
         return el(
             "span.nested", labels.truncate_name(step.span.name), error, style=f"--depth:{depth}"
@@ -46,7 +43,8 @@ def steps_tab(context: PageContext, run: RunDetails, selected: Step) -> Content:
         Column("Took", lambda r: duration((r["step"].end - r["step"].start) / 1e9)),
         Column("Cost", lambda r: cost(r["step"])),
     ]
-    page, pager = sorting.page_slice(context.address, len(steps))
+    follows = address.get("span") and selected in shown
+    page, pager = sorting.page_slice(address, len(steps), steps.index(selected) if follows else 0)
     rows: list[Row] = [{"step": step, "span_id": step.span.span_id} for step in steps[page]]
     search_box = controls.text_input(
         "find", context.address.get("find"), (), "Find by name, agent, error or id"
@@ -56,4 +54,19 @@ def steps_tab(context: PageContext, run: RunDetails, selected: Step) -> Content:
         if rows
         else placeholder("None.")
     )
-    return [controls.form(context.address, ["find"], el(".find", search_box)), listing, pager]
+    search = controls.form(address, ["find"], el(".find", search_box))
+    return [el(".step-tools", search, _plumbing_switch(address, listed)), listing, pager]
+
+
+def _plumbing_switch(address: Address, listed: StepList) -> Node | None:
+    if not listed.plumbing or address.get("find"):
+        return None
+    shows_all = address.get("steps") == "all"
+    note = el(
+        "span.note",
+        f"{plural(listed.plumbing, 'span')} of plumbing {'shown' if shows_all else 'hidden'}",
+        tip="A runtime's own messages, set-up, second reports of a call, log records, and quick "
+        "spans that only wrap others or pass a value on",
+    )
+    choices = {"main": "Main steps", "all": f"All {count(listed.total)}"}
+    return el(".actions", note, controls.toggle(address, "steps", choices, "Which steps to list"))

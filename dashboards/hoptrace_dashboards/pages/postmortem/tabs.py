@@ -5,10 +5,11 @@ from collections.abc import Callable
 import polars as pl
 
 from hoptrace_analysis.findings import KINDS
-from hoptrace_analysis.formatting.humanize import count, duration, truncate
+from hoptrace_analysis.formatting.humanize import count, duration
 from hoptrace_analysis.model import Handoff, Step
 from hoptrace_analysis.reports.run.turn_content import payload_of
 from hoptrace_dashboards.components import labels, sorting, verdict_text
+from hoptrace_dashboards.components.folds import Folds, fold_key
 from hoptrace_dashboards.components.layout import Column, Row, placeholder, share_bar, table
 from hoptrace_dashboards.components.payloads import one_line, quotation
 from hoptrace_dashboards.components.story import tell_turn
@@ -16,6 +17,7 @@ from hoptrace_dashboards.markup import Content, Node, el, join_parts
 from hoptrace_dashboards.pages.postmortem.messages_tab import messages_tab
 from hoptrace_dashboards.pages.postmortem.scores_tab import scores_tab
 from hoptrace_dashboards.pages.postmortem.state_tab import state_tab
+from hoptrace_dashboards.pages.postmortem.step_list import list_steps
 from hoptrace_dashboards.pages.postmortem.step_table import format_offset, step_table
 from hoptrace_dashboards.pages.postmortem.steps_tab import steps_tab
 from hoptrace_dashboards.state.page_context import PageContext
@@ -39,7 +41,7 @@ def tab_card(context: PageContext, run: RunDetails, selected: Step) -> Node:
         "cost": ("Cost and time", None, _cost_and_time),
         "state": ("State", None, state_tab),
         "scores": ("Scores", len(run.scores), scores_tab),
-        "steps": ("Steps", len(run.loaded.run.steps), steps_tab),
+        "steps": ("Steps", len(list_steps(context.address, run, selected).steps), steps_tab),
     }
     default = "findings" if report.findings.height else "handoffs"
     active = context.address.choice("tab", [default, *tabs])
@@ -58,8 +60,8 @@ def tab_card(context: PageContext, run: RunDetails, selected: Step) -> Node:
 
 
 def _findings(context: PageContext, run: RunDetails, selected: Step) -> Content:
-    report = run.report
-    repairs = [el("p.note", "Repaired: ", truncate(note, 300)) for note in report.repairs]
+    report, folds = run.report, Folds(context.address)
+    repairs = [el("p.note", "Repaired: ", folds.cut(note, 300)) for note in report.repairs]
     if report.findings.is_empty():
         return [placeholder(_NO_FINDINGS), repairs]
 
@@ -76,7 +78,7 @@ def _findings(context: PageContext, run: RunDetails, selected: Step) -> Content:
         Column("Finding", lambda r: labels.finding(r["kind"], r["fails_run"]), "tight"),
         Column("Agent", lambda r: labels.agent(context, r["agent"], False), "name"),
         Column(
-            "Summary", lambda r: [truncate(r["summary"], 300), quotation(r["excerpt"])], "prose"
+            "Summary", lambda r: [folds.cut(r["summary"], 300), quotation(r["excerpt"])], "prose"
         ),
         Column("Wasted", wasted),
     ]
@@ -145,7 +147,7 @@ def _handoffs(context: PageContext, run: RunDetails, selected: Step) -> Content:
 
 
 def _cost_and_time(context: PageContext, run: RunDetails, _: Step) -> Content:
-    report = run.report
+    report, folds = run.report, Folds(context.address)
 
     def breakdown(
         title: str, name_cell: Callable[[Row], Content], colour_column: str, rows: pl.DataFrame
@@ -160,8 +162,10 @@ def _cost_and_time(context: PageContext, run: RunDetails, _: Step) -> Content:
             Column("Critical path", lambda r: duration(r["critical_s"])),
             Column("", lambda r: bar(r, "critical_s", report.duration_s), "bar"),
         ]
-        more = placeholder(f"and {rest:,} more") if (rest := rows.height - _MAX_ROWS) > 0 else None
-        return [table(columns, rows.head(_MAX_ROWS).iter_rows(named=True)), more]
+        key, rest = fold_key("breakdown", title), rows.height - _MAX_ROWS
+        shown = rows if folds.is_open(key) else rows.head(_MAX_ROWS)
+        more = folds.toggle(key, f"{count(rest)} more") if rest > 0 else None
+        return [table(columns, shown.iter_rows(named=True)), more]
 
     return el(
         ".breakdown",
