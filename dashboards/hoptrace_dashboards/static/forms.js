@@ -7,6 +7,22 @@ function watchForms(root) {
   root.departed = new Set(); // The URLs that were left since the page was last drawn.
   root.addEventListener("input", ({ target }) => target.matches(CONTROLS) && root.edited.set(controlId(target), target));
   addEventListener("popstate", (event) => event.isTrusted && forgetEdits(root));
+  // A select's list takes the release of the button for itself.
+  root.addEventListener("mousedown", ({ button, target }) => (root.isPressed = !button && !target.closest("select")));
+  for (const name of ["mouseup", "mousemove", "dragend"]) {
+    addEventListener(name, (event) => root.isPressed && !event.buttons && setTimeout(() => endPress(root)), true);
+  }
+}
+
+// A page that is drawn in mid-click may move the control from under the pointer, so it waits.
+function afterClick(root, action) {
+  root.waiting = root.isPressed ? action : null;
+  if (!root.isPressed) action();
+}
+
+function endPress(root) {
+  root.isPressed = false;
+  if (root.waiting) afterClick(root, root.waiting);
 }
 
 function controlId(control) {

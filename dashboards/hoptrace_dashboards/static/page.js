@@ -241,7 +241,10 @@ export default function ({ data, parentElement }) {
   const root = parentElement.querySelector(".root") ?? mount(parentElement);
   if (root.renderedAt === data.at) return;
   root.renderedAt = data.at;
-  const { title, tree, url, requested } = JSON.parse(data.json);
+  afterClick(root, () => draw(root, JSON.parse(data.json)));
+}
+
+function draw(root, { title, tree, url, requested }) {
   if (isOvertaken(root, requested)) return;
   const focused = document.activeElement;
   const revealed = root.querySelector("[data-reveal]")?.dataset.reveal;
