@@ -75,7 +75,7 @@ def test_a_tap_on_a_phone_leads_to_the_step_and_back(page, site):
 
 def test_no_change_is_lost_while_a_page_is_on_its_way(page, site):
     page.goto(f"{site[0]}/runs?since=all")
-    text, tick = page.locator(".filters [name=text]"), page.locator("[name=content]")
+    text, tick = page.locator(".filters [name=text]"), page.locator(".check input")
     text.fill("brief")
     tick.hover()
     page.mouse.down()  # Leaving the field submits it, and its page arrives in mid-click.
@@ -94,7 +94,7 @@ def test_no_change_is_lost_while_a_page_is_on_its_way(page, site):
                 for (const type of events) control.dispatchEvent(new Event(type, { bubbles: true }));
             };
             set("where-status", "ok", ["input", "change"]);
-            document.querySelector("[name=content]").click();
+            document.querySelector(".check input").click();
             set("user", "half typed", ["input"]);
         }"""
     )

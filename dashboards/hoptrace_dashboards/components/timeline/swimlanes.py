@@ -14,6 +14,8 @@ _MAX_LANES = 60
 # The rows share these equally. A static timeline has more, since it cannot be zoomed.
 _MAX_BARS, _MAX_STATIC_BARS = 1200, 3600
 _MIN_BARS_PER_ROW = 40
+# More would be too thin to click, and would slow every move to another step.
+_MAX_BARS_PER_ROW = 300
 _LANE_PADDING, _ROW_GAP = 12, 8
 _LINE_HEIGHT, _CHARACTER_WIDTH = 17, 7.4
 _MIN_NAME_WIDTH, _MAX_NAME_WIDTH = 13, 26  # In characters.
@@ -89,6 +91,8 @@ class _LaneStack:
         max_bars = _MAX_STATIC_BARS if context.is_static else _MAX_BARS
         row_count = sum(len(lane.rows) for lane in lanes)
         self._max_bars_per_row = max(max_bars // row_count, _MIN_BARS_PER_ROW)
+        if not context.is_static:
+            self._max_bars_per_row = min(self._max_bars_per_row, _MAX_BARS_PER_ROW)
         longest_name = max(labels.text_width(lane.agent) for lane in lanes)
         self.name_width = min(max(longest_name, _MIN_NAME_WIDTH), _MAX_NAME_WIDTH)
         self.bands: dict[Turn, Band] = {}
