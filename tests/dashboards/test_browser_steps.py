@@ -41,13 +41,13 @@ def test_keys_move_through_the_steps_and_folds_open_in_place(page, site):
     page.goto("".join(site))
     position = page.locator(".step-controls .note")
     page.locator("tbody tr").nth(48).click()
-    expect(position).to_have_text("49 of 61")
+    expect(position).to_have_text("Step 49 of 61")
     page.evaluate(PRESS, ["j", 5, False])
-    expect(position).to_have_text("54 of 61")
+    expect(position).to_have_text("Step 54 of 61")
     expect(page.locator(".pager")).to_contain_text("51 to 61")
     page.evaluate(PRESS, ["k", 30, True])
     settle(page)
-    expect(position).to_have_text("53 of 61")
+    expect(position).to_have_text("Step 53 of 61")
 
     expect(page.locator(".step .chat-text")).to_have_text([re.compile("^Step 51")])
     page.locator(".step .chat-text").get_by_text("Show all").click()
@@ -56,7 +56,7 @@ def test_keys_move_through_the_steps_and_folds_open_in_place(page, site):
     expect(page.locator(".step .chat-text")).to_have_count(53)
     page.locator("[name=find]").press_sequentially("jk")
     expect(page.locator("[name=find]")).to_have_value("jk")
-    expect(position).to_have_text("53 of 61")
+    expect(position).to_have_text("Step 53 of 61")
 
 
 def test_a_tap_on_a_phone_leads_to_the_step_and_back(page, site):
@@ -64,12 +64,12 @@ def test_a_tap_on_a_phone_leads_to_the_step_and_back(page, site):
     page.goto("".join(site))
     row = page.locator("tbody tr").nth(40)
     row.click()
-    expect(page.locator(".step-controls .note")).to_have_text("41 of 61")
+    expect(page.locator(".step-controls .note")).to_have_text("Step 41 of 61")
     expect(page.locator(".step h2")).to_be_in_viewport()
     page.get_by_label("Next step").click()
-    expect(page.locator(".step-controls .note")).to_have_text("42 of 61")
+    expect(page.locator(".step-controls .note")).to_have_text("Step 42 of 61")
     expect(row).not_to_be_in_viewport()
-    page.get_by_text("Back to where you were").click()
+    page.get_by_text("Go back").click()
     expect(row).to_be_in_viewport()
 
 

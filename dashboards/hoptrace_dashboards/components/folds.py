@@ -1,7 +1,7 @@
 """Content that is left out of a page until it is asked for. The URL's `open` lists what was."""
 
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -11,6 +11,7 @@ from hoptrace_dashboards.state.url import Address
 
 T = TypeVar("T")
 _SEPARATOR = "."
+_MAX_UNBROKEN, _PIECE_LENGTH = 100_000, 10_000
 
 
 def fold_key(*identity: str) -> str:
@@ -47,16 +48,24 @@ class Folds:
             key=key,
         )
 
-    def cut(self, whole: str, limit: int, preview: str | None = None) -> tuple[str, Node | None]:
+    def cut(
+        self,
+        whole: str,
+        limit: int,
+        preview: str | None = None,
+        show: Callable[[str], Content] = str,
+    ) -> Content:
         """Text up to a limit, and a link to the rest. `preview` is a shorter form to begin with."""
         shown = truncate(whole if preview is None else preview, limit)
         if shown == whole:
-            return whole, None
+            return show(whole)
         key, total = fold_key(whole), size(len(whole.encode(errors="replace")))
-        if self.is_open(key):
-            return whole, self.toggle(key, "Show less", kind="cut")
-        label = f"Show all {total}" if self.address else f" {total} in total"
-        return shown, self.toggle(key, label, kind="cut")
+        if not self.is_open(key):
+            label = f"Show all {total}" if self.address else f" {total} in total"
+            return [show(shown), self.toggle(key, label, kind="cut")]
+        is_long = len(whole) > _MAX_UNBROKEN
+        text = [el("span.piece", show(p)) for p in _pieces(whole)] if is_long else show(whole)
+        return [text, self.toggle(key, "Show less", kind="cut")]
 
     def first(
         self, rows: Sequence[T], limit: int, noun: str, show: Callable[[T], Content]
@@ -68,3 +77,15 @@ class Folds:
 
 
 NO_FOLDS = Folds()
+
+
+def _pieces(text: str) -> Iterator[str]:
+    """Split a long text, if possible between lines, for a browser to lay out as it is scrolled."""
+    start = 0
+    while start < len(text):
+        end = start + _PIECE_LENGTH
+        if end < len(text):
+            middle = start + _PIECE_LENGTH // 2
+            end = text.rfind("\n", middle, end) + 1 or text.rfind(" ", middle, end) + 1 or end
+        yield text[start:end]
+        start = end

@@ -38,9 +38,9 @@ def payload(
 
 def prose(text: str, marked_words: str, folds: Folds = NO_FOLDS) -> Node:
     """Text as it stands, with the words that are being traced marked."""
-    shown, toggle = folds.cut(text, _MAX_LENGTH, _replace_data_urls(text))
-    marked = highlight(shown, marked_words) if shown else el("span.faint", "Empty")
-    return el(".payload", marked, toggle)
+    preview = _replace_data_urls(text)
+    marked = folds.cut(text, _MAX_LENGTH, preview, lambda shown: highlight(shown, marked_words))
+    return el(".payload", marked if text else el("span.faint", "Empty"))
 
 
 def quotation(excerpt: str | None, url: str | None = None) -> Node | None:

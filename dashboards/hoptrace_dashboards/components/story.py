@@ -13,8 +13,11 @@ _SHORT_WAIT_S = 0.001
 _VERBS = {"delegate": "asked", "code": "ran"}
 
 
-def tell_turn(turn: Row, step_url: StepUrl = lambda _: None) -> Node:
-    """What the turn received, what it asked, called and got back, and what it produced."""
+def tell_turn(turn: Row, step_url: StepUrl = lambda _: None, list_url: StepUrl = lambda _: None) -> Node:
+    """What the turn received, what it asked, called and got back, and what it produced.
+
+    The middle of a long turn is left out. `list_url` leads to a step in the list of them all.
+    """
     received = (
         _line(_source(hop), step_url(hop["span_id"]), _words(hop["payload"]))
         for hop in turn["received"]
@@ -25,7 +28,7 @@ def tell_turn(turn: Row, step_url: StepUrl = lambda _: None) -> Node:
         for item in turn["produced"]
     )
     failure = _line("failed", None, el("span.is-bad", turn["error"])) if turn["error"] else None
-    return el("ol.story", received, _step_lines(turn, step_url), produced, failure)
+    return el("ol.story", received, _step_lines(turn, step_url, list_url), produced, failure)
 
 
 def _source(hop: Row) -> str:
@@ -35,18 +38,21 @@ def _source(hop: Row) -> str:
     return f"from {truncate_name(hop['sender'])} ({hop['channel']}{waited})"
 
 
-def _step_lines(turn: Row, step_url: StepUrl) -> Content:
+def _step_lines(turn: Row, step_url: StepUrl, list_url: StepUrl) -> Content:
     steps = turn["steps"]
     # A model's last words are told once, if the turn passed them on unchanged.
     produced = {item["payload"] for item in turn["produced"]}
     if steps and steps[-1]["kind"] == "model" and not steps[-1]["error"]:
         steps = steps[:-1] if steps[-1]["output"] in produced else steps
-    return [_step_line(step, step_url(step["span_id"])) for step in steps]
+    return [
+        _step_line(step, step_url(step["span_id"]))
+        if step["kind"] != "gap"
+        else _line(f"… {step['name']}", list_url(steps[index - 1]["span_id"]), None)
+        for index, step in enumerate(steps)
+    ]
 
 
 def _step_line(step: Row, url: str | None) -> Node | None:
-    if step["kind"] == "gap":
-        return el("li.faint", f"… {step['name']}")
     error = step["error"] and el("span.is-bad", step["error"])
     if step["kind"] == "model":
         outcome = error or _words(step["output"])

@@ -47,22 +47,22 @@ function followStep(root) {
   [root.stepChoice, root.stepsAhead] = [null, 0];
   if (!panel) root.tap = null;
   const isStacked = panel && getComputedStyle(panel.parentElement).display === "contents";
+  if (isStacked && choice?.top != null) root.tap = { ...choice, scrollTop: scrollerOf(root).scrollTop };
+  root.classList.toggle("can-return", Boolean(root.tap));
   if (choice && isStacked) {
-    if (choice.top != null) root.tap = { ...choice, scrollTop: scrollerOf(root).scrollTop };
     panel.scrollIntoView({ block: "start" });
     panel.focus({ preventScroll: true });
-  } else if (choice && panel) {
+  } else if (choice?.link.rel) {
     revealSelectedRow(root);
   }
   if (choice?.link.rel) root.querySelector(`.step-controls a[rel=${choice.link.rel}]`)?.focus({ preventScroll: true });
-  root.classList.toggle("can-return", Boolean(root.tap));
   if (distance) moveBySteps(root, distance);
 }
 
-// Someone who is looking at the timeline is not taken down to the table.
+// The table follows the keys, unless all of it is below the window.
 function revealSelectedRow(root) {
   const row = root.querySelector(".step-tools ~ .scroll-x tr.selected");
-  if (row && row.closest("table").getBoundingClientRect().top < innerHeight / 2) row.scrollIntoView({ block: "nearest" });
+  if (row && row.closest("table").getBoundingClientRect().top < innerHeight) row.scrollIntoView({ block: "nearest" });
 }
 
 // The panel's height changes with each step, so the tapped element is a better guide than the old position.

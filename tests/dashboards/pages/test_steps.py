@@ -27,10 +27,11 @@ def test_every_cut_opens_and_another_step_starts_folded(store):
         trace.tool("find", at, at + 1, turn, {"output.value": orjson.dumps(result).decode()})
     prompt = [{"role": "user", "content": f"Message {n}."} for n in range(60)]
     prompt[5] |= {"content": long("message"), "name": "planner"}
-    more = {"gen_ai.input.messages": orjson.dumps(prompt).decode(), "note": long("attribute")}
+    more = {"gen_ai.input.messages": orjson.dumps(prompt).decode(), "note": long("attribute") * 30}
     details = {"exception.type": "ValueError", "exception.stacktrace": long("stack trace")}
+    details["exception.message"] = long("error")
     events = [{"name": "exception", "time_ns": 0, "attributes": details}]
-    call = trace.chat(5, 6, turn, more=more, error=long("error")[3000:] * 2, events=events)
+    call = trace.chat(5, 6, turn, more=more, error="Boom", events=events)
     fill(store, trace.spans)
     site, address = Site(store), url("postmortem", span=call.span_id)
     [folded] = find(render_page(site, address), "step")
@@ -45,6 +46,7 @@ def test_every_cut_opens_and_another_step_starts_folded(store):
     ]:
         assert words not in "".join(texts(folded, part))
         assert words in "".join(texts(opened, part))
+    assert "".join(texts(opened, "piece")) == more["note"]
     assert texts(opened, "speaker") == ["planner"]
     assert "open=" not in find(opened, "step-controls", "a")[0].attributes["href"]
 

@@ -33,11 +33,12 @@ def plumbing(run: Run) -> set[Step]:
     notable.update(result.step for turn in run.turns for result in turn.results)
     notable.update(step for finding in run.findings for step in (finding.step, finding.cause))
     slow_ns = min(_SLOW_NS, max(_SLOW_SHARE * (run.end - run.start), 1))
-    return {step for step in run.steps if step not in notable and _is_plumbing(step, slow_ns)}
+    found = (step for step in run.steps if step not in notable and _is_plumbing(step, slow_ns))
+    return {step for step in found if not any(events_of(step))}
 
 
 def _is_plumbing(step: Step, slow_ns: float) -> bool:
-    if step.starts_turn or step.error or step.is_paused or any(events_of(step)):
+    if step.starts_turn or step.error or step.is_paused:
         return False
     if step.role is not Role.OTHER:
         return step.role in _INTERNAL and (step.role is not Role.SCORE or _is_log_record(step))

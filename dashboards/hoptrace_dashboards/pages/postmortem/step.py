@@ -3,6 +3,7 @@
 import polars as pl
 
 from hoptrace_analysis.content import chat
+from hoptrace_analysis.dialects.otel import whole_error
 from hoptrace_analysis.formatting.humanize import count, duration, plural
 from hoptrace_analysis.model import CostSum, ModelRequest, Role, Step
 from hoptrace_analysis.model.expired_format import is_expired
@@ -145,9 +146,15 @@ def _problems(run: RunDetails, step: Step, folds: Folds) -> Content:
         return el(".problem", title, folds.cut(row["summary"], 600))
 
     return [
-        el(".problem.bad", folds.cut(step.error, 2000)) if step.error else None,
+        el(".problem.bad", folds.cut(_whole_error(step), 500)) if step.error else None,
         folds.first(findings.to_dicts(), _MAX_FINDINGS, "more finding", finding),
     ]
+
+
+def _whole_error(step: Step) -> str:
+    """A step keeps only the start of its span's error."""
+    error, whole = step.error or "", whole_error(step.span)
+    return whole if whole.startswith(error) else error
 
 
 def _events(context: PageContext, run: RunDetails, step: Step, events: pl.DataFrame) -> Node | None:

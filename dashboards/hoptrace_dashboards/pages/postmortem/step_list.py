@@ -56,10 +56,10 @@ def step_controls(address: Address, run: RunDetails, selected: Step) -> Node:
         link("prev", "Previous", "k", order[:index][::-1]),
         link("next", "Next", "j", order[index + 1 :]),
     )
-    position = f"{count(index + 1)} of {count(len(steps))}" if selected in listed else None
+    position = f"Step {count(index + 1)} of {count(len(steps))}" if selected in listed else None
     return el(
         ".step-controls",
-        el("button.return", "Back to where you were", type="button"),
+        el("button.return", "Go back", type="button", aria_label="Go back to where you were"),
         el(".switch", links),
         el("span.note", position),
     )

@@ -96,6 +96,9 @@ def _turns(context: PageContext, run: RunDetails, selected: Step) -> Content:
     def step_url(span_id: str | None) -> str | None:
         return run.step_url(context.address, span_id)
 
+    def list_url(span_id: str | None) -> str:
+        return context.address.link_with(tab="steps", span=span_id, page=None)
+
     def item(turn: Row) -> Node:
         facts: list[Content] = [
             f"at {format_offset(turn['start_s'])}",
@@ -107,7 +110,7 @@ def _turns(context: PageContext, run: RunDetails, selected: Step) -> Content:
         return el(
             ".told-turn",
             el(".item-header", agent, el("span.faint", join_parts(facts))),
-            tell_turn(turn, step_url),
+            tell_turn(turn, step_url, list_url),
             kind="selected" if start and start.span.span_id == turn["span_id"] else None,
         )
 

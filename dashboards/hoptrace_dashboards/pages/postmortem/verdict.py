@@ -2,6 +2,7 @@
 
 from hoptrace_analysis.formatting.humanize import truncate
 from hoptrace_dashboards.components import labels, verdict_text
+from hoptrace_dashboards.components.folds import Folds, fold_key
 from hoptrace_dashboards.components.layout import Row
 from hoptrace_dashboards.components.payloads import one_line, quotation
 from hoptrace_dashboards.markup import Content, Node, el, join_parts
@@ -20,7 +21,7 @@ def verdict_card(context: PageContext, run: RunDetails) -> Node:
     ]
     return el(
         "section.card.verdict",
-        el("h1", truncate(report.verdict_parts.headline, 600)),
+        el("h1", Folds(context.address).cut(report.verdict_parts.headline, 600)),
         el("p", details) if details else None,
         el("p.note.coverage", join_parts(coverage, " ")) if coverage else None,
         _suspects(context, run),
@@ -78,7 +79,9 @@ def _chain(context: PageContext, run: RunDetails) -> Content:
 
     links = [link(hop) for hop in hops]
     if len(links) > _MAX_HOPS:
-        links[2:-3] = [el("span.faint", f"… {len(links) - 5:,} more …")]
+        folds, key, middle = Folds(context.address), fold_key("chain"), links[2:-3]
+        toggle = folds.toggle(key, f"{len(middle):,} more")
+        links[2:-3] = [toggle, middle if folds.is_open(key) else None]
     return [labels.agent(context, hops[0]["sender"], False), links]
 
 
