@@ -91,7 +91,7 @@ def test_no_change_is_lost_while_a_page_is_on_its_way(page, site):
             const set = (name, value, events) => {
                 const control = document.querySelector(`[name=${name}]`);
                 control.value = value;
-                for (const type of events) control.dispatchEvent(new Event(type, { bubbles: true }));
+                events.forEach((type) => control.dispatchEvent(new Event(type, { bubbles: true })));
             };
             set("where-status", "ok", ["input", "change"]);
             document.querySelector(".check input").click();

@@ -13,7 +13,9 @@ _SHORT_WAIT_S = 0.001
 _VERBS = {"delegate": "asked", "code": "ran"}
 
 
-def tell_turn(turn: Row, step_url: StepUrl = lambda _: None, list_url: StepUrl = lambda _: None) -> Node:
+def tell_turn(
+    turn: Row, step_url: StepUrl = lambda _: None, list_url: StepUrl = lambda _: None
+) -> Node:
     """What the turn received, what it asked, called and got back, and what it produced.
 
     The middle of a long turn is left out. `list_url` leads to a step in the list of them all.

@@ -24,7 +24,12 @@ def last_call(prompts, has_turn_each=False):
     turn = None if has_turn_each else trace.agent("a", 0, len(prompts), root)
     for at, prompt in enumerate(prompts):
         recorded = scrub_attributes({"gen_ai.input.messages": json.dumps(prompt)})
-        trace.chat(at, at + 1, turn or trace.agent("a", at, at + 1, root), more=json.loads(json.dumps(recorded)))
+        trace.chat(
+            at,
+            at + 1,
+            turn or trace.agent("a", at, at + 1, root),
+            more=json.loads(json.dumps(recorded)),
+        )
     run = run_of(trace)
     return None, run, run.calls[-1].step
 

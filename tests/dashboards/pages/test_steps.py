@@ -2,6 +2,8 @@
 
 import orjson
 
+from hoptrace_analysis.content.chat import ChatMessage, Part
+from hoptrace_dashboards.components.payloads import chat
 from hoptrace_dashboards.router import Site
 from hoptrace_dashboards.state.url import url
 from support.literal import Trace
@@ -26,7 +28,7 @@ def test_every_cut_opens_and_another_step_starts_folded(store):
         result = {f"field {n}": n for n in range(50)} | {"last": f"result {at}"}
         trace.tool("find", at, at + 1, turn, {"output.value": orjson.dumps(result).decode()})
     prompt = [{"role": "user", "content": f"Message {n}."} for n in range(60)]
-    prompt[5] |= {"content": long("message"), "name": "planner"}
+    prompt[5]["content"] = long("message")
     more = {"gen_ai.input.messages": orjson.dumps(prompt).decode(), "note": long("attribute") * 30}
     details = {"exception.type": "ValueError", "exception.stacktrace": long("stack trace")}
     details["exception.message"] = long("error")
@@ -47,8 +49,12 @@ def test_every_cut_opens_and_another_step_starts_folded(store):
         assert words not in "".join(texts(folded, part))
         assert words in "".join(texts(opened, part))
     assert "".join(texts(opened, "piece")) == more["note"]
-    assert texts(opened, "speaker") == ["planner"]
     assert "open=" not in find(opened, "step-controls", "a")[0].attributes["href"]
+
+
+def test_a_speakers_name_replaces_the_users_role():
+    said = [ChatMessage(role, [Part("text", "Hi")], "planner") for role in ("user", "assistant")]
+    assert texts(chat(said), "role") == ["planner", "assistant · planner"]
 
 
 def test_steps_hide_plumbing_and_old_scores_and_follow_the_selection(store):
