@@ -11,7 +11,7 @@ import polars as pl
 from hoptrace_analysis.content import searchable
 from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.scope import Scope
-from hoptrace_analysis.reports.search.phrase import Phrase
+from hoptrace_analysis.reports.search.phrase import Phrase, has_phrase
 
 # A store ends a chunk before a "}" or, if there is none, once it has this many bytes.
 CUT_CHUNK_BYTES = 8704
@@ -96,15 +96,13 @@ def _search(
         {select}
     """
     patterns = {
-        "phrase": phrase.pattern,
-        "in_values": phrase.in_values,
         "content_key": searchable.CONTENT_KEY,
         "emitter_key": searchable.EMITTER_KEY,
         "label_key": searchable.LABEL_KEY,
         "metadata_key": searchable.METADATA_KEY,
         "format_field": searchable.FORMAT_FIELD,
     }
-    return query(sql, runs.parameters | patterns | parameters)
+    return query(sql, runs.parameters | phrase.parameters | patterns | parameters)
 
 
 def _rows_of(query: Query, traces: str, runs: Scope) -> str | None:
@@ -131,8 +129,8 @@ def _spans(selected: str) -> str:
             if(in_error, ',"":' || to_json(status_message) || ',', null)
         ) as text from (
             select trace_id, seq, attributes, events, status_message,
-                regexp_matches(attributes, $phrase) as in_attributes,
-                regexp_matches(events, $phrase) as in_events,
+                {has_phrase("attributes")} as in_attributes,
+                {has_phrase("events")} as in_events,
                 regexp_matches(status_message, $phrase) as in_error
             from internal.spans where {selected}
         ) where in_attributes or in_events or in_error
@@ -148,7 +146,7 @@ def _chunks(selected: str, phrase: Phrase) -> str:
         chunks as materialized (
             select trace_id, seq, id, children,
                 if(
-                    regexp_matches(text, $phrase),
+                    {has_phrase("text")},
                     regexp_replace(text, {_REST}) || if({is_cut}, '', '}}'),
                     null
                 ) as text,

@@ -9,7 +9,7 @@ from hoptrace_analysis.formatting.humanize import plural
 from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.scope import Scope
 from hoptrace_analysis.reports.search import content, excerpts
-from hoptrace_analysis.reports.search.phrase import Phrase
+from hoptrace_analysis.reports.search.phrase import Phrase, has_phrase
 
 
 class _Place(NamedTuple):
@@ -18,7 +18,7 @@ class _Place(NamedTuple):
     name: str
     table: str
     column: str
-    test: str = "regexp_matches({}, $phrase)"
+    test: str = has_phrase("{0}")
 
 
 # In the order in which a row quotes them.
@@ -27,9 +27,9 @@ _PLACES = (
     _Place("name", "runs", "name"),
     _Place("session", "runs", "session"),
     _Place("user", "runs", '"user"'),
-    _Place("tag", "runs", "tags", "regexp_matches({}, $in_values)"),
+    _Place("tag", "runs", "tags", has_phrase("{0}", "$in_values")),
     _Place("id", "traces", "trace_id", "starts_with({}, lower($text))"),
-    _Place("finding", "findings", "summary", "(problem_id = $text or regexp_matches({}, $phrase))"),
+    _Place("finding", "findings", "summary", f"(problem_id = $text or {has_phrase('{0}')})"),
 )
 _STEP_NAMES = (
     _Place("agent", "turns", "agent", "turn_id is not null and regexp_matches({}, $phrase)"),
@@ -113,8 +113,7 @@ class TextSearch:
 
     @property
     def _parameters(self) -> dict[str, Any]:
-        phrase = self.phrase
-        return {"text": phrase.text, "phrase": phrase.pattern, "in_values": phrase.in_values}
+        return {"text": self.phrase.text, **self.phrase.parameters}
 
 
 def scope_of_rows(runs: pl.DataFrame) -> Scope:

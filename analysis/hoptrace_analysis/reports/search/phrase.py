@@ -68,6 +68,18 @@ class Phrase:
             return f"(?i){before}{phrase}{_NOT_A_KEY}|{_QUOTED_IN_PROSE}{phrase}"
         return f"(?i){before}{phrase}" + ("[^:]" if last in "\"'" else "")
 
+    @cached_property
+    def quick_test(self) -> str:
+        """Matches wherever `pattern` does. RE2 finds it sooner, as it is one run of ASCII."""
+        plain = (c if c.isascii() and c.isalnum() else " " for c in _characters(self.text))
+        word = max("".join(plain).split(" "), key=len)
+        return "".join(f"[{c.upper()}{c.lower()}]" for c in word)
+
+    @property
+    def parameters(self) -> dict[str, str]:
+        """The patterns, as a query's parameters."""
+        return {"phrase": self.pattern, "in_values": self.in_values, "quick_test": self.quick_test}
+
     def find_in(self, text: str) -> list[tuple[int, int]]:
         """Where each occurrence starts and ends in a plain text."""
         return [match.span() for match in re.finditer(self.pattern, text)]
@@ -77,6 +89,11 @@ class Phrase:
         """The most characters that the phrase is likely to take in a stored span."""
         decomposed = unicodedata.normalize("NFD", self.text)
         return sum(1 if c.isascii() and c.isalnum() else _MAX_ESCAPED_CHARS for c in decomposed)
+
+
+def has_phrase(column: str, pattern: str = "$phrase") -> str:
+    """SQL that is true if the column has the phrase whose `parameters` the query is given."""
+    return f"if(regexp_matches({column}, $quick_test), regexp_matches({column}, {pattern}), false)"
 
 
 def _characters(text: str) -> list[str]:
