@@ -4,7 +4,8 @@ from hoptrace_analysis.reports.filters import KEYS, STATUSES, TAG_PREFIX
 from hoptrace_analysis.reports.summary import search
 from hoptrace_dashboards.components import labels
 from hoptrace_dashboards.components.controls import download, field, form, select, text_input
-from hoptrace_dashboards.markup import Node, el
+from hoptrace_dashboards.components.layout import placeholder
+from hoptrace_dashboards.markup import Content, Node, el
 from hoptrace_dashboards.state.page_context import PageContext
 from hoptrace_dashboards.state.time_range import ALL
 from hoptrace_dashboards.state.url import Address
@@ -49,19 +50,22 @@ def search_caveat(context: PageContext) -> Node | None:
     )
 
 
-def wider_searches(context: PageContext) -> Node | None:
-    """Links to the searches that may find what this one did not."""
+def no_match_hints(context: PageContext) -> Content:
+    """Advice, and links to the searches that may find what this one did not."""
     address = context.address
+    advice = "Remove a filter, or choose a longer time range."
     if (text := filters_of(address).text_search) is None:
-        return None
+        return placeholder(advice)
     links = {}
     if not text.in_content:
+        advice = "Prompts and answers were not searched. Tick “in prompts too” to include them."
         links["Search in prompts too"] = address.link_with(content=1, page=None)
     if (words := text.phrase.text.strip('"“”„')) not in (text.phrase.text, ""):
         links["Search without the quotation marks"] = address.link_with(text=words, page=None)
     if context.time.since != ALL or context.time.until:
         links["Search all time"] = address.link_with(since=ALL, until=None, page=None)
-    return el(".search-hints", (el("a.button", label, href=href) for label, href in links.items()))
+    buttons = (el("a.button", label, href=href) for label, href in links.items())
+    return [placeholder(advice), el(".search-hints", buttons)]
 
 
 def filter_form(context: PageContext) -> Node:

@@ -11,15 +11,15 @@ from hoptrace_analysis.reports.scope import Scope
 from hoptrace_analysis.reports.search.phrase import Phrase
 from hoptrace_analysis.reports.summary import overview, search
 from hoptrace_dashboards.components import charts, controls, labels, run_summary, sorting
-from hoptrace_dashboards.components.layout import Column, Row, card, headline, placeholder, table
+from hoptrace_dashboards.components.layout import Column, Row, card, headline, table
 from hoptrace_dashboards.components.payloads import one_line
 from hoptrace_dashboards.markup import Content, Node, el, join_parts
 from hoptrace_dashboards.pages import empty
 from hoptrace_dashboards.pages.run_filters import (
     filter_form,
     filters_of,
+    no_match_hints,
     search_caveat,
-    wider_searches,
 )
 from hoptrace_dashboards.state.page_context import PageContext, View
 from hoptrace_dashboards.state.url import Address
@@ -56,8 +56,7 @@ def view(context: PageContext) -> View:
     )
     form = filter_form(context), search_caveat(context)
     if not total["runs"]:
-        hint = placeholder("Remove a filter, or choose a longer time range.")
-        return View("Runs", [heading, el("section.card", form, hint, wider_searches(context))])
+        return View("Runs", [heading, el("section.card", form, no_match_hints(context))])
     listing = el("section.card", form, _table(context, scope, total["runs"]))
     return View("Runs", [heading, _chart(context, over_time), listing])
 
