@@ -40,7 +40,7 @@ with hoptrace.run("team", session="s1"):
 """
 
 
-@pytest.mark.parametrize("through", ["spool", pytest.param("collector", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("through", ["spool", "collector"])
 def test_messages_appear_while_the_run_is_going(page, serve, store, through):
     with ExitStack() as stack:
         target = stack.enter_context(collector(store)).url if through == "collector" else store

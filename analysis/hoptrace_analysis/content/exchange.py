@@ -19,15 +19,10 @@ def question_of(run: Run) -> str | None:
     None if that was not recorded or has expired. If only an abridged prompt holds it, this is at
     most its start, unless the prompt of `question_call` has been restored.
     """
-    if text := _given_question(run):
+    if text := _given_question(run) or _prompted_question(run):
         return text
-    call = _first_model_call(run)
-    if call is None:
-        return None
-    step = prompt_notes.prompt_step(call)
-    if ABRIDGED in step.span.attributes:
-        return _noted_question(call.turn)
-    return values.newest_request(chat.prompt(step))
+    exact = (step for step in _entry_steps(run) if step.from_shim)
+    return next(filter(None, (values.arguments_in(payloads.input_of(s).text) for s in exact)), None)
 
 
 def question_call(run: Run) -> Step | None:
@@ -77,7 +72,8 @@ def answering_turn(run: Run) -> Turn:
 
 
 def _has_waited_for_others(turn: Turn) -> bool:
-    return any(step.role is Role.RECEIVE and step.links for step in turn.steps)
+    sent_ns = min((step.start for step in turn.steps if step.role is Role.SEND), default=turn.end)
+    return any(s.role is Role.RECEIVE and s.links and s.start > sent_ns for s in turn.steps)
 
 
 def _has_later_output(run: Run, turn: Turn) -> bool:
@@ -87,15 +83,27 @@ def _has_later_output(run: Run, turn: Turn) -> bool:
 
 
 def _given_question(run: Run) -> str | None:
-    """The question in the input of the first turn, or of a step around it."""
+    texts = (values.question_in(payloads.input_of(step).text) for step in _entry_steps(run))
+    return next(filter(None, texts), None)
+
+
+def _prompted_question(run: Run) -> str | None:
+    call = _first_model_call(run)
+    if call is None:
+        return None
+    step = prompt_notes.prompt_step(call)
+    if ABRIDGED in step.span.attributes:
+        return _noted_question(call.turn)
+    return values.newest_request(chat.prompt(step))
+
+
+def _entry_steps(run: Run) -> list[Step]:
+    """The start of the first turn, and the steps around it and around any earlier model call."""
     first = run.turns[0].start_step if run.turns else None
     call = _first_model_call(run)
     if call and (first is None or (call.turn is run.unowned and call.start < first.start)):
-        around = [*_enclosing(call), *_enclosing(first)]
-    else:
-        around = _enclosing(first or run.traces[0].roots[0])
-    texts = (values.question_in(payloads.input_of(step).text, step.from_shim) for step in around)
-    return next(filter(None, texts), None)
+        return [*_enclosing(call), *_enclosing(first)]
+    return _enclosing(first or run.traces[0].roots[0])
 
 
 def _enclosing(step: Step | None) -> list[Step]:

@@ -21,28 +21,35 @@ _ANSWER_FIELDS = (
 _WRAPPER_FIELDS = {"inputs", "outputs", "args", "kwargs", "tags", "metadata"}
 # An object that was recorded only by its class or its fields, and not as words.
 _REPR = re.compile(r"\[?(?:[A-Z]\w+\(\s*\w+=|<[\w.]+ object\b|<(?:async_)?generator\b)")
+_SETTING = re.compile("system|instruction|history|^(model|locale|language|user|session)$")
 _JSON_START = re.compile(r'\[?\{\s*"')
 _PAIR_ROLES = ("user", "human", "assistant", "ai", "system")
 _MAX_DEPTH = 5
 
 
-def question_in(recorded: str | None, is_exact: bool) -> str | None:
-    """`is_exact` means that the value is a function's own arguments, with nothing around them."""
+def question_in(recorded: str | None) -> str | None:
+    return _question(_value(recorded, is_exact=False), 0)
+
+
+def arguments_in(recorded: str | None) -> str | None:
+    """A function's arguments, a line for each, without any instructions or history."""
     value = _value(recorded, is_exact=False)
-    text = _question(value, 0)
-    if text is None and is_exact and isinstance(value, dict | list) and not _messages(value):
-        text = _fields(value)
-    return text or None
+    if not isinstance(value, dict):
+        return None
+    return _fields({k: v for k, v in _asked_fields(value).items() if not _messages(v)}) or None
 
 
 def answer_in(recorded: str | None, last_words: str | None, is_exact: bool) -> str | None:
-    """`last_words` are the model's, if nothing ran after it. They pick one of a state's fields."""
+    """`last_words` are the model's, if nothing ran after it. They pick one of a state's fields.
+
+    `is_exact` means that the value is what a function returned, and not a tracer's account of it.
+    """
     value = _value(recorded, is_exact)
     if value is None or (not is_exact and value in ({}, [], "")):
         return None
     if (text := _answer(value, 0)) is not None:
         return text
-    if _messages(value) or (isinstance(value, dict) and _messages(value.get("messages"))):
+    if _holds_messages(value):
         return None
     value = _unwrapped(value)
     if last_words and not is_exact and last_words in _strings(value, 0):
@@ -92,12 +99,24 @@ def _question(value: Any, depth: int) -> str | None:
         named = [value[name] for name in _QUESTION_FIELDS if name in value]
         # Under any name, a conversation that ends with the user's message holds the question.
         chats = [each for each in value.values() if _ends_with_request(each)]
-        candidates = [*named, *chats] if len(value) > 1 else list(value.values())
+        asked = _asked_fields(value)
+        others = [v for k, v in asked.items() if not k.lower().endswith("_id") and not _messages(v)]
+        # Beside other arguments, a single word is likelier a name or an option.
+        is_only = len(others) == 1 and (len(value) == 1 or _is_sentence(others[0]))
+        candidates = [*named, *chats, *(others if is_only else ())]
     elif isinstance(value, list):
         candidates = value if len(value) == 1 else []
     else:
         candidates = [value] if isinstance(value, str) else []
     return next(filter(None, (_question(each, depth + 1) for each in candidates)), None)
+
+
+def _asked_fields(arguments: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: value
+        for name, value in arguments.items()
+        if value not in (None, "", [], {}) and not _SETTING.search(name)
+    }
 
 
 def _answer(value: Any, depth: int) -> str | None:
@@ -111,8 +130,13 @@ def _answer(value: Any, depth: int) -> str | None:
     if not isinstance(value, dict):
         return _answer(value, depth + 1) if isinstance(value, str) else None
     named = [value[name] for name in _ANSWER_FIELDS if name in value]
-    candidates = named if len(value) > 1 else value.values()
-    return next(filter(None, (_answer(each, depth + 1) for each in candidates)), None)
+    is_only = len(value) == 1 and "error" not in str(*value).lower()
+    for field in value.values() if is_only else named:
+        if text := _answer(field, depth + 1):
+            return text
+        if named and field not in (None, "", [], {}) and not _holds_messages(field):
+            return _fields(field)
+    return None
 
 
 def _last_reply(conversation: list[chat.ChatMessage]) -> str | None:
@@ -136,8 +160,16 @@ def _messages(value: Any) -> list[chat.ChatMessage]:
     return chat.parse_prompt(orjson.dumps(items).decode())
 
 
+def _holds_messages(value: Any) -> bool:
+    return bool(_messages(value) or (isinstance(value, dict) and _messages(value.get("messages"))))
+
+
 def _is_pair(item: Any) -> bool:
     return isinstance(item, list) and len(item) == 2 and item[0] in _PAIR_ROLES
+
+
+def _is_sentence(value: Any) -> bool:
+    return isinstance(value, str) and " " in value.strip()
 
 
 def _ends_with_request(value: Any) -> bool:
@@ -170,7 +202,7 @@ def _strings(value: Any, depth: int) -> list[str]:
 def _fields(value: Any) -> str:
     """A value with no one field for its words, as a line for each field."""
     if not isinstance(value, dict) or not value:
-        return _as_text(value) if value else ""
+        return _as_text(value)
     return "\n".join(f"{name}: {_as_text(field)}" for name, field in value.items())
 
 

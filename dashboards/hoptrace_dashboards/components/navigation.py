@@ -14,7 +14,7 @@ _NAV_LINKS = {
     "handoffs": "Handoffs",
     "problems": "Problems",
     "runs": "Runs",
-    "conversation": "Conversations",
+    "conversation": "Sessions",
     "postmortem": "Post-mortem",
     "compare": "Compare",
     "doctor": "Doctor",

@@ -1,4 +1,4 @@
-"""The Conversation page: a session's or a user's runs as a chat, or else the latest sessions."""
+"""The Sessions page: a session's or a user's runs as a chat, or else the latest sessions."""
 
 from typing import Any
 
@@ -81,7 +81,7 @@ def _item(context: PageContext, thread: Thread, row: Row, selected: str | None) 
     started = labels.timestamp(row["started_at"], context.time.zone)
     return el(
         "li.exchange",
-        el(".when", join_parts([started, labels.truncate_name(row["name"])]), others),
+        el(".when", el("span", join_parts([started, labels.truncate_name(row["name"])])), others),
         question_and_answer(Exchange(*(row[name] for name in Exchange._fields))),
         el(".outcome", el("span", join_parts(facts)), _scores(row)),
         _findings(context, row),
@@ -150,4 +150,4 @@ def _index(context: PageContext, problem: str | None = None) -> View:
     form = controls.form(address, [*names, "run"], el(".filters", fields, el("button", "Read")))
     listing = table(columns, threads, thread_url) if threads else placeholder(_NO_THREADS)
     heading = headline(problem or "Read a session's or a user's runs as a conversation.")
-    return View("Conversations", [heading, card("Latest conversations", form, listing)])
+    return View("Sessions", [heading, card("Latest sessions", form, listing)])

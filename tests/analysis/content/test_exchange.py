@@ -60,6 +60,9 @@ def test_a_recording_has_its_question_and_its_answer(case, question, answer):
         {"history": HISTORY[:3], "message": "Where is my parcel?"},
         {"args": [], "kwargs": {"user_id": "u1", "query": "Where is my parcel?"}},
         {"inputs": {}, "kwargs": {"name": "LangGraph"}},
+        {"history": HISTORY[:3], "user_id": "u1", "words": "Where is my parcel?"},
+        {"system_prompt": "Be brief."},
+        {"ticket_id": "T-1"},
         {"customer": "u1", "locale": "en"},
     ],
 )
@@ -79,6 +82,8 @@ def test_an_abridged_prompt_still_gives_the_question():
         (None, None, "In Leeds."),
         ("I cannot say.", None, "I cannot say."),
         ({"draft": "In Leeds.", "answer": "I cannot say."}, None, "I cannot say."),
+        ({"answer": 42, "message": "ok"}, None, "42"),
+        ({"error": "quota"}, None, "error: quota"),
         ({"topic": "parcels", "draft": "In Leeds."}, None, "In Leeds."),
         ({"draft": "In Leeds.", "safe": "No."}, {"safe": "No."}, "draft: In Leeds.\nsafe: No."),
     ],

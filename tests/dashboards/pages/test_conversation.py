@@ -8,7 +8,7 @@ from hoptrace_collector import HoptraceError, connect
 from hoptrace_dashboards.router import Site
 from support.literal import Trace
 from support.pages import find, render_page, rows, texts
-from support.processes import hoptrace
+from support.processes import hoptrace, report
 from support.stores import fill, recorded_spans
 
 DAY = 86_400
@@ -105,6 +105,15 @@ def test_a_run_links_to_its_neighbours_and_its_conversation(chats):
     assert texts(page, "opening", "speech") == ["Other?", "Yes."]
     chip = find(page, "chips", "a")[0]
     assert chip.attributes["href"] == f"/conversation?session=s2&run={other}"
+
+
+def test_the_terminal_has_the_same_conversation(chats):
+    site, ids, _ = chats
+    arguments = "runs", "--chat", "--where", "session=s1", "--store", site.target
+    assert [row["run_id"] for row in report(*arguments)] == ids
+    printed = hoptrace(*arguments, "--limit", "3").stdout
+    assert printed.index("Answer 20.") < printed.index("The run failed.")
+    assert "Answer 19." not in printed
 
 
 def test_expired_content_is_called_expired(store):

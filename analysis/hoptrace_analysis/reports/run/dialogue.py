@@ -59,7 +59,7 @@ def text_of(query: Query, loaded: LoadedRun, message: Message) -> str | None:
 def _task(query: Query, turn: Turn) -> str | None:
     """A delegate's input. Some frameworks record it only in the prompt of the delegate's model."""
     given = payloads.input_of(turn.start_step).text if turn.start_step else None
-    if task := exchange_values.question_in(given, is_exact=False):
+    if task := exchange_values.question_in(given):
         return task
     for call in islice((call.step for call in turn.calls if call.request), 1):
         restore_prompts(query, [step := prompt_notes.prompt_step(call)])

@@ -31,6 +31,7 @@ from hoptrace_analysis.reports.scope import Scope, find_run, scope
 
 _MAX_LINKED_TRACES = 200
 _PREVIEW_CHARS = 200
+_HOUR_NS = 3600 * 10**9
 _CONTENT_STAGES = ("owners", "calls", "handoffs", "outcome")
 _NO_COST = None, None, False, None
 
@@ -96,13 +97,16 @@ def load_scoped_run(query: Query, run_scope: Scope) -> LoadedRun:
 def load_contents(query: Query, runs: Scope) -> Iterator[tuple[str, Run]]:
     """Yield the id and the steps of several runs, with no costs, timings or findings."""
     traces = query(
-        f"select run_id, trace_id, first_seq, last_seq from internal.traces where {runs.where}",
+        f"select run_id, trace_id, first_seq, last_seq, run_start_ns // {_HOUR_NS} as hour "
+        f"from internal.traces where {runs.where}",
         runs.parameters,
     )
     run_ids = dict(traces.select("trace_id", "run_id").iter_rows())
     spans: dict[str, list[Span]] = defaultdict(list)
-    for span in _spans_of(query, traces):
-        spans[run_ids[span.trace_id]].append(span)
+    # One query for runs that are weeks apart would scan all the spans between them.
+    for nearby in traces.partition_by("hour"):
+        for span in _spans_of(query, nearby):
+            spans[run_ids[span.trace_id]].append(span)
     settings = _stored_settings(query)
     stages = {name: STAGES[name] for name in _CONTENT_STAGES}
     for run_id, its_spans in spans.items():

@@ -1,12 +1,17 @@
 """The `runs` command."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from hoptrace_analysis.errors import HoptraceError
 from hoptrace_cli.commands.options import Output, RunId, Since, Store, Until, Where
-from hoptrace_cli.commands.report_scope import open_report
+from hoptrace_cli.commands.report_scope import ReportScope, open_report
 from hoptrace_cli.render.output.formats import Format
+from hoptrace_cli.render.output.stderr import note
+
+if TYPE_CHECKING:
+    from hoptrace_analysis.reports.summary.search import Filters
 
 _DEFAULT_TABLE_ROWS = 40
 
@@ -30,6 +35,14 @@ def runs(
             "--content",
             help="Look for --text in all prompts, answers, arguments and results too. This reads "
             "every span of the selected runs.",
+        ),
+    ] = False,
+    chat: Annotated[
+        bool,
+        typer.Option(
+            "--chat",
+            help="Show each run's question and answer, oldest first. Use it with --where "
+            "session=ID or --where user=ID.",
         ),
     ] = False,
     limit: Annotated[
@@ -62,6 +75,12 @@ def runs(
 
     filters = search.text_filter(text, content, other_traces)
     limit = limit or (_DEFAULT_TABLE_ROWS if output is Format.TABLE else None)
+    if chat and other_traces:
+        raise HoptraceError("other traces have no questions or answers; leave out --chat")
+    if chat:
+        with open_report(store, run, since, until, where) as selection:
+            _print_chat(selection, filters, limit, output)
+        return
     if other_traces:
         _list_other_traces(store, run, since, until, where, limit, output)
         return
@@ -77,6 +96,31 @@ def runs(
         json_csv.write_rows(frame, output)
     elif frame.height:
         print_runs(frame, sums, text_search.phrase if text_search else None)
+
+
+def _print_chat(
+    selection: ReportScope, filters: "Filters", limit: int | None, output: Format
+) -> None:
+    from hoptrace_analysis.reports import totals
+    from hoptrace_analysis.reports.summary.conversation import conversation
+    from hoptrace_analysis.reports.summary.search import apply_filters
+    from hoptrace_cli.render.output import json_csv
+    from hoptrace_cli.render.summary.conversation import print_conversation
+    from hoptrace_cli.render.summary.runs import note_search
+
+    query = selection.query
+    matched = apply_filters(query, selection.scope, filters)
+    total = totals.totals(query, matched)["runs"].item()
+    earlier = max(total - (limit or total), 0)
+    frame = conversation(query, matched, earlier)
+    if output is Format.TABLE:
+        print_conversation(frame)
+    else:
+        json_csv.write_rows(frame, output)
+    if (text_search := filters.text_search) and (searched := selection.totals["runs"]):
+        note_search(text_search, total, searched, text_search.caveat(query, selection.scope))
+    if earlier:
+        note(f"these are the latest {frame.height:,} of {total:,} runs; for more, raise --limit")
 
 
 def _list_other_traces(
