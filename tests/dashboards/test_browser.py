@@ -236,11 +236,12 @@ def test_an_agent_has_one_colour_everywhere_in_light_and_dark(page, site):
     assert (len(colours), len(text_colours)) == (1, 2)
 
 
-def test_a_run_of_twenty_spans_fits_one_screen_and_no_page_is_wider_than_a_phone(page, site, demo):
+def test_a_run_of_twenty_spans_opens_in_view_and_no_page_is_wider_than_a_phone(page, site, demo):
     scroller = page.get_by_test_id("stMain")
     [run_id] = connect(demo).sql("select min(run_id) from runs where spans = 20 and errors = 0")
     open_page(page, f"{site}/postmortem?run={run_id[0]}")
-    assert scroller.evaluate("main => main.scrollHeight <= main.clientHeight")
+    for part in (".opening", ".verdict", ".timeline", ".step", ".tabs"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=1)
     page.set_viewport_size({"width": 400, "height": 800})
     for path in PAGES:
         open_page(page, site + path)

@@ -82,7 +82,7 @@ def _neighbour_links(context: PageContext, run: RunDetails) -> Node:
     def link(text: str, relation: str, run_id: str | None) -> Node:
         url = run_id and address.link_to("postmortem", run=run_id, tab=address.get("tab"))
         tip = f"{'The' if run_id else 'There is no'} {text.lower()} run {within}"
-        return el("a", text, href=url, rel=relation, tip=tip)
+        return el("a", f"{text} run", href=url, rel=relation, tip=tip)
 
     links = link("Previous", "prev", around.previous), link("Next", "next", around.next)
     return el(".switch", links, role="group", aria_label=f"Runs {within}")
