@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 
 from hoptrace._protocol import semconv
-from hoptrace_analysis.content import chat, payloads
+from hoptrace_analysis.content import call_messages, message_formats, payloads
 from hoptrace_analysis.model import Answer, Step, ToolRequest
 from hoptrace_analysis.model.attributes import dig, parse_json, unquoted
 
@@ -49,7 +49,7 @@ def answer_of(call: Step) -> Answer:
 def _read_answer(call: Step) -> Answer:
     raw = payloads.output_of(call).text or ""
     texts, requests = [], []
-    for message in chat.answer(call, raw):
+    for message in call_messages.answer(call, raw):
         for kind, text, name in message.parts:
             if kind == "call":
                 requests.append(ToolRequest(name or "", text))
@@ -127,7 +127,7 @@ def _text(recorded: str | None) -> str | None:
     for path, marker in _WRAPPERS if isinstance(value, dict) else ():
         if dig(value, *marker) is not None and (inner := dig(value, *path)) is not None:
             return _blocks_text(inner) or _as_text(inner)
-    if isinstance(value, list) and (messages := chat.messages(value)):
+    if isinstance(value, list) and (messages := message_formats.messages(value)):
         return "\n".join(part.text for message in messages for part in message.parts)
     if isinstance(value, list) and dig(value, 0, "role") and dig(value, 0, "content") == []:
         return None

@@ -1,252 +1,244 @@
-"""Reads a prompt or a model's answer as a list of chat messages, in any provider's format."""
+"""A prompt or a model's answer as chat, for a person to read: decoded, and with its gaps marked."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
-
-import orjson
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from hoptrace._protocol import message_gap, semconv
-from hoptrace_analysis.content import payloads
-from hoptrace_analysis.model import Step
-from hoptrace_analysis.model.attributes import dig, parse_json, parse_object
+from hoptrace_analysis.content import call_messages, decoding, message_formats, payloads, reprs
+from hoptrace_analysis.content.message_formats import GAP_ROLE, ChatMessage, Part, as_text
+from hoptrace_analysis.model import Role, Step
+from hoptrace_analysis.model.attributes import dig, parse_json
 
-ADK_REQUEST = "gcp.vertex.agent.llm_request"
-_ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "tool-response": "tool"}
-_LANGCHAIN_TYPES = ("human", "ai", "system", "tool")
-# Where requests and responses keep their messages, and where requests keep the system prompt.
-_MESSAGE_LIST_KEYS = (
+__all__ = [
+    "GAP_ROLE",
+    "ChatMessage",
+    "Part",
+    "answer",
+    "count_repeated",
+    "count_sent",
     "messages",
-    "contents",
-    "choices",
-    "candidates",
-    "generations",
-    "replies",
-    "output",
-    "input",
+    "parse_prompt",
+    "prompt",
+    "reporters",
+    "to_json",
+]
+
+_ROLES = (*call_messages.SYSTEM_ROLES, "user", "assistant", "tool", *message_formats.ROLES)
+_ALL_ROLES = (*_ROLES, "function", "tool-call", "unknown", GAP_ROLE, message_gap.ROLE)
+_FIELDS = {"role", "name", "content", "parts", "tool_calls", "tool_call_id", "meta", "refusal"}
+_ITEM_TYPES = ("function_call", "function_call_output", "tool_call")
+_LITELLM_KEY = re.compile(r"llm\.\w+\.(messages|system|choices|content|input|output)")
+# With one of these, the provider adds messages that it has kept to those in the request.
+_STORED_HISTORY = re.compile(
+    r'"(?:previous_response_id|conversation|cached_?[cC]ontent)": ?["{]\W?\w'
 )
-_SYSTEM_PROMPT_KEYS = ("system", "instructions", "system_instruction")
-_CALL_KEYS = ("function", "function_call", "functionCall", "toolUse", "tool_call")
-_CALL_TYPES = ("tool_call", "tool-call", "tool_use", "function_call")
-_RESULT_KEYS = ("function_response", "functionResponse", "toolResult", "tool_call_result")
-_RESULT_TYPES = ("tool_call_response", "tool_result", "tool-result", "function_call_output")
-_NAME_KEYS = ("name", "toolName", "tool_name")
-# Some emitters record a request or a response only as a Python repr.
-_REPR = re.compile(r"\W{0,2}[A-Z]\w+\((?:\s|\\n)*\w+=")
-_MAX_DEPTH = 8
-
-
-class Part(NamedTuple):
-    kind: str  # "text", or a tool's "call" or "result".
-    text: str
-    name: str | None = None
-
-
-class ChatMessage(NamedTuple):
-    role: str
-    parts: list[Part]
-    name: str | None = None  # The speaker, if the message names one.
-
-    @property
-    def left_out(self) -> int:
-        """If this marks a gap, how many messages the shim left out there."""
-        is_gap = self.role == message_gap.ROLE and self.parts
-        match = message_gap.TEXT.fullmatch(self.parts[0].text) if is_gap else None
-        return int(match["count"]) if match else 0
+_HISTORY_KEYS = ("previous_response_id", "gen_ai.request.previous_response_id")
+_PART_FIELDS = {"call": ("tool_call", "arguments"), "result": ("tool_call_response", "response")}
 
 
 def prompt(step: Step) -> list[ChatMessage]:
     """The messages sent to the model. Empty if they were not recorded or the format is unknown."""
-    text, attributes = payloads.input_of(step).text, step.span.attributes
-    request = parse_object(text) or parse_object(attributes.get(ADK_REQUEST))
-    chat = _conversation(request or text, "user")
-    if len(chat) < 2 or (request and _first_present(request, ("instructions",))):
-        chat = max(chat, _flattened_messages(attributes, semconv.INPUT), key=len)
-    instructions = payloads.system_instructions_of(step) or _first_present(
-        request | parse_object(request.get("config")), _SYSTEM_PROMPT_KEYS
-    )
-    if chat and instructions and chat[0].role != "system":
-        chat.insert(0, ChatMessage("system", list(_parts(instructions))))
-    return chat
+    for source in reporters(step):
+        if found := _prompt_of(source):
+            return _with_gaps(source, _readable(found))
+    return []
 
 
-def answer(step: Step, recorded: str | None = None) -> list[ChatMessage]:
-    """`recorded` is the step's output, if the caller has it already."""
-    attributes = step.span.attributes
-    text = (
-        recorded or payloads.output_of(step).text or attributes.get("gcp.vertex.agent.llm_response")
-    )
-    chat = _conversation(text, "assistant")
-    # Plain text may be the emitter's rendering of the answer, without its tool calls.
-    if chat and isinstance(text, str) and text.startswith(("{", "[")):
-        return chat
-    flattened = _flattened_messages(attributes, semconv.OUTPUT)
-    return flattened if any(message.parts for message in flattened) else chat
+def answer(step: Step) -> list[ChatMessage]:
+    for source in reporters(step):
+        recorded = payloads.output_of(source).text or _litellm(
+            source, "choices", "content", "output"
+        )
+        found = call_messages.answer(source, recorded, _parse_response)
+        if any(message.parts for message in found):
+            return _readable(found + _vercel_calls(source, found))
+    # Mastra records the answer on the step around the call.
+    around = step.parent.span.attributes if step.parent else {}
+    recorded = around.get("mastra.model_step.output")
+    return _readable(message_formats.conversation(recorded, "assistant", _parse_response))
+
+
+def reporters(call: Step) -> list[Step]:
+    """The call's span, and then the spans around and in it that report the same call."""
+    nested = [child for child in call.children if child.role is Role.COPY]
+    parent = call.parent
+    if parent and (parent.role is Role.COPY or call_messages.ADK_REQUEST in parent.span.attributes):
+        is_only_call = sum(child.role is Role.MODEL for child in parent.children) == 1
+        nested += [parent] if is_only_call and call.role is Role.MODEL else []
+    return [call, *nested]
 
 
 def messages(value: object) -> list[ChatMessage]:
     """Read a message or a list of messages, as in a graph's state. Anything else gives []."""
-    if isinstance(value, dict) and value.get("type") in _LANGCHAIN_TYPES and "data" in value:
-        value = [value]
-    if not isinstance(value, list):
+    items: list[Any] = value if isinstance(value, list) else [value]
+    if len(items) == 1 and isinstance(items[0], list):  # LangChain's batch of one prompt.
+        items = items[0]
+    if not items or not all(isinstance(item, dict) for item in items):
         return []
-    groups = [list(_messages(item, "user")) for item in value]
-    are_all_messages = all(group and all(message.parts for message in group) for group in groups)
-    return [message for group in groups for message in group] if are_all_messages else []
+    items = [
+        item if _is_message(item) or not _may_be_encoded(item) else decoding.decode(item)
+        for item in items
+    ]
+    # A lone object with more fields is the program's own, and would lose them.
+    if not all(map(_is_message, items)) or (isinstance(value, dict) and items[0].keys() - _FIELDS):
+        return []
+    return _readable(message_formats.conversation(items, "user"))
 
 
 def parse_prompt(text: str) -> list[ChatMessage]:
-    return _conversation(text, "user")
+    return _readable(message_formats.conversation(text, "user", decoding.parse))
+
+
+def to_json(conversation: Iterable[ChatMessage]) -> str:
+    """Write messages in a form that `messages` reads back. Parts are as OpenTelemetry has them."""
+
+    def fields(part: Part) -> dict[str, str | None]:
+        kind, key = _PART_FIELDS.get(part.kind, ("text", "content"))
+        return {"type": kind, key: part.text} | ({} if kind == "text" else {"name": part.name})
+
+    def body(parts: list[Part]) -> dict[str, Any]:
+        is_prose = len(parts) == 1 and parts[0].kind == "text" and parts[0].text[:1] != "["
+        return {"content": parts[0].text} if is_prose else {"parts": list(map(fields, parts))}
+
+    return as_text(
+        [
+            {"role": role} | body(parts) | ({"name": name} if name else {})
+            for role, parts, name in conversation
+        ]
+    )
 
 
 def count_sent(conversation: Iterable[ChatMessage]) -> int:
     """How many messages a conversation had, with those that the shim left out."""
-    return sum(message.left_out or 1 for message in conversation)
+    return sum(message.left_out or message.role != GAP_ROLE for message in conversation)
 
 
-def split_at_gap(text: str) -> tuple[str, int, str]:
-    """The text before a prompt's gap, the number of messages left out, and the text after it."""
-    if match := message_gap.PATTERN.search(text):
-        return text[: match.start()], int(match["count"]), text[match.end() :].lstrip(", ")
-    return text, 0, ""
+def count_repeated(earlier: Sequence[ChatMessage], later: Sequence[ChatMessage]) -> int:
+    """How many of a prompt's first messages an earlier prompt had too."""
+    pairs = enumerate(zip(earlier, later, strict=False))
+    same = next((n for n, (old, new) in pairs if old != new), min(len(earlier), len(later)))
+    # The shim leaves out more of each longer prompt, which moves the messages after the gap.
+    if earlier and same < len(later) and later[same].left_out and earlier[-1] in later[same:]:
+        return later.index(earlier[-1], same) + 1
+    return same
 
 
-def _conversation(value: object, role: str) -> list[ChatMessage]:
-    document = parse_json(value)
-    if isinstance(document, list | dict):
-        return list(_messages(document, role))
-    is_text = isinstance(value, str) and value and not _REPR.match(value)
-    return [ChatMessage(role, [Part("text", str(value))])] if is_text else []
+def _is_message(item: dict[str, Any]) -> bool:
+    has_body = not item.keys().isdisjoint(("content", "parts", "tool_calls"))
+    return (item.get("role") in _ALL_ROLES and has_body) or item.get("type") in _ITEM_TYPES
 
 
-def _messages(value: Any, role: str, depth: int = 0) -> Iterator[ChatMessage]:
-    if isinstance(value, list) and depth < _MAX_DEPTH:
-        for item in value:
-            yield from _messages(item, role, depth + 1)
-    if not isinstance(value, dict) or depth >= _MAX_DEPTH:
-        return
-    kind = value.get("type")
-    if message := _usual_message(value):
+def _may_be_encoded(item: dict[str, Any]) -> bool:
+    return "type" in item or "role" in item
+
+
+def _prompt_of(step: Step) -> list[ChatMessage]:
+    found = call_messages.prompt(step, _parse_request)
+    numbered = call_messages.numbered_messages(step.span.attributes, semconv.INPUT)
+    if len(numbered) > len(found) or (len(numbered) == len(found) <= max(numbered, default=-1)):
+        return list(_with_missing_numbers(numbered))
+    if found or not (recorded := _litellm(step, "messages", "input")):
+        return found
+    system = list(message_formats.parts_in(_parse_or_keep(_litellm(step, "system"))))
+    return [ChatMessage("system", system)] * bool(system) + parse_prompt(recorded)
+
+
+def _with_missing_numbers(numbered: dict[int, ChatMessage]) -> Iterator[ChatMessage]:
+    expected = 0
+    for number, message in numbered.items():
+        if number > expected:
+            yield _gap(f"The span lacks {number - expected:,} of the prompt's messages here.")
         yield message
-    elif speaker := value.get("role") or (kind if kind in _LANGCHAIN_TYPES else None):
-        value = value if "content" in value else parse_object(value.get("data")) or value
-        body = _first_present(value, ("parts", "content"))
-        parts = [*_parts(body), *_parts(value.get("tool_calls"))]
-        is_result = bool(parts) and all(part.kind == "result" for part in parts)
-        yield ChatMessage("tool" if is_result else _ROLES.get(str(speaker), str(speaker)), parts)
-    elif kind in _RESULT_TYPES or _is_call(value):
-        yield ChatMessage("tool" if kind in _RESULT_TYPES else "assistant", list(_parts(value)))
-    elif isinstance(
-        inner := _first_present(value, ("message", *_MESSAGE_LIST_KEYS, "kwargs", "content")), str
-    ):
-        if "model" in value:  # A request with plain text for its input.
-            yield ChatMessage(role, [Part("text", inner)])
-    else:
-        yield from _messages(inner, role, depth + 1)
+        expected = number + 1
 
 
-def _is_call(value: dict[str, Any]) -> bool:
-    is_typed = value.get("type") in _CALL_TYPES or "toolCallId" in value
-    return is_typed or dig(value, "function", "arguments") is not None
+def _litellm(step: Step, *fields: str) -> str | None:
+    """LiteLLM copies the fields of a provider's request and response, as reprs."""
+    matches = ((_LITELLM_KEY.fullmatch(key), value) for key, value in step.span.attributes.items())
+    return next((str(value) for match, value in matches if match and match[1] in fields), None)
 
 
-def _usual_message(value: dict[str, Any]) -> ChatMessage | None:
-    """Read the forms that nearly all messages have, several times faster than the general way."""
-    role, body = value.get("role"), value.get("parts") or value.get("content")
-    if not isinstance(role, str) or "tool_calls" in value:
-        return None
-    if isinstance(body, str) and body and not body.startswith("[{"):
-        return ChatMessage(_ROLES.get(role, role), [Part("text", body)])
-    if not isinstance(body, list):
-        return None
+def _vercel_calls(step: Step, found: list[ChatMessage]) -> list[ChatMessage]:
+    """Vercel records an answer's text and its calls apart."""
+    has_calls = any(part.kind == "call" for message in found for part in message.parts)
+    recorded = None if has_calls else step.span.attributes.get("ai.response.toolCalls")
+    return message_formats.conversation(recorded, "assistant")
+
+
+def _parse_or_keep(recorded: Any) -> Any:
+    value = decoding.parse(recorded)
+    return recorded if value is None else value
+
+
+def _parse_request(recorded: Any) -> Any:
+    value = decoding.parse(recorded)
+    if value is None and _is_cut(recorded):
+        value = decoding.decode(reprs.parse_start(recorded)[0])
+    return value["prompt"] if dig(value, "prompt", "type") == "Request" else value  # DSPy.
+
+
+def _parse_response(recorded: Any) -> Any:
+    value = _parse_request(recorded)
+    if isinstance(value, str):
+        return {"role": "assistant", "content": value}
+    if isinstance(value, dict) and (value.get("type") == "Response" or "toolCalls" in value):
+        calls = value.get("toolCalls") or value.get("tool_calls")
+        return {"role": "assistant", "content": value.get("text"), "tool_calls": calls}
+    if dig(value, 0, "type") in ("text", "tool_use", "thinking"):  # Anthropic's blocks.
+        return {"role": "assistant", "content": value}
+    return value
+
+
+def _is_cut(recorded: Any) -> bool:
+    """Whether it is JSON without its end, which a limit on an attribute's length leaves."""
+    is_json = isinstance(recorded, str) and recorded.startswith(('{"', '[{"'))
+    return is_json and parse_json(recorded) is None and reprs.parse_start(recorded)[1]
+
+
+def _gap(note: str) -> ChatMessage:
+    return ChatMessage(GAP_ROLE, [Part("text", note)])
+
+
+def _with_gaps(step: Step, found: list[ChatMessage]) -> list[ChatMessage]:
+    recorded = payloads.input_of(step)
+    marked: list[ChatMessage] = []
+    has_history = _has_stored_history(step, recorded.text)
+    for message in found:
+        is_first = all(each.role in call_messages.SYSTEM_ROLES for each in marked[-1:])
+        if has_history and message.role not in call_messages.SYSTEM_ROLES:
+            marked.append(_gap("The provider added earlier messages here, which it had kept."))
+            has_history = False
+        elif _is_result(message) and (is_first or marked[-1].role == "user"):
+            marked.append(_gap("The span lacks the message that asked for this result."))
+        marked.append(message)
+    is_marked = any(message.left_out for message in found)
+    if (recorded.is_truncated and not is_marked) or _is_cut(recorded.text):
+        marked.append(_gap("The prompt was too long to record whole, so part of it is cut."))
+    return marked
+
+
+def _is_result(message: ChatMessage) -> bool:
+    return message.role == "tool" and all(part.kind != "call" for part in message.parts)
+
+
+def _has_stored_history(step: Step, recorded: str | None) -> bool:
+    attributes = step.span.attributes
+    if any(str(attributes.get(key)).strip('"').startswith("resp") for key in _HISTORY_KEYS):
+        return True
+    request = recorded if recorded and recorded.startswith("{") else ""
+    return bool(_STORED_HISTORY.search(f"{attributes.get('llm.invocation_parameters')}{request}"))
+
+
+def _readable(conversation: Iterable[ChatMessage]) -> list[ChatMessage]:
+    return [message._replace(parts=_readable_parts(message)) for message in conversation]
+
+
+def _readable_parts(message: ChatMessage) -> list[Part]:
     parts = []
-    for part in body:
-        kind = part.get("type") if isinstance(part, dict) else None
-        if kind == "text" and isinstance(text := part.get("content"), str):
-            parts.append(Part("text", text))
-        elif kind == "tool_call" and "arguments" in part and isinstance(part.get("name"), str):
-            parts.append(Part("call", _as_text(part["arguments"]), part["name"]))
-        elif role == "tool" and isinstance(text := dig(part, "response"), str):
-            parts.append(Part("result", text, _as_text(part.get("name"))))
-        else:
-            return None
-    return ChatMessage(_ROLES.get(role, role), parts)
-
-
-def _parts(value: Any, depth: int = 0) -> Iterator[Part]:
-    if isinstance(value, str) and value.startswith("[{") and isinstance(parse_json(value), list):
-        inner = list(_parts(parse_json(value), depth + 1))
-        yield from inner if all(part.name != "data" for part in inner) else [Part("text", value)]
-    elif isinstance(value, list) and depth < _MAX_DEPTH:
-        for item in value:
-            yield from _parts(item, depth + 1)
-    elif isinstance(value, dict) and depth < _MAX_DEPTH:
-        yield from _part(value, depth)
-    elif value not in (None, ""):
-        yield Part("text", _as_text(value))
-
-
-def _part(value: dict[str, Any], depth: int) -> Iterator[Part]:
-    kind = value.get("type") or ("tool_call" if "toolCallId" in value else None)
-    if call := parse_object(_first_present(value, _CALL_KEYS)) or (
-        value if kind in _CALL_TYPES else None
-    ):
-        arguments = _first_present(call, ("arguments", "args", "input"))
-        yield Part("call", _as_text(arguments), _as_text(_first_present(call, _NAME_KEYS)))
-    elif result := parse_object(_first_present(value, _RESULT_KEYS)) or (
-        value if kind in _RESULT_TYPES else None
-    ):
-        body = _first_present(result, ("response", "result", "output", "content"))
-        texts = (part.text for part in _parts(body, depth + 1))
-        yield Part("result", "\n".join(texts), _as_text(_first_present(result, _NAME_KEYS)))
-    elif isinstance(text := _first_present(value, ("text", "content", "thinking", "value")), str):
-        yield Part("text", text)
-    elif "parts" in value:
-        yield from _parts(value["parts"], depth + 1)
-    else:
-        url = dig(value, "image_url", "url")
-        yield Part("text", url if isinstance(url, str) else _as_text(value), "data")
-
-
-def _flattened_messages(attributes: dict[str, Any], side: str) -> list[ChatMessage]:
-    """Read messages that have an attribute for each of their fields."""
-    for pattern in payloads.FLATTENED_PREFIXES[side]:
-        if pattern.format(0) + "role" not in attributes:
-            continue
-        start, end = pattern.split("{}")
-        fields: dict[str, dict[str, Any]] = defaultdict(dict)
-        for key, value in attributes.items():
-            if key.startswith(start):
-                index, _, name = key.removeprefix(start).partition(end)
-                fields[index][name] = value
-        indexes = sorted(filter(str.isdecimal, fields), key=int)
-        return [_flattened_message(fields[index]) for index in indexes]
-    return []
-
-
-def _flattened_message(fields: dict[str, Any]) -> ChatMessage:
-    parts: list[Part] = []
-    for name, value in fields.items():
-        if name.startswith("content") and name.endswith(("content", ".text")):
-            parts += _parts(value)
-        elif name.startswith("content") and "image" in name:
-            parts.append(Part("text", _as_text(value), "data"))
-        elif name.startswith("tool_calls.") and name.endswith(".name"):
-            arguments = fields.get(name.removesuffix("name") + "arguments")
-            parts.append(Part("call", _as_text(arguments), _as_text(value)))
-    role = str(fields.get("role"))
-    return ChatMessage(_ROLES.get(role, role), parts)
-
-
-def _first_present(value: dict[str, Any], keys: tuple[str, ...]) -> Any:
-    for key in keys:
-        if (found := value.get(key)) is not None:
-            return found
-    return None
-
-
-def _as_text(value: object) -> str:
-    if value is None or isinstance(value, str):
-        return value or ""
-    return orjson.dumps(value, default=str).decode()
+    for kind, text, name in message.parts:
+        is_result = message.role == "tool" and kind == "text"
+        is_prose = kind == "text" and not is_result and not text.startswith(("{", "["))
+        text = text if is_prose else decoding.decoded_part(text)
+        parts.append(Part("result", text, "") if is_result else Part(kind, text, name))
+    return parts

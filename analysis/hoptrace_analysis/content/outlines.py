@@ -13,7 +13,8 @@ import orjson
 
 from hoptrace._pricing import conventions
 from hoptrace._pricing.usage import Usage
-from hoptrace_analysis.content import chat, payloads, tools
+from hoptrace_analysis.content import call_messages, payloads, tools
+from hoptrace_analysis.content.message_formats import Part
 from hoptrace_analysis.model import Step
 
 TOOLS, SYSTEM = "tools", "system"
@@ -68,7 +69,7 @@ def outline_of(call: Step, recorded: str | None, others: Mapping[str, Any]) -> O
     `others` are the call's attributes, which need not include its prompt.
     """
     attributes = call.span.attributes
-    if recorded is None and chat.ADK_REQUEST not in attributes:
+    if recorded is None and call_messages.ADK_REQUEST not in attributes:
         return None
     if b"ache" not in orjson.dumps(others, default=str):  # Far quicker than reading the counts.
         return None
@@ -96,7 +97,7 @@ def sections_of(call: Step) -> list[tuple[str, str]]:
             SYSTEM if message.role == "developer" else message.role,
             "\n".join(_without_breakpoints(part) for part in message.parts),
         )
-        for message in chat.prompt(call)
+        for message in call_messages.prompt(call)
     ]
     if not messages and (text := payloads.input_of(call).text):
         messages = [("user", text)]
@@ -190,7 +191,7 @@ def _with_blocks(role: str, text: str) -> Section:
 _repeated = lru_cache(maxsize=64)(_with_blocks)
 
 
-def _without_breakpoints(part: chat.Part) -> str:
+def _without_breakpoints(part: Part) -> str:
     if part.name == "data":
         return _strip(part.text)
     return f"{part.name} {part.text}" if part.kind == "call" else part.text

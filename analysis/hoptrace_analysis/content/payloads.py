@@ -1,5 +1,6 @@
 """A step's input and output, wherever its emitter recorded them. They are read on demand."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import orjson
@@ -104,7 +105,7 @@ def _flattened_tool_calls(attributes: dict[str, Any], message: str) -> dict[str,
     return {"tool_calls": calls} if calls else {}
 
 
-def _events_of(step: Step) -> list[tuple[str, dict[str, Any]]]:
+def events_of(step: Step) -> list[tuple[str, dict[str, Any]]]:
     """The name and attributes of each of the step's events and log records."""
     logs = (child.span for child in step.children if child.span.scope == LOG_SCOPE)
     events = [(event["name"], event["attributes"]) for event in step.span.events]
@@ -113,7 +114,7 @@ def _events_of(step: Step) -> list[tuple[str, dict[str, Any]]]:
 
 def _from_events(step: Step, side: str) -> Any:
     messages = []
-    for name, attributes in _events_of(step):
+    for name, attributes in events_of(step):
         if document := _first_present(attributes, PAYLOAD_KEYS[side]):
             return document
         if name == _MONOCLE_EVENTS[side]:
@@ -134,18 +135,29 @@ def _from_monocle(step: Step, attributes: dict[str, Any]) -> Any:
     """Each of a model's messages is an object whose key is its role."""
     value = _first_present(attributes, ("input", "response", "output"))
     items = value if isinstance(value, list) else [value]
-    if step.role is not Role.MODEL:
+    if step.role not in (Role.MODEL, Role.COPY):
         return items[0] if len(items) == 1 else value
-    messages: list[dict[str, Any]] = []
-    for role, body in (pair for item in items for pair in parse_object(item).items()):
-        if role == "tools" and isinstance(body, list):
-            calls = [
-                {"name": dig(c, "tool_name"), "arguments": dig(c, "tool_arguments")} for c in body
-            ]
-            messages.append({"role": "assistant", "tool_calls": [{"function": c} for c in calls]})
-        else:
-            messages.append({"role": role, "content": body})
-    return messages or value
+    return [message for item in items for message in _monocle_messages(parse_object(item))] or value
+
+
+def _monocle_messages(item: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    if call := _monocle_call(item):
+        yield {"role": "assistant", "tool_calls": [call]}
+    elif item.keys() == {"call_id", "output"}:
+        yield {"role": "tool", "content": item["output"]}
+    else:
+        for role, body in item.items():
+            blocks = body if isinstance(body, list) else []
+            calls = [_monocle_call(parse_object(block)) for block in blocks]
+            if calls and all(calls):
+                yield {"role": "assistant", "tool_calls": calls}
+            else:
+                yield {"role": role, "content": body}
+
+
+def _monocle_call(item: dict[str, Any]) -> dict[str, Any] | None:
+    name = item.get("tool_name") or item.get("tool_function")
+    return {"function": {"name": name, "arguments": item.get("tool_arguments")}} if name else None
 
 
 def answer_of(step: Step) -> Payload:

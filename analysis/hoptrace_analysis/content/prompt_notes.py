@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import orjson
 
 from hoptrace._protocol.content_keys import PROMPT_NOTE
-from hoptrace_analysis.content import answers, chat, outlines, payloads, tools
+from hoptrace_analysis.content import answers, call_messages, outlines, payloads, tools
+from hoptrace_analysis.content.message_formats import ChatMessage
 from hoptrace_analysis.model import Answer, Step
 from hoptrace_analysis.model.attributes import parse_json, parse_object
 from hoptrace_analysis.model.span import ABRIDGED
@@ -88,12 +89,16 @@ def prompt_step(call: Step) -> Step:
 
 def _reports_a_call(step: Step) -> bool:
     attributes = step.span.attributes
-    return step.request is not None or ABRIDGED in attributes or chat.ADK_REQUEST in attributes
+    return (
+        step.request is not None
+        or ABRIDGED in attributes
+        or call_messages.ADK_REQUEST in attributes
+    )
 
 
 def _has_prompt(step: Step) -> bool:
     attributes = step.span.attributes
-    is_marked = ABRIDGED in attributes or chat.ADK_REQUEST in attributes
+    is_marked = ABRIDGED in attributes or call_messages.ADK_REQUEST in attributes
     return is_marked or payloads.input_of(step).text is not None
 
 
@@ -116,7 +121,7 @@ def prose_of(answer: Answer) -> str:
     return "\n".join(texts)
 
 
-def tool_results(prompt: list[chat.ChatMessage]) -> list[tuple[int, str, str]]:
+def tool_results(prompt: list[ChatMessage]) -> list[tuple[int, str, str]]:
     """Each tool result in a prompt: the index of its message, its request, and its text."""
     found, requests = [], []
     for index, message in enumerate(prompt):
@@ -144,7 +149,7 @@ def _read_sources(call: Step) -> Sources:
     recorded = payloads.input_of(call)
     if answer.requests and all(claim.text in (recorded.text or "") for claim in stated):
         return Sources()
-    prompt = chat.prompt(call)
+    prompt = call_messages.prompt(call)
     parts = [part for message in prompt for part in message.parts]
     text = "\n".join(answers.plain(part.text) for part in parts) or recorded.text or ""
     has_media = any(part.name == "data" and not _is_data(part.text) for part in parts)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from hoptrace_analysis.model import Role, Step
-from hoptrace_analysis.model.attributes import count, parse_object, text, unquoted
+from hoptrace_analysis.model.attributes import count, dig, parse_json, parse_object, text, unquoted
 from hoptrace_analysis.model.span import Span
 
 _NAMESPACE = "langgraph_checkpoint_ns"
@@ -28,6 +28,7 @@ _OUTPUT = (
     "langfuse.observation.output",
     "gen_ai.completion",
 )
+_PATH_KEYS = ("metadata", "langgraph_path", "langgraph_triggers")
 _UUID_LENGTH = 32
 
 
@@ -96,14 +97,20 @@ def _span_name(span: Span) -> str:
 def _command(
     span: Span, keys: tuple[str, ...], wrapper: str, must_contain: str = ""
 ) -> dict[str, Any]:
-    raw = text(span.attributes, *keys) or ""
-    parsed = parse_object(raw) if must_contain in raw else {}
+    is_wanted = must_contain in (text(span.attributes, *keys) or "")
+    return parse_object(_recorded(span, keys, wrapper)) if is_wanted else {}
+
+
+def _recorded(span: Span, keys: tuple[str, ...], wrapper: str) -> Any:
+    parsed = parse_json(text(span.attributes, *keys))
     # OpenLLMetry nests the value beside the call's keyword arguments.
     if "traceloop.span.kind" in span.attributes:
-        return parse_object(parsed.get(wrapper))
+        return dig(parsed, wrapper)
     # LangSmith nests any value that is not a dict.
-    if "langsmith.span.kind" in span.attributes and parsed.keys() == {wrapper[:-1]}:
-        return parse_object(parsed[wrapper[:-1]])
+    is_nested = isinstance(parsed, dict) and parsed.keys() == {wrapper[:-1]}
+    if is_nested and "langsmith.span.kind" in span.attributes:
+        inner = parsed[wrapper[:-1]]
+        return inner if isinstance(inner, list | dict) else parsed
     return parsed
 
 
@@ -116,10 +123,36 @@ def _goto_targets(span: Span) -> tuple[str, ...]:
     return tuple(target for target in targets if type(target) is str)
 
 
+def is_node(step: Step) -> bool:
+    return step.stage is not None and step.starts_turn and _span_name(step.span) == step.agent
+
+
 def state_update(step: Step) -> dict[str, Any]:
     """The update that a node wrote to the graph's state. Empty if this is not a node's span."""
-    if step.stage is None or not step.starts_turn or _span_name(step.span) != step.agent:
+    if not is_node(step):
         return {}
-    output = _command(step.span, _OUTPUT, "outputs")
-    is_command = output.keys() >= {"update", "goto"}
-    return parse_object(output["update"]) if is_command else output
+    output = _recorded(step.span, _OUTPUT, "outputs")
+    update: dict[str, Any] = {}
+    for each in map(parse_object, output if isinstance(output, list) else [output]):
+        is_command = each.keys() >= {"update", "goto"}
+        for key, value in (parse_object(each["update"]) if is_command else each).items():
+            are_lists = isinstance(value, list) and isinstance(update.get(key), list)
+            update[key] = update[key] + value if are_lists else value
+    return update
+
+
+def unnamed_update(node: Step) -> str | None:
+    """OpenInference records an update of one key to a text as only that text."""
+    recorded = text(node.span.attributes, "output.value")
+    return recorded if parse_json(recorded) is None else None
+
+
+def state_received(node: Step) -> dict[str, Any]:
+    """Empty for a node that was started by `Send`, whose input is not the state."""
+    labels = (value for key, value in node.span.attributes.items() if key.endswith(_PATH_KEYS))
+    is_sent = any("__pregel_push" in str(label) for label in labels)
+    return {} if is_sent else _command(node.span, _INPUT, "inputs")
+
+
+def state_returned(graph: Step) -> dict[str, Any]:
+    return {} if graph.error else _command(graph.span, _OUTPUT, "outputs")

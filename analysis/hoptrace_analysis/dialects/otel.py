@@ -8,6 +8,7 @@ from hoptrace_analysis.model import Link, Step
 from hoptrace_analysis.model.attributes import text
 from hoptrace_analysis.model.span import STATUS_ERROR, Span
 
+_TRACEBACK = "Traceback (most recent call last):"
 _MAX_ERROR = 500
 _END_MARGIN_NS = 5_000_000
 
@@ -38,7 +39,11 @@ def _has_uncaught_exception(span: Span) -> bool:
 
 
 def error_of(span: Span) -> str:
-    return whole_error(span)[:_MAX_ERROR]
+    """The start of the error, without a stack trace that the emitter has added to its message."""
+    error = whole_error(span)
+    message, has_trace, _ = error.partition(_TRACEBACK)
+    is_enough = has_trace and message.partition(": ")[2].strip()
+    return (message.rstrip() if is_enough else error)[:_MAX_ERROR]
 
 
 def whole_error(span: Span) -> str:

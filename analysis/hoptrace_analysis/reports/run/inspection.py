@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import polars as pl
 
-from hoptrace_analysis.content import payloads
-from hoptrace_analysis.content.events import events_of
-from hoptrace_analysis.content.turn_payloads import turn_result
+from hoptrace_analysis.content import chat, payloads, step_values, turn_payloads
+from hoptrace_analysis.content.copies import Copies
+from hoptrace_analysis.content.decoding import decoded_text
+from hoptrace_analysis.content.events import Event, events_of
 from hoptrace_analysis.model import Channel, Role, Step, Turn
 from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.frames import build_frame
-from hoptrace_analysis.reports.record import Record
+from hoptrace_analysis.reports.record import INTERNAL, Record
 from hoptrace_analysis.reports.run import turn_content
 from hoptrace_analysis.reports.run.load_run import LoadedRun, load_run, run_of_span
 from hoptrace_analysis.reports.run.whole_spans import restore_prompts
@@ -20,12 +22,10 @@ from hoptrace_analysis.reports.run.whole_spans import restore_prompts
 _CONTENT_COLUMNS = dict.fromkeys(("kind", "name", "agent", "span_id", "text"), pl.String)
 _EVENT_COLUMNS = dict.fromkeys(("kind", "name", "span_id", "text"), pl.String)
 _CONSUMER_COLUMNS = dict.fromkeys(("agent", "channel", "span_id", "run_id"), pl.String)
-_INPUT_KINDS = {
-    Role.MODEL: "prompt",
-    Role.COPY: "prompt",
-    Role.SEND: "payload",
-    Role.STATE_WRITE: "value",
-}
+_CALL_ROLES = (Role.MODEL, Role.COPY)
+# The name of a result that stands in for a return value.
+LAST_ANSWER = "the model's last answer, as no return value was recorded"
+_Prompts = dict[Step, list[chat.ChatMessage]]
 _TimedRow = tuple[int, dict[str, Any]]  # When the input arrived, and its row.
 
 
@@ -45,6 +45,8 @@ class Inspection(Record):
     # Exceptions with their stack traces, and interrupts with their questions. A turn has those of
     # its steps.
     events: pl.DataFrame = field(default_factory=lambda: build_frame([], _EVENT_COLUMNS))
+    # For each prompt's span, how many of its first messages the turn's previous prompt had too.
+    repeated: dict[str, int] = field(default_factory=dict, metadata=INTERNAL)
 
 
 def inspect(query: Query, span: str) -> Inspection:
@@ -53,12 +55,16 @@ def inspect(query: Query, span: str) -> Inspection:
 
 
 def inspect_step(query: Query, loaded: LoadedRun, step: Step) -> Inspection:
-    is_turn = step.starts_turn or step.role is Role.AGENT
-    # Each prompt of a turn repeats the one before, so a long turn shows only its latest.
-    calls = [call.step for call in reversed(step.turn.calls) if call.request] if is_turn else []
-    restore_prompts(query, [step, *calls])
-    outputs = list(_outputs(step))
-    inputs = [row for _, row in sorted(_timed_inputs(loaded, step), key=lambda pair: pair[0])]
+    is_turn = _is_turn(step)
+    copies = Copies(loaded.run)
+    calls = _calls_to_read(step)
+    next_call = copies.next_call(step) if step.role is Role.TOOL else None
+    reporters = (each for call in reversed(calls) for each in chat.reporters(call))
+    restore_prompts(query, [step, *reporters, *filter(None, [next_call])])
+    prompts = {call: chat.prompt(call) for call in calls}
+    outputs = list(_outputs(step, copies))
+    timed_inputs = _timed_inputs(loaded, step, copies, prompts)
+    inputs = [row for _, row in sorted(timed_inputs, key=lambda pair: pair[0])]
     consumers = list(_consumers(query, loaded, step, [source for source, _ in outputs]))
     produced = [row for _, row in outputs if row["kind"] != "result" or row["text"] is not None]
     return Inspection(
@@ -72,16 +78,39 @@ def inspect_step(query: Query, loaded: LoadedRun, step: Step) -> Inspection:
         build_frame(inputs, _CONTENT_COLUMNS),
         build_frame(produced, _CONTENT_COLUMNS),
         build_frame(consumers, _CONSUMER_COLUMNS),
-        build_frame(_event_rows(step.turn.steps if is_turn else [step]), _EVENT_COLUMNS),
+        build_frame(_event_rows([step, *step.turn.steps] if is_turn else [step]), _EVENT_COLUMNS),
+        {
+            later.span.span_id: chat.count_repeated(prompts[earlier], prompts[later])
+            for earlier, later in pairwise(calls)
+        },
     )
 
 
+def _is_turn(step: Step) -> bool:
+    return step.starts_turn or step.role is Role.AGENT
+
+
+def _calls_to_read(step: Step) -> list[Step]:
+    """A turn's model calls, or a model call and the one before it."""
+    calls = [call.step for call in step.turn.calls if call.request]
+    if _is_turn(step):
+        return calls
+    if step.role not in _CALL_ROLES:
+        return []
+    return [*[call for call in calls if call is not step and call.end <= step.start][-1:], step]
+
+
 def _event_rows(steps: list[Step]) -> list[dict[str, Any]]:
-    return [
-        event._asdict() | {"span_id": step.span.span_id}
-        for step in steps
-        for event in events_of(step)
-    ]
+    """An exception that passes through several spans is listed once, at the innermost."""
+    found: dict[Event, Step] = {}
+    rows: dict[tuple[Event, Step], None] = {}
+    for step in sorted(dict.fromkeys(steps), key=lambda step: (step.end, -step.start)):
+        for event in events_of(step):
+            inner = found.get(event)
+            if inner is None or inner.start < step.start:
+                rows[event, step] = None
+            found[event] = step
+    return [event._asdict() | {"span_id": step.span.span_id} for event, step in rows]
 
 
 def _content_row(
@@ -91,30 +120,50 @@ def _content_row(
     return {"kind": kind, "name": name, "agent": agent, "span_id": span_id, "text": text}
 
 
-def _timed_inputs(loaded: LoadedRun, step: Step) -> Iterator[_TimedRow]:
+def _timed_inputs(
+    loaded: LoadedRun, step: Step, copies: Copies, prompts: _Prompts
+) -> Iterator[_TimedRow]:
     """Yield a step's inputs.
 
     A turn's inputs are everything that it received. A step inside a turn has only the inputs that
     had arrived by the time it started.
     """
-    turn = step.turn
-    is_turn = step.starts_turn or step.role is Role.AGENT
+    turn, is_turn = step.turn, _is_turn(step)
     if is_turn:
         cutoff_ns = turn.end
     else:
         cutoff_ns = step.end if step.role in (Role.RECEIVE, Role.STATE_READ) else step.start
     yield from _turn_arguments(turn)
-    yield from _received_handoffs(loaded, turn, cutoff_ns)
-    yield from _callee_results(loaded, turn, cutoff_ns)
-    yield from _call_contents(step, cutoff_ns, with_prompts=is_turn)
-    has_input = not is_turn and step.role not in (Role.SEND, Role.STATE_WRITE)
-    if has_input and (text := payloads.input_of(step).text):
-        kind = _INPUT_KINDS.get(step.role, "arguments")
-        yield step.start, _content_row(kind, step.span.name, turn.start_step or step, text)
+    yield from _received_handoffs(loaded, turn, cutoff_ns, copies)
+    yield from _callee_results(loaded, turn, cutoff_ns, copies)
+    yield from _call_contents(step, cutoff_ns, copies, prompts if is_turn else {})
+    if is_turn:
+        if instructions := step_values.instructions(step):
+            yield -1, _content_row("instructions", None, step, instructions)
+    elif step.role not in (Role.SEND, Role.STATE_WRITE):
+        is_call = step.role in _CALL_ROLES
+        if text := _prompt_text(step, prompts[step]) if is_call else copies.arguments(step):
+            kind = "prompt" if is_call else "arguments"
+            yield step.start, _content_row(kind, step.span.name, turn.start_step or step, text)
+
+
+def _prompt_text(call: Step, prompt: list[chat.ChatMessage]) -> str | None:
+    """The prompt in the form that it was recorded in, unless that lacks a message or a gap."""
+    recorded = payloads.input_of(call).text
+    if not prompt:
+        return step_values.given(call)
+    if recorded and chat.parse_prompt(recorded) == prompt:
+        return decoded_text(recorded)
+    return chat.to_json(prompt)
 
 
 def _turn_arguments(turn: Turn) -> Iterator[_TimedRow]:
-    if turn.start_step is None or (arguments := payloads.input_of(turn.start_step).text) is None:
+    start = turn.start_step
+    if (
+        start is None
+        or start.role in _CALL_ROLES
+        or (arguments := step_values.given(start)) is None
+    ):
         return
     sources = [
         handoff.source
@@ -128,56 +177,72 @@ def _turn_arguments(turn: Turn) -> Iterator[_TimedRow]:
     yield 0, _content_row("arguments", None, producer, arguments)
 
 
-def _received_handoffs(loaded: LoadedRun, turn: Turn, cutoff_ns: int) -> Iterator[_TimedRow]:
+def _received_handoffs(
+    loaded: LoadedRun, turn: Turn, cutoff_ns: int, copies: Copies
+) -> Iterator[_TimedRow]:
     for handoff in turn.inbound:
         if handoff.channel in (Channel.ENTRY, Channel.CALL) or handoff.received_ns > cutoff_ns:
             continue
         source = loaded.steps_by_ref.get(handoff.source_ref) if handoff.source_ref else None
-        payload = turn_content.payload_of(loaded, handoff)
+        response = copies.response(source.turn) if source else None
+        payload = response or turn_content.payload_of(loaded, handoff)
         row = _content_row(handoff.channel.value, source.label if source else None, source, payload)
         row |= {"agent": handoff.sender, "span_id": handoff.source_ref and handoff.source_ref[1]}
         yield handoff.received_ns, row
 
 
-def _callee_results(loaded: LoadedRun, turn: Turn, cutoff_ns: int) -> Iterator[_TimedRow]:
+def _callee_results(
+    loaded: LoadedRun, turn: Turn, cutoff_ns: int, copies: Copies
+) -> Iterator[_TimedRow]:
     for callee in loaded.run.turns:
         if callee.caller is turn and callee.end <= cutoff_ns:
-            text = callee.failure.error if callee.failure else turn_result(callee)
-            yield callee.end, _content_row("result", None, callee.end_step, text)
+            name, text = (None, callee.failure.error) if callee.failure else _result(callee, copies)
+            yield callee.end, _content_row("result", name, callee.end_step, text)
 
 
-def _call_contents(step: Step, cutoff_ns: int, with_prompts: bool) -> Iterator[_TimedRow]:
-    """Yield the answers, and optionally the prompts, of the other calls in the step's turn."""
+def _result(turn: Turn, copies: Copies) -> tuple[str | None, str | None]:
+    """The name and the text of a turn's result."""
+    text = turn_payloads.turn_returned(turn)
+    if text is not None or (text := copies.response(turn)) is not None:
+        return None, text
+    words = turn_payloads.last_words(turn)
+    return words and LAST_ANSWER, words
+
+
+def _call_contents(
+    step: Step, cutoff_ns: int, copies: Copies, prompts: _Prompts
+) -> Iterator[_TimedRow]:
+    """Yield the answers of the other calls in the step's turn, and these prompts of theirs."""
     for call in step.turn.calls:
         call_step, name = call.step, call.step.span.name
-        if call_step is step or call_step.end > cutoff_ns:
+        if (call_step is step and step not in prompts) or call_step.end > cutoff_ns:
             continue
-        if with_prompts and call.request and (prompt := payloads.input_of(call_step).text):
+        if call_step in prompts and (prompt := _prompt_text(call_step, prompts[call_step])):
             yield call_step.start, _content_row("prompt", name, call_step, prompt)
-        model_answer = payloads.answer_of(call_step).text if call.request else None
-        answer = model_answer or payloads.output_of(call_step).text
+        answer = step_values.said(call_step) if call.request else copies.result(call_step)
         if call_step.error or answer is not None:
             yield call_step.end, _content_row("answer", name, call_step, call_step.error or answer)
 
 
-def _outputs(step: Step) -> Iterator[tuple[Step, dict[str, Any]]]:
-    is_turn = step.starts_turn or step.role is Role.AGENT
+def _outputs(step: Step, copies: Copies) -> Iterator[tuple[Step, dict[str, Any]]]:
+    is_turn = _is_turn(step)
     for candidate in step.turn.steps if is_turn else [step]:
         if candidate.role in (Role.SEND, Role.STATE_WRITE):
             kind = "message" if candidate.role is Role.SEND else "state"
             yield (
                 candidate,
-                _content_row(kind, candidate.label, candidate, payloads.input_of(candidate).text),
+                _content_row(kind, candidate.label, candidate, step_values.given(candidate)),
             )
     last_step = step.turn.end_step if is_turn else step
-    if last_step is not None and last_step.role not in (Role.SEND, Role.STATE_WRITE):
-        text = (
-            turn_result(step.turn)
-            if is_turn
-            else payloads.answer_of(last_step).text or payloads.output_of(last_step).text
-        )
-        if text is not None or is_turn:
-            yield last_step, _content_row("result", None, last_step, text)
+    if last_step is None or last_step.role in (Role.SEND, Role.STATE_WRITE):
+        return
+    if is_turn:
+        name, text = _result(step.turn, copies)
+        yield last_step, _content_row("result", name, last_step, text)
+    elif (
+        text := step_values.said(step) if step.role in _CALL_ROLES else copies.result(step)
+    ) is not None:
+        yield step, _content_row("result", None, step, text)
 
 
 def _consumers(

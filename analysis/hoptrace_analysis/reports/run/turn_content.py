@@ -1,7 +1,7 @@
 """Looks up the content that a handoff carried, and whether a run's has expired."""
 
-from hoptrace_analysis.content import turn_payloads
-from hoptrace_analysis.model import Handoff, Step
+from hoptrace_analysis.content import step_values, turn_payloads
+from hoptrace_analysis.model import Channel, Handoff, Step
 from hoptrace_analysis.model.span import EXPIRED
 from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.run.load_run import LoadedRun
@@ -22,7 +22,9 @@ def payload_of(loaded: LoadedRun, handoff: Handoff) -> str | None:
         return None
     if turn_payloads.passes_state(handoff, step):
         return turn_payloads.senders_result(handoff, step)
-    return turn_payloads.whole_payload(handoff, step)
+    return (
+        step_values.returned(step) if handoff.channel is Channel.VALUE else step_values.given(step)
+    )
 
 
 def has_expired(query: Query, run: Scope) -> bool:

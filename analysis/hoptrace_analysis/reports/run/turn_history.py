@@ -6,8 +6,11 @@ from typing import Any
 
 import polars as pl
 
-from hoptrace_analysis.content import answers, payloads, results
-from hoptrace_analysis.content.turn_payloads import turn_result
+from hoptrace_analysis.content import answers, results, step_values
+from hoptrace_analysis.content.copies import Copies
+from hoptrace_analysis.content.decoding import decoded_text
+from hoptrace_analysis.content.events import INTERRUPT, events_of
+from hoptrace_analysis.content.turn_payloads import newest, turn_result
 from hoptrace_analysis.dialects import langgraph
 from hoptrace_analysis.formatting.humanize import plural
 from hoptrace_analysis.model import Channel, CostSum, Handoff, Result, Role, Step, Turn
@@ -48,7 +51,7 @@ def turn_history(loaded: LoadedRun) -> pl.DataFrame:
 
     A run with no agents has one row for all of its calls.
     """
-    rows = []
+    rows, copies = [], Copies(loaded.run)
     for turn in loaded.run.turns or filter(attrgetter("calls"), [loaded.run.unowned]):
         first_step = turn.start_step or turn.calls[0].step
         start, end = (
@@ -66,11 +69,11 @@ def turn_history(loaded: LoadedRun) -> pl.DataFrame:
                 "received": [
                     _handoff_row(loaded, handoff) for handoff in turn.inbound[:_MAX_ITEMS]
                 ],
-                "produced": _output_rows(turn),
+                "produced": _output_rows(turn, copies),
                 "cost_usd": cost.usd,
                 "unpriced_calls": cost.unpriced,
                 "error": turn.failure.error if turn.failure else None,
-                "steps": _step_rows(turn),
+                "steps": _step_rows(turn, copies),
             }
         )
     return build_frame(rows, _TURN_COLUMNS)
@@ -103,8 +106,8 @@ def _payload(loaded: LoadedRun, handoff: Handoff) -> str | None:
     """For a framework's agent, what it was asked, without the messages' structure around that."""
     start = handoff.turn.start_step if handoff.turn else None
     is_asked = start and not start.from_shim and handoff.channel in (Channel.CALL, Channel.ENTRY)
-    asked = answers.input_text(start) if start and is_asked else None
-    return asked or payload_of(loaded, handoff)
+    asked = step_values.given(start) if start and is_asked else None
+    return newest(asked) if asked else payload_of(loaded, handoff)
 
 
 def _implicit_edge_row(loaded: LoadedRun, edge: Edge) -> dict[str, Any]:
@@ -120,7 +123,7 @@ def _implicit_edge_row(loaded: LoadedRun, edge: Edge) -> dict[str, Any]:
     }
 
 
-def _step_rows(turn: Turn) -> list[dict[str, Any]]:
+def _step_rows(turn: Turn, copies: Copies) -> list[dict[str, Any]]:
     """What the turn's model said, and what was called and returned. A long turn keeps its ends."""
     events: list[tuple[int, Step | Result]] = [(r.step.start, r) for r in turn.results]
     asking = {result.asked_by for result in turn.results}
@@ -133,16 +136,15 @@ def _step_rows(turn: Turn) -> list[dict[str, Any]]:
     events.sort(key=lambda event: event[0])
     left_out = len(events) - _MAX_STEPS
     del events[_MAX_STEPS // 2 : -_MAX_STEPS // 2]
-    rows = [_step_row(event) for _, event in events]
+    rows = [_step_row(event, copies) for _, event in events]
     if left_out > 0:
         rows.insert(_MAX_STEPS // 2, ("gap", plural(left_out, "more step"), None, None, None, None))
     return [dict(zip(_STEP_FIELDS, row, strict=True)) for row in rows]
 
 
-def _step_row(event: Step | Result) -> tuple[str | None, ...]:
+def _step_row(event: Step | Result, copies: Copies) -> tuple[str | None, ...]:
     if isinstance(event, Step):
-        answer = answers.answer_of(event)
-        said = answer.text or ", ".join(f"{r.name}({r.arguments})" for r in answer.requests)
+        said = newest(step_values.said(event) or "")
         return (
             "model",
             event.span.name,
@@ -152,12 +154,17 @@ def _step_row(event: Step | Result) -> tuple[str | None, ...]:
             event.error,
         )
     kind = "delegate" if event.is_delegate else "tool" if event.step.role is Role.TOOL else "code"
-    request = _FENCE.sub("", answers.code_in(event.request)) if kind == "code" else event.request
-    asked, returned = (preview(text and answers.plain(text)) for text in (request, event.text))
+    if kind == "code":
+        texts = _FENCE.sub("", answers.code_in(event.request)), event.text
+    elif kind == "tool":
+        texts = copies.arguments(event.step) or "", copies.result(event.step)
+    else:
+        texts = newest(decoded_text(event.request)), turn_result(event.step.turn) or event.text
+    asked, returned = (preview(text and answers.plain(text)) for text in texts)
     return kind, event.name, event.step.span.span_id, asked or None, returned, event.error
 
 
-def _output_rows(turn: Turn) -> list[dict[str, Any]]:
+def _output_rows(turn: Turn, copies: Copies) -> list[dict[str, Any]]:
     outputs = []
     for step in turn.steps:
         if step.role is Role.SEND:
@@ -165,16 +172,21 @@ def _output_rows(turn: Turn) -> list[dict[str, Any]]:
                 (
                     f"sent to {step.recipient or step.label or 'a queue'}",
                     step,
-                    payloads.input_of(step).text,
+                    step_values.given(step),
                 )
             )
         elif step.role is Role.STATE_WRITE:
             verb = (
                 "tried to write" if step.state_access and step.state_access.is_rejected else "wrote"
             )
-            outputs.append((f"{verb} {step.label}", step, payloads.input_of(step).text))
-    if turn.end_step is not None and (result := turn_result(turn)) is not None:
-        outputs.append(("returned", turn.end_step, result))
+            outputs.append((f"{verb} {step.label}", step, step_values.given(step)))
+        elif step.is_paused and not any(child.is_paused for child in step.children):
+            questions = (event.text for event in events_of(step) if event.kind == INTERRUPT)
+            outputs += [("paused to ask", step, question) for question in questions]
+    if turn.end_step is not None:
+        response = copies.response(turn)
+        if (result := turn_result(turn) if response is None else response) is not None:
+            outputs.append(("returned", turn.end_step, result))
     if turn.start_step is not None and (keys := ", ".join(langgraph.state_update(turn.start_step))):
         outputs.append((f"wrote state[{keys}]", turn.start_step, None))
     return [

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
-from hoptrace_analysis.content import answers, chat, payloads, prompt_notes
+from hoptrace_analysis.content import answers, call_messages, chat, payloads, prompt_notes
 from hoptrace_analysis.content.results import final_call
 from hoptrace_analysis.model import Role, Run, Step, Turn
 from hoptrace_analysis.text.passages import Document
@@ -56,7 +56,7 @@ class Transcript:
     def prompt(self, call: Step) -> tuple[list[Entry], bool]:
         """A model call's prompt as entries, and whether all of it was recorded."""
         self.restore_prompt(call)
-        recorded, messages = payloads.input_of(call), chat.prompt(call)
+        recorded, messages = payloads.input_of(call), call_messages.prompt(call)
         if not messages and recorded.text:
             messages = [chat.ChatMessage("user", [chat.Part("text", recorded.text)])]
         results = {index for index, _, _ in prompt_notes.tool_results(messages)}

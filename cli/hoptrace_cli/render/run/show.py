@@ -1,11 +1,14 @@
-"""Prints one step's inputs and outputs, and who used them."""
+"""Prints one step's inputs and outputs, its exceptions, and who used its outputs."""
 
-from hoptrace_analysis.content import chat
+from typing import Any
+
+from hoptrace_analysis.content import chat, layout
 from hoptrace_analysis.formatting.humanize import duration, plural
 from hoptrace_cli.render.output.document import Document
 from hoptrace_collector import Inspection
 
 _MAX_LINES = 12
+_MAX_MESSAGES = 8
 _FIRST_ROWS, _LAST_ROWS = 4, 16  # A late step of a loop has seen every earlier result.
 
 
@@ -16,25 +19,18 @@ def print_step(document: Document, step: Inspection, is_full: bool) -> None:
         f"at {duration(step.start_s)} · took {duration(step.seconds)}",
         "dim",
     )
-    if step.error:
-        document.line(step.error, "red")
-    for title, frame in (("Inputs", step.saw), ("Outputs", step.produced)):
+    for line in (step.error or "").expandtabs(4).splitlines():
+        document.line(line, "red")
+    sections = [("Events", step.events)] if step.events.height else []
+    for title, frame in (*sections, ("Inputs", step.saw), ("Outputs", step.produced)):
         document.heading(title if frame.height else f"{title}: none recorded")
         hidden = range(0) if is_full else range(_FIRST_ROWS, frame.height - _LAST_ROWS)
         for index, row in enumerate(frame.iter_rows(named=True)):
-            if index in hidden:
-                if index == hidden.start:
-                    document.line(f"… and {len(hidden):,} more, which --full shows", "dim")
-                continue
-            what = f"{row['kind']} ({row['name']})" if row["name"] else row["kind"]
-            source = f" from {row['agent']}" if title == "Inputs" else ""
-            document.line(
-                what + source + (f" [{row['span_id'][:8]}]" if row["span_id"] else ""), "cyan"
-            )
-            if row["text"] is not None:
-                _print_text(document, row["text"], None if is_full else _MAX_LINES)
-                if row["kind"] == "prompt" and not is_full:
-                    _print_newest_message(document, row["text"])
+            if index not in hidden:
+                source = f" from {row['agent']}" if title == "Inputs" else ""
+                _print_row(document, step, row, source, is_full)
+            elif index == hidden.start:
+                document.line(f"… and {len(hidden):,} more, which --full shows", "dim")
     document.heading("Used by" if step.used_by.height else "Used by: none recorded")
     for row in step.used_by.iter_rows(named=True):
         other_run = "" if row["run_id"] == step.run_id else f", in run {row['run_id'][:8]}"
@@ -43,19 +39,50 @@ def print_step(document: Document, step: Inspection, is_full: bool) -> None:
         )
 
 
-def _print_text(document: Document, text: str, max_lines: int | None) -> None:
-    before, left_out, after = chat.split_at_gap(text)
-    document.quote(before, max_lines)
-    if left_out:
-        messages = plural(left_out, "message")
-        document.line(f"{messages} left out here: the prompt was too long to record", "bold", 1)
-        document.quote(after, max_lines)
+def _print_row(
+    document: Document, step: Inspection, row: dict[str, Any], source: str, is_full: bool
+) -> None:
+    what = f"{row['kind']} ({row['name']})" if row["name"] else row["kind"]
+    document.line(what + source + (f" [{row['span_id'][:8]}]" if row["span_id"] else ""), "cyan")
+    if (text := row["text"]) is None:
+        return
+    is_json = text.startswith(("{", "["))
+    if row["kind"] == "prompt" and is_json and (prompt := chat.parse_prompt(text)):
+        # A model call's own prompt is listed as coming from its turn.
+        repeated = step.repeated.get(row["span_id"], step.repeated.get(step.span_id, 0))
+        _print_prompt(document, prompt, repeated, is_full)
+    elif row["kind"] == "exception":
+        _print_trace(document, text, is_full)
+    else:
+        _quote(document, layout.of_text(text), is_full)
 
 
-def _print_newest_message(document: Document, prompt: str) -> None:
-    """The first lines of a long prompt are the same at every step, so show what is new too."""
-    is_long = len(prompt) > _MAX_LINES * document.line_width
-    if is_long and len(conversation := chat.parse_prompt(prompt)) > 1:
-        newest, count = conversation[-1], chat.count_sent(conversation)
-        document.line(f"the newest of {count:,} messages, from {newest.role}", "dim", 1)
-        document.quote("\n".join(part.text for part in newest.parts), _MAX_LINES)
+def _print_prompt(
+    document: Document, prompt: list[chat.ChatMessage], repeated: int, is_full: bool
+) -> None:
+    """A loop sends its whole conversation each time, so the short form has only what is new."""
+    if is_full:
+        _quote(document, layout.of_chat(prompt), is_full)
+        return
+    first = max(repeated, len(prompt) - _MAX_MESSAGES)
+    if first:
+        count = plural(chat.count_sent(prompt[:first]), "earlier message")
+        known = " from the previous prompt" if first == repeated else ""
+        document.line(f"… {count}{known}, which --full shows", "dim", 1)
+    gaps = [each for each in prompt[:first] if each.left_out or each.role == chat.GAP_ROLE]
+    for message in (*gaps, *prompt[first:]):
+        _quote(document, layout.of_chat([message]), is_full)
+
+
+def _print_trace(document: Document, trace: str, is_full: bool) -> None:
+    """A Python stack trace ends with its cause, and most others start with it."""
+    lines = trace.splitlines()
+    if not is_full and len(lines) > _MAX_LINES:
+        rest = f"… {len(lines) - _MAX_LINES + 1:,} more lines, which --full shows"
+        lines[3 : 4 - _MAX_LINES] = [rest]
+    max_lines = None if is_full else 3 * _MAX_LINES  # Long lines are wrapped.
+    document.quote("\n".join(lines).expandtabs(4), max_lines)
+
+
+def _quote(document: Document, text: str, is_full: bool) -> None:
+    document.quote(text.expandtabs(4), None if is_full else _MAX_LINES)

@@ -15,6 +15,10 @@ def print_state_history(document: Document, writes: pl.DataFrame, is_full: bool)
             version = "rejected" if write["rejected"] else f"v{write['version']}"
             when = f"at {duration(write['at_s'])}" if write["at_s"] >= 0 else "in an earlier run"
             notes = [f"{version} {write['operation']} by {write['writer']} {when}"]
+            if not write["applied"]:
+                notes.append("as returned: the spans do not show the state after it")
+            elif write["diff"] == "":
+                notes.append("no change")
             if write["overwrote_unread"]:
                 notes.append("overwrote a version that it had not read")
             if not write["rejected"] and write["operation"] != "update":

@@ -37,15 +37,15 @@ def state_tab(context: PageContext, run: RunDetails, selected: Step) -> Content:
         Column("Version", version, "text"),
         Column("At", lambda r: format_offset(r["at_s"])),
         Column("Written by", lambda r: labels.agent(context, r["writer"], False), "name"),
-        Column("Change", lambda r: _diff(r["diff"]), "prose"),
+        Column("Change", _change, "prose"),
         Column("Read by", readers, "name"),
     ]
     rows, pager = sorting.paginate(context.address, writes)
     return [step_table(context, run, selected, columns, rows, "span_id"), pager]
 
 
-def _diff(diff: str | None) -> Node:
-    lines = (diff or "").splitlines()
+def _change(write: Row) -> Node:
+    lines = (write["diff"] or "").splitlines()
 
     def changed_lines(tag: str, sign: str) -> Content:
         changed = [line[1:] for line in lines if line.startswith(sign)]
@@ -53,6 +53,11 @@ def _diff(diff: str | None) -> Node:
         more = el("span.faint", f"and {rest:,} more") if rest > 0 else None
         return [[el(tag, _diff_line(line)) for line in changed[:_MAX_CHANGED_LINES]], more]
 
+    if not write["applied"]:
+        note = el("span.faint", "The update as returned. The spans do not show the state after it.")
+        return el(".diff", changed_lines("div", " "), note)
+    if write["diff"] == "":
+        return el("span.faint", "No change")
     return el(".diff", changed_lines("del", "-"), changed_lines("ins", "+"))
 
 
