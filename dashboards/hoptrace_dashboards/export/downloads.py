@@ -77,7 +77,7 @@ def _comparison(context: PageContext) -> File:
 
 def _postmortem(context: PageContext) -> File:
     run = context.load_run()
-    return f"-{run.report.run_id[:8]}", render(run, context.palette).encode()
+    return f"-{run.report.run_id[:8]}", render(context.query, run, context.palette).encode()
 
 
 def _span(context: PageContext) -> File:

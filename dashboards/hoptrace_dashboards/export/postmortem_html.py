@@ -8,19 +8,23 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from hoptrace_analysis import gc_pause
 from hoptrace_analysis.formatting import humanize
 from hoptrace_analysis.reports import Query
+from hoptrace_analysis.reports.run.call_log import call_log
 from hoptrace_analysis.reports.run.load_run import run_of_span
 from hoptrace_analysis.reports.summary.agent_details import agents_by_first_seen
 from hoptrace_dashboards.components import verdict_text
 from hoptrace_dashboards.components.labels import finding_advice, verdict_tone
+from hoptrace_dashboards.components.speech import labelled_exchange
 from hoptrace_dashboards.components.story import tell_turn
 from hoptrace_dashboards.components.timeline.context import TimelineContext
 from hoptrace_dashboards.components.timeline.swimlanes import draw_timeline
+from hoptrace_dashboards.export.postmortem_sections import calls_section, scores_section
 from hoptrace_dashboards.export.serialise import to_html
+from hoptrace_dashboards.markup import el
 from hoptrace_dashboards.palette import Palette
 from hoptrace_dashboards.state.run_cache import RunDetails
 
 _MAX_ROWS = 300
-_SHARED_STYLESHEETS = ("theme.css", "timeline.css", "story.css")
+_SHARED_STYLESHEETS = ("theme.css", "timeline.css", "story.css", "chat.css")
 _CONTROL_CHARACTER = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -29,10 +33,11 @@ def load_and_render(query: Query, run_id: str | None = None, from_span: str | No
     """Render the run that `Client.postmortem` would report on, in the store's agent colours."""
     if run_id is None and from_span:
         run_id = run_of_span(query, from_span)
-    return render(RunDetails.load(query, run_id, from_span), Palette(agents_by_first_seen(query)))
+    run = RunDetails.load(query, run_id, from_span)
+    return render(query, run, Palette(agents_by_first_seen(query)))
 
 
-def render(run: RunDetails, palette: Palette) -> str:
+def render(query: Query, run: RunDetails, palette: Palette) -> str:
     """Render a run that is already loaded. The result is pure ASCII."""
     environment = Environment(
         loader=PackageLoader(__package__ or "", "."),
@@ -47,10 +52,14 @@ def render(run: RunDetails, palette: Palette) -> str:
         share=humanize.share,
         count=humanize.count,
         plural=humanize.plural,
+        html=to_html,
     )
     report, static = run.report, files("hoptrace_dashboards") / "static"
     html = environment.get_template("postmortem.html").render(
         report=report.to_dict(),
+        opening=el(".opening", labelled_exchange(run.exchange)),
+        calls=calls_section(run, call_log(query, run.loaded.run)),
+        scores=scores_section(query, run),
         tone=verdict_tone(report.verdict_parts.kind),
         headline=report.verdict_parts.headline,
         details=verdict_text.details(report),
