@@ -4,8 +4,17 @@ Both are read from the outermost step that recorded them, since code around a mo
 question and may replace the answer.
 """
 
-from hoptrace_analysis.content import answers, chat, payloads, prompt_notes, results
+from hoptrace_analysis.content import (
+    answers,
+    chat,
+    payloads,
+    prompt_notes,
+    reprs,
+    results,
+    step_values,
+)
 from hoptrace_analysis.content import exchange_values as values
+from hoptrace_analysis.content.turn_payloads import turn_returned
 from hoptrace_analysis.model import Role, Run, Step, Turn
 from hoptrace_analysis.model.span import ABRIDGED
 
@@ -55,7 +64,14 @@ def returned_by(turn: Turn, steps: list[Step], is_last: bool = True) -> str | No
         output = payloads.output_of(step)
         if output.text is None and output.digest:
             return None  # It returned something, which may not be what the model said.
-        text = values.answer_in(output.text, last_words if is_last else None, step.from_shim)
+        returned = turn_returned(turn) if step is turn.end_step else step_values.returned(step)
+        text = values.answer_in(returned, last_words if is_last else None, step.from_shim)
+        if (
+            text
+            and text.endswith(reprs.CUT)
+            and last_words.startswith(text.removesuffix(reprs.CUT))
+        ):
+            return last_words  # The emitter cut the result short.
         if text is not None:
             return text
     return last_words or None

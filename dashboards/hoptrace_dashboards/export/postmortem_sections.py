@@ -26,18 +26,18 @@ def calls_section(run: RunDetails, log: CallLog) -> Node | None:
 
 def _omissions(log: CallLog) -> Node | None:
     shortened = sum(bool(passage.left_out) for each in log.steps for passage in each.passages)
-    parts: list[Content] = [
-        log.steps_left_out > 0
-        and f"{plural(log.steps_left_out, 'step')} from the middle of the run",
-        log.prompts_left_out > 0 and f"the prompts of {plural(log.prompts_left_out, 'call')}",
-        shortened > 0 and f"the middle of {plural(shortened, 'long text')}",
-    ]
-    if not any(parts):
+    omitted = (
+        (log.steps_left_out, "step", "{} from the middle of the run"),
+        (log.prompts_left_out, "call", "the prompts of {}"),
+        (shortened, "long text", "the middle of {}"),
+    )
+    parts: list[Content] = [text.format(plural(n, noun)) for n, noun, text in omitted if n]
+    if not parts:
         return None
     return el(
         "p.dim.omissions",
         "To stay small, this file leaves out ",
-        labels.join_list([part for part in parts if part]),
+        labels.join_list(parts),
         ". The Post-mortem page has them, and so does ",
         el("code", "hoptrace show SPAN --full"),
         ".",

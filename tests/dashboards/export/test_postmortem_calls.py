@@ -7,7 +7,7 @@ from hoptrace_analysis.reports.run import call_log
 from hoptrace_collector.client.query import open_query
 from hoptrace_dashboards.export.postmortem_html import load_and_render
 from support.literal import Trace
-from support.stores import fill
+from support.stores import fill, recorded_spans
 
 STACK = 'Traceback (most recent call last):\n  File "<shop>", line 7, in lookup\nKeyError: 3'
 
@@ -56,6 +56,12 @@ def test_the_file_has_the_answer_the_calls_their_errors_and_the_scores(store):
     assert all(part in calls for part in ("Thought 2.", '{"depot":2}', "Depot 2.", STACK))
     assert "leaves out" not in calls
     assert all(part in html for part in ("0.499", "&lt;b&gt;Wrong", "&lt;shop&gt;"))
+
+
+def test_a_refused_request_is_open_with_its_prompt_and_its_stack_trace(store):
+    fill(store, recorded_spans("langsmith_failing_node"))
+    [opened] = (call for call in export(store)[1].split("<details") if "open=" in call[:30])
+    assert all(part in opened for part in ("Prompt, user", "Traceback", "prompt is too long"))
 
 
 def test_a_long_run_keeps_its_fault_and_its_ends_and_says_what_is_left_out(store, monkeypatch):

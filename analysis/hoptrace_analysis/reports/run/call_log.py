@@ -1,6 +1,6 @@
 """A run's model calls, tool calls and exceptions with their texts, within a bound on their size."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from hoptrace._protocol.content_keys import PAYLOAD_KEYS
 from hoptrace_analysis.content import answers, chat, prompt_notes, step_values
 from hoptrace_analysis.content.events import events_of
 from hoptrace_analysis.formatting.humanize import plural
-from hoptrace_analysis.model import Call, Run, Step
+from hoptrace_analysis.model import Call, Role, Run, Step
 from hoptrace_analysis.model.attributes import byte_size
 from hoptrace_analysis.model.span import EXPIRED
 from hoptrace_analysis.reports import Query
@@ -37,7 +37,7 @@ class Passage(NamedTuple):
 
 class LoggedStep(NamedTuple):
     step: Step
-    call: Call | None  # None for any other step that has an exception or an interrupt.
+    call: Call | None  # None for a step that is listed only for its error or its interrupt.
     passages: list[Passage]
 
 
@@ -50,33 +50,45 @@ class CallLog(NamedTuple):
 def call_log(query: Query, run: Run) -> CallLog:
     """A long run keeps its faults and its two ends. A prompt has only what is new in it."""
     calls = {call.step: call for call in run.calls}
-    others = (step for step in run.steps if step not in calls and any(events_of(step)))
+    others = (step for step in run.steps if step not in calls and _is_notable(step))
     every = sorted([*calls, *others], key=lambda step: step.start)
     faults = chain((finding.cause for finding in run.findings), (s for s in every if s.error))
     known = set(every)
     first = islice(dict.fromkeys(step for step in faults if step in known), _MAX_FAULTS)
     ranked = list(islice(dict.fromkeys(chain(first, _from_both_ends(every))), _MAX_STEPS))
-    model_calls = [calls[step] for step in ranked if step in calls and calls[step].request]
+    model_calls = [step for step in ranked if _is_model_call(step, calls)]
     with_prompts = set(_affordable(model_calls))
     limit = min(_SHARED_CHARS // max(len(ranked), 1), _MAX_CHARS)
     logged, seen_events, kept = [], set[str](), set(ranked)
     for step in (step for step in every if step in kept):
-        call = calls.get(step)
-        passages = _contents(query, run, call, call in with_prompts) if call else ()
+        passages: Iterable[Passage] = ()
+        if _is_model_call(step, calls):
+            passages = _model_call(query, run, step, step in with_prompts)
+        elif step.role is Role.TOOL or step in calls:
+            passages = _tool_call(step)
         shortened = [_shorten(passage, limit) for passage in passages]
-        logged.append(LoggedStep(step, call, [*shortened, *_events(step, seen_events)]))
+        logged.append(LoggedStep(step, calls.get(step), [*shortened, *_events(step, seen_events)]))
     return CallLog(logged, len(every) - len(ranked), len(model_calls) - len(with_prompts))
+
+
+def _is_notable(step: Step) -> bool:
+    return step.role is not Role.SCORE and (step.error is not None or any(events_of(step)))
+
+
+def _is_model_call(step: Step, calls: dict[Step, Call]) -> bool:
+    """A request that the provider refused is not among the run's billed calls."""
+    return calls[step].request is not None if step in calls else step.role is Role.MODEL
 
 
 def _from_both_ends(steps: list[Step]) -> Iterator[Step]:
     return chain.from_iterable(zip(steps, reversed(steps), strict=True))
 
 
-def _affordable(calls: list[Call]) -> Iterator[Call]:
+def _affordable(calls: list[Step]) -> Iterator[Step]:
     """The calls whose prompts are read. The first always is."""
     spent = 0
     for call in calls[:_MAX_PROMPTS]:
-        recorded = byte_size(call.step.span.attributes, *PAYLOAD_KEYS[semconv.INPUT])
+        recorded = byte_size(call.span.attributes, *PAYLOAD_KEYS[semconv.INPUT])
         tokens = call.request.usage.input if call.request else None
         size = recorded or (tokens or 0) * _BYTES_PER_TOKEN
         if not spent or spent + size <= _MAX_PROMPT_BYTES:
@@ -84,13 +96,13 @@ def _affordable(calls: list[Call]) -> Iterator[Call]:
             yield call
 
 
-def _contents(query: Query, run: Run, call: Call, has_prompt: bool) -> Iterator[Passage]:
-    step = call.step
-    if call.request is None:
-        yield _passage("Arguments", step, step_values.given(step))
-        if (result := step_values.returned(step)) is not None or not step.error:
-            yield _passage("Result", step, result)
-        return
+def _tool_call(step: Step) -> Iterator[Passage]:
+    yield _passage("Arguments", step, step_values.given(step))
+    if (result := step_values.returned(step)) is not None or not step.error:
+        yield _passage("Result", step, result)
+
+
+def _model_call(query: Query, run: Run, step: Step, has_prompt: bool) -> Iterator[Passage]:
     if has_prompt:
         yield from _prompt(query, run, prompt_notes.prompt_step(step))
     else:
@@ -131,7 +143,7 @@ def _events(step: Step, seen: set[str]) -> Iterator[Passage]:
     if len(events) > _MAX_EVENTS:
         yield Passage(f"{plural(len(events) - _MAX_EVENTS, 'earlier event')} left out")
     for kind, name, text in events[-_MAX_EVENTS:]:
-        title = " ".join(filter(None, [kind.capitalize(), name]))
+        title = ", ".join(dict.fromkeys(filter(None, [kind.capitalize(), name])))
         if text in seen or len(seen) >= _MAX_FAULTS:
             yield Passage(f"{title}: {'the same as above' if text in seen else 'left out'}")
         else:
