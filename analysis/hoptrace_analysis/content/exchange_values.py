@@ -3,9 +3,8 @@
 import re
 from typing import Any
 
-import orjson
-
 from hoptrace_analysis.content import answers, chat, prompt_notes
+from hoptrace_analysis.content.message_formats import TOO_DEEP, as_text
 from hoptrace_analysis.model.attributes import parse_json
 
 # The fields that programs keep them in, likeliest first.
@@ -157,7 +156,8 @@ def _messages(value: Any) -> list[chat.ChatMessage]:
     items = [{"role": item[0], "content": item[1]} if _is_pair(item) else item for item in items]
     if not all(isinstance(item, dict) and item.keys() & {"role", "type", "lc"} for item in items):
         return []
-    return chat.parse_prompt(orjson.dumps(items).decode())
+    text = as_text(items)
+    return [] if text == TOO_DEEP else chat.parse_prompt(text)
 
 
 def _holds_messages(value: Any) -> bool:
@@ -202,9 +202,5 @@ def _strings(value: Any, depth: int) -> list[str]:
 def _fields(value: Any) -> str:
     """A value with no one field for its words, as a line for each field."""
     if not isinstance(value, dict) or not value:
-        return _as_text(value)
-    return "\n".join(f"{name}: {_as_text(field)}" for name, field in value.items())
-
-
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else orjson.dumps(value).decode()
+        return as_text(value)
+    return "\n".join(f"{name}: {as_text(field)}" for name, field in value.items())

@@ -92,5 +92,11 @@ def test_the_answer_is_what_the_run_returned(returned, after, answer):
     assert answer_of(run_of(chat(returned=returned, after=after))) == answer
 
 
+def test_a_value_that_is_nested_too_deeply_is_passed_over():
+    trace, deep = chat(), "[" * 600 + "]" * 600
+    trace.spans[0].attributes["input.value"] = f'[{{"role": "user", "content": {deep}}}]'
+    assert question_of(run_of(trace)) == "Where is my parcel?"
+
+
 def test_a_failed_turn_has_no_answer():
     assert answer_of(run_of(chat(error="ValueError: refused"))) is None
