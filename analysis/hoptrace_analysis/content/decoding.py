@@ -91,7 +91,7 @@ def decode(value: Any, depth: int = 0) -> Any:
     if "lc" in value and isinstance(value.get("id"), list):
         value = _constructed(value)
     if value.keys() - {"type"} == _COMMAND_KEYS:
-        value = without_empty(value)
+        return {key: decode(item, depth + 1) for key, item in _command(value).items()}
     plain = _langchain_message(value) or _autogen_message(value) or _other_message(value) or value
     return {key: decode(item, depth + 1) for key, item in plain.items()}
 
@@ -106,6 +106,14 @@ def _decode_string(text: str, depth: int) -> Any:
         return decode(value, depth + 1)
     is_encoded = text.startswith(("{", "[")) and ("\\u" in text or '"lc"' in text)
     return decoded_part(text) if is_encoded else text
+
+
+def _command(value: dict[str, Any]) -> dict[str, Any]:
+    """A LangGraph command, as the fields of its update and then where it leads."""
+    update = value["update"]
+    if not isinstance(update, dict) or not update.keys().isdisjoint(_COMMAND_KEYS):
+        return without_empty(value)
+    return update | without_empty(value | {"update": None})
 
 
 def _constructed(value: dict[str, Any]) -> dict[str, Any]:

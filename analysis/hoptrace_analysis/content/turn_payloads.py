@@ -54,18 +54,13 @@ def turn_result(turn: Turn) -> str | None:
 def newest(text: str) -> str:
     """Many turns return a whole conversation. Only its last message is their own for certain."""
     value = parse_json(text)
-    if (
-        isinstance(value, dict)
-        and "update" in value
-        and value.keys() <= {"update", "goto", "graph"}
-    ):
-        value = value["update"]  # A LangGraph command. The handoff shows where it leads.
     if not isinstance(value, dict):
         return _last_message(value) or text
     if words := _last_message(value.get("last_message")):  # Haystack.
         return words
     said = {key: words for key, item in value.items() if (words := _last_message(item))}
-    is_alone = len(said) == len(without_empty(value)) == 1
+    # A handoff shows where a command leads.
+    is_alone = len(said) == len(without_empty(value).keys() - {"goto"}) == 1
     return next(iter(said.values())) if is_alone else as_text(value | said)
 
 

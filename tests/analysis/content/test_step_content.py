@@ -14,6 +14,7 @@ from hoptrace_analysis.content.turn_payloads import last_words, turn_result
 from hoptrace_analysis.model import Role
 from hoptrace_analysis.reports.run.inspection import LAST_ANSWER
 from hoptrace_cli.render.output.document import TerminalDocument
+from hoptrace_cli.render.run.postmortem import print_postmortem
 from hoptrace_cli.render.run.show import print_step
 from support import stores
 from support.literal import Trace, ns, run_of
@@ -179,6 +180,14 @@ def test_an_interrupt_has_its_question_and_no_stack_trace():
     assert [(e.kind, json.loads(e.text)["question"]) for e in events] == [
         ("interrupt", "Publish this?")
     ]
+
+
+def test_a_post_mortem_prints_an_error_of_several_lines_on_one(store, capsys):
+    t = Trace()
+    t.tool("save", 1, 2, t.agent("a", 0, 3, error="2 errors\nname"), error="2 errors\nname")
+    print_postmortem(TerminalDocument(), stores.fill(store, t.spans).postmortem(), False)
+    output = capsys.readouterr().out
+    assert ("failed: 2 errors name" in output, "\\n" in output) == (True, False)
 
 
 def test_show_has_stack_traces_whole_errors_and_what_is_new_in_a_prompt(store, capsys):

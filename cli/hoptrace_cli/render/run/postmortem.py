@@ -3,7 +3,7 @@
 import polars as pl
 
 from hoptrace_analysis.findings import KINDS
-from hoptrace_analysis.formatting.humanize import duration, money, plural, share, truncate
+from hoptrace_analysis.formatting.humanize import duration, money, one_line, plural, share, truncate
 from hoptrace_analysis.rootcause.verdict import VerdictKind
 from hoptrace_cli.render.output.document import Document
 from hoptrace_cli.render.output.terminal import Row
@@ -44,7 +44,7 @@ def print_postmortem(document: Document, report: Postmortem, is_full: bool) -> N
 
 def _print_verdict(document: Document, report: Postmortem) -> None:
     kind, headline, details = report.verdict_parts
-    document.line(truncate(headline, 600), f"bold {_COLOURS.get(kind, 'yellow')}".strip())
+    document.line(one_line(headline, 600), f"bold {_COLOURS.get(kind, 'yellow')}".strip())
     if report.suspects.height:
         first, *others = report.suspects.to_dicts()
         if first["excerpt"] is not None:
@@ -58,7 +58,7 @@ def _print_verdict(document: Document, report: Postmortem) -> None:
         document.line(" · ".join([*parts, f"hoptrace show {first['span_id']}"]))
         for rank, other in enumerate(others, 2):
             where = f" [{other['agent']}, {other['confidence']}, {other['span_id'][:8]}]"
-            reason = truncate(other["reason"], max(document.line_width - len(where) - 6, 40))
+            reason = one_line(other["reason"], max(document.line_width - len(where) - 6, 40))
             document.line(f"{rank}. {reason}{where}", indent=1)
     for sentence in details:
         document.line(sentence)
@@ -100,7 +100,7 @@ def _print_findings(document: Document, report: Postmortem, limit: int | None) -
         about = "an estimated " if is_estimate else ""
         wasted = f", {about}{money(usd, report.unpriced_calls)} wasted" if usd else ""
         text = (
-            f"{kind}{where}: {truncate(finding['summary'], 300)} [{finding['span_id'][:8]}{wasted}]"
+            f"{kind}{where}: {one_line(finding['summary'], 300)} [{finding['span_id'][:8]}{wasted}]"
         )
         document.line(text, "red" if finding["fails_run"] else "", 1)
         if is_estimate and finding["excerpt"]:  # It is never a suspect, so nothing else shows this.
@@ -133,7 +133,7 @@ def _print_turns(document: Document, report: Postmortem, is_full: bool) -> None:
         for line in _turn_lines(document, turn, None if is_full else _MAX_ITEMS):
             document.line(line, indent=2)
         if turn["error"]:
-            document.line(truncate(f"failed: {turn['error']}", document.line_width - 6), "red", 2)
+            document.line(one_line(f"failed: {turn['error']}", document.line_width - 6), "red", 2)
     if hidden := report.story.height - turns.height:
         document.line(f"… and {plural(hidden, 'other turn')}; use --full to show all", "dim", 1)
 
@@ -172,7 +172,7 @@ def _turn_lines(document: Document, turn: Row, limit: int | None) -> list[str]:
 
 def _step_line(document: Document, step: Row) -> str | None:
     width = document.line_width - 6
-    outcome = f"failed: {step['error']}" if step["error"] else step["output"]
+    outcome = one_line(f"failed: {step['error']}", width) if step["error"] else step["output"]
     if step["kind"] == "gap":
         return f"… {step['name']}"
     if step["kind"] == "model":
