@@ -27,7 +27,8 @@ def step(
     # A late step of a loop has thousands of inputs, so its output and its own prompt come first.
     inputs = report.saw.to_dicts()
     inputs.sort(key=lambda row: row["name"] != report.name or row["kind"] == "answer")
-    sides = {"error": errors, "output": report.produced.to_dicts(), "input": inputs}
+    outputs, events = report.produced.to_dicts(), report.events.to_dicts()
+    sides = {"error": errors, "output": outputs, "event": events, "input": inputs}
     pairs = [(side, row) for side, rows in sides.items() for row in rows]
     items = [{"item": number, "is": side} | row for number, (side, row) in enumerate(pairs)]
     if item is None:
@@ -82,9 +83,9 @@ def _find(needle: str, text: str, start: int = 0) -> int | None:
 
 TOOL = Tool(
     step,
-    "Read one step or turn: its error, outputs and inputs (prompts, arguments, results, messages) "
-    "as numbered items, the span that produced each, and who used the output. Long texts are cut; "
-    "pass `item` to read one whole, page by page.",
+    "Read one step or turn: its error, outputs, stack traces and inputs (prompts, arguments, "
+    "results, messages) as numbered items, the span that produced each, and who used the output. "
+    "Long texts are cut; pass `item` to read one whole, page by page.",
     {
         "span": string("The span id of the step or turn."),
         "item": integer("The number of the item to read whole."),
