@@ -21,6 +21,11 @@ def of_chat(conversation: Iterable[chat.ChatMessage]) -> str:
     return "\n".join(_chat_lines(conversation, 0))
 
 
+def of_parts(message: chat.ChatMessage) -> str:
+    """A message without its speaker."""
+    return "\n".join(line for part in message.parts for line in _part_lines(part, 0))
+
+
 def _text_lines(text: str, depth: int) -> list[str]:
     value = decoding.parse(text) if depth < _MAX_DEPTH else None
     if isinstance(value, str) and "\\" in text:

@@ -102,8 +102,8 @@ def test_a_senders_result_is_labelled_with_its_own_size(store):
     fill(store, recorded_spans("langgraph_openinference"))
     address = url("handoffs", sender="supervisor", receiver="writer", channel="transfer")
     item = find(render_page(store, address), "examples", "item")[0]
-    assert texts(item, "payload") == ["writer"]
-    assert " 6 B" in texts(item, "item-header")[0]
+    assert texts(item, "payload") == ["gotowriter"]
+    assert " 17 B" in texts(item, "item-header")[0]
     assert texts(item, "note") == [
         "This is the sender's result. The receiver was given 2.8 kB in all."
     ]

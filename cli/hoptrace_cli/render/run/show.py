@@ -1,5 +1,6 @@
 """Prints one step's inputs and outputs, its exceptions, and who used its outputs."""
 
+from itertools import groupby
 from typing import Any
 
 from hoptrace_analysis.content import chat, layout
@@ -64,14 +65,38 @@ def _print_prompt(
     if is_full:
         _quote(document, layout.of_chat(prompt), is_full)
         return
-    first = max(repeated, len(prompt) - _MAX_MESSAGES)
-    if first:
-        count = plural(chat.count_sent(prompt[:first]), "earlier message")
-        known = " from the previous prompt" if first == repeated else ""
-        document.line(f"… {count}{known}, which --full shows", "dim", 1)
-    gaps = [each for each in prompt[:first] if each.left_out or each.role == chat.GAP_ROLE]
-    for message in (*gaps, *prompt[first:]):
-        _quote(document, layout.of_chat([message]), is_full)
+    if repeated:
+        count = plural(chat.count_sent(prompt[:repeated]), "earlier message")
+        document.line(f"… {count} from the previous prompt, which --full shows", "dim", 1)
+    new = [*filter(_is_gap, prompt[:repeated]), *prompt[repeated:]]
+    if len(new) <= _MAX_MESSAGES:
+        _print_messages(document, new)
+        return
+    # Of many new messages: the opening, each gap with the message after it, and the newest.
+    gaps = [n for n, message in enumerate(new[:-1]) if _is_gap(message)][:_MAX_MESSAGES]
+    shown = {0, 1, *gaps, *(n + 1 for n in gaps)}
+    for is_shown, group in groupby(enumerate(new[:-1]), lambda pair: pair[0] in shown):
+        messages = [message for _, message in group]
+        if is_shown:
+            _print_messages(document, messages)
+        else:
+            document.line(f"… {plural(len(messages), 'message')}, which --full shows", "dim", 1)
+    newest = new[-1]
+    if _is_gap(newest):
+        _print_messages(document, [newest])
+        return
+    count = plural(chat.count_sent(prompt), "message")
+    document.line(f"the newest of {count}, from {newest.speaker}", "dim", 1)
+    _quote(document, layout.of_parts(newest), False)
+
+
+def _is_gap(message: chat.ChatMessage) -> bool:
+    return bool(message.left_out) or message.role == chat.GAP_ROLE
+
+
+def _print_messages(document: Document, messages: list[chat.ChatMessage]) -> None:
+    for message in messages:
+        _quote(document, layout.of_chat([message]), False)
 
 
 def _print_trace(document: Document, trace: str, is_full: bool) -> None:
