@@ -236,5 +236,5 @@ def test_show_and_the_page_say_where_messages_were_left_out(traced, server, stor
     assert "messages, from user\n  │ Step 200." in after
     page = render_page(store, f"/postmortem?span={span_id}")
     assert texts(page, "chat", "placeholder")[0] == notice
-    starts = [text[:9] for text in texts(page, "chat-text")]
+    starts = [text[:9] for text in texts(page, "step", "chat-text")]
     assert (starts[:2], "Step 200." in starts) == (["Be brief.", "Step 0. w"], True)
