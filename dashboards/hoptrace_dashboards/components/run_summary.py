@@ -10,7 +10,7 @@ _QUESTION_CHARS = 140
 
 def question(row: Row) -> Node | None:
     text = row["question"]
-    if not text:
+    if not text or text == row.get("name"):
         return None
     shown = truncate(text, _QUESTION_CHARS)
     return el("span.run-question", shown, dir="auto", tip=text if shown != text else None)

@@ -75,7 +75,7 @@ def _print_table(frame: pl.DataFrame, total: int, noun: str, phrase: Phrase | No
 def _lines_below(phrase: Phrase | None, row: Row) -> Iterator[Text]:
     """A run's question and the words found in it. As columns, they would crowd out the figures."""
     place = row.get("match_in")
-    if row["question"] and place != "question":
+    if row["question"] not in (None, row["name"]) and place != "question":
         yield marked(f"  {truncate(row['question'], _QUESTION_CHARS)}", (), "dim")
     if phrase and place:
         label = {"question": "  ", "content": "  ↳ "}.get(place, f"  ↳ {place}: ")
