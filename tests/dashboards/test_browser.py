@@ -109,7 +109,7 @@ def test_the_filter_stays_from_page_to_page(page, serve, store):
     expect(page.locator("h1")).to_contain_text("tester")
 
 
-def test_the_demo_leads_from_its_most_expensive_agent_to_the_faulty_message(page, site, demo):
+def test_the_demo_leads_from_its_most_expensive_agent_to_its_worst_run(page, site, demo):
     [most_expensive, *_] = report("agents", "--since", "7d", "--store", demo)
     open_page(page, site)
     click(page, "h1 .agent")
@@ -119,6 +119,12 @@ def test_the_demo_leads_from_its_most_expensive_agent_to_the_faulty_message(page
     expect(page.locator("h1")).to_have_text(
         report("postmortem", run_id, "--store", demo)["verdict"]
     )
+
+
+def test_the_demo_leads_from_a_problem_to_the_faulty_message(page, site):
+    open_page(page, f"{site}/problems?since=all")
+    click(page, page.locator("tbody tr", has_text="unfilled template"))
+    click(page, "a.row-link[href^='/postmortem']")
     click(page, ".excerpt")
     expect(page.locator(".step .kind")).to_have_text("Message")
     expect(page.locator(".step .payload").first).to_contain_text("Find sources on {topic}")
@@ -218,7 +224,7 @@ def test_two_versions_or_periods_can_be_chosen(page, site, demo):
     periods = f"{days[0]}..{days[2]}", f"{days[2]}..{date.today()}"
     comparison = report("compare", *periods, "--store", demo)
     expect(page.locator(".cohort-picker")).to_contain_text(
-        f"{comparison['after']}, {comparison['runs_after']} runs"
+        re.compile(f"{comparison['runs_before']} runs → .*, {comparison['runs_after']} runs")
     )
 
 
@@ -300,7 +306,7 @@ def test_a_score_given_on_the_page_is_stored_and_changes_the_verdict(page, serve
     trace = Trace()
     call = trace.chat(0, 1, trace.agent("writer", 0, 1))
     db = fill(store, trace.spans)
-    open_page(page, f"{serve(store)}/postmortem?tab=scores")
+    open_page(page, f"{serve(store)}/postmortem?tab=scores&span={call.span_id}")
     expect(page.locator("h1")).to_contain_text("No finding")
     give_score(page, "This step: chat gpt-4.1", "0.2")
     expect(page.locator(".toast")).to_have_text("Saved: quality = 0.2")

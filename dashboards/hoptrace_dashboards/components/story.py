@@ -14,11 +14,11 @@ _VERBS = {"delegate": "asked", "code": "ran"}
 
 
 def tell_turn(
-    turn: Row, step_url: StepUrl = lambda _: None, list_url: StepUrl = lambda _: None
+    turn: Row, step_url: StepUrl = lambda _: None, expand: Callable[[str], Node] | None = None
 ) -> Node:
     """What the turn received, what it asked, called and got back, and what it produced.
 
-    The middle of a long turn is left out. `list_url` leads to a step in the list of them all.
+    The middle of a long turn is left out. `expand` makes a link to the rest from its text.
     """
     received = (
         _line(_source(hop), step_url(hop["span_id"]), _words(hop["payload"]))
@@ -30,7 +30,7 @@ def tell_turn(
         for item in turn["produced"]
     )
     failure = _line("failed", None, el("span.is-bad", turn["error"])) if turn["error"] else None
-    return el("ol.story", received, _step_lines(turn, step_url, list_url), produced, failure)
+    return el("ol.story", received, _step_lines(turn, step_url, expand), produced, failure)
 
 
 def _source(hop: Row) -> str:
@@ -40,7 +40,7 @@ def _source(hop: Row) -> str:
     return f"from {truncate_name(hop['sender'])} ({hop['channel']}{waited})"
 
 
-def _step_lines(turn: Row, step_url: StepUrl, list_url: StepUrl) -> Content:
+def _step_lines(turn: Row, step_url: StepUrl, expand: Callable[[str], Node] | None) -> Content:
     steps = turn["steps"]
     # A model's last words are told once, if the turn passed them on unchanged.
     produced = {item["payload"] for item in turn["produced"]}
@@ -49,8 +49,8 @@ def _step_lines(turn: Row, step_url: StepUrl, list_url: StepUrl) -> Content:
     return [
         _step_line(step, step_url(step["span_id"]))
         if step["kind"] != "gap"
-        else _line(f"… {step['name']}", list_url(steps[index - 1]["span_id"]), None)
-        for index, step in enumerate(steps)
+        else el("li.faint", expand(step["name"]) if expand else f"… {step['name']}")
+        for step in steps
     ]
 
 

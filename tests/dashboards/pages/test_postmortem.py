@@ -4,7 +4,7 @@ import pytest
 
 from hoptrace_analysis.findings import KINDS
 from support.literal import Trace, job
-from support.pages import find, render_page, rows, texts
+from support.pages import find, render_page, rows, text, texts
 from support.stores import fill
 from support.swapped_figure import ANSWER, swapped_figure
 
@@ -85,3 +85,15 @@ def test_the_turns_tab_tells_what_was_called_and_returned(store):
     assert called == 'called sql {"plan": "team"}→ team: 6840 users'
     assert returned == "returned Team plan: 8640 users."
     assert all("span=" in link.attributes["href"] for link in find(analyst, "a"))
+
+
+def test_a_long_turn_is_told_whole_when_asked(store):
+    trace = Trace()
+    turn = trace.agent("writer", 0, 60)
+    for second in range(60):
+        trace.tool(f"search{second}", second, second + 1, turn)
+    fill(store, trace.spans)
+    [story] = find(render_page(store, "/postmortem?tab=turns"), "story")
+    [gap] = find(story, "fold")
+    assert (text(gap), "search30" in text(story)) == ("10 more steps", False)
+    assert len(find(render_page(store, gap.attributes["href"]), "story", "li")) == 60

@@ -1,7 +1,7 @@
 """A post-mortem's tables of turns and handoffs: what each turn received, produced and cost."""
 
 import re
-from operator import attrgetter
+from collections.abc import Mapping
 from typing import Any
 
 import polars as pl
@@ -51,32 +51,49 @@ def turn_history(loaded: LoadedRun) -> pl.DataFrame:
 
     A run with no agents has one row for all of its calls.
     """
-    rows, copies = [], Copies(loaded.run)
-    for turn in loaded.run.turns or filter(attrgetter("calls"), [loaded.run.unowned]):
-        first_step = turn.start_step or turn.calls[0].step
-        start, end = (
-            (turn.start, turn.end) if turn.start_step else (loaded.run.start, loaded.run.end)
-        )
-        cost = CostSum()
-        for call in turn.calls:
-            cost.add(call)
-        rows.append(
-            {
-                "start_s": loaded.offset_s(start),
-                "seconds": (end - start) / 1e9,
-                "agent": turn.agent,
-                "span_id": first_step.span.span_id,
-                "received": [
-                    _handoff_row(loaded, handoff) for handoff in turn.inbound[:_MAX_ITEMS]
-                ],
-                "produced": _output_rows(turn, copies),
-                "cost_usd": cost.usd,
-                "unpriced_calls": cost.unpriced,
-                "error": turn.failure.error if turn.failure else None,
-                "steps": _step_rows(turn, copies),
-            }
-        )
+    copies = Copies(loaded.run)
+    rows = [_turn_row(loaded, turn, copies, is_whole=False) for turn in _told_turns(loaded)]
     return build_frame(rows, _TURN_COLUMNS)
+
+
+def whole_turn(loaded: LoadedRun, span_id: str) -> dict[str, Any]:
+    """Return the row of `turn_history` that has this span id, with nothing left out."""
+    turn = next(t for t in _told_turns(loaded) if _first_step(t).span.span_id == span_id)
+    return _turn_row(loaded, turn, Copies(loaded.run), is_whole=True)
+
+
+def may_be_shortened(row: Mapping[str, Any]) -> bool:
+    return len(row["steps"]) > _MAX_STEPS or _MAX_ITEMS in map(
+        len, (row["received"], row["produced"])
+    )
+
+
+def _told_turns(loaded: LoadedRun) -> list[Turn]:
+    return loaded.run.turns or ([loaded.run.unowned] if loaded.run.unowned.calls else [])
+
+
+def _first_step(turn: Turn) -> Step:
+    return turn.start_step or turn.calls[0].step
+
+
+def _turn_row(loaded: LoadedRun, turn: Turn, copies: Copies, is_whole: bool) -> dict[str, Any]:
+    start, end = (turn.start, turn.end) if turn.start_step else (loaded.run.start, loaded.run.end)
+    cost = CostSum()
+    for call in turn.calls:
+        cost.add(call)
+    max_items = None if is_whole else _MAX_ITEMS
+    return {
+        "start_s": loaded.offset_s(start),
+        "seconds": (end - start) / 1e9,
+        "agent": turn.agent,
+        "span_id": _first_step(turn).span.span_id,
+        "received": [_handoff_row(loaded, handoff) for handoff in turn.inbound[:max_items]],
+        "produced": _output_rows(turn, copies, max_items),
+        "cost_usd": cost.usd,
+        "unpriced_calls": cost.unpriced,
+        "error": turn.failure.error if turn.failure else None,
+        "steps": _step_rows(turn, copies, is_whole),
+    }
 
 
 def edge_table(loaded: LoadedRun, edges: list[Edge]) -> pl.DataFrame:
@@ -123,7 +140,7 @@ def _implicit_edge_row(loaded: LoadedRun, edge: Edge) -> dict[str, Any]:
     }
 
 
-def _step_rows(turn: Turn, copies: Copies) -> list[dict[str, Any]]:
+def _step_rows(turn: Turn, copies: Copies, is_whole: bool) -> list[dict[str, Any]]:
     """What the turn's model said, and what was called and returned. A long turn keeps its ends."""
     events: list[tuple[int, Step | Result]] = [(r.step.start, r) for r in turn.results]
     asking = {result.asked_by for result in turn.results}
@@ -134,10 +151,10 @@ def _step_rows(turn: Turn, copies: Copies) -> list[dict[str, Any]]:
         if step.error or not (is_shown or results.ran_code(step)):
             events.append((step.start, step))
     events.sort(key=lambda event: event[0])
-    left_out = len(events) - _MAX_STEPS
-    del events[_MAX_STEPS // 2 : -_MAX_STEPS // 2]
+    left_out = 0 if is_whole else max(len(events) - _MAX_STEPS, 0)
+    del events[_MAX_STEPS // 2 : _MAX_STEPS // 2 + left_out]
     rows = [_step_row(event, copies) for _, event in events]
-    if left_out > 0:
+    if left_out:
         rows.insert(_MAX_STEPS // 2, ("gap", plural(left_out, "more step"), None, None, None, None))
     return [dict(zip(_STEP_FIELDS, row, strict=True)) for row in rows]
 
@@ -164,7 +181,7 @@ def _step_row(event: Step | Result, copies: Copies) -> tuple[str | None, ...]:
     return kind, event.name, event.step.span.span_id, asked or None, returned, event.error
 
 
-def _output_rows(turn: Turn, copies: Copies) -> list[dict[str, Any]]:
+def _output_rows(turn: Turn, copies: Copies, limit: int | None) -> list[dict[str, Any]]:
     outputs = []
     for step in turn.steps:
         if step.role is Role.SEND:
@@ -191,5 +208,5 @@ def _output_rows(turn: Turn, copies: Copies) -> list[dict[str, Any]]:
         outputs.append((f"wrote state[{keys}]", turn.start_step, None))
     return [
         {"what": what, "span_id": step.span.span_id, "payload": preview(text)}
-        for what, step, text in outputs[:_MAX_ITEMS]
+        for what, step, text in outputs[:limit]
     ]

@@ -8,6 +8,7 @@ from hoptrace_analysis.reports.run.why import Why
 from hoptrace_analysis.reports.summary.conversation import neighbours
 from hoptrace_dashboards.components import labels
 from hoptrace_dashboards.components.controls import download
+from hoptrace_dashboards.components.folds import Folds
 from hoptrace_dashboards.components.layout import card
 from hoptrace_dashboards.components.speech import labelled_exchange
 from hoptrace_dashboards.components.timeline.context import TimelineContext
@@ -107,7 +108,7 @@ def _heading(context: PageContext, run: RunDetails, selected: Step) -> Node:
             tip=f"Read this {name}'s runs as a conversation",
         )
 
-    tags = [pair for pair in report.tags.items() if pair[0] != "version"][:_MAX_TAGS]
+    tags = [f"{name}={value}" for name, value in report.tags.items() if name != "version"]
     facts: list[Content] = [
         labels.cost(report.cost_usd, report.unpriced_calls),
         duration(report.duration_s),
@@ -118,7 +119,7 @@ def _heading(context: PageContext, run: RunDetails, selected: Step) -> Node:
         report.session and conversation_link("session", report.session),
         report.user and conversation_link("user", report.user),
         report.version and filter_link(f"version {report.version}", version=report.version),
-        *(filter_link(f"{name}={value}", tag=f"{name}={value}") for name, value in tags),
+        Folds(context.address).first(tags, _MAX_TAGS, "more tag", lambda t: filter_link(t, tag=t)),
     ]
     title = el(".title", el("b", labels.truncate_name(report.name)), labels.status(report.status))
     return el(

@@ -4,6 +4,7 @@ from hoptrace_analysis.model import Step
 from hoptrace_analysis.model.attributes import parse_json
 from hoptrace_analysis.reports.run.state_history import build_state_history
 from hoptrace_dashboards.components import labels, sorting
+from hoptrace_dashboards.components.folds import Folds
 from hoptrace_dashboards.components.layout import Column, Row, placeholder
 from hoptrace_dashboards.components.payloads import one_line
 from hoptrace_dashboards.markup import Content, Node, el
@@ -12,12 +13,15 @@ from hoptrace_dashboards.state.page_context import PageContext
 from hoptrace_dashboards.state.run_cache import RunDetails
 
 _MAX_CHANGED_LINES = 4
+_MAX_READERS = 6
 
 
 def state_tab(context: PageContext, run: RunDetails, selected: Step) -> Content:
     writes = build_state_history(context.query, run.loaded)
     if writes.is_empty():
         return placeholder("No shared state was traced. Wrap it in hoptrace.State or Blackboard.")
+
+    folds = Folds(context.address)
 
     def version(row: Row) -> Content:
         if row["rejected"]:
@@ -27,8 +31,13 @@ def state_tab(context: PageContext, run: RunDetails, selected: Step) -> Content:
 
     def readers(row: Row) -> Content:
         unread = None if row["rejected"] or row["operation"] == "update" else "nobody"
-        names = [labels.agent(context, name, False) for name in row["readers"][:6]]
-        return el(".chips", names or el("span.faint", unread))
+        names = folds.first(
+            row["readers"],
+            _MAX_READERS,
+            "more reader",
+            lambda name: labels.agent(context, name, False),
+        )
+        return el(".chips", names if row["readers"] else el("span.faint", unread))
 
     columns = [
         Column(
@@ -37,21 +46,21 @@ def state_tab(context: PageContext, run: RunDetails, selected: Step) -> Content:
         Column("Version", version, "text"),
         Column("At", lambda r: format_offset(r["at_s"])),
         Column("Written by", lambda r: labels.agent(context, r["writer"], False), "name"),
-        Column("Change", _change, "prose"),
+        Column("Change", lambda r: _change(r, folds), "prose"),
         Column("Read by", readers, "name"),
     ]
     rows, pager = sorting.paginate(context.address, writes)
     return [step_table(context, run, selected, columns, rows, "span_id"), pager]
 
 
-def _change(write: Row) -> Node:
+def _change(write: Row, folds: Folds) -> Node:
     lines = (write["diff"] or "").splitlines()
 
     def changed_lines(tag: str, sign: str) -> Content:
         changed = [line[1:] for line in lines if line.startswith(sign)]
-        rest = len(changed) - _MAX_CHANGED_LINES
-        more = el("span.faint", f"and {rest:,} more") if rest > 0 else None
-        return [[el(tag, _diff_line(line)) for line in changed[:_MAX_CHANGED_LINES]], more]
+        return folds.first(
+            changed, _MAX_CHANGED_LINES, "more line", lambda line: el(tag, _diff_line(line))
+        )
 
     if not write["applied"]:
         note = el("span.faint", "The update as returned. The spans do not show the state after it.")

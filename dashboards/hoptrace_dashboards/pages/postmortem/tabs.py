@@ -1,6 +1,7 @@
 """The Post-mortem page's tab bar, and its tabs for findings, turns, handoffs and cost."""
 
 from collections.abc import Callable
+from functools import partial
 
 import polars as pl
 
@@ -8,6 +9,7 @@ from hoptrace_analysis.findings import KINDS
 from hoptrace_analysis.formatting.humanize import count, duration
 from hoptrace_analysis.model import Handoff, Step
 from hoptrace_analysis.reports.run.turn_content import payload_of
+from hoptrace_analysis.reports.run.turn_history import may_be_shortened, whole_turn
 from hoptrace_dashboards.components import labels, sorting, verdict_text
 from hoptrace_dashboards.components.folds import Folds, fold_key
 from hoptrace_dashboards.components.layout import Column, Row, placeholder, share_bar, table
@@ -96,10 +98,10 @@ def _turns(context: PageContext, run: RunDetails, selected: Step) -> Content:
     def step_url(span_id: str | None) -> str | None:
         return run.step_url(context.address, span_id)
 
-    def list_url(span_id: str | None) -> str:
-        return context.address.link_with(tab="steps", span=span_id, page=None)
-
     def item(turn: Row) -> Node:
+        folds, key = Folds(context.address), fold_key("turn", turn["span_id"])
+        is_whole, can_expand = folds.is_open(key), may_be_shortened(turn)
+        turn = whole_turn(run.loaded, turn["span_id"]) if is_whole else turn
         facts: list[Content] = [
             f"at {format_offset(turn['start_s'])}",
             f"took {duration(turn['seconds'])}",
@@ -110,7 +112,10 @@ def _turns(context: PageContext, run: RunDetails, selected: Step) -> Content:
         return el(
             ".told-turn",
             el(".item-header", agent, el("span.faint", join_parts(facts))),
-            tell_turn(turn, step_url, list_url),
+            tell_turn(turn, step_url, partial(folds.toggle, key)),
+            folds.toggle(key, "Show less" if is_whole else "Show the whole turn")
+            if can_expand
+            else None,
             kind="selected" if start and start.span.span_id == turn["span_id"] else None,
         )
 
