@@ -38,7 +38,9 @@ class Stopwatch:
 
 def page_addresses(query):
     [agent] = query("select agent from turns group by 1 order by sum(cost_usd) desc limit 1", {})
-    [run] = query("select run_id from runs order by run_id limit 1", {})
+    run, session, user = query(
+        'select run_id, session, "user" from runs order by run_id limit 1', {}
+    ).row(0)
     first, last = query("select min(started_at), max(started_at) from runs", {}).row(0)
     middle = first + (last - first) / 2
     pages = {
@@ -56,7 +58,10 @@ def page_addresses(query):
         "runs, last page": ("runs", {"sort": "cost", "page": 10**9}),
         "runs of an agent": ("runs", {"agent": agent[0]}),
         "runs with a text": ("runs", {"text": "timeout"}),
-        "post-mortem": ("postmortem", {"run": run[0]}),
+        "sessions": ("conversation", {}),
+        "one session": ("conversation", {"session": session}),
+        "one user": ("conversation", {"user": user}),
+        "post-mortem": ("postmortem", {"run": run}),
         "compare": ("compare", {}),
         "overview, who moved": ("", {"since": middle.isoformat(), "until": last.isoformat()}),
     }

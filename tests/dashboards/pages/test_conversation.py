@@ -150,3 +150,8 @@ def test_messages_open_on_the_latest_and_include_those_nobody_took(store):
     assert texts(latest, "dialogue", "warn") == ["not read in this run"]
     first = render_page(site, "/postmortem?tab=messages&page=1")
     assert texts(first, "dialogue", "speech")[0] == "Note 0"
+
+
+def test_a_user_typed_in_another_case_is_found_and_named_as_stored(chats):
+    [headline] = texts(render_page(chats[0], "/conversation?user=U2+"), "h1")
+    assert headline.startswith("User u2 has 2 runs")
