@@ -106,12 +106,26 @@ _RUN_COLUMNS = {
     "depends_on_prices": BOOL,
     "question": TEXT,
     "lacks_content": BOOL,
+    # The agents in `turns`, so that a filter needs no join. It is null in a run that has grown.
+    "agent_names": TEXT,
 }
 
 
 def run_version(run: Run) -> str | None:
     version = run.steps[0].span.resource.get("service.version")
     return run.tags.get("version") or (version if isinstance(version, str) else None)
+
+
+def _agent_names(run: Run) -> str:
+    """Each name in hex and between spaces, so that searching for one is exact."""
+    names = sorted({turn.agent for turn in _turns_with_rows(run)})
+    return f" {' '.join(name.encode().hex().upper() for name in names)} "
+
+
+def _turns_with_rows(run: Run) -> list[Turn]:
+    unowned = run.unowned
+    has_share = unowned.calls or unowned.critical_ns or unowned.errors
+    return [*run.turns, unowned] if has_share else run.turns
 
 
 def _run_row(run: Run) -> Row:
@@ -136,6 +150,7 @@ def _run_row(run: Run) -> Row:
         run.depends_on_prices or len(run.handoff_bits) > _BITS.bit_length(),
         run_content.question(run) if run.is_listed else None,
         run_content.lacks_content(run),
+        _agent_names(run),
     )
 
 
@@ -181,9 +196,7 @@ def _turn_id(turn: Turn | None) -> str | None:
 )
 def _turns(run: Run) -> Iterator[Row]:
     seen: set[Hashable] = set()
-    unowned = run.unowned
-    has_share = unowned.calls or unowned.critical_ns or unowned.errors
-    for turn in (*run.turns, unowned) if has_share else run.turns:
+    for turn in _turns_with_rows(run):
         yield (
             _turn_id(turn),
             turn.agent,

@@ -96,15 +96,24 @@ class Filter:
             alternatives = []
             for n, value in enumerate(values):
                 name = f"where_{key if key == 'agent' else index}_{n}"
-                is_of_turns = key == "agent" or (key == "version" and value in self.agent_versions)
                 sql, used = _match(key, value, name)
-                if is_of_turns:
-                    turns = f"from internal.turns where {period} and {sql}"
-                    sql = f"{self.join_key} in (select {self.join_key} {turns})"
+                if key == "agent":
+                    unlisted = self._in("runs", f"{period} and agent_names is null")
+                    in_turns = self._in("turns", f"{period} and {sql} and {unlisted}")
+                    sql = (
+                        f"contains(agent_names, ' ' || hex(${name}::varchar) || ' ') or {in_turns}"
+                    )
+                elif key == "version" and value in self.agent_versions:
+                    sql = self._in("turns", f"{period} and {sql}")
                 alternatives.append(sql)
                 parameters |= used
             conditions.append(f"({' or '.join(alternatives)})")
         return " and ".join(conditions), parameters
+
+    def _in(self, table: str, condition: str) -> str:
+        return (
+            f"{self.join_key} in (select {self.join_key} from internal.{table} where {condition})"
+        )
 
 
 NO_FILTER = Filter()

@@ -101,7 +101,7 @@ def choose_cohorts(
     latest_ns = query("select max(run_start_ns) from internal.runs", {}).item()
     if latest_ns is None:
         _, latest_ns = find_run(query, None)  # It explains why there are no runs.
-    matching = f"select 1 from internal.runs where {run_filter.condition()} limit 1"
+    matching = f"select 1 from internal.runs where {run_filter.of_runs()} limit 1"
     if run_filter and query(matching, run_filter.parameters).is_empty():
         raise HoptraceError(f"no runs match {run_filter}, so there is nothing to compare")
     specs = [spec for spec in (before, after) if spec is not None]
@@ -198,7 +198,7 @@ def _latest_period_cohorts(
     if since is not None and (period := _parse_period((since, until))):
         return _with_previous_period(period)
     run_scope = scope(query, None, None, until, run_filter)
-    runs = f"from internal.runs where {run_scope.where}"
+    runs = f"from internal.runs where {run_scope.of_runs}"
     first, last, has_week_before = query(
         f"""
         with latest as (select max(run_start_ns) as ns {runs})

@@ -44,7 +44,7 @@ class _Traffic:
         hours = query(
             f"""
             select run_start_ns // {HOUR} as hour, count(*) as runs, max(run_start_ns) as last_ns
-            from internal.runs where {scope.where} group by hour order by hour
+            from internal.runs where {scope.of_runs} group by hour order by hour
             """,
             scope.parameters,
         )
@@ -92,7 +92,9 @@ def _past(scope: Scope) -> Scope:
     until_ns = scope.parameters.get("until")
     period = Scope("true" if until_ns is None else f"run_start_ns < {until_ns}", {})
     terms = tuple(term for term in scope.filter.terms if term[0] in _DEPLOYMENT_KEYS)
-    return period.filtered(Filter(terms))
+    return period.filtered(
+        Filter(terms, join_key=scope.filter.join_key, matches_most=scope.filter.matches_most)
+    )
 
 
 def _state(days: list[_Day], traffic: _Traffic, recent_ns: int) -> str:

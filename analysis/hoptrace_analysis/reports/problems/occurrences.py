@@ -81,7 +81,7 @@ def by_version(query: Query, scope: Scope, problem_id: str) -> pl.DataFrame:
             select run_id from internal.findings
             where {scope.where} and problem_id = $problem and {counted()}
         )) as affected_runs
-        from internal.runs where {scope.where} and version is not null
+        from internal.runs where {scope.of_runs} and version is not null
         group by version order by min(run_start_ns), version
         """,
         scope.parameters | {"problem": problem_id},

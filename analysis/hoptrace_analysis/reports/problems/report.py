@@ -47,7 +47,7 @@ def problems(query: Query, scope: Scope, settled_only: bool = False) -> pl.DataF
     all_runs, run_usd, has_unpriced = query(
         f"""
         select count(*), avg(cost_usd), bool_or(unpriced_calls > 0)
-        from internal.runs where {scope.where}
+        from internal.runs where {scope.of_runs}
         """,
         scope.parameters,
     ).row(0)

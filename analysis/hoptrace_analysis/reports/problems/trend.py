@@ -24,13 +24,13 @@ def trends(query: Query, scope: Scope, counted: str) -> dict[str, str]:
         both = Period(previous.since_ns, until_ns, previous.now_ns).scope.filtered(scope.filter)
         if found := _compare(query, both, since_ns, counted):
             return found
-    middle = f"select quantile_disc(run_start_ns, 0.5) from internal.runs where {scope.where}"
+    middle = f"select quantile_disc(run_start_ns, 0.5) from internal.runs where {scope.of_runs}"
     return _compare(query, scope, query(middle, scope.parameters).item() + 1, counted)
 
 
 def _compare(query: Query, scope: Scope, split_ns: int, counted: str) -> dict[str, str]:
     sides = f"count(*) filter (run_start_ns < {split_ns}), count(*)"
-    runs = query(f"select {sides} from internal.runs where {scope.where}", scope.parameters)
+    runs = query(f"select {sides} from internal.runs where {scope.of_runs}", scope.parameters)
     runs_before, all_runs = runs.row(0)
     if min(runs_before, all_runs - runs_before) < _MIN_RUNS:
         return {}

@@ -47,8 +47,8 @@ _SUMS = {
 _BILL = ("agent", "cost_usd", "input_tokens", "output_tokens")
 # These are numbered within a run, so the context's do not fit the store's.
 _REPRICING_COLUMNS = {"charge_group", "upstream", "wasted_by", "charges", "carry_group", "row_bit"}
-# These mark a run's first rows, which the context cannot know. A run that grows loses them.
-_RUN_COUNTS = {"agent_runs", "channel_runs", "pair_runs"}
+# These describe the whole run, which the context cannot know. A run that grows loses them.
+_RUN_COUNTS = {"agent_runs", "channel_runs", "pair_runs", "agent_names"}
 _STATUSES = ("ok", "paused", "stopped", "incomplete", "error")
 _LAYOUTS = {table.name: table.schema for table in facts.TABLES}
 _SHARED_RESPONSES = """
@@ -69,6 +69,8 @@ update internal.turns set agent_runs = null
 where {where} and agent_runs is not null and run_id in (select id from grown);
 update internal.handoffs set channel_runs = null, pair_runs = null
 where {where} and pair_runs is not null and run_id in (select id from grown);
+update internal.runs set agent_names = null
+where {where} and agent_names is not null and run_id in (select id from grown);
 update internal.runs r set agent_count = t.agents from (
     select run_id, count(distinct agent) as agents from internal.turns
     where {where} and turn_id is not null and run_id in (select id from grown) group by run_id
