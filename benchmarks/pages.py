@@ -14,6 +14,7 @@ from pathlib import Path
 from hoptrace_analysis.reports.periods import store_stats
 from hoptrace_collector.client.query import open_query
 from hoptrace_dashboards.router import Site
+from hoptrace_dashboards.state.run_cache import RunCache
 from hoptrace_dashboards.state.url import Address, url
 
 
@@ -38,9 +39,7 @@ class Stopwatch:
 
 def page_addresses(query):
     [agent] = query("select agent from turns group by 1 order by sum(cost_usd) desc limit 1", {})
-    run, session, user = query(
-        'select run_id, session, "user" from runs order by run_id limit 1', {}
-    ).row(0)
+    run = query("select min(run_id) from runs", {}).item()
     first, last = query("select min(started_at), max(started_at) from runs", {}).row(0)
     middle = first + (last - first) / 2
     pages = {
@@ -56,11 +55,7 @@ def page_addresses(query):
         "problems": ("problems", {}),
         "runs": ("runs", {}),
         "runs, last page": ("runs", {"sort": "cost", "page": 10**9}),
-        "runs of an agent": ("runs", {"agent": agent[0]}),
         "runs with a text": ("runs", {"text": "timeout"}),
-        "sessions": ("conversation", {}),
-        "one session": ("conversation", {"session": session}),
-        "one user": ("conversation", {"user": user}),
         "post-mortem": ("postmortem", {"run": run}),
         "compare": ("compare", {}),
         "overview, who moved": ("", {"since": middle.isoformat(), "until": last.isoformat()}),
@@ -93,6 +88,17 @@ def time_page(store, address):
     return stopwatch, time.perf_counter() - started, page.pending_jobs
 
 
+def time_warm_page(store, address, rounds):
+    """Render it again and again from one open store, as when a collector is running."""
+    with open_query(store) as query:
+        site, seconds = Site(store), []
+        for _ in range(rounds):
+            site.run_cache = RunCache()
+            site.render(stopwatch := Stopwatch(query), address, store_stats(stopwatch))
+            seconds.append(stopwatch.seconds)
+    return statistics.median(seconds)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("store", type=Path)
@@ -105,7 +111,7 @@ def main():
     with open_query(options.store) as query:
         size, addresses = store_stats(query), page_addresses(query)
     print(f"{size.spans:,} spans in {size.runs:,} runs; medians of {options.rounds}, in seconds")
-    print(f"{'page':24}{'queries':>8}{'query time':>12}{'total time':>12}")
+    print(f"{'page':24}{'queries':>8}{'query time':>12}{'total time':>12}{'warm':>8}")
     background_jobs = {}
     for name, address in addresses.items():
         if options.only not in name:
@@ -115,7 +121,11 @@ def main():
         )
         seconds = statistics.median(stopwatch.seconds for stopwatch in stopwatches)
         last_round = stopwatches[-1].times
-        print(f"{name:24}{len(last_round):8}{seconds:12.2f}{statistics.median(page_seconds):12.2f}")
+        total, warm = (
+            statistics.median(page_seconds),
+            time_warm_page(options.store, address, options.rounds),
+        )
+        print(f"{name:24}{len(last_round):8}{seconds:12.2f}{total:12.2f}{warm:8.2f}")
         for query_seconds, sql in last_round if options.queries else ():
             print(f"    {query_seconds:6.3f}  {sql[:110]}")
         background_jobs |= {job.key: job for job in awaited[-1]}

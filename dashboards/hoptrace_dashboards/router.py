@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from time import monotonic
+from typing import NamedTuple
 
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.reports import Query
@@ -31,7 +33,7 @@ from hoptrace_dashboards.pages import (
 from hoptrace_dashboards.pages.postmortem import page as postmortem
 from hoptrace_dashboards.pages.run_filters import with_shared_filter
 from hoptrace_dashboards.palette import Palette
-from hoptrace_dashboards.state.background import BackgroundReports, Job
+from hoptrace_dashboards.state.background import SMALL_STORE_SPANS, BackgroundReports, Job
 from hoptrace_dashboards.state.page_context import PageContext, View
 from hoptrace_dashboards.state.run_cache import RunCache
 from hoptrace_dashboards.state.time_range import (
@@ -43,6 +45,7 @@ from hoptrace_dashboards.state.time_range import (
 from hoptrace_dashboards.state.url import Address
 
 _MAX_AGENT_CHOICES = 200
+_NAMES_MAX_AGE_S = 30  # A large store changes all the time, and its names rarely do.
 # Each page's view function, by the path of its URL.
 PAGES: dict[str, Callable[[PageContext], View]] = {
     "": overview.view,
@@ -80,6 +83,15 @@ class Page:
         )
 
 
+class _Names(NamedTuple):
+    """The agents' colours, and what the filter bar offers."""
+
+    store: StoreStats
+    read_at: float
+    palette: Palette
+    choices: Choices | None
+
+
 class Site:
     """The dashboards for one store. It holds the caches that all browser sessions share."""
 
@@ -87,9 +99,8 @@ class Site:
         self.target = target
         self._has_sign_in = has_sign_in
         self.background = BackgroundReports(target)
-        self._run_cache = RunCache()
-        self._palette = StoreStats(), Palette([])
-        self._choices: tuple[StoreStats, Choices | None] = StoreStats(), None
+        self.run_cache = RunCache()
+        self._names = _Names(StoreStats(), 0, Palette([]), None)
 
     def page(self, address: Address) -> Page:
         """Render a page. An empty store or a `HoptraceError` gives a page that explains it."""
@@ -119,38 +130,34 @@ class Site:
         except HoptraceError as error:
             time = None if store is None else salvage_time_range(address, store)
             view = empty.error_view(address, error)
-            return Page(address, view, store, time, choices=self._choices[1])
+            return Page(address, view, store, time, choices=self._names.choices)
 
     def render(self, query: Query, address: Address, store: StoreStats) -> Page:
         """Render a page from an open query, letting errors propagate."""
         has_filter = address.page not in PAGES_WITHOUT_FILTER
-        choices = self._filter_choices(query, store) if has_filter and store.runs else None
+        choices = self._names_in(query, store).choices if has_filter and store.runs else None
         context = self.build_context(query, address, store)
         view = PAGES[address.page](context)
         filter_notes = (*context.filter.respellings, *context.filter.warnings)
         warnings = [text[0].upper() + text[1:] for text in filter_notes]
         return Page(address, view, store, context.time, context.pending_jobs, warnings, choices)
 
-    def _filter_choices(self, query: Query, store: StoreStats) -> Choices:
-        stats, choices = self._choices
-        if choices is None or stats != store:
-            agents = sorted(self._palette_for(query, store))[:_MAX_AGENT_CHOICES]
-            self._choices = store, (choices := filter_choices(query) | {"agent": agents})
-        return choices
-
-    def _palette_for(self, query: Query, store: StoreStats) -> Palette:
-        stats, palette = self._palette
-        if stats != store:
-            self._palette = store, (palette := Palette(agents_by_first_seen(query)))
-        return palette
+    def _names_in(self, query: Query, store: StoreStats) -> _Names:
+        names = self._names
+        is_recent = monotonic() - names.read_at < _NAMES_MAX_AGE_S
+        if names.store != store and not (is_recent and names.store.spans > SMALL_STORE_SPANS):
+            palette = Palette(agents_by_first_seen(query))
+            choices = filter_choices(query) | {"agent": sorted(palette)[:_MAX_AGENT_CHOICES]}
+            self._names = names = _Names(store, monotonic(), palette, choices)
+        return names
 
     def build_context(self, query: Query, address: Address, store: StoreStats) -> PageContext:
-        palette = self._palette_for(query, store)
+        palette = self._names_in(query, store).palette
         time = parse_time_range(address, store)
         where = None if address.page in PAGES_WITHOUT_FILTER else address.where
         run_filter = resolve_filter(query, where, strict=False, respell=True)
         return PageContext(
-            query, address, store, time, palette, self.background, self._run_cache, run_filter
+            query, address, store, time, palette, self.background, self.run_cache, run_filter
         )
 
     def current_stats(self) -> StoreStats | None:

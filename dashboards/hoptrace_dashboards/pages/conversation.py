@@ -3,6 +3,7 @@
 from typing import Any
 
 from hoptrace_analysis.formatting.humanize import count, duration, one_line, plural
+from hoptrace_analysis.reports.filters import Terms
 from hoptrace_analysis.reports.run.exchange import Exchange
 from hoptrace_analysis.reports.spellings import with_stored_spellings
 from hoptrace_analysis.reports.summary import conversation
@@ -25,7 +26,7 @@ def view(context: PageContext) -> View:
     thread = Thread(address.get("session"), address.get("user"))
     if not thread.labels:
         return _index(context)
-    typed = {name: (value,) for name, value in thread.labels.items()}
+    typed: Terms = {name: (value,) for name, value in thread.labels.items()}
     stored, _ = with_stored_spellings(context.query, typed)
     thread = Thread(**{name: value for name, (value,) in stored.items()})
     name = " and ".join(f"{k} {labels.truncate_name(v)}" for k, v in thread.labels.items())

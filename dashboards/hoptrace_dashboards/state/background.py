@@ -11,7 +11,7 @@ from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.periods import StoreStats
 from hoptrace_collector.client.query import open_query
 
-_SMALL_STORE_SPANS = 200_000
+SMALL_STORE_SPANS = 200_000
 _MAX_RESULTS = 32
 # A result is reused for this many times its computation time, even if the store changes.
 _COOLDOWN_FACTOR = 30
@@ -44,7 +44,7 @@ class BackgroundReports:
 
         On a small store, a report that is due is computed at once.
         """
-        if self.is_due(job) and job.store.spans <= _SMALL_STORE_SPANS:
+        if self.is_due(job) and job.store.spans <= SMALL_STORE_SPANS:
             self._compute(job, query)
         cached = self._results.get(job.key)
         return cached and cached.value, self.is_due(job)
@@ -55,7 +55,7 @@ class BackgroundReports:
         if cached is None:
             return True
         age = time.monotonic() - cached.computed_at
-        is_small = job.store.spans <= _SMALL_STORE_SPANS
+        is_small = job.store.spans <= SMALL_STORE_SPANS
         has_cooled_down = is_small or age > _COOLDOWN_FACTOR * cached.took_s
         return has_cooled_down and (cached.store != job.store or age > _MAX_AGE_S)
 

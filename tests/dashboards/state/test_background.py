@@ -8,7 +8,7 @@ from support.stores import fill
 
 
 def test_slow_reports_on_a_large_store_arrive_after_the_page(store, monkeypatch):
-    monkeypatch.setattr(background, "_SMALL_STORE_SPANS", 0)
+    monkeypatch.setattr(background, "SMALL_STORE_SPANS", 0)
     fill(store, hostile_run().spans)
     site = Site(store)
     page = site.page(Address())
