@@ -102,7 +102,7 @@ class SimulatedRun:
         return research, draft.span
 
     def _plan(self) -> tuple[Payload, Payload]:
-        with self._recorder.agent("planner", "1", {"topic": self._topic}):
+        with self._recorder.agent("planner", "1", {"question": f"What is new in {self._topic}?"}):
             plan = "Find the sources, then size the trend."
             self._ask("planner", "gpt-4.1", f"Plan a brief on {self._topic}.", plan)
             subject = "{topic}" if self._fault == "template" else self._topic

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from hoptrace_analysis.formatting.humanize import duration
+from hoptrace_analysis.reports.run.turn_history import output_label
 from hoptrace_dashboards.components.labels import truncate_name
 from hoptrace_dashboards.components.layout import Row
 from hoptrace_dashboards.markup import Content, Node, el
@@ -26,7 +27,7 @@ def tell_turn(
         if hop["channel"] != "entry" or hop["payload"]
     )
     produced = (
-        _line(item["what"], step_url(item["span_id"]), _words(item["payload"]))
+        _line(output_label(item), step_url(item["span_id"]), _words(item["payload"]))
         for item in turn["produced"]
     )
     failure = _line("failed", None, el("span.is-bad", turn["error"])) if turn["error"] else None

@@ -7,7 +7,7 @@ import pytest
 from hoptrace_collector import HoptraceError, connect
 from hoptrace_dashboards.router import Site
 from support.literal import Trace
-from support.pages import find, render_page, rows, texts
+from support.pages import find, render_page, rows, text, texts
 from support.processes import hoptrace, report
 from support.stores import fill, recorded_spans
 
@@ -155,3 +155,10 @@ def test_messages_open_on_the_latest_and_include_those_nobody_took(store):
 def test_a_user_typed_in_another_case_is_found_and_named_as_stored(chats):
     [headline] = texts(render_page(chats[0], "/conversation?user=U2+"), "h1")
     assert headline.startswith("User u2 has 2 runs")
+
+
+def test_autogens_messages_and_handoffs_have_what_the_step_received(store):
+    fill(store, recorded_spans("autogen_swarm_openlit"))
+    for tab in ("messages", "handoffs"):
+        [card] = find(render_page(store, f"/postmortem?tab={tab}"), "stack")
+        assert "Transferred to planner, adopting the role" in text(card)

@@ -43,7 +43,7 @@ def text_of(query: Query, loaded: LoadedRun, message: Message) -> str | None:
     """None if it was not recorded, or has expired."""
     handoff, step = message.handoff, message.step
     if turn := message.turn:
-        return turn.failure.error if turn.failure else _result(turn)
+        return turn.failure.error if turn.failure else _result(loaded, turn)
     if handoff is None:
         return _plain(payloads.input_of(step).text) if step else None
     if step and not step.from_shim and step.role is not Role.SEND:
@@ -52,7 +52,7 @@ def text_of(query: Query, loaded: LoadedRun, message: Message) -> str | None:
         if handoff.channel in (Channel.TRANSFER, Channel.ORDER) and (source := handoff.source):
             # A framework passes on its whole state. What the sender added to it is the message.
             note = answers.input_text(source) if source.role is Role.TOOL else None
-            return _plain(note) if parse_object(note) else _result(source.turn)
+            return _plain(note) if parse_object(note) else _result(loaded, source.turn)
     return _plain(payload_of(loaded, handoff))
 
 
@@ -67,7 +67,9 @@ def _task(query: Query, turn: Turn) -> str | None:
     return task or (_plain(given) if parse_object(given) else None)
 
 
-def _result(turn: Turn) -> str | None:
+def _result(loaded: LoadedRun, turn: Turn) -> str | None:
+    if response := loaded.copies.response(turn):
+        return response
     return exchange.returned_by(turn, [turn.end_step] if turn.end_step else [])
 
 

@@ -56,7 +56,7 @@ def inspect(query: Query, span: str) -> Inspection:
 
 def inspect_step(query: Query, loaded: LoadedRun, step: Step) -> Inspection:
     is_turn = _is_turn(step)
-    copies = Copies(loaded.run)
+    copies = loaded.copies
     calls = _calls_to_read(step)
     next_call = copies.next_call(step) if step.role is Role.TOOL else None
     reporters = (each for call in reversed(calls) for each in chat.reporters(call))

@@ -22,6 +22,7 @@ from hoptrace_analysis.attribution.pipeline import (
 )
 from hoptrace_analysis.attribution.settings import FINDINGS, PRICES, Settings
 from hoptrace_analysis.attribution.subagents import keys_of_unnamed
+from hoptrace_analysis.content.copies import Copies
 from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.formatting.humanize import truncate
 from hoptrace_analysis.model import Run, Step, Trace
@@ -45,6 +46,7 @@ class LoadedRun:
     # The steps of this run and of the other runs that it links to.
     steps_by_ref: dict[SpanRef, Step]
     upstream_runs: list[Run]
+    copies: Copies
 
     def offset_s(self, at_ns: int) -> float:
         """Convert a timestamp to seconds since the start of the run."""
@@ -91,6 +93,7 @@ def load_scoped_run(query: Query, run_scope: Scope) -> LoadedRun:
         run_scope,
         steps_by_ref,
         [candidate for candidate in runs if candidate is not matching_runs[0]],
+        Copies(matching_runs[0]),
     )
 
 

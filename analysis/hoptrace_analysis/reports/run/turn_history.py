@@ -10,7 +10,7 @@ from hoptrace_analysis.content import answers, results, step_values
 from hoptrace_analysis.content.copies import Copies
 from hoptrace_analysis.content.decoding import decoded_text
 from hoptrace_analysis.content.events import INTERRUPT, events_of
-from hoptrace_analysis.content.turn_payloads import newest, turn_result
+from hoptrace_analysis.content.turn_payloads import newest, turn_result, turn_returned
 from hoptrace_analysis.dialects import langgraph
 from hoptrace_analysis.formatting.humanize import plural
 from hoptrace_analysis.model import Channel, CostSum, Handoff, Result, Role, Step, Turn
@@ -38,7 +38,16 @@ _TURN_COLUMNS = {
     "agent": pl.String,
     "span_id": pl.String,
     "received": pl.List(pl.Struct(_HANDOFF_COLUMNS)),
-    "produced": pl.List(pl.Struct({"what": pl.String, "span_id": pl.String, "payload": pl.String})),
+    "produced": pl.List(
+        pl.Struct(
+            {
+                "what": pl.String,
+                "span_id": pl.String,
+                "payload": pl.String,
+                "is_assumed": pl.Boolean,
+            }
+        )
+    ),
     "cost_usd": pl.Float64,
     "unpriced_calls": pl.Int64,
     "error": pl.String,
@@ -51,15 +60,19 @@ def turn_history(loaded: LoadedRun) -> pl.DataFrame:
 
     A run with no agents has one row for all of its calls.
     """
-    copies = Copies(loaded.run)
-    rows = [_turn_row(loaded, turn, copies, is_whole=False) for turn in _told_turns(loaded)]
+    rows = [_turn_row(loaded, turn, is_whole=False) for turn in _told_turns(loaded)]
     return build_frame(rows, _TURN_COLUMNS)
 
 
 def whole_turn(loaded: LoadedRun, span_id: str) -> dict[str, Any]:
     """Return the row of `turn_history` that has this span id, with nothing left out."""
     turn = next(t for t in _told_turns(loaded) if _first_step(t).span.span_id == span_id)
-    return _turn_row(loaded, turn, Copies(loaded.run), is_whole=True)
+    return _turn_row(loaded, turn, is_whole=True)
+
+
+def output_label(item: Mapping[str, Any]) -> str:
+    """If no return value was recorded, the model's last words stand in, and may not be it."""
+    return "last said" if item["is_assumed"] else str(item["what"])
 
 
 def may_be_shortened(row: Mapping[str, Any]) -> bool:
@@ -76,7 +89,7 @@ def _first_step(turn: Turn) -> Step:
     return turn.start_step or turn.calls[0].step
 
 
-def _turn_row(loaded: LoadedRun, turn: Turn, copies: Copies, is_whole: bool) -> dict[str, Any]:
+def _turn_row(loaded: LoadedRun, turn: Turn, is_whole: bool) -> dict[str, Any]:
     start, end = (turn.start, turn.end) if turn.start_step else (loaded.run.start, loaded.run.end)
     cost = CostSum()
     for call in turn.calls:
@@ -88,11 +101,11 @@ def _turn_row(loaded: LoadedRun, turn: Turn, copies: Copies, is_whole: bool) -> 
         "agent": turn.agent,
         "span_id": _first_step(turn).span.span_id,
         "received": [_handoff_row(loaded, handoff) for handoff in turn.inbound[:max_items]],
-        "produced": _output_rows(turn, copies, max_items),
+        "produced": _output_rows(turn, loaded.copies, max_items),
         "cost_usd": cost.usd,
         "unpriced_calls": cost.unpriced,
         "error": turn.failure.error if turn.failure else None,
-        "steps": _step_rows(turn, copies, is_whole),
+        "steps": _step_rows(turn, loaded.copies, is_whole),
     }
 
 
@@ -182,7 +195,7 @@ def _step_row(event: Step | Result, copies: Copies) -> tuple[str | None, ...]:
 
 
 def _output_rows(turn: Turn, copies: Copies, limit: int | None) -> list[dict[str, Any]]:
-    outputs = []
+    outputs, is_assumed = [], False
     for step in turn.steps:
         if step.role is Role.SEND:
             outputs.append(
@@ -203,10 +216,16 @@ def _output_rows(turn: Turn, copies: Copies, limit: int | None) -> list[dict[str
     if turn.end_step is not None:
         response = copies.response(turn)
         if (result := turn_result(turn) if response is None else response) is not None:
+            is_assumed = response is None and turn_returned(turn) is None
             outputs.append(("returned", turn.end_step, result))
     if turn.start_step is not None and (keys := ", ".join(langgraph.state_update(turn.start_step))):
         outputs.append((f"wrote state[{keys}]", turn.start_step, None))
     return [
-        {"what": what, "span_id": step.span.span_id, "payload": preview(text)}
+        {
+            "what": what,
+            "span_id": step.span.span_id,
+            "payload": preview(text),
+            "is_assumed": is_assumed and what == "returned",
+        }
         for what, step, text in outputs[:limit]
     ]

@@ -4,6 +4,7 @@ import polars as pl
 
 from hoptrace_analysis.findings import KINDS
 from hoptrace_analysis.formatting.humanize import duration, money, one_line, plural, share, truncate
+from hoptrace_analysis.reports.run.turn_history import output_label
 from hoptrace_analysis.rootcause.verdict import VerdictKind
 from hoptrace_cli.render.output.document import Document
 from hoptrace_cli.render.output.terminal import Row
@@ -166,7 +167,9 @@ def _turn_lines(document: Document, turn: Row, limit: int | None) -> list[str]:
     if limit and len(step_lines) > _MAX_STEPS:
         step_lines[_MAX_STEPS // 2 : -_MAX_STEPS // 2] = ["… more steps; use --full to show them"]
     lines += step_lines
-    lines += [_with_payload(document, item["what"], item) for item in turn["produced"][:limit]]
+    lines += [
+        _with_payload(document, output_label(item), item) for item in turn["produced"][:limit]
+    ]
     return lines + (["…"] if limit and len(turn["produced"]) > limit else [])
 
 

@@ -29,6 +29,7 @@ def view(context: PageContext) -> View:
     report = run.report
     is_latest = not context.address.get("run")
     context = context.with_params(run=report.run_id)
+    context = context.with_distinct_colours(lane.agent for lane in run.lanes)
     permalink = str(context.address) if is_latest else None
     traced = why.requested_trace(context, run)
     if isinstance(traced, HoptraceError):

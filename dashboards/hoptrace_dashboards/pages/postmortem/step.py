@@ -146,7 +146,7 @@ def _problems(run: RunDetails, step: Step, folds: Folds) -> Content:
         return el(".problem", title, folds.cut(row["summary"], 600))
 
     return [
-        el(".problem.bad", folds.cut(_whole_error(step), 500)) if step.error else None,
+        el(".problem.bad", folds.cut(_whole_error(step), 500, step.error)) if step.error else None,
         folds.first(findings.to_dicts(), _MAX_FINDINGS, "more finding", finding),
     ]
 
