@@ -172,6 +172,8 @@ def _part(value: dict[str, Any], depth: int) -> Iterator[Part]:
         yield Part("result", "\n".join(texts), as_text(first_present(result, _NAME_KEYS)))
     elif isinstance(text := first_present(value, ("text", "content", "thinking", "value")), str):
         yield Part("text", text)
+    elif isinstance(thought := dig(value, "reasoning", "reasoning_text"), str):  # Haystack.
+        yield from parts_in(thought, depth + 1)
     elif "parts" in value:
         yield from parts_in(value["parts"], depth + 1)
     else:

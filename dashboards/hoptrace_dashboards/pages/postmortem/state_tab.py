@@ -74,4 +74,9 @@ def _diff_line(line: str) -> str:
     """Summarise a line of a diff. In the diff of an object, a line is a name and a JSON value."""
     name, colon, value = line.partition(": ")
     is_field = colon and parse_json(line) is None and parse_json(value) is not None
-    return f"{one_line(name)}: {one_line(value)}" if is_field else one_line(line)
+    if is_field:
+        return f"{one_line(name)}: {one_line(value)}"
+    words, brace, rest = line.partition(' {"')  # A message may end with a call's arguments.
+    return one_line(
+        f"{words} {one_line(brace.lstrip() + rest)}" if parse_json(brace.lstrip() + rest) else line
+    )
