@@ -91,7 +91,7 @@ def test_a_long_prompt_keeps_its_system_prompt_and_its_newest_messages(run_progr
     steps = [f"Step {number}. [redacted]" for number in (0, *range(29, 61))]
     for agent, span_id in calls.items():
         page = render_page(store, f"/postmortem?span={span_id}")
-        starts = [text.split(" word")[0] for text in texts(page, "chat-text")]
+        starts = [text.split(" word")[0] for text in texts(page, "step", "chat-text")]
         assert starts == ["Be brief.", *steps, "Hi."], agent
         assert texts(page, "chat", "placeholder")[0].startswith("28 messages left out"), agent
 
