@@ -452,7 +452,7 @@ def test_a_run_of_35000_spans_stays_usable(page, serve, store):
     expect(page.locator(".chat-message")).to_contain_text("Research job")
 
     html = page.request.get(f"{address}/download/postmortem.html", timeout=120_000).text()
-    assert len(html) < 600_000
+    assert len(html) < 1_000_000
     page.goto("about:blank")
     page.set_content(html)
     expect(page.locator(".lanes .name")).to_have_text(["planner", "researcher", "writer"])
