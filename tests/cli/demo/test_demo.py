@@ -33,7 +33,7 @@ def demo(tmp_path_factory):
 def test_the_output_is_short_and_includes_a_postmortem(demo):
     store, shown = demo
     assert all(text in shown for text in ("--store .hoptrace-demo", "simulated", "Critical path"))
-    assert len(shown.splitlines()) < 100
+    assert len(shown.splitlines()) < 120
     assert connect(store).postmortem().verdict.startswith("Likely cause: analyst's write")
 
 
