@@ -15,7 +15,7 @@ test: $(READY)
 	$(BIN)/pytest -n 2 -m "not (browser or frameworks or install or scale or slow)"
 
 test-slow: $(READY)
-	$(BIN)/pytest -n 2 -m slow
+	$(BIN)/pytest -n 2 --dist worksteal -m slow
 
 test-browser: $(READY)
 	$(BIN)/pytest -m browser tests/dashboards
@@ -26,14 +26,16 @@ test-frameworks: $(READY)
 test-install: $(READY)
 	$(BIN)/pytest -m install
 
-# The shim's tests on each supported Python, from conda-forge, except that of .venv.
+# The shim's tests on each supported Python, from conda-forge, except that of .venv. The newest runs
+# them all, and the others those that depend on the interpreter's frames, generators and threads.
 test-pythons: $(READY)
 	set -e; for version in $(PYTHONS); do \
 	  $(BIN)/python -V | grep -qF " $$version." && continue; \
 	  prefix="$(CURDIR)/.pythons/$$version"; \
 	  [ -d "$$prefix" ] || micromamba create -y -q -p "$$prefix" --override-channels -c conda-forge python=$$version pip; \
-	  "$$prefix/bin/python" -m pip install --quiet --disable-pip-version-check --editable ".[test]"; \
-	  "$$prefix/bin/python" -m pytest -n 2 -m "not slow" tests/shim; \
+	  "$$prefix/bin/python" -m pip install --quiet --disable-pip-version-check --no-compile --editable ".[test]"; \
+	  [ $$version = $(lastword $(PYTHONS)) ] && tests=tests/shim || tests=tests/shim/tracing; \
+	  "$$prefix/bin/python" -m pytest -n 2 -m "not slow" $$tests; \
 	done
 
 # SeaweedFS is the S3 server. Without it or Java, the tests that need it are skipped.
