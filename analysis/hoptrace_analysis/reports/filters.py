@@ -224,8 +224,9 @@ def resolve_filter(
             else:
                 warnings.append(_unknown_key(key, tags))
                 break
-    run_filter = Filter(tuple(terms.items()), tuple(warnings), tuple(agent_versions))
-    run_filter = replace(run_filter, respellings=respellings)
+    run_filter = Filter(
+        tuple(terms.items()), tuple(warnings), tuple(agent_versions), respellings=respellings
+    )
     return _choose_join(query, run_filter) if run_filter else run_filter
 
 

@@ -63,7 +63,7 @@ def inspect_step(query: Query, loaded: LoadedRun, step: Step) -> Inspection:
     restore_prompts(query, [step, *reporters, *filter(None, [next_call])])
     prompts = {call: chat.prompt(call) for call in calls}
     outputs = list(_outputs(step, copies))
-    timed_inputs = _timed_inputs(loaded, step, copies, prompts)
+    timed_inputs = _timed_inputs(loaded, step, prompts)
     inputs = [row for _, row in sorted(timed_inputs, key=lambda pair: pair[0])]
     consumers = list(_consumers(query, loaded, step, [source for source, _ in outputs]))
     produced = [row for _, row in outputs if row["kind"] != "result" or row["text"] is not None]
@@ -120,22 +120,20 @@ def _content_row(
     return {"kind": kind, "name": name, "agent": agent, "span_id": span_id, "text": text}
 
 
-def _timed_inputs(
-    loaded: LoadedRun, step: Step, copies: Copies, prompts: _Prompts
-) -> Iterator[_TimedRow]:
+def _timed_inputs(loaded: LoadedRun, step: Step, prompts: _Prompts) -> Iterator[_TimedRow]:
     """Yield a step's inputs.
 
     A turn's inputs are everything that it received. A step inside a turn has only the inputs that
     had arrived by the time it started.
     """
-    turn, is_turn = step.turn, _is_turn(step)
+    turn, is_turn, copies = step.turn, _is_turn(step), loaded.copies
     if is_turn:
         cutoff_ns = turn.end
     else:
         cutoff_ns = step.end if step.role in (Role.RECEIVE, Role.STATE_READ) else step.start
     yield from _turn_arguments(turn)
-    yield from _received_handoffs(loaded, turn, cutoff_ns, copies)
-    yield from _callee_results(loaded, turn, cutoff_ns, copies)
+    yield from _received_handoffs(loaded, turn, cutoff_ns)
+    yield from _callee_results(loaded, turn, cutoff_ns)
     yield from _call_contents(step, cutoff_ns, copies, prompts if is_turn else {})
     if is_turn:
         if instructions := step_values.instructions(step):
@@ -177,26 +175,24 @@ def _turn_arguments(turn: Turn) -> Iterator[_TimedRow]:
     yield 0, _content_row("arguments", None, producer, arguments)
 
 
-def _received_handoffs(
-    loaded: LoadedRun, turn: Turn, cutoff_ns: int, copies: Copies
-) -> Iterator[_TimedRow]:
+def _received_handoffs(loaded: LoadedRun, turn: Turn, cutoff_ns: int) -> Iterator[_TimedRow]:
     for handoff in turn.inbound:
         if handoff.channel in (Channel.ENTRY, Channel.CALL) or handoff.received_ns > cutoff_ns:
             continue
         source = loaded.steps_by_ref.get(handoff.source_ref) if handoff.source_ref else None
-        response = copies.response(source.turn) if source else None
+        response = loaded.copies.response(source.turn) if source else None
         payload = response or turn_content.payload_of(loaded, handoff)
         row = _content_row(handoff.channel.value, source.label if source else None, source, payload)
         row |= {"agent": handoff.sender, "span_id": handoff.source_ref and handoff.source_ref[1]}
         yield handoff.received_ns, row
 
 
-def _callee_results(
-    loaded: LoadedRun, turn: Turn, cutoff_ns: int, copies: Copies
-) -> Iterator[_TimedRow]:
+def _callee_results(loaded: LoadedRun, turn: Turn, cutoff_ns: int) -> Iterator[_TimedRow]:
     for callee in loaded.run.turns:
         if callee.caller is turn and callee.end <= cutoff_ns:
-            name, text = (None, callee.failure.error) if callee.failure else _result(callee, copies)
+            name, text = (
+                (None, callee.failure.error) if callee.failure else _result(callee, loaded.copies)
+            )
             yield callee.end, _content_row("result", name, callee.end_step, text)
 
 
