@@ -1,0 +1,1 @@
+"""Labelled scripts that are played through smolagents, and the post-mortem's score on them."""
