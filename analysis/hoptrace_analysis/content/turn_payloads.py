@@ -1,14 +1,39 @@
 """The text that a turn returned, or that a handoff carried."""
 
 from bisect import bisect_right
+from typing import NamedTuple
 
 from hoptrace_analysis.content import chat, payloads, reprs, step_values
+from hoptrace_analysis.content.copies import Copies
 from hoptrace_analysis.content.decoding import without_empty
 from hoptrace_analysis.content.message_formats import as_text
 from hoptrace_analysis.model import Channel, Handoff, Role, Step, Turn
 from hoptrace_analysis.model.attributes import dig, parse_json
 
 _WORKFLOW_EVENTS = ("AgentInput", "AgentSetup", "AgentOutput", "ToolCall", "ToolCallResult")
+
+
+class TurnResult(NamedTuple):
+    whole: str
+    is_framework_value: bool = False  # It may be a graph's state, or a whole conversation.
+    is_assumed: bool = False  # It is the model's last words, which code may have replaced.
+
+    @property
+    def text(self) -> str:
+        """The part that is the turn's own."""
+        return newest(self.whole) if self.is_framework_value else self.whole
+
+
+def turn_result(turn: Turn, copies: Copies | None) -> TurnResult | None:
+    """A turn's return value, or else what its runtime published, or else its model's last words."""
+    if turn.end_step is None:
+        return None
+    if (value := turn_returned(turn)) is not None:
+        return TurnResult(value, is_framework_value=not turn.end_step.from_shim)
+    if copies and (response := copies.response(turn)) is not None:
+        return TurnResult(response)
+    words = last_words(turn)
+    return TurnResult(words, is_assumed=True) if words else None
 
 
 def last_model_call(turn: Turn, before_ns: int) -> Step | None:
@@ -43,14 +68,6 @@ def last_words(turn: Turn) -> str | None:
     )
 
 
-def turn_result(turn: Turn) -> str | None:
-    """What is new in a turn's return value or, if that was not recorded, its model's last words."""
-    text = turn_returned(turn)
-    if text is None:
-        return last_words(turn)
-    return text if turn.end_step and turn.end_step.from_shim else newest(text)
-
-
 def newest(text: str) -> str:
     """Many turns return a whole conversation. Only its last message is their own for certain."""
     value = parse_json(text)
@@ -68,8 +85,12 @@ def _last_message(value: object) -> str | None:
     conversation = chat.messages(value[-1:] if isinstance(value, list) else value)
     if not conversation:
         return None
-    calls = (f"{part.name}({part.text})" for part in conversation[-1].parts if part.kind == "call")
-    return conversation[-1].text or ", ".join(calls)
+    last = conversation[-1]
+    # One message may hold a whole loop. What is new then follows its last tool result.
+    results = [index for index, part in enumerate(last.parts) if part.kind == "result"]
+    after = last._replace(parts=last.parts[results[-1] + 1 :]).text if results else None
+    calls = (f"{part.name}({part.text})" for part in last.parts if part.kind == "call")
+    return after or last.text or ", ".join(calls)
 
 
 def payload_step(handoff: Handoff) -> Step | None:
@@ -89,10 +110,11 @@ def passes_state(handoff: Handoff, step: Step) -> bool:
     return not is_explicit and handoff.channel not in (Channel.VALUE, Channel.CALL)
 
 
-def senders_result(handoff: Handoff, step: Step) -> str | None:
+def senders_result(handoff: Handoff, step: Step, copies: Copies | None = None) -> str | None:
     """The new part of the state that a framework passed on, if the handoff is of that kind."""
-    has_result = passes_state(handoff, step)
-    return turn_result(handoff.source.turn) if has_result and handoff.source else None
+    source = handoff.source if passes_state(handoff, step) else None
+    result = turn_result(source.turn, copies) if source else None
+    return result.text if result else None
 
 
 def lacks_payload(handoff: Handoff) -> bool:

@@ -44,16 +44,17 @@ def said(role, text):
     ],
 )
 def test_a_result_is_what_was_returned_when_a_guardrail_replaced_the_answer(case):
+    def returned(turn):
+        return turn_result(turn, None).text.strip()
+
     turns = recorded_run(case).turns
-    turn = next(
-        t for t in turns if last_words(t) and last_words(t).strip() == turn_result(t).strip()
-    )
+    turn = next(t for t in turns if last_words(t) and last_words(t).strip() == returned(t))
     words, span = last_words(turn).strip(), turn.end_step.span
     for attributes in (span.attributes, *(event["attributes"] for event in span.events)):
         for key, value in attributes.items():
             if isinstance(value, str):
                 attributes[key] = value.replace(words, "Blocked.")
-    assert (last_words(turn).strip(), turn_result(turn).strip()) == (words, "Blocked.")
+    assert (last_words(turn).strip(), returned(turn)) == (words, "Blocked.")
 
 
 def test_a_result_that_was_not_recorded_says_that_it_is_the_models_answer(store):

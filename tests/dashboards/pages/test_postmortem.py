@@ -1,11 +1,15 @@
 """The Post-mortem page."""
 
+import json
+
 import pytest
 
+from hoptrace_analysis.dialects.log_records import EVALUATION
 from hoptrace_analysis.findings import KINDS
+from hoptrace_analysis.model.span import LOG_SCOPE
 from support.literal import Trace, job
 from support.pages import find, render_page, rows, text, texts
-from support.stores import fill
+from support.stores import fill, recorded_spans
 from support.swapped_figure import ANSWER, swapped_figure
 
 
@@ -97,3 +101,41 @@ def test_a_long_turn_is_told_whole_when_asked(store):
     [gap] = find(story, "fold")
     assert (text(gap), "search30" in text(story)) == ("10 more steps", False)
     assert len(find(render_page(store, gap.attributes["href"]), "story", "li")) == 60
+
+
+def test_the_scores_tab_counts_an_evaluation_that_names_only_a_response(store):
+    trace, judge = Trace(), Trace()
+    response = {"gen_ai.response.id": "reply-1"}
+    trace.chat(0, 1, trace.agent("writer", 0, 1), more=response)
+    rating = {"gen_ai.evaluation.name": "tone", "gen_ai.evaluation.score.value": 0.9}
+    judge.span(EVALUATION, 3, 3, None, rating | response, scope=LOG_SCOPE)
+    fill(store, trace.spans, judge.spans).score("correct", 1, run_id=trace.id)
+    page = render_page(store, "/postmortem?tab=scores")
+    assert [row["Applies to"] for row in rows(page)] == ["The whole run", "The response reply-1"]
+    assert "Scores2" in texts(page, "tabs", "a")
+
+
+@pytest.mark.parametrize(
+    ("returned", "shown"),
+    [(None, "Yes."), ("Blocked.", "Blocked."), ("{}", "{}")],
+)
+def test_a_step_the_story_and_the_messages_agree_on_a_result(store, returned, shown):
+    trace = Trace()
+    delegate = trace.agent("checker", 1, 4, trace.agent("lead", 0, 5))
+    answer = json.dumps([{"role": "assistant", "content": "Yes."}])
+    trace.chat(2, 3, delegate, more={"output.value": answer})
+    if returned:
+        delegate.attributes["output.value"] = returned
+    db, is_assumed = fill(store, trace.spans), returned is None
+    [(name, whole)] = db.show(delegate.span_id).produced.select("name", "text").rows()
+    assert (whole, name is not None) == (shown, is_assumed)
+    [told] = db.postmortem().story["produced"][1]
+    assert (told["payload"], told["is_assumed"]) == (shown, is_assumed)
+    reply = find(render_page(store, "/postmortem?tab=messages"), "dialogue", "li")[-1]
+    assert (texts(reply, "speech"), "last said" in texts(reply, "tag")) == ([shown], is_assumed)
+
+
+def test_a_result_that_holds_a_whole_loop_is_told_by_its_last_words(store):
+    story = fill(store, recorded_spans("vercel_ai_native")).postmortem().story
+    [result] = story.filter(agent="researcher")["produced"].item()
+    assert result["payload"] == "Sales rose 11 percent in 2025."

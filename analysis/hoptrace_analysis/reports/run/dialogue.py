@@ -4,14 +4,8 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from hoptrace_analysis.content import (
-    answers,
-    chat,
-    exchange,
-    exchange_values,
-    payloads,
-    prompt_notes,
-)
+from hoptrace_analysis.content import answers, chat, exchange_values, payloads, prompt_notes
+from hoptrace_analysis.content.turn_payloads import last_words, turn_result
 from hoptrace_analysis.model import Channel, Handoff, Role, Step, Turn
 from hoptrace_analysis.model.attributes import parse_object
 from hoptrace_analysis.reports import Query
@@ -33,27 +27,31 @@ class Message(NamedTuple):
     turn: Turn | None = None  # The turn that returned it.
 
 
+class MessageText(NamedTuple):
+    text: str | None  # None if it was not recorded, or has expired.
+    is_assumed: bool = False  # It is the sender's model's last words, for want of a return value.
+
+
 def dialogue(loaded: LoadedRun) -> list[Message]:
     """The run's handoffs, what each delegate returned, and the messages that are still unread."""
     messages = [*_handoffs(loaded), *_returns(loaded), *_unaddressed(loaded)]
     return sorted(messages, key=lambda message: (message.sent_ns, message.channel != "return"))
 
 
-def text_of(query: Query, loaded: LoadedRun, message: Message) -> str | None:
-    """None if it was not recorded, or has expired."""
+def text_of(query: Query, loaded: LoadedRun, message: Message) -> MessageText:
     handoff, step = message.handoff, message.step
     if turn := message.turn:
-        return turn.failure.error if turn.failure else _result(loaded, turn)
+        return MessageText(turn.failure.error) if turn.failure else _result(loaded, turn)
     if handoff is None:
-        return _plain(payloads.input_of(step).text) if step else None
+        return MessageText(_plain(payloads.input_of(step).text) if step else None)
     if step and not step.from_shim and step.role is not Role.SEND:
         if handoff.channel is Channel.CALL and handoff.turn:
-            return _task(query, handoff.turn)
+            return MessageText(_task(query, handoff.turn))
         if handoff.channel in (Channel.TRANSFER, Channel.ORDER) and (source := handoff.source):
             # A framework passes on its whole state. What the sender added to it is the message.
             note = answers.input_text(source) if source.role is Role.TOOL else None
-            return _plain(note) if parse_object(note) else _result(loaded, source.turn)
-    return _plain(payload_of(loaded, handoff))
+            return MessageText(_plain(note)) if parse_object(note) else _result(loaded, source.turn)
+    return MessageText(_plain(payload_of(loaded, handoff)))
 
 
 def _task(query: Query, turn: Turn) -> str | None:
@@ -67,10 +65,13 @@ def _task(query: Query, turn: Turn) -> str | None:
     return task or (_plain(given) if parse_object(given) else None)
 
 
-def _result(loaded: LoadedRun, turn: Turn) -> str | None:
-    if response := loaded.copies.response(turn):
-        return response
-    return exchange.returned_by(turn, [turn.end_step] if turn.end_step else [])
+def _result(loaded: LoadedRun, turn: Turn) -> MessageText:
+    """A turn's result as prose: the field that holds its words, or else a line for each field."""
+    if (result := turn_result(turn, loaded.copies)) is None:
+        return MessageText(None)
+    said = (last_words(turn) or "").strip()
+    words = exchange_values.answer_in(result.whole, said, not result.is_framework_value)
+    return MessageText(words or _plain(result.text), result.is_assumed)
 
 
 def _plain(text: str | None) -> str | None:

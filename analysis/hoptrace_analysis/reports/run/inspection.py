@@ -180,8 +180,7 @@ def _received_handoffs(loaded: LoadedRun, turn: Turn, cutoff_ns: int) -> Iterato
         if handoff.channel in (Channel.ENTRY, Channel.CALL) or handoff.received_ns > cutoff_ns:
             continue
         source = loaded.steps_by_ref.get(handoff.source_ref) if handoff.source_ref else None
-        response = loaded.copies.response(source.turn) if source else None
-        payload = response or turn_content.payload_of(loaded, handoff)
+        payload = turn_content.payload_of(loaded, handoff)
         row = _content_row(handoff.channel.value, source.label if source else None, source, payload)
         row |= {"agent": handoff.sender, "span_id": handoff.source_ref and handoff.source_ref[1]}
         yield handoff.received_ns, row
@@ -198,11 +197,9 @@ def _callee_results(loaded: LoadedRun, turn: Turn, cutoff_ns: int) -> Iterator[_
 
 def _result(turn: Turn, copies: Copies) -> tuple[str | None, str | None]:
     """The name and the text of a turn's result."""
-    text = turn_payloads.turn_returned(turn)
-    if text is not None or (text := copies.response(turn)) is not None:
-        return None, text
-    words = turn_payloads.last_words(turn)
-    return words and LAST_ANSWER, words
+    if (result := turn_payloads.turn_result(turn, copies)) is None:
+        return None, None
+    return LAST_ANSWER if result.is_assumed else None, result.whole
 
 
 def _call_contents(

@@ -21,8 +21,7 @@ def payload_of(loaded: LoadedRun, handoff: Handoff) -> str | None:
     if step is None:
         return None
     if turn_payloads.passes_state(handoff, step):
-        response = loaded.copies.response(handoff.source.turn) if handoff.source else None
-        return response or turn_payloads.senders_result(handoff, step)
+        return turn_payloads.senders_result(handoff, step, loaded.copies)
     return (
         step_values.returned(step) if handoff.channel is Channel.VALUE else step_values.given(step)
     )

@@ -10,7 +10,7 @@ from hoptrace_analysis.content import answers, results, step_values
 from hoptrace_analysis.content.copies import Copies
 from hoptrace_analysis.content.decoding import decoded_text
 from hoptrace_analysis.content.events import INTERRUPT, events_of
-from hoptrace_analysis.content.turn_payloads import newest, turn_result, turn_returned
+from hoptrace_analysis.content.turn_payloads import newest, turn_result
 from hoptrace_analysis.dialects import langgraph
 from hoptrace_analysis.formatting.humanize import plural
 from hoptrace_analysis.model import Channel, CostSum, Handoff, Result, Role, Step, Turn
@@ -19,6 +19,8 @@ from hoptrace_analysis.reports.run.load_run import LoadedRun, preview
 from hoptrace_analysis.reports.run.turn_content import payload_of
 from hoptrace_analysis.rootcause.causal_graph import Edge
 
+# The label of a result that stands in for a return value.
+LAST_SAID = "last said"
 _MAX_ITEMS = 20
 _MAX_STEPS = 50
 _FENCE = re.compile(r"```\w*|</?code>")
@@ -72,7 +74,7 @@ def whole_turn(loaded: LoadedRun, span_id: str) -> dict[str, Any]:
 
 def output_label(item: Mapping[str, Any]) -> str:
     """If no return value was recorded, the model's last words stand in, and may not be it."""
-    return "last said" if item["is_assumed"] else str(item["what"])
+    return LAST_SAID if item["is_assumed"] else str(item["what"])
 
 
 def may_be_shortened(row: Mapping[str, Any]) -> bool:
@@ -142,6 +144,7 @@ def _payload(loaded: LoadedRun, handoff: Handoff) -> str | None:
 
 def _implicit_edge_row(loaded: LoadedRun, edge: Edge) -> dict[str, Any]:
     """Describe an edge that is not a handoff: a return to the caller, or a continuation."""
+    result = turn_result(edge.sender, loaded.copies)
     return {
         "sender": edge.sender.agent,
         "receiver": edge.receiver.agent,
@@ -149,7 +152,7 @@ def _implicit_edge_row(loaded: LoadedRun, edge: Edge) -> dict[str, Any]:
         "span_id": edge.sender.end_step and edge.sender.end_step.span.span_id,
         "sent_s": loaded.offset_s(edge.sent_ns),
         "wait_s": 0.0,
-        "payload": preview(turn_result(edge.sender)),
+        "payload": preview(result.text) if result else None,
     }
 
 
@@ -189,13 +192,14 @@ def _step_row(event: Step | Result, copies: Copies) -> tuple[str | None, ...]:
     elif kind == "tool":
         texts = copies.arguments(event.step) or "", copies.result(event.step)
     else:
-        texts = newest(decoded_text(event.request)), turn_result(event.step.turn) or event.text
+        result = turn_result(event.step.turn, copies)
+        texts = newest(decoded_text(event.request)), result.text if result else event.text
     asked, returned = (preview(text and answers.plain(text)) for text in texts)
     return kind, event.name, event.step.span.span_id, asked or None, returned, event.error
 
 
 def _output_rows(turn: Turn, copies: Copies, limit: int | None) -> list[dict[str, Any]]:
-    outputs, is_assumed = [], False
+    outputs = []
     for step in turn.steps:
         if step.role is Role.SEND:
             outputs.append(
@@ -213,11 +217,9 @@ def _output_rows(turn: Turn, copies: Copies, limit: int | None) -> list[dict[str
         elif step.is_paused and not any(child.is_paused for child in step.children):
             questions = (event.text for event in events_of(step) if event.kind == INTERRUPT)
             outputs += [("paused to ask", step, question) for question in questions]
-    if turn.end_step is not None:
-        response = copies.response(turn)
-        if (result := turn_result(turn) if response is None else response) is not None:
-            is_assumed = response is None and turn_returned(turn) is None
-            outputs.append(("returned", turn.end_step, result))
+    result = turn_result(turn, copies)
+    if result and turn.end_step:
+        outputs.append(("returned", turn.end_step, result.text))
     if turn.start_step is not None and (keys := ", ".join(langgraph.state_update(turn.start_step))):
         outputs.append((f"wrote state[{keys}]", turn.start_step, None))
     return [
@@ -225,7 +227,7 @@ def _output_rows(turn: Turn, copies: Copies, limit: int | None) -> list[dict[str
             "what": what,
             "span_id": step.span.span_id,
             "payload": preview(text),
-            "is_assumed": is_assumed and what == "returned",
+            "is_assumed": what == "returned" and result is not None and result.is_assumed,
         }
         for what, step, text in outputs[:limit]
     ]

@@ -4,6 +4,7 @@ from hoptrace_analysis.formatting.humanize import count
 from hoptrace_analysis.model import Step
 from hoptrace_analysis.model.span import EXPIRED
 from hoptrace_analysis.reports.run.dialogue import Message, text_of
+from hoptrace_analysis.reports.run.turn_history import LAST_SAID
 from hoptrace_dashboards.components import labels
 from hoptrace_dashboards.components.layout import placeholder
 from hoptrace_dashboards.components.speech import folded_text
@@ -14,6 +15,7 @@ from hoptrace_dashboards.state.run_cache import RunDetails
 from hoptrace_dashboards.state.url import Address
 
 _WINDOW = 50
+_ASSUMED = "No return value was recorded, so this is the last answer of the sender's model."
 _FOLLOWING = "The run is still going, or some of its spans are lost. New messages appear here."
 
 
@@ -60,7 +62,8 @@ def _pager(address: Address, start: int, total: int) -> Node:
 
 
 def _item(context: PageContext, run: RunDetails, message: Message, selected: Step) -> Node:
-    step, text = message.step, text_of(context.query, run.loaded, message)
+    step = message.step
+    text, is_assumed = text_of(context.query, run.loaded, message)
     receivers: list[Content] = [labels.agent(context, name, False) for name in message.receivers]
     queue = labels.truncate_name((step and step.label) or "a queue")
     status = message.status
@@ -71,6 +74,7 @@ def _item(context: PageContext, run: RunDetails, message: Message, selected: Ste
         el("span", labels.join_list(receivers) if receivers else queue),
         labels.channel(message.channel),
         status and el("span.tag", status, kind="bad" if status == "failed" else "warn"),
+        el("span.tag", LAST_SAID, title=_ASSUMED) if is_assumed else None,
         el("span.faint", format_offset(run.loaded.offset_s(message.sent_ns))),
         href=step and run.step_url(context.address, step.span.span_id),
     )

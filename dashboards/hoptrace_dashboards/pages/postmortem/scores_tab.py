@@ -13,6 +13,11 @@ from hoptrace_dashboards.state.page_context import PageContext
 from hoptrace_dashboards.state.run_cache import RunDetails
 
 
+def count_scores(context: PageContext, run: RunDetails) -> int:
+    """The scores that stand. One that was replaced is listed as history, and is not counted."""
+    return len(run.scores) + scores_of_responses(context.query, run.loaded.scope).height
+
+
 def scores_tab(context: PageContext, run: RunDetails, _: Step) -> Content:
     rows = [row for score in run.scores for row in _history(context, run, score)]
     rows += (

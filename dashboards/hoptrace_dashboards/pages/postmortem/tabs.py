@@ -17,7 +17,7 @@ from hoptrace_dashboards.components.payloads import one_line, quotation
 from hoptrace_dashboards.components.story import tell_turn
 from hoptrace_dashboards.markup import Content, Node, el, join_parts
 from hoptrace_dashboards.pages.postmortem.messages_tab import messages_tab
-from hoptrace_dashboards.pages.postmortem.scores_tab import scores_tab
+from hoptrace_dashboards.pages.postmortem.scores_tab import count_scores, scores_tab
 from hoptrace_dashboards.pages.postmortem.state_tab import state_tab
 from hoptrace_dashboards.pages.postmortem.step_list import list_steps
 from hoptrace_dashboards.pages.postmortem.step_table import format_offset, step_table
@@ -42,7 +42,7 @@ def tab_card(context: PageContext, run: RunDetails, selected: Step) -> Node:
         "messages": ("Messages", len(run.messages), messages_tab),
         "cost": ("Cost and time", None, _cost_and_time),
         "state": ("State", None, state_tab),
-        "scores": ("Scores", len(run.scores), scores_tab),
+        "scores": ("Scores", count_scores(context, run), scores_tab),
         "steps": ("Steps", len(list_steps(context.address, run, selected).steps), steps_tab),
     }
     default = "findings" if report.findings.height else "handoffs"
