@@ -70,8 +70,8 @@ def firefox(tmp_path):
             process.terminate()
 
 
-def test_every_page_is_drawn_without_an_error(firefox, serve, demo):
-    site, log = serve(demo), []
+def test_every_page_is_drawn_without_an_error(firefox, site, demo):
+    log = []
     command = partial(send, firefox, log)
     command("session.new", capabilities={})
     command("session.subscribe", events=["log.entryAdded"])

@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from hoptrace_dashboards.router import PAGES
+from support.browsing import open_page
 from support.literal import Trace
 from support.pages import message_run
 from support.stores import fill
@@ -31,11 +32,6 @@ def large_team():
         for _ in range(12 if at < 2 else 0):
             trace.chat(at + 0.5, at + 1, turn, model="home-made")
     return trace.spans + message_run(50, "writer", "editor", fails=True)
-
-
-def open_page(page, address):
-    page.goto(address)
-    expect(page.locator(".root")).to_have_attribute("aria-busy", "false")
 
 
 def test_a_large_team_can_be_read_on_a_phone(page, serve, store):

@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 from hoptrace_collector.server.access import Access
 from hoptrace_dashboards.server.launch import run_dashboards
+from support.browsing import wait_until_rendered
 from support.literal import Trace
 from support.stores import fill
 
@@ -21,7 +22,7 @@ PRESS = """([key, count, repeat]) => {
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory):
+def long_run(tmp_path_factory):
     trace, said = Trace(), [{"role": "system", "content": "Be brief."}]
     turn = trace.agent("coder", 0, 60)
     for at in range(60):
@@ -33,12 +34,8 @@ def site(tmp_path_factory):
         yield f"http://127.0.0.1:{port}", f"/postmortem?run={trace.id}&tab=steps"
 
 
-def settle(page):
-    expect(page.locator(".root")).to_have_attribute("aria-busy", "false")
-
-
-def test_keys_move_through_the_steps_and_folds_open_in_place(page, site):
-    page.goto("".join(site))
+def test_keys_move_through_the_steps_and_folds_open_in_place(page, long_run):
+    page.goto("".join(long_run))
     position = page.locator(".step-controls .note")
     page.locator("tbody tr").nth(48).click()
     expect(position).to_have_text("Step 49 of 61")
@@ -46,7 +43,7 @@ def test_keys_move_through_the_steps_and_folds_open_in_place(page, site):
     expect(position).to_have_text("Step 54 of 61")
     expect(page.locator(".pager")).to_contain_text("51 to 61")
     page.evaluate(PRESS, ["k", 30, True])
-    settle(page)
+    wait_until_rendered(page)
     expect(position).to_have_text("Step 53 of 61")
 
     expect(page.locator(".step .chat-text")).to_have_text([re.compile("^Step 51")])
@@ -59,9 +56,9 @@ def test_keys_move_through_the_steps_and_folds_open_in_place(page, site):
     expect(position).to_have_text("Step 53 of 61")
 
 
-def test_a_tap_on_a_phone_leads_to_the_step_and_back(page, site):
+def test_a_tap_on_a_phone_leads_to_the_step_and_back(page, long_run):
     page.set_viewport_size({"width": 390, "height": 700})
-    page.goto("".join(site))
+    page.goto("".join(long_run))
     row = page.locator("tbody tr").nth(40)
     row.click()
     expect(page.locator(".step-controls .note")).to_have_text("Step 41 of 61")
@@ -73,8 +70,8 @@ def test_a_tap_on_a_phone_leads_to_the_step_and_back(page, site):
     expect(row).to_be_in_viewport()
 
 
-def test_no_change_is_lost_while_a_page_is_on_its_way(page, site):
-    page.goto(f"{site[0]}/runs?since=all")
+def test_no_change_is_lost_while_a_page_is_on_its_way(page, long_run):
+    page.goto(f"{long_run[0]}/runs?since=all")
     text, tick = page.locator(".filters [name=text]"), page.locator(".check input")
     text.fill("brief")
     tick.hover()
@@ -83,7 +80,7 @@ def test_no_change_is_lost_while_a_page_is_on_its_way(page, site):
     page.wait_for_function("() => Boolean(document.querySelector('.root').waiting)")
     page.mouse.up()
     expect(page).to_have_url(re.compile("content=1"))
-    settle(page)
+    wait_until_rendered(page)
     expect(tick).to_be_checked()
 
     page.evaluate(
@@ -98,7 +95,7 @@ def test_no_change_is_lost_while_a_page_is_on_its_way(page, site):
             set("user", "half typed", ["input"]);
         }"""
     )
-    settle(page)
+    wait_until_rendered(page)
     assert ("status%3Dok" in page.url, "content" in page.url) == (True, False)
     expect(page.locator("[name=where-status]")).to_have_value("ok")
     expect(page.locator("[name=user]")).to_have_value("half typed")
