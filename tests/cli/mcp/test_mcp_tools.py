@@ -60,6 +60,10 @@ def test_a_wrong_answer_is_followed_to_the_step_that_made_it(ai):
     assert step.all("kind")[:2] == ["result", "prompt"]
 
 
+def test_a_figure_may_be_sent_as_a_number(ai):
+    assert ai.call("why", text=1250.5).text == ai.call("why", text="1250.5").text
+
+
 @pytest.mark.parametrize(
     ("filters", "expected"),
     [

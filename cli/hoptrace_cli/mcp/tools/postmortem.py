@@ -13,7 +13,10 @@ _MAX_ITEMS = 5
 _ROW_BYTES = 4_000
 _HEAD = ("run_id", "name", "status", "started_at", "duration_s", "cost_usd")
 _DETAILS = ("spans", "model_calls", "errors", "wasted_usd", "session", "user", "version", "tags")
-_FINDING = ("kind", "agent", "span_id", "cause_span_id", "summary", "wasted_usd", "fails_run")
+_FINDING = (
+    *("kind", "agent", "span_id", "cause_span_id"),
+    *("summary", "excerpt", "wasted_usd", "fails_run"),
+)
 _TURN = ("agent", "span_id", "start_s", "seconds", "cost_usd", "error")
 _AGENT = ("agent", "turns", "errors", "model_calls", "cost_usd", "self_s", "critical_s")
 _HANDOFF = (

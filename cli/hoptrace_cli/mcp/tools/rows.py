@@ -21,6 +21,8 @@ def compact(row: Row, names: Iterable[str] | None = None, unpriced: int = 0) -> 
             result[name.removesuffix("_usd")] = money(value, unpriced)
         elif name in _LEFT_OUT:
             result[name] = count(value and round(value), row[_LEFT_OUT[name]])
+        elif name.endswith("_tokens") and value is not None:
+            result[name] = count(round(value))
         elif name.endswith("_usd") or (name == "unpriced_calls" and not value):
             continue
         elif isinstance(value, float):

@@ -38,6 +38,9 @@ class Tool:
     def checked(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """Validate the arguments. Some models send null or "" for those that they do not use."""
         given = {name: value for name, value in arguments.items() if value not in (None, "")}
+        # They also send a figure to trace, or a user's id, as a number.
+        texts = (name for name, schema in self.parameters.items() if schema["type"] == "string")
+        given |= {name: str(given[name]) for name in texts if type(given.get(name)) in (int, float)}
         if error := next(Draft202012Validator(self.schema).iter_errors(given), None):
             where = "".join(f"{name}: " for name in error.path)
             takes = ", ".join(self.parameters)
