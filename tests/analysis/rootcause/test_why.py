@@ -1,6 +1,7 @@
 """Tracing words from an answer to where they entered the run."""
 
 import json
+import queue
 
 import pytest
 
@@ -8,6 +9,7 @@ import hoptrace
 from hoptrace_collector import HoptraceError
 from support.conversations import code, team, tool, turn
 from support.faults import answer
+from support.literal import Trace
 from support.processes import RECORDINGS
 from support.stores import fill, load
 
@@ -97,6 +99,63 @@ def test_the_default_run_is_the_latest_that_has_the_text(store):
     assert db.why("71234", run=runs[1][0].trace_id[:8]).origin is None
 
 
+def test_the_default_run_may_have_the_text_in_another_form(store):
+    said = [json.dumps({"by": "**Zoë** Hart"}), *["Hello."] * 5, "85,678 came.", "Hello."]
+    traces = [Trace() for _ in said]
+    for at, (trace, text) in enumerate(zip(traces, said, strict=True)):
+        trace.tool("count", at, at + 1, trace.agent("a", at, at + 1), {"output.value": text})
+    db = fill(store, [span for trace in traces for span in trace.spans])
+    assert [db.why(text).run_id for text in ("zoë hart", "86K")] == [traces[0].id, traces[-2].id]
+
+
+def test_a_part_of_a_value_is_traced_as_the_whole(store):
+    db = fill(store, team("Revenue?", turn("a", tool("40100000000"), "It was $40.1 billion.")))
+    assert db.why("$40.1").origin["kind"] == "tool"
+    assert db.why("0.1").origin is None
+
+
+def test_json_that_code_pasted_into_a_prompt_is_a_source(traced):
+    owner = hoptrace.tool(name="owner")(lambda: {"name": "Zoë Wiśniewska"})
+    with hoptrace.run():
+        answer("Ask Zoë Wiśniewska.", prompt=f"Who owns it?\n{json.dumps(owner())}")
+    assert traced().why("Wiśniewska").origin["name"] == "owner"
+
+
+def test_a_drop_names_the_model_call_and_who_did_get_the_requirement(traced):
+    def delegate(name, task, prompt):
+        work = hoptrace.agent(name=name)(lambda task: answer("Done.", prompt=f"{task} Be brief."))
+        work(answer(task, prompt=prompt))
+
+    @hoptrace.agent
+    def lead(request):
+        delegate("hotels", "Book a hotel.", request)
+        delegate("trains", "Book a train with wheelchair access.", request)
+        delegate("taxis", "Book a taxi.", request)
+        return answer("All booked.", prompt=request)
+
+    lead("Plan my trip. I need wheelchair access.")
+    found = traced().why("wheelchair access")
+    assert found.summary.endswith("left it out for hotels and taxis, and passed it only to trains.")
+    assert found.origin["name"] == "chat gpt-4.1"
+    assert "Be brief" not in found.origin["excerpt"]
+
+
+def test_a_reworded_phrase_is_followed_through_a_message(traced):
+    notes = hoptrace.Queue(queue.Queue(), name="notes")
+    with hoptrace.run():
+        hoptrace.agent(name="nurse")(lambda: notes.put(answer("Avoid grapefruit.", prompt="Go.")))()
+        hoptrace.agent(name="clerk")(lambda: answer("Do not eat grapefruit.", prompt=notes.get()))()
+    origin = traced().why("Do not eat grapefruit").origin
+    assert (origin["kind"], origin["agent"]) == ("model", "nurse")
+
+
+def test_a_tool_is_the_origin_of_what_a_step_inside_it_fetched(store):
+    trace, fetched = Trace(), {"output.value": "Stock: 4,812 bolts"}
+    lookup = trace.tool("stock", 1, 4, trace.agent("a", 0, 5), fetched)
+    trace.span("send_request", 2, 3, lookup, fetched)
+    assert fill(store, trace.spans).why("4,812").origin["name"] == "stock"
+
+
 @pytest.mark.parametrize(
     ("source", "kind"), [("print(count())", "tool"), ("print('Counted: 71234')", "model")]
 )
@@ -157,8 +216,12 @@ def test_missing_content_is_named(traced):
     ],
 )
 def test_each_frameworks_figure_is_traced_to_its_search(store, case):
-    origin = load(store, RECORDINGS / case / "traces.otlp.jsonl").why("grew 11%").origin
+    db = load(store, RECORDINGS / case / "traces.otlp.jsonl")
+    origin = db.why("grew 11%").origin
     assert (origin["kind"], origin["excerpt"]) == ("tool", "3 results: sales up 11 percent.")
+    assert origin["name"].endswith("web_search")
+    # The path ends at the answer, and not at an older message in a graph's state.
+    assert "grew 11 percent" in db.why("11%").path["excerpt"][-1]
 
 
 @pytest.mark.parametrize(

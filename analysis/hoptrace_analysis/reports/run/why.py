@@ -1,5 +1,8 @@
 """Traces words from an answer to the step at which they entered the run."""
 
+import json
+import re
+import string
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -26,6 +29,10 @@ _MAX_GIVEN = 12
 _MAX_ROUNDS = 5
 _SESSION_RUNS = 10
 _SEARCHED_SPANS = 100_000
+_SEARCHED_WORDS = 20
+_SEPARATOR = r"(?:\\u[0-9a-f]{4}|\\[nrt]|[^0-9a-z])"
+_TRIED_RUNS = 5
+_MAX_TRIED_SPANS = 2000  # A larger run takes too long to read on a guess.
 _STEP_COLUMNS = dict.fromkeys(("kind", "agent", "name", "span_id", "run_id", "excerpt"), pl.String)
 _GIVEN_COLUMNS = dict.fromkeys(("kind", "excerpt"), pl.String)
 
@@ -53,7 +60,10 @@ class Why(Record):
 def why(query: Query, text: str, run: str | None) -> Why:
     """The default run is the latest one that has the text."""
     text = checked_quote(text)
-    return trace_in(query, load_run(query, run or _latest_run_with(query, text)), text)
+    runs = iter([run] if run else _likely_runs(query, text))
+    report = trace_in(query, load_run(query, next(runs, None)), text)
+    retries = (trace_in(query, load_run(query, each), text) for each in runs)
+    return report if report.origin else next((each for each in retries if each.origin), report)
 
 
 def checked_quote(text: str) -> str:
@@ -161,19 +171,37 @@ def _feeding_runs(query: Query, found: Provenance, runs: dict[str, Run], asked: 
     return earlier + [load_run(query, each).run for each in previous["run_id"] if each not in runs]
 
 
-def _latest_run_with(query: Query, text: str) -> str | None:
-    """Look for the text as it stands among the latest spans. JSON would have escaped a quote."""
-    needle = max(text.replace("\n", '"').split('"'), key=len)
-    runs = query(
+def _likely_runs(query: Query, text: str) -> list[str]:
+    """The latest runs whose spans have the text, and then the latest, which may reword it."""
+    having = query(
         f"""
-        select run_id from internal.runs where run_id in (
+        select run_id, spans from internal.runs where run_id in (
             select run_id from internal.traces where trace_id in (
                 select trace_id from internal.spans
                 where seq > (select max(last_seq) from internal.traces) - {_SEARCHED_SPANS}
-                    and contains(concat(attributes, events), $needle)
+                    and regexp_matches(concat(attributes, events), $pattern, 'i')
             )
-        ) order by run_start_ns desc limit 1
+        ) order by run_start_ns desc limit {_TRIED_RUNS}
         """,
-        {"needle": needle},
+        {"pattern": _pattern(text)},
     )
-    return next(iter(runs["run_id"]), None)
+    latest = query(
+        f"select run_id, spans from internal.runs order by run_start_ns desc limit {_TRIED_RUNS}",
+        {},
+    )
+    runs = dict([*having.iter_rows(), *latest.iter_rows()])
+    return [run for index, run in enumerate(runs) if not index or runs[run] <= _MAX_TRIED_SPANS]
+
+
+def _pattern(text: str) -> str:
+    """Match the text's first words in stored JSON, whatever markup or escapes lie among them."""
+
+    def letter(character: str) -> str:
+        escaped = json.dumps(character)[1:-1].replace("\\", r"\\+")
+        return character if character.isascii() else f"(?:{character}|{escaped})"
+
+    words = re.findall(r"[^\W_]+", text)[:_SEARCHED_WORDS]
+    body = f"{_SEPARATOR}+".join("".join(map(letter, word)) for word in words)
+    # A figure must not be a part of a longer one, or of an id.
+    start, end = (_SEPARATOR if words[at][at] in string.digits else "" for at in (0, -1))
+    return start + body + (end and "[^0-9]")

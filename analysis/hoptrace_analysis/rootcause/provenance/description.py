@@ -1,17 +1,20 @@
 """Says in a sentence where a quote came from."""
 
-from hoptrace_analysis.formatting.humanize import one_line
+from hoptrace_analysis.formatting.humanize import one_line, plural
 from hoptrace_analysis.model import Role
 from hoptrace_analysis.rootcause.provenance.origin import Provenance
 
 _QUOTE_CHARS = 100
+_MAX_NAMES = 3
 
 
 def describe(quote: str, found: Provenance) -> str:
     quoted, first = _quoted(quote), found.path[0]
     agent = found.step.turn.subject
-    if found.drop:
-        return f"{quoted} was asked for, but {agent} left it out for {found.drop.receiver.agent}"
+    if drop := found.drop:
+        missed = _names((drop.receiver.agent, *drop.also_missed))
+        kept = f", and passed it only to {_names(drop.kept_for)}" if drop.kept_for else ""
+        return f"{quoted} was asked for, but {agent} left it out for {missed}{kept}"
     subject = (
         f"{quoted} probably" if any(hop.is_loose or hop.is_guess for hop in found.path) else quoted
     )
@@ -41,6 +44,12 @@ def _how(quote: str, found: Provenance) -> str:
     if found.path[0].claim.values and found.is_new:
         return f", whose prompt has no source for {stated}"
     return ", which did not take it from its prompt"
+
+
+def _names(agents: tuple[str, ...]) -> str:
+    rest = len(agents) - _MAX_NAMES
+    *first, last = [*agents[:_MAX_NAMES], plural(rest, "other")] if rest > 0 else agents
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def _quoted(text: str) -> str:

@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 from hoptrace_analysis.content import answers
 from hoptrace_analysis.content.results import final_call, request_behind
+from hoptrace_analysis.content.turn_payloads import last_model_call
 from hoptrace_analysis.model import Channel, Role, Step, Turn
 from hoptrace_analysis.rootcause.provenance.hop import Hop
 from hoptrace_analysis.rootcause.provenance.transcript import Entry, Transcript
 from hoptrace_analysis.text import passages
 from hoptrace_analysis.text.passages import Claim, Document, best_match
-from hoptrace_analysis.text.words import stems
+from hoptrace_analysis.text.words import squash, stems
 
 _KEPT_COVERAGE = 0.5
 
@@ -18,6 +19,9 @@ class Drop(NamedTuple):
     step: Step  # The model call that wrote the handoff, or else the step that sent it.
     receiver: Turn
     payload: str
+    # The other agents that the sender handed work to, without the requirement and with it.
+    also_missed: tuple[str, ...] = ()
+    kept_for: tuple[str, ...] = ()
 
 
 def find_drop(transcript: Transcript, requested: Hop) -> Drop | None:
@@ -33,13 +37,19 @@ def find_drop(transcript: Transcript, requested: Hop) -> Drop | None:
             continue
         if sender := next((each for each in _senders(turn) if each in has_it), None):
             payload = received[turn][0].text
-            step = _author(sender, turn)
+            step = _author(sender, turn, payload)
             drops.append((len(topic & stems(payload)), -turn.start, Drop(step, turn, payload)))
     # Another agent may have been given that part of the work.
     tools = (entry.arguments for entry in transcript.entries if entry.arguments)
     if not drops or any(_keeps(claim, arguments) for arguments in tools):
         return None
-    return max(drops, key=lambda drop: drop[:2])[2]
+    drop = max(drops, key=lambda drop: drop[:2])[2]
+    sender = drop.step.turn
+    others = [turn for turn in turns if received[turn] and sender in _senders(turn)]
+    others = [turn for turn in others if turn.agent not in (drop.receiver.agent, sender.agent)]
+    kept_for = tuple(dict.fromkeys(turn.agent for turn in others if turn in has_it))
+    missed = tuple(dict.fromkeys(turn.agent for turn in others if turn.agent not in kept_for))
+    return drop._replace(also_missed=missed, kept_for=kept_for)
 
 
 def _keeps(claim: Claim, document: Document) -> bool:
@@ -52,7 +62,7 @@ def _keeps(claim: Claim, document: Document) -> bool:
 
 
 def _received(transcript: Transcript, turn: Turn) -> list[Document]:
-    """The turn's input, its messages and state, and what its first prompt has from the user."""
+    """The turn's input, messages, state and first prompt. The handoff's own text is first."""
     sent = (h.payload_step for h in turn.inbound if h.channel in (Channel.MESSAGE, Channel.STATE))
     texts = [answers.input_text(step) for step in sent if step and step.role is not Role.AGENT]
     first_call = next((call.step for call in turn.calls if call.request), None)
@@ -60,7 +70,11 @@ def _received(transcript: Transcript, turn: Turn) -> list[Document]:
     if turn.start_step and (not prompt or turn.start_step.from_shim):
         texts.append(answers.input_text(turn.start_step))
     documents = [transcript.document(answers.plain(text)) for text in texts if text]
-    return [entry.document for entry in reversed(prompt)] + documents
+    prompted = [entry.document for entry in reversed(prompt)]
+    # The shim records the handoff itself. A prompt may add the receiver's own material to it.
+    is_exact = turn.start_step is not None and turn.start_step.from_shim
+    documents = [document for document in documents if document.squashed]
+    return documents + prompted if is_exact else prompted + documents
 
 
 def _senders(turn: Turn) -> list[Turn]:
@@ -68,8 +82,11 @@ def _senders(turn: Turn) -> list[Turn]:
     return [handoff.source.turn for handoff in handoffs if handoff.source]
 
 
-def _author(sender: Turn, receiver: Turn) -> Step:
+def _author(sender: Turn, receiver: Turn, payload: str) -> Step:
     source = next(h.source for h in receiver.inbound if h.source and h.source.turn is sender)
     if receiver.caller is sender:
-        return request_behind(sender, receiver.start, receiver.agent) or source
+        call = last_model_call(sender, receiver.start)
+        said = squash(answers.answer_of(call).text) if call else ""
+        passed_on = call if said and said in squash(payload) else None
+        return request_behind(sender, receiver.start, receiver.agent) or passed_on or source
     return final_call(sender) or source

@@ -1,5 +1,6 @@
 """A claim as one text puts it, and finding the text from which to start."""
 
+import re
 from typing import NamedTuple
 
 from hoptrace_analysis.rootcause.provenance.transcript import Entry
@@ -49,6 +50,19 @@ def locate(quote: str, entries: list[Entry]) -> Hop | None:
         if hop := first_of_the_best(hops, margin=0.15):
             near = stems(hop.excerpt) - hop.claim.words.keys()
             return hop._replace(claim=hop.claim._replace(values=hop.match.values, context=near))
+    return None
+
+
+def with_whole_values(quote: str, entries: list[Entry]) -> str | None:
+    """If the quote has only a part of a value, as "$40.1" of "$40.1 billion", add the rest."""
+    pattern = re.compile(rf"(?<![0-9a-z])(?<!\d[.,]){re.escape(quote)}(?![.,]?\d)", re.IGNORECASE)
+    for document in (entry.document for entry in reversed(entries)):
+        if found := pattern.search(document.text):
+            start, end = found.span()
+            cut = [value for value in document.values if value.start < end and start < value.end]
+            if cut and (cut[0].start < start or end < cut[-1].end):
+                return document.text[min(start, cut[0].start) : max(end, cut[-1].end)].strip()
+            return None
     return None
 
 

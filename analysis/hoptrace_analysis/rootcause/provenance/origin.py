@@ -7,7 +7,7 @@ from hoptrace_analysis.findings.answers.evidence import is_made_up
 from hoptrace_analysis.model import Role, Run, Step
 from hoptrace_analysis.rootcause.provenance.copies import producer_of
 from hoptrace_analysis.rootcause.provenance.dropped import Drop, find_drop
-from hoptrace_analysis.rootcause.provenance.hop import Hop, locate
+from hoptrace_analysis.rootcause.provenance.hop import Hop, locate, with_whole_values
 from hoptrace_analysis.rootcause.provenance.restatements import given_to
 from hoptrace_analysis.rootcause.provenance.transcript import Entry, Transcript
 from hoptrace_analysis.rootcause.provenance.walk import walk_back
@@ -39,8 +39,10 @@ class Provenance:
 def trace_quote(transcript: Transcript, run: Run, quote: str) -> Provenance | None:
     """None if the quote is not in the run."""
     entries = [entry for entry in transcript.entries if entry.step.span.trace_id in run.trace_ids]
-    said = [entry for entry in entries if entry.kind not in ("request", "input")]
-    start, requested = locate(quote, said), locate(quote, _requests(transcript, run, entries))
+    said = [e for e in entries if e.kind not in ("request", "input") and not e.is_conversation]
+    if (start := locate(quote, said)) is None and (whole := with_whole_values(quote, entries)):
+        quote, start = whole, locate(whole, said)
+    requested = locate(quote, _requests(transcript, run, entries))
     if requested and not _is_in_answer(quote, start, requested, said):
         if drop := find_drop(transcript, requested):
             carried = [hop for e in said if e.at_ns < drop.step.start and (hop := _kept(quote, e))]

@@ -1,16 +1,28 @@
 """A run's texts in order of time: everything that was asked, said, returned, sent or stored."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 
-from hoptrace_analysis.content import answers, call_messages, chat, payloads, prompt_notes
+from hoptrace_analysis.content import (
+    answers,
+    call_messages,
+    chat,
+    payloads,
+    prompt_notes,
+    step_values,
+)
+from hoptrace_analysis.content.copies import Copies
 from hoptrace_analysis.content.results import final_call
+from hoptrace_analysis.content.turn_payloads import newest
 from hoptrace_analysis.model import Role, Run, Step, Turn
 from hoptrace_analysis.text.passages import Document
 
 _DOCUMENT_PREFIXES = ("retrieval.documents", "gen_ai.retrieval.documents", "gen_ai.memory.records")
+# The start of JSON or of a repr, or a field of indented JSON, and the rest of its line.
+_PASTED_DATA = re.compile(r"""(?:[{\[]["']|"[^"\n]*": ).*""")
 _MAX_PARTS = 200
 _MAX_TURNS = 20
 _MIN_PART_CHARS = 20
@@ -28,6 +40,7 @@ class Entry:
     # A copy or a detail, such as a graph's whole state. It is a source only if nothing else is.
     is_secondary: bool = False
     is_in_prompt: bool = False  # It is a message in the prompt of `step`.
+    is_conversation: bool = False  # A framework's result that repeats earlier messages.
 
     @property
     def is_own_work(self) -> bool:
@@ -63,7 +76,7 @@ class Transcript:
         kinds = {"system": "instructions", "developer": "instructions", "user": "request"}
         entries = []
         for index, message in enumerate(messages):
-            text = "\n".join(answers.plain(part.text) for part in message.parts)
+            text = "\n".join(_plain(part.text) for part in message.parts)
             kind = "tool" if index in results else kinds.get(message.role, "history")
             document = self.document(answers.without_labels(text))
             entries.append(Entry(kind, call, call.start, document, is_in_prompt=True))
@@ -103,8 +116,9 @@ class Transcript:
 
     def _entries(self, run: Run) -> Iterator[Entry]:
         handled: set[Step] = set()
+        copies = Copies(run)
         for turn in (*run.turns, run.unowned):
-            yield from self._turn_entries(turn)
+            yield from self._turn_entries(turn, copies)
             handled.update(result.step for result in turn.results)
         for step in run.steps:
             if step.role in (Role.SEND, Role.STATE_WRITE):
@@ -116,7 +130,7 @@ class Transcript:
             elif step.role in (Role.OTHER, Role.TOOL) and step not in handled:
                 yield from self._other_entries(step)
 
-    def _turn_entries(self, turn: Turn) -> Iterator[Entry]:
+    def _turn_entries(self, turn: Turn, copies: Copies) -> Iterator[Entry]:
         if start := turn.start_step:
             is_request = all(handoff.source is None for handoff in turn.inbound)
             kind = "request" if is_request and not turn.caller else "input"
@@ -126,14 +140,27 @@ class Transcript:
             text = answers.whole_text(answers.answer_of(step)) or payloads.answer_of(step).text
             yield from self._entry("model", step, step.end, text)
         for result in (result for result in turn.results if not result.is_delegate):
-            text = result.text or result.error
+            text, request = result.text or result.error, result.request
+            if result.step.role is Role.TOOL:
+                text = text or copies.result(result.step)
+                request = copies.arguments(result.step) or request
             for entry in self._entry("tool", result.step, result.step.end, text):
-                entry.arguments = self.document(answers.plain(result.request))
+                entry.arguments = self.document(_plain(request))
                 yield entry
         if end := turn.end_step:
             call = final_call(turn)
             is_copy = call is not None and bool(answers.answer_of(call).text)
-            yield from self._entry("result", end, turn.end, answers.output_text(end), is_copy)
+            yield from self._result_entries(end, turn.end, is_copy)
+
+    def _result_entries(self, step: Step, at_ns: int, is_copy: bool) -> Iterator[Entry]:
+        """Of a whole conversation, the last message is the result, and the rest is a copy."""
+        text = answers.output_text(step)
+        value = None if step.from_shim or text is None else step_values.returned(step)
+        if value and (own := newest(value)) != value:
+            whole = self._entry("result", step, at_ns, text, is_secondary=True)
+            yield from (replace(entry, is_conversation=True) for entry in whole)
+            text = own
+        yield from self._entry("result", step, at_ns, text, is_copy)
 
     def _other_entries(self, step: Step) -> Iterator[Entry]:
         attributes = step.span.attributes
@@ -142,7 +169,7 @@ class Transcript:
             yield from self._entry("tool", step, step.end, "\n".join(documents))
         elif step.parent is None:
             yield from self._entry("request", step, step.start, answers.input_text(step))
-            yield from self._entry("result", step, step.end, answers.output_text(step), True)
+            yield from self._result_entries(step, step.end, True)
         elif not step.children:
             yield from self._entry("tool", step, step.end, answers.output_text(step), True)
 
@@ -150,4 +177,10 @@ class Transcript:
         self, kind: str, step: Step, at_ns: int, text: str | None, is_secondary: bool = False
     ) -> Iterator[Entry]:
         if text and text.strip():
-            yield Entry(kind, step, at_ns, self.document(answers.plain(text)), None, is_secondary)
+            yield Entry(kind, step, at_ns, self.document(_plain(text)), None, is_secondary)
+
+
+def _plain(text: str) -> str:
+    """Undo escapes, also in data that code has pasted into prose, as with `json.dumps`."""
+    text = answers.plain(text)
+    return _PASTED_DATA.sub(lambda data: answers.plain(data[0]), text) if "\\" in text else text

@@ -8,7 +8,7 @@ from hoptrace_analysis.rootcause.provenance.hop import (
     Hop,
 )
 from hoptrace_analysis.rootcause.provenance.restatements import restated_from
-from hoptrace_analysis.rootcause.provenance.transcript import Transcript
+from hoptrace_analysis.rootcause.provenance.transcript import Entry, Transcript
 from hoptrace_analysis.text.sentences import is_statement
 from hoptrace_analysis.text.words import WORD, fold, stem
 
@@ -22,9 +22,18 @@ def walk_back(transcript: Transcript, start: Hop) -> list[Hop]:
     if _only_shares_its_subject(start, path[-1]):
         path = _walk(transcript, start, may_be_asked=False)
     path = _up_to_ignored_failure(transcript, path)
+    if len(path) > 1 and _is_detail_of(path[-1].entry, path[-2].entry):
+        path.pop()
     if (origin := path[-1].entry).is_in_prompt:
         path[-1] = path[-1]._replace(entry=transcript.first_sight_of(origin))
     return path[::-1]
+
+
+def _is_detail_of(inner: Entry, tool: Entry) -> bool:
+    """Whether it is a step by which the tool did its work, such as its request to a server."""
+    is_inside = tool.step.start <= inner.step.start and inner.step.end <= tool.step.end
+    is_tool = tool.kind == "tool" and not tool.is_secondary
+    return is_tool and is_inside and inner.kind == "tool" and inner.is_secondary
 
 
 def _walk(transcript: Transcript, start: Hop, may_be_asked: bool) -> list[Hop]:
@@ -32,7 +41,8 @@ def _walk(transcript: Transcript, start: Hop, may_be_asked: bool) -> list[Hop]:
     while len(path) < _MAX_HOPS and (source := _source_of(transcript, path[-1], may_be_asked)):
         # One loose match may be a rewording, but a second has probably lost the claim.
         is_own_tool = source.entry.kind == "tool" and not path[-1].is_guess
-        if source.is_loose and not is_own_tool and any(hop.is_loose for hop in path[1:]):
+        is_reworded = path[-1].entry.kind == "model" and not is_own_tool
+        if source.is_loose and is_reworded and any(hop.is_loose for hop in path[1:]):
             break
         path.append(source)
     return path
