@@ -81,8 +81,7 @@ def answer(
 
 def flattened_messages(attributes: dict[str, Any], side: str) -> list[ChatMessage]:
     """Read messages that have an attribute for each of their fields."""
-    patterns = payloads.FLATTENED_PREFIXES[side]
-    has_first = any(pattern.format(0) + "role" in attributes for pattern in patterns)
+    has_first = payloads.has_flattened_messages(attributes, side)
     return list(numbered_messages(attributes, side).values()) if has_first else []
 
 

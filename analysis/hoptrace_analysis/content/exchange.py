@@ -28,7 +28,18 @@ def question_of(run: Run) -> str | None:
     None if that was not recorded or has expired. If only an abridged prompt holds it, this is at
     most its start, unless the prompt of `question_call` has been restored.
     """
-    if text := _given_question(run) or _prompted_question(run):
+    return given_question(run) or inferred_question(run)
+
+
+def given_question(run: Run) -> str | None:
+    """The question, if the input of the first turn or of a step around it holds one."""
+    texts = (values.question_in(payloads.input_of(step).text) for step in _entry_steps(run))
+    return next(filter(None, texts), None)
+
+
+def inferred_question(run: Run) -> str | None:
+    """The question in the first prompt, or else the arguments that the run began with."""
+    if text := _prompted_question(run):
         return text
     exact = (step for step in _entry_steps(run) if step.from_shim)
     return next(filter(None, (values.arguments_in(payloads.input_of(s).text) for s in exact)), None)
@@ -36,7 +47,11 @@ def question_of(run: Run) -> str | None:
 
 def question_call(run: Run) -> Step | None:
     """The model call whose prompt is the only record of the question, if there is one."""
-    call = None if _given_question(run) else _first_model_call(run)
+    return None if given_question(run) else first_prompt_step(run)
+
+
+def first_prompt_step(run: Run) -> Step | None:
+    call = _first_model_call(run)
     return call and prompt_notes.prompt_step(call)
 
 
@@ -96,11 +111,6 @@ def _has_later_output(run: Run, turn: Turn) -> bool:
     """Whether something ran after the turn, such as a guardrail, and may have had the last word."""
     later = (step for step in run.steps if step.start >= turn.end and step.role is Role.OTHER)
     return any((payloads.output_of(step).text or "").startswith("{") for step in later)
-
-
-def _given_question(run: Run) -> str | None:
-    texts = (values.question_in(payloads.input_of(step).text) for step in _entry_steps(run))
-    return next(filter(None, texts), None)
 
 
 def _prompted_question(run: Run) -> str | None:

@@ -70,7 +70,7 @@ def messages(value: object) -> list[ChatMessage]:
         value = [value]
     if not isinstance(value, list):
         return []
-    groups = [list(_messages(item, "user")) for item in value]
+    groups = [_messages(item, "user") for item in value]
     are_all_messages = all(group and all(message.parts for message in group) for group in groups)
     return [message for group in groups for message in group] if are_all_messages else []
 
@@ -79,36 +79,37 @@ def conversation(value: object, role: str, parse: Parser = parse_json) -> list[C
     """Read a request or a response. Plain text is one message, with this role."""
     document = parse(value)
     if isinstance(document, list | dict):
-        return list(_messages(document, role))
+        return _messages(document, role)
     is_text = isinstance(value, str) and value and not _REPR.match(value)
     return [ChatMessage(role, [Part("text", str(value))])] if is_text else []
 
 
-def _messages(value: Any, role: str, depth: int = 0) -> Iterator[ChatMessage]:
+def _messages(value: Any, role: str, depth: int = 0) -> list[ChatMessage]:
     if isinstance(value, list) and depth < _MAX_DEPTH:
+        found = []
         for item in value:
-            yield from _messages(item, role, depth + 1)
+            found += _messages(item, role, depth + 1)
+        return found
     if not isinstance(value, dict) or depth >= _MAX_DEPTH:
-        return
-    kind = value.get("type")
+        return []
     if message := _usual_message(value):
-        yield message
-    elif speaker := value.get("role") or (kind if kind in _LANGCHAIN_TYPES else None):
+        return [message]
+    kind = value.get("type")
+    if speaker := value.get("role") or (kind if kind in _LANGCHAIN_TYPES else None):
         value = value if "content" in value else parse_object(value.get("data")) or value
         body = first_present(value, ("parts", "content"))
         parts = [*parts_in(body), *parts_in(value.get("tool_calls"))]
         is_result = bool(parts) and all(part.kind == "result" for part in parts)
         role = "tool" if is_result else ROLES.get(str(speaker), str(speaker))
-        yield ChatMessage(role, parts, speaker_of(value))
-    elif kind in _RESULT_TYPES or _is_call(value):
-        yield ChatMessage("tool" if kind in _RESULT_TYPES else "assistant", list(parts_in(value)))
-    elif isinstance(
-        inner := first_present(value, ("message", *_MESSAGE_LIST_KEYS, "kwargs", "content")), str
-    ):
-        if "model" in value:  # A request with plain text for its input.
-            yield ChatMessage(role, [Part("text", inner)])
-    else:
-        yield from _messages(inner, role, depth + 1)
+        return [ChatMessage(role, parts, speaker_of(value))]
+    if kind in _RESULT_TYPES or _is_call(value):
+        role = "tool" if kind in _RESULT_TYPES else "assistant"
+        return [ChatMessage(role, list(parts_in(value)))]
+    inner = first_present(value, ("message", *_MESSAGE_LIST_KEYS, "kwargs", "content"))
+    if not isinstance(inner, str):
+        return _messages(inner, role, depth + 1)
+    # A request may have plain text for its input.
+    return [ChatMessage(role, [Part("text", inner)])] if "model" in value else []
 
 
 def speaker_of(message: dict[str, Any]) -> str | None:

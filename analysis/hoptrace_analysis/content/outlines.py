@@ -4,8 +4,10 @@ Two outlines show where two prompts part, and how much they share after that, wi
 """
 
 import re
-from collections.abc import Mapping
+import struct
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from operator import eq
 from typing import Any, NamedTuple
 from zlib import crc32
 
@@ -23,7 +25,7 @@ _MIN_CHARS = 24  # Less is a placeholder, such as `__REDACTED__`, which hides wh
 _MAX_SECTIONS = 200
 _DETAILED_SECTIONS = 4
 _MAX_BLOCKS = 64
-_DIGITS = 4  # Of a block's digest.
+_DIGEST = re.compile("....")  # Of a block: 16 bits, in hex.
 _HEAD_CHARS = 160
 # Quotes in a JSON string are escaped, so these never match a message's own words.
 _BREAKPOINT = re.compile(r'"(?:cache_control|cacheControl|cachePoint)":\s*(\{[^{}]*\})')
@@ -133,7 +135,8 @@ def overlap(earlier: Outline, later: Outline) -> Overlap:
         (0, each.chars) if each.digest in digests else _shared_chars(each, new[i : i + 1])
         for i, each in enumerate(old[index:], index)
     ]
-    offset, kept = _shared_chars(old[index], new[index : index + 1])
+    is_moved = old[index].digest in digests
+    offset, kept = _shared_chars(old[index], new[index : index + 1]) if is_moved else shared[0]
     before, total = sum(each.chars for each in old[:index]), earlier.chars or 1
     listed = sum(each.chars for each in old) or 1
     anywhere = (before + sum(chars for _, chars in shared)) / listed
@@ -153,8 +156,7 @@ def _shared_chars(old: Section, counterpart: list[Section]) -> tuple[int, int]:
 
 
 def _agree(old: str, new: str) -> list[bool]:
-    starts = range(0, min(len(old), len(new)), _DIGITS)
-    return [old[i : i + _DIGITS] == new[i : i + _DIGITS] for i in starts]
+    return list(map(eq, _DIGEST.findall(old), _DIGEST.findall(new)))
 
 
 def _block_size(chars: int) -> int:
@@ -175,17 +177,22 @@ def _detailed(role: str, text: str) -> Section:
 
 def _with_blocks(role: str, text: str) -> Section:
     size = _block_size(len(text))
+    count, rest = divmod(len(text), size)
+    forwards = _digests(_blocks(text, size, count))
+    backwards = _digests(_blocks(text[rest:], size, count)[::-1])
+    head = text[:_HEAD_CHARS] if role == SYSTEM else ""
+    return Section(*_brief(role, text)[:3], forwards, backwards, head)
 
-    def digests(starts: range) -> str:
-        blocks = (text[start : start + size].encode(errors="replace") for start in starts)
-        return "".join([f"{crc32(block) & 0xFFFF:04x}" for block in blocks])
 
-    last = len(text) - size
-    return _brief(role, text)._replace(
-        forwards=digests(range(0, last + 1, size)),
-        backwards=digests(range(last, -1, -size)),
-        head=text[:_HEAD_CHARS] if role == SYSTEM else "",
-    )
+def _blocks(text: str, size: int, count: int) -> Sequence[bytes]:
+    """The text's first `count` blocks of `size` characters."""
+    if text.isascii():  # A character is then a byte, and `struct` cuts bytes five times faster.
+        return struct.unpack_from(f"{size}s" * count, text.encode())
+    return [text[n * size : (n + 1) * size].encode(errors="replace") for n in range(count)]
+
+
+def _digests(blocks: Sequence[bytes]) -> str:
+    return struct.pack(f">{len(blocks)}H", *[crc32(block) & 0xFFFF for block in blocks]).hex()
 
 
 _repeated = lru_cache(maxsize=64)(_with_blocks)

@@ -48,8 +48,32 @@ class Payload(NamedTuple):
         return self.digest or self.text
 
 
+class _Keys(NamedTuple):
+    """The attributes that describe one side of a step."""
+
+    digest: str
+    truncated: str
+    violation: str
+    first_roles: frozenset[str]  # Flattened messages start with one of these.
+
+
+_KEYS = {
+    side: _Keys(
+        side + semconv.DIGEST,
+        side + semconv.TRUNCATED,
+        side + semconv.VIOLATION,
+        frozenset(f"{pattern.format(0)}role" for pattern in patterns),
+    )
+    for side, patterns in FLATTENED_PREFIXES.items()
+}
+_NOT_RECORDED = Payload()
+
+
 def input_of(step: Step) -> Payload:
     """The step's arguments, its prompt, or the payload that it sends or writes."""
+    if ABRIDGED in step.span.attributes:
+        note = parse_object(step.span.attributes[ABRIDGED])
+        return Payload(None, note.get("is_truncated") is True, None, text(note, "digest"))
     return _payload(step, semconv.INPUT)
 
 
@@ -58,26 +82,28 @@ def output_of(step: Step) -> Payload:
     return _payload(step, semconv.OUTPUT)
 
 
+def has_flattened_messages(attributes: dict[str, Any], side: str) -> bool:
+    return not attributes.keys().isdisjoint(_KEYS[side].first_roles)
+
+
 def _payload(step: Step, side: str) -> Payload:
-    attributes = step.span.attributes
-    if ABRIDGED in attributes and side == semconv.INPUT:
-        note = parse_object(attributes[ABRIDGED])
-        return Payload(None, note.get("is_truncated") is True, digest=text(note, "digest"))
+    attributes, keys = step.span.attributes, _KEYS[side]
+    digest = text(attributes, keys.digest) if keys.digest in attributes else None
     if step.from_shim:
         value = attributes.get(side)
-        value = value if isinstance(value, str) else None
-        digest = text(attributes, side + semconv.DIGEST) if value is None else None
-        violation = text(attributes, side + semconv.VIOLATION)
-        return Payload(value, side + semconv.TRUNCATED in attributes, violation, digest)
+        value, digest = (value, None) if isinstance(value, str) else (None, digest)
+        violation = text(attributes, keys.violation)
+        return Payload(value, keys.truncated in attributes, violation, digest)
     found = _first_present(attributes, PAYLOAD_KEYS[side])
+    if found is None and has_flattened_messages(attributes, side):
+        found = _flattened_messages(attributes, side)
+    elif found is None and (step.span.events or step.children):
+        found = _from_events(step, side)
     if found is None:
-        found = _flattened_messages(attributes, side) or _from_events(step, side)
-    if found is not None and not isinstance(found, str):
+        return Payload(digest=digest) if digest else _NOT_RECORDED
+    if not isinstance(found, str):
         found = orjson.dumps(found).decode()
-    is_truncated = found is not None and (
-        found.endswith("…[cut]") or side + semconv.TRUNCATED in attributes
-    )
-    return Payload(found, is_truncated, digest=text(attributes, side + semconv.DIGEST))
+    return Payload(found, found.endswith("…[cut]") or keys.truncated in attributes, None, digest)
 
 
 def _first_present(attributes: dict[str, Any], keys: tuple[str, ...]) -> Any:

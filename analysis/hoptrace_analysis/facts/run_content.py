@@ -19,9 +19,11 @@ _TOOL_RESULT = re.compile(r'"(?:tool|tool[_-]result|function_call_output|functio
 
 def question(run: Run) -> str | None:
     """The start of the run's question, on one line."""
-    call = exchange.question_call(run)
+    if given := exchange.given_question(run):
+        return _start_of(given)
+    call = exchange.first_prompt_step(run)
     note = parse_object(call.span.attributes.get(PROMPT_NOTE)) if call else {}
-    return text(note, _NOTED) if _NOTED in note else _start_of(exchange.question_of(run))
+    return text(note, _NOTED) if _NOTED in note else _start_of(exchange.inferred_question(run))
 
 
 def note_question(whole: Span, abridged: Span) -> None:

@@ -44,7 +44,8 @@ def find_defect(text: str, is_suspect: bool = True) -> Defect | None:
     Some values are often meant, such as a blank field. They count only if `is_suspect`, which says
     that the run went wrong.
     """
-    value = parse_json(text)
+    # An error from the parser takes longer than all the other checks of plain text.
+    value = parse_json(text) if text.lstrip().startswith(("{", "[")) else None
     if not isinstance(value, dict | list):
         return _defect_in_text(text, is_suspect)
     if not value:

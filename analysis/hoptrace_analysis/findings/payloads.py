@@ -70,10 +70,10 @@ def _framework_answers(run: Run, is_suspect: bool) -> Iterator[Finding]:
         if step is None or turn.start_step is None or turn.start_step.from_shim:
             continue
         answer = answers.answer_of(step)
-        if not answer.text or answer.requests or payloads.output_of(step).is_truncated:
+        found = find_defect(answer.text, is_suspect) if answer.text and not answer.requests else None
+        if found is None or payloads.output_of(step).is_truncated:
             continue
-        found = find_defect(answer.text, is_suspect)
-        if found is None or (found.text.strip() == "[]" and not is_suspect):
+        if found.text.strip() == "[]" and not is_suspect:
             continue
         given = (answers.input_text(turn.start_step), *(each.text for each in turn.results))
         was_given = found in seen or any(contains_defect(text, found) for text in given)

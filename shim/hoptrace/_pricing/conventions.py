@@ -104,16 +104,20 @@ def read_attributes(
     `excluded` names the parts that this emitter leaves out of its input and output counts.
     """
     layout = layout_of(tuple(attributes))
-    labels = {label: _unquoted(text(attributes, *keys)) for label, keys in layout.labels}
+    labels = {
+        label: value.strip('"')  # MLflow writes every value as JSON.
+        for label, keys in layout.labels
+        if (value := text(attributes, *keys))
+    }
     model = labels.get("response_model") or labels.get("request_model")
-    counts = ((key, field, attributes[key]) for key, field in layout.counts)
+    counts = [(key, field, attributes[key]) for key, field in layout.counts]
     request = read_counts(counts, model, excluded)
     for key in layout.objects:
         if usage := _parse_object(attributes[key], parse_json):
             usage = {"cost": usage} if "cost" in key.rpartition(".")[2] else usage
             request = _combine(request, read_usage_object(usage, key, model, excluded), key)
-    for label, value in labels.items():
-        if value := option(value) if label in _OPTIONS else value:
+    for label, written in labels.items():
+        if value := option(written) if label in _OPTIONS else written:
             setattr(request, label, value)
     if request.response_id and request.response_id.startswith(LANGCHAIN_IDS):
         request.response_id = None
@@ -231,10 +235,6 @@ def without_placeholder_output(usage: Usage, attributes: Mapping[str, Any], is_o
 def _is_embedding(attributes: Mapping[str, Any]) -> bool:
     kinds = (value for key, value in attributes.items() if _KIND_KEY.search(key))
     return any("embed" in str(kind).lower() for kind in kinds)
-
-
-def _unquoted(value: str | None) -> str | None:
-    return value and value.strip('"')  # MLflow writes every value as JSON.
 
 
 def _parse(value: str, parse_json: ParseJson) -> Any:

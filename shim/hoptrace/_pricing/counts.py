@@ -1,6 +1,7 @@
 """Turns the counts that an emitter or a provider gives into usage, and checks that they add up."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from itertools import combinations
 from typing import Any
 
@@ -9,7 +10,9 @@ from hoptrace._pricing.usage import Iteration, ModelRequest, Usage
 from hoptrace._protocol.attribute_values import MAX_COUNT, number
 
 _TICKS_PER_USD = 1e10  # xAI's unit of cost.
-_LIFETIMES = ("cache_write_5m", "cache_write_30m", "cache_write_1h", "cache_write_12h")
+_LIFETIMES = frozenset(("cache_write_5m", "cache_write_30m", "cache_write_1h", "cache_write_12h"))
+# Most calls have no other counts than these, which are all a part of `Usage`.
+_USUAL_FIELDS = frozenset(("input", "output", "total", "cache_read", "cache_write", "reasoning"))
 # What a count of input or output may have left out. Only the total can show that it did.
 _INPUT_PARTS = ("cached", "input_tier", "input_audio_tokens")
 _OUTPUT_PARTS = ("reasoning", "output_tier", "output_audio_tokens")
@@ -36,7 +39,7 @@ def read_counts(
 
     `excluded` names the parts that the input and output are known to leave out.
     """
-    request = ModelRequest(Usage())
+    unread: dict[str, float] = {}
     fields: dict[str, Any] = {}
     names: dict[str, str] = {}
     for name, field, value in counts:
@@ -45,14 +48,16 @@ def read_counts(
             continue
         if amount > fields.get(field, amount) or (field == UNREAD and amount):
             if "cost" not in field:
-                request.unread[name] = amount
+                unread[name] = amount
         elif field not in fields and field != UNREAD and ("cost" in field or amount % 1 == 0):
             fields[field], names[field] = amount if "cost" in field else int(amount), name
-    request.usage = _usage(fields, set(excluded), model)
+    request = ModelRequest(_usage(fields, set(excluded), model), unread=unread)
     if fields.get("total") and fields["total"] not in request.usage.parts_and_sums():
         request.unread[names["total"]] = fields["total"]
     if len(fields) > 2 or not request.usage.is_reported:
-        _read_other_fields(request, fields, names)
+        request.service_tier = _tier_in(tuple(names.values()))
+        if not _USUAL_FIELDS.issuperset(fields):
+            _read_other_fields(request, fields, names)
     return request
 
 
@@ -60,8 +65,9 @@ def _usage(fields: dict[str, int], excluded: set[str], model: str | None) -> Usa
     get = fields.get
     input, output, total = get("input"), get("output"), get("total")
     # LangChain sets its general count to zero when it has one for each lifetime.
-    cache_write = sum(get(each, 0) for each in _LIFETIMES if each in fields) or None
-    cache_write = get("cache_write") or cache_write or get("cache_write")
+    cache_write = get("cache_write")
+    if not cache_write and not _LIFETIMES.isdisjoint(fields):
+        cache_write = sum(get(each, 0) for each in _LIFETIMES) or cache_write
     cached = (get("cache_read") or 0) + (cache_write or 0)
     reasoning = get("reasoning", get("thoughts"))
     if "uncached" in fields and (input or 0) < fields["uncached"] + cached:
@@ -72,7 +78,7 @@ def _usage(fields: dict[str, int], excluded: set[str], model: str | None) -> Usa
         output = (output or 0) + fields["thoughts"]  # Gemini counts them apart.
     if total and (input is None) != (output is None) and total >= (known := input or output or 0):
         input, output = (total - known, output) if input is None else (input, total - known)
-    if input is not None and output is not None:
+    if input is not None and output is not None and (total or excluded or "reasoning" in fields):
         parts = {**fields, "cached": cached, "reasoning": get("reasoning", 0)}
         excluded |= {"reasoning"} if output < parts["reasoning"] else set()
         if total and total > input + output:
@@ -120,9 +126,12 @@ def _read_other_fields(
         request.iterations = (Iteration(None, usage),)
     if not request.usage.is_reported and get("cost_part") and not request.reported_cost_usd:
         request.unread[names["cost_part"]] = fields["cost_part"]
-    # LangChain names the service tier in its counts.
-    tiers = (tier for name in names.values() for tier in ("priority", "flex") if tier in name)
-    request.service_tier = next(tiers, None)
+
+
+@lru_cache(maxsize=1024)
+def _tier_in(names: tuple[str, ...]) -> str | None:
+    """LangChain names the service tier in its counts."""
+    return next((tier for name in names for tier in ("priority", "flex") if tier in name), None)
 
 
 def read_usage_object(
