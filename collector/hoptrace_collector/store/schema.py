@@ -4,7 +4,7 @@
 format. The facts are derived from them. After an upgrade, they serve until they are rebuilt.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
@@ -73,6 +73,16 @@ create table if not exists internal.findings_error (message varchar);
 _SPANS_IN_SLICES = "from internal.spans join range(8) slices(slice) on seq // 256 % 8 - slice = 0"
 # In the stored `derived_by`, this separates the analysis version from the prices' version.
 _PRICES_SEPARATOR = ", prices.toml "
+_PROGRESS = """
+select derived_seq, derived_by, exists(from internal.outdated where cause = 'settings')
+from internal.progress
+"""
+
+
+class Progress(NamedTuple):
+    derived_seq: int
+    prices_version: str
+    has_old_settings: bool  # Some runs have yet to be attributed with the current settings.
 
 
 def prepare(db: DuckDBPyConnection, location: str) -> None:
@@ -94,6 +104,12 @@ def prepare(db: DuckDBPyConnection, location: str) -> None:
         _adapt_facts(db)
         set_custom_prices(db, prices_version, settings_text(db, PRICES))
     db.commit()
+
+
+def progress(db: DuckDBPyConnection) -> Progress:
+    """Every query checks this first, so it takes only one statement."""
+    [(seq, derived_by, has_old_settings)] = db.execute(_PROGRESS).fetchall()
+    return Progress(seq, derived_by.partition(_PRICES_SEPARATOR)[2], has_old_settings)
 
 
 def derived_seq(db: DuckDBPyConnection) -> int:

@@ -4,46 +4,59 @@ from copy import copy
 
 from hoptrace_analysis.content.outlines import is_cache_hit
 from hoptrace_analysis.content.prompt_notes import outline_of, prompt_step
-from hoptrace_analysis.errors import HoptraceError
 from hoptrace_analysis.findings import cache
 from hoptrace_analysis.findings.waste import count_waste
 from hoptrace_analysis.model import Call, Run, Step
 from hoptrace_analysis.reports import Query
-from hoptrace_analysis.reports.run.load_run import load_run
+from hoptrace_analysis.reports.run.load_run import TRACE_COLUMNS, LoadedRun, load_calls
 from hoptrace_analysis.reports.run.whole_spans import restore_prompts
 
 _DAY_NS = 24 * 3600 * 10**9
 _MAX_AGENTS = 4
 _MAX_SPANS = 3000  # A larger run takes too long to load.
 _MAX_EXCERPTS = 20
-# The last two runs in which the agent called the model, from the same session if it has any.
-_EARLIER_RUNS = f"""
-select run_id from (
-    select run_id, max(start_ns) as last_ns from internal.calls
-    where run_start_ns between $at - {_DAY_NS} and $at and start_ns < $at
-        and agent = $agent and name = $model and run_id <> $run
-    group by run_id
-) join (
-    select run_id, session, spans from internal.runs
-    where run_start_ns between $at - {_DAY_NS} and $at
-) using (run_id)
-where spans <= {_MAX_SPANS}
-order by coalesce(session = $session::varchar, false) desc, last_ns desc, run_id limit 2
+_EARLIER = f"run_start_ns between $first - {_DAY_NS} and $last"
+# For each of some calls, the traces of the last two runs in which its agent called its model.
+# Runs of the same session come first.
+_EARLIER_TRACES = f"""
+select {TRACE_COLUMNS} from internal.traces where {_EARLIER} and run_id in (
+    select unnest(arg_min(run_id, (not is_same_session, -last_ns, run_id), 2)) from (
+        select cold.number, run_id, max(start_ns) as last_ns from internal.calls join (
+            select unnest($agents) as agent, unnest($models::varchar[]) as name,
+                unnest($starts) as at_ns, unnest(range(len($starts))) as number
+        ) cold using (agent, name)
+        where {_EARLIER} and run_start_ns between at_ns - {_DAY_NS} and at_ns
+            and start_ns < at_ns and run_id <> $run
+        group by all
+    ) join (
+        select run_id, coalesce(session = $session::varchar, false) as is_same_session
+        from internal.runs where {_EARLIER} and spans <= {_MAX_SPANS}
+    ) using (run_id)
+    group by number
+)
 """
 
 
-def add_misses_between_runs(query: Query, run: Run) -> None:
+def add_misses_between_runs(query: Query, loaded: LoadedRun) -> None:
     """They depend on other runs, so they are not stored with the facts."""
-    earlier: dict[str, Run] = {}
-    for call in _cold_first_calls(run)[:_MAX_AGENTS]:
-        parameters = {"at": call.step.start, "agent": call.step.turn.agent, "run": run.id}
-        parameters |= {"model": call.request and call.request.model, "session": run.session}
-        for run_id in set(query(_EARLIER_RUNS, parameters)["run_id"]) - earlier.keys():
-            try:
-                earlier[run_id] = load_run(query, run_id).run
-            except HoptraceError:  # It has just been changed or removed.
-                continue
-    if earlier and (found := list(cache.detect_misses_between_runs(run, [*earlier.values()]))):
+    run = loaded.run
+    if not (cold := _cold_first_calls(run)[:_MAX_AGENTS]):
+        return
+    starts = [call.step.start for call in cold]
+    traces = query(
+        _EARLIER_TRACES,
+        {
+            "agents": [call.step.turn.agent for call in cold],
+            "models": [call.request and call.request.model for call in cold],
+            "starts": starts,
+            "first": min(starts),
+            "last": max(starts),
+            "run": run.id,
+            "session": run.session,
+        },
+    )
+    earlier = [] if traces.is_empty() else load_calls(query, traces, loaded.settings)
+    if earlier and (found := list(cache.detect_misses_between_runs(run, earlier))):
         run.findings += filter(run.reports, found)
         count_waste(run)
 

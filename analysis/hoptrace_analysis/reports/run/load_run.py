@@ -30,10 +30,12 @@ from hoptrace_analysis.model.span import Span, SpanRef, deduplicate
 from hoptrace_analysis.reports import Query
 from hoptrace_analysis.reports.scope import Scope, find_run, scope
 
+TRACE_COLUMNS = "run_id, run_start_ns, trace_id, first_seq, last_seq"
 _MAX_LINKED_TRACES = 200
 _PREVIEW_CHARS = 200
 _HOUR_NS = 3600 * 10**9
 _CONTENT_STAGES = ("owners", "calls", "handoffs", "outcome")
+_CALL_STAGES = ("owners", "labels", "calls", "accounting", "prices")
 _NO_COST = None, None, False, None
 
 
@@ -47,6 +49,7 @@ class LoadedRun:
     steps_by_ref: dict[SpanRef, Step]
     upstream_runs: list[Run]
     copies: Copies
+    settings: Settings  # Those that it was attributed with.
 
     def offset_s(self, at_ns: int) -> float:
         """Convert a timestamp to seconds since the start of the run."""
@@ -74,16 +77,11 @@ def load_run(query: Query, run: str | None) -> LoadedRun:
 @gc_pause.gc_paused()
 def load_scoped_run(query: Query, run_scope: Scope) -> LoadedRun:
     """Load the one run that a scope selects."""
-    spans = _load_spans(query, run_scope.where, run_scope.parameters)
+    stored = _select_traces(query, run_scope.where, run_scope.parameters)
+    spans, settings = _spans_of(query, stored), _stored_settings(query)
     trace_ids = {span.trace_id for span in spans}
-    linked = sorted({link["trace_id"] for span in spans for link in span.links} - trace_ids)
-    if linked:
-        spans += _load_spans(
-            query, "list_contains($ids, trace_id)", {"ids": linked[:_MAX_LINKED_TRACES]}
-        )
-    traces = read_traces(spans)
-    traces += _read_naming_traces(query, traces)
-    runs = attribute_runs(traces, (), _stored_settings(query), _report_stages(query, run_scope))
+    traces = _read_with_linked(query, spans)
+    runs = attribute_runs(traces, (), settings, _report_stages(query, stored))
     matching_runs = [candidate for candidate in runs if candidate.trace_ids & trace_ids]
     if len(matching_runs) != 1:
         raise HoptraceError("the run changed while it was being read; try again")
@@ -94,27 +92,39 @@ def load_scoped_run(query: Query, run_scope: Scope) -> LoadedRun:
         steps_by_ref,
         [candidate for candidate in runs if candidate is not matching_runs[0]],
         Copies(matching_runs[0]),
+        settings,
     )
+
+
+def load_calls(query: Query, stored: pl.DataFrame, settings: Settings) -> list[Run]:
+    """Load several runs as far as their priced calls, from their rows of `internal.traces`."""
+    traces = _read_with_linked(query, _spans_by_hour(query, stored))
+    stages = _report_stages(query, stored)
+    runs = attribute_runs(traces, (), settings, {name: stages[name] for name in _CALL_STAGES})
+    trace_ids = set(stored["trace_id"])
+    return [run for run in runs if run.trace_ids & trace_ids]
 
 
 def load_contents(query: Query, runs: Scope) -> Iterator[tuple[str, Run]]:
     """Yield the id and the steps of several runs, with no costs, timings or findings."""
-    traces = query(
-        f"select run_id, trace_id, first_seq, last_seq, run_start_ns // {_HOUR_NS} as hour "
-        f"from internal.traces where {runs.where}",
-        runs.parameters,
-    )
+    traces = _select_traces(query, runs.where, runs.parameters)
     run_ids = dict(traces.select("trace_id", "run_id").iter_rows())
     spans: dict[str, list[Span]] = defaultdict(list)
-    # One query for runs that are weeks apart would scan all the spans between them.
-    for nearby in traces.partition_by("hour"):
-        for span in _spans_of(query, nearby):
-            spans[run_ids[span.trace_id]].append(span)
+    for span in _spans_by_hour(query, traces):
+        spans[run_ids[span.trace_id]].append(span)
     settings = _stored_settings(query)
     stages = {name: STAGES[name] for name in _CONTENT_STAGES}
     for run_id, its_spans in spans.items():
         parts = attribute_runs(read_traces(its_spans), (), settings, stages)
         yield run_id, next((run for run in parts if run_id in run.trace_ids), parts[0])
+
+
+def _read_with_linked(query: Query, spans: list[Span]) -> list[Trace]:
+    """Read these spans' traces, and the other traces that attribution needs beside them."""
+    linked = {link["trace_id"] for span in spans for link in span.links}
+    linked -= {span.trace_id for span in spans}
+    traces = read_traces(spans + _load_traces(query, linked))
+    return traces + _read_naming_traces(query, traces)
 
 
 def _read_naming_traces(query: Query, traces: list[Trace]) -> list[Trace]:
@@ -126,10 +136,7 @@ def _read_naming_traces(query: Query, traces: list[Trace]) -> list[Trace]:
         "where linked_id in (select unnest($keys)) group by linked_id",
         {"keys": sorted(keys)},
     )
-    ids = sorted(set(first["id"]) - {trace.trace_id for trace in traces})[:_MAX_LINKED_TRACES]
-    if not ids:
-        return []
-    return read_traces(_load_spans(query, "list_contains($ids, trace_id)", {"ids": ids}))
+    return read_traces(_load_traces(query, set(first["id"]) - {t.trace_id for t in traces}))
 
 
 def _stored_settings(query: Query) -> Settings:
@@ -140,20 +147,23 @@ def _stored_settings(query: Query) -> Settings:
     return Settings(price_file.read_not_billed(prices), findings_file.read(findings))
 
 
-def _report_stages(query: Query, run_scope: Scope) -> dict[str, Stage]:
+def _report_stages(query: Query, traces: pl.DataFrame) -> dict[str, Stage]:
     """Return the pipeline's stages, with each call priced at its stored cost.
 
     That keeps the report equal to the stored facts, and saves the second that it takes to load the
     price list.
     """
+    run_ids = dict(traces.select("trace_id", "run_id").iter_rows())
+    starts = traces["run_start_ns"]
     stored = query(
-        f"""
-        select span_id, kind = 'tool', cost_usd, input_cost_usd, is_partial, priced_as
-        from internal.calls where {run_scope.where}
+        """
+        select run_id, span_id, kind = 'tool', cost_usd, input_cost_usd, is_partial, priced_as
+        from internal.calls
+        where run_start_ns between $first and $last and list_contains($ids::varchar[], run_id)
         """,
-        run_scope.parameters,
+        {"first": starts.min(), "last": starts.max(), "ids": sorted(set(run_ids.values()))},
     )
-    costs = {row[:2]: row[2:] for row in stored.iter_rows()}
+    costs = {row[:3]: row[3:] for row in stored.iter_rows()}
 
     @cache
     def read_prices() -> CustomPrices:
@@ -162,7 +172,9 @@ def _report_stages(query: Query, run_scope: Scope) -> dict[str, Stage]:
     def use_stored_costs(run: Run, _: Inputs) -> None:
         run.read_prices = read_prices
         for call in run.calls:
-            stored_cost = costs.get((call.step.span.span_id, call.request is None), _NO_COST)
+            span = call.step.span
+            key = run_ids.get(span.trace_id), span.span_id, call.request is None
+            stored_cost = costs.get(key, _NO_COST)
             call.cost_usd, call.input_cost_usd, call.is_partial, call.priced_as = stored_cost
 
     stages = {**STAGES, "prices": use_stored_costs}
@@ -172,11 +184,21 @@ def _report_stages(query: Query, run_scope: Scope) -> dict[str, Stage]:
     return stages
 
 
-def _load_spans(query: Query, where: str, parameters: dict[str, Any]) -> list[Span]:
-    traces = query(
-        f"select trace_id, first_seq, last_seq from internal.traces where {where}", parameters
-    )
-    return _spans_of(query, traces)
+def _select_traces(query: Query, where: str, parameters: dict[str, Any]) -> pl.DataFrame:
+    return query(f"select {TRACE_COLUMNS} from internal.traces where {where}", parameters)
+
+
+def _load_traces(query: Query, trace_ids: set[str]) -> list[Span]:
+    if not trace_ids:
+        return []
+    ids = sorted(trace_ids)[:_MAX_LINKED_TRACES]
+    return _spans_of(query, _select_traces(query, "list_contains($ids, trace_id)", {"ids": ids}))
+
+
+def _spans_by_hour(query: Query, traces: pl.DataFrame) -> list[Span]:
+    """One query for runs that are weeks apart would scan all the spans between them."""
+    groups = traces.with_columns(hour=pl.col("run_start_ns") // _HOUR_NS).partition_by("hour")
+    return [span for nearby in groups for span in _spans_of(query, nearby)]
 
 
 def _spans_of(query: Query, traces: pl.DataFrame) -> list[Span]:

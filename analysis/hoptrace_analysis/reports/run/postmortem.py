@@ -108,7 +108,7 @@ def postmortem(query: Query, run: str | None, from_span: str | None = None) -> P
 def build_postmortem(query: Query, loaded: LoadedRun, from_span: str | None = None) -> Postmortem:
     _add_schema_drift_findings(query, loaded)
     loaded.run.findings += messages_to_unknown_names(query, loaded)
-    cache_misses.add_misses_between_runs(query, loaded.run)
+    cache_misses.add_misses_between_runs(query, loaded)
     findings.sort_findings(loaded.run)
     cache_misses.add_excerpts(query, loaded.run)
     diagnosis = find_suspects(

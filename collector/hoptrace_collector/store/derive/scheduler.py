@@ -35,7 +35,6 @@ _WAIT_S = 0.02
 _COPY_PASS_SPANS = 4096
 # While calls are being repriced, the stored version of the prices is this and the new version.
 _REPRICING = "repricing to "
-_HAS_OLD_SETTINGS = "select count(*) > 0 from internal.outdated where cause = 'settings'"
 
 
 class Scheduler:
@@ -98,19 +97,15 @@ class Scheduler:
 
     def _read_progress(self) -> None:
         with self._file.cursor("read") as db:
-            self._derived_seq = schema.derived_seq(db)
-            self._prices_version = schema.custom_prices_version(db)
+            self._derived_seq, self._prices_version, self._has_old_settings = schema.progress(db)
             self._findings_version = schema.findings_version(db)
             self._errors = {file.name: schema.settings_error(db, file) for file in FILES}
-            [(self._has_old_settings,)] = db.sql(_HAS_OLD_SETTINGS).fetchall()
 
     def is_readable(self, db: DuckDBPyConnection) -> bool:
         """Whether the facts that a transaction sees have the same settings, and lack nothing."""
-        return (
-            not schema.custom_prices_version(db).startswith(_REPRICING)
-            and schema.derived_seq(db) >= self._readable_seq
-            and not db.sql(_HAS_OLD_SETTINGS).fetchall()[0][0]
-        )
+        progress = schema.progress(db)
+        is_changing = progress.prices_version.startswith(_REPRICING) or progress.has_old_settings
+        return not is_changing and progress.derived_seq >= self._readable_seq
 
     def catch_up(self) -> None:
         """Apply the current settings, and derive the facts of every span added so far.
