@@ -70,7 +70,9 @@ def _framework_answers(run: Run, is_suspect: bool) -> Iterator[Finding]:
         if step is None or turn.start_step is None or turn.start_step.from_shim:
             continue
         answer = answers.answer_of(step)
-        found = find_defect(answer.text, is_suspect) if answer.text and not answer.requests else None
+        found = (
+            find_defect(answer.text, is_suspect) if answer.text and not answer.requests else None
+        )
         if found is None or payloads.output_of(step).is_truncated:
             continue
         if found.text.strip() == "[]" and not is_suspect:

@@ -67,7 +67,9 @@ def _search(calls: list[Call]) -> Iterator[tuple[list[Request], CacheRules, list
     for requests in _by_agent_and_model(calls):
         first = requests[0].call
         names = (first.request.model, first.request.request_model) if first.request else ()
-        rules = rules_for(*names, first.priced_as)
+        # The calls of earlier runs are not priced.
+        priced_as = next(filter(None, (each.call.priced_as for each in requests)), None)
+        rules = rules_for(*names, priced_as)
         if any(may_have_missed(each, rules) for each in requests[1:]):
             yield requests, rules, list(find_misses(requests, rules))
 

@@ -81,13 +81,18 @@ def _copy(step: Step) -> Step:
 def _cold_first_calls(run: Run) -> list[Call]:
     """Each agent's first call of each model, if it may have missed the cache, largest first."""
     first: dict[tuple[str, str | None], tuple[int, Call]] = {}
+    readers = set()
     for call in run.calls:
         if request := call.request:
-            usage = request.usage
+            usage, key = request.usage, (call.step.turn.agent, request.model)
             is_cold = (usage.cache_read is not None or usage.cached) and not is_cache_hit(usage)
             tokens = (usage.input or 0) if is_cold else 0
-            first.setdefault((call.step.turn.agent, request.model), (tokens, call))
-    largest = sorted(first.values(), key=lambda each: -each[0])
+            first.setdefault(key, (tokens, call))
+            if usage.cache_read:
+                readers.add(key)
+    # Where the cache works within the run, a cold start is a miss only in a session.
+    suspect = (each for key, each in first.items() if run.session or key not in readers)
+    largest = sorted(suspect, key=lambda each: -each[0])
     cold = (call for tokens, call in largest if tokens >= cache.SMALLEST_MINIMUM)
     # Only a prompt, or a coding assistant's session, shows that a call repeats another run's.
     return [call for call in cold if call.step.source or outline_of(prompt_step(call.step))]

@@ -35,7 +35,7 @@ _MAX_LINKED_TRACES = 200
 _PREVIEW_CHARS = 200
 _HOUR_NS = 3600 * 10**9
 _CONTENT_STAGES = ("owners", "calls", "handoffs", "outcome")
-_CALL_STAGES = ("owners", "labels", "calls", "accounting", "prices")
+_CALL_STAGES = ("owners", "labels", "calls", "accounting")
 _NO_COST = None, None, False, None
 
 
@@ -77,11 +77,10 @@ def load_run(query: Query, run: str | None) -> LoadedRun:
 @gc_pause.gc_paused()
 def load_scoped_run(query: Query, run_scope: Scope) -> LoadedRun:
     """Load the one run that a scope selects."""
-    stored = _select_traces(query, run_scope.where, run_scope.parameters)
-    spans, settings = _spans_of(query, stored), _stored_settings(query)
+    spans = _spans_of(query, _select_traces(query, run_scope.where, run_scope.parameters))
     trace_ids = {span.trace_id for span in spans}
-    traces = _read_with_linked(query, spans)
-    runs = attribute_runs(traces, (), settings, _report_stages(query, stored))
+    traces, settings = _read_with_linked(query, spans), _stored_settings(query)
+    runs = attribute_runs(traces, (), settings, _report_stages(query, run_scope))
     matching_runs = [candidate for candidate in runs if candidate.trace_ids & trace_ids]
     if len(matching_runs) != 1:
         raise HoptraceError("the run changed while it was being read; try again")
@@ -97,10 +96,9 @@ def load_scoped_run(query: Query, run_scope: Scope) -> LoadedRun:
 
 
 def load_calls(query: Query, stored: pl.DataFrame, settings: Settings) -> list[Run]:
-    """Load several runs as far as their priced calls, from their rows of `internal.traces`."""
+    """Load several runs as far as their calls, unpriced, from their rows of `internal.traces`."""
     traces = _read_with_linked(query, _spans_by_hour(query, stored))
-    stages = _report_stages(query, stored)
-    runs = attribute_runs(traces, (), settings, {name: stages[name] for name in _CALL_STAGES})
+    runs = attribute_runs(traces, (), settings, {name: STAGES[name] for name in _CALL_STAGES})
     trace_ids = set(stored["trace_id"])
     return [run for run in runs if run.trace_ids & trace_ids]
 
@@ -147,23 +145,20 @@ def _stored_settings(query: Query) -> Settings:
     return Settings(price_file.read_not_billed(prices), findings_file.read(findings))
 
 
-def _report_stages(query: Query, traces: pl.DataFrame) -> dict[str, Stage]:
+def _report_stages(query: Query, run_scope: Scope) -> dict[str, Stage]:
     """Return the pipeline's stages, with each call priced at its stored cost.
 
     That keeps the report equal to the stored facts, and saves the second that it takes to load the
     price list.
     """
-    run_ids = dict(traces.select("trace_id", "run_id").iter_rows())
-    starts = traces["run_start_ns"]
     stored = query(
-        """
-        select run_id, span_id, kind = 'tool', cost_usd, input_cost_usd, is_partial, priced_as
-        from internal.calls
-        where run_start_ns between $first and $last and list_contains($ids::varchar[], run_id)
+        f"""
+        select span_id, kind = 'tool', cost_usd, input_cost_usd, is_partial, priced_as
+        from internal.calls where {run_scope.where}
         """,
-        {"first": starts.min(), "last": starts.max(), "ids": sorted(set(run_ids.values()))},
+        run_scope.parameters,
     )
-    costs = {row[:3]: row[3:] for row in stored.iter_rows()}
+    costs = {row[:2]: row[2:] for row in stored.iter_rows()}
 
     @cache
     def read_prices() -> CustomPrices:
@@ -172,9 +167,7 @@ def _report_stages(query: Query, traces: pl.DataFrame) -> dict[str, Stage]:
     def use_stored_costs(run: Run, _: Inputs) -> None:
         run.read_prices = read_prices
         for call in run.calls:
-            span = call.step.span
-            key = run_ids.get(span.trace_id), span.span_id, call.request is None
-            stored_cost = costs.get(key, _NO_COST)
+            stored_cost = costs.get((call.step.span.span_id, call.request is None), _NO_COST)
             call.cost_usd, call.input_cost_usd, call.is_partial, call.priced_as = stored_cost
 
     stages = {**STAGES, "prices": use_stored_costs}
