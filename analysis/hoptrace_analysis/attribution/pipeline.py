@@ -34,7 +34,7 @@ from hoptrace_analysis.rootcause.suspects import charge_root_cause
 
 # Raise this with any change to the facts, their tables or the views. Every store then rebuilds its
 # facts from its spans. tests/analysis/facts/test_version.py fails if you forget.
-VERSION = 13
+VERSION = 14
 
 
 class Inputs(NamedTuple):

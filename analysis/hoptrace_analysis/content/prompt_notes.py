@@ -39,6 +39,7 @@ class Sources(NamedTuple):
 
     is_whole: bool = False  # All of the prompt was recorded, and it is all text.
     new_claims: tuple[str, ...] = ()  # The answer's specifics that the prompt lacks word for word.
+    on_new_subjects: tuple[str, ...] = ()  # Those in a clause whose other words it lacks too.
     figures: str = ""  # The prompt's figures, one on each line, if there are new claims.
     has_more_figures: bool = False
     results: tuple[tuple[str, str], ...] = ()  # Its last tool results: the request, and the start.
@@ -106,8 +107,10 @@ def may_have_new_claims(call: Step) -> bool:
     """A quick test, which most calls fail."""
     if ABRIDGED in call.span.attributes:
         return '"new_claims"' in str(call.span.attributes.get(PROMPT_NOTE))
-    has_prompt = payloads.input_of(call).text is not None
-    return has_prompt and bool(claims.find_claims(prose_of(answers.answer_of(call))))
+    return (
+        claims.has_claims(prose_of(answers.answer_of(call)))
+        and payloads.input_of(call).text is not None
+    )
 
 
 def prose_of(answer: Answer) -> str:
@@ -155,6 +158,9 @@ def _read_sources(call: Step) -> Sources:
     has_media = any(part.name == "data" and not _is_data(part.text) for part in parts)
     is_cut = recorded.is_truncated or any(message.left_out for message in prompt)
     new_claims = claims.not_quoted_in(stated, text)
+    minor = [] if answer.requests else claims.not_quoted_in(claims.find_minor_claims(prose), text)
+    on_new_subjects = claims.on_new_subjects([*new_claims, *minor], prose, text)
+    new_claims += (claim for claim in minor if claim in on_new_subjects)
     figures = list(dict.fromkeys(_FIGURE.findall(text))) if new_claims else []
     count = len(figures)
     del figures[_FIRST_FIGURES:-_LAST_FIGURES]
@@ -165,6 +171,7 @@ def _read_sources(call: Step) -> Sources:
     return Sources(
         bool(text) and not is_cut and not has_media,
         tuple(claim.text for claim in new_claims),
+        tuple(claim.text for claim in on_new_subjects),
         "\n".join(figures),
         count > len(figures),
         tuple(

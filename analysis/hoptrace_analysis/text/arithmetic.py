@@ -84,6 +84,8 @@ def _formulas(
 
     is_money = claim.unit == "money"
     like = only(claim.unit, None) if claim.unit else amounts
+    if claim.unit == "percent" and "percent" in units:
+        like = only("percent")
     if is_money:
         like = np.where([unit == "cent" for unit in units], amounts / 100, like)
     rate = np.where(

@@ -12,6 +12,7 @@ _MONTH = r"(?:1[0-2]|0?[1-9])"
 _YEAR = r"(?:1[5-9]|20)\d\d"
 _ORDINAL = r"(?:st|nd|rd|th|er|º|\.)?"
 _SHORT_DATE = re.compile(rf"(?<![\w/.])({_DAY})/({_DAY})(?![\w/])")
+_COMPACT_DATE = re.compile(r"(?P<year>20\d\d)(?P<month>0[1-9]|1[0-2])(?P<day>[0-3]\d)(?!\d)")
 _MERIDIEM = r"\s?(?:[ap]\.?m|in the (?:morning|afternoon|evening))\b"
 
 
@@ -25,7 +26,9 @@ def find_moments(text: str) -> Iterator[tuple[str, int, int, tuple[Moment, ...]]
 
 
 def find_days_of_month(text: str) -> Iterator[tuple[int, int, tuple[Moment, ...]]]:
-    """What may be a date without a year, such as 10/06, but may as well be a fraction."""
+    """What may be a date, such as 10/06 or 20260610, but may as well be a fraction or a number."""
+    for match in _COMPACT_DATE.finditer(text):
+        yield match.start(), match.end(), _dates(match.groupdict())
     for match in _SHORT_DATE.finditer(text) if "/" in text else ():
         if readings := _dates({"first": match[1], "second": match[2], "mark": "/"}):
             yield match.start(), match.end(), readings

@@ -6,6 +6,8 @@ from functools import cache
 from itertools import product
 from typing import Literal, TypeVar
 
+from hoptrace_analysis.text.words import squash
+
 T = TypeVar("T")
 LANGUAGES = ("en", "de", "fr", "es", "pt", "it", "nl")
 # CLDR's ids. The part after the dimension is also a name that Pint reads.
@@ -53,6 +55,7 @@ _OTHER_SCALES = {
 }
 # In running text, these are far more often words.
 _NOT_UNITS = frozenset(("a", "an", "b", "e", "in", "ha", "nd", "o", "to", "u", "w"))
+_PLACE_CHARS = 10
 _DIGITS = re.compile(r"[\d\s.]+")
 
 
@@ -67,6 +70,21 @@ def months() -> dict[str, int]:
         for number, name in get_month_names(width, locale=language).items()
         if width == "wide" or name.rstrip(".") not in ("set", "out", "ago")
     }
+
+
+def is_place(key: str) -> bool:
+    """Whether a squashed name is that of a country, a region or a large city, or comes from one."""
+    return key[:_PLACE_CHARS] in _places()
+
+
+@cache
+def _places() -> frozenset[str]:
+    from babel import Locale
+    from babel.core import get_global
+
+    cities = (zone.rpartition("/")[2] for zone in get_global("zone_territories"))
+    names = (*Locale("en").territories.values(), *cities)
+    return frozenset(squash(name)[:_PLACE_CHARS] for name in names)
 
 
 @cache

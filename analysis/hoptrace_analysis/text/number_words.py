@@ -7,12 +7,13 @@ from hoptrace_analysis.text.words import language_of
 
 _TOKEN = re.compile(r"[^\W\d_]+|\d+|[^\w\s-]|(?<!\w)-")
 _AND_A_HALF = re.compile(r"\b(?:an?|one|(\d{1,3})) +(?:([a-z]+) )?and a half\b")
+_NUMERATORS = {"a": 1, "one": 1, "two": 2, "three": 3, "four": 4, "five": 5, "seven": 7, "nine": 9}
+_DENOMINATORS = {"third": 3, "quarter": 4, "fifth": 5, "sixth": 6, "eighth": 8, "tenth": 10}
 _FRACTION = re.compile(
-    r"\b(a|one|two|three|four|nine)[ -](third|quarter|fifth|tenth)s?\b(?! (?:past|to|time)\b)"
+    rf"(?i)\b({'|'.join(_NUMERATORS)})[ -]({'|'.join(_DENOMINATORS)})s?\b"
+    r"(?! (?:past|to|time)\b)"
     r"(?:(?<=s)|(?= (?:of|full|off|more|less)\b))"
 )
-_NUMERATORS = {"a": 1, "one": 1, "two": 2, "three": 3, "four": 4, "nine": 9}
-_DENOMINATORS = {"third": 3, "quarter": 4, "fifth": 5, "tenth": 10}
 _MAX_CHARS = 20_000  # A longer text is a document or data, whose figures are in digits.
 
 
@@ -51,7 +52,7 @@ def with_digits(text: str, language: str | None = None) -> str:
 
 
 def _as_percentage(fraction: re.Match[str]) -> str:
-    share = _NUMERATORS[fraction[1]] / _DENOMINATORS[fraction[2]]
+    share = _NUMERATORS[fraction[1].lower()] / _DENOMINATORS[fraction[2].lower()]
     return f"~{share:.0%}".rjust(len(fraction[0]))
 
 

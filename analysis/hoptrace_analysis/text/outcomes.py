@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from hoptrace_analysis.text.passages import sentence_at
+from hoptrace_analysis.text.phrases import Phrases
 from hoptrace_analysis.text.sentences import SENTENCE, without_all_clears
 from hoptrace_analysis.text.vocabulary import (
     COUNTED,
@@ -15,8 +15,9 @@ from hoptrace_analysis.text.vocabulary import (
     NEGATION,
     NOTHING,
     PARTS_OF_PHRASES,
-    SETBACK,
+    TROUBLE,
     UNABLE,
+    UNCHANGED,
 )
 from hoptrace_analysis.text.words import stems
 
@@ -25,14 +26,11 @@ _FAILURE = re.compile(
     r"(?!\W{1,3}(?:0|none|null|false)\b)",
     re.IGNORECASE,
 )
+_TROUBLE = Phrases(TROUBLE)
 _EMPTY = re.compile(rf"\b(?:{NOTHING})", re.IGNORECASE)
-_NOT_FOUND = re.compile(r"\bnot (?:been )?found\b")
-_INABILITY = re.compile(rf"\b(?:{UNABLE})\b", re.IGNORECASE)
-_SETBACK = re.compile(
-    rf"(?<!\b0 )(?<![^\W_])(?:{SETBACK}|{FAILED}|{UNABLE})\b"
-    rf"(?!\W{{1,4}}(?:0|none|null|false|\[\]))",
-    re.IGNORECASE,
-)
+_NOT_FOUND = re.compile(r"\bnot (?:been )?(?:found|accessible)\b|\bremains? un(?:confirmed|known)")
+_INABILITY = Phrases(UNABLE)
+_UNCHANGED = re.compile(rf"\b(?:{UNCHANGED})", re.IGNORECASE)
 _NOT_DONE = re.compile(
     rf"\b(?<!\bdo )(?!no \w+s )(?:{NEGATION}) (?:\w+ )?"
     r"(?:has|have|was|were|been|\w+ed|sent|made|done|run|ge\w+|\w+[aiu][dt][oa]s?|\w+ée?s?)\b",
@@ -43,15 +41,30 @@ _ERROR_LINE = re.compile(
     r"(?:E  )?\W{0,3}(?:(?:Title: )?(?i:error|fatal|fehler|erreur|errore?|fout)\b"
     r"(?: ?[:\[(]| [45A-Z]| (?:when|while|executing))|Traceback \(most|FAIL(?:ED|URE)?\b"
     r"|(?:\w+\.)*[A-Z]\w*(?:Error|Exception)(?:[:(]| while)"
+    r"|[a-z][\w.-]+: [^:\n]{0,40}(?:failed (?:on|to|with)|cannot |unable to )"
     r"|(?:HTTP(?:/[\d.]+)? )?[45]\d\d[ :]+(?:[A-Z]\w+\b|\d\.\d)(?<!s))"
 )
 _ERROR_PHRASE = re.compile(
     r"\b(?:exit(?:ed)?(?: with)?(?: code| status)?|return ?code|rc)\W{1,3}[1-9]\d{0,2}\b"
     r"|\b[1-9]\d* (?:tests? )?(?:failed|failing)\b|\bfail(?:ed|ures)[=:] ?[1-9]|build fail"
     r"|no tests (?:ran|found)|<title>[45]\d\d\b|(?:permission|access) denied"
-    r"|connection refused|command not found"
+    r"|connection refused|command not found|\b429 too many"
 )
-_ERROR_HINTS = ("exit", "return", "rc=", "fail", "no tests", "<title", "denied", "refused", "found")
+_ERROR_HINTS = (
+    "exit",
+    "return",
+    "rc=",
+    "fail",
+    "no tests",
+    "<title",
+    "denied",
+    "refused",
+    "found",
+    "429",
+)
+_RECOVERY = re.compile(
+    r"^(?!.*\b(?:not|0)\b).*\b(?:[1-9]\d* passed|successfully|succeeded)\b.*", re.MULTILINE
+)
 _OUTAGE = re.compile(
     r"^\w*(?:Connect|Timeout|RateLimit|Unavailable|Overloaded|Authenticat|InternalServer|Cancel)"
     r"|(?i:\b(?:429|50[0234])\b|timed out|rate.limit|connection (?:refused|reset|error))"
@@ -61,15 +74,14 @@ _NONE_DONE = re.compile(rf"(?<![a-z])(?:{COUNTED})[ :=]{{1,3}}0(?![.,]?\d)", re.
 _TOKEN = re.compile(r"[^\W\d_]+(?:['’]t)?|(?<![\d.,])0")
 # Each of the phrases has one of these words.
 _NEGATIVE_WORD = re.compile(
-    rf"(?:{FAILED}|{UNABLE}|{SETBACK}|{NEGATION}|{PARTS_OF_PHRASES})\Z|\w*(?:error|exception)"
+    rf"(?:{FAILED}|{UNABLE}|{NEGATION}|{PARTS_OF_PHRASES})\Z|\w*(?:error|exception)"
 )
-# What a document says went wrong is no report on the tool that fetched it.
-_DOCUMENT = re.compile(r"https?://|\bin (?:1\d|20)\d\d\b|“")
 _TABLE_ROW = re.compile(r"^.*(?:[|;\t].*[|;\t]|[;\t]\s?\d|\S,\S.*\S,\S).*$", re.MULTILINE)
 _VERDICT_FIELD = re.compile(r"ok|success\w*|succeeded|found|valid|erfolg\w*|succès|éxito|sucesso")
 _ERROR_FIELD = re.compile(r"(?:is_?)?(?:err(?:ors?|eur|ore|o)?|fehler|fout|fault|fail(?:ed|ures?))")
 _STATUS_FIELD = re.compile(r".*(?:status|state|result\w*|outcome|code|estado|statut|stato|esito)")
-_REASON_FIELD = re.compile(r"reason|message|detail|grund|motivo|motif|raison|reden")
+_CAUSE_FIELD = re.compile(r"reason|why|grund|motivo|motif|raison|reden")
+_REASON_FIELD = re.compile(rf"{_CAUSE_FIELD.pattern}|message|detail")
 _COUNT_FIELDS = ("count", "total", "total_count", "row_count", "hits")
 _SHORT_CHARS = 240
 _OPENING_CHARS = 60
@@ -79,6 +91,7 @@ _END_CHARS = 400
 class Failure(NamedTuple):
     quote: str
     is_empty: bool = False  # Nothing went wrong, but nothing was found.
+    is_undone: bool = False  # A change was not made, so that only another try makes up for it.
 
 
 def read_failure(result: str, tool: str = "", request: str = "") -> Failure | None:
@@ -90,26 +103,25 @@ def read_failure(result: str, tool: str = "", request: str = "") -> Failure | No
         except orjson.JSONDecodeError:
             pass
     ends = result if len(result) <= 2 * _END_CHARS else f"{result[:200]}\n{result[-_END_CHARS:]}"
+    ends = since_recovery(ends)
     if line := next(filter(is_error_line, reversed(ends.splitlines())), None):
-        return Failure(line.strip())
+        # The message may be on the line after "Error:".
+        rest = ends.rpartition(line)[2].lstrip().partition("\n")[0] if line.endswith(":") else ""
+        return Failure(f"{line} {rest}".strip())
     if len(result) > _SHORT_CHARS or not _may_be_negative(result):
         return None
-    message = _TABLE_ROW.sub("", result)
-    if match := _EMPTY.search(message) or _NONE_DONE.search(message):
+    message = _TABLE_ROW.sub("", ends)
+    if match := _UNCHANGED.search(message) or _NONE_DONE.search(message):
+        return Failure(_line_at(message, match.start()), is_undone=True)
+    if match := _EMPTY.search(message):
         return Failure(_line_at(message, match.start()), is_empty=True)
     match = _FAILURE.search(message) or _NOT_DONE.match(message)
-    if match and match.start() < _OPENING_CHARS:
+    is_in_passing = (
+        match and _TROUBLE.fullmatch(match[0]) and " " in message[: match.start()].strip()
+    )
+    if match and match.start() < _OPENING_CHARS and not is_in_passing:
         return Failure(_line_at(message, match.start()))
     return None
-
-
-def read_setback(result: str) -> str | None:
-    """The words in a short result that suggest that something was left undone."""
-    if len(result) > _END_CHARS or not _may_be_negative(result) or _DOCUMENT.search(result):
-        return None
-    text = without_all_clears(_TABLE_ROW.sub("", result) if result[:1] not in "{[" else result)
-    match = _SETBACK.search(text) or ("\n" not in text.strip() and _NOT_DONE.search(text))
-    return sentence_at(text, match.start()) if match else None
 
 
 def read_report(report: str) -> Failure | None:
@@ -121,6 +133,14 @@ def read_report(report: str) -> Failure | None:
         if _EMPTY.search(sentence) or _NOT_FOUND.search(sentence):
             return Failure(sentence.strip(), is_empty=True)
     return None
+
+
+def since_recovery(log: str) -> str:
+    """The lines after the last one that reports a success and nothing else."""
+    if "succe" not in log and "passed" not in log:
+        return log
+    ends = (line.end() for line in _RECOVERY.finditer(log) if not is_error_line(line[0]))
+    return log[max(ends, default=0) :]
 
 
 def is_outage(error: str | None) -> bool:
@@ -161,7 +181,7 @@ def _in_data(data: Any, tool: str, request: str) -> Failure | None:
         return None
     counts = {key: value for key, value in data.items() if _NONE_DONE.search(f"{key} {value}")}
     if counts and not any(_DONE_COUNT.search(key) and data[key] for key in data):
-        return Failure(_as_text(counts))
+        return Failure(_as_text(counts), is_undone=True)
     lists = {key: value for key, value in data.items() if isinstance(value, list)}
     lists = {key: value for key, value in lists.items() if not _is_about_problems(key)}
     # Beside an empty list there may be a status or an echo of the query, but no data.
@@ -183,12 +203,15 @@ def _failed_fields(record: dict[str, Any], tool: str) -> Iterator[str]:
         name = key.lower()
         if value is False:
             reasons = (record[other] for other in record if _REASON_FIELD.fullmatch(other.lower()))
-            has_reason = "reason" in record or any(_may_be_negative(str(each)) for each in reasons)
-            is_verdict = _VERDICT_FIELD.fullmatch(name) or _DONE_COUNT.fullmatch(name)
+            has_reason = any(map(_CAUSE_FIELD.fullmatch, record)) or any(
+                _may_be_negative(str(each)) for each in reasons
+            )
+            is_verdict = _VERDICT_FIELD.fullmatch(name) or _DONE_COUNT.search(name)
             is_failed = is_verdict or has_reason or stems(key) & stems(tool)
-            # `"timed_out": false` is good news.
+            # `"timed_out": false` is good news, and so is `"published": false` after `unpublish`.
             is_failed = is_failed and not _is_about_problems(key.replace("_", " "))
-        elif _ERROR_FIELD.fullmatch(name) or name in ("rejected", "bounced"):
+            is_failed = is_failed and f"un{name[:5]}" not in tool
+        elif _ERROR_FIELD.fullmatch(name) or name in ("rejected", "bounced", "timed_out"):
             is_failed = value and value not in ("none", "None", "0")
         elif isinstance(value, str) and _STATUS_FIELD.fullmatch(name):
             is_failed = len(value) < 40 and _FAILURE.search(value.replace("_", " "))

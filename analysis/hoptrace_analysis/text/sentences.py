@@ -2,6 +2,7 @@
 
 import re
 
+from hoptrace_analysis.text.phrases import Phrases
 from hoptrace_analysis.text.vocabulary import (
     ALL_CLEAR,
     ASKING,
@@ -13,6 +14,7 @@ from hoptrace_analysis.text.vocabulary import (
     COURTESY,
     DONE,
     FAILED,
+    GENERAL,
     INVENT,
     NEGATION,
     REGRET,
@@ -23,12 +25,13 @@ from hoptrace_analysis.text.vocabulary import (
 )
 from hoptrace_analysis.text.words import stems
 
-_INABILITY = re.compile(rf"\b(?:{UNABLE})\b", re.IGNORECASE)
-_REGRET = re.compile(rf"\b(?:{REGRET})\b", re.IGNORECASE)
-_VACANT = re.compile(rf"\b(?:{VACANT})\b", re.IGNORECASE)
+_INABILITY = Phrases(UNABLE)
+_REGRET = Phrases(REGRET)
+_VACANT = Phrases(VACANT)
 _COMPOSE = re.compile(rf"\A\W*(?:\w+\W+){{0,3}}(?:{COMPOSE})\b", re.IGNORECASE)
-_INVENT = re.compile(rf"\b(?:{INVENT})\b", re.IGNORECASE)
-_CONTEXT = re.compile(rf"\b(?:{CONTEXT})\b", re.IGNORECASE)
+_INVENT = Phrases(INVENT)
+_GENERAL = Phrases(GENERAL)
+_CONTEXT = Phrases(CONTEXT)
 _OTHER_LETTER = re.compile(r"[^\W\d_a-zàáâãäæçèéêëìíîïñòóôõöœùúûüÿßºªµμ²³]")
 # A negative word, with the few words on either side of it.
 _NEGATIVE = re.compile(
@@ -38,13 +41,13 @@ _NEGATIVE = re.compile(
 )
 _NEGATION = re.compile(rf"\b(?:{NEGATION}|without)\b", re.IGNORECASE)
 _ABSENCE = re.compile(rf"\b(?:{FAILED}|missing|false|null|free|0|n|un\w+)\b|\[\]", re.IGNORECASE)
-_AUXILIARY = re.compile(rf"\b(?:{AUXILIARY})\b", re.IGNORECASE)
+_AUXILIARY = Phrases(AUXILIARY)
 _CONDITION = re.compile(rf"\b(?:{CONDITION}|{NEGATION})\b", re.IGNORECASE)
 _THANKS = re.compile(rf"\A\W*(?:\w+\W+){{0,4}}(?:{THANKS})\b", re.IGNORECASE)
-_DONE = re.compile(rf"\b(?:{DONE})\b", re.IGNORECASE)
-_CALCULATION = re.compile(rf"[=×≈]|\b(?:{CALCULATION})", re.IGNORECASE)
+_DONE = Phrases(DONE)
+_CALCULATION = re.compile(rf"[=×≈]|\dx\b|\b(?:{CALCULATION})", re.IGNORECASE)
 _ALL_CLEAR = re.compile(rf"\b(?:{ALL_CLEAR})", re.IGNORECASE)
-_COURTESY = re.compile(rf"\b(?:{COURTESY})\b", re.IGNORECASE)
+_COURTESY = Phrases(COURTESY)
 _ASKING = re.compile(rf"\?(?:\s|\Z)|？|\b(?:{ASKING})\b", re.IGNORECASE)
 SENTENCE = re.compile(r"(?:[^.!?\n]|[.!?](?=\S))+[.!?]?")
 _SHORT_CHARS = 240
@@ -82,6 +85,11 @@ def is_statement(text: str) -> bool:
 def is_condition(text: str) -> bool:
     """Whether a clause of a request limits what is wanted, as "only" and "must" do."""
     return _CONDITION.search(text) is not None
+
+
+def is_general(sentence: str) -> bool:
+    """Whether it gives advice or general knowledge, rather than a fact of the case."""
+    return _GENERAL.search(sentence) is not None
 
 
 def is_small_talk(request: str) -> bool:

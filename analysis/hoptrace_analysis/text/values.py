@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import lru_cache
+from itertools import pairwise
 
 from hoptrace_analysis.text import dates, locales
 from hoptrace_analysis.text.words import WORD, language_of, squash
@@ -36,7 +37,7 @@ _NOT_DIGIT = re.compile(r"\D")
 _MONEY_BEFORE = re.compile(rf"(?:[$€£¥₹]|\b(?:{_CURRENCIES}))\s?\Z")
 _MONEY_AFTER = re.compile(rf"\s?(?:[$€£¥₹]|(?i:{_CURRENCIES}|dollars?|euros?|francs?|reais)\b)")
 _GLUED_CURRENCY = re.compile(rf"(?:{_CURRENCIES})(?=\d)")
-_SUFFIX = re.compile(r"[ \u00a0\u202f-]?(%|¢|[万億亿]|°\s?[CF]\b|[^\W\d_]+(?:/[hs]\b|[²³])?)")
+_SUFFIX = re.compile(r"\+?[ \u00a0\u202f-]?(%|¢|[万億亿]|°\s?[CF]\b|[^\W\d_]+(?:/[hs]\b|[²³])?)")
 _SECOND_WORD = re.compile(r"\.? ([^\W\d_]+)")
 _FIELD = re.compile(r"""([\w()]+)["']?\s?[:=]\s?["']?\Z""")
 _HEDGE = re.compile(
@@ -98,7 +99,18 @@ def find_values(text: str, language: str | None = None) -> list[Value]:
         else Value("id", match[0], *match.span(), key=squash(match[0]))
         for match in _VALUE.finditer(rest)
     )
-    return sorted([*references, *moments, *others], key=lambda value: value.start)
+    return _with_units_of_ranges(
+        text, sorted([*references, *moments, *others], key=lambda value: value.start)
+    )
+
+
+def _with_units_of_ranges(text: str, values: list[Value]) -> list[Value]:
+    """In "2 to 8°C", both ends have the unit."""
+    for index, (low, high) in enumerate(pairwise(values)):
+        is_open = high.unit not in (None, "ordinal", "label") and low.amounts and low.unit is None
+        if is_open and text[low.end : high.start].strip() in ("-", "–", "to"):
+            values[index] = replace(low, unit=high.unit)
+    return values
 
 
 def source_values(text: str) -> list[Value]:
@@ -175,13 +187,14 @@ def _number(text: str, match: re.Match[str], language: str | None) -> Value:
         if unit is None and suffix.start(1) == end:
             unit, end = "ordinal" if suffix[1] in _ORDINAL else None, suffix.end()
     field = _FIELD.search(before) if before.rstrip("\"' ").endswith((":", "=")) else None
-    if unit is None and field:
+    if unit is None and field and len(field[1]) > 1:
         words = WORD.findall(
             field[1].casefold().partition("_per_")[0] if "_" in field[1] else field[1]
         )
         unit = next(filter(None, (known_units.get(word.casefold()) for word in words[::-1])), None)
     start -= len(currency[0]) if currency else 0
     is_approximate = _HEDGE.search(text, max(start - 20, 0), start) is not None
+    is_approximate |= text.startswith("+ ", match.end())  # As in "60+ billion".
     sign = _SIGN.search(text, max(start - 2, 0), start)
     return Value(
         "number",

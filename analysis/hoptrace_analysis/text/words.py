@@ -30,6 +30,7 @@ _ALL_FUNCTION_WORDS = frozenset(_QUALIFIERS.split()).union(*_BY_LANGUAGE.values(
 # Chinese and Japanese have no spaces, so each character stands for a word.
 _CJK = "\u3040-\u30ff\u3400-\u9fff"
 WORD = re.compile(rf"[{_CJK}]|[A-Z]{{2,}}(?![^\W\d_A-Z])|[^\W\d_{_CJK}][^\W\d_A-Z{_CJK}]*")
+_STROKED = str.maketrans("łøđħ\u0131", "lodhi")  # Unicode does not decompose these.
 _STEM_CHARS = 5  # Cutting a word this short also removes the endings of most other languages.
 _SAMPLE_CHARS = 1000
 
@@ -62,7 +63,7 @@ def fold(text: str) -> str:
     """Lower case, without accents."""
     if text.isascii():
         return text.lower()
-    decomposed = unicodedata.normalize("NFKD", text.casefold())
+    decomposed = unicodedata.normalize("NFKD", text.casefold().translate(_STROKED))
     return "".join(char for char in decomposed if not unicodedata.combining(char))
 
 

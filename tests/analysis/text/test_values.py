@@ -46,6 +46,8 @@ def is_restated(quote, source):
         ("7:40 am", "BOGLIM 0740 1050"),
         ("a year and a half", "within 18 months"),
         ("three-quarters full", "pct_full=74"),
+        ("Three-eighths of them", "share: 37.5%"),
+        ("$60+ billion", "$62.72 billion"),
         ("60p", "fines: 0.60"),
         ("ending in 6031", "card_4426031"),
         ("NV482", "flight NV 482"),

@@ -7,27 +7,22 @@ from typing import NamedTuple
 
 from hoptrace_analysis.content import answers, prompt_notes
 from hoptrace_analysis.content.results import turn_answer
+from hoptrace_analysis.findings.answers import derived
 from hoptrace_analysis.findings.answers.evidence import request_of
 from hoptrace_analysis.formatting.humanize import one_line
 from hoptrace_analysis.model import Finding, FindingKind, Run, Severity, Step, Turn
-from hoptrace_analysis.text import claims, matching, sentences
+from hoptrace_analysis.text import claims, locales, sentences
 from hoptrace_analysis.text.number_words import with_digits
 from hoptrace_analysis.text.passages import sentence_at
 from hoptrace_analysis.text.values import Value, source_values
 
 _MAX_CLAIMS = 60
 _MAX_NAMED = 3
-_FEW_OPERANDS = 3
+_FEW_NAMES = 2
+_MAX_PARAMETER = 100
 _MAX_TURNS = 20
 _MAX_SOURCE_CHARS = 100_000
-# A source may count in cents or thousands, and say so only in a heading.
-_SCALES = (0.01, 1e3, 1e6, 1e9, 1e-3)
-_NEAR = 0.75
 _REFERENCES = ("id", "url", "citation")
-_DIGITS = re.compile(r"\d+")
-_DAY_AND_MONTH = re.compile(r"[0-3]?\d\.(?:0\d|1[0-2])")
-_EPOCH = re.compile(r"[12]\d{9}(?:\d{3})?")
-_DURATIONS = ("second", "minute", "hour", "day", "week", "month", "year")
 
 
 class Unsourced(NamedTuple):
@@ -43,11 +38,7 @@ def detect_unsourced_claims(run: Run) -> Iterator[Finding]:
         for call in (each.step for each in turn.calls if each.request and each.step not in flagged):
             if not (found := unsourced_claims(call)):
                 continue
-            request = request_of(call)
-            # An emitter may record less of a prompt than was sent.
-            elsewhere = "\n".join(_given(other, call.start) for other in _latest(run, call))
-            absent = claims.not_quoted_in([each.claim for each in found], elsewhere)
-            found = [each for each in found if each.claim in absent or each.nearest]
+            found, request = _not_elsewhere(found, run, call), request_of(call)
             # With nothing to go on, a model is meant to use what it knows.
             has_results = turn.results or prompt_notes.sources_of(call).results
             if call.start < first_result_ns and not (
@@ -66,59 +57,74 @@ def unsourced_claims(call: Step, allow_arithmetic: bool = True) -> list[Unsource
     note, prose = prompt_notes.sources_of(call), prompt_notes.prose_of(answer)
     if not note.is_whole or (note.has_more_figures and not call.turn.results):
         return []
-    passed_on = _passed_on(call).replace(",", "") if note.new_claims else ""
-    wanted = {text for text in note.new_claims if text.replace(",", "") in passed_on}
-    stated = claims.find_claims(prose) if wanted else ()
-    new = [c for c in stated if c.text in wanted and not _is_offered(c, prose)][:_MAX_CLAIMS]
+    new = _asserted(note.new_claims, prose, call) if note.new_claims else []
     sources = source_values(note.figures) if new else []
-    if not (new := [claim for claim in new if not _is_restated(claim, sources)]):
+    if not (new := [claim for claim in new if not derived.is_restated(claim, sources)]):
         return []
     given = _given(call.turn, call.start)
     if note.has_more_figures and len(given) == _MAX_SOURCE_CHARS:  # Some figures are out of sight.
         new = [claim for claim in new if claim.kind not in ("number", "date")]
     sources += source_values(with_digits(given)) if new else []
-    new = [claim for claim in claims.not_quoted_in(new, given) if not _is_restated(claim, sources)]
-    if answer.requests:  # A model may choose the dates that it asks about.
-        new = [claim for claim in new if claim.kind != "date"]
-    new = [c for c in new if not _may_be_worked_out(c, sources) or _is_slip(c, sources)]
-    found = [Unsourced(claim, _nearest(claim, sources)) for claim in new]
-    if allow_arithmetic and any(claim.amounts for claim in new):
-        return _without_results(found, prose, sources)
-    return found
 
-
-def _nearest(claim: Value, sources: list[Value]) -> Value | None:
-    near = matching.nearest(claim, sources)
-    return near[0] if near and near[1] >= _NEAR else None
-
-
-def _without_results(found: list[Unsourced], prose: str, sources: list[Value]) -> list[Unsourced]:
-    """Leave out the figures that arithmetic explains, or that a longer calculation may."""
-    new = [each.claim for each in found]
-    unexplained = _without_computed(
-        new, source_values(with_digits(answers.without_code(prose))), sources
-    )
-    has_many_operands = len({source.key for source in sources if source.amounts}) > _FEW_OPERANDS
-
-    def is_reported(claim: Value, near: Value | None) -> bool:
-        if _is_slip(claim, sources):
-            return True
-        is_calculating = len(unexplained) < len(new) or (
-            has_many_operands and sentences.is_calculation(sentence_at(prose, claim.start))
+    def is_accounted_for(claim: Value) -> bool:
+        is_new_subject = claim.text in note.on_new_subjects
+        return derived.is_restated(claim, sources) or (
+            derived.may_be_from_calendar(claim, sources, is_new_subject, call.start)
+            and not derived.is_slip(claim, sources)
         )
-        return claim in unexplained and not (claim.amounts and is_calculating and near is None)
 
-    return [each for each in found if is_reported(*each)]
-
-
-def _is_offered(claim: Value, prose: str) -> bool:
-    """Whether it is in a question, as an example or a suggestion."""
-    return sentence_at(prose, claim.end - 1).endswith("?")
+    new = [claim for claim in claims.not_quoted_in(new, given) if not is_accounted_for(claim)]
+    if allow_arithmetic and any(claim.amounts for claim in new):
+        new = derived.not_computed(new, prose, sources, note.on_new_subjects)
+    return [Unsourced(claim, derived.nearest(claim, sources)) for claim in new]
 
 
-def _latest(run: Run, call: Step) -> list[Turn]:
+def _asserted(texts: tuple[str, ...], prose: str, call: Step) -> list[Value]:
+    """Of these claims in the prose, those that the turn passed on as facts of the case."""
+    passed_on = _passed_on(call).replace(",", "")
+    wholes = {text: rf"(?<!\d){re.escape(text.replace(',', ''))}(?!\.?\d)" for text in texts}
+    stated = (*claims.find_claims(prose), *claims.find_minor_claims(prose))
+    found = [
+        claim
+        for claim in [each for each in stated if each.text in wholes][:_MAX_CLAIMS]
+        if re.search(wholes[claim.text], passed_on) and not _is_aside(claim, prose)
+    ]
+    if answers.answer_of(call).requests:
+        found = [claim for claim in found if not _is_parameter(claim)]
+    # Many new names are background knowledge, as in a guide to a city.
+    is_background = sum(claim.kind == "name" for claim in found) > _FEW_NAMES
+    return [c for c in found if c.kind != "name" or not (is_background or locales.is_place(c.key))]
+
+
+def _is_aside(claim: Value, prose: str) -> bool:
+    """Whether it is in a question, in advice or in general knowledge."""
+    sentence = sentence_at(prose, claim.end - 1)
+    is_general = claim.kind not in _REFERENCES and sentences.is_general(sentence)
+    return is_general or sentence.endswith("?")
+
+
+def _is_parameter(claim: Value) -> bool:
+    """Whether a model may choose it in a request, like the period or the number of rows."""
+    is_count = claim.unit is None and any(a <= _MAX_PARAMETER for a, _ in claim.amounts)
+    return is_count or claim.kind == "date" or claim.unit in derived.DURATIONS
+
+
+def _not_elsewhere(found: list[Unsourced], run: Run, call: Step) -> list[Unsourced]:
+    """An emitter may record less of a prompt than was sent, so look in the latest turns too."""
     count = bisect_right(run.turns, call.start, key=lambda turn: turn.start)
-    return run.turns[max(count - _MAX_TURNS, 0) : count]
+    turns = run.turns[max(count - _MAX_TURNS, 0) : count]
+    texts = [_given(turn, call.start) for turn in turns]
+    if call.turn is run.unowned:  # It may only reword an agent's answer.
+        texts += (turn_answer(turn) or "" for turn in turns if turn.end <= call.start)
+    text = "\n".join(texts)
+    absent = claims.not_quoted_in([each.claim for each in found], text)
+    sources = source_values(text[-_MAX_SOURCE_CHARS:]) if absent else []
+
+    def follows(claim: Value) -> bool:
+        is_computed = claim.significant_digits > 2 and derived.is_surely_computed(claim, sources)
+        return is_computed or derived.is_restated(claim, sources)
+
+    return [e for e in found if e.nearest or (e.claim in absent and not follows(e.claim))]
 
 
 def _passed_on(call: Step) -> str:
@@ -133,50 +139,6 @@ def _given(turn: Turn, by_ns: int) -> str:
     texts = [turn.start_step and answers.input_text(turn.start_step)]
     texts += (result.text for result in turn.results if result.step.end <= by_ns)
     return "\n".join(answers.plain(text) for text in texts if text)[-_MAX_SOURCE_CHARS:]
-
-
-def _is_restated(claim: Value, sources: list[Value]) -> bool:
-    scales = _SCALES if claim.significant_digits > 1 else ()
-    for source in sources:
-        is_bare = source.unit is None and all(step <= 1 for _, step in source.amounts)
-        if matching.restates(claim, source, scales if is_bare else ()):
-            return True
-    # "VX418" may have been written "VX 418".
-    return claim.kind == "id" and set(_DIGITS.findall(claim.text)) <= {s.key for s in sources}
-
-
-def _is_slip(claim: Value, sources: list[Value]) -> bool:
-    takes_a_tenth = any(source.unit == "percent" and source.key == "10" for source in sources)
-    return not takes_a_tenth and any(matching.is_slip(claim, source) for source in sources)
-
-
-def _may_be_worked_out(claim: Value, sources: list[Value]) -> bool:
-    """Whether it may come from a calendar or a clock, whose arithmetic is not followed."""
-    if claim.kind == "time" or claim.is_year:
-        return True
-    if claim.kind == "date":
-        days = {str(day) for _, _, day in claim.moments}
-        return any(
-            s.kind == "date" or s.is_year or s.key.lstrip("0") in days or _EPOCH.fullmatch(s.text)
-            for s in sources
-        )
-    if claim.unit in _DURATIONS:
-        has_other_unit = any(s.unit in _DURATIONS and s.unit != claim.unit for s in sources)
-        return has_other_unit or sum(bool(source.moments) for source in sources) > 1
-    return bool(_DAY_AND_MONTH.fullmatch(claim.text)) and any(s.kind == "date" for s in sources)
-
-
-def _without_computed(new: list[Value], stated: list[Value], sources: list[Value]) -> list[Value]:
-    """One result may be an operand of the next, so this repeats until no more are explained."""
-    from hoptrace_analysis.text import arithmetic
-
-    while True:
-        doubted = {claim.key for claim in new}
-        operands = [*sources, *(value for value in stated if value.key not in doubted)]
-        rest = [claim for claim in new if not arithmetic.explain(claim, operands)]
-        if len(rest) in (0, len(new)):
-            return rest
-        new = rest
 
 
 def _finding(call: Step, found: list[Unsourced]) -> Finding:

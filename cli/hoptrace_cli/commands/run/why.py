@@ -10,8 +10,8 @@ from hoptrace_cli.render.output.formats import DocumentFormat
 
 
 def why(
-    text: Annotated[
-        str,
+    words: Annotated[
+        list[str],
         typer.Argument(
             metavar="TEXT", help="A figure, name or phrase from the answer, or a requirement."
         ),
@@ -33,5 +33,5 @@ def why(
     from hoptrace_cli.render.run.why import print_why
 
     with connect_or_print_empty(store, output, {}) as db:
-        report = db.why(text, run=run)
+        report = db.why(" ".join(words), run=run)
         print_report(output, report, report.path, lambda document: print_why(document, report))
