@@ -46,11 +46,10 @@ def is_model_call(span: Span) -> bool:
     attributes = span.attributes
     if span.name.startswith(("invoke_", "execute_tool ")) or "litellm.call_id" in attributes:
         return False  # LiteLLM writes its calls onto other spans.
-    return (
-        any(attributes.get(key) in kinds for key, kinds in _CALL_KINDS.items())
-        or any(key in attributes for key in _CALL_KEYS)
-        or span.name == "raw_gen_ai_request"
-    )
+    for key, kinds in _CALL_KINDS.items():
+        if key in attributes and attributes[key] in kinds:
+            return True
+    return span.name == "raw_gen_ai_request" or not attributes.keys().isdisjoint(_CALL_KEYS)
 
 
 @lru_cache(maxsize=65_536)

@@ -15,7 +15,7 @@ from hoptrace._protocol import spool
 from hoptrace_analysis.model.span import Span
 from hoptrace_collector.store.file import DatabaseFile, StoreError
 from hoptrace_collector.store.group_commit import GroupCommit
-from hoptrace_collector.store.prompts.write import Abridged, abridge
+from hoptrace_collector.store.prompts.write import Abridged
 from hoptrace_collector.store.writer import Writer
 
 _PREFIX = "hoptrace.journal-"
@@ -55,7 +55,7 @@ class Journal:
         if len(spans) <= _MAX_REQUEST_SPANS and not self._writer.error:
             # If the journal cannot be written, the database either takes them or gives the cause.
             with suppress(OSError):
-                return self._appends.submit((request, abridge(spans)))
+                return self._appends.submit((request, self._writer.abridge(spans)))
         return self._writer.append(spans)
 
     def flush(self) -> None:

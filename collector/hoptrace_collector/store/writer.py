@@ -31,6 +31,7 @@ class Writer:
     def __init__(self, file: DatabaseFile) -> None:
         self._file = file
         self._known_chunks = write.KnownChunks()
+        self._splitter = write.Splitter()
         self.error: str | None = None  # Why the last commit failed, if it did.
         self._commits = GroupCommit(self._commit)
         self._small_batches = GroupCommit[list[Span]](
@@ -56,7 +57,10 @@ class Writer:
             self._known_chunks.forget(trace_ids)
 
     def _append(self, spans: list[Span]) -> None:
-        self.append_abridged([write.abridge(spans)])
+        self.append_abridged([self.abridge(spans)])
+
+    def abridge(self, spans: list[Span]) -> write.Abridged:
+        return write.abridge(spans, self._splitter)
 
     def append_abridged(self, batches: list[write.Abridged]) -> None:
         stored, chunks = [span for batch in batches for span in batch.spans], _chunks_of(batches)

@@ -71,6 +71,20 @@ def test_chunks_are_whole_characters_and_join_to_the_attributes(attributes, repe
     )
 
 
+@settings(derandomize=True, max_examples=50, deadline=None)
+@given(st.lists(st.tuples(st.integers(0, 2), st.text('}é😀"a'), st.integers(1, 3000)), max_size=6))
+def test_remembering_the_latest_prompt_changes_no_chunk(edits):
+    prompt, latest = "", {}
+    for removed, added, repeats in edits:
+        prompt = prompt[: len(prompt) - removed] + added * repeats
+        attributes = {"a": added, "input.value": prompt, "b": removed}
+        found = chunks.split(attributes, 0, latest)
+        assert found == chunks.split(attributes, 0)
+        assert found.size == sum(
+            len(found.texts[each]) for each in chunks.text_ids(found.root, found.lists)
+        )
+
+
 @pytest.mark.parametrize("form", FORMS)
 def test_spans_read_as_they_were_sent_through_restarts_and_resends(store, form):
     batches, _ = loops(form=form)

@@ -20,6 +20,7 @@ ID_BYTES = 8  # An id is unique within its trace only.
 _CHUNK = re.compile(rb".{1,512}+[^}]{0,8192}+[\x80-\xbf]*+", re.DOTALL)
 _MIN_GROUP, _MAX_ROOT = 4, 32
 _ENDS_GROUP = 16  # One id in this many ends a group of ids.
+_OPEN_ID, _COMMA_ID, _CLOSE_ID = (sha256(mark).digest()[:ID_BYTES] for mark in (b"{", b",", b"}"))
 
 
 class Chunks(NamedTuple):
@@ -29,8 +30,25 @@ class Chunks(NamedTuple):
     lists: dict[bytes, bytes]
 
 
-def split(attributes: Mapping[str, Any], min_prompt_bytes: int) -> Chunks | None:
-    """Return the chunks of the attributes as JSON, or None if their prompt is short."""
+class _Cut(NamedTuple):
+    """One part of a span's attributes, in pieces."""
+
+    text: bytes
+    pieces: list[bytes]
+    ids: list[bytes]
+
+
+# The parts of a trace's latest prompt, by name. `split` reads and replaces them.
+Cuts = dict[str | None, _Cut]
+
+
+def split(
+    attributes: Mapping[str, Any], min_prompt_bytes: int, latest: Cuts | None = None
+) -> Chunks | None:
+    """Return the chunks of the attributes as JSON, or None if their prompt is short.
+
+    `latest` only saves time: what a prompt repeats of it is not cut and hashed again.
+    """
     # Each part of the prompt starts a chunk, as it would otherwise move when one before it grows.
     parts = [
         (name, orjson.dumps({key: attributes[key] for key in keys}))
@@ -38,19 +56,34 @@ def split(attributes: Mapping[str, Any], min_prompt_bytes: int) -> Chunks | None
     ]
     if sum(len(text) for name, text in parts if name) < min_prompt_bytes:
         return None
-    pieces = [b"{"]
-    for _, text in parts:
-        pieces += _CHUNK.findall(text, 1, len(text) - 1)
+    latest = {} if latest is None else latest
+    pieces, ids = [b"{"], [_OPEN_ID]
+    for name, text in parts:
+        latest[name] = cut = _cut(text, latest.get(name))
+        pieces += cut.pieces
         pieces.append(b",")
-    pieces[-1] = b"}"
-    ids = [sha256(piece).digest()[:ID_BYTES] for piece in pieces]
+        ids += cut.ids
+        ids.append(_COMMA_ID)
+    pieces[-1], ids[-1] = b"}", _CLOSE_ID
     texts = dict(zip(ids, pieces, strict=True))
     lists: dict[bytes, bytes] = {}
     while len(ids) > 1:
         groups = [b"".join(ids)] if len(ids) <= _MAX_ROOT else list(_groups(ids))
         ids = [sha256(b"\0" + group).digest()[:ID_BYTES] for group in groups]
         lists.update(zip(ids, groups, strict=True))
-    return Chunks(ids[0], sum(map(len, pieces)), texts, lists)
+    return Chunks(ids[0], 1 + sum(len(text) - 1 for _, text in parts), texts, lists)
+
+
+def _cut(text: bytes, earlier: _Cut | None) -> _Cut:
+    """Cut the inside of a JSON object. If it continues an earlier one, only its end is read."""
+    pieces, ids, start = [], [], 1
+    if earlier:
+        last_start = len(earlier.text) - 1 - len(earlier.pieces[-1])
+        # Where a piece ends depends on the byte after it.
+        if text.startswith(memoryview(earlier.text)[: last_start + 1], 0, -1):
+            pieces, ids, start = earlier.pieces[:-1], earlier.ids[:-1], last_start
+    new = _CHUNK.findall(text, start, len(text) - 1)
+    return _Cut(text, pieces + new, ids + [sha256(piece).digest()[:ID_BYTES] for piece in new])
 
 
 def _groups(ids: list[bytes]) -> Iterator[bytes]:

@@ -1,5 +1,6 @@
 """Adds the chunks of new spans that their traces do not have yet."""
 
+import threading
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -10,9 +11,10 @@ import pyarrow as pa
 from hoptrace_analysis.content import prompts
 from hoptrace_analysis.facts.run_content import note_question
 from hoptrace_analysis.model.span import Span
-from hoptrace_collector.store.prompts.chunks import Chunks, split
+from hoptrace_collector.store.prompts.chunks import Chunks, Cuts, split
 
 _MIN_PROMPT_BYTES = 4096
+_MAX_LATEST_BYTES = 16 * 2**20
 _MAX_KNOWN_CHUNKS = 500_000  # About 50 MB.
 # Where a span's whole attributes are: their chunk, the first seq that any part of it has, and size.
 PROMPT_TYPE = pa.struct({"id": pa.binary(), "first_seq": pa.int64(), "bytes": pa.int64()})
@@ -27,10 +29,38 @@ class Abridged(NamedTuple):
     chunks: dict[int, Chunks]  # Of each one that was abridged, by its index.
 
 
-def abridge(spans: list[Span]) -> Abridged:
-    stored, chunks = spans.copy(), {}
+class Splitter:
+    """Splits prompts, and remembers the latest one of each recent trace. It is thread-safe."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._traces: OrderedDict[str, tuple[Cuts, int]] = OrderedDict()
+        self._bytes = 0
+
+    def split(self, span: Span) -> Chunks | None:
+        with self._lock:
+            latest = self._take(span.trace_id)
+        found = split(span.attributes, _MIN_PROMPT_BYTES, latest)
+        if latest:
+            size = sum(2 * len(cut.text) for cut in latest.values())  # Whole, and in pieces.
+            with self._lock:
+                self._take(span.trace_id)  # Another thread may have put one there meanwhile.
+                self._traces[span.trace_id] = latest, size
+                self._bytes += size
+                while self._bytes > _MAX_LATEST_BYTES:
+                    self._take(next(iter(self._traces)))
+        return found
+
+    def _take(self, trace_id: str) -> Cuts:
+        latest, size = self._traces.pop(trace_id, ({}, 0))
+        self._bytes -= size
+        return latest
+
+
+def abridge(spans: list[Span], splitter: Splitter | None = None) -> Abridged:
+    stored, chunks, splitter = spans.copy(), {}, splitter or Splitter()
     for index, span in enumerate(spans):
-        if prompts.is_model_call(span) and (found := split(span.attributes, _MIN_PROMPT_BYTES)):
+        if prompts.is_model_call(span) and (found := splitter.split(span)):
             stored[index], chunks[index] = prompts.abridged(span), found
             note_question(span, stored[index])
     return Abridged(stored, chunks)
