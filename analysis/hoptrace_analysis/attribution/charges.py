@@ -10,6 +10,7 @@ from hoptrace_analysis.model import Call, Channel, CostSum, Handoff, Run, Turn
 
 _BYTES_PER_TOKEN = 4
 _DATA_CHANNELS = (Channel.STATE, Channel.VALUE)
+_NOT_FROM_AGENT = (Channel.ENTRY, *_DATA_CHANNELS)
 
 
 @dataclass(slots=True)
@@ -29,7 +30,7 @@ def charge_handoffs(run: Run) -> None:
         received = [handoff for handoff in turn.inbound if handoff.channel is not Channel.ENTRY]
         entries = [h for h in turn.inbound if h.channel is Channel.ENTRY]
         paying = entries or _inherited_payers(turn, payers)
-        started_by_agent = any(_is_start_by_agent(handoff) for handoff in (*paying, *received))
+        started_by_agent = any(map(_is_start_by_agent, (*paying, *received)))
         history = payers[turn] = [(turn.start, paying)]
         for interval in _intervals(turn, received):
             paying = [
@@ -50,7 +51,7 @@ def charge_handoffs(run: Run) -> None:
 
 
 def _is_start_by_agent(handoff: Handoff) -> bool:
-    return handoff.starts_turn and handoff.channel not in (Channel.ENTRY, *_DATA_CHANNELS)
+    return handoff.starts_turn and handoff.channel not in _NOT_FROM_AGENT
 
 
 def _inherited_payers(

@@ -11,14 +11,16 @@ from hoptrace_analysis.model import Channel, Repair, Run, Step, Trace
 
 def parent_trace_id(trace: Trace) -> str | None:
     """The trace that this trace's root links to, if it links to exactly one other trace."""
-    links = [link for root in _true_roots(trace) for link in root.links]
+    links = [link for root in trace.roots for link in root.links if _is_true_root(root)]
+    if not links:
+        return None
     linked = {link.ref[0] for link in links if link.channel is not Channel.STATE}
     linked.discard(trace.trace_id)
     return linked.pop() if len(linked) == 1 else None
 
 
-def _true_roots(trace: Trace) -> list[Step]:
-    return [step for step in trace.roots if step.span.parent_span_id is None]
+def _is_true_root(step: Step) -> bool:
+    return step.span.parent_span_id is None
 
 
 def resume_keys(trace: Trace) -> set[str]:
@@ -88,8 +90,9 @@ def group_into_runs(traces: list[Trace]) -> list[Run]:
         )
         for trace in run_traces:
             if (parent := parents.get(trace.trace_id)) and parent not in by_id:
+                root = next(filter(_is_true_root, trace.roots))
                 note = f"continues a trace that is missing ({parent})"
-                run.repairs.append(Repair("missing_link", _true_roots(trace)[0], note))
+                run.repairs.append(Repair("missing_link", root, note))
         runs.append(run)
     return runs
 

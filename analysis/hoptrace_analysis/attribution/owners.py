@@ -22,7 +22,8 @@ def find_owners(run: Run) -> None:
     if len(run.traces) > 1:
         merge_sources(run)
     for step in run.steps:
-        _refine_role(step)
+        if step.children or step.is_idle:
+            _refine_role(step)
         parent = step.parent
         step.is_detached = parent is not None and _is_detached(step, parent)
         enclosing = run.unowned if parent is None or step.is_detached else parent.turn

@@ -74,10 +74,17 @@ def attribute(
 
 
 def read_traces(spans: Iterable[Span]) -> list[Trace]:
-    by_trace: dict[str, list[Step]] = defaultdict(list)
+    by_trace: dict[str, list[Span]] = defaultdict(list)
     for span in spans:
-        by_trace[span.trace_id].extend(dialects.read(span))
-    return [repair_trace(trace_id, steps) for trace_id, steps in by_trace.items()]
+        by_trace[span.trace_id].append(span)
+    return list(map(read_trace, by_trace.values()))
+
+
+def read_trace(spans: list[Span]) -> Trace:
+    steps: list[Step] = []
+    for span in spans:
+        steps += dialects.read(span)
+    return repair_trace(spans[0].trace_id, steps)
 
 
 def attribute_runs(

@@ -50,7 +50,8 @@ def _instructions(step: Step, request: dict[str, Any]) -> Any:
     in_request = first_present(request | parse_object(request.get("config")), _SYSTEM_PROMPT_KEYS)
     if found := payloads.system_instructions_of(step) or in_request:
         return found
-    for pattern in payloads.FLATTENED_PREFIXES[semconv.INPUT]:
+    is_flattened = payloads.has_flattened_messages(attributes, semconv.INPUT)
+    for pattern in payloads.FLATTENED_PREFIXES[semconv.INPUT] if is_flattened else ():
         if attributes.get((first := pattern.format(0)) + "role") == "system":
             fields = {
                 k.removeprefix(first): v for k, v in attributes.items() if k.startswith(first)

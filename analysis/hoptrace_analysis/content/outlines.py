@@ -192,7 +192,8 @@ def _blocks(text: str, size: int, count: int) -> Sequence[bytes]:
 
 
 def _digests(blocks: Sequence[bytes]) -> str:
-    return struct.pack(f">{len(blocks)}H", *[crc32(block) & 0xFFFF for block in blocks]).hex()
+    checksums = struct.pack(f">{len(blocks)}I", *map(crc32, blocks))
+    return memoryview(checksums).cast("H")[1::2].hex()  # The low half of each.
 
 
 _repeated = lru_cache(maxsize=64)(_with_blocks)

@@ -16,7 +16,8 @@ __all__ = ["TABLES", "cost_and_time", "events", "incidents", "keys", "tabulate"]
 
 
 def tabulate(runs: list[Run]) -> dict[str, pa.Table]:
-    listed = [run for run in runs if run.is_listed]
+    every = {run: (run.id, run.start) for run in runs}
+    listed = {run: keys for run, keys in every.items() if run.is_listed}
     return {
-        table.name: table.to_arrow(runs if table.includes_unlisted else listed) for table in TABLES
+        table.name: table.to_arrow(every if table.includes_unlisted else listed) for table in TABLES
     }

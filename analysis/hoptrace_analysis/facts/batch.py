@@ -25,17 +25,19 @@ def read_traces(spans: Iterable[Span]) -> list[Trace]:
     by_trace: dict[str, list[Span]] = defaultdict(list)
     for span in spans:
         by_trace[span.trace_id].append(span)
-    traces = []
-    for trace_id, trace_spans in by_trace.items():
-        try:
-            with time_limit(len(trace_spans)):
-                [trace] = pipeline.read_traces(trace_spans)
-            # Callers read its keys too, so that must not raise either.
-            _ = trace.may_be_copy, is_standalone(trace)
-        except Exception as error:
-            trace = _unreadable_trace(trace_id, trace_spans, _describe(error))
-        traces.append(trace)
-    return traces
+    return list(map(read_trace, by_trace.values()))
+
+
+def read_trace(spans: list[Span]) -> Trace:
+    """Read one trace's spans. If that raises, the trace has the cause as its `analysis_error`."""
+    try:
+        with time_limit(len(spans)):
+            trace = pipeline.read_trace(spans)
+        # Callers read its keys too, so that must not raise either.
+        _ = trace.may_be_copy, is_standalone(trace)
+    except Exception as error:
+        return _unreadable_trace(spans[0].trace_id, spans, _describe(error))
+    return trace
 
 
 def is_standalone(trace: Trace) -> bool:

@@ -19,26 +19,24 @@ _NO_USAGE = Usage()
 _BITS = 2**63 - 1  # The handoff bits that fit in a column.
 
 
-def _cost_columns(calls: list[Call]) -> Row:
+def _totals(calls: list[Call]) -> tuple[Row, Row]:
+    """Return the columns of cost and tokens, and those of the calls without counts.
+
+    Tokens are sums of the known counts. If there are calls but no count is known, so is the sum.
+    """
     cost = CostSum()
-    model_calls = 0
-    for call in calls:
-        cost.add(call)
-        model_calls += call.request is not None
-    return cost.usd, model_calls, cost.unpriced
-
-
-def _token_columns(calls: list[Call]) -> Row:
-    """Sum the known counts. If there are calls but no count is known, the sum is unknown."""
     input_tokens: int | None = None
     output_tokens: int | None = None
-    cache_read = cache_write = 0
-    has_models = is_cache_known = False
+    model_calls = cache_read = cache_write = no_input = no_output = 0
+    is_cache_known = False
     for call in calls:
+        cost.add(call)
         if (request := call.request) is None:
             continue
         usage = request.billed_usage
-        has_models = True
+        model_calls += 1
+        no_input += request.usage.input is None
+        no_output += request.usage.output is None
         is_cache_known |= not request.is_cache_unknown
         if usage.input is not None:
             input_tokens = (input_tokens or 0) + usage.input
@@ -47,20 +45,12 @@ def _token_columns(calls: list[Call]) -> Row:
         if usage.is_reported:
             cache_read += usage.cache_read or 0
             cache_write += usage.cache_write or 0
-    if not has_models:
-        return 0, 0, 0, 0
-    if is_cache_known and (input_tokens is not None or output_tokens is not None):
-        return input_tokens, output_tokens, cache_read, cache_write
-    return input_tokens, output_tokens, None, None
-
-
-def _uncounted_columns(calls: list[Call]) -> Row:
-    no_input = no_output = 0
-    for call in calls:
-        if call.request is not None:
-            no_input += call.request.usage.input is None
-            no_output += call.request.usage.output is None
-    return no_input, no_output
+    tokens: Row = input_tokens, output_tokens, None, None
+    if not model_calls:
+        tokens = 0, 0, 0, 0
+    elif is_cache_known and (input_tokens is not None or output_tokens is not None):
+        tokens = input_tokens, output_tokens, cache_read, cache_write
+    return (cost.usd, model_calls, cost.unpriced, *tokens), (no_input, no_output)
 
 
 _UNCOUNTED_COLUMNS = {"calls_without_input": INT, "calls_without_output": INT}
@@ -130,12 +120,12 @@ def _turns_with_rows(run: Run) -> list[Turn]:
 
 def _run_row(run: Run) -> Row:
     service = run.steps[0].span.resource.get("service.name")
+    totals, uncounted = _totals(run.calls)
     return (
         _run_name(run),
         run.end - run.start,
         run.status,
-        *_cost_columns(run.calls),
-        *_token_columns(run.calls),
+        *totals,
         len({turn.agent for turn in run.turns}),
         len([step for step in run.steps if step.span.scope != LOG_SCOPE]),
         run.unowned.errors + sum(turn.errors for turn in run.turns),
@@ -146,7 +136,7 @@ def _run_row(run: Run) -> Row:
         _repair_notes(run),
         run_version(run),
         run.environment,
-        *_uncounted_columns(run.calls),
+        *uncounted,
         run.depends_on_prices or len(run.handoff_bits) > _BITS.bit_length(),
         run_content.question(run) if run.is_listed else None,
         run_content.lacks_content(run),
@@ -197,6 +187,7 @@ def _turn_id(turn: Turn | None) -> str | None:
 def _turns(run: Run) -> Iterator[Row]:
     seen: set[Hashable] = set()
     for turn in _turns_with_rows(run):
+        totals, uncounted = _totals(turn.calls)
         yield (
             _turn_id(turn),
             turn.agent,
@@ -207,9 +198,8 @@ def _turns(run: Run) -> Iterator[Row]:
             turn.critical_ns,
             turn.errors,
             turn.failure.error if turn.failure else None,
-            *_cost_columns(turn.calls),
-            *_token_columns(turn.calls),
-            *_uncounted_columns(turn.calls),
+            *totals,
+            *uncounted,
             _count_once(turn.agent, seen),
         )
 
@@ -365,9 +355,10 @@ def _handoffs(run: Run) -> Iterator[Row]:
     seen: set[Hashable] = set()
     for handoff in run.handoffs:
         is_received = handoff.turn is not None
-        pair = handoff.key[:2]
-        is_first = is_received and handoff.key in remaining
-        downstream = remaining.pop(handoff.key, 0.0) if is_received else 0.0
+        key = handoff.key
+        pair = key[:2]
+        is_first = is_received and key in remaining
+        downstream = remaining.pop(key, 0.0) if is_received else 0.0
         yield (
             handoff.sender,
             handoff.receiver,
@@ -391,8 +382,8 @@ def _handoffs(run: Run) -> Iterator[Row]:
             downstream is None,
             handoff.charges,
             *handoff.carry,
-            run.handoff_bits[handoff.key] & _BITS if is_first else 0,
-            None if pair in open_pairs else _count_once(handoff.key, seen),
+            run.handoff_bits[key] & _BITS if is_first else 0,
+            None if pair in open_pairs else _count_once(key, seen),
             None if pair in open_pairs else _count_once(pair, seen),
         )
 

@@ -13,6 +13,7 @@ from hoptrace_analysis.model import MessageInfo, Role, Run
 from hoptrace_analysis.rootcause.problems import problem_id, problems_of
 
 _PREVIEW_CHARS = 300
+_NO_FIELDS = MessageInfo()
 
 
 @table(
@@ -55,14 +56,11 @@ def _failed_calls(run: Run) -> Iterator[Row]:
 @table("shapes", sender=TEXT, receiver=TEXT, channel=TEXT, topic=TEXT, shape=TEXT)
 def _shapes(run: Run) -> Iterator[Row]:
     """The shape of each handoff's payload in a healthy run. Schema drift is measured against it."""
-    is_unhealthy = run.status != "ok" or any(f.kind is MALFORMED_PAYLOAD for f in run.findings)
-    if not is_unhealthy and not low_scores(run):
-        shapes = (
-            (handoff, schema_drift.shape(handoff)) for handoff in run.handoffs if handoff.source
-        )
-        yield from dict.fromkeys(
-            (*schema_drift.route(handoff), shape) for handoff, shape in shapes if shape
-        )
+    if run.status != "ok" or any(f.kind is MALFORMED_PAYLOAD for f in run.findings):
+        return
+    shaped = [(h, shape) for h in run.handoffs if h.source and (shape := schema_drift.shape(h))]
+    if shaped and not low_scores(run):
+        yield from dict.fromkeys((*schema_drift.route(handoff), shape) for handoff, shape in shaped)
 
 
 @table(
@@ -97,7 +95,7 @@ def _messages(run: Run) -> Iterator[Row]:
                 statuses.get(step.ref, "pending"),
                 step.input_size,
                 step.message_id,
-                *(step.message or MessageInfo()),
+                *(step.message or _NO_FIELDS),
                 payload and payload[:_PREVIEW_CHARS],
                 is_finished,
             )
@@ -145,7 +143,8 @@ def _caveats(run: Run) -> Iterator[Row]:
 
 @table("samplers", sampler=TEXT)
 def _samplers(run: Run) -> Iterator[Row]:
-    if sampler := next(filter(None, map(shim.sampler_of, run.steps)), None):
+    processes = {id(step.span.resource): step for step in run.steps}  # Its spans share one object.
+    if sampler := next(filter(None, map(shim.sampler_of, processes.values())), None):
         yield (sampler,)
 
 

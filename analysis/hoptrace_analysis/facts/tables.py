@@ -1,6 +1,6 @@
 """`@table` declares a table of facts: its columns, and the function that gives its rows."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -21,10 +21,9 @@ class Table:
     # Whether it also has rows for traces that are not listed as runs.
     includes_unlisted: bool
 
-    def to_arrow(self, runs: list[Run]) -> pa.Table:
-        rows = [
-            keys + row for run in runs for keys in [(run.id, run.start)] for row in self.rows(run)
-        ]
+    def to_arrow(self, runs: Mapping[Run, Row]) -> pa.Table:
+        """`runs` has each run's id and start, with which its rows begin."""
+        rows = [keys + row for run, keys in runs.items() for row in self.rows(run)]
         return pa.Table.from_struct_array(pa.array(rows, self._row_type)) if rows else self._empty
 
     @cached_property

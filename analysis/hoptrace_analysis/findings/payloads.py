@@ -93,16 +93,10 @@ def _framework_answers(run: Run, is_suspect: bool) -> Iterator[Finding]:
                 signature=mask_ids(f"answer {found.description}"),
             )
     for handoff in run.handoffs:
-        sent = (
-            payloads.input_of(handoff.source)
-            if handoff.source and handoff.source.role is Role.SEND and not handoff.source.from_shim
-            else Payload()
-        )
-        if (
-            handoff.source
-            and sent.text is not None
-            and (found := find_defect(sent.text, is_suspect))
-        ):
+        if not handoff.source or handoff.source.role is not Role.SEND or handoff.source.from_shim:
+            continue
+        sent = payloads.input_of(handoff.source)
+        if sent.text is not None and (found := find_defect(sent.text, is_suspect)):
             summary = f"{handoff.sender}'s message to {handoff.receiver} {found.description}"
             yield Finding(
                 MALFORMED_PAYLOAD,

@@ -78,6 +78,7 @@ class Step:
     span: Span
     start: int
     end: int
+    ref: SpanRef = field(init=False)
 
     # Set by the dialects.
     role: Role = Role.OTHER
@@ -141,9 +142,8 @@ class Step:
 
     answer: Answer | None = field(default=None, repr=False)  # Kept by `content.answers.answer_of`.
 
-    @property
-    def ref(self) -> SpanRef:
-        return self.span.trace_id, self.span.span_id
+    def __post_init__(self) -> None:
+        self.ref = self.span.trace_id, self.span.span_id
 
     @property
     def from_shim(self) -> bool:
@@ -237,7 +237,9 @@ class CostSum:
         if call.cost_usd is not None:
             self.known_usd += call.cost_usd
             self.priced += 1
-        self.unpriced += call.is_unpriced
+            self.unpriced += call.is_partial
+        else:
+            self.unpriced += call.is_unpriced
 
     def add_share(self, other: "CostSum", share: float) -> None:
         self.known_usd += other.known_usd * share

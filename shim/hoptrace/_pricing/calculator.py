@@ -85,7 +85,9 @@ def product_of(request: ModelRequest) -> Product:
 
 def is_plain(request: ModelRequest) -> bool:
     """Whether its product's price and its tokens give its cost, with nothing else to consider."""
-    return not any((request.units, request.iterations, request.reported_cost_usd, request.is_total))
+    return not (
+        request.units or request.iterations or request.reported_cost_usd or request.is_total
+    )
 
 
 def price_of(prices: CustomPrices, product: Product, at_ns: int) -> tuple[Price | None, str | None]:
@@ -130,12 +132,11 @@ def price_model_call(prices: CustomPrices, request: ModelRequest, at_ns: int) ->
 def _cost(price: Price | None, usage: Usage, units: Mapping[str, float]) -> Cost:
     if price is None:
         return Cost()
-    unpriced = Cost(name=price.model, found_by=price.found_by, missing_rates=price.missing_rates)
     if price.rates is None:
-        return unpriced
+        return _unpriced(price, price.missing_rates)
     costs = price.rates.costs(Usage(0, 0) if price.is_flat else usage)
     if costs is None and (price.rates.input or not units):
-        return unpriced._replace(missing_rates=() if price.rates.input else ("tokens",))
+        return _unpriced(price, () if price.rates.input else ("tokens",))
     factor = price.factor
     input_usd, usd, reads, writes = costs or (0.0, 0.0, 0.0, 0.0)
     missing = price.missing_rates
@@ -144,11 +145,15 @@ def _cost(price: Price | None, usage: Usage, units: Mapping[str, float]) -> Cost
         missing += tuple(missing_units)
         usd += (whole_usd - usd) / price.region_factor  # Tools cost the same in every region.
         if costs is None and missing_units:
-            return unpriced._replace(missing_rates=missing)
+            return _unpriced(price, missing)
     found = price.model, price.found_by, price.source, price.discount
     return Cost(
         usd * factor, input_usd * factor, (reads * factor, writes * factor), *found, missing
     )
+
+
+def _unpriced(price: Price, missing_rates: tuple[str, ...]) -> Cost:
+    return Cost(name=price.model, found_by=price.found_by, missing_rates=missing_rates)
 
 
 def _add(cost: Cost, part: Cost, model: str | None) -> Cost:

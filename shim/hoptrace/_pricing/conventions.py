@@ -127,7 +127,8 @@ def read_attributes(
     if request.request_model == request.response_model and semconv.REQUEST_MODEL not in attributes:
         request.request_model = None
     request.emitter = emitter
-    if summary := _parse_object(attributes.get(semconv.RESPONSE_SUMMARY), parse_json):
+    summary = attributes.get(semconv.RESPONSE_SUMMARY)
+    if summary and (summary := _parse_object(summary, parse_json)):
         request = _with_summary(request, summary)
     return request
 
@@ -155,7 +156,8 @@ def recorded_response(
 ) -> tuple[str, Summary]:
     """Return the attribute that holds a response, and the response's summary."""
     best: tuple[str, Summary] = "", {}
-    if quoted := _parse_object(attributes.get(semconv.QUOTED_RESPONSE), parse_json):
+    quoted = attributes.get(semconv.QUOTED_RESPONSE)
+    if quoted and (quoted := _parse_object(quoted, parse_json)):
         return semconv.QUOTED_RESPONSE, quoted
     for key in layout_of(tuple(attributes)).responses:
         value = attributes[key]

@@ -23,7 +23,10 @@ def find_messages(run: Run, steps_by_ref: Mapping[SpanRef, Step]) -> None:
     sends = [step for step in run.steps if step.role is Role.SEND]
     by_id = {(step.label, step.message_id): step for step in sends if step.message_id}
     receipts = {
-        step: links for step in run.steps if (links := _received_sends(step, steps_by_ref, by_id))
+        step: links
+        for step in run.steps
+        if (step.links or step.enclosing or step.is_detached or step.message_id)
+        and (links := _received_sends(step, steps_by_ref, by_id))
     }
     nested_turns = _turns_under_receipts(run, receipts)
 

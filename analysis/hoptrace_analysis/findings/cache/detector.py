@@ -11,7 +11,7 @@ from hoptrace_analysis.findings.cache.misses import (
     Miss,
     Request,
     find_misses,
-    may_have_missed,
+    may_have_misses,
 )
 from hoptrace_analysis.findings.cache.rules import CacheRules, rules_for
 from hoptrace_analysis.findings.waste import saving_usd
@@ -65,12 +65,12 @@ def detect_misses_between_runs(run: Run, earlier: list[Run]) -> Iterator[Finding
 
 def _search(calls: list[Call]) -> Iterator[tuple[list[Request], CacheRules, list[Miss]]]:
     for requests in _by_agent_and_model(calls):
-        first = requests[0].call
-        names = (first.request.model, first.request.request_model) if first.request else ()
+        first = requests[0].call.request
+        names = (first.model, first.request_model) if first else ()
         # The calls of earlier runs are not priced.
         priced_as = next(filter(None, (each.call.priced_as for each in requests)), None)
         rules = rules_for(*names, priced_as)
-        if any(may_have_missed(each, rules) for each in requests[1:]):
+        if may_have_misses(requests, rules):
             yield requests, rules, list(find_misses(requests, rules))
 
 

@@ -7,6 +7,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
+from itertools import pairwise
 from typing import NamedTuple
 
 from hoptrace._pricing.usage import Usage
@@ -71,7 +72,19 @@ class _Reuse(NamedTuple):
     overlap: Overlap | None
 
 
-def may_have_missed(request: Request, rules: CacheRules) -> bool:
+def may_have_misses(requests: list[Request], rules: CacheRules) -> bool:
+    """A test of the counts alone, which spares most agents the reading of their prompts."""
+    has_writes, largest = any(each.written for each in requests), 0
+    for earlier, request in pairwise(requests):
+        largest = max(largest, earlier.input)
+        # Writes may be wasted even where there was nothing to read.
+        least = 0 if has_writes else max(rules.min_tokens, request.read + _MIN_MISSED_TOKENS)
+        if largest >= least and _may_have_missed(request, rules):
+            return True
+    return False
+
+
+def _may_have_missed(request: Request, rules: CacheRules) -> bool:
     return request.input >= rules.min_tokens and not outlines.is_cache_hit(request.usage)
 
 
@@ -80,7 +93,7 @@ def find_misses(requests: list[Request], rules: CacheRules) -> Iterator[Miss]:
     _read_prompts(requests, rules)
     uses_cache = any(each.read or each.written for each in requests)
     for index, request in enumerate(requests):
-        if not may_have_missed(request, rules):
+        if not _may_have_missed(request, rules):
             continue
         reuse = _best_reuse(requests[max(index - _LOOK_BACK, 0) : index], request)
         if reuse and (miss := _explain(request, reuse, rules, uses_cache)):

@@ -1,7 +1,7 @@
 """Turns stored rows into traces, tracking each trace's range of seqs and its duplicate rows."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import pyarrow as pa
 
@@ -27,9 +27,8 @@ class SpanRecords:
 
     def read(self, trace_ids: Iterable[str]) -> list[Trace]:
         """Deduplicate these traces' spans and read them through the dialects."""
-        return batch.read_traces(
-            span for trace_id in trace_ids for span in self._distinct_spans(trace_id)
-        )
+        distinct = map(self._distinct_spans, trace_ids)
+        return [batch.read_trace(spans) for spans in distinct if spans]
 
     def superseded_seqs(self, trace_ids: Iterable[str]) -> list[int]:
         """Return the seqs of these traces' rows that a better copy of the same span replaces."""
@@ -43,13 +42,14 @@ class SpanRecords:
             traces = traces.append_column(name, pa.array([r[index] for r in ranges], pa.int64()))
         return facts | {"traces": traces}
 
-    def _distinct_spans(self, trace_id: str) -> Iterator[Span]:
+    def _distinct_spans(self, trace_id: str) -> list[Span]:
         records = sorted(self._unread.pop(trace_id, {}).items())
-        distinct = deduplicate(span for _, span in records)
-        if len(distinct) < len(records):
+        distinct = [span for _, span in records]
+        if len({span.span_id for span in distinct}) < len(distinct):
+            distinct = deduplicate(distinct)
             retained = set(distinct)
             self._superseded[trace_id] = [seq for seq, span in records if span not in retained]
             records = [record for record in records if record[1] in retained]
         if records:
             self._seq_ranges[trace_id] = (records[0][0], records[-1][0])
-        return iter(distinct)
+        return distinct
