@@ -4,6 +4,8 @@ READY := .venv/.ready
 PYTHONS := 3.11 3.12 3.13 3.14
 SPARK := .venv/.spark
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
+# The tests make a dozen environments, which uv fills several times faster than pip.
+UV_INSTALL := $(BIN)/uv pip install --quiet --editable
 
 .PHONY: demo test test-browser test-frameworks test-install test-pythons test-scale test-slow \
 	soak lint format record-facts clean bench bench-pages bench-postmortem bench-scale bench-shim
@@ -32,8 +34,8 @@ test-pythons: $(READY)
 	set -e; for version in $(PYTHONS); do \
 	  $(BIN)/python -V | grep -qF " $$version." && continue; \
 	  prefix="$(CURDIR)/.pythons/$$version"; \
-	  [ -d "$$prefix" ] || micromamba create -y -q -p "$$prefix" --override-channels -c conda-forge python=$$version pip; \
-	  "$$prefix/bin/python" -m pip install --quiet --disable-pip-version-check --no-compile --editable ".[test]"; \
+	  [ -d "$$prefix" ] || micromamba create -y -q -p "$$prefix" --override-channels -c conda-forge python=$$version; \
+	  $(UV_INSTALL) ".[test]" --python "$$prefix/bin/python"; \
 	  [ $$version = $(lastword $(PYTHONS)) ] && tests=tests/shim || tests=tests/shim/tracing; \
 	  "$$prefix/bin/python" -m pytest -n 2 -m "not slow" $$tests; \
 	done
@@ -90,5 +92,5 @@ $(READY): pyproject.toml
 	@touch $@
 
 $(SPARK): $(READY)
-	$(INSTALL) ".[dev,spark]"
+	$(UV_INSTALL) ".[dev,spark]" --python $(BIN)/python
 	@touch $@

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from hoptrace_collector import connect
-from support.processes import REPOSITORY, run
+from support.processes import REPOSITORY, new_environment, run
 
 pytestmark = pytest.mark.install
 
@@ -24,9 +24,10 @@ def clone(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def programs(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("venv")
-    run([sys.executable, "-m", "venv", folder])
-    return folder / "bin"
+    """It has pip and hoptrace's dependencies, which take pip a long time to install."""
+    return new_environment(
+        tmp_path_factory.mktemp("venv"), "pip", "-r", REPOSITORY / "pyproject.toml"
+    )
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])

@@ -15,7 +15,7 @@ import pytest
 from filelock import FileLock
 
 from support.model_server import model_server
-from support.processes import REPOSITORY, run
+from support.processes import REPOSITORY, new_environment, run
 
 HERE = Path(__file__).parent
 ENVIRONMENTS = REPOSITORY / ".venv-frameworks"
@@ -45,10 +45,8 @@ def environment(framework):
     ENVIRONMENTS.mkdir(exist_ok=True)
     with FileLock(ENVIRONMENTS / f"{framework}.lock"):
         if not ready.exists() or ready.read_text() != recipe:
-            run([sys.executable, "-m", "venv", "--clear", folder])
-            # In one command, so that pip has to satisfy hoptrace and the framework together.
-            install = [folder / "bin" / "pip", "install", "--quiet", "--no-compile"]
-            subprocess.run([*install, "-e", REPOSITORY, "-r", requirements], check=True)
+            # In one command, so that hoptrace and the framework have to be satisfied together.
+            new_environment(folder, "-e", REPOSITORY, "-r", requirements)
             ready.write_text(recipe)
     return folder / "bin"
 

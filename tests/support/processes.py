@@ -87,3 +87,12 @@ def post(url, body, content_type="application/json", **headers):
         reply = error
     with reply:
         return reply.status, reply.headers["Content-Type"], reply.read()
+
+
+def new_environment(folder, *requirements):
+    """A virtual environment with these installed. Returns the folder of its programs."""
+    uv = [sys.executable, "-m", "uv", "--quiet"]
+    subprocess.run([*uv, "venv", "--clear", "--python", sys.executable, folder], check=True)
+    install = ["pip", "install", "--python", folder / "bin" / "python", *requirements]
+    subprocess.run([*uv, *install], check=True)
+    return folder / "bin"

@@ -1,6 +1,9 @@
 """Filling stores, and reading them as a user would."""
 
 import json
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
@@ -14,9 +17,26 @@ from hoptrace_collector.importers.import_files import import_files
 from support.processes import RECORDINGS
 
 
+@cache
+def _empty_store():
+    with TemporaryDirectory() as folder:
+        with open_session(Path(folder), create=True):
+            pass
+        return {file.name: file.read_bytes() for file in Path(folder).glob("*.duckdb")}
+
+
+def _open(folder):
+    """Copying an empty store saves a fifth of a second in each of a thousand tests."""
+    if not Path(folder).exists():
+        Path(folder).mkdir(0o700, parents=True)
+        for name, content in _empty_store().items():
+            Path(folder, name).write_bytes(content)
+    return open_session(folder, create=True)
+
+
 def fill(folder, *batches):
     """Each batch of spans is attributed before the next arrives."""
-    with open_session(folder, create=True) as store:
+    with _open(folder) as store:
         for batch in batches:
             store.add(list(batch))
             store.catch_up()
@@ -24,7 +44,7 @@ def fill(folder, *batches):
 
 
 def load(folder, *paths):
-    with open_session(folder, create=True) as store:
+    with _open(folder) as store:
         reports = import_files(store, paths)
     assert [problem for report in reports for problem in report.problems] == []
     return connect(folder)
