@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import os
 import sys
 from typing import Annotated
 
@@ -81,6 +82,9 @@ class _StderrHandler(logging.Handler):
 
 
 def main() -> None:
+    # Most of a command's time goes to imports, which make many objects and no garbage.
+    gc.set_threshold(50_000)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's threads would only spin.
     logging.getLogger("hoptrace").addHandler(_StderrHandler())
     if "attribute" not in sys.argv:  # Spark may need pandas.
         no_pandas.block_pandas_import()

@@ -10,6 +10,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import BinaryIO
 
 from hoptrace._protocol import spool
 from hoptrace_analysis.model.span import Span
@@ -28,6 +29,7 @@ _MAX_BYTES = 32 * 2**20  # Past this, a sender waits for the flush.
 @dataclass(slots=True, eq=False)
 class _File:
     path: Path
+    stream: BinaryIO  # Each call to the system costs a wait for the GIL, so it stays open.
     size: int = 0
     batches: list[Abridged] = field(default_factory=list)
 
@@ -63,6 +65,9 @@ class Journal:
         with self._flush_lock:
             with self._appends.lock:
                 files, self._open_file = self._files[:], None
+                for file in files:
+                    with suppress(OSError):  # What it still buffers was never acknowledged.
+                        file.stream.close()
             for file in files:
                 if file.batches:
                     self._writer.append_abridged(file.batches)
@@ -85,15 +90,12 @@ class Journal:
         file, self._open_file = self._open_file, None
         data = spool.encode_frames([request for request, _ in items])
         if file is None:
-            file, data = (
-                _File(self._folder / f"{_PREFIX}{time.time_ns()}"),
-                spool.FILE_HEADER + data,
-            )
+            path = self._folder / f"{_PREFIX}{time.time_ns()}"
+            file, data = _File(path, path.open("ab")), spool.FILE_HEADER + data
             self._files.append(file)
-        with file.path.open("ab") as stream:
-            stream.write(data)
-            stream.flush()
-            os.fsync(stream.fileno())
+        file.stream.write(data)
+        file.stream.flush()
+        os.fsync(file.stream.fileno())
         if not file.size and os.name == "posix":
             _sync_folder(self._folder)
         file.size += len(data)

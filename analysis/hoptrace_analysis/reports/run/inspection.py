@@ -50,7 +50,7 @@ class Inspection(Record):
 
 
 def inspect(query: Query, span: str) -> Inspection:
-    loaded = load_run(query, run_of_span(query, span))
+    loaded = load_run(query, run_of_span(query, span), only_content=True)
     return inspect_step(query, loaded, loaded.step(span))
 
 

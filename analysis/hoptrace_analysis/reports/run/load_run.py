@@ -36,6 +36,7 @@ _PREVIEW_CHARS = 200
 _HOUR_NS = 3600 * 10**9
 _CONTENT_STAGES = ("owners", "calls", "handoffs", "outcome")
 _CALL_STAGES = ("owners", "labels", "calls", "accounting")
+_STEP_STAGES = (*_CALL_STAGES, "handoffs", "outcome")
 _NO_COST = None, None, False, None
 
 
@@ -67,20 +68,20 @@ class LoadedRun:
         return matches[0]
 
 
-def load_run(query: Query, run: str | None) -> LoadedRun:
+def load_run(query: Query, run: str | None, only_content: bool = False) -> LoadedRun:
     """Load the run with this id prefix, or the latest run if `run` is None."""
-    return load_scoped_run(
-        query, scope(query, run if run is not None else find_run(query, None)[0])
-    )
+    run_scope = scope(query, run if run is not None else find_run(query, None)[0])
+    return load_scoped_run(query, run_scope, only_content)
 
 
 @gc_pause.gc_paused()
-def load_scoped_run(query: Query, run_scope: Scope) -> LoadedRun:
-    """Load the one run that a scope selects."""
+def load_scoped_run(query: Query, run_scope: Scope, only_content: bool = False) -> LoadedRun:
+    """Load the one run that a scope selects. With `only_content`, it has no costs or findings."""
     spans = _spans_of(query, _select_traces(query, run_scope.where, run_scope.parameters))
     trace_ids = {span.trace_id for span in spans}
     traces, settings = _read_with_linked(query, spans), _stored_settings(query)
-    runs = attribute_runs(traces, (), settings, _report_stages(query, run_scope))
+    stages = _stages(_STEP_STAGES) if only_content else _report_stages(query, run_scope)
+    runs = attribute_runs(traces, (), settings, stages)
     matching_runs = [candidate for candidate in runs if candidate.trace_ids & trace_ids]
     if len(matching_runs) != 1:
         raise HoptraceError("the run changed while it was being read; try again")
@@ -98,7 +99,7 @@ def load_scoped_run(query: Query, run_scope: Scope) -> LoadedRun:
 def load_calls(query: Query, stored: pl.DataFrame, settings: Settings) -> list[Run]:
     """Load several runs as far as their calls, unpriced, from their rows of `internal.traces`."""
     traces = _read_with_linked(query, _spans_by_hour(query, stored))
-    runs = attribute_runs(traces, (), settings, {name: STAGES[name] for name in _CALL_STAGES})
+    runs = attribute_runs(traces, (), settings, _stages(_CALL_STAGES))
     trace_ids = set(stored["trace_id"])
     return [run for run in runs if run.trace_ids & trace_ids]
 
@@ -111,7 +112,7 @@ def load_contents(query: Query, runs: Scope) -> Iterator[tuple[str, Run]]:
     for span in _spans_by_hour(query, traces):
         spans[run_ids[span.trace_id]].append(span)
     settings = _stored_settings(query)
-    stages = {name: STAGES[name] for name in _CONTENT_STAGES}
+    stages = _stages(_CONTENT_STAGES)
     for run_id, its_spans in spans.items():
         parts = attribute_runs(read_traces(its_spans), (), settings, stages)
         yield run_id, next((run for run in parts if run_id in run.trace_ids), parts[0])
@@ -143,6 +144,10 @@ def _stored_settings(query: Query) -> Settings:
         f"select p.text, f.text from {PRICES.text_table} p, {FINDINGS.text_table} f", {}
     ).row(0)
     return Settings(price_file.read_not_billed(prices), findings_file.read(findings))
+
+
+def _stages(names: tuple[str, ...]) -> dict[str, Stage]:
+    return {name: STAGES[name] for name in names}
 
 
 def _report_stages(query: Query, run_scope: Scope) -> dict[str, Stage]:
