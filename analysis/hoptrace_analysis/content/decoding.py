@@ -17,7 +17,7 @@ _ENCODED = re.compile(
     r""""lc\\*"|"(?:[\[(]*(?:\{'|[A-Z]\w+\()|\[')|"goto"|"content=|"function_call":"""
     r'|"refusal": ?"|"role": ?"\w+", ?"(?:text|blocks)"'
     r'|"type": ?"(?:human|ai|system|tool|reasoning|\w+(?:Message|Event|Chunk)'
-    r'|(?!tool_call"|function_call)\w+_call\w*)"'
+    r'|(?!tool_call(?:_response)?"|function_call)\w+_call\w*)"'
 )
 _LANGCHAIN_ROLES = {
     "human": "user",

@@ -1,4 +1,4 @@
-"""The main tables: runs, turns, calls, handoffs and the segments of the critical path."""
+"""The parts of a run: turns, calls, handoffs and the segments of the critical path."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
@@ -9,151 +9,18 @@ import pyarrow as pa
 
 from hoptrace._pricing.calculator import Product, is_plain, product_of
 from hoptrace_analysis.content.turn_payloads import lacks_payload
-from hoptrace_analysis.facts import run_content
-from hoptrace_analysis.facts.tables import BOOL, INT, TEXT, USD, Row, table
-from hoptrace_analysis.model import Call, CostSum, Role, Run, Step, Turn, Usage
-from hoptrace_analysis.model.span import LOG_SCOPE
-
-_MAX_REPAIRS = 20
-_NO_USAGE = Usage()
-_BITS = 2**63 - 1  # The handoff bits that fit in a column.
-
-
-def _totals(calls: list[Call]) -> tuple[Row, Row]:
-    """Return the columns of cost and tokens, and those of the calls without counts.
-
-    Tokens are sums of the known counts. If there are calls but no count is known, so is the sum.
-    """
-    cost = CostSum()
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    model_calls = cache_read = cache_write = no_input = no_output = 0
-    is_cache_known = False
-    for call in calls:
-        cost.add(call)
-        if (request := call.request) is None:
-            continue
-        usage = request.billed_usage
-        model_calls += 1
-        no_input += request.usage.input is None
-        no_output += request.usage.output is None
-        is_cache_known |= not request.is_cache_unknown
-        if usage.input is not None:
-            input_tokens = (input_tokens or 0) + usage.input
-        if usage.output is not None:
-            output_tokens = (output_tokens or 0) + usage.output
-        if usage.is_reported:
-            cache_read += usage.cache_read or 0
-            cache_write += usage.cache_write or 0
-    tokens: Row = input_tokens, output_tokens, None, None
-    if not model_calls:
-        tokens = 0, 0, 0, 0
-    elif is_cache_known and (input_tokens is not None or output_tokens is not None):
-        tokens = input_tokens, output_tokens, cache_read, cache_write
-    return (cost.usd, model_calls, cost.unpriced, *tokens), (no_input, no_output)
-
-
-_UNCOUNTED_COLUMNS = {"calls_without_input": INT, "calls_without_output": INT}
-_COST_COLUMNS = {"cost_usd": USD, "model_calls": INT, "unpriced_calls": INT}
-_TOKEN_COLUMNS = dict.fromkeys(
-    ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"), INT
+from hoptrace_analysis.facts.columns import (
+    COST_COLUMNS,
+    HANDOFF_BITS,
+    TOKEN_COLUMNS,
+    UNCOUNTED_COLUMNS,
+    totals_of,
 )
+from hoptrace_analysis.facts.runs import turns_with_rows
+from hoptrace_analysis.facts.tables import BOOL, INT, TEXT, USD, Row, table
+from hoptrace_analysis.model import Call, Role, Run, Step, Turn, Usage
 
-
-def _run_name(run: Run) -> str:
-    root = run.traces[0].roots[0]
-    named = (step.label for step in run.steps if step.role is Role.OTHER and step.label)
-    if label := next(named, None):
-        return label
-    if run.turns and (
-        root.role is not Role.OTHER or (root.span.parent_span_id and not root.has_untraced_parent)
-    ):
-        return run.turns[0].agent
-    return root.span.name
-
-
-def _repair_notes(run: Run) -> list[str]:
-    notes = [
-        f"{r.step.span.name} ({r.step.span.span_id}) {r.note}" for r in run.repairs[:_MAX_REPAIRS]
-    ]
-    if len(run.repairs) > _MAX_REPAIRS:
-        notes.append(f"and {len(run.repairs) - _MAX_REPAIRS} more")
-    return notes
-
-
-_RUN_COLUMNS = {
-    "name": TEXT,
-    "duration_ns": INT,
-    "status": TEXT,
-    **_COST_COLUMNS,
-    **_TOKEN_COLUMNS,
-    **dict.fromkeys(("agent_count", "spans", "errors"), INT),
-    **dict.fromkeys(("service", "session", "user", "tags"), TEXT),
-    "repairs": pa.list_(TEXT),
-    "version": TEXT,
-    "environment": TEXT,
-    **_UNCOUNTED_COLUMNS,
-    "depends_on_prices": BOOL,
-    "question": TEXT,
-    "lacks_content": BOOL,
-    # The agents in `turns`, so that a filter needs no join. It is null in a run that has grown.
-    "agent_names": TEXT,
-}
-
-
-def run_version(run: Run) -> str | None:
-    version = run.steps[0].span.resource.get("service.version")
-    return run.tags.get("version") or (version if isinstance(version, str) else None)
-
-
-def _agent_names(run: Run) -> str:
-    """Each name in hex and between spaces, so that searching for one is exact."""
-    names = sorted({turn.agent for turn in _turns_with_rows(run)})
-    return f" {' '.join(name.encode().hex().upper() for name in names)} "
-
-
-def _turns_with_rows(run: Run) -> list[Turn]:
-    unowned = run.unowned
-    has_share = unowned.calls or unowned.critical_ns or unowned.errors
-    return [*run.turns, unowned] if has_share else run.turns
-
-
-def _run_row(run: Run) -> Row:
-    service = run.steps[0].span.resource.get("service.name")
-    totals, uncounted = _totals(run.calls)
-    return (
-        _run_name(run),
-        run.end - run.start,
-        run.status,
-        *totals,
-        len({turn.agent for turn in run.turns}),
-        len([step for step in run.steps if step.span.scope != LOG_SCOPE]),
-        run.unowned.errors + sum(turn.errors for turn in run.turns),
-        service if isinstance(service, str) else None,
-        run.session,
-        run.user,
-        orjson.dumps(run.tags).decode(),
-        _repair_notes(run),
-        run_version(run),
-        run.environment,
-        *uncounted,
-        run.depends_on_prices or len(run.handoff_bits) > _BITS.bit_length(),
-        run_content.question(run) if run.is_listed else None,
-        run_content.lacks_content(run),
-        _agent_names(run),
-    )
-
-
-@table("runs", **_RUN_COLUMNS)
-def _runs(run: Run) -> Iterator[Row]:
-    yield _run_row(run)
-
-
-@table("other_traces", True, **_RUN_COLUMNS)
-def _other_traces(run: Run) -> Iterator[Row]:
-    """Traces that are not runs, such as health checks. Scores and loss reports are left out."""
-    if not run.is_listed and any(step.role not in (Role.SCORE, Role.SETUP) for step in run.steps):
-        yield _run_row(run)
+_NO_USAGE = Usage()
 
 
 def _count_once(key: Hashable, seen: set[Hashable]) -> int:
@@ -177,17 +44,17 @@ def _turn_id(turn: Turn | None) -> str | None:
     critical_ns=INT,
     errors=INT,
     error=TEXT,
-    **_COST_COLUMNS,
-    **_TOKEN_COLUMNS,
-    **_UNCOUNTED_COLUMNS,
+    **COST_COLUMNS,
+    **TOKEN_COLUMNS,
+    **UNCOUNTED_COLUMNS,
     # 1 on an agent's first row in the run, else 0. Summing it is much faster than counting distinct
     # runs, which is still needed for the runs in which it is null.
     agent_runs=INT,
 )
 def _turns(run: Run) -> Iterator[Row]:
     seen: set[Hashable] = set()
-    for turn in _turns_with_rows(run):
-        totals, uncounted = _totals(turn.calls)
+    for turn in turns_with_rows(run):
+        totals, uncounted = totals_of(turn.calls)
         yield (
             _turn_id(turn),
             turn.agent,
@@ -245,7 +112,7 @@ def _to_json(product: Product) -> str:
     provider=TEXT,
     priced_as=TEXT,
     reports=INT,
-    **_TOKEN_COLUMNS,
+    **TOKEN_COLUMNS,
     reasoning_tokens=INT,
     priced_by=TEXT,
     price_source=TEXT,
@@ -307,7 +174,7 @@ def _calls(run: Run) -> Iterator[Row]:
             request is None or is_plain(request),
             call.group,
             call.carry_share,
-            call.upstream & _BITS,
+            call.upstream & HANDOFF_BITS,
             wasted_by.get(call),
         )
 
@@ -382,7 +249,7 @@ def _handoffs(run: Run) -> Iterator[Row]:
             downstream is None,
             handoff.charges,
             *handoff.carry,
-            run.handoff_bits[key] & _BITS if is_first else 0,
+            run.handoff_bits[key] & HANDOFF_BITS if is_first else 0,
             None if pair in open_pairs else _count_once(key, seen),
             None if pair in open_pairs else _count_once(pair, seen),
         )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from hoptrace_analysis.content import payloads
 from hoptrace_analysis.dialects import shim
-from hoptrace_analysis.facts.cost_and_time import run_version
+from hoptrace_analysis.facts.runs import run_version
 from hoptrace_analysis.facts.tables import BOOL, INT, TEXT, USD, Row, table
 from hoptrace_analysis.findings import schema_drift
 from hoptrace_analysis.findings.payloads import MALFORMED_PAYLOAD
