@@ -25,7 +25,8 @@ from hoptrace_collector.store.prompts import read
 DATABASE_FILE = "hoptrace.duckdb"
 # With the default row group size, a checkpoint merges small groups and stalls writers for seconds.
 # With these sizes, little is rewritten and few blocks are half empty: the file is a third smaller.
-_STORAGE_OPTIONS = "row_group_size 4096, block_size 65536"
+ROW_GROUP_SIZE = 4096
+_STORAGE_OPTIONS = f"row_group_size {ROW_GROUP_SIZE}, block_size 65536"
 # The parts of the memory limit that a store and its new copy each have during compaction.
 _SHARED_MEMORY, _TEMPORARY_MEMORY = 0.35, 0.3
 _INTERRUPT_AFTER_S = 0.5

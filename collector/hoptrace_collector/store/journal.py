@@ -1,4 +1,4 @@
-"""Makes small requests durable in a plain file, so that the database can take them in bulk.
+"""Makes requests durable in a plain file, so that the database can take them in bulk.
 
 A commit to DuckDB takes several milliseconds however little it holds. The journal's files have the
 spool's format, and any that a crash leaves are moved to the spool.
@@ -14,14 +14,16 @@ from typing import BinaryIO
 
 from hoptrace._protocol import spool
 from hoptrace_analysis.model.span import Span
-from hoptrace_collector.store.file import DatabaseFile, StoreError
+from hoptrace_collector.store.file import ROW_GROUP_SIZE, DatabaseFile, StoreError
 from hoptrace_collector.store.group_commit import GroupCommit
-from hoptrace_collector.store.prompts.write import Abridged
-from hoptrace_collector.store.writer import Writer
+from hoptrace_collector.store.writer import Prepared, Writer, size_of
 
 _PREFIX = "hoptrace.journal-"
 # For a larger request, the commit is a small part of the cost.
-_MAX_REQUEST_SPANS = 256
+_MAX_REQUEST_SPANS = 2048
+# Larger requests come faster than the journal is flushed in the background, so their senders flush
+# it, before it fills a row group. DuckDB would write that at once, and merge what is left later.
+_SMALL_REQUEST_SPANS = 256
 _DUE_BYTES = 8 * 2**20
 _MAX_BYTES = 32 * 2**20  # Past this, a sender waits for the flush.
 
@@ -30,8 +32,8 @@ _MAX_BYTES = 32 * 2**20  # Past this, a sender waits for the flush.
 class _File:
     path: Path
     stream: BinaryIO  # Each call to the system costs a wait for the GIL, so it stays open.
-    size: int = 0
-    batches: list[Abridged] = field(default_factory=list)
+    size: int = 0  # On the disk or in memory, whichever is more.
+    batches: list[Prepared] = field(default_factory=list)
 
 
 class Journal:
@@ -52,12 +54,14 @@ class Journal:
 
     def add(self, request: bytes, spans: list[Span]) -> None:
         """Return once the spans of a protobuf request are on disk."""
-        if self._size() >= _MAX_BYTES or self._writer.error:
+        fills_row_group = self.span_count + len(spans) >= ROW_GROUP_SIZE
+        is_due = len(spans) > _SMALL_REQUEST_SPANS and (fills_row_group or self.is_due)
+        if is_due or self._size() >= _MAX_BYTES or self._writer.error:
             self.flush()
         if len(spans) <= _MAX_REQUEST_SPANS and not self._writer.error:
             # If the journal cannot be written, the database either takes them or gives the cause.
             with suppress(OSError):
-                return self._appends.submit((request, self._writer.abridge(spans)))
+                return self._appends.submit((request, self._writer.prepare(spans)))
         return self._writer.append(spans)
 
     def flush(self) -> None:
@@ -70,7 +74,7 @@ class Journal:
                         file.stream.close()
             for file in files:
                 if file.batches:
-                    self._writer.append_abridged(file.batches)
+                    self._writer.append_prepared(file.batches)
                 with self._appends.lock:
                     self._files.remove(file)
                     self.span_count -= sum(len(batch.spans) for batch in file.batches)
@@ -84,7 +88,7 @@ class Journal:
     def _size(self) -> int:
         return sum(file.size for file in self._files[:])
 
-    def _write(self, items: list[tuple[bytes, Abridged]]) -> None:
+    def _write(self, items: list[tuple[bytes, Prepared]]) -> None:
         self._database.check_in_place()
         # If the write fails, nothing may follow the half-written frame.
         file, self._open_file = self._open_file, None
@@ -98,7 +102,7 @@ class Journal:
         os.fsync(file.stream.fileno())
         if not file.size and os.name == "posix":
             _sync_folder(self._folder)
-        file.size += len(data)
+        file.size += max(len(data), sum(size_of(batch) for _, batch in items))
         file.batches += (batch for _, batch in items)
         self.span_count += sum(len(batch.spans) for _, batch in items)
         self._open_file = file

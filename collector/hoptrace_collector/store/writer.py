@@ -1,7 +1,7 @@
 """Appends spans to the store. Spans that arrive during one commit share the next."""
 
 from collections.abc import Collection, Sequence
-from itertools import accumulate, chain
+from itertools import accumulate, chain, groupby
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -25,6 +25,14 @@ select greatest(highest_seq, (select max(seq) from internal.spans)) from interna
 class _Batch(NamedTuple):
     spans: pa.Table
     chunks: dict[int, Chunks]  # Of the abridged spans, by row.
+
+
+Prepared = _Batch | write.Abridged
+
+
+def size_of(batch: Prepared) -> int:
+    """The bytes of its table, if it has one. Each row repeats the request's resource."""
+    return int(batch.spans.nbytes) if isinstance(batch, _Batch) else 0
 
 
 class Writer:
@@ -56,16 +64,20 @@ class Writer:
         with self.lock:
             self._known_chunks.forget(trace_ids)
 
+    def prepare(self, spans: list[Span]) -> Prepared:
+        """Do the work that need not wait for other spans, or for the database."""
+        abridged = write.abridge(spans, self._splitter)
+        if len(spans) <= _SMALL_BATCH_SPANS:
+            return abridged
+        return _Batch(rows.to_table(abridged.spans), abridged.chunks)
+
     def _append(self, spans: list[Span]) -> None:
-        self.append_abridged([self.abridge(spans)])
+        self.append_prepared([self.prepare(spans)])
 
-    def abridge(self, spans: list[Span]) -> write.Abridged:
-        return write.abridge(spans, self._splitter)
-
-    def append_abridged(self, batches: list[write.Abridged]) -> None:
-        stored, chunks = [span for batch in batches for span in batch.spans], _chunks_of(batches)
+    def append_prepared(self, batches: list[Prepared]) -> None:
+        table, chunks = rows.with_sizes(_table_of(batches)), _chunks_of(batches)
         start = 0
-        for part in rows.split_by_size(rows.with_sizes(rows.to_table(stored)), _COMMIT_BYTES):
+        for part in rows.split_by_size(table, _COMMIT_BYTES):
             own = {n - start: each for n, each in chunks.items() if 0 <= n - start < len(part)}
             self._commits.submit(_Batch(part, own))
             start += len(part)
@@ -98,7 +110,15 @@ class Writer:
             self.last_seq += len(table)
 
 
-def _chunks_of(batches: Sequence[_Batch | write.Abridged]) -> dict[int, Chunks]:
+def _table_of(batches: list[Prepared]) -> pa.Table:
+    tables: list[pa.Table] = []
+    for kind, group in groupby(batches, type):
+        parts = [batch.spans for batch in group]
+        tables += parts if kind is _Batch else [rows.to_table(list(chain(*parts)))]
+    return pa.concat_tables(tables)
+
+
+def _chunks_of(batches: Sequence[Prepared]) -> dict[int, Chunks]:
     """Return the chunks of several batches, by each span's index among all their spans."""
     starts = accumulate((len(batch.spans) for batch in batches), initial=0)
     return {

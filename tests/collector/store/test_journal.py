@@ -1,4 +1,4 @@
-"""Small requests are acknowledged from the journal, and reach the database exactly once."""
+"""Requests are acknowledged from the journal, and reach the database exactly once."""
 
 import shutil
 from contextlib import closing
@@ -6,6 +6,7 @@ from unittest.mock import Mock
 
 import pytest
 
+import workload
 from hoptrace_collector import connect
 from hoptrace_collector.otlp.protobuf import decode
 from hoptrace_collector.store import journal
@@ -46,12 +47,32 @@ def test_what_a_crash_leaves_is_read_by_the_next_command(collector, store, tmp_p
 def test_a_failed_flush_is_repeated(collector, store, monkeypatch):
     send(collector, 1)
     with monkeypatch.context() as patch, pytest.raises(StoreError):
-        patch.setattr(Writer, "append_abridged", Mock(side_effect=StoreError("the disk is full")))
+        patch.setattr(Writer, "append_prepared", Mock(side_effect=StoreError("the disk is full")))
         collector.catch_up()
     send(collector, 2)
     collector.catch_up()
     assert (stored_spans(collector), collector.backlog) == (32, 0)
     assert not list(store.glob("hoptrace.journal-*"))
+
+
+def test_large_and_small_requests_keep_their_order(collector):
+    large = next(workload.Workload().requests(32))
+    bodies = [each.SerializeToString() for each in (one_run(2)[0], large, one_run(3)[0])]
+    for body in bodies:
+        collector.add(decode(body).spans, body)
+    assert stored_spans(collector) == 0
+    collector.catch_up()
+    stored = collector.query("select span_id from internal.spans order by seq", {})["span_id"]
+    assert stored.to_pylist() == [span.span_id for body in bodies for span in decode(body).spans]
+
+
+def test_a_resource_counts_once_for_each_span_that_repeats_it(collector):
+    request = next(workload.Workload().requests(32))
+    request.resource_spans[0].resource.attributes.add(key="a").value.string_value = "a" * 20_000
+    body = request.SerializeToString()
+    for _ in range(2):
+        collector.add(decode(body).spans, body)
+    assert stored_spans(collector) == 512
 
 
 def test_the_journal_does_not_outgrow_its_limit(collector, monkeypatch):
