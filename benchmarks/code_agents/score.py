@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 from code_agents.baseline import flag_steps
+from hoptrace_analysis.formatting.humanize import one_line
 from hoptrace_analysis.reports.run.load_run import load_run
 from hoptrace_analysis.reports.run.postmortem import build_postmortem
 from hoptrace_collector.client.query import open_query
@@ -40,6 +41,8 @@ def score_folder(store, folder, verbose=False):
                 _score_bad_run(tally, labels["calls"], loaded.run, report, plain)
             if verbose:
                 _show(name, labels["calls"], report, plain)
+    for measure in [measure for measure, hits in tally.items() if not hits]:
+        del tally[measure]
     return tally
 
 
@@ -79,7 +82,7 @@ def _show(name, calls, report, plain):
     print(name)
     for finding in report.findings.to_dicts():
         where = describe(finding["cause_span_id"])
-        print(f"    {finding['kind']} at {where}: {finding['summary'][:140]}")
+        print(f"    {finding['kind']} at {where}: {one_line(finding['summary'], 140)}")
     for span_id in plain - set(report.findings["cause_span_id"]):
         print(f"    only the two rules flag {describe(span_id)}")
     for suspect in report.suspects.head(1).to_dicts():

@@ -16,6 +16,7 @@ _STOCK_PLAN = {
 }
 _OUT_OF_STEPS = "Based on the above, please provide an answer"
 _CHARS_PER_TOKEN = 4
+_CACHE_BLOCK, _MIN_CACHED = 128, 1024  # Tokens.
 
 
 class Misfit(BaseException):
@@ -29,6 +30,7 @@ class Scripted:
         self.played = {}  # For each model call's span id, its number in the script.
         self.aside = None  # The next answer, if it is not an agent that asks.
         self._has_given_facts = False
+        self._cached = set()
 
     def respond(self, request):
         """Answer a request to OpenAI's chat completions."""
@@ -37,6 +39,7 @@ class Scripted:
         tokens = [len(text) // _CHARS_PER_TOKEN for text in (request.content, json.dumps(message))]
         reason = "tool_calls" if "tool_calls" in message else "stop"
         usage = {"prompt_tokens": tokens[0], "completion_tokens": tokens[1]}
+        usage["prompt_tokens_details"] = {"cached_tokens": self._cached_tokens(body)}
         completion = {
             "id": f"chatcmpl-{trace.get_current_span().get_span_context().span_id:x}",
             "object": "chat.completion",
@@ -73,6 +76,15 @@ class Scripted:
             raise ScriptError(f"the run ended before call {self.calls[0][0]}")
         if self.results:
             raise ScriptError(f"no tool took a result of call {self.results[0][0]}")
+
+    def _cached_tokens(self, body):
+        """As OpenAI does, cache the longest start that an earlier prompt had."""
+        prompt = json.dumps([body.get("tools"), body["messages"]], separators=(",", ":"))
+        size = _CACHE_BLOCK * _CHARS_PER_TOKEN
+        starts = {prompt[:end] for end in range(size, len(prompt), size)}
+        tokens = len(starts & self._cached) * _CACHE_BLOCK
+        self._cached |= starts
+        return tokens if tokens >= _MIN_CACHED else 0
 
     def _message(self, body):
         stop = body.get("stop") or ()

@@ -1,6 +1,7 @@
 """What a model answered, and what a tool or an agent was given and returned, as plain text."""
 
 import re
+from textwrap import dedent
 from typing import Any
 
 import orjson
@@ -16,6 +17,7 @@ _HOSTED_TOOLS = (
     *("url_citation", "groundingChunks", 'grounding_chunks":[', '"search_results"'),
 )
 _CODE = re.compile(r"```.*?(?:```|\Z)|<code>.*?(?:</code>|\Z)", re.DOTALL)
+_FENCE = re.compile(r"\A(?:```\w*|<code>)|(?:```|</code>)\Z")
 _ESCAPE = re.compile(r"(?<!\\)\\++(?:u([0-9a-fA-F]{4})|([nrt\"'/]))")
 _ESCAPED = {"n": "\n", "r": "", "t": "\t"}
 # Where frameworks put a tool's result, each with a field that only that wrapper has.
@@ -29,6 +31,7 @@ _WRAPPERS: tuple[tuple[tuple[str | int, ...], tuple[str | int, ...]], ...] = (
     (("text",), ("files",)),
 )
 _ARGUMENT_KEYS = {"args", "kwargs", "sanitize_inputs_outputs"}
+_RUN_KEYS = {"task", "reset", "additional_args"}  # The arguments of a smolagents run.
 _WRAPPER_KEYS = frozenset(path[0] for path, _ in _WRAPPERS)
 # What smolagents writes around the output of an agent's code.
 _CODE_OUTPUT_LABELS = re.compile(
@@ -84,6 +87,11 @@ def code_in(text: str) -> str:
     return "\n".join(_CODE.findall(text))
 
 
+def source_in(text: str) -> str:
+    """The code, without the marks around each block."""
+    return "\n".join(dedent(_FENCE.sub("", block)).strip() for block in _CODE.findall(text))
+
+
 def without_code(text: str) -> str:
     return _CODE.sub("\n", text)
 
@@ -122,6 +130,8 @@ def _text(recorded: str | None) -> str | None:
     if isinstance(value, dict) and "kwargs" in value and value.keys() <= _ARGUMENT_KEYS:
         given = [each for each in (value.get("args"), value["kwargs"]) if each]
         return ", ".join(map(_as_text, given))
+    if isinstance(value, dict) and value.keys() >= _RUN_KEYS and not value["additional_args"]:
+        return _as_text(value["task"])
     if isinstance(value, dict) and value.keys().isdisjoint(_WRAPPER_KEYS):
         return recorded
     for path, marker in _WRAPPERS if isinstance(value, dict) else ():

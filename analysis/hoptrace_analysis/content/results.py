@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from hoptrace_analysis.content import answers, payloads
-from hoptrace_analysis.model import Result, Role, Run, Step, Turn
+from hoptrace_analysis.model import Call, Result, Role, Run, Step, Turn
 
 
 def collect_results(run: Run) -> None:
@@ -34,7 +34,7 @@ def collect_results(run: Run) -> None:
 
 def final_call(turn: Turn) -> Step | None:
     """The turn's last model call, if that succeeded."""
-    calls = (call.step for call in reversed(turn.calls) if call.request)
+    calls = (call.step for call in reversed(turn.calls) if _is_agents_own(call))
     call = next((step for step in calls if not answers.is_embedding(step)), None)
     return call if call and call.error is None else None
 
@@ -55,7 +55,7 @@ def request_behind(turn: Turn, at_ns: int, tool: str | None) -> Step | None:
     """The model call that asked for the tool or the delegate that started at this time."""
     index = bisect_right(turn.calls, at_ns, key=lambda call: call.step.start)
     earlier = (turn.calls[i] for i in range(index - 1, max(index - 50, -1), -1))
-    call = next((call.step for call in earlier if call.request), None)
+    call = next((call.step for call in earlier if _is_agents_own(call)), None)
     if call is None or call.error is not None:
         return None
     answer = answers.answer_of(call)
@@ -79,6 +79,14 @@ def ran_code(call: Step) -> Step | None:
     line = max(answers.code_in(answers.answer_of(call).text).splitlines(), key=len, default="")
     has_run = (output or step.error) and line.strip() not in output
     return step if has_run else None
+
+
+def _is_agents_own(call: Call) -> bool:
+    """Whether it is a model call, and not one that a tool made, as to read a file."""
+    turn = call.step.turn
+    tool = _enclosing_tool(call.step, turn) if call.request else None
+    is_in_tool = tool is not None and tool.turn is turn and tool is not turn.start_step
+    return call.request is not None and not is_in_tool
 
 
 def _tool_result(step: Step) -> Result:

@@ -12,6 +12,8 @@ from hoptrace_analysis.model import Step
 from hoptrace_analysis.model.attributes import dig, parse_json, parse_object
 
 Tools = dict[str, Any]  # Each tool's name, with the JSON Schema of its arguments or None.
+ANSWER_TOOL = "final_answer"  # With it, an agent of smolagents ends its turn.
+_SMOLAGENTS_TOOLS = "smolagents.tools_names"
 _LIST_KEYS = ("gen_ai.tool.definitions", "mlflow.chat.tools", "ai.prompt.tools")
 _AGENT_KEYS = (*_LIST_KEYS, "gen_ai.agent.tools", "haystack.agent.tools", "agno.tools")
 _REQUEST_KEYS = ("llm.invocation_parameters", *PAYLOAD_KEYS[semconv.INPUT])
@@ -61,9 +63,17 @@ def definitions_text(call: Step) -> str:
 
 def offered_to_agent(turn_start: Step) -> Tools:
     attributes = turn_start.span.attributes
-    if names := attributes.get("smolagents.tools_names"):
-        return dict.fromkeys(re.findall(r"[\w-]+", str(names)))
-    return _listed(attributes, _AGENT_KEYS)
+    if not works_in_steps(turn_start):
+        return _listed(attributes, _AGENT_KEYS)
+    delegates: list[str] = []
+    while name := attributes.get(f"smolagents.managed_agents.{len(delegates)}.name"):
+        delegates.append(str(name))
+    return dict.fromkeys([*delegates, *re.findall(r"[\w-]+", str(attributes[_SMOLAGENTS_TOOLS]))])
+
+
+def works_in_steps(turn_start: Step) -> bool:
+    """Whether the agent cannot chat: it acts in each step, until it has its task's answer."""
+    return _SMOLAGENTS_TOOLS in turn_start.span.attributes
 
 
 def _listed(attributes: dict[str, Any], keys: tuple[str, ...]) -> Tools:

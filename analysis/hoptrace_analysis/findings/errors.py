@@ -6,25 +6,24 @@ from collections.abc import Iterator
 
 from hoptrace_analysis.content import answers, payloads, results
 from hoptrace_analysis.content.turn_payloads import last_model_call
+from hoptrace_analysis.dialects import otel
 from hoptrace_analysis.findings.defects import find_defect
 from hoptrace_analysis.findings.signatures import error_signature
 from hoptrace_analysis.model import Finding, FindingKind, Role, Run, Severity, Step, Turn
+from hoptrace_analysis.model.attributes import parse_object
 from hoptrace_analysis.text import outcomes
 
 _PARSE_ERROR = re.compile(
     r"JSON|Pars|Decode|Validation|ModelBehavior|SyntaxError|YAML", re.IGNORECASE
 )
 _BAD_VALUE_ERROR = re.compile(r"(?:Key|Value|Type|Index|Attribute|Lookup|Assertion)Error")
+_MAX_CAUSES = 10  # Any further repeats of an error are counted with the last of these.
+_MIN_QUOTE_CHARS = 8
 _QUOTED = re.compile(r"""['"]([^'"]{2,})['"]""")
 
 
 def detect_errors(run: Run) -> Iterator[Finding]:
-    groups: dict[object, list[Step]] = defaultdict(list)
-    for origin, is_fatal in run.errors.items():
-        if origin.role is not Role.SETTLE:
-            groups[origin.turn.agent, origin.span.name, origin.error, is_fatal].append(origin)
-    for first, *repeats in groups.values():
-        cause = _answer_that_broke(run, first) or _request_behind(run, first) or first
+    for cause, (first, *repeats) in _by_cause(run):
         where = "" if first.role is Role.AGENT else f" (in {first.span.name})"
         times = f", {len(repeats) + 1} times" if repeats else ""
         why = "" if cause is first else f", on the answer of {cause.span.name}"
@@ -41,14 +40,45 @@ def detect_errors(run: Run) -> Iterator[Finding]:
         )
 
 
+def _by_cause(run: Run) -> Iterator[tuple[Step, list[Step]]]:
+    """Equal errors are one finding, unless each came from another model call."""
+    groups: dict[object, list[Step]] = defaultdict(list)
+    for origin, is_fatal in run.errors.items():
+        if origin.role is not Role.SETTLE:
+            groups[origin.turn.agent, origin.span.name, origin.error, is_fatal].append(origin)
+    for same in groups.values():
+        causes: dict[Step | None, list[Step]] = defaultdict(list)
+        for failed in same[:_MAX_CAUSES]:
+            cause = _answer_that_broke(run, failed) or _request_behind(run, failed)
+            causes[cause].append(failed)
+        causes[cause] += same[_MAX_CAUSES:]
+        yield from ((cause or failed[0], failed) for cause, failed in causes.items())
+
+
 def _excerpt(call: Step) -> str | None:
     return answers.whole_text(answers.answer_of(call)) or payloads.answer_of(call).text
 
 
 def _request_behind(run: Run, failed: Step) -> Step | None:
     """The model call whose request the failed step was carrying out."""
-    if outcomes.is_outage(failed.error) or _had_bad_input(run, failed.turn):
+    call = _call_before(run, failed)
+    if call is None or _is_outage(failed, call) or _had_bad_input(run, failed.turn):
         return None
+    return call
+
+
+def _is_outage(failed: Step, call: Step) -> bool:
+    """An error may quote the request, in which a 500 or a "timed out" means nothing."""
+    if not outcomes.is_outage(failed.error):
+        return False
+    answer, error = answers.answer_of(call), otel.whole_error(failed.span)
+    values = (v for each in answer.requests for v in parse_object(each.arguments).values())
+    for quote in map(str.strip, (*answer.text.splitlines(), *map(str, values))):
+        error = error.replace(quote, "") if len(quote) >= _MIN_QUOTE_CHARS else error
+    return outcomes.is_outage(error)
+
+
+def _call_before(run: Run, failed: Step) -> Step | None:
     if failed.role is Role.TOOL:
         return results.request_behind(failed.turn, failed.start, failed.label)
     # A step of an agent's loop makes one model call, and then acts on the answer.

@@ -11,18 +11,21 @@ import orjson
 
 from hoptrace_analysis.content import answers, payloads, results
 from hoptrace_analysis.content.turn_payloads import last_model_call
+from hoptrace_analysis.findings.answers.evidence import calls_tools, is_code
 from hoptrace_analysis.findings.signatures import error_signature
-from hoptrace_analysis.formatting.humanize import duration
+from hoptrace_analysis.formatting.humanize import duration, one_line
 from hoptrace_analysis.model import (
     Call,
     Channel,
     Finding,
     FindingKind,
     Handoff,
+    Result,
     Role,
     Run,
     Severity,
     Step,
+    Turn,
 )
 from hoptrace_analysis.model.attributes import parse_json
 from hoptrace_analysis.text import outcomes
@@ -32,10 +35,17 @@ _LOOP_ROUNDS = 3
 _STORM_FAILURES = 4
 _IGNORED_CHANNELS = (Channel.STATE, Channel.ENTRY)
 _STAMP = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d.*|[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
+_AGE = re.compile(r"\d (?:second|minute)s? ago\.?$")
 _YEAR_2001 = 10**9  # In seconds, so any later time in any unit is larger.
 
 
 def detect_duplicate_work(run: Run) -> Iterator[Finding]:
+    yield from _repeated_calls(run)
+    for turn in run.turns:
+        yield from _repeated_code(turn)
+
+
+def _repeated_calls(run: Run) -> Iterator[Finding]:
     callees = [_callee(call) for call in run.calls]
     counts = Counter(callees)
     groups: dict[tuple[object, ...], list[Call]] = defaultdict(list)
@@ -47,7 +57,7 @@ def detect_duplicate_work(run: Run) -> Iterator[Finding]:
         if request.identity is not None and not request.is_truncated:
             # A tool that gives a new result for the same arguments is being polled, which is not
             # waste.
-            answer = None if call.request else payloads.output_of(step).identity
+            answer = None if call.request else _result_identity(step)
             instructions = str(payloads.system_instructions_of(step))
             # An emitter may record only part of a prompt, but the token count is of all of it.
             tokens = call.request.usage.input if call.request else None
@@ -73,6 +83,41 @@ def detect_duplicate_work(run: Run) -> Iterator[Finding]:
                 evidence=evidence,
                 wasted_calls=repeats,
                 signature=f"repeats a call to {'its model' if first.request else mask_ids(name)}",
+            )
+
+
+def _result_identity(tool: Step) -> str | None:
+    """A browser may add to a page how long ago it was last opened, which is no news."""
+    output = payloads.output_of(tool)
+    text = output.text or ""
+    return output.identity if output.is_truncated or not text else _without_ages(text)
+
+
+def _without_ages(text: str) -> str:
+    if " ago" not in text or "\n" not in text:
+        return text
+    return "\n".join(line for line in text.split("\n") if not _AGE.search(line))
+
+
+def _repeated_code(turn: Turn) -> Iterator[Finding]:
+    """Code that was run again with the same output. If it calls tools, those are the repeats."""
+    groups: dict[str, list[Result]] = defaultdict(list)
+    for result in turn.results:
+        if is_code(result) and result.text and not result.error and not calls_tools(result.step):
+            groups[answers.source_in(result.request)].append(result)
+    for code, (first, *repeats) in groups.items():
+        if repeats and all(each.text == first.text for each in repeats):
+            step, asking = repeats[0].step, {each.asked_by for each in repeats}
+            yield Finding(
+                DUPLICATE_WORK,
+                step,
+                repeats[0].asked_by or step,
+                f"{turn.agent} ran the same code {len(repeats) + 1} times: {one_line(code, 100)}",
+                step.start,
+                evidence=[each.step for each in (first, *repeats)],
+                excerpt=code,
+                wasted_calls=[call for call in turn.calls if call.step in asking],
+                signature="runs the same code again",
             )
 
 

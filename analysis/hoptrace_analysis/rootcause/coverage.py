@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from hoptrace_analysis.content import answers, payloads, prompt_notes
+from hoptrace_analysis.content.results import final_call
 from hoptrace_analysis.formatting.humanize import plural
 from hoptrace_analysis.model import Answer, Run, Step
 from hoptrace_analysis.model.expired_format import is_expired
@@ -33,6 +34,10 @@ def coverage_of(run: Run) -> Coverage:
     not_checked = missing_content(run)
     if unchecked := len(requests) - len(with_schemas):
         not_checked.append(f"the arguments in {plural(unchecked, 'tool request')} with no schema")
+    if untraced := sum(
+        not call.turn.results and call is not final_call(call.turn) for call in requests
+    ):
+        not_checked.append(f"whether {plural(untraced, 'tool request')} with no span succeeded")
     if crowded := sum(map(_has_unchecked_figures, _model_calls(run))):
         not_checked.append(
             f"the figures in {plural(crowded, 'answer')} whose prompt has images or many figures"

@@ -95,7 +95,9 @@ def _last_actions(turns: list[Turn]) -> Iterator[Lead]:
 
 def _dropped_requirements(run: Run, transcript: Transcript, answer: str) -> Iterator[Lead]:
     request = next((e.document.text for e in transcript.entries if e.kind == "request"), "")
-    if len(request) > _REQUEST_CHARS:  # A long brief has many parts that no delegate needs.
+    # A long brief, and the lines before a question, have many parts that no delegate needs.
+    request = request[request.rfind("\n", 0, max(request.find("?"), 0)) + 1 :]
+    if len(request) > _REQUEST_CHARS:
         return
     in_answer = stems(answer)
     for clause in map(str.strip, _CLAUSE.findall(request)[:_MAX_CLAUSES]):

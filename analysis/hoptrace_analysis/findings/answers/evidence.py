@@ -2,7 +2,8 @@
 
 import re
 
-from hoptrace_analysis.content import answers, prompt_notes
+from hoptrace_analysis.content import answers, prompt_notes, tools
+from hoptrace_analysis.findings.answers.pure_code import Session
 from hoptrace_analysis.model import Result, Role, Step, Turn
 from hoptrace_analysis.text import outcomes
 from hoptrace_analysis.text.outcomes import Failure
@@ -50,9 +51,7 @@ def is_echo(result: Result) -> bool:
 def is_made_up(result: Result) -> bool:
     """Whether it is the output of code that called no tool, and had its figures typed in."""
     step, turn = result.step, result.step.turn
-    if step.role is not Role.OTHER or any(
-        c.role in (Role.TOOL, Role.AGENT) and not _echoes(c, turn) for c in step.children
-    ):
+    if step.role is not Role.OTHER or calls_tools(step):
         return False
     known = [request_of(result.asked_by or step)]
     known += (each.text or "" for each in turn.results if each.step.end < step.start)
@@ -61,8 +60,36 @@ def is_made_up(result: Result) -> bool:
     return sum(figure not in known_digits for figure in figures) >= _MIN_TYPED_FIGURES
 
 
-def _echoes(step: Step, turn: Turn) -> bool:
-    return any(result.step is step and is_echo(result) for result in turn.results)
+def first_evidence(turn: Turn) -> Result | None:
+    """The turn's first result that brought in something from outside the model."""
+    session = Session()
+    for result in turn.results:
+        if result.is_delegate:
+            is_evidence = failure_in(result) is None
+        elif is_code(result):
+            is_pure = session.is_pure(answers.source_in(result.request))
+            # If it called tools, their own results count.
+            is_evidence = not (is_pure or calls_tools(result.step) or _is_error(result))
+        else:  # A tool's own report of a failure is left to `ignored_failure`.
+            is_evidence = result.error is None
+        if is_evidence and not is_echo(result):
+            return result
+    return None
+
+
+def is_code(result: Result) -> bool:
+    return result.step.role is Role.OTHER and not result.is_delegate
+
+
+def _is_error(result: Result) -> bool:
+    """Whether the code raised, or printed only an error that it had caught."""
+    lines = (result.text or "").strip().splitlines()
+    return result.error is not None or (len(lines) == 1 and outcomes.is_error_line(lines[0]))
+
+
+def calls_tools(step: Step) -> bool:
+    called = (child for child in step.children if child.role in (Role.TOOL, Role.AGENT))
+    return any(child.label != tools.ANSWER_TOOL for child in called)
 
 
 def request_of(call: Step) -> str:

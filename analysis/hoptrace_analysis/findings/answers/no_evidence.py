@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 
 from hoptrace_analysis.content import answers, prompt_notes, tools
 from hoptrace_analysis.content.results import final_call, ran_code, turn_answer
+from hoptrace_analysis.findings.answers import outside_facts
 from hoptrace_analysis.findings.answers.evidence import (
     failure_in,
+    first_evidence,
+    is_code,
     is_echo,
-    is_made_up,
     request_of,
     results_for,
 )
@@ -16,12 +18,16 @@ from hoptrace_analysis.findings.answers.unsourced_claim import unsourced_claims
 from hoptrace_analysis.formatting.humanize import one_line
 from hoptrace_analysis.model import Finding, FindingKind, Result, Run, Severity, Step, Turn
 from hoptrace_analysis.text import claims, sentences
-from hoptrace_analysis.text.words import squash, stems
+from hoptrace_analysis.text.words import stems
 
 _MIN_REQUEST_WORDS = 3
 _MAX_GIVEN_SHARE = 0.6  # Above this, the answer restates what the agent was given.
 _MAX_TOOLS = 4
 _MAX_CHARS = 20_000
+_MAX_ASIDES = 2  # The statements that may come with a question back.
+_SHORT_CHARS = 400
+_SIGNATURE = "answered although no tool call had succeeded"
+_LIST_NUMBER = re.compile(r"^\W*\d+\. ", re.MULTILINE)
 _FIGURE = re.compile(r"\d+")
 
 
@@ -31,40 +37,105 @@ def detect_answers_without_evidence(run: Run) -> Iterator[Finding]:
     candidates = [
         (turn, call, offered)
         for turn, call in finals
-        if call
-        and (offered := _unused_tools(turn, call))
-        and not any(map(_is_success, turn.results))
+        if call and (offered := _unused_tools(turn, call)) and not first_evidence(turn)
     ]
     if not candidates:
         return
-    successes = {turn: next(filter(_is_success, turn.results), None) for turn in turns}
-    first_ns = min((each.step.end for each in successes.values() if each), default=run.end)
-    informed = {turn.agent for turn, success in successes.items() if success}
+    evidence = {turn: found for turn in turns if (found := first_evidence(turn))}
+    first_ns = min((result.step.end for result in evidence.values()), default=run.end)
+    informed = {turn.agent for turn in evidence}
     transfers = {step.label for step in run.steps if step.transfers_to}
     flagged = {finding.cause for finding in run.findings if finding.kind.is_wrong_answer}
     for turn, call, tool_names in candidates:
         offered = [name for name in tool_names if name not in transfers]
-        if not offered or turn.agent in informed or call in flagged:
+        if not offered or call in flagged or not (answer := turn_answer(turn)):
             continue
-        if call.start > first_ns and _may_use_others_results(call):
-            continue
-        if (answer := turn_answer(turn)) and _needs_evidence(call, answer):
-            more = ", …" if len(offered) > _MAX_TOOLS else ""
-            summary = (
-                f"{turn.subject} answered although no tool call had succeeded (it had "
-                f"{', '.join(offered[:_MAX_TOOLS])}{more}): “{one_line(answer, 140)}”"
+        is_first = call.start <= first_ns
+        if _works_on_a_task(call):
+            is_unfounded = _task_needs_evidence(call, answer, offered, is_first)
+        else:
+            is_alone = turn.agent not in informed and (
+                is_first or not _may_use_others_results(call)
             )
-            evidence = [result.step for result in turn.results]
-            yield Finding(
-                NO_EVIDENCE,
-                call,
-                _first_to_say(turn, answer, call),
-                summary,
-                call.end,
-                evidence=evidence,
-                excerpt=answer,
-                signature="answered although no tool call had succeeded",
-            )
+            is_unfounded = is_alone and _reply_needs_evidence(call, answer, offered)
+        if is_unfounded:
+            yield from _findings(call, answer, offered)
+
+
+def _findings(call: Step, answer: str, offered: list[str]) -> Iterator[Finding]:
+    turn, quoted = call.turn, one_line(answer, 140)
+    printed = _made_up_result(call, answer)
+    if printed and printed.asked_by:
+        yield Finding(
+            NO_EVIDENCE,
+            printed.step,
+            printed.asked_by,
+            f"{turn.subject}'s code called no tool, and printed what became the answer: “{quoted}”",
+            printed.step.end,
+            excerpt=printed.request,
+            signature=_SIGNATURE,
+        )
+    names = ", ".join(offered[:_MAX_TOOLS]) + (", …" if len(offered) > _MAX_TOOLS else "")
+    yield Finding(
+        NO_EVIDENCE,
+        call,
+        call,
+        f"{turn.subject} {_SIGNATURE} (it had {names}): “{quoted}”",
+        call.end,
+        evidence=[result.step for result in turn.results],
+        excerpt=answer,
+        signature=_SIGNATURE,
+    )
+
+
+def _made_up_result(final: Step, answer: str) -> Result | None:
+    """The output of earlier code that printed the answer as if it had found it."""
+    key = re.compile(rf"(?<![\w.]){re.escape(answer.strip()[:200])}(?!\w)", re.IGNORECASE)
+    earlier = (r for r in final.turn.results if is_code(r) and r.asked_by is not final)
+    return next((r for r in earlier if r.error is None and key.search(r.text or "")), None)
+
+
+def _works_on_a_task(call: Step) -> bool:
+    start = call.turn.start_step
+    return bool(ran_code(call) or (start and tools.works_in_steps(start)))
+
+
+def _task_needs_evidence(call: Step, answer: str, offered: list[str], is_first: bool) -> bool:
+    """An agent that works in steps needs evidence, unless its task shows that it does not.
+
+    `is_first` says that no other agent had found anything out yet.
+    """
+    turn, request = call.turn, request_of(call)
+    if _is_greeting(request) or _continues_earlier_work(call):
+        return False
+    if answer.rstrip().endswith("?") and len(sentences.statements(answer)) <= _MAX_ASIDES:
+        return False
+    has_tried = any(map(failure_in, turn.results))
+    if has_tried and sentences.admits_failure(answer[:_SHORT_CHARS], ""):
+        return False
+    if not is_first:
+        # What the others found may be in its request, or in what a delegate reported.
+        figures = set(_FIGURE.findall(_LIST_NUMBER.sub("", answer)))
+        is_given = figures <= set(_FIGURE.findall(request)) or any(map(_is_success, turn.results))
+        return not is_given and outside_facts.speaks_of_sources(turn, offered)
+    if outside_facts.has_computed(turn):
+        return not outside_facts.computes_from_task(turn, request, offered)
+    return not outside_facts.is_self_contained(turn, request, answer, offered)
+
+
+def _continues_earlier_work(call: Step) -> bool:
+    """Whether its prompt has more results than this turn's steps can have given."""
+    sources, turn = prompt_notes.sources_of(call), call.turn
+    steps = {each.step.parent for each in turn.calls if each.request and each.step is not call}
+    # A step that failed may have both an output and an error.
+    own = sum(1 + bool(step.error) for step in steps if step and step is not turn.start_step)
+    return sources.earlier_results + len(sources.results) > max(own, len(turn.results) - 1)
+
+
+def _is_greeting(request: str) -> bool:
+    is_question = "?" in request and any(map(str.isdigit, request))
+    is_short = len(stems(request[:2000])) < _MIN_REQUEST_WORDS
+    return bool(request and is_short and not is_question) or sentences.is_small_talk(request)
 
 
 def _may_use_others_results(call: Step) -> bool:
@@ -74,17 +145,7 @@ def _may_use_others_results(call: Step) -> bool:
 
 
 def _is_success(result: Result) -> bool:
-    """A tool's own report of a failure is left to `ignored_failure`."""
-    if result.error is not None or (result.is_delegate and failure_in(result)):
-        return False
-    return not is_echo(result) and not is_made_up(result)
-
-
-def _first_to_say(turn: Turn, answer: str, final: Step) -> Step:
-    """The model call whose code printed the answer as if it had found it, or else the last."""
-    key = squash(answer)
-    printed = (r for r in turn.results if len(key) > 2 and key in squash(r.text or ""))
-    return next(filter(None, (result.asked_by for result in printed)), final)
+    return result.error is None and not is_echo(result)
 
 
 def _unused_tools(turn: Turn, call: Step) -> list[str]:
@@ -107,11 +168,12 @@ def _unused_tools(turn: Turn, call: Step) -> list[str]:
         return []
     # The tool that passed on the answer finds nothing out.
     passing = {request.name for request in answer.requests} | {r.name for r in last_results}
+    passing.add(tools.ANSWER_TOOL)
     names = [name for name in offered if name not in passing]
-    return [*names, "code"] if ran_code(call) else names
+    return [*names, "code"] if any(map(is_code, turn.results)) else names
 
 
-def _needs_evidence(call: Step, answer: str) -> bool:
+def _reply_needs_evidence(call: Step, answer: str, offered: list[str]) -> bool:
     """A greeting, a question back, a refusal or a restatement of what was given needs none."""
     sources = prompt_notes.sources_of(call)
     # The prompt may have results that have no spans here, such as those of an earlier run.
@@ -126,12 +188,13 @@ def _needs_evidence(call: Step, answer: str) -> bool:
         ):
             return False
     request = request_of(call)
-    is_question = "?" in request and any(map(str.isdigit, request))
-    if request and not is_question and len(stems(request[:2000])) < _MIN_REQUEST_WORDS:
+    if _is_greeting(request):
         return False
-    if ran_code(call) or any(each.claim.kind != "name" for each in unsourced_claims(call)):
-        return not sentences.asks_to_invent(request) or ran_code(call) is not None
-    if not sentences.is_readable(answer) or sentences.is_small_talk(request):
+    if outside_facts.has_computed(call.turn):
+        return not outside_facts.computes_from_task(call.turn, request, offered)
+    if any(each.claim.kind != "name" for each in unsourced_claims(call)):
+        return not sentences.asks_to_invent(request)
+    if not sentences.is_readable(answer):
         return False
     if sentences.asks_for_words(request) or _uses_figures_of(answer, request, sources.new_claims):
         return False
