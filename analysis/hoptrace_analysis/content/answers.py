@@ -9,7 +9,7 @@ import orjson
 from hoptrace._protocol import semconv
 from hoptrace_analysis.content import call_messages, message_formats, payloads
 from hoptrace_analysis.model import Answer, Step, ToolRequest
-from hoptrace_analysis.model.attributes import dig, parse_json, unquoted
+from hoptrace_analysis.model.attributes import dig, parse_json, parse_object, unquoted
 
 # In a response, these show that the provider ran a tool itself.
 _HOSTED_TOOLS = (
@@ -80,7 +80,7 @@ def whole_text(answer: Answer) -> str:
 
 
 def has_code(answer: Answer) -> bool:
-    return "```" in answer.text or "<code>" in answer.text
+    return "```" in answer.text or "<code>" in answer.text or bool(_code_field(answer.text))
 
 
 def code_in(text: str) -> str:
@@ -89,7 +89,14 @@ def code_in(text: str) -> str:
 
 def source_in(text: str) -> str:
     """The code, without the marks around each block."""
-    return "\n".join(dedent(_FENCE.sub("", block)).strip() for block in _CODE.findall(text))
+    blocks = (dedent(_FENCE.sub("", block)).strip() for block in _CODE.findall(text))
+    return _code_field(text) or "\n".join(blocks)
+
+
+def _code_field(text: str) -> str | None:
+    """The code in a step of smolagents that uses structured output."""
+    step = parse_object(text) if text.startswith("{") and '"thought"' in text else {}
+    return _as_text(step["code"]) if step.keys() == {"thought", "code"} else None
 
 
 def without_code(text: str) -> str:

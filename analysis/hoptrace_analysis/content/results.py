@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 
-from hoptrace_analysis.content import answers, payloads
+from hoptrace_analysis.content import answers, payloads, tools
 from hoptrace_analysis.model import Call, Result, Role, Run, Step, Turn
 
 
@@ -72,7 +72,8 @@ def ran_code(call: Step) -> Step | None:
         return None
     if sum(child.role is Role.MODEL for child in step.children) != 1:
         return None
-    if any(child.role in (Role.TOOL, Role.AGENT) for child in step.children):
+    has_called = any(child.role in (Role.TOOL, Role.AGENT) for child in step.children)
+    if has_called or tools.works_in_steps(step.turn.start_step):
         return step
     # A step that only returns the model's answer, or the code in it, has not run that code.
     output = answers.plain(payloads.output_of(step).text or "")
@@ -93,7 +94,10 @@ def _tool_result(step: Step) -> Result:
     name = step.label or step.span.name
     asked_by = request_behind(step.turn, step.start, name)
     request = answers.input_text(step) or ""
-    return Result(step, name, request, answers.output_text(step), step.error, asked_by)
+    text = answers.output_text(step)
+    if text is None and name == tools.ANSWER_TOOL and step.error is None:
+        text = request or None  # It returns its argument, which some emitters do not record again.
+    return Result(step, name, request, text, step.error, asked_by)
 
 
 def _code_result(call: Step) -> Iterator[Result]:

@@ -10,10 +10,11 @@ from hoptrace_analysis.content import payloads
 from hoptrace_analysis.findings import sort_findings
 from hoptrace_analysis.findings.answers import INVALID_TOOL_CALL, UNSOURCED_CLAIM
 from hoptrace_analysis.findings.defects import Defect, contains_defect
+from hoptrace_analysis.findings.duplicates import DUPLICATE_WORK
 from hoptrace_analysis.findings.errors import ERROR
 from hoptrace_analysis.findings.messages import UNREAD_MESSAGE
 from hoptrace_analysis.findings.payloads import MALFORMED_PAYLOAD, detect_malformed_payloads
-from hoptrace_analysis.findings.repeats import DUPLICATE_WORK, LOOP
+from hoptrace_analysis.findings.repeats import LOOP
 from hoptrace_analysis.findings.scores import format_score, low_scores
 from hoptrace_analysis.findings.spending import BLOATED_HANDOFF
 from hoptrace_analysis.findings.waste import count_waste

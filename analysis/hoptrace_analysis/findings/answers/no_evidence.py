@@ -16,7 +16,7 @@ from hoptrace_analysis.findings.answers.evidence import (
 )
 from hoptrace_analysis.findings.answers.unsourced_claim import unsourced_claims
 from hoptrace_analysis.formatting.humanize import one_line
-from hoptrace_analysis.model import Finding, FindingKind, Result, Run, Severity, Step, Turn
+from hoptrace_analysis.model import Answer, Finding, FindingKind, Result, Run, Severity, Step, Turn
 from hoptrace_analysis.text import claims, sentences
 from hoptrace_analysis.text.words import stems
 
@@ -51,7 +51,7 @@ def detect_answers_without_evidence(run: Run) -> Iterator[Finding]:
         if not offered or call in flagged or not (answer := turn_answer(turn)):
             continue
         is_first = call.start <= first_ns
-        if _works_on_a_task(call):
+        if ran_code(call) or _works_in_steps(turn):
             is_unfounded = _task_needs_evidence(call, answer, offered, is_first)
         else:
             is_alone = turn.agent not in informed and (
@@ -59,10 +59,10 @@ def detect_answers_without_evidence(run: Run) -> Iterator[Finding]:
             )
             is_unfounded = is_alone and _reply_needs_evidence(call, answer, offered)
         if is_unfounded:
-            yield from _findings(call, answer, offered)
+            yield from _findings(call, answer, offered, is_first)
 
 
-def _findings(call: Step, answer: str, offered: list[str]) -> Iterator[Finding]:
+def _findings(call: Step, answer: str, offered: list[str], is_first: bool) -> Iterator[Finding]:
     turn, quoted = call.turn, one_line(answer, 140)
     printed = _made_up_result(call, answer)
     if printed and printed.asked_by:
@@ -76,11 +76,12 @@ def _findings(call: Step, answer: str, offered: list[str]) -> Iterator[Finding]:
             signature=_SIGNATURE,
         )
     names = ", ".join(offered[:_MAX_TOOLS]) + (", …" if len(offered) > _MAX_TOOLS else "")
+    fault = _SIGNATURE if is_first else "answered although no tool call of its own had succeeded"
     yield Finding(
         NO_EVIDENCE,
         call,
         call,
-        f"{turn.subject} {_SIGNATURE} (it had {names}): “{quoted}”",
+        f"{turn.subject} {fault} (it had {names}): “{quoted}”",
         call.end,
         evidence=[result.step for result in turn.results],
         excerpt=answer,
@@ -95,9 +96,8 @@ def _made_up_result(final: Step, answer: str) -> Result | None:
     return next((r for r in earlier if r.error is None and key.search(r.text or "")), None)
 
 
-def _works_on_a_task(call: Step) -> bool:
-    start = call.turn.start_step
-    return bool(ran_code(call) or (start and tools.works_in_steps(start)))
+def _works_in_steps(turn: Turn) -> bool:
+    return turn.start_step is not None and tools.works_in_steps(turn.start_step)
 
 
 def _task_needs_evidence(call: Step, answer: str, offered: list[str], is_first: bool) -> bool:
@@ -106,6 +106,8 @@ def _task_needs_evidence(call: Step, answer: str, offered: list[str], is_first: 
     `is_first` says that no other agent had found anything out yet.
     """
     turn, request = call.turn, request_of(call)
+    if answers.answer_of(call) == Answer():  # Then its code is unknown too.
+        return False
     if _is_greeting(request) or _continues_earlier_work(call):
         return False
     if answer.rstrip().endswith("?") and len(sentences.statements(answer)) <= _MAX_ASIDES:
@@ -116,7 +118,9 @@ def _task_needs_evidence(call: Step, answer: str, offered: list[str], is_first: 
     if not is_first:
         # What the others found may be in its request, or in what a delegate reported.
         figures = set(_FIGURE.findall(_LIST_NUMBER.sub("", answer)))
-        is_given = figures <= set(_FIGURE.findall(request)) or any(map(_is_success, turn.results))
+        is_given = figures <= set(_FIGURE.findall(request)) or any(
+            result.is_delegate or _is_success(result) for result in turn.results
+        )
         return not is_given and outside_facts.speaks_of_sources(turn, offered)
     if outside_facts.has_computed(turn):
         return not outside_facts.computes_from_task(turn, request, offered)
@@ -153,7 +157,7 @@ def _unused_tools(turn: Turn, call: Step) -> list[str]:
     offered = prompt_notes.tools_of(call)
     if not offered and turn.start_step:
         offered = tools.offered_to_agent(turn.start_step)
-    if not offered:
+    if not offered and not ran_code(call):
         return []
     answer = answers.answer_of(call)
     last_results = [result for result in turn.results if result.asked_by is call]
@@ -162,7 +166,7 @@ def _unused_tools(turn: Turn, call: Step) -> list[str]:
         request, returned = answer.requests[0], answers.output_text(turn.end_step)
         last_results = [Result(turn.end_step, *request, returned or None, None, call)]
     is_final = not answer.requests or (last_results and all(map(is_echo, last_results)))
-    if not is_final or any(step.transfers_to for step in turn.steps):
+    if not (is_final or _works_in_steps(turn)) or any(step.transfers_to for step in turn.steps):
         return []
     if any(answers.answer_of(each.step).has_hidden_sources for each in turn.calls if each.request):
         return []

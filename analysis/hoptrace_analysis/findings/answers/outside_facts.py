@@ -31,7 +31,7 @@ _CONSULTING = re.compile(
 _NOTHING_TO_LOOK_UP = re.compile(
     r"\b(?:no|nothing|none)\b[^.\n]{0,60}\b(?:look(?:ed)?[ -]?up|external)"
     r"|look up\W{1,12}(?:none|nothing)\b|\bno (?:\w+ ){0,2}search\w* (?:\w+ )?(?:needed|required)"
-    r"|(?:\bno|\bnot|n['’]t) (?:need|require) (?:\w+ ){0,3}(?:search|look)",
+    r"|(?:\bno|\bnot|n\Wt) (?:need|require) (?:\w+ ){0,3}(?:search|look)",
     re.IGNORECASE,
 )
 _INFERENCE = re.compile(
@@ -85,10 +85,9 @@ def has_computed(turn: Turn) -> bool:
     code = ""
     for result in filter(is_code, turn.results[-_MAX_CALLS:]):
         code += f"\n{result.request}"
-        if result.error is None and (
-            not is_echo(result._replace(request=code))
-            or pure_code.has_loop(answers.source_in(result.request))
-        ):
+        source = answers.source_in(result.request)
+        is_new = pure_code.computes(source) and not is_echo(result._replace(request=code))
+        if result.error is None and (is_new or pure_code.has_loop(source)):
             return True
     return False
 

@@ -31,12 +31,24 @@ class Session:
         nodes = _nodes(code)
         bound = {name for node in nodes for name in _names_bound_by(node)}
         used = {node.id for node in nodes if isinstance(node, ast.Name)}
-        unknown = used - bound - self._pure_names - _PURE_NAMES
-        if not nodes or unknown or any(map(_reads, nodes)):
+        imported = {name for node in nodes for name in _readers_imported_by(node)}
+        known = (bound | self._pure_names | _PURE_NAMES) - imported
+        if not nodes or not used <= known or any(map(_is_reader, nodes)):
             self._pure_names -= bound
             return False
-        self._pure_names |= bound
+        self._pure_names = (self._pure_names | bound) - imported
         return True
+
+
+def computes(code: str) -> bool:
+    """Whether it does more than store, print and return values."""
+    for node in _nodes(code):
+        match node:
+            case ast.Call(func=ast.Name(id="print" | tools.ANSWER_TOOL)):
+                pass
+            case ast.Call() | ast.BinOp() | ast.Compare():
+                return True
+    return False
 
 
 def has_loop(code: str) -> bool:
@@ -80,12 +92,15 @@ def _names_bound_by(node: ast.AST) -> Iterator[str]:
             yield node.asname or node.name.partition(".")[0]
 
 
-def _reads(node: ast.AST) -> bool:
-    match node:
-        case ast.Import(names=names):
-            return any(each.name.partition(".")[0] not in _PURE_MODULES for each in names)
-        case ast.ImportFrom(module=module):
-            return (module or "").partition(".")[0] not in _PURE_MODULES
-        case ast.Attribute(attr=name) | ast.alias(name=name):
-            return name.startswith(_READERS) and name != "loads"
-    return False
+def _readers_imported_by(node: ast.AST) -> Iterator[str]:
+    """The names that it imports from modules that may read something."""
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        for alias in node.names:
+            module = alias.name if isinstance(node, ast.Import) else node.module or ""
+            if module.partition(".")[0] not in _PURE_MODULES or alias.name.startswith(_READERS):
+                yield from _names_bound_by(alias)
+
+
+def _is_reader(node: ast.AST) -> bool:
+    name = node.attr if isinstance(node, ast.Attribute) else ""
+    return name.startswith(_READERS) and name != "loads"
