@@ -10,8 +10,7 @@ from opentelemetry import trace
 from code_agents.script import ScriptError, kind_of
 
 _STOCK_PLAN = {
-    "facts": "### 1. Facts given in the task\nThe task, as it is stated above.\n"
-    "### 2. Facts to look up\nWhatever the task asks for that is not yet known.",
+    "facts": "### 1. Facts given in the task\nThe task, as it is stated above.",
     "plan": "1. Gather what is still missing.\n2. Check it.\n3. Give the final answer.",
 }
 _OUT_OF_STEPS = "Based on the above, please provide an answer"

@@ -29,7 +29,7 @@ def test_the_rules_do_not_get_worse(store):
     ("case", "expected"),
     [
         ("failed_delegate", ["ignored_failure"]),
-        ("typed_figures", ["no_evidence"]),
+        ("typed_figures", ["no_evidence", "no_evidence"]),
         ("from_memory", ["no_evidence"]),
         ("researched", []),
         ("computed", []),
@@ -41,3 +41,10 @@ def test_an_agent_that_writes_code(store, version, case, expected):
     findings = db.postmortem().findings
     assert findings["kind"].to_list() == expected
     assert set(findings["cause_span_id"]) <= set(db.sql("from calls")["span_id"])
+
+
+@pytest.mark.parametrize(("case", "expected"), [("from_memory", ["no_evidence"]), ("puzzle", [])])
+def test_a_final_answer_whose_result_was_not_recorded_is_no_evidence(store, case, expected):
+    """These runs also have planning calls, and a last call that rewords the answer."""
+    db = load(store, Path(__file__).parent / "smolagents" / f"1.12.0_{case}.pb.gz")
+    assert db.postmortem().findings["kind"].to_list() == expected

@@ -7,6 +7,7 @@ from hoptrace_analysis.content import answers, prompt_notes, tools
 from hoptrace_analysis.content.results import final_call, ran_code, turn_answer
 from hoptrace_analysis.findings.answers import outside_facts
 from hoptrace_analysis.findings.answers.evidence import (
+    calls_tools,
     failure_in,
     first_evidence,
     is_code,
@@ -93,7 +94,8 @@ def _made_up_result(final: Step, answer: str) -> Result | None:
     """The output of earlier code that printed the answer as if it had found it."""
     key = re.compile(rf"(?<![\w.]){re.escape(answer.strip()[:200])}(?!\w)", re.IGNORECASE)
     earlier = (r for r in final.turn.results if is_code(r) and r.asked_by is not final)
-    return next((r for r in earlier if r.error is None and key.search(r.text or "")), None)
+    printed = (r for r in earlier if r.error is None and not calls_tools(r.step))
+    return next((r for r in printed if answer.strip() and key.search(r.text or "")), None)
 
 
 def _works_in_steps(turn: Turn) -> bool:
@@ -122,6 +124,8 @@ def _task_needs_evidence(call: Step, answer: str, offered: list[str], is_first: 
             result.is_delegate or _is_success(result) for result in turn.results
         )
         return not is_given and outside_facts.speaks_of_sources(turn, offered)
+    if outside_facts.has_tried_outside(turn):
+        return True
     if outside_facts.has_computed(turn):
         return not outside_facts.computes_from_task(turn, request, offered)
     return not outside_facts.is_self_contained(turn, request, answer, offered)
@@ -194,7 +198,7 @@ def _reply_needs_evidence(call: Step, answer: str, offered: list[str]) -> bool:
     request = request_of(call)
     if _is_greeting(request):
         return False
-    if outside_facts.has_computed(call.turn):
+    if outside_facts.has_computed(call.turn) and not outside_facts.has_tried_outside(call.turn):
         return not outside_facts.computes_from_task(call.turn, request, offered)
     if any(each.claim.kind != "name" for each in unsourced_claims(call)):
         return not sentences.asks_to_invent(request)

@@ -20,20 +20,22 @@ _SOURCE = re.compile(
 )
 # A model's words for consulting a source, for remembering one, or for standing in for one.
 _CONSULTING = re.compile(
-    r"\b(?:(?<!binary )(?<!first )(?<!force )(?<!exhaustive )(?:re)?search(?:e[sd]|ing)?(?! space)"
+    r"\b(?:(?:re)?searched|(?:web|google|online) search|search (?:results?|the web|online)"
     r"|look(?:ed|ing)? (?:it |them |this )?up|brows(?:e|ed|ing)|wikipedia|websites?|sources?"
     r"|according to(?! the (?:task|problem|puzzle|riddle|question|rules?))|records|published"
-    r"|i (?:recall|remember|know)|from memory|my knowledge|(?:well|widely|commonly)[- ]known"
+    r"|i (?:recall|remember)|from memory|my knowledge|(?:well|widely|commonly)[- ]known"
     r"|(?:have|after) (?:review|inspect|consult)(?:ed|ing)|placeholder|hypothetical"
     r"|simulated? (?:\w+ ){0,2}(?:result|output)s?)\b",
     re.IGNORECASE,
 )
-_NOTHING_TO_LOOK_UP = re.compile(
-    r"\b(?:no|nothing|none)\b[^.\n]{0,60}\b(?:look(?:ed)?[ -]?up|external)"
-    r"|look up\W{1,12}(?:none|nothing)\b|\bno (?:\w+ ){0,2}search\w* (?:\w+ )?(?:needed|required)"
-    r"|(?:\bno|\bnot|n\Wt) (?:need|require) (?:\w+ ){0,3}(?:search|look)",
+_NOT_NEEDED = re.compile(
+    r"\b(?:no|not|nothing|none|without)\b[^.\n]{0,60}\b(?:need|requir|necessary|look|external)"
+    r"|n\Wt (?:need|require)|\bneeds? (?:no|not)\b",
     re.IGNORECASE,
 )
+# A plan's heading for what is still to be found, and the line after it.
+_TO_LOOK_UP = re.compile(r"facts (?:still )?to look up\W*(.*)", re.IGNORECASE)
+_NOTHING = re.compile(r"\b(?:no|not|none|nothing|n/a|self-contained)\b|^all\b", re.IGNORECASE)
 _INFERENCE = re.compile(
     r"\d ?= ?\d|\b(?:so|therefore|thus|hence|must be|implies|means|which (?:is|gives|leaves))\b",
     re.IGNORECASE,
@@ -47,6 +49,7 @@ _WORD = re.compile(r"[^\W\d_]{4,}")
 _MIN_RECALLED_WORDS = 2
 _MIN_FIGURES = 2
 _SHORT_ANSWER_CHARS = 200
+_OPENING_CHARS = 60
 _MAX_CHARS = 20_000
 _MAX_CALLS = 30
 
@@ -62,7 +65,7 @@ def is_self_contained(turn: Turn, request: str, answer: str, tools: Sequence[str
     recalled = _NAME.findall(f"{thoughts} is {answer}") + _YEAR.findall(f"{thoughts} {answer}")
     if any(word.casefold() not in request.casefold() for word in recalled):
         return False
-    if any(map(_NOTHING_TO_LOOK_UP.search, said)):
+    if _plans_to_look_up(said) is False:
         return True
     has_names = any(claim.kind == "name" for claim in claims.find_claims(request[:_MAX_CHARS]))
     is_sum = len(_FIGURE.findall(request)) >= _MIN_FIGURES and bool(_FIGURE.search(answer))
@@ -80,6 +83,17 @@ def computes_from_task(turn: Turn, request: str, tools: Sequence[str]) -> bool:
     return len(recalled) < _MIN_RECALLED_WORDS and not any(map(is_made_up, results))
 
 
+def has_tried_outside(turn: Turn) -> bool:
+    """Whether it called a tool or a delegate, or ran code that reads something."""
+    session = pure_code.Session()
+    return any(
+        not session.is_pure(answers.source_in(result.request))
+        if is_code(result)
+        else result.is_delegate or not is_echo(result)
+        for result in turn.results
+    )
+
+
 def has_computed(turn: Turn) -> bool:
     """Whether its code did more than print or return what the model had typed."""
     code = ""
@@ -94,16 +108,27 @@ def has_computed(turn: Turn) -> bool:
 
 def speaks_of_sources(turn: Turn, tools: Sequence[str]) -> bool:
     """Whether the model planned to consult a source, or says that it has, or that it remembers."""
+    said = _said_in(turn)
+    if plans := _plans_to_look_up(said):
+        return True
     # A tool called `search` or `python` may be only a word in a sentence.
     names = [name for name in tools if "_" in name]
-    for text in _said_in(turn):
+    for text in said:
+        if plans is False and _TO_LOOK_UP.search(text):
+            continue
         prose = _HEADING.sub("", answers.without_code(text))
         comments = _COMMENT.findall(answers.code_in(text))
         for sentence in (*sentences.SENTENCE.findall(prose), *comments):
             is_mentioned = _CONSULTING.search(sentence) or any(n in sentence for n in names)
-            if is_mentioned and not _NOTHING_TO_LOOK_UP.search(sentence):
+            if is_mentioned and not _NOT_NEEDED.search(sentence):
                 return True
     return False
+
+
+def _plans_to_look_up(said: list[str]) -> bool | None:
+    """Whether the model's first plan lists facts to look up. None if it has no such section."""
+    section = next(filter(None, map(_TO_LOOK_UP.search, said)), None)
+    return None if section is None else not _NOTHING.search(section[1][:_OPENING_CHARS])
 
 
 def _said_in(turn: Turn) -> list[str]:
