@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import count
+from operator import itemgetter
 
 from hoptrace_analysis.attribution.handoffs.order import add_entry_handoff
 from hoptrace_analysis.model import Call, Channel, CostSum, Handoff, Run, Turn
@@ -69,7 +70,7 @@ def _intervals(turn: Turn, received: list[Handoff]) -> Iterator[_Interval]:
     arrivals = [
         (0 if h.starts_turn and h.received_ns <= turn.start else h.received_ns, h) for h in received
     ]
-    arrivals.sort(key=lambda arrival: arrival[0], reverse=True)
+    arrivals.sort(key=itemgetter(0), reverse=True)
     interval = _Interval(turn.start)
     for call in (*turn.calls, None):
         while arrivals and (call is None or arrivals[-1][0] <= call.step.start):

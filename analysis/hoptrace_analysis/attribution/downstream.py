@@ -5,8 +5,7 @@ the work grows with the run's length, and not with its square.
 """
 
 from collections import defaultdict
-from dataclasses import dataclass, field
-from itertools import pairwise
+from dataclasses import dataclass
 
 from hoptrace_analysis.model import Call, CostSum, Run, Turn
 
@@ -16,8 +15,8 @@ _RECEIPT, _CALL, _SEND = range(3)
 
 @dataclass(slots=True, eq=False)
 class _Event:
-    upstream: int = 0
-    successors: "list[_Event]" = field(default_factory=list)
+    upstream: int
+    successors: "list[_Event]"
 
 
 def find_downstream_cost(run: Run) -> None:
@@ -49,7 +48,7 @@ def _event_graph(run: Run) -> tuple[list[_Event], list[tuple[Call, _Event]]]:
     timed: list[tuple[int, int, int, _Event, Turn]] = []
 
     def add(turn: Turn, at_ns: int, kind: int, upstream: int = 0) -> _Event:
-        timed.append((at_ns, kind, len(timed), event := _Event(upstream), turn))
+        timed.append((at_ns, kind, len(timed), event := _Event(upstream, []), turn))
         return event
 
     call_events = [(call, add(call.step.turn, call.step.start, _CALL)) for call in run.calls]
@@ -64,12 +63,11 @@ def _event_graph(run: Run) -> tuple[list[_Event], list[tuple[Call, _Event]]]:
         if turn.continues is not None:
             add(turn.continues, turn.start, _SEND).successors.append(add(turn, -1, _RECEIPT))
     timed.sort()
-    timelines: dict[Turn, list[_Event]] = defaultdict(list)
-    for *_, event, turn in timed:
-        timelines[turn].append(event)
-    for timeline in timelines.values():
-        for event, following in pairwise(timeline):
-            event.successors.append(following)
+    latest: dict[Turn, _Event] = {}
+    for _, _, _, event, turn in timed:
+        if turn in latest:
+            latest[turn].successors.append(event)
+        latest[turn] = event
     return [each[3] for each in timed], call_events
 
 

@@ -28,6 +28,8 @@ def find_messages(run: Run, steps_by_ref: Mapping[SpanRef, Step]) -> None:
         if (step.links or step.enclosing or step.is_detached or step.message_id)
         and (links := _received_sends(step, steps_by_ref, by_id))
     }
+    if not receipts:
+        return
     nested_turns = _turns_under_receipts(run, receipts)
 
     handoffs: dict[tuple[SpanRef, Turn], Handoff] = {}
@@ -81,11 +83,14 @@ def _convert_to_transfer(handoff: Handoff, send: Step | None) -> None:
 
 def find_unreceived(run: Run) -> None:
     """Add the messages that nobody received, and mark those dead-lettered after a receipt."""
+    sends = [step for step in run.steps if step.role is Role.SEND]
+    if not sends:
+        return
     settled = {
         link.ref: step for step in run.steps if step.role is Role.SETTLE for link in step.links
     }
     last = {h.source_ref: h for h in sorted(run.handoffs, key=lambda h: h.received_ns)}
-    for send in (step for step in run.steps if step.role is Role.SEND):
+    for send in sends:
         settle = settled.get(send.ref)
         status = (settle or send).message_status or ("pending" if send.error is None else "failed")
         if handoff := last.get(send.ref):
