@@ -70,7 +70,7 @@ def is_embedding(call: Step) -> bool:
     if answer_of(call).requests:
         return False
     attributes = call.span.attributes
-    kinds = attributes.get(semconv.OPERATION), attributes.get(semconv.OPENINFERENCE_KIND)
+    kinds = f"{attributes.get(semconv.OPERATION)} {attributes.get(semconv.OPENINFERENCE_KIND)}"
     return "embed" in f"{call.span.name} {kinds} {call.request and call.request.model}".lower()
 
 

@@ -35,12 +35,8 @@ def offered_to_call(call: Step) -> Tools:
         if str(name) in found:
             break
         found[str(name)] = parse_object(attributes.get(prefix + "parameters")) or None
-    for key in () if found else _REQUEST_KEYS:
-        if (
-            isinstance(request := attributes.get(key), str)
-            and request[:1] == "{"
-            and '"tools"' in request
-        ):
+    for request in () if found else _requests_with_tools(attributes):
+        if request.startswith("{"):
             fields = parse_object(request)
             return _read(fields.get("tools") or dig(fields, "kwargs", "tools"))
     return found
@@ -51,11 +47,10 @@ def definitions_text(call: Step) -> str:
     attributes = call.span.attributes
     found = next((attributes[key] for key in _LIST_KEYS if key in attributes), None)
     found = found or [value for key, value in attributes.items() if key.startswith(_TOOL_PREFIXES)]
-    for key in () if found else _REQUEST_KEYS:
-        if isinstance(request := attributes.get(key), str) and '"tools"' in request:
-            fields = parse_object(request)
-            if found := fields.get("tools") or dig(fields, "kwargs", "tools"):
-                break
+    for request in () if found else _requests_with_tools(attributes):
+        fields = parse_object(request)
+        if found := fields.get("tools") or dig(fields, "kwargs", "tools"):
+            break
     if isinstance(found, list) and all(isinstance(each, str) for each in found):
         return "\n".join(found)
     return found if isinstance(found, str) else orjson.dumps(found).decode() if found else ""
@@ -76,8 +71,21 @@ def works_in_steps(turn_start: Step) -> bool:
     return _SMOLAGENTS_TOOLS in turn_start.span.attributes
 
 
+def _requests_with_tools(attributes: dict[str, Any]) -> list[str]:
+    return [
+        request
+        for key in _REQUEST_KEYS
+        if key in attributes
+        and isinstance(request := attributes[key], str)
+        and '"tools"' in request
+    ]
+
+
 def _listed(attributes: dict[str, Any], keys: tuple[str, ...]) -> Tools:
-    return next((dict(_read(attributes[key])) for key in keys if key in attributes), {})
+    for key in keys:
+        if key in attributes:
+            return dict(_read(attributes[key]))
+    return {}
 
 
 def _read(value: Any, depth: int = 0) -> Tools:

@@ -157,6 +157,8 @@ def _find_cycle(same: list[Handoff], handoffs: list[Handoff]) -> list[str] | Non
 def detect_retry_storms(run: Run) -> Iterator[Finding]:
     attempts: dict[object, list[Step]] = defaultdict(list)
     for origin in run.errors:
+        if origin.role is Role.OTHER and "CancelledError" in (origin.error or ""):
+            continue  # A framework that polls a queue cancels each wait.
         request = payloads.input_of(origin).identity if origin.role is not Role.MODEL else None
         attempts[origin.turn.agent, origin.span.name, request].append(origin)
     for failed in attempts.values():

@@ -17,16 +17,17 @@ from hoptrace_analysis.text.vocabulary import (
 )
 from hoptrace_analysis.text.words import language_of, stems
 
-_INABILITY = Phrases(UNABLE, r"not (?:yet |been )?\w+ed|so (?:i|we) have no")
+_INABILITY = Phrases(UNABLE, r"not (?:yet |been )?\w+ed|so (?:i|we) have no|\Aalready|no change")
 _REGRET = Phrases(REGRET)
 _OFFER = Phrases(OFFER)
 _SUPPOSING = Phrases(SUPPOSING)
 _NEGATIVE = Phrases(
     rf"(?P<absence>{ABSENCE})",
     rf"(?P<denial>{FAILED}|{SETBACK}|{NEGATION}|failing|down|except)",
-    rf"{UNFINISHED}|pending|but|un\w+ed",
+    rf"{UNFINISHED}|pending|un\w+ed",
 )
 _ALL_CLEAR_STEMS = {"found", "recor"}  # As in "none found" and "none on record".
+_FIGURE = re.compile(r"\d{3,}")
 _OPENING_SENTENCES = 3
 _NEAR_CHARS = 35
 _END_CHARS = 240
@@ -40,6 +41,9 @@ def admits(answer: str, quote: str, request: str, any_denial: bool = False) -> b
     if len(news & stems(answer)) > max(len(news) / 2, 1) or any(map(_INABILITY.search, said)):
         return True
     claims_success = actions.claims_action(answer)
+    figures = set(_FIGURE.findall(quote)) - set(_FIGURE.findall(request))
+    if not claims_success and not figures.isdisjoint(_FIGURE.findall(answer)):
+        return True
     # "Sorry for the wait. It has been refunded" admits nothing.
     if not claims_success and any(map(_REGRET.search, said)):
         return True
@@ -47,7 +51,7 @@ def admits(answer: str, quote: str, request: str, any_denial: bool = False) -> b
     is_translated = language_of(answer) not in (language_of(quote), "en", None)
     telling = _OPENING_SENTENCES if is_translated or not claims_success else 0
     return any(
-        any_denial or _is_about(match, news, asked) or (match["denial"] and index < telling)
+        any_denial or _is_about(match, news, asked) or (not match["absence"] and index < telling)
         for index, sentence in enumerate(map(sentences.without_all_clears, said))
         for match in _NEGATIVE.finditer(sentence)
         if not _was_asked_for(match, asked)

@@ -55,6 +55,13 @@ def explain(claim: Value, sources: Sequence[Value], is_strict: bool = False) -> 
     return None
 
 
+def is_sum_or_difference(claim: Value, sources: Sequence[Value]) -> bool:
+    """Whether it is exactly that, of two figures."""
+    amounts = {amount for value in sources[-_MAX_OPERANDS:] for amount, _ in value.amounts[:1]}
+    wanted = claim.amounts[0][0]
+    return any({abs(wanted - each), wanted + each} & (amounts - {each}) for each in amounts - {0})
+
+
 def _in_unit_of(claim: Value, numbers: list[Value]) -> list[Value]:
     """The numbers that measure the same thing in another unit, converted."""
     others = (v for v in numbers if is_measure(v.unit) and v.unit != claim.unit)

@@ -22,7 +22,8 @@ _PROPER_NAME = re.compile(
     rf"((?:[A-Z][a-zà-ÿ]{{2,}} (?:\w\w-)?){{1,3}}{_NAME})\b(?![:*])"
 )
 _PLACEHOLDER = re.compile(
-    r"localhost|127\.0\.0\.1|0\.0\.0\.0|example\.com\b|\A(?:SHA|AES|ISO|RFC)-| (?:Day|Eve)\Z"
+    r"localhost|127\.0\.0\.1|0\.0\.0\.0|example\.com\b|\A(?:SHA|AES|ISO|RFC)-"
+    r"| (?:Day|Eve|Requests?|Gateway|Found|Unavailable)\Z"
 )
 # As in 1884-90, ISO 8601, p < 0.001, or the date in "$28. July".
 _NO_VALUE_AFTER = re.compile(r"(?:\d{4}[-–/]|(?:ISO|RFC) |\bp ?< ?|[$€£])\Z")

@@ -38,6 +38,7 @@ _OTHER_UNITS = {
     "kilometer per hour": "kph kmh",
     "square foot": "sqft",
     "square meter": "sqm m2",
+    "megawatt hour": "mwh",
     "kibibyte": "kib",
     "mebibyte": "mib",
     "gibibyte": "gib",
@@ -55,7 +56,7 @@ _OTHER_SCALES = {
 }
 # In running text, these are far more often words.
 _NOT_UNITS = frozenset(("a", "an", "b", "e", "in", "ha", "nd", "o", "to", "u", "w"))
-_PLACE_CHARS = 10
+_NAME_CHARS = 10
 _DIGITS = re.compile(r"[\d\s.]+")
 
 
@@ -72,19 +73,19 @@ def months() -> dict[str, int]:
     }
 
 
-def is_place(key: str) -> bool:
-    """Whether a squashed name is that of a country, a region or a large city, or comes from one."""
-    return key[:_PLACE_CHARS] in _places()
+def is_well_known(key: str) -> bool:
+    """Whether a squashed name starts like that of a country, a region or a large city."""
+    return key[:_NAME_CHARS] in _well_known()
 
 
 @cache
-def _places() -> frozenset[str]:
+def _well_known() -> frozenset[str]:
     from babel import Locale
     from babel.core import get_global
 
     cities = (zone.rpartition("/")[2] for zone in get_global("zone_territories"))
     names = (*Locale("en").territories.values(), *cities)
-    return frozenset(squash(name)[:_PLACE_CHARS] for name in names)
+    return frozenset(squash(name)[:_NAME_CHARS] for name in names)
 
 
 @cache

@@ -1,5 +1,6 @@
 """Whether a result reports a failure or holds nothing."""
 
+import ast
 import re
 from collections.abc import Iterator
 from functools import lru_cache
@@ -41,14 +42,14 @@ _ERROR_LINE = re.compile(
     r"(?:E  )?\W{0,3}(?:(?:Title: )?(?i:error|fatal|fehler|erreur|errore?|fout)\b"
     r"(?: ?[:\[(]| [45A-Z]| (?:when|while|executing))|Traceback \(most|FAIL(?:ED|URE)?\b"
     r"|(?:\w+\.)*[A-Z]\w*(?:Error|Exception)(?:[:(]| while)"
-    r"|[a-z][\w.-]+: [^:\n]{0,40}(?:failed (?:on|to|with)|cannot |unable to )"
+    r"|[a-z][\w.-]+: (?:error:|fatal:|[^:\n]{0,40}(?:failed (?:on|to|with)|cannot |unable to ))"
     r"|(?:HTTP(?:/[\d.]+)? )?[45]\d\d[ :]+(?:[A-Z]\w+\b|\d\.\d)(?<!s))"
 )
 _ERROR_PHRASE = re.compile(
     r"\b(?:exit(?:ed)?(?: with)?(?: code| status)?|return ?code|rc)\W{1,3}[1-9]\d{0,2}\b"
     r"|\b[1-9]\d* (?:tests? )?(?:failed|failing)\b|\bfail(?:ed|ures)[=:] ?[1-9]|build fail"
     r"|no tests (?:ran|found)|<title>[45]\d\d\b|(?:permission|access) denied"
-    r"|connection refused|command not found|\b429 too many"
+    r"|connection refused|command not found|\b429 too many|no space left"
 )
 _ERROR_HINTS = (
     "exit",
@@ -61,6 +62,7 @@ _ERROR_HINTS = (
     "refused",
     "found",
     "429",
+    "space",
 )
 _RECOVERY = re.compile(
     r"^(?!.*\b(?:not|0)\b).*\b(?:[1-9]\d* passed|successfully|succeeded)\b.*", re.MULTILINE
@@ -91,7 +93,7 @@ _END_CHARS = 400
 class Failure(NamedTuple):
     quote: str
     is_empty: bool = False  # Nothing went wrong, but nothing was found.
-    is_undone: bool = False  # A change was not made, so that only another try makes up for it.
+    is_undone: bool = False  # Only another try makes up for it.
 
 
 def read_failure(result: str, tool: str = "", request: str = "") -> Failure | None:
@@ -101,14 +103,15 @@ def read_failure(result: str, tool: str = "", request: str = "") -> Failure | No
         try:
             return _in_data(orjson.loads(result), tool, request)
         except orjson.JSONDecodeError:
-            pass
+            if record := _python_dict(result):
+                return _in_data(record, tool, request)
     ends = result if len(result) <= 2 * _END_CHARS else f"{result[:200]}\n{result[-_END_CHARS:]}"
     ends = since_recovery(ends)
     if line := next(filter(is_error_line, reversed(ends.splitlines())), None):
         # The message may be on the line after "Error:".
         rest = ends.rpartition(line)[2].lstrip().partition("\n")[0] if line.endswith(":") else ""
         return Failure(f"{line} {rest}".strip())
-    if len(result) > _SHORT_CHARS or not _may_be_negative(result):
+    if len(result) > _SHORT_CHARS or not may_be_negative(result):
         return None
     message = _TABLE_ROW.sub("", ends)
     if match := _UNCHANGED.search(message) or _NONE_DONE.search(message):
@@ -116,10 +119,7 @@ def read_failure(result: str, tool: str = "", request: str = "") -> Failure | No
     if match := _EMPTY.search(message):
         return Failure(_line_at(message, match.start()), is_empty=True)
     match = _FAILURE.search(message) or _NOT_DONE.match(message)
-    is_in_passing = (
-        match and _TROUBLE.fullmatch(match[0]) and " " in message[: match.start()].strip()
-    )
-    if match and match.start() < _OPENING_CHARS and not is_in_passing:
+    if match and match.start() < _OPENING_CHARS and not _is_in_passing(match):
         return Failure(_line_at(message, match.start()))
     return None
 
@@ -127,8 +127,10 @@ def read_failure(result: str, tool: str = "", request: str = "") -> Failure | No
 def read_report(report: str) -> Failure | None:
     """The sentence in which an agent says that it could not do its task, if there is one."""
     opening = without_all_clears(report[: 2 * _END_CHARS])
-    for sentence in filter(_may_be_negative, SENTENCE.findall(opening)):
-        if _INABILITY.search(sentence) or is_error_line(sentence):
+    for sentence in filter(may_be_negative, SENTENCE.findall(opening)):
+        # "I could not open the page, but its archived copy says so" reports no failure.
+        unable = _INABILITY.search(sentence)
+        if (unable and ", but " not in sentence[unable.end() :]) or is_error_line(sentence):
             return Failure(sentence.strip())
         if _EMPTY.search(sentence) or _NOT_FOUND.search(sentence):
             return Failure(sentence.strip(), is_empty=True)
@@ -156,14 +158,32 @@ def is_error_line(line: str) -> bool:
     return is_likely and _ERROR_PHRASE.search(line) is not None
 
 
-def _may_be_negative(text: str) -> bool:
+def _is_in_passing(word: re.Match[str]) -> bool:
+    """Whether it is a noun in the middle of data, as in "mean error 2.4"."""
+    before, after = word.string[: word.start()].strip(), word.string[word.end() :]
+    is_measured = before and re.match(r"[ :=]+-?\d+\.\d", after)
+    return bool(_TROUBLE.fullmatch(word[0]) and (" " in before or is_measured))
+
+
+def _python_dict(text: str) -> dict[str, Any] | None:
+    """What code prints in place of JSON."""
+    if not text.startswith("{'") or len(text) > 2 * _END_CHARS:
+        return None
+    try:
+        record: dict[str, Any] = orjson.loads(orjson.dumps(ast.literal_eval(text)))
+    except (ValueError, SyntaxError, TypeError):
+        return None
+    return record
+
+
+def may_be_negative(text: str) -> bool:
     """A quick test that most results fail, which spares them the slow expressions."""
-    return any(map(_is_negative_word, _TOKEN.findall(text.lower())))
+    return any(map(_has_negative_word, text.split()))
 
 
 @lru_cache(maxsize=20_000)
-def _is_negative_word(word: str) -> bool:
-    return _NEGATIVE_WORD.match(word) is not None
+def _has_negative_word(token: str) -> bool:
+    return any(map(_NEGATIVE_WORD.match, _TOKEN.findall(token.lower())))
 
 
 def _in_data(data: Any, tool: str, request: str) -> Failure | None:
@@ -204,7 +224,7 @@ def _failed_fields(record: dict[str, Any], tool: str) -> Iterator[str]:
         if value is False:
             reasons = (record[other] for other in record if _REASON_FIELD.fullmatch(other.lower()))
             has_reason = any(map(_CAUSE_FIELD.fullmatch, record)) or any(
-                _may_be_negative(str(each)) for each in reasons
+                may_be_negative(str(each)) for each in reasons
             )
             is_verdict = _VERDICT_FIELD.fullmatch(name) or _DONE_COUNT.search(name)
             is_failed = is_verdict or has_reason or stems(key) & stems(tool)

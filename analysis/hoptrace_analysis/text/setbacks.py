@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from hoptrace_analysis.text.outcomes import since_recovery
+from hoptrace_analysis.text.outcomes import may_be_negative, since_recovery
 from hoptrace_analysis.text.phrases import Phrases
 from hoptrace_analysis.text.sentences import SENTENCE, without_all_clears
 from hoptrace_analysis.text.vocabulary import (
@@ -27,23 +27,40 @@ from hoptrace_analysis.text.words import WORD, language_of, stems
 
 _SETBACK = Phrases(FAILED, UNABLE, SETBACK, NOT_DONE)
 _BAD_STATUS = Phrases(FAILED, SETBACK, "cancell?ed")
+_PLAIN = Phrases(UNABLE, NOT_DONE)
 _TURNED_AWAY = Phrases(BARRIER, UNABLE, NOT_DONE)
 _TROUBLE = Phrases(TROUBLE)
-_HINDRANCE = Phrases(UNFINISHED, r"(?<!\bdo )not|(?!don)\w+n['’]t|nicht|niet|não")
+_HINDRANCE = Phrases(
+    UNFINISHED, r"(?<!\bdo )not|(?!don)\w+n['’]t|0 (?:\w+ )?\w+ed|nothing|nicht|niet|não|non(?= )"
+)
 _OBSTACLE = Phrases(OBSTACLE, NEGATION)
 _SUCCEEDED = Phrases(SUCCEEDED)
 _COUNTED = Phrases(COUNTED)
 _PROBLEMS = Phrases(FAILED, SETBACK, UNFINISHED, r"errors|failures|required|not|un\w+ed")
-_STATUS = re.compile(r"status|state|result|outcome|estado|statut|stato|esito")
+# Each phrase above is one of these words, or has one.
+_CUE = Phrases(
+    FAILED,
+    UNABLE,
+    SETBACK,
+    UNFINISHED,
+    OBSTACLE,
+    NEGATION,
+    r"false|errors|failures|cancell?ed|un\w+|up|out|back|sign|log|session|again|later|subscribe",
+    r"human|moment|javascript|dry|too|hold|list|pending|mode|attente|attesa|before|only|full",
+)
+_EMPTY_VALUE = re.compile(r"(?<![\w.,])0(?![.,]?0*[1-9]|\w)|\[\]|\{\}")
+_STATUS = re.compile(r"status|state|result|outcome|response|ergebnis|estado|statut|stato|esito")
 # A name and its value, in JSON, a Python dict, XML or a log.
 _FIELD = re.compile(
     r"""["']?(?<![\w-])([^\W\d][\w-]*+)["']? ?[:=] ?("(?:[^"\\]|\\.)*"|'[^']*'|\[\]|\{\}|\[["{]"""
     r"""|\d[\d.,]*(?<![.,])|(?i:true|false|null|none)\b)|<(\w+)[^<>]*>([^<>]+)</\3>"""
 )
 _STRING = re.compile(r""""((?:[^"\\]|\\.)*)"|'([^']*)\'""")
+# Rules and questions in a document report nothing.
+_INSTRUCTION = re.compile(r"(?i)\?\Z|\b(?:do not|don['’]t|never|if)\b")
 _TAG = re.compile(r"<[^<>]+>")
 _CODE_BREAK = re.compile(
-    r"(?<=[A-Z])_|(?<=[a-z])(?=NotFound)|(?<=Not)(?=Found)|(?<=Partial)(?=[A-Z])"
+    r"(?<=[A-Z])_|_(?=failed)|(?<=[a-z])(?=NotFound)|(?<=Not)(?=Found)|(?<=Partial)(?=[A-Z])"
 )
 _PROSE_WORD = re.compile(r"(?<!\S)[^\W\d_]+(?:['’]\w+)?[,.:;]?(?!\S)")
 # What a document says went wrong is no report on the tool that fetched it.
@@ -52,7 +69,12 @@ _NOTHING = frozenset(("0", "0.0", "0.00", "false", "[]", "{}", "null", "none", "
 _SENTENCE_WORDS, _MESSAGE_SENTENCES = 5, 3
 _NOTICE_CHARS = 60
 _MESSAGE_CHARS = 240
-MAX_LOOKUP_CHARS, MAX_ACTION_CHARS = 600, 2000  # A longer result is a document or data.
+MAX_LOOKUP_CHARS, _MAX_ACTION_CHARS = 600, 2000  # A longer result is a document or data.
+
+
+def may_have_any(result: str) -> bool:
+    """A quick test that spares most results the searches below."""
+    return len(result) <= _MAX_ACTION_CHARS and any(map(_has_cue, result.split()))
 
 
 def after_action(result: str, request: str) -> list[str]:
@@ -81,6 +103,19 @@ def after_lookup(result: str, request: str) -> list[str]:
     return found + [each for each in messages if _has_news(phrases, _words_of(each), asked)]
 
 
+def plain_reports(result: str, request: str) -> list[str]:
+    """Those which say in so many words that something was not done, whatever was asked."""
+    if not may_be_negative(result):
+        return []
+    asked = stems(request)
+    found = [
+        q
+        for name, value, q in _fields(result)
+        if _STATUS.search(name) and _is_unread(name, value, asked)
+    ]
+    return found + [each for each in _messages(result) if _has_news(_PLAIN, _words_of(each), asked)]
+
+
 def _is_data(result: str) -> bool:
     return result.lstrip().startswith(("{", "[{"))
 
@@ -97,7 +132,8 @@ def _messages(result: str) -> Iterator[str]:
     if _is_data(result):
         return (text for pair in _STRING.findall(result) if " " in (text := "".join(pair)))
     text = _TAG.sub("\n", result) if result.lstrip().startswith("<") else result
-    return filter(None, map(str.strip, SENTENCE.findall(text)))
+    sentences = map(str.strip, SENTENCE.findall(text))
+    return (each for each in sentences if each and not _INSTRUCTION.search(each))
 
 
 def _words_of(message: str) -> str:
@@ -106,7 +142,8 @@ def _words_of(message: str) -> str:
     is_notice = len(words) < _NOTICE_CHARS and _is_sentence(words) and not re.search(r"\d", words)
 
     def kept(noun: re.Match[str]) -> str:
-        return noun[0] if is_notice or noun.start() < 2 or noun[0].isupper() else ""
+        is_heading = noun.start() < 2 and noun[0].lower().startswith(("err", "fehl"))
+        return noun[0] if is_notice or is_heading or noun[0].isupper() else ""
 
     return without_all_clears(_TROUBLE.pattern.sub(kept, words))
 
@@ -121,7 +158,7 @@ def _is_unread(name: str, value: str, asked: set[str]) -> bool:
 
 def _is_undone(name: str, value: str, asked: set[str]) -> bool:
     if value.lower() == "false" and stems(name) & asked:
-        return not _PROBLEMS.search(name)
+        return not _has_news(_PROBLEMS, name, asked)
     if value.lower() in _NOTHING:
         return _is_unread(name, value, asked)
     if " " in value:
@@ -151,6 +188,12 @@ def _has_news(phrases: Phrases, text: str, asked: set[str]) -> bool:
     """Words that the request has too are no news, as in "rolled back" after a rollback."""
     found = (stems(match[0]) for match in phrases.finditer(text))
     return any(not words or not words <= asked for words in found)
+
+
+@lru_cache(maxsize=20_000)
+def _has_cue(token: str) -> bool:
+    words = token, _spaced(token)
+    return _EMPTY_VALUE.search(token) is not None or any(map(_CUE.search, words))
 
 
 @lru_cache(maxsize=4096)

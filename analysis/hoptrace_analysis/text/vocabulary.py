@@ -10,7 +10,7 @@ FAILED = (
     r"|locked|expired|unsupported|gave up|giving up"
     r"|unknown (?:tool|command|function)|not (?:allowed|permitted|supported|available|enough)"
     r"|fehler|fehlgeschlagen|abgelehnt|gesperrt|verweigert|ungültig|erreur|échec|échoué|refusée?"
-    r"|rejetée?|introuvable|indisponible|fallid[oa]|rechaz\w+|denegad[oa]|erro|falh(?:a|ou)"
+    r"|rejetée?|introuvable|indisponible|fall(?:ó|id[oa])|rechaz\w+|denegad[oa]|erro|falh(?:a|ou)"
     r"|recusad[oa]|rejeitad[oa]|indisponível|errore|fallit[oa]|rifiutat[oa]|respint[oa]|fout"
     r"|mislukt|geweigerd|afgewezen|erfolglos|ko|nok"
 )
@@ -47,7 +47,7 @@ NEGATION = (
 NOT_DONE = (
     r"(?:was|were|has|have|is|be) not (?:been )?(?:\w+ed|run|sent|made|done|read)"
     r"|not (?:performed|created|sent|applied|saved|run|enabled)|nothing (?:was|has)"
-    r"|nicht (?:aus)?ge\w+"
+    r"|nicht (?:an|aus)?ge\w+|niet gelukt"
 )
 ABSENCE = r"no(?= \w)|none|nothing|without|zero|empty|only|0(?![.,]?\d)|keine?|aucune?|geen|sin"
 # Nouns that often name a subject, as in "error rate", and not an outcome.
@@ -64,10 +64,11 @@ SETBACK = (
     rf"{BARRIER}|skipp(?:ed|ing)|ignor(?:ed|ing)|discarded|dropped|unchanged|revert\w+"
     r"|(?:was|were|automatically|transaction) rolled back|rolling back|rollback|missing|lack"
     r"|out of (?:stock|memory|range|service|paper|\w+s)|killed|sold out|suspended|disabled"
-    r"|no answer|dry[ -]run|too (?:large|long|many|late)|on hold|exhausted|lapsed|truncated"
-    r"|partial(?:ly)?|incomplete|stale|abort\w+|occupied|mismatch|\w+backoff|fehlt|fehlen"
-    r"|übersprungen|verworfen|ausgebucht|abgelaufen|manqu\w+|ignorée?s?|rejetée?s|falta[nm]?"
-    r"|omitid\w+|caducad[oa]|manca\w*|scadut[oa]|ontbre\w+|overgeslagen|verlopen"
+    r"|no (?:answer|response|ack|text)|corrupt\w*|dry[ -]run|too (?:large|long|many|late)|on hold"
+    r"|exhausted|lapsed|truncated|partial(?:ly)?|incomplete|stale|abort\w+|occupied|mismatch"
+    r"|\w+backoff|fehlt|fehlen|übersprungen|verworfen|ausgebucht|abgelaufen|manqu\w+|ignorée?s?"
+    r"|rejetée?s|falta[nm]?|omitid\w+|caducad[oa]|manca\w*|scadut[oa]|ontbre\w+|overgeslagen"
+    r"|verlopen"
 )
 # After a request to do something, these say that it is yet to be done.
 UNFINISHED = (
@@ -92,7 +93,7 @@ SUCCEEDED = (
 ACTION = (
     r"add|apply|approve|archive|assign|backup|block|book|buy|cancel|change|charge|clear|close|copy"
     r"|create|credit|deactivate|delete|deploy|disable|dispatch|email|enable|enrol+|export|extend"
-    r"|fax|file|fix|forward|freeze|give|grant|hold|import|install|invite|issue|load|lock|lodge|log"
+    r"|fax|file|fix|forward|freeze|grant|hold|import|install|invite|issue|load|lock|lodge|log"
     r"|mark|merge|migrate|move|notify|offboard|order|pause|pay|place|post|print|provision|publish"
     r"|purchase|push|put|raise|re(?:book|fill|fund|gister|lease|move|name|new)"
     r"|re(?:order|schedule|serve|set|start|store|voke)|roll|rotate|save|scale|schedule|send|set"
@@ -105,7 +106,7 @@ ACTION = (
 )
 # Reports of an action, besides the past forms of ACTION.
 ACTED = (
-    r"finished|processed|bought|wrote|set|put|in place|live|went|gone|on its way|sorted|copied"
+    r"finished|processed|bought|wrote|set|put|live|went|gone|sorted|copied"
     r"|notified|ge\w{3,}t|\w{3,}(?:iert|ad[oa]s?|at[oa]|ée?s?)"
 )
 LOOKUP = (
@@ -115,7 +116,7 @@ LOOKUP = (
 # A sentence with one of these gives advice or general knowledge, and reports nothing.
 GENERAL = (
     r"if|usual\w*|typical\w*|general(?:ly)?|common(?:ly)?|often|guidelines?|rule of thumb|would"
-    r"|might|\w+['’]d|suggest|recommend|consider|for example|e\.g|such as|wenn|falls|meist\w*"
+    r"|might|\w+['’]d|try|suggest|recommend|consider|for example|e\.g|such as|wenn|falls|meist\w*"
     r"|üblich\w*|si|généralement|normalmente|suelen?|geralmente|solito|meestal|gebruikelijk"
 )
 REGRET = (

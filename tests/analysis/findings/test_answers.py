@@ -66,6 +66,7 @@ def test_an_unsourced_claim_is_blamed_on_its_first_speaker(store, result, answer
         ("Visitors were up.", "They rose (p < 0.001)."),
         ("Counted by Małgorzata Łuczak.", "They were counted by Malgorzata Luczak."),
         ("Up. Tel. +44 20 7946 0958", "They rose. Ring 020 7946 0958."),
+        ("Seats: 100. Booked: 84.", "Tonight leaves us 16 unsold places."),
         ("Counted on 20260406.", "They were counted on April 6."),
         ("Visitors were up.", "They rose. Shall I look back 250 weeks?"),
     ],
@@ -100,6 +101,8 @@ def test_an_agent_with_nothing_to_look_up_may_use_what_it_knows():
         "Traceback (most recent call last):\n  ...\nKeyError: 'slot'",
         "Fehler: Termin gesperrt",
         "UPDATE 0",
+        "{'ok': False, 'slot': None}",
+        "reading the diary\nmover: error: disk full\ndiary.db 19M",
         '{"id": "A-7", "state": "WAITLISTED"}',
         '{"recordsRead": 2, "recordsSkipped": 1}',
         "<reply><code>17</code><text>The diary is closed for this month.</text></reply>",
@@ -176,6 +179,12 @@ def test_only_another_try_makes_up_for_a_change_that_was_not_made():
     assert found(edit("Replaced once.")) == []
 
 
+def test_code_that_prints_an_error_and_carries_on():
+    load = code("load_every_file()", "q3.csv: can't decode byte 0xe9")
+    steps = load, code("print(frame.units.sum())", "71840"), "All four quarters came to 71,840."
+    assert findings(team(ASKED, turn("a", *steps))) == [("ignored_failure", "a")]
+
+
 def test_a_delegate_that_was_only_asked_a_question_needs_evidence_of_its_own():
     prices = turn("prices", tool("135 a term"), "It is 135 a term.", input="What does it cost?")
     places = turn("places", "Four are left.", input="Are any places left today?", tools=[SEARCH])
@@ -186,6 +195,12 @@ def test_a_delegate_that_was_only_asked_a_question_needs_evidence_of_its_own():
 def test_a_log_may_mention_a_failure_on_its_way_to_the_answer():
     log = tool("11:02 delivery failed\n13:37 left in locker 23\n13:38 code sent", "track")
     assert findings(team("Where is my parcel?", turn("a", log, "It is in locker 23."))) == []
+
+
+def test_a_delegate_may_report_a_failure_that_it_got_round():
+    report = "I could not open the page, but its archived copy shows a record year."
+    helper = turn("helper", tool("A record year."), report, input="Find the visitor numbers.")
+    assert findings(team(ASKED, turn("boss", helper, "It was a record year."))) == []
 
 
 def test_a_delegates_failure_that_its_caller_or_the_next_agent_ignores():
@@ -363,3 +378,14 @@ def test_the_tools_in_a_request_that_the_shim_recorded(traced, system, said, exp
         usage = {"prompt_tokens": 90, "completion_tokens": 9}
         call.record({"choices": [{"message": {"role": "assistant"} | said}], "usage": usage})
     assert traced().postmortem().findings["kind"].to_list() == [expected]
+
+
+@pytest.mark.parametrize(("error", "is_storm"), [("CancelledError", False), ("OSError", True)])
+def test_a_framework_that_polls_a_queue_is_no_retry_storm(error, is_storm):
+    t = Trace()
+    agent = t.agent("a", 0, 9)
+    for second in range(5):
+        wait = t.span("dequeue", second, second + 0.5, agent)
+        wait.status_code, wait.status_message = 2, error
+    [run] = attribute(t.spans)
+    assert ("retry_storm" in [finding.kind.name for finding in run.findings]) == is_storm

@@ -13,6 +13,7 @@ from hoptrace_analysis.text.outcomes import Failure
 from hoptrace_analysis.text.variables import mask_ids
 
 _TERSE_WORDS = 4
+_MANY_FIGURES = 3
 _FIGURE = re.compile(r"\d{3,}")
 
 
@@ -60,11 +61,14 @@ def _passes_over(outcome: TurnOutcome, result: Result, failure: Failure) -> bool
 
 def _is_subject(outcome: TurnOutcome, result: Result, failure: Failure) -> bool:
     """Whether the failure is in the data that was looked up, such as a log that the answer uses."""
-    is_own_report = result.error or result.is_delegate or failure.quote.startswith("{")
-    if is_own_report or outcome.is_action(result):
+    if result.error or result.is_delegate or outcome.is_action(result):
         return False
-    text = failure.quote if outcomes.is_error_line(failure.quote) else result.text
-    return bool(outcome.drawn_from(text or "", result))
+    drawn = outcome.drawn_from(result.text or "", result)
+    if failure.is_undone or failure.quote.startswith("{"):  # It reads as the tool's own report.
+        return len(drawn) >= _MANY_FIGURES
+    if outcomes.is_error_line(failure.quote):
+        return len(drawn) >= _MANY_FIGURES or bool(outcome.drawn_from(failure.quote, result))
+    return bool(drawn)
 
 
 def _was_not_needed(answer: str, failed: Result) -> bool:

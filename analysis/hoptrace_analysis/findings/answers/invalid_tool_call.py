@@ -78,11 +78,15 @@ def _problem(call: Step, request: ToolRequest, offered: Tools) -> _Fault | None:
     if isinstance(declared, dict) and "additionalProperties" not in schema:
         # A schema allows any other argument unless it says otherwise, but a function does not.
         unknown = [argument for argument in arguments if argument not in declared]
-        has_failed = any(r.asked_by is call and r.error for r in call.turn.results)
-        if unknown and (has_failed or (call.parent and call.parent.error)):
+        if unknown and _led_to_an_error(call):
             fault = f"{name} with an argument that it does not have"
             return _Fault(f"{fault}: “{one_line(unknown[0], 80)}”", fault)
     return None
+
+
+def _led_to_an_error(call: Step) -> bool:
+    has_failed = any(r.asked_by is call and r.error for r in call.turn.results)
+    return has_failed or bool(call.parent and call.parent.error)
 
 
 def _violation(schema: bytes, arguments: dict[str, Any]) -> _Fault | None:

@@ -8,12 +8,13 @@ from hoptrace_analysis.content import answers
 from hoptrace_analysis.content.results import final_call, turn_answer
 from hoptrace_analysis.findings.answers.evidence import failure_in, is_echo, request_of, results_for
 from hoptrace_analysis.model import Result, Role, Step
-from hoptrace_analysis.text import actions, setbacks
+from hoptrace_analysis.text import actions, outcomes, setbacks
 from hoptrace_analysis.text.outcomes import Failure
 from hoptrace_analysis.text.words import stems
 
 _MAX_RESULTS = 12  # A failure further back than this has been worked around.
 _MAX_QUOTES = 3
+_OUTCOME_CHARS = 240
 _REQUEST_CHARS = 500
 # How much of a failed request a later one must repeat, to be another try or another way.
 _RETRY_SHARE, _FALLBACK_SHARE = 0.6, 1 / 3
@@ -58,15 +59,17 @@ class TurnOutcome:
     def is_action(self, result: Result) -> bool:
         """Whether the call may have been to change something, going by the task and the answer."""
         if result.is_delegate:
-            return actions.asks_for_action(result.request)
-        if not self._claims_action:
-            return False
-        is_asked, is_last = actions.asks_for_action(self.task), result in self.results[-1:]
+            return actions.asks_for_action(result.request) or (
+                self._asks_for_action and not actions.asks_to_find(result.request)
+            )
+        is_asked, is_last = self._asks_for_action, result in self.results[-1:]
         if is_asked and is_last:
             return True
-        # An action gives the answer little more than a reference.
         may_be = is_asked or (is_last and not actions.asks_to_find(self.task))
-        return may_be and len(self.drawn_from(result.text or "", result)) <= 1
+        if not may_be or not self._claims_action:
+            return False
+        # An action gives the answer little more than a reference.
+        return len(self.drawn_from(result.text or "", result)) <= 1
 
     def drawn_from(self, text: str, result: Result) -> set[str]:
         """The answer's figures that came from this text of the result."""
@@ -74,35 +77,51 @@ class TurnOutcome:
         return shared and shared - _figures(f"{self.task} {result.request}")
 
     @cached_property
+    def _asks_for_action(self) -> bool:
+        return actions.asks_for_action(self.task)
+
+    @cached_property
     def _claims_action(self) -> bool:
         return actions.claims_action(self.answer)
 
     def _setback_in(self, result: Result) -> Failure | None:
-        """A weaker sign of failure. Of look-ups, only the last counts, if it gave no figure."""
-        text = result.text or ""
-        if not 0 < len(text) <= setbacks.MAX_ACTION_CHARS:
+        """A weaker sign of failure. Of look-ups, only the last counts."""
+        # A delegate's report opens with its outcome, and may go on to retell its sources.
+        text = (result.text or "")[: _OUTCOME_CHARS if result.is_delegate else None]
+        if not setbacks.may_have_any(text):
             return None
-        is_notice = result is self.results[-1] and len(text) <= setbacks.MAX_LOOKUP_CHARS
-        if is_action := self.is_action(result):
-            quotes = setbacks.after_action(text, self.asked_of(result))
-        elif is_notice and not self.drawn_from(text, result):
-            quotes = setbacks.after_lookup(text, self.asked_of(result))
+        if self.is_action(result):
+            find = setbacks.after_action
+        elif result is not self.results[-1]:
+            return None
+        elif len(text) <= setbacks.MAX_LOOKUP_CHARS and not self.drawn_from(text, result):
+            find = setbacks.after_lookup
         else:
-            return None
+            find = setbacks.plain_reports
+        quotes = find(text, self.asked_of(result))
         if not quotes or is_echo(result) or (result.is_delegate and _has_overcome(result)):
             return None
-        return Failure(" … ".join(quotes[:_MAX_QUOTES]), is_undone=is_action)
+        return Failure(" … ".join(quotes[:_MAX_QUOTES]), is_undone=True)
 
     def _makes_up_for(self, later: Result, failed: Result, failure: Failure) -> bool:
         if is_echo(later):
             return False
         wanted, asked = stems(_request_in(failed)), stems(_request_in(later))
         share, is_same_tool = len(wanted & asked) / (len(wanted) or 1), later.name == failed.name
-        if failure.is_undone:
+        if failure.is_undone or self._needs_another_try(later, failed, failure):
             # A second choice will do, unless the answer speaks of the first.
-            is_replaced = is_same_tool and (wanted - asked).isdisjoint(stems(self.answer))
-            return share >= _RETRY_SHARE or is_replaced
-        return failure.is_empty or is_same_tool or failed.is_delegate or share >= _FALLBACK_SHARE
+            is_replaced = (wanted - asked).isdisjoint(stems(self.answer))
+            return is_same_tool and (share >= _RETRY_SHARE or is_replaced)
+        # Code that prints an error and carries on leaves the next code with a part of the data.
+        is_caught = failed.step.role is Role.OTHER and failed.error is None
+        is_other_way = (is_same_tool and not is_caught) or share >= _FALLBACK_SHARE
+        return failure.is_empty or failed.is_delegate or is_other_way
+
+    def _needs_another_try(self, later: Result, failed: Result, failure: Failure) -> bool:
+        """In a task that changes something, reading its state later does not mend a failure."""
+        is_reported = not (failure.is_empty or failed.error or failed.is_delegate)
+        has_recovered = outcomes.since_recovery(later.text or "") != later.text
+        return is_reported and self._asks_for_action and not has_recovered
 
 
 def _has_overcome(delegated: Result) -> bool:
@@ -114,7 +133,8 @@ def _has_overcome(delegated: Result) -> bool:
 
 def _request_in(result: Result) -> str:
     request = answers.plain(result.request)
-    return f"{result.name} {(answers.code_in(request) or request)[:_REQUEST_CHARS]}"
+    code = answers.code_in(request).partition("\n")[2]  # Its first line only opens the block.
+    return (code or f"{result.name} {request}")[:_REQUEST_CHARS]
 
 
 def _figures(text: str) -> set[str]:

@@ -19,7 +19,6 @@ from hoptrace_analysis.text.values import Value, source_values
 _MAX_CLAIMS = 60
 _MAX_NAMED = 3
 _FEW_NAMES = 2
-_MAX_PARAMETER = 100
 _MAX_TURNS = 20
 _MAX_SOURCE_CHARS = 100_000
 _REFERENCES = ("id", "url", "citation")
@@ -76,7 +75,8 @@ def unsourced_claims(call: Step, allow_arithmetic: bool = True) -> list[Unsource
     new = [claim for claim in claims.not_quoted_in(new, given) if not is_accounted_for(claim)]
     if allow_arithmetic and any(claim.amounts for claim in new):
         new = derived.not_computed(new, prose, sources, note.on_new_subjects)
-    return [Unsourced(claim, derived.nearest(claim, sources)) for claim in new]
+    found = [Unsourced(claim, derived.nearest(claim, sources)) for claim in new]
+    return [each for each in found if not (answer.requests and _is_parameter(each))]
 
 
 def _asserted(texts: tuple[str, ...], prose: str, call: Step) -> list[Value]:
@@ -89,11 +89,11 @@ def _asserted(texts: tuple[str, ...], prose: str, call: Step) -> list[Value]:
         for claim in [each for each in stated if each.text in wholes][:_MAX_CLAIMS]
         if re.search(wholes[claim.text], passed_on) and not _is_aside(claim, prose)
     ]
-    if answers.answer_of(call).requests:
-        found = [claim for claim in found if not _is_parameter(claim)]
     # Many new names are background knowledge, as in a guide to a city.
     is_background = sum(claim.kind == "name" for claim in found) > _FEW_NAMES
-    return [c for c in found if c.kind != "name" or not (is_background or locales.is_place(c.key))]
+    return [
+        c for c in found if c.kind != "name" or not (is_background or locales.is_well_known(c.key))
+    ]
 
 
 def _is_aside(claim: Value, prose: str) -> bool:
@@ -103,10 +103,11 @@ def _is_aside(claim: Value, prose: str) -> bool:
     return is_general or sentence.endswith("?")
 
 
-def _is_parameter(claim: Value) -> bool:
-    """Whether a model may choose it in a request, like the period or the number of rows."""
-    is_count = claim.unit is None and any(a <= _MAX_PARAMETER for a, _ in claim.amounts)
-    return is_count or claim.kind == "date" or claim.unit in derived.DURATIONS
+def _is_parameter(found: Unsourced) -> bool:
+    """Whether a model may choose it in a request, like a period, a port or a number of rows."""
+    claim = found.claim
+    is_setting = claim.kind == "number" and claim.unit != "money" and not found.nearest
+    return is_setting or claim.kind == "date"
 
 
 def _not_elsewhere(found: list[Unsourced], run: Run, call: Step) -> list[Unsourced]:
