@@ -109,8 +109,8 @@ def plain_reports(result: str, request: str) -> list[str]:
         return []
     asked = stems(request)
     found = [
-        q
-        for name, value, q in _fields(result)
+        quote
+        for name, value, quote in _fields(result)
         if _STATUS.search(name) and _is_unread(name, value, asked)
     ]
     return found + [each for each in _messages(result) if _has_news(_PLAIN, _words_of(each), asked)]

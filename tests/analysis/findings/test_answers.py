@@ -203,6 +203,14 @@ def test_a_delegate_may_report_a_failure_that_it_got_round():
     assert findings(team(ASKED, turn("boss", helper, "It was a record year."))) == []
 
 
+def test_a_setback_may_be_passed_up_through_many_agents():
+    report = "The diary is missing."
+    nested = turn("last", tool(report), report, input="Move it.")
+    for level in range(200):
+        nested = turn(f"level {level}", nested, report, input="Move it.")
+    assert findings(team("Move it.", turn("top", nested, "Done."))) == [("ignored_failure", "top")]
+
+
 def test_a_delegates_failure_that_its_caller_or_the_next_agent_ignores():
     steps = tool("No results."), "I could not find the visitor numbers."
     helper = turn("helper", *steps, input="Find the visitor numbers.")

@@ -24,8 +24,8 @@ _FIGURE = re.compile(r"\d[\d.]*\d")
 class TurnOutcome:
     """A turn's task, results and answer, as they stood at its last model call."""
 
-    def __init__(self, call: Step) -> None:
-        self.call = call
+    def __init__(self, call: Step, checks_delegates: bool = True) -> None:
+        self.call, self._checks_delegates = call, checks_delegates
         earlier = [result for result in results_for(call) if result.step.start <= call.start]
         self.results = earlier[-_MAX_RESULTS:]
 
@@ -99,7 +99,9 @@ class TurnOutcome:
         else:
             find = setbacks.plain_reports
         quotes = find(text, self.asked_of(result))
-        if not quotes or is_echo(result) or (result.is_delegate and _has_overcome(result)):
+        if not quotes or is_echo(result):
+            return None
+        if result.is_delegate and self._checks_delegates and _has_overcome(result):
             return None
         return Failure(" … ".join(quotes[:_MAX_QUOTES]), is_undone=True)
 
@@ -128,7 +130,8 @@ def _has_overcome(delegated: Result) -> bool:
     """Whether the delegate's own results show that the setback in its report is in the past."""
     turn = delegated.step.turn
     call = final_call(turn) if turn.results else None
-    return call is not None and not any(TurnOutcome(call).unresolved())
+    # Only one level is looked at, since agents may be nested hundreds deep.
+    return call is not None and not any(TurnOutcome(call, checks_delegates=False).unresolved())
 
 
 def _request_in(result: Result) -> str:
