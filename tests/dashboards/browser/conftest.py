@@ -1,4 +1,3 @@
-from contextlib import ExitStack
 from urllib.parse import urlsplit
 
 import pytest
@@ -39,14 +38,3 @@ def page(browser):
         assert page.get_by_test_id("stException").count() == 0
     assert problems == []
     assert len(hosts - {""}) == 1
-
-
-@pytest.fixture
-def serve():
-    with ExitStack() as stack:
-
-        def start(store, **access):
-            port = stack.enter_context(run_dashboards(store, Access(**access), 0))
-            return f"http://127.0.0.1:{port}"
-
-        yield start
