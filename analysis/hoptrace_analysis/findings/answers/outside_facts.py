@@ -8,6 +8,7 @@ from hoptrace_analysis.findings.answers import pure_code
 from hoptrace_analysis.findings.answers.evidence import is_code, is_echo, is_made_up
 from hoptrace_analysis.model import Turn
 from hoptrace_analysis.text import claims, sentences
+from hoptrace_analysis.text.phrases import Phrases
 from hoptrace_analysis.text.words import stems
 
 # A request's words for where the answer is to be found.
@@ -19,14 +20,13 @@ _SOURCE = re.compile(
     re.IGNORECASE,
 )
 # A model's words for consulting a source, for remembering one, or for standing in for one.
-_CONSULTING = re.compile(
-    r"\b(?:(?:re)?searched|(?:web|google|online) search|search (?:results?|the web|online)"
+_CONSULTING = Phrases(
+    r"(?:re)?searched|(?:web|google|online) search|search (?:results?|the web|online)"
     r"|look(?:ed|ing)? (?:it |them |this )?up|brows(?:e|ed|ing)|wikipedia|websites?|sources?"
     r"|according to(?! the (?:task|problem|puzzle|riddle|question|rules?))|records|published"
     r"|i (?:recall|remember)|from memory|my knowledge|(?:well|widely|commonly)[- ]known"
     r"|(?:have|after) (?:review|inspect|consult)(?:ed|ing)|placeholder|hypothetical"
-    r"|simulated? (?:\w+ ){0,2}(?:result|output)s?)\b",
-    re.IGNORECASE,
+    r"|simulated? (?:\w+ ){0,2}(?:result|output)s?"
 )
 _NOT_NEEDED = re.compile(
     r"\b(?:no|not|nothing|none|without)\b[^.\n]{0,60}\b(?:need|requir|necessary|look|external)"
